@@ -1,0 +1,100 @@
+#include "base/buffer.h"
+
+#include <assert.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "base/utf8.h"
+
+void buffer_grow(struct buffer *buffer, size_t more)
+{
+    assert(more < SIZE_MAX / 2 - buffer->size);
+    size_t needed = buffer->size + more + 1;
+    size_t grown = buffer->capacity + buffer->capacity / 2 + 64;
+    buffer->capacity = needed > grown ? needed : grown;
+    buffer->data = mem_resize(buffer->data, buffer->capacity + BUFFER_SLACK_BYTES, 1);
+}
+
+void buffer_free(struct buffer *buffer)
+{
+    free(buffer->data);
+    *buffer = (struct buffer){0};
+}
+
+void buffer_varint(struct buffer *buffer, uint64_t value)
+{
+    uint8_t *at = buffer_reserve(buffer, 10);
+    for (; value >= 0x80; value >>= 7)
+        *at++ = (uint8_t)(value | 0x80);
+    *at++ = (uint8_t)value;
+    buffer->size = (size_t)(at - buffer->data);
+}
+
+void buffer_zigzag(struct buffer *buffer, int64_t value)
+{
+    buffer_varint(buffer, (uint64_t)value << 1 ^ (uint64_t)(value >> 63));
+}
+
+void buffer_vprintf(struct buffer *buffer, const char *format, va_list arguments)
+{
+    enum { GUESS_BYTES = 128 };
+    va_list again;
+    va_copy(again, arguments);
+    int size = vsnprintf((char *)buffer_reserve(buffer, GUESS_BYTES), GUESS_BYTES, format, again);
+    va_end(again);
+    assert(size >= 0);
+    size_t needed = (size_t)size + 1;
+    if (needed > GUESS_BYTES)
+        vsnprintf((char *)buffer_reserve(buffer, needed), needed, format, arguments);
+    buffer->size += (size_t)size;
+}
+
+void buffer_printf(struct buffer *buffer, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    buffer_vprintf(buffer, format, arguments);
+    va_end(arguments);
+}
+
+static void append_escape(struct buffer *buffer, uint8_t byte)
+{
+    static const char escaped[] = "\"\\\n\r\t";
+    static const char letters[] = "\"\\nrt";
+    const char *found = memchr(escaped, byte, sizeof escaped - 1);
+    if (found) {
+        buffer_byte(buffer, '\\');
+        buffer_byte(buffer, (uint8_t)letters[found - escaped]);
+    } else if (byte < 0x20) {
+        buffer_printf(buffer, "\\u%04x", byte);
+    } else {
+        buffer_text(buffer, "\xef\xbf\xbd");
+    }
+}
+
+void buffer_json_string(struct buffer *buffer, struct bytes text)
+{
+    buffer_byte(buffer, '"');
+    size_t plain = 0; /* where the bytes that need no escape began */
+    for (size_t at = 0; at < text.size;) {
+        uint8_t byte = text.data[at];
+        size_t size = utf8_sequence_size(text.data + at, text.size - at);
+        if (size && byte >= 0x20 && byte != '"' && byte != '\\') {
+            at += size;
+            continue;
+        }
+        buffer_append(buffer, text.data + plain, at - plain);
+        append_escape(buffer, byte);
+        plain = ++at;
+    }
+    if (plain < text.size)
+        buffer_append(buffer, text.data + plain, text.size - plain);
+    buffer_byte(buffer, '"');
+}
+
+char *buffer_string(struct buffer *buffer)
+{
+    *buffer_reserve(buffer, 1) = '\0';
+    return (char *)buffer->data;
+}

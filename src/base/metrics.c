@@ -1,0 +1,39 @@
+#include "base/metrics.h"
+
+void metrics_family(struct buffer *out, const char *name, enum metric_type type, const char *help)
+{
+    buffer_printf(out, "# HELP %s %s\n# TYPE %s %s\n", name, help, name,
+                  type == METRIC_COUNTER ? "counter" : "gauge");
+}
+
+static void append_label(struct buffer *out, const char *name, const char *value)
+{
+    buffer_printf(out, "%s=\"", name);
+    for (; *value; value++) {
+        if (*value == '"' || *value == '\\' || *value == '\n')
+            buffer_byte(out, '\\');
+        buffer_byte(out, *value == '\n' ? 'n' : (uint8_t)*value);
+    }
+    buffer_byte(out, '"');
+}
+
+void metrics_sample(struct buffer *out, const char *name, double value, ...)
+{
+    buffer_text(out, name);
+    size_t count = 0;
+    va_list labels;
+    va_start(labels, value);
+    for (const char *label; (label = va_arg(labels, const char *)); count++) {
+        buffer_byte(out, count ? ',' : '{');
+        append_label(out, label, va_arg(labels, const char *));
+    }
+    va_end(labels);
+    buffer_printf(out, "%s %.16g\n", count ? "}" : "", value);
+}
+
+void metrics_single(struct buffer *out, const char *name, enum metric_type type, const char *help,
+                    double value)
+{
+    metrics_family(out, name, type, help);
+    metrics_sample(out, name, value, NULL);
+}

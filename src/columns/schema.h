@@ -1,0 +1,109 @@
+/* schema.h: Iceberg's types, and the tree of fields that makes a table's columns.
+ * A schema belongs to one thread while it changes; any number may share one that does not. */
+#pragma once
+
+#include "base/buffer.h"
+
+enum type_id {
+    TYPE_BOOLEAN,
+    TYPE_INT,
+    TYPE_LONG,
+    TYPE_FLOAT,
+    TYPE_DOUBLE,
+    TYPE_DECIMAL,
+    TYPE_DATE,        /* days since 1970 */
+    TYPE_TIME,        /* microseconds since midnight */
+    TYPE_TIMESTAMP,   /* microseconds since 1970 on a wall clock */
+    TYPE_TIMESTAMPTZ, /* microseconds since 1970 in UTC */
+    TYPE_STRING,
+    TYPE_UUID,
+    TYPE_FIXED,
+    TYPE_BINARY,
+    TYPE_STRUCT,
+    TYPE_LIST, /* one child, "element" */
+    TYPE_MAP,  /* two children, "key" (required) and "value" */
+};
+
+enum {
+    SCHEMA_COLUMNS_MAX = 1000, /* primitive fields, tarn's own aside */
+    SCHEMA_DEPTH_MAX = 32,     /* a top-level column has depth 1 */
+    SCHEMA_NAME_BYTES_MAX = 1024,
+    DECIMAL_PRECISION_MAX = 38,
+    FIXED_BYTES_MAX = 4096,
+};
+
+/* The columns that tarn adds to a table with its first record. */
+#define COLUMN_KAFKA "_kafka"
+#define COLUMN_RAW "_raw"
+#define COLUMN_RESCUED "_rescued"
+
+struct type {
+    enum type_id id;
+    uint8_t precision; /* decimal */
+    uint8_t scale;     /* decimal */
+    uint32_t length;   /* fixed */
+};
+
+/* Owns its name, doc and children. A field keeps its address while its siblings come and go. */
+struct field {
+    int32_t id;
+    char *name;
+    char *doc; /* or NULL */
+    struct type type;
+    bool required;
+    struct field *parent; /* NULL for the root */
+    struct field **children;
+    size_t child_count;
+};
+
+struct schema {
+    struct field root;     /* a required struct with id 0 and an empty name */
+    int32_t last_field_id; /* the highest that the table has ever used */
+};
+
+static inline bool type_is_nested(struct type type)
+{
+    return type.id >= TYPE_STRUCT;
+}
+
+bool type_equal(struct type a, struct type b);
+/* Reads a primitive type by Iceberg's name, such as "long", "decimal(12, 2)" or "fixed[16]". */
+bool type_parse(const char *text, struct type *out, struct error *err);
+/* Appends Iceberg's name for a primitive type; "struct", "list" or "map" for the others. */
+void type_format(struct type type, struct buffer *out);
+
+struct schema *schema_new(void);
+struct schema *schema_copy(const struct schema *schema);
+void schema_free(struct schema *schema); /* takes NULL */
+/* Whether ids, names, types, order and requiredness are all the same. */
+bool schema_equal(const struct schema *a, const struct schema *b);
+
+/* Puts a new optional field, with the next id and no children, at `index` among its siblings. */
+struct field *schema_add(struct schema *schema, struct field *parent, size_t index,
+                         struct bytes name, struct type type);
+/* The same for a copy of `source` and all below it, with new ids. */
+struct field *schema_add_copy(struct schema *schema, struct field *parent, size_t index,
+                              const struct field *source);
+/* Takes a field out of its parent and frees it. */
+void schema_remove(struct field *field);
+
+/* These give NULL when there is none. Names match exactly first, then whatever their case. */
+struct field *schema_find_id(const struct schema *schema, int32_t id);
+struct field *schema_find_path(const struct schema *schema, const char *dotted_path);
+struct field *field_find_child(const struct field *parent, struct bytes name);
+
+/* Appends the name with its letter case folded, Unicode's way: equal results mean one column. */
+void name_fold(struct bytes name, struct buffer *out);
+
+/* Appends the dotted path, as Iceberg spells it: "a.b", "tags.element". */
+void field_format_path(const struct field *field, struct buffer *out);
+/* Appends the whole type, as schema_parse reads it: "list<struct<x: long>>". */
+void field_format_type(const struct field *field, struct buffer *out);
+/* Primitive fields at or below `field`. */
+size_t field_count_leaves(const struct field *field);
+
+/* Reads a column list: `id long, "unit price" decimal(12,2), tags list<string>,
+ * geo struct<lat: double, lon double>, props map<string, long>`. All are optional, map keys aside.
+ * ERROR_INVALID names the place and the remedy, also for tarn's own column names and for names or
+ * dotted paths that clash; ERROR_LIMIT is for the limits above. */
+bool schema_parse(const char *text, struct schema **out, struct error *err);

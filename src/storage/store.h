@@ -1,0 +1,55 @@
+/* store.h: objects that are written once, named by full URI. Calls block, so they stay off the
+ * loop. Threads may share a store; an upload belongs to one at a time. */
+#pragma once
+
+#include "base/io.h"
+
+struct store;
+struct upload;
+
+enum store_durability {
+    STORE_DURABLE, /* survives power loss once the call returns */
+    STORE_VOLATILE /* may not: for what can be built again */
+};
+
+/* Keeps objects under the absolute path `folder`. Uploads grow in `staging`, on the same file
+ * system, which is emptied here. */
+bool store_open_local(struct io *io, const char *folder, const char *staging, struct store **out,
+                      struct error *err);
+/* A store that only reads the objects under `folder`, for worker processes. */
+struct store *store_open_local_reader(struct io *io, const char *folder);
+void store_close(struct store *store);
+
+/* The URI that every object's starts with, with no slash at the end: "file:///srv/tarn".
+ * Any other URI, or one that climbs out with "..", is ERROR_FORBIDDEN in all calls below. */
+const char *store_root(const struct store *store);
+struct io *store_io(const struct store *store);
+/* The path of the file that holds an object, for DuckDB. It points into `uri`. */
+bool store_local_path(const struct store *store, const char *uri, const char **out,
+                      struct error *err);
+
+/* Appends the whole object to `out`. ERROR_NOT_FOUND; ERROR_LIMIT past `size_max`. */
+bool store_get(struct store *store, const char *uri, size_t size_max, struct buffer *out,
+               struct error *err);
+/* The object appears whole or not at all. */
+bool store_put(struct store *store, const char *uri, struct bytes data,
+               enum store_durability durability, struct error *err);
+/* A missing object is no error. */
+bool store_delete(struct store *store, const char *uri, struct error *err);
+/* Deletes every object under `uri` + "/". */
+bool store_delete_under(struct store *store, const char *uri, struct error *err);
+
+/* An object in the making: local, nameless and gone after a crash. It holds no descriptor between
+ * calls, so thousands may be open. One that is never published serves as a spill file. */
+struct upload *upload_new(struct store *store);
+/* After a failure the upload can only be freed. */
+bool upload_append(struct upload *upload, struct bytes data, struct error *err);
+bool upload_read(struct upload *upload, uint64_t offset, void *out, size_t size, struct error *err);
+uint64_t upload_size(const struct upload *upload);
+/* Discards the bytes unless they were published. Takes NULL. */
+void upload_free(struct upload *upload);
+
+/* Makes each upload the object at its URI, syncing each folder once for all of them. After a
+ * failure some may exist. Either way the uploads can then only be freed. */
+bool store_publish(struct store *store, struct upload *const *uploads, const char *const *uris,
+                   size_t count, enum store_durability durability, struct error *err);

@@ -1,0 +1,67 @@
+/* tables.h: all tables of a node: their writers, their live reads, and the changes that concern a
+ * topic and its table together. Call on the loop; requests complete there, never before the call
+ * returns. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/executor.h"
+
+struct catalog;
+struct store;
+struct stream;
+struct tables;
+
+struct tables_options {
+    size_t memory_bytes;        /* for the buffered rows of all tables together */
+    int64_t live_lease_ms;      /* how long the files of a live read outlast its last reader */
+    uint64_t live_budget_bytes; /* past this much in such files, live reads are refused */
+};
+
+/* Embed one, zeroed, and set `done`. It must stay in place until `done` runs. */
+struct table_request {
+    void (*done)(struct table_request *request);
+    struct error error; /* ERROR_NONE on success; ERROR_NOT_FOUND if the topic has gone */
+    uint64_t topic_id;  /* the topic, also after tables_create and its ERROR_EXISTS */
+    /* After tables_live succeeds: the metadata's location and JSON text. The caller frees both. */
+    char *metadata_location;
+    struct buffer metadata;
+};
+
+/* Blocks, before the loop runs. Writers then catch up with the journal in the background. */
+bool tables_open(const struct runtime *runtime, struct catalog *catalog, struct stream *stream,
+                 struct store *store, const struct tables_options *options, struct tables **out,
+                 struct error *err);
+/* Call about ten times a second. */
+void tables_tick(struct tables *tables);
+/* Commits every table and stops the writers. No other request may follow. */
+void tables_stop(struct tables *tables, struct table_request *request);
+/* Once the executors are idle. */
+void tables_close(struct tables *tables);
+
+/* Makes a topic and its table. `settings` is an object of strings, or NULL. Fails as
+ * catalog_check_create does, which also serves for a dry run. Of several requests for one name,
+ * one succeeds and the others get ERROR_EXISTS once the topic can be used. */
+void tables_create(struct tables *tables, const char *name, int32_t partition_count,
+                   const json_t *settings, struct table_request *request);
+/* Commits all earlier records together with `changes`: an object whose strings set a setting and
+ * whose nulls restore a default. ERROR_INVALID if they do not suit the table; with `dry_run` that
+ * is all that happens. */
+void tables_alter(struct tables *tables, uint64_t topic_id, const json_t *changes, bool dry_run,
+                  struct table_request *request);
+/* Removes the topic, its table with all files, and its companions. */
+void tables_drop(struct tables *tables, uint64_t topic_id, struct table_request *request);
+/* Completes when every record acknowledged before the call is in `lake`, dead letters too. */
+void tables_flush(struct tables *tables, uint64_t topic_id, struct table_request *request);
+/* Completes when the writer has decoded every record acknowledged before the call, so that
+ * tables_status counts them and the dead letters among them are durable. Commits nothing. */
+void tables_catch_up(struct tables *tables, uint64_t topic_id, struct table_request *request);
+/* Gives metadata that holds every record acknowledged before the call, or ERROR_UNAVAILABLE. */
+void tables_live(struct tables *tables, uint64_t topic_id, struct table_request *request);
+
+/* The writer's state as a new object, or NULL for an unknown topic:
+ *   {"uncommitted_rows": 3, "lag_ms": 120, "error": null or {"message", "hint"},
+ *    "raw_rows": 0, "rescued": {"price": 2}, "dead_letters": {"invalid_json": 1}}
+ * The last three count over the table's life, uncommitted rows included. */
+json_t *tables_status(struct tables *tables, uint64_t topic_id);
+void tables_metrics(struct tables *tables, struct buffer *out);

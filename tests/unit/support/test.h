@@ -1,0 +1,25 @@
+/* test.h: cmocka, and what every unit test needs beside it. */
+#pragma once
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include "base/error.h"
+
+/* Fails the test with the error's message unless `call` succeeds. */
+#define assert_ok(call, err)                                                                       \
+    do {                                                                                           \
+        if (!(call))                                                                               \
+            fail_msg("%s: %s", #call, (err)->message);                                             \
+    } while (0)
+
+/* The next number of the sequence that `*seed` names. */
+uint64_t test_random(uint64_t *seed);
+
+/* A new empty folder, to be passed to test_folder_remove, which also frees the name. */
+char *test_folder_make(void);
+void test_folder_remove(char *folder);
