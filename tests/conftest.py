@@ -1,0 +1,64 @@
+"""Fixtures for every Python test. A client that is missing fails its test; nothing is skipped."""
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import Node, environment  # noqa: E402
+
+environment.isolate()
+
+NODES = pytest.StashKey[list[Node]]()
+LOG_TAIL_CHARACTERS = 20_000
+
+
+@pytest.fixture
+def start_node(request, tmp_path):
+    """Starts a node with extra flags: start_node("--set", "memory=64MiB")."""
+    nodes = request.node.stash.setdefault(NODES, [])
+
+    def start(*flags, environment=None):
+        node = Node(tmp_path / f"node{len(nodes)}", *flags, environment=environment)
+        nodes.append(node)
+        node.start()
+        return node
+
+    yield start
+    for node in nodes:
+        node.close()
+
+
+@pytest.fixture
+def node(start_node):
+    """A running node with default settings and an empty folder."""
+    return start_node()
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    """For tests marked slow: `make test` does not install pyspark."""
+    from harness.spark import Spark
+
+    spark = Spark(tmp_path_factory.mktemp("spark"))
+    yield spark
+    spark.session.stop()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """A test whose own checks pass still fails if a node died or a sanitizer spoke."""
+    result = yield
+    for node in item.stash.get(NODES, []):
+        if problem := node.problem():
+            pytest.fail(problem, pytrace=False)
+    return result
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.failed:
+        for node in item.stash.get(NODES, []):
+            title = f"{node.log_path} ({node.problem() or 'no crash'})"
+            report.sections.append((title, node.log()[-LOG_TAIL_CHARACTERS:]))
+    return report
