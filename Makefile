@@ -1,0 +1,69 @@
+# CMake builds tarn; these targets install what is missing and then call the right tool.
+#
+#   make run         build, and start a node with sample traffic
+#   make test        unit tests under sanitizers, then integration tests  (PYTEST_FLAGS='-k fetch')
+#   make test-full   those and the slow ones, with Spark
+#   make lint        formatting, static analysis and the order of the folders
+#   make format      fix formatting
+#   make bench       compare with Kafka and Connect                       (BENCH_FLAGS='--records 1000000')
+#   make install     install under PREFIX
+
+PREFIX ?= /usr/local
+VENV := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tarn/venv/bin
+PYTEST := $(VENV)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
+C_FILES = $(shell find src tests bench -name '*.[ch]' -o -name '*.cc')
+
+.PHONY: build run test test-full test-unit lint format bench install clean
+.NOTPARALLEL:
+
+build:
+	@scripts/install-deps apt-build
+	@test -f build/build.ninja || cmake -S . -B build -G Ninja
+	cmake --build build --target tarn
+
+run: build
+	build/tarn demo
+
+test-unit:
+	@scripts/install-deps apt-build apt-test
+	cmake -S . -B build/sanitize -G Ninja -DTARN_SANITIZE=ON
+	cmake --build build/sanitize
+	ctest --test-dir build/sanitize --output-on-failure --no-tests=error --parallel 2
+
+test: build test-unit
+	@scripts/install-deps apt-python pip-test maven-kafka-tools
+	$(PYTEST) -m "not slow" $(PYTEST_FLAGS)
+
+# Slow tests run one at a time: they measure, or start a JVM that takes every core.
+test-full: test
+	@scripts/install-deps pip-full maven-spark
+	$(VENV)/pytest -m slow $(PYTEST_FLAGS)
+
+lint:
+	@scripts/install-deps apt-build apt-test apt-bench apt-lint apt-python pip-test pip-lint
+	@clang-format --dry-run --Werror $(C_FILES)
+	$(VENV)/python scripts/check_layers.py
+	$(VENV)/ruff format --check
+	$(VENV)/ruff check
+	$(VENV)/mypy
+	shellcheck .ci/run $$(grep -lsE '^#!.*sh$$' scripts/*)
+	cmake -S . -B build/lint -G Ninja -DTARN_BENCH=ON -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
+	find src bench -name '*.c' | xargs -n 4 -P $$(nproc) clang-tidy --quiet -p build/lint
+
+format:
+	@scripts/install-deps apt-lint apt-python pip-lint
+	@clang-format -i $(C_FILES)
+	$(VENV)/ruff check --select I --fix
+	$(VENV)/ruff format
+
+bench: build
+	@scripts/install-deps apt-bench apt-python pip-test maven-bench-kafka maven-bench-sink
+	cmake -S . -B build -DTARN_BENCH=ON
+	cmake --build build --target tarn bench
+	$(VENV)/python bench/run.py $(BENCH_FLAGS)
+
+install: build
+	cmake --install build --prefix "$(PREFIX)"
+
+clean:
+	rm -rf build
