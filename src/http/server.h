@@ -1,0 +1,36 @@
+/* server.h: the HTTP port: the Iceberg catalog, /api/v1, health and metrics. Call on the loop. */
+#pragma once
+
+#include <uv.h>
+
+#include "base/executor.h"
+
+struct http_server;
+
+/* What the routes work on. All of it must outlive the server. */
+struct http_services {
+    const struct runtime *runtime;
+    struct catalog *catalog;
+    struct store *store;
+    struct stream *stream;
+    struct tables *tables;
+    struct workers *workers;
+    /* Appends the metrics of the parts that this folder cannot see, such as the Kafka port. */
+    void (*metrics)(void *context, struct buffer *out);
+    void *metrics_context;
+};
+
+/* Listens on `host`, a name or an address without brackets; port 0 takes a free one. Resolving a
+ * name blocks, so call this before the loop runs. `services` is copied. */
+bool http_server_open(uv_loop_t *loop, const char *host, uint16_t port,
+                      const struct http_services *services, struct http_server **out,
+                      struct error *err);
+uint16_t http_server_port(const struct http_server *server);
+
+/* Answers further requests with 503 and cancels long polls and queries. `done` runs once the
+ * requests under way have finished and the port is closed, never before this call returns. Until
+ * then the services must keep working and ticking. */
+void http_server_stop(struct http_server *server, void (*done)(void *context), void *context);
+/* After `done`, or in place of a stop if the loop has not run yet. The loop must run once more to
+ * release the memory. Takes NULL. */
+void http_server_close(struct http_server *server);
