@@ -1,0 +1,144 @@
+/* catalog.h: the node's topics, each with its table: names, settings and commits. Any thread.
+ *
+ * Look-ups come from memory and never wait for I/O, so the loop may make them. Calls that say
+ * "Blocks" stay off the loop. */
+#pragma once
+
+#include "base/io.h"
+#include "base/position.h"
+#include "catalog/settings.h"
+
+struct catalog;
+struct metastore;
+struct store;
+
+enum {
+    TOPIC_NAME_BYTES_MAX = 249, /* a companion's name is longer by its suffix */
+    TOPIC_PARTITIONS_MAX = 10000,
+    CATALOG_TOPICS_MAX = 10000,      /* companions aside */
+    CATALOG_PARTITIONS_MAX = 100000, /* of all those topics together */
+};
+
+#define NAMESPACE_DEFAULT "default"
+#define DEAD_LETTERS_SUFFIX "__dead_letters"
+
+/* A topic as it was at one moment. It never changes: each commit makes a new one. */
+struct topic {
+    uint64_t id;              /* from 1, rising, never reused */
+    uint8_t uuid[UUID_BYTES]; /* Kafka's topic id */
+    const char *name;
+    const char *namespace_name;
+    const char *table_name;
+    int32_t partition_count;
+    uint64_t source_id; /* the topic whose companion this is, or 0 */
+
+    const json_t *explicit_settings; /* an object of strings: read or deep-copy it */
+    struct settings settings;
+
+    const char *location;          /* the table's folder, as a URI with no slash at the end */
+    const char *metadata_location; /* of the last commit */
+    struct position position;      /* the table holds exactly the records before this */
+    const char *writer_state;      /* the writer's own versioned text; "" before its first commit */
+};
+
+const struct topic *topic_retain(const struct topic *topic);
+void topic_release(const struct topic *topic); /* takes NULL */
+
+struct topic_list {
+    const struct topic **topics;
+    size_t count;
+};
+
+void topic_list_free(struct topic_list *list);
+
+struct owner {
+    int32_t node_id;
+    int64_t epoch; /* from 1, rising with each start; fits Kafka's 32 bits */
+};
+
+struct catalog_options {
+    int32_t node_id;
+    int32_t partition_count;     /* for a topic made without one */
+    const json_t *node_defaults; /* table settings for the whole node, or NULL; copied */
+};
+
+/* Blocks. Takes ownership of all topics under a new epoch, and deletes the files that a crash left
+ * of tables dropped or half made. The metastore and the store must outlive the catalog. */
+bool catalog_open(struct metastore *metastore, struct store *store,
+                  const struct catalog_options *options, struct catalog **out, struct error *err);
+/* Takes NULL. Topics that are still held stay valid. */
+void catalog_close(struct catalog *catalog);
+
+/* Each gives a topic for the caller to release, or NULL. Names match exactly. */
+const struct topic *catalog_find(struct catalog *catalog, struct bytes name);
+const struct topic *catalog_find_id(struct catalog *catalog, uint64_t id);
+const struct topic *catalog_find_uuid(struct catalog *catalog, const uint8_t uuid[UUID_BYTES]);
+const struct topic *catalog_find_table(struct catalog *catalog, const char *namespace_name,
+                                       const char *table_name);
+const struct topic *catalog_find_dead_letters(struct catalog *catalog, uint64_t source_id);
+
+/* Fills `err` with ERROR_NOT_FOUND and the nearest topic's name, for a look-up that gave NULL.
+ * Returns false. */
+bool catalog_unknown_topic(struct catalog *catalog, const char *name, struct error *err);
+
+/* The topics of a namespace, or all for NULL, ordered by name. */
+struct topic_list catalog_list(struct catalog *catalog, const char *namespace_name);
+/* A new, sorted array of strings. NAMESPACE_DEFAULT is always there; others while in use. */
+json_t *catalog_namespaces(struct catalog *catalog);
+
+struct owner catalog_owner(struct catalog *catalog, uint64_t topic_id);
+/* 22 characters, as Kafka spells its own. Lasts as long as the data folder. */
+const char *catalog_cluster_id(const struct catalog *catalog);
+/* For settings_parse and its kin. Lasts as long as the catalog. */
+const json_t *catalog_node_defaults(const struct catalog *catalog);
+
+/* Whether a topic could have this name, whatever other topics there are: ERROR_INVALID if not. */
+bool catalog_check_name(struct bytes name, struct error *err);
+
+/* Whether catalog_create would succeed now. A `partition_count` of -1 takes the node's default, and
+ * `settings` may be NULL. Checks the name first, then the count, then the settings.
+ *   ERROR_INVALID, ERROR_UNSUPPORTED  a bad name, count or setting
+ *   ERROR_EXISTS    a topic has this very name
+ *   ERROR_CONFLICT  another topic has the same table or namespace, letter case aside
+ *   ERROR_LIMIT     too many topics or partitions */
+bool catalog_check_create(struct catalog *catalog, const char *name, int32_t partition_count,
+                          const json_t *settings, struct error *err);
+
+/* Blocks. Makes the topic and its empty table at position `{0}`, or fails as catalog_check_create
+ * does, or for the disk. The caller releases `*out`. */
+bool catalog_create(struct catalog *catalog, const char *name, int32_t partition_count,
+                    const json_t *settings, const struct topic **out, struct error *err);
+
+/* Blocks. Gives the source's T__dead_letters, first making it if need be, with one partition and
+ * `settings`. No limit or clash can refuse it. ERROR_NOT_FOUND if the source has gone. */
+bool catalog_create_dead_letters(struct catalog *catalog, uint64_t source_id,
+                                 const json_t *settings, const struct topic **out,
+                                 struct error *err);
+
+struct catalog_change {
+    uint64_t topic_id;
+    int64_t epoch;                          /* the owner's, from catalog_owner */
+    const char *previous_metadata_location; /* what the change was built on */
+    const char *metadata_location;          /* already durable; may equal the previous one */
+    struct position position;               /* never before the committed one */
+    const char *writer_state;               /* NULL keeps the one there is */
+    const json_t *settings;                 /* all explicit settings; NULL keeps those there are */
+};
+
+/* Blocks. Applies all changes in one durable transaction; look-ups then see them together.
+ *
+ * ERROR_IO leaves the outcome unknown: look-ups show the old state, but a restart may find the new
+ * one, whole. Keep the files of both. Once any later blocking call has succeeded, the failed change
+ * is gone for good, so it is safe to commit again on top of the old state.
+ *
+ * Every other error promises that nothing was applied:
+ *   ERROR_NOT_FOUND  a topic has gone
+ *   ERROR_CONFLICT   another epoch, or another previous metadata location
+ *   ERROR_FULL       no disk space; retry later
+ *   and those of settings_parse */
+bool catalog_commit(struct catalog *catalog, const struct catalog_change *changes, size_t count,
+                    struct error *err);
+
+/* Blocks. Removes the topic and its companions, then their files: stop their writers first. Files
+ * that cannot be deleted now go at the next open. ERROR_NOT_FOUND if there is no such topic. */
+bool catalog_drop(struct catalog *catalog, uint64_t topic_id, struct error *err);

@@ -1,0 +1,96 @@
+/* settings.h: a table's settings. docs/settings.md describes each. Any thread; nothing blocks.
+ *
+ * Settings travel as a JSON object of strings. A name that the object leaves out takes the node's
+ * default, if `--set` gave one, and otherwise the built-in one. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/bytes.h"
+#include "base/error.h"
+
+enum {
+    SETTINGS_COUNT_MAX = 256, /* explicit settings of one table */
+    SETTING_NAME_BYTES_MAX = 255,
+    SETTING_VALUE_BYTES_MAX = 32767, /* the longest string that Kafka's protocol can carry */
+    MESSAGE_BYTES_MAX = 15 << 20,    /* the highest max.message.bytes */
+};
+
+enum table_format { FORMAT_AUTO, FORMAT_JSON, FORMAT_RAW };
+enum epoch_unit { EPOCH_AUTO, EPOCH_S, EPOCH_MS, EPOCH_US, EPOCH_NS };
+enum decimal_encoding { DECIMAL_TEXT, DECIMAL_BASE64 };
+enum timestamp_type { TIMESTAMP_CREATE_TIME, TIMESTAMP_LOG_APPEND_TIME };
+enum table_codec {
+    TABLE_CODEC_ZSTD,
+    TABLE_CODEC_SNAPPY,
+    TABLE_CODEC_GZIP,
+    TABLE_CODEC_LZ4,
+    TABLE_CODEC_UNCOMPRESSED,
+};
+
+/* The values in effect. Strings are borrowed from the objects that were parsed. */
+struct settings {
+    enum table_format format;
+    const char *columns; /* for schema_parse; "" when none are declared */
+    bool evolve;
+    enum epoch_unit epoch_unit;
+    enum decimal_encoding decimal_encoding;
+    const char *partition_by; /* "" for none */
+    int64_t commit_interval_ms;
+    const char *time_zone;   /* "UTC", a zoneinfo name, or an offset such as "+05:30" */
+    int64_t retention_ms;    /* -1 for ever */
+    int64_t retention_bytes; /* for each partition; -1 for no limit */
+    int64_t max_message_bytes;
+    enum timestamp_type timestamp_type;
+    int64_t target_file_bytes;
+    enum table_codec codec;
+    int64_t compression_level;
+    int64_t row_group_bytes;
+    int64_t page_bytes;
+    int64_t dictionary_bytes;
+    bool manifest_merge;
+};
+
+/* Checks every name and value, alone and together, and fills `out`. Either object may be NULL.
+ *   ERROR_INVALID      an unknown tarn.* name or a bad value; the hint has the nearest valid one
+ *   ERROR_UNSUPPORTED  a setting or value that this version does not have
+ *   ERROR_LIMIT        past one of the limits above, or of a schema */
+bool settings_parse(const json_t *explicit, const json_t *node_defaults, struct settings *out,
+                    struct error *err);
+
+/* Gives a new object: `explicit` with `changes`, whose strings set a setting and whose nulls
+ * restore a default. The result has passed settings_parse, and fails as that does. */
+bool settings_apply_changes(const json_t *explicit, const json_t *changes,
+                            const json_t *node_defaults, json_t **out, struct error *err);
+
+enum setting_type {
+    SETTING_BOOLEAN,
+    SETTING_STRING,
+    SETTING_INT,
+    SETTING_LONG,
+    SETTING_DOUBLE,
+    SETTING_LIST,
+};
+
+enum setting_source { SETTING_FROM_DEFAULT, SETTING_FROM_NODE, SETTING_FROM_TOPIC };
+
+struct setting_value {
+    const char *name;
+    const char *value;         /* never NULL */
+    const char *default_value; /* the built-in one; NULL for a plain table property */
+    const char *help;          /* "" for a plain table property */
+    enum setting_type type;
+    enum setting_source source;
+};
+
+/* Every known setting, then the plain table properties. The caller frees the array, whose strings
+ * are borrowed from the two objects. */
+struct setting_value *settings_describe(const json_t *explicit, const json_t *node_defaults,
+                                        size_t *count);
+
+/* The Iceberg table properties that stand for these settings, as a new object of strings: all that
+ * are set, and the defaults that differ from Iceberg's own. Never holds format-version. */
+json_t *settings_properties(const json_t *explicit, const json_t *node_defaults);
+
+/* Whether `name` is a setting that tarn knows, rather than a plain table property. */
+bool settings_knows(const char *name);

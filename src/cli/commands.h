@@ -1,0 +1,13 @@
+/* commands.h: every command, in the order that `tarn --help` lists them. */
+#pragma once
+
+#include "cli/command.h"
+
+/* clang-format off */
+#define COMMANDS(X) \
+    X(serve) \
+    /* Each X(NAME) stands for `command_NAME`. */
+/* clang-format on */
+
+#define COMMAND_DECLARE(name) extern const struct command command_##name;
+COMMANDS(COMMAND_DECLARE)

@@ -1,0 +1,11 @@
+/* serve.h: what the commands that run a node share. */
+#pragma once
+
+#include "cli/command.h"
+#include "node/node.h"
+
+/* --data, --kafka, --http, --config, --set and the rest. */
+extern const struct command_option serve_options[];
+
+/* Runs a node as the call's serve_options say, until a signal stops it. `hooks` may be NULL. */
+enum exit_status serve_run(const struct invocation *call, const struct node_hooks *hooks);
