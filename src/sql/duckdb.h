@@ -1,0 +1,99 @@
+/* duckdb.h: DuckDB's C API, loaded at run time, so that only workers and commands pay for its
+ * memory. The node never calls this.
+ *
+ * After duck_load, `duck.NAME(...)` is DuckDB's `duckdb_NAME(...)`. */
+#pragma once
+
+#include <duckdb.h>
+
+#include "base/buffer.h"
+
+/* To use another function, add it here. */
+#define DUCK_FUNCTIONS(X)                                                                          \
+    X(array_type_array_size)                                                                       \
+    X(array_vector_get_child)                                                                      \
+    X(bind_varchar_length)                                                                         \
+    X(close)                                                                                       \
+    X(column_count)                                                                                \
+    X(column_logical_type)                                                                         \
+    X(column_name)                                                                                 \
+    X(connect)                                                                                     \
+    X(create_config)                                                                               \
+    X(data_chunk_get_size)                                                                         \
+    X(data_chunk_get_vector)                                                                       \
+    X(destroy_config)                                                                              \
+    X(destroy_data_chunk)                                                                          \
+    X(destroy_logical_type)                                                                        \
+    X(destroy_prepare)                                                                             \
+    X(destroy_result)                                                                              \
+    X(disconnect)                                                                                  \
+    X(execute_prepared_streaming)                                                                  \
+    X(fetch_chunk)                                                                                 \
+    X(free)                                                                                        \
+    X(get_type_id)                                                                                 \
+    X(library_version)                                                                             \
+    X(list_vector_get_child)                                                                       \
+    X(open_ext)                                                                                    \
+    X(prepare)                                                                                     \
+    X(prepare_error)                                                                               \
+    X(query)                                                                                       \
+    X(result_error)                                                                                \
+    X(set_config)                                                                                  \
+    X(struct_vector_get_child)                                                                     \
+    X(vector_get_data)                                                                             \
+    X(vector_get_validity)
+
+struct duck_api {
+#define DUCK_DECLARE(name) __typeof__ (&duckdb_##name)(name);
+    DUCK_FUNCTIONS(DUCK_DECLARE)
+#undef DUCK_DECLARE
+};
+
+extern struct duck_api duck;
+
+/* Fills `duck`, from the library beside this executable or else the system's. Call before starting
+ * threads; later calls do nothing. The error says what to do if it is missing. */
+bool duck_load(struct error *err);
+
+/* An in-memory database and one connection to it. `{0}` is a closed one. */
+struct duck_session {
+    duckdb_database database;
+    duckdb_connection connection;
+};
+
+/* Loads the library if need be. The session is in UTC, never downloads or loads an extension, and
+ * does not spill until `temp_directory` is set. It can still read and write any file. */
+bool duck_open(struct duck_session *session, struct error *err);
+void duck_close(struct duck_session *session);
+
+/* Runs statements and drops their results. */
+bool duck_run(struct duck_session *session, const char *sql, struct error *err);
+/* Starts one statement, whose rows duck_fetch then streams until the session runs another. After
+ * success the caller calls duck.destroy_result. */
+bool duck_stream(struct duck_session *session, const char *sql, duckdb_result *out,
+                 struct error *err);
+/* The next rows, for duck.destroy_data_chunk, or NULL at the end. */
+bool duck_fetch(duckdb_result *result, duckdb_data_chunk *out, struct error *err);
+/* Fills `err` from DuckDB's message, and returns false. */
+bool duck_fail(const char *message, struct error *err);
+
+/* `validity` is from duck.vector_get_validity. */
+static inline bool duck_is_null(const uint64_t *validity, idx_t row)
+{
+    return validity && !(validity[row / 64] >> (row % 64) & 1);
+}
+
+/* A VARCHAR or BLOB in `data`, from duck.vector_get_data. Borrowed from its chunk. */
+static inline struct bytes duck_bytes(const void *data, idx_t row)
+{
+    const duckdb_string_t *string = (const duckdb_string_t *)data + row;
+    uint32_t size = string->value.inlined.length;
+    bool is_inlined = size <= sizeof string->value.inlined.inlined;
+    return bytes_make(is_inlined ? string->value.inlined.inlined : string->value.pointer.ptr, size);
+}
+
+/* These append users' text to SQL, where it stays text: as 'a string' and as "a name". */
+void duck_quote_string(struct buffer *sql, const char *text);
+void duck_quote_name(struct buffer *sql, const char *name);
+/* A string for DuckDB's file readers that matches this path alone, even with *, ? or [ in it. */
+void duck_quote_path(struct buffer *sql, const char *path);
