@@ -1,0 +1,36 @@
+/* server.h: the Kafka port. Call on the loop's thread. */
+#pragma once
+
+#include <uv.h>
+
+#include "base/executor.h"
+
+struct catalog;
+struct kafka_server;
+struct stream;
+struct tables;
+
+struct kafka_options {
+    const char *host;            /* to listen on: a name, or an IPv4 or IPv6 address */
+    int port;                    /* 0 picks a free one */
+    const char *advertised_host; /* what clients are told to connect to */
+    int advertised_port;         /* 0 means the bound one */
+    int32_t partition_count;     /* of a topic made without one: `num.partitions`; 0 means 1 */
+};
+
+/* Listens, and serves once the loop runs. Copies the options. May block, to resolve the host.
+ * After a failure the loop must run once more, to release the socket. */
+bool kafka_server_open(uv_loop_t *loop, const struct runtime *runtime, struct catalog *catalog,
+                       struct stream *stream, struct tables *tables,
+                       const struct kafka_options *options, struct kafka_server **out,
+                       struct error *err);
+/* The bound port. */
+int kafka_server_port(const struct kafka_server *server);
+/* Stops listening and reading, ends long polls, and answers the requests that have begun. Calls
+ * `done`, never before returning, once nothing more will be asked of the stream or the tables and
+ * the loop holds no handle of the server's. Stop those two only then. */
+void kafka_server_stop(struct kafka_server *server, void (*done)(void *context), void *context);
+/* After `done`. */
+void kafka_server_close(struct kafka_server *server);
+
+void kafka_server_metrics(const struct kafka_server *server, struct buffer *out);
