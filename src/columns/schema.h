@@ -37,6 +37,9 @@ enum {
 #define COLUMN_RAW "_raw"
 #define COLUMN_RESCUED "_rescued"
 
+/* What may stand between the words of a type or a column list. */
+#define TYPE_SPACES " \t\r\n"
+
 struct type {
     enum type_id id;
     uint8_t precision; /* decimal */
@@ -67,7 +70,8 @@ static inline bool type_is_nested(struct type type)
 }
 
 bool type_equal(struct type a, struct type b);
-/* Reads a primitive type by Iceberg's name, such as "long", "decimal(12, 2)" or "fixed[16]". */
+/* Reads a primitive type by Iceberg's name, such as "long", "decimal(12, 2)" or "fixed[16]", or
+ * by SQL's, such as "BIGINT" or "varchar(20)". ERROR_INVALID suggests the nearest name. */
 bool type_parse(const char *text, struct type *out, struct error *err);
 /* Appends Iceberg's name for a primitive type; "struct", "list" or "map" for the others. */
 void type_format(struct type type, struct buffer *out);
