@@ -6,6 +6,7 @@
 #   make lint        formatting, static analysis and the order of the folders
 #   make format      fix formatting
 #   make bench       compare with Kafka and Connect                       (BENCH_FLAGS='--records 1000000')
+#   make bench-live  measure reads of uncommitted records
 #   make install     install under PREFIX
 
 PREFIX ?= /usr/local
@@ -13,7 +14,7 @@ VENV := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tarn/venv/bin
 PYTEST := $(VENV)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 C_FILES = $(shell find src tests bench -name '*.[ch]' -o -name '*.cc')
 
-.PHONY: build run test test-full test-unit lint format bench install clean
+.PHONY: build run test test-full test-unit lint format bench-programs bench bench-live install clean
 .NOTPARALLEL:
 
 build:
@@ -56,11 +57,17 @@ format:
 	$(VENV)/ruff check --select I --fix
 	$(VENV)/ruff format
 
-bench: build
-	@scripts/install-deps apt-bench apt-python pip-test maven-bench-kafka maven-bench-sink
+bench-programs: build
+	@scripts/install-deps apt-bench apt-python pip-test
 	cmake -S . -B build -DTARN_BENCH=ON
-	cmake --build build --target tarn bench
-	$(VENV)/python bench/run.py $(BENCH_FLAGS)
+	cmake --build build --target bench_programs
+
+bench: bench-programs
+	@scripts/install-deps maven-bench-kafka maven-bench-sink
+	PYTHONPATH=tests $(VENV)/python bench/run.py $(BENCH_FLAGS)
+
+bench-live: bench-programs
+	PYTHONPATH=tests $(VENV)/python bench/live.py $(BENCH_FLAGS)
 
 install: build
 	cmake --install build --prefix "$(PREFIX)"

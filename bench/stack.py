@@ -1,0 +1,190 @@
+"""The stack that tarn replaces: one Kafka broker, and one Connect worker with the Iceberg sink.
+
+docs/benchmarks.md has the trials behind these settings.
+"""
+
+import json
+import subprocess
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from confluent_kafka.admin import AdminClient
+from confluent_kafka.cimpl import NewTopic
+from pyiceberg.partitioning import UNPARTITIONED_PARTITION_SPEC
+from pyiceberg.schema import Schema
+from pyiceberg.table import StaticTable, Table
+from pyiceberg.table.metadata import new_table_metadata
+from pyiceberg.table.sorting import UNSORTED_SORT_ORDER
+
+from harness.environment import jars
+from harness.node import reserve_port
+from systems import TABLE_PROPERTIES, System
+from workload import PARTITIONS, TOPIC, columns
+
+BROKER_HEAP_MIB = 64
+CONNECT_HEAP_MIB = 192
+CLUSTER_ID = "YmVuY2htYXJrLWNsdXN0ZQ"
+START_SECONDS = 120
+
+JAVA_FLAGS = ["-XX:+UseSerialGC", "-XX:+ExitOnOutOfMemoryError", "-Dlog4j2.level=WARN"]
+
+BROKER = {
+    "process.roles": "broker,controller",
+    "node.id": 1,
+    "controller.listener.names": "CONTROLLER",
+    "num.network.threads": 1,
+    "num.io.threads": 2,
+    "socket.receive.buffer.bytes": -1,
+    "socket.send.buffer.bytes": -1,
+    "log.cleaner.dedupe.buffer.size": 2 << 20,  # The default takes 128 MiB of the heap.
+    "group.initial.rebalance.delay.ms": 0,
+    "offsets.topic.num.partitions": 1,
+    "offsets.topic.replication.factor": 1,
+    "transaction.state.log.num.partitions": 1,
+    "transaction.state.log.replication.factor": 1,
+    "transaction.state.log.min.isr": 1,
+}
+WORKER = {
+    "plugin.discovery": "service_load",
+    "key.converter": "org.apache.kafka.connect.converters.ByteArrayConverter",
+    "value.converter": "org.apache.kafka.connect.json.JsonConverter",
+    "value.converter.schemas.enable": "false",
+    # An idle task hears of a commit only when this wakes it; the default is a minute.
+    "offset.flush.interval.ms": 500,
+    "consumer.max.poll.records": 500,
+    "consumer.receive.buffer.bytes": -1,
+}
+SINK = {
+    "name": "clicks",
+    "connector.class": "org.apache.iceberg.connect.IcebergSinkConnector",
+    "tasks.max": 1,
+    "topics": TOPIC,
+    "iceberg.tables": TOPIC,
+    "iceberg.catalog.type": "hadoop",
+    "iceberg.hadoop.fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",  # No checksum files.
+}
+SINK_TABLE = {
+    "write.parquet.row-group-size-bytes": str(32 << 20),
+    **{
+        f"write.parquet.dict-encoding-enabled.column.{name}": "false"
+        for name in ("event_id", "user_id", "session_id", "page", "ip", "duration_ms", "price")
+    },
+}
+
+
+def write_properties(path: Path, properties: Mapping[str, object]) -> Path:
+    path.write_text("".join(f"{name}={value}\n" for name, value in properties.items()))
+    return path
+
+
+def java(heap_mib: int, main: str, *arguments: object) -> list[str]:
+    heap = [f"-Xms{heap_mib}m", f"-Xmx{heap_mib}m"]
+    return ["java", *heap, *JAVA_FLAGS, "-cp", f"{jars('bench-kafka')}/*", main, *map(str, arguments)]
+
+
+class KafkaConnect(System):
+    name = "Kafka + Connect"
+    warehouses = ("lake",)
+
+    def __init__(self, commit_seconds: int, broker_heap_mib: int, connect_heap_mib: int) -> None:
+        super().__init__(commit_seconds)
+        self._broker_heap_mib = broker_heap_mib
+        self._connect_heap_mib = connect_heap_mib
+
+    def _start(self, folder: Path, cleanup: ExitStack) -> None:
+        self._folder = folder
+        self._cleanup = cleanup
+        self._processes: dict[str, subprocess.Popen[bytes]] = {}
+        self._metadata_folder = folder.joinpath("warehouse", *TOPIC.split("."), "metadata")
+        self._start_broker()
+        self._create_topics()
+        self._create_table()
+        self._start_connect()
+
+    def _address(self) -> str:
+        return f"127.0.0.1:{self._cleanup.enter_context(reserve_port()).getsockname()[1]}"
+
+    def _spawn(self, name: str, command: list[str]) -> None:
+        with (self._folder / f"{name}.log").open("wb") as log:
+            process = subprocess.Popen(command, stdout=log, stderr=log, cwd=self._folder)
+        self._processes[name] = self._cleanup.enter_context(process)
+        self._cleanup.callback(process.kill)
+
+    def _start_broker(self) -> None:
+        self.broker, controller = self._address(), self._address()
+        places = {
+            "listeners": f"PLAINTEXT://{self.broker},CONTROLLER://{controller}",
+            "controller.quorum.voters": f"1@{controller}",
+            "log.dirs": self._folder / "log",
+        }
+        config = write_properties(self._folder / "broker.properties", BROKER | places)
+        storage = java(128, "kafka.tools.StorageTool", "format", "-t", CLUSTER_ID, "-c", config)
+        subprocess.run(storage, check=True, stdout=subprocess.DEVNULL)
+        self._spawn("broker", java(self._broker_heap_mib, "kafka.Kafka", config))
+
+    def _create_topics(self) -> None:
+        admin = AdminClient({"bootstrap.servers": self.broker, "log_level": 0})
+        topics = [NewTopic(TOPIC, PARTITIONS, 1), NewTopic("control-iceberg", 1, 1)]
+        for created in admin.create_topics(topics, request_timeout=START_SECONDS).values():
+            if error := created.exception():
+                raise RuntimeError(f"the broker did not start: {error}\n{self._log('broker')}")
+
+    def _create_table(self) -> None:
+        fields = [
+            {"id": number, "name": name, "type": kind, "required": False}
+            for number, (name, kind) in enumerate(columns().items(), 1)
+        ]
+        metadata = new_table_metadata(
+            Schema.model_validate({"fields": fields}),
+            UNPARTITIONED_PARTITION_SPEC,
+            UNSORTED_SORT_ORDER,
+            f"file://{self._metadata_folder.parent}",
+            TABLE_PROPERTIES | SINK_TABLE,
+        )
+        self._metadata_folder.mkdir(parents=True)
+        (self._metadata_folder / "v1.metadata.json").write_text(metadata.model_dump_json())
+        (self._metadata_folder / "version-hint.text").write_text("1")
+
+    def _start_connect(self) -> None:
+        plugins = self._folder / "plugins"
+        plugins.mkdir()
+        (plugins / "iceberg").symlink_to(jars("bench-sink"))
+        worker = WORKER | {
+            "bootstrap.servers": self.broker,
+            "listeners": f"http://{self._address()}",
+            "plugin.path": plugins,
+            "offset.storage.file.filename": self._folder / "offsets",
+        }
+        sink = SINK | {
+            "iceberg.kafka.bootstrap.servers": self.broker,
+            "iceberg.catalog.warehouse": f"file://{self._folder}/warehouse",
+            "iceberg.control.commit.interval-ms": self.commit_seconds * 1000,
+        }
+        configs = [
+            write_properties(self._folder / "worker.properties", worker),
+            write_properties(self._folder / "sink.properties", sink),
+        ]
+        main = "org.apache.kafka.connect.cli.ConnectStandalone"
+        self._spawn("Connect", java(self._connect_heap_mib, main, *configs))
+
+    def _log(self, name: str) -> str:
+        return (self._folder / f"{name}.log").read_text()[-4000:]
+
+    def processes(self) -> dict[str, int]:
+        for name, process in self._processes.items():
+            # The worker outlives a task that fails.
+            if process.poll() is not None or "unrecoverable exception" in self._log(name):
+                raise RuntimeError(f"{name} has failed:\n{self._log(name)}")
+        return {name: process.pid for name, process in self._processes.items()}
+
+    def _metadata_file(self) -> Path:
+        versions = self._metadata_folder.glob("v*.metadata.json")
+        return max(versions, key=lambda path: int(path.name[1:].partition(".")[0]))
+
+    def metadata(self, warehouse: str) -> dict[str, Any]:
+        return dict(json.loads(self._metadata_file().read_text()))
+
+    def table(self) -> Table:
+        return StaticTable.from_metadata(f"file://{self._metadata_file()}")

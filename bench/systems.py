@@ -1,0 +1,100 @@
+"""What the benchmark needs from a system that turns a topic into a table, and tarn as one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from pyiceberg.table import Table
+
+from harness import Node
+from harness.environment import ROOT
+from workload import PARTITIONS, TOPIC, columns
+
+TABLE_PROPERTIES = {"write.parquet.compression-codec": "zstd", "write.parquet.compression-level": "1"}
+
+
+class System(ABC):
+    name: str
+    warehouses: tuple[str, ...]  # Where a reader can look. "lake" is the committed table.
+    broker: str
+
+    def __init__(self, commit_seconds: int) -> None:
+        self.commit_seconds = commit_seconds
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """With an empty table, in a folder that is deleted afterwards."""
+        with ExitStack() as cleanup:
+            # Not in /tmp, which may be memory, where a sync costs nothing.
+            folder = cleanup.enter_context(TemporaryDirectory(prefix="bench-", dir=ROOT / "build"))
+            self._start(Path(folder), cleanup)
+            yield
+
+    @abstractmethod
+    def _start(self, folder: Path, cleanup: ExitStack) -> None: ...
+
+    @abstractmethod
+    def processes(self) -> dict[str, int]:
+        """The id of each server process, by name. Raises RuntimeError if one has died."""
+
+    @abstractmethod
+    def metadata(self, warehouse: str) -> dict[str, Any]:
+        """The table's newest metadata."""
+
+    @abstractmethod
+    def table(self) -> Table:
+        """The committed table."""
+
+    def row_count(self, warehouse: str = "lake") -> int:
+        metadata = self.metadata(warehouse)
+        for snapshot in metadata.get("snapshots", []):
+            if snapshot["snapshot-id"] == metadata["current-snapshot-id"]:
+                return int(snapshot["summary"]["total-records"])
+        return 0
+
+    def table_files(self) -> list[Path]:
+        """Data and metadata, old versions included."""
+        folder = Path(self.metadata("lake")["location"].removeprefix("file://"))
+        return sorted(path for path in folder.rglob("*") if path.is_file())
+
+
+class Tarn(System):
+    """Default settings, but for the table's own."""
+
+    name = "tarn"
+    warehouses = ("lake", "live")
+
+    def _start(self, folder: Path, cleanup: ExitStack) -> None:
+        self.node = Node(folder)
+        cleanup.callback(self.node.close)
+        self.node.start()
+        self.broker = self.node.kafka
+        settings = {
+            "tarn.format": "json",
+            "tarn.columns": ", ".join(f"{name} {kind}" for name, kind in columns().items()),
+            "tarn.commit-interval": f"{self.commit_seconds}s",
+        }
+        self.node.create(TOPIC, settings | TABLE_PROPERTIES, PARTITIONS)
+        self._paths = {warehouse: self._table_path(warehouse) for warehouse in self.warehouses}
+
+    def _table_path(self, warehouse: str) -> str:
+        prefix = self.node.get("/v1/config", params={"warehouse": warehouse}).json()["overrides"]["prefix"]
+        namespace, table = TOPIC.split(".")
+        return f"/v1/{prefix}/namespaces/{namespace}/tables/{table}"
+
+    def processes(self) -> dict[str, int]:
+        if problem := self.node.problem():
+            raise RuntimeError(f"{problem}:\n{self.node.log()[-4000:]}")
+        return {"node": self.node.pid}
+
+    def metadata(self, warehouse: str) -> dict[str, Any]:
+        reply = self.node.get(self._paths[warehouse])
+        if not reply.ok:
+            raise RuntimeError(f"loadTable on {warehouse} failed: {reply.text}")
+        return dict(reply.json()["metadata"])
+
+    def table(self) -> Table:
+        return self.node.table(TOPIC, "lake")

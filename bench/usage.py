@@ -1,0 +1,42 @@
+"""What processes and their children have used, as Linux counts it in /proc."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+
+def _family(pid: int) -> Iterator[Path]:
+    parents: dict[int, list[int]] = {}
+    for folder in Path("/proc").glob("[0-9]*"):
+        try:
+            parents.setdefault(int(_stat(folder)[1]), []).append(int(folder.name))
+        except OSError:
+            continue  # It ended meanwhile.
+    waiting = [pid]
+    while waiting:
+        member = waiting.pop()
+        waiting += parents.get(member, [])
+        yield Path(f"/proc/{member}")
+
+
+def _stat(folder: Path) -> list[str]:
+    """The fields after the command's name, which may itself hold spaces."""
+    return (folder / "stat").read_text().rpartition(")")[2].split()
+
+
+def cpu_seconds(pid: int) -> float:
+    """User and system time of all threads, with that of children living and ended."""
+    ticks = sum(int(field) for folder in _family(pid) for field in _stat(folder)[11:15])
+    return ticks / os.sysconf("SC_CLK_TCK")
+
+
+def reset_peak(pid: int) -> None:
+    for folder in _family(pid):
+        (folder / "clear_refs").write_text("5")
+
+
+def peak_bytes(pid: int) -> int:
+    """The high-water mark of resident memory since `reset_peak`."""
+    statuses = "".join((folder / "status").read_text() for folder in _family(pid))
+    return sum(int(kib) * 1024 for kib in re.findall(r"VmHWM:\s*(\d+)", statuses))
