@@ -48,6 +48,11 @@ bool http_query_flag(const struct http_request *request, const char *name, bool 
 bool http_body_object(struct http_request *request, const char *const *members, json_t **out,
                       struct error *err);
 
+/* Runs `on_timeout` after `delay_ms`, unless the request is finished first. Replaces an earlier
+ * one. */
+void http_set_timeout(struct http_request *request, int64_t delay_ms,
+                      void (*on_timeout)(struct http_request *request));
+
 /* Adds a header to the answer to come. Both texts are copied. */
 void http_add_header(struct http_request *request, const char *name, const char *value);
 
@@ -58,10 +63,12 @@ void http_reply(struct http_request *request, unsigned status, const char *conte
 void http_reply_json(struct http_request *request, unsigned status, json_t *body);
 void http_reply_empty(struct http_request *request, unsigned status);
 /* Answers {"error": {"message", "type", "code", "hint"}}, with the status and type that stand for
- * the error's code, or with those given. */
+ * the error's code, or with those given. `type` may be NULL. */
 void http_fail(struct http_request *request, const struct error *err);
 void http_fail_as(struct http_request *request, unsigned status, const char *type,
                   const struct error *err);
+/* Fails the request as one that was cancelled: an on_cancel for work that needs no ending. */
+void http_fail_cancelled(struct http_request *request);
 /* The body that http_fail sends, for a stream that fails after its status has gone out. */
 json_t *http_error_json(const struct error *err);
 

@@ -1,0 +1,301 @@
+#include "client/client.h"
+
+#include <arpa/inet.h>
+#include <ctype.h>
+#include <curl/curl.h>
+#include <stdlib.h>
+#include <strings.h>
+
+#include "base/memory.h"
+
+enum {
+    CONNECT_TIMEOUT_MS = 10000,
+    ANSWER_BYTES_MAX = 256 << 20, /* for one that is not streamed */
+    UPLOAD_CHUNK_BYTES = 512 << 10,
+};
+
+struct client {
+    CURL *curl;
+    char *url;
+    bool is_loopback;
+};
+
+/* One call in progress. */
+struct transfer {
+    struct client *client;
+    const struct client_request *request;
+    bool is_streamed;
+    struct buffer *answer; /* unless it is streamed and successful */
+    bool has_failed;       /* a callback has set `err` */
+    struct error *err;
+};
+
+static bool is_loopback(const char *host)
+{
+    struct in_addr address;
+    if (inet_pton(AF_INET, host, &address) == 1)
+        return ntohl(address.s_addr) >> 24 == IN_LOOPBACKNET || address.s_addr == INADDR_ANY;
+    return strcasecmp(host, "localhost") == 0 || strcmp(host, "[::1]") == 0;
+}
+
+static bool check_url(struct client *client)
+{
+    CURLU *url = curl_url();
+    char *host = NULL;
+    bool ok = (strncasecmp(client->url, "http://", 7) == 0 ||
+               strncasecmp(client->url, "https://", 8) == 0) &&
+              !strpbrk(client->url, "?#") &&
+              curl_url_set(url, CURLUPART_URL, client->url, 0) == CURLUE_OK &&
+              curl_url_get(url, CURLUPART_HOST, &host, 0) == CURLUE_OK;
+    client->is_loopback = ok && is_loopback(host);
+    curl_free(host);
+    curl_url_cleanup(url);
+    return ok;
+}
+
+bool client_open(const char *server, struct client **out, struct error *err)
+{
+    if (!server) {
+        server = getenv("TARN_SERVER");
+        server = server && server[0] ? server : CLIENT_SERVER_DEFAULT;
+    }
+    struct client *client = mem_zalloc(1, sizeof *client);
+    client->url = mem_printf("%s%s", strstr(server, "://") ? "" : "http://", server);
+    for (char *end = strchr(client->url, '\0'); end > client->url && end[-1] == '/';)
+        *--end = '\0';
+    if (!check_url(client)) {
+        error_set(err, ERROR_INVALID, "\"%s\" is not the URL of a node", server);
+        error_hint(err, "Give --server or TARN_SERVER as %s.", CLIENT_SERVER_DEFAULT);
+    } else if (!(client->curl = curl_easy_init())) {
+        error_set(err, ERROR_IO, "cannot start libcurl");
+    } else {
+        *out = client;
+        return true;
+    }
+    client_close(client);
+    return false;
+}
+
+void client_close(struct client *client)
+{
+    if (!client)
+        return;
+    curl_easy_cleanup(client->curl);
+    free(client->url);
+    free(client);
+}
+
+const char *client_url(const struct client *client)
+{
+    return client->url;
+}
+
+void client_escape(struct buffer *out, const char *text)
+{
+    for (const uint8_t *at = (const uint8_t *)text; *at; at++) {
+        if (*at < 0x80 && (isalnum(*at) || strchr("-._~", *at)))
+            buffer_byte(out, *at);
+        else
+            buffer_printf(out, "%%%02X", *at);
+    }
+}
+
+char *client_table_path(const char *topic, const char *suffix)
+{
+    struct buffer path = {0};
+    buffer_text(&path, "/api/v1/tables/");
+    /* An empty segment would address the list of tables. No topic is called " ". */
+    client_escape(&path, topic[0] ? topic : " ");
+    buffer_text(&path, suffix);
+    return buffer_string(&path);
+}
+
+static long answer_status(const struct client *client)
+{
+    long status = 0;
+    curl_easy_getinfo(client->curl, CURLINFO_RESPONSE_CODE, &status);
+    return status;
+}
+
+static bool take_data(struct transfer *transfer, struct bytes data)
+{
+    const struct client_request *request = transfer->request;
+    if (transfer->is_streamed && answer_status(transfer->client) / 100 == 2)
+        return request->on_data(request->context, data, transfer->err);
+    if (transfer->answer->size + data.size > ANSWER_BYTES_MAX)
+        return error_set(transfer->err, ERROR_LIMIT, "the answer is larger than %d MiB",
+                         ANSWER_BYTES_MAX >> 20);
+    buffer_append(transfer->answer, data.data, data.size);
+    return true;
+}
+
+static size_t on_write(char *data, size_t size, size_t count, void *context)
+{
+    struct transfer *transfer = context;
+    transfer->has_failed = !take_data(transfer, bytes_make(data, size * count));
+    return transfer->has_failed ? 0 : size * count;
+}
+
+static int on_progress(void *context, curl_off_t to_get, curl_off_t got, curl_off_t to_send,
+                       curl_off_t sent)
+{
+    (void)to_get, (void)got, (void)to_send, (void)sent;
+    const struct client_request *request = ((struct transfer *)context)->request;
+    return request->cancelled && request->cancelled(request->context);
+}
+
+static void set_options(struct transfer *transfer, const char *url, struct curl_slist *headers)
+{
+    const struct client_request *request = transfer->request;
+    CURL *curl = transfer->client->curl;
+    curl_easy_reset(curl);
+    curl_easy_setopt(curl, CURLOPT_URL, url);
+    curl_easy_setopt(curl, CURLOPT_PATH_AS_IS, 1L); /* A topic called ".." stays a name. */
+    curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, request->method);
+    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
+    curl_easy_setopt(curl, CURLOPT_USERAGENT, "tarn/" TARN_VERSION);
+    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS, (long)CONNECT_TIMEOUT_MS);
+    curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
+    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_write);
+    curl_easy_setopt(curl, CURLOPT_WRITEDATA, transfer);
+    curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
+    curl_easy_setopt(curl, CURLOPT_XFERINFODATA, transfer);
+    curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+    if (transfer->client->is_loopback)
+        curl_easy_setopt(curl, CURLOPT_PROXY, "");
+    if (request->content_type) {
+        const void *data = request->body.data;
+        curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body.size);
+        curl_easy_setopt(curl, CURLOPT_POSTFIELDS, data ? data : "");
+        curl_easy_setopt(curl, CURLOPT_UPLOAD_BUFFERSIZE, (long)UPLOAD_CHUNK_BYTES);
+    }
+}
+
+static bool fail_transport(const struct client *client, CURLcode code, struct error *err)
+{
+    if (code == CURLE_ABORTED_BY_CALLBACK)
+        return error_set(err, ERROR_UNAVAILABLE, "cancelled");
+    if (code == CURLE_COULDNT_CONNECT || code == CURLE_COULDNT_RESOLVE_HOST ||
+        code == CURLE_OPERATION_TIMEDOUT) {
+        error_set(err, ERROR_UNAVAILABLE, "no node answers at %s", client->url);
+        return error_hint(err, "Start one with `tarn serve`, or give its address with --server or "
+                               "TARN_SERVER.");
+    }
+    error_set(err, ERROR_UNAVAILABLE, "the connection to %s broke: %s", client->url,
+              curl_easy_strerror(code));
+    return error_hint(err, "Check that the node is running, and that this is its HTTP port.");
+}
+
+static bool fail_stranger(const struct client *client, struct error *err)
+{
+    error_set(err, ERROR_PROTOCOL, "%s gave an answer (status %ld) that is not tarn's", client->url,
+              answer_status(client));
+    return error_hint(err, "Check that --server or TARN_SERVER names a node's HTTP port.");
+}
+
+static enum error_code code_of_answer(long status, const char *type)
+{
+    switch (status) {
+    case 400:
+    case 405:
+        return ERROR_INVALID;
+    case 401:
+    case 403:
+        return ERROR_FORBIDDEN;
+    case 404:
+        return ERROR_NOT_FOUND;
+    case 406:
+    case 415:
+        return ERROR_UNSUPPORTED;
+    case 409:
+        return strcmp(type, "AlreadyExistsException") == 0 ? ERROR_EXISTS : ERROR_CONFLICT;
+    case 413:
+        return ERROR_LIMIT;
+    case 503:
+        return ERROR_UNAVAILABLE;
+    case 507:
+        return ERROR_FULL;
+    default:
+        return ERROR_IO;
+    }
+}
+
+static json_t *parse_answer(struct buffer *answer)
+{
+    return json_loadb(buffer_string(answer), answer->size, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
+}
+
+static bool fail_answer(const struct client *client, struct buffer *answer, struct error *err)
+{
+    json_t *json = parse_answer(answer);
+    const char *message = NULL;
+    const char *type = NULL;
+    const char *hint = "";
+    if (json_unpack(json, "{s:{s:s,s:s,s?s}}", "error", "message", &message, "type", &type, "hint",
+                    &hint) == 0) {
+        error_set(err, code_of_answer(answer_status(client), type), "%s", message);
+        error_hint(err, "%s", hint);
+    } else {
+        fail_stranger(client, err);
+    }
+    json_decref(json);
+    return false;
+}
+
+static bool perform(struct transfer *transfer)
+{
+    struct client *client = transfer->client;
+    const struct client_request *request = transfer->request;
+    char *url = mem_printf("%s%s", client->url, request->path);
+    char *type = mem_printf("Content-Type: %s", request->content_type ? request->content_type : "");
+    struct curl_slist *headers = curl_slist_append(curl_slist_append(NULL, type), "Expect:");
+    set_options(transfer, url, headers);
+    CURLcode code = curl_easy_perform(client->curl);
+    curl_slist_free_all(headers);
+    free(type);
+    free(url);
+
+    if (transfer->has_failed)
+        return false;
+    if (code != CURLE_OK)
+        return fail_transport(client, code, transfer->err);
+    return answer_status(client) / 100 == 2 || fail_answer(client, transfer->answer, transfer->err);
+}
+
+bool client_stream(struct client *client, const struct client_request *request, struct error *err)
+{
+    struct buffer answer = {0};
+    bool ok = perform(&(struct transfer){
+        .client = client, .request = request, .is_streamed = true, .answer = &answer, .err = err});
+    buffer_free(&answer);
+    return ok;
+}
+
+bool client_send(struct client *client, const struct client_request *request, json_t **out,
+                 struct error *err)
+{
+    struct buffer answer = {0};
+    bool ok = perform(
+        &(struct transfer){.client = client, .request = request, .answer = &answer, .err = err});
+    if (ok && out) {
+        *out = answer.size ? parse_answer(&answer) : json_null();
+        ok = *out || fail_stranger(client, err);
+    }
+    buffer_free(&answer);
+    return ok;
+}
+
+bool client_call(struct client *client, const char *method, const char *path, const json_t *body,
+                 json_t **out, struct error *err)
+{
+    struct client_request request = {.method = method, .path = path};
+    char *text = body ? json_dumps(body, JSON_COMPACT | JSON_ENCODE_ANY) : NULL;
+    if (text) {
+        request.content_type = "application/json";
+        request.body = bytes_of(text);
+    }
+    bool ok = client_send(client, &request, out, err);
+    free(text);
+    return ok;
+}
