@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <sys/epoll.h>
 
+#include "catalog/catalog.h"
+
 /* A client that is still sending reads no answer, so a refused body is first read and dropped.
  * Past this size that is not worth the work. */
 enum { DISCARD_BYTES_MAX = 256 << 20 };
@@ -28,6 +30,7 @@ static void exchange_free(struct exchange *exchange)
     if (exchange->response)
         MHD_destroy_response(exchange->response);
     json_decref(exchange->body_json);
+    topic_release(exchange->topic);
     buffer_free(&exchange->request.body);
     buffer_free(&exchange->stream);
     arena_free(&exchange->request.arena);

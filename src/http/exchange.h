@@ -81,6 +81,9 @@ struct exchange {
     unsigned refusal_status;
     struct error refusal;
 
+    const struct topic *topic; /* these two are table_call.h's */
+    struct table_call *table_call;
+
     uint64_t timeout_at_ms;
     void (*on_timeout)(struct http_request *request);
 

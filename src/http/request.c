@@ -67,7 +67,8 @@ bool http_query_flag(const struct http_request *request, const char *name, bool 
     return true;
 }
 
-static bool check_member(const char *name, const char *const *members, struct error *err)
+static bool check_member(const char *part, const char *name, const char *const *members,
+                         struct error *err)
 {
     for (const char *const *member = members; *member; member++)
         if (strcmp(*member, name) == 0)
@@ -75,10 +76,18 @@ static bool check_member(const char *name, const char *const *members, struct er
     struct buffer known = {0};
     for (const char *const *member = members; *member; member++)
         buffer_printf(&known, "%s\"%s\"", member == members ? "" : ", ", *member);
-    error_set(err, ERROR_INVALID, "the body has an unknown member \"%s\"", name);
+    error_set(err, ERROR_INVALID, "the %s has an unknown member \"%s\"", part, name);
     error_hint(err, "It may have %s.", known.size ? buffer_string(&known) : "none");
     buffer_free(&known);
     return false;
+}
+
+bool http_query_only(const struct http_request *request, const char *const *names,
+                     struct error *err)
+{
+    for (const struct http_pair *pair = exchange_of(request)->query; pair; pair = pair->next)
+        TRY(check_member("query", pair->name, names, err));
+    return true;
 }
 
 bool http_body_object(struct http_request *request, const char *const *members, json_t **out,
@@ -97,7 +106,7 @@ bool http_body_object(struct http_request *request, const char *const *members, 
     const char *name;
     json_t *value;
     json_object_foreach(exchange->body_json, name, value)
-        TRY(check_member(name, members, err));
+        TRY(check_member("body", name, members, err));
     *out = exchange->body_json;
     return true;
 }

@@ -43,6 +43,10 @@ bool http_query_integer(const struct http_request *request, const char *name, in
                         int64_t max, int64_t *out, struct error *err);
 bool http_query_flag(const struct http_request *request, const char *name, bool *out,
                      struct error *err);
+/* For a route where a mistyped name would do harm: ERROR_INVALID if the query has one that is not
+ * in `names`, which ends with NULL. */
+bool http_query_only(const struct http_request *request, const char *const *names,
+                     struct error *err);
 /* The body as a JSON object, which the request owns; an empty body is an empty object. `members`
  * lists the names that it may have and ends with NULL. ERROR_INVALID for anything else. */
 bool http_body_object(struct http_request *request, const char *const *members, json_t **out,

@@ -1,0 +1,306 @@
+/* Creating tables and changing their settings. */
+#include <stdlib.h>
+
+#include "columns/schema.h"
+#include "http/handlers.h"
+#include "http/table_call.h"
+
+#define SETTING_COLUMNS "tarn.columns"
+
+struct definition {
+    const char *name;
+    int32_t partition_count; /* -1 if not given */
+    json_t *settings;        /* the body's */
+    bool replaces;
+    bool is_dry_run;
+    const char *result; /* for the answer, once an alter succeeds */
+};
+
+static void reply_result(struct http_request *request, unsigned status, const char *result)
+{
+    const struct definition *definition = request->state;
+    http_reply_json(request, status,
+                    json_pack("{s:s,s:s}", "name", definition->name, "result", result));
+}
+
+static bool member_error(const char *name, const char *wanted, struct error *err)
+{
+    return error_set(err, ERROR_INVALID, "\"%s\" must be %s", name, wanted);
+}
+
+static bool read_flag(const json_t *body, const char *name, bool *out, struct error *err)
+{
+    const json_t *value = json_object_get(body, name);
+    *out = json_is_true(value);
+    return !value || json_is_boolean(value) || member_error(name, "true or false", err);
+}
+
+/* Settings are strings, but JSON's own way to write a number or a boolean is taken too. */
+static bool read_settings(json_t *body, bool takes_null, json_t **out, struct error *err)
+{
+    if (!json_object_get(body, "settings"))
+        json_object_set_new(body, "settings", json_object());
+    json_t *settings = *out = json_object_get(body, "settings");
+    if (!json_is_object(settings))
+        return member_error("settings", "an object", err);
+    for (void *at = json_object_iter(settings); at; at = json_object_iter_next(settings, at)) {
+        const json_t *value = json_object_iter_value(at);
+        if (json_is_integer(value))
+            json_object_iter_set_new(settings, at, json_sprintf("%lld", json_integer_value(value)));
+        else if (json_is_boolean(value))
+            json_object_iter_set_new(settings, at,
+                                     json_string(json_is_true(value) ? "true" : "false"));
+        else if (!json_is_string(value) && !(takes_null && json_is_null(value)))
+            return member_error(json_object_iter_key(at), "a string", err);
+    }
+    return true;
+}
+
+static void on_altered(struct http_request *request, struct table_request *result)
+{
+    const struct definition *definition = request->state;
+    if (!table_call_failed(request, result))
+        reply_result(request, 200, definition->result);
+}
+
+static void alter(struct http_request *request, const struct topic *topic, json_t *changes)
+{
+    const struct definition *definition = request->state;
+    struct table_request *call = table_call_new(request, topic->id, changes, on_altered);
+    if (call)
+        tables_alter(request->services->tables, topic->id, changes, definition->is_dry_run, call);
+}
+
+/* The values in effect, so that spelling out a default changes no definition. */
+static json_t *effective_settings(const json_t *explicit, const json_t *node_defaults)
+{
+    size_t count = 0;
+    struct setting_value *values = settings_describe(explicit, node_defaults, &count);
+    json_t *settings = json_object();
+    for (size_t i = 0; i < count; i++)
+        json_object_set_new(settings, values[i].name, json_string(values[i].value));
+    free(values);
+    return settings;
+}
+
+/* The changes that give `topic` exactly the definition's settings. */
+static json_t *find_changes(const struct topic *topic, const json_t *settings,
+                            const json_t *node_defaults)
+{
+    json_t *present = effective_settings(topic->explicit_settings, node_defaults);
+    json_t *wanted = effective_settings(settings, node_defaults);
+    json_t *names = json_copy(present);
+    json_object_update(names, wanted);
+    json_t *changes = json_object();
+    const char *name;
+    json_t *value;
+    json_object_foreach(names, name, value) {
+        if (json_equal(json_object_get(present, name), json_object_get(wanted, name)))
+            continue;
+        json_t *given = json_object_get(settings, name);
+        json_object_set(changes, name, given ? given : json_null());
+    }
+    json_decref(names);
+    json_decref(wanted);
+    json_decref(present);
+    return changes;
+}
+
+static void refuse_changes(struct http_request *request, const char *topic, json_t *changes)
+{
+    struct buffer names = {0};
+    const char *name;
+    json_t *value;
+    json_object_foreach(changes, name, value)
+        buffer_printf(&names, "%s%s", names.size ? ", " : "", name);
+    struct error err;
+    error_set(&err, ERROR_EXISTS, "\"%s\" exists with another definition: it differs in %s", topic,
+              buffer_string(&names));
+    error_hint(&err, "Add --replace to give it these settings; its rows stay.");
+    buffer_free(&names);
+    http_fail(request, &err);
+}
+
+static bool check_redefinition(const struct topic *topic, const struct definition *definition,
+                               const json_t *node_defaults, struct error *err)
+{
+    struct settings parsed;
+    TRY(settings_parse(definition->settings, node_defaults, &parsed, err));
+    if (definition->partition_count < 0 || definition->partition_count == topic->partition_count)
+        return true;
+    error_set(err, ERROR_EXISTS, "\"%s\" exists with %d partition%s, not %d", topic->name,
+              topic->partition_count, topic->partition_count == 1 ? "" : "s",
+              definition->partition_count);
+    return error_hint(err, "Not even --replace changes that: drop it first, or use another name.");
+}
+
+static void redefine(struct http_request *request, const struct topic *topic)
+{
+    struct definition *definition = request->state;
+    const json_t *node_defaults = catalog_node_defaults(request->services->catalog);
+    struct error err;
+    if (!check_redefinition(topic, definition, node_defaults, &err)) {
+        http_fail(request, &err);
+        return;
+    }
+    json_t *changes = find_changes(topic, definition->settings, node_defaults);
+    definition->result = "replaced";
+    if (json_object_size(changes) == 0)
+        reply_result(request, 200, "unchanged");
+    else if (definition->replaces)
+        alter(request, topic, changes);
+    else
+        refuse_changes(request, topic->name, changes);
+    json_decref(changes);
+}
+
+static void on_created(struct http_request *request, struct table_request *result)
+{
+    struct catalog *catalog = request->services->catalog;
+    if (result->error.code == ERROR_EXISTS) {
+        const struct topic *topic = catalog_find_id(catalog, result->topic_id);
+        if (request_hold_topic(request, topic)) {
+            redefine(request, topic);
+            return;
+        }
+    }
+    if (!table_call_failed(request, result))
+        reply_result(request, 201, "created");
+}
+
+static bool read_creation(struct http_request *request, struct definition *definition,
+                          json_t **body, struct error *err)
+{
+    static const char *const members[] = {"name", "partitions", "settings", "replace", NULL};
+    TRY(http_body_object(request, members, body, err));
+    definition->name = json_string_value(json_object_get(*body, "name"));
+    if (!definition->name)
+        return member_error("name", "the topic's name", err);
+    const json_t *partitions = json_object_get(*body, "partitions");
+    json_int_t count = partitions ? json_integer_value(partitions) : -1;
+    if (partitions && (count < 1 || count > TOPIC_PARTITIONS_MAX))
+        return error_set(err, ERROR_INVALID, "\"partitions\" must be a whole number from 1 to %d",
+                         TOPIC_PARTITIONS_MAX);
+    definition->partition_count = (int32_t)count;
+    return read_settings(*body, false, &definition->settings, err) &&
+           read_flag(*body, "replace", &definition->replaces, err);
+}
+
+void api_create_table(struct http_request *request)
+{
+    struct definition *definition = arena_alloc(&request->arena, 1, sizeof *definition);
+    json_t *body = NULL;
+    struct error err;
+    request->state = definition;
+    if (!read_creation(request, definition, &body, &err)) {
+        http_fail(request, &err);
+        return;
+    }
+    struct table_request *call = table_call_new(request, 0, body, on_created);
+    if (call)
+        tables_create(request->services->tables, definition->name, definition->partition_count,
+                      definition->settings, call);
+}
+
+static bool check_same_type(const struct field *known, const struct field *column,
+                            struct error *err)
+{
+    struct buffer has = {0};
+    struct buffer wants = {0};
+    field_format_type(known, &has);
+    field_format_type(column, &wants);
+    bool ok = bytes_equal(buffer_bytes(&has), buffer_bytes(&wants)) ||
+              error_set(err, ERROR_INVALID, "column \"%s\" is already declared as %s, not %s",
+                        known->name, buffer_string(&has), buffer_string(&wants));
+    buffer_free(&has);
+    buffer_free(&wants);
+    return ok;
+}
+
+/* Appends those of `added`, which was parsed from `spelling`, that are not declared already. */
+static bool declare_columns(const struct schema *declared, struct schema *added,
+                            const char *spelling, struct buffer *text, struct error *err)
+{
+    size_t given_count = added->root.child_count;
+    for (size_t i = given_count; i-- > 0;) {
+        struct field *column = added->root.children[i];
+        const struct field *known = field_find_child(&declared->root, bytes_of(column->name));
+        if (known) {
+            TRY(check_same_type(known, column, err));
+            schema_remove(column);
+        }
+    }
+    if (added->root.child_count == 0)
+        return true;
+    buffer_text(text, declared->root.child_count ? ", " : "");
+    if (added->root.child_count == given_count) {
+        buffer_text(text, spelling);
+        return true;
+    }
+    struct buffer rest = {0};
+    field_format_type(&added->root, &rest);
+    buffer_append(text, rest.data + strlen("struct<"), rest.size - strlen("struct<>"));
+    buffer_free(&rest);
+    return true;
+}
+
+static bool add_columns(const struct topic *topic, const char *columns, json_t *changes,
+                        struct error *err)
+{
+    if (json_object_get(changes, SETTING_COLUMNS))
+        return error_set(err, ERROR_INVALID,
+                         "one request cannot both add columns and set " SETTING_COLUMNS);
+    struct schema *declared = NULL;
+    struct schema *added = NULL;
+    struct buffer text = {0};
+    buffer_text(&text, topic->settings.columns);
+    bool ok = schema_parse(topic->settings.columns, &declared, err) &&
+              schema_parse(columns, &added, err) &&
+              declare_columns(declared, added, columns, &text, err);
+    if (ok)
+        json_object_set_new(changes, SETTING_COLUMNS, json_string(buffer_string(&text)));
+    buffer_free(&text);
+    schema_free(added);
+    schema_free(declared);
+    return ok;
+}
+
+static bool read_alteration(struct http_request *request, const struct topic *topic,
+                            struct definition *definition, struct error *err)
+{
+    static const char *const members[] = {"settings", "add_columns", "dry_run", NULL};
+    json_t *body = NULL;
+    TRY(http_query_only(request, (const char *const[]){NULL}, err));
+    TRY(http_body_object(request, members, &body, err));
+    TRY(read_settings(body, true, &definition->settings, err));
+    TRY(read_flag(body, "dry_run", &definition->is_dry_run, err));
+    const json_t *columns = json_object_get(body, "add_columns");
+    if (columns && !json_is_string(columns))
+        return member_error("add_columns", "a string such as \"id long, at timestamptz\"", err);
+    return !columns || add_columns(topic, json_string_value(columns), definition->settings, err);
+}
+
+void api_alter_table(struct http_request *request)
+{
+    const struct topic *topic = request_find_topic(request);
+    if (!topic)
+        return;
+    struct definition *definition = arena_alloc(&request->arena, 1, sizeof *definition);
+    const json_t *node_defaults = catalog_node_defaults(request->services->catalog);
+    json_t *after = NULL;
+    struct error err;
+    request->state = definition;
+    definition->name = topic->name;
+    if (!read_alteration(request, topic, definition, &err) ||
+        !settings_apply_changes(topic->explicit_settings, definition->settings, node_defaults,
+                                &after, &err)) {
+        http_fail(request, &err);
+        return;
+    }
+    definition->result = definition->is_dry_run ? "valid" : "altered";
+    if (json_equal(after, topic->explicit_settings))
+        reply_result(request, 200, "unchanged");
+    else
+        alter(request, topic, definition->settings);
+    json_decref(after);
+}

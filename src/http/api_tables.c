@@ -1,0 +1,164 @@
+/* Listing, describing, flushing and dropping tables. */
+#include "http/handlers.h"
+#include "http/survey.h"
+#include "http/table_call.h"
+
+enum { DESCRIBE_WAIT_MS_DEFAULT = 5000, DESCRIBE_WAIT_MS_MAX = 600000 };
+
+static void reply_list(struct http_request *request, json_t *tables)
+{
+    http_reply_json(request, 200, json_pack("{s:o}", "tables", tables));
+}
+
+void api_list_tables(struct http_request *request)
+{
+    survey_tables(request, catalog_list(request->services->catalog, NULL), SURVEY_BRIEF, NULL,
+                  reply_list);
+}
+
+struct description {
+    uint64_t topic_id;
+    bool is_caught_up;
+    bool is_waiting;
+};
+
+static void reply_description(struct http_request *request, json_t *tables)
+{
+    const struct description *description = request->state;
+    json_t *table = json_incref(json_array_get(tables, 0));
+    json_decref(tables);
+    json_object_set_new(table, "caught_up", json_boolean(description->is_caught_up));
+    http_reply_json(request, 200, table);
+}
+
+static void describe_now(struct http_request *request, struct buffer *live)
+{
+    struct description *description = request->state;
+    description->is_waiting = false;
+    const struct topic *topic = request_find_topic(request); /* A commit may have come since. */
+    if (topic)
+        survey_tables(request, survey_list(topic, NULL), SURVEY_FULL, live, reply_description);
+}
+
+static void on_wait_over(struct http_request *request)
+{
+    const struct description *description = request->state;
+    if (!description->is_waiting)
+        return;
+    table_call_leave(request);
+    describe_now(request, NULL);
+}
+
+static void on_live(struct http_request *request, struct table_request *result)
+{
+    describe_now(request, result->error.code == ERROR_NONE ? &result->metadata : NULL);
+}
+
+static void on_caught_up(struct http_request *request, struct table_request *result)
+{
+    struct description *description = request->state;
+    struct tables *tables = request->services->tables;
+    uint64_t id = description->topic_id;
+    description->is_caught_up = result->error.code == ERROR_NONE;
+    json_t *status = tables_status(tables, id);
+    bool has_tail = json_integer_value(json_object_get(status, "uncommitted_rows")) > 0;
+    json_decref(status);
+    if (description->is_caught_up && has_tail && table_call_has_room(id))
+        tables_live(tables, id, table_call_new(request, id, NULL, on_live));
+    else
+        describe_now(request, NULL);
+}
+
+void api_describe_table(struct http_request *request)
+{
+    int64_t wait_ms = DESCRIBE_WAIT_MS_DEFAULT;
+    struct error err;
+    if (!http_query_integer(request, "wait_ms", 0, DESCRIBE_WAIT_MS_MAX, &wait_ms, &err)) {
+        http_fail(request, &err);
+        return;
+    }
+    const struct topic *topic = request_find_topic(request);
+    if (!topic)
+        return;
+    struct description *description = arena_alloc(&request->arena, 1, sizeof *description);
+    request->state = description;
+    description->topic_id = topic->id;
+    if (wait_ms == 0 || !table_call_has_room(topic->id)) {
+        describe_now(request, NULL);
+        return;
+    }
+    description->is_waiting = true;
+    http_set_timeout(request, wait_ms, on_wait_over);
+    tables_catch_up(request->services->tables, topic->id,
+                    table_call_new(request, topic->id, NULL, on_caught_up));
+}
+
+static void reply_first(struct http_request *request, json_t *tables)
+{
+    http_reply_json(request, 200, json_incref(json_array_get(tables, 0)));
+    json_decref(tables);
+}
+
+static void on_flushed(struct http_request *request, struct table_request *result)
+{
+    const struct topic *topic =
+        table_call_failed(request, result) ? NULL : request_find_topic(request);
+    if (topic)
+        survey_tables(request, survey_list(topic, NULL), SURVEY_BRIEF, NULL, reply_first);
+}
+
+void api_flush_table(struct http_request *request)
+{
+    const struct topic *topic = request_find_topic(request);
+    struct table_request *call =
+        topic ? table_call_new(request, topic->id, NULL, on_flushed) : NULL;
+    if (call)
+        tables_flush(request->services->tables, topic->id, call);
+}
+
+struct drop {
+    uint64_t topic_id;
+    bool is_dry_run;
+    json_t *answer; /* the table call's, while there is one */
+};
+
+static void on_dropped(struct http_request *request, struct table_request *result)
+{
+    const struct drop *drop = request->state;
+    if (!table_call_failed(request, result))
+        http_reply_json(request, 200, json_incref(drop->answer));
+}
+
+static void on_drop_surveyed(struct http_request *request, json_t *tables)
+{
+    struct drop *drop = request->state;
+    json_t *answer = json_pack("{s:b,s:o}", "dropped", !drop->is_dry_run, "tables", tables);
+    if (drop->is_dry_run) {
+        http_reply_json(request, 200, answer);
+        return;
+    }
+    drop->answer = answer;
+    /* Under no topic's limit: dropping is a way out for a stuck table. */
+    struct table_request *call = table_call_new(request, 0, answer, on_dropped);
+    if (call)
+        tables_drop(request->services->tables, drop->topic_id, call);
+    json_decref(answer);
+}
+
+void api_drop_table(struct http_request *request)
+{
+    struct drop *drop = arena_alloc(&request->arena, 1, sizeof *drop);
+    struct error err;
+    if (!http_query_only(request, (const char *const[]){"dry_run", NULL}, &err) ||
+        !http_query_flag(request, "dry_run", &drop->is_dry_run, &err)) {
+        http_fail(request, &err);
+        return;
+    }
+    const struct topic *topic = request_find_topic(request);
+    if (!topic)
+        return;
+    request->state = drop;
+    drop->topic_id = topic->id;
+    survey_tables(request, survey_list(topic, request->services->catalog), SURVEY_BRIEF, NULL,
+                  on_drop_surveyed);
+}

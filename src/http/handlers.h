@@ -1,0 +1,33 @@
+/* handlers.h: the functions that the route table names. */
+#pragma once
+
+#include "http/request.h"
+
+/* The Iceberg REST catalog. */
+void rest_config(struct http_request *request);
+void rest_list_namespaces(struct http_request *request);
+void rest_check_namespace(struct http_request *request);
+void rest_load_namespace(struct http_request *request);
+void rest_list_tables(struct http_request *request);
+void rest_check_table(struct http_request *request);
+void rest_load_table(struct http_request *request);
+void rest_report_metrics(struct http_request *request);
+void rest_list_views(struct http_request *request);
+void rest_load_view(struct http_request *request);
+void rest_refuse_write(struct http_request *request);
+
+/* /api/v1 */
+void api_list_tables(struct http_request *request);
+void api_describe_table(struct http_request *request);
+void api_create_table(struct http_request *request);
+void api_alter_table(struct http_request *request);
+void api_drop_table(struct http_request *request);
+void api_flush_table(struct http_request *request);
+void api_append_records(struct http_request *request);
+void api_read_records(struct http_request *request);
+
+/* About the node itself. */
+void site_home(struct http_request *request);
+void site_health(struct http_request *request);
+void site_metrics(struct http_request *request);
+void site_openapi(struct http_request *request);

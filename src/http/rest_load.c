@@ -1,0 +1,134 @@
+/* The catalog's loadTable: the metadata file's text, spliced into the answer as it is. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <xxhash.h>
+
+#include "http/handlers.h"
+#include "http/rest.h"
+#include "iceberg/metadata.h"
+
+struct load {
+    struct call call;
+    struct http_request *request;
+    const struct topic *topic;
+    enum warehouse warehouse;
+    bool wants_only_refs;
+    const char *etag;
+    struct buffer answer;
+    size_t metadata_at; /* in `answer`, where it runs to the end */
+    struct error error;
+};
+
+static bool is_referenced(json_t *refs, const json_t *snapshot)
+{
+    const char *name;
+    json_t *ref;
+    json_object_foreach(refs, name, ref)
+        if (json_equal(json_object_get(ref, "snapshot-id"),
+                       json_object_get(snapshot, "snapshot-id")))
+            return true;
+    return false;
+}
+
+static bool keep_only_refs(struct load *load, struct error *err)
+{
+    struct buffer *answer = &load->answer;
+    json_t *metadata = json_loadb((const char *)answer->data + load->metadata_at,
+                                  answer->size - load->metadata_at, JSON_ALLOW_NUL, NULL);
+    if (!metadata)
+        return error_set(err, ERROR_CORRUPT, "the metadata of \"%s\" is not JSON",
+                         load->topic->name);
+    json_t *snapshots = json_object_get(metadata, "snapshots");
+    for (size_t i = json_array_size(snapshots); i-- > 0;)
+        if (!is_referenced(json_object_get(metadata, "refs"), json_array_get(snapshots, i)))
+            json_array_remove(snapshots, i);
+    char *text = json_dumps(metadata, JSON_COMPACT);
+    answer->size = load->metadata_at;
+    buffer_text(answer, text);
+    free(text);
+    json_decref(metadata);
+    return true;
+}
+
+static void load_work(struct call *call)
+{
+    struct load *load = CONTAINER_OF(call, struct load, call);
+    if (load->warehouse == WAREHOUSE_LAKE &&
+        !store_get(load->request->services->store, load->topic->metadata_location,
+                   METADATA_BYTES_MAX, &load->answer, &load->error))
+        return;
+    if (load->wants_only_refs)
+        keep_only_refs(load, &load->error);
+}
+
+static void load_done(struct call *call)
+{
+    struct load *load = CONTAINER_OF(call, struct load, call);
+    struct http_request *request = load->request;
+    if (load->error.code == ERROR_NONE) {
+        buffer_byte(&load->answer, '}');
+        http_add_header(request, "ETag", load->etag);
+        http_reply(request, 200, HTTP_JSON, &load->answer);
+        return;
+    }
+    buffer_free(&load->answer);
+    /* A file that is missing from a table that is still there is damage, not "no such table". */
+    if (load->error.code == ERROR_NOT_FOUND &&
+        request_hold_topic(request, catalog_find_id(request->services->catalog, load->topic->id)))
+        load->error.code = ERROR_CORRUPT;
+    request_fail_table(request, &load->error);
+}
+
+/* Starts the answer, up to the metadata. False has finished the request: the client has it. */
+static bool load_begin(struct load *load, const char *location)
+{
+    struct http_request *request = load->request;
+    XXH128_hash_t hash = XXH3_128bits(location, strlen(location));
+    load->etag = arena_printf(&request->arena, "\"%016" PRIx64 "%016" PRIx64 "-%s\"", hash.high64,
+                              hash.low64, load->wants_only_refs ? "refs" : "all");
+    const char *known = http_header(request, "If-None-Match");
+    if (known && (strstr(known, load->etag) || strcmp(known, "*") == 0)) {
+        http_add_header(request, "ETag", load->etag);
+        http_reply_empty(request, 304);
+        return false;
+    }
+    buffer_text(&load->answer, "{\"metadata-location\":");
+    buffer_json_string(&load->answer, bytes_of(location));
+    buffer_text(&load->answer, ",\"config\":{},\"metadata\":");
+    load->metadata_at = load->answer.size;
+    return true;
+}
+
+static void on_live(struct http_request *request, struct table_request *result)
+{
+    struct load *load = request->state;
+    if (table_call_failed(request, result) || !load_begin(load, result->metadata_location))
+        return;
+    buffer_append(&load->answer, result->metadata.data, result->metadata.size);
+    if (load->wants_only_refs)
+        runtime_call(request->services->runtime, &load->call, load_work, load_done);
+    else
+        load_done(&load->call);
+}
+
+void rest_load_table(struct http_request *request)
+{
+    struct load *load = arena_alloc(&request->arena, 1, sizeof *load);
+    request->state = load;
+    load->request = request;
+    load->topic = rest_find_table(request, &load->warehouse);
+    if (!load->topic)
+        return;
+    const char *snapshots = http_query(request, "snapshots");
+    load->wants_only_refs = snapshots && strcmp(snapshots, "refs") == 0;
+    if (snapshots && !load->wants_only_refs && strcmp(snapshots, "all") != 0) {
+        error_set(&load->error, ERROR_INVALID, "snapshots is \"%s\", not all or refs", snapshots);
+        http_fail(request, &load->error);
+    } else if (load->warehouse == WAREHOUSE_LIVE) {
+        struct table_request *call = table_call_new(request, load->topic->id, NULL, on_live);
+        if (call)
+            tables_live(request->services->tables, load->topic->id, call);
+    } else if (load_begin(load, load->topic->metadata_location)) {
+        runtime_call(request->services->runtime, &load->call, load_work, load_done);
+    }
+}

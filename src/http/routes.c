@@ -1,0 +1,48 @@
+#include "http/routes.h"
+
+#include "http/handlers.h"
+
+#define NAMESPACES "/v1/{prefix}/namespaces"
+#define NAMESPACE NAMESPACES "/{namespace}"
+
+/* The catalog's patterns are spelt as in Iceberg's specification, because /v1/config lists them as
+ * its endpoints. The writes are among them so that a client asks, and so learns why not. */
+const struct http_route http_routes[] = {
+    {"GET", "/v1/config", HTTP_BODY_NONE, rest_config},
+    {"GET", NAMESPACES, HTTP_BODY_NONE, rest_list_namespaces},
+    {"HEAD", NAMESPACE, HTTP_BODY_NONE, rest_check_namespace},
+    {"GET", NAMESPACE, HTTP_BODY_NONE, rest_load_namespace},
+    {"GET", NAMESPACE "/tables", HTTP_BODY_NONE, rest_list_tables},
+    {"HEAD", NAMESPACE "/tables/{table}", HTTP_BODY_NONE, rest_check_table},
+    {"GET", NAMESPACE "/tables/{table}", HTTP_BODY_NONE, rest_load_table},
+    {"POST", NAMESPACE "/tables/{table}/metrics", HTTP_BODY_JSON, rest_report_metrics},
+    {"GET", NAMESPACE "/views", HTTP_BODY_NONE, rest_list_views},
+    {"GET", NAMESPACE "/views/{view}", HTTP_BODY_NONE, rest_load_view},
+
+    {"POST", NAMESPACES, HTTP_BODY_JSON, rest_refuse_write},
+    {"DELETE", NAMESPACE, HTTP_BODY_NONE, rest_refuse_write},
+    {"POST", NAMESPACE "/properties", HTTP_BODY_JSON, rest_refuse_write},
+    {"POST", NAMESPACE "/register", HTTP_BODY_JSON, rest_refuse_write},
+    {"POST", NAMESPACE "/tables", HTTP_BODY_JSON, rest_refuse_write},
+    {"POST", NAMESPACE "/tables/{table}", HTTP_BODY_JSON, rest_refuse_write},
+    {"DELETE", NAMESPACE "/tables/{table}", HTTP_BODY_NONE, rest_refuse_write},
+    {"POST", NAMESPACE "/views", HTTP_BODY_JSON, rest_refuse_write},
+    {"POST", "/v1/{prefix}/tables/rename", HTTP_BODY_JSON, rest_refuse_write},
+    {"POST", "/v1/{prefix}/transactions/commit", HTTP_BODY_JSON, rest_refuse_write},
+
+    {"GET", "/api/v1/openapi.json", HTTP_BODY_NONE, site_openapi},
+    {"GET", "/api/v1/tables", HTTP_BODY_NONE, api_list_tables},
+    {"POST", "/api/v1/tables", HTTP_BODY_JSON, api_create_table},
+    {"GET", "/api/v1/tables/{topic}", HTTP_BODY_NONE, api_describe_table},
+    {"PATCH", "/api/v1/tables/{topic}", HTTP_BODY_JSON, api_alter_table},
+    {"DELETE", "/api/v1/tables/{topic}", HTTP_BODY_NONE, api_drop_table},
+    {"POST", "/api/v1/tables/{topic}/flush", HTTP_BODY_NONE, api_flush_table},
+    {"POST", "/api/v1/tables/{topic}/records", HTTP_BODY_LINES, api_append_records},
+    {"GET", "/api/v1/tables/{topic}/records", HTTP_BODY_NONE, api_read_records},
+
+    {"GET", "/", HTTP_BODY_NONE, site_home},
+    {"GET", "/healthz", HTTP_BODY_NONE, site_health},
+    {"GET", "/metrics", HTTP_BODY_NONE, site_metrics},
+};
+
+const size_t http_route_count = ARRAY_COUNT(http_routes);

@@ -1,0 +1,71 @@
+/* The pages about the node itself. */
+#include <sys/resource.h>
+
+#include "base/metrics.h"
+#include "http/exchange.h"
+#include "http/handlers.h"
+#include "stream/stream.h"
+#include "table/tables.h"
+
+/* folder.cmake turns each file into a list of its bytes. */
+static const uint8_t home_page[] = {
+#include "home.html.inc"
+};
+static const uint8_t openapi[] = {
+#include "openapi.json.inc"
+};
+
+static void reply_copy(struct http_request *request, const char *content_type, struct bytes text)
+{
+    struct buffer body = {0};
+    buffer_append(&body, text.data, text.size);
+    http_reply(request, 200, content_type, &body);
+}
+
+void site_home(struct http_request *request)
+{
+    reply_copy(request, "text/html; charset=utf-8", bytes_make(home_page, sizeof home_page));
+}
+
+void site_openapi(struct http_request *request)
+{
+    reply_copy(request, HTTP_JSON, bytes_make(openapi, sizeof openapi));
+}
+
+void site_health(struct http_request *request)
+{
+    reply_copy(request, HTTP_TEXT, bytes_of("ok\n"));
+}
+
+static double seconds_of(struct timeval time)
+{
+    return (double)time.tv_sec + (double)time.tv_usec / 1e6;
+}
+
+static void process_metrics(struct buffer *out)
+{
+    struct rusage usage = {0};
+    size_t resident_bytes = 0;
+    getrusage(RUSAGE_SELF, &usage);
+    uv_resident_set_memory(&resident_bytes);
+    metrics_family(out, "tarn_build_info", METRIC_GAUGE, "The version, as a label.");
+    metrics_sample(out, "tarn_build_info", 1, "version", TARN_VERSION, NULL);
+    metrics_single(out, "process_cpu_seconds_total", METRIC_COUNTER,
+                   "User and system time of the node, without its workers.",
+                   seconds_of(usage.ru_utime) + seconds_of(usage.ru_stime));
+    metrics_single(out, "process_resident_memory_bytes", METRIC_GAUGE, "Resident memory.",
+                   (double)resident_bytes);
+}
+
+void site_metrics(struct http_request *request)
+{
+    const struct http_services *services = request->services;
+    struct buffer body = {0};
+    stream_metrics(services->stream, &body);
+    tables_metrics(services->tables, &body);
+    if (services->metrics)
+        services->metrics(services->metrics_context, &body);
+    server_metrics(request->server, &body);
+    process_metrics(&body);
+    http_reply(request, 200, "text/plain; version=0.0.4; charset=utf-8", &body);
+}

@@ -1,0 +1,120 @@
+#include "http/table_call.h"
+
+#include <stdlib.h>
+
+#include "http/exchange.h"
+
+struct table_call {
+    struct table_request table;
+    uint64_t topic_id;
+    json_t *arguments;
+    struct http_request *request; /* NULL once it is left behind */
+    table_call_done *done;
+    LIST_ENTRY(table_call) link;
+};
+
+/* Not in the server, which these may outlive. */
+static LIST_HEAD(, table_call) calls_left = LIST_HEAD_INITIALIZER(calls_left);
+
+bool table_call_has_room(uint64_t topic_id)
+{
+    size_t count = 0;
+    for (struct table_call *at = LIST_FIRST(&calls_left); at; at = LIST_NEXT(at, link))
+        count += at->topic_id == topic_id;
+    return count < TABLE_CALLS_LEFT_MAX;
+}
+
+static void detach(struct table_call *call)
+{
+    exchange_of(call->request)->table_call = NULL;
+    call->request->on_cancel = NULL;
+    call->request = NULL;
+}
+
+void table_call_leave(struct http_request *request)
+{
+    struct table_call *call = exchange_of(request)->table_call;
+    detach(call);
+    LIST_INSERT_HEAD(&calls_left, call, link);
+}
+
+static void on_cancel(struct http_request *request)
+{
+    table_call_leave(request);
+    http_fail_cancelled(request);
+}
+
+static void on_done(struct table_request *table)
+{
+    struct table_call *call = CONTAINER_OF(table, struct table_call, table);
+    struct http_request *request = call->request;
+    if (request) {
+        detach(call);
+        call->done(request, table);
+    } else {
+        LIST_REMOVE(call, link);
+    }
+    free(table->metadata_location);
+    buffer_free(&table->metadata);
+    json_decref(call->arguments);
+    free(call);
+}
+
+struct table_request *table_call_new(struct http_request *request, uint64_t topic_id,
+                                     json_t *arguments, table_call_done *done)
+{
+    if (!table_call_has_room(topic_id)) {
+        struct error err;
+        error_set(&err, ERROR_UNAVAILABLE, "the table has yet to answer %d earlier requests",
+                  TABLE_CALLS_LEFT_MAX);
+        error_hint(&err, "`tarn describe` shows what holds it up.");
+        http_fail(request, &err);
+        return NULL;
+    }
+    struct table_call *call = mem_alloc(sizeof *call);
+    *call = (struct table_call){.table.done = on_done,
+                                .topic_id = topic_id,
+                                .arguments = json_incref(arguments),
+                                .request = request,
+                                .done = done};
+    exchange_of(request)->table_call = call;
+    request->on_cancel = on_cancel;
+    return &call->table;
+}
+
+bool table_call_failed(struct http_request *request, const struct table_request *result)
+{
+    if (result->error.code == ERROR_NONE)
+        return false;
+    request_fail_table(request, &result->error);
+    return true;
+}
+
+void request_fail_table(struct http_request *request, const struct error *err)
+{
+    if (err->code == ERROR_NOT_FOUND)
+        http_fail_as(request, MHD_HTTP_NOT_FOUND, "NoSuchTableException", err);
+    else
+        http_fail(request, err);
+}
+
+const struct topic *request_hold_topic(struct http_request *request, const struct topic *topic)
+{
+    struct exchange *exchange = exchange_of(request);
+    topic_release(exchange->topic);
+    exchange->topic = topic;
+    return topic;
+}
+
+const struct topic *request_find_topic(struct http_request *request)
+{
+    struct catalog *catalog = request->services->catalog;
+    const char *name = http_param(request, "topic");
+    const struct topic *topic = request_hold_topic(request, catalog_find(catalog, bytes_of(name)));
+    if (!topic) {
+        struct error err;
+        catalog_unknown_topic(catalog, name, &err);
+        request_fail_table(request, &err);
+    }
+    return topic;
+}
