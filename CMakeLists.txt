@@ -53,7 +53,7 @@ tarn_folder(columns USES base PACKAGES libutf8proc)
 
 tarn_folder(records USES base PACKAGES libzstd liblz4 snappy zlib)
 tarn_folder(avro USES base PACKAGES libzstd snappy zlib)
-tarn_folder(parquet USES columns PACKAGES libzstd liblz4 snappy zlib)
+tarn_folder(parquet USES columns PACKAGES libzstd liblz4 snappy zlib libisal libutf8proc)
 
 tarn_folder(journal USES base)
 tarn_folder(iceberg USES avro columns storage)

@@ -25,7 +25,7 @@ struct parquet_options {
     bool whole_bounds;       /* never cut the bounds of strings and binary */
 };
 
-/* Takes a row group's bytes in order, a page or less at a time. They last only for the call. */
+/* Takes a row group's bytes in order, at most 256 KiB at a time. They last only for the call. */
 struct parquet_sink {
     bool (*write)(void *context, struct bytes piece, struct error *err);
     void *context;
