@@ -16,3 +16,22 @@ bool units_parse_boolean(const char *text, bool *out, struct error *err);
 /* These append the largest unit that leaves a whole number. */
 void units_format_size(int64_t bytes, struct buffer *out);
 void units_format_duration(int64_t ms, struct buffer *out);
+
+enum quantity_kind {
+    QUANTITY_COUNT,
+    QUANTITY_SIZE,
+    QUANTITY_DURATION,
+    QUANTITY_MILLISECONDS, /* a duration, or a plain number as Kafka writes it */
+};
+
+struct quantity {
+    enum quantity_kind kind;
+    int64_t min;
+    int64_t max;
+};
+
+/* Out of range, the hint gives the nearest value within it. */
+bool units_parse_quantity(const char *text, const struct quantity *quantity, int64_t *out,
+                          struct error *err);
+/* `*out` becomes an index into `choices`, which ends with NULL. Letter case does not count. */
+bool units_parse_choice(const char *text, const char *const *choices, int *out, struct error *err);

@@ -1,0 +1,80 @@
+/* metastore.h: the durable facts of a node: which topics exist, and where each table stands.
+ *
+ * Calls block, and the caller makes one at a time. Each is one transaction. One that fails with
+ * ERROR_IO has an unknown outcome: the next open may find it applied, unless a later write has
+ * succeeded. Any other error means that nothing was applied. The metastore stays usable after
+ * either kind. docs/formats.md has the schema. */
+#pragma once
+
+#include "base/io.h"
+#include "base/position.h"
+
+enum { METASTORE_VERSION = 1, CLUSTER_ID_TEXT_BYTES = 23 };
+
+/* What changes with each commit. */
+struct table_state {
+    const char *settings; /* a JSON object */
+    const char *metadata_location;
+    struct position position;
+    const char *writer_state;
+};
+
+struct topic_row {
+    uint64_t id;
+    uint8_t uuid[UUID_BYTES];
+    const char *name;
+    int32_t partition_count;
+    uint64_t source_id; /* or 0 */
+    const char *location;
+    struct table_state state;
+};
+
+struct table_swap {
+    uint64_t topic_id;
+    int64_t epoch;
+    const char *previous_metadata_location;
+    struct table_state state;
+};
+
+struct claim {
+    int64_t epoch;
+    char cluster_id[CLUSTER_ID_TEXT_BYTES];
+};
+
+/* A visitor borrows what it is given, makes no call to the metastore, and may fail. */
+typedef bool topic_visit(void *context, const struct topic_row *row, struct error *err);
+typedef void orphan_visit(void *context, const char *location);
+
+/* An orphan is a table's folder that no topic owns: its table is being made, or was dropped. Folders
+ * are listed here before they exist and until they are gone, so a crash never strands one. */
+struct metastore {
+    /* Makes this node the owner of every topic, under an epoch above all earlier ones. */
+    bool (*claim)(struct metastore *metastore, int32_t node_id, struct claim *out,
+                  struct error *err);
+    /* In the order of their ids. */
+    bool (*list_topics)(struct metastore *metastore, topic_visit *visit, void *context,
+                        struct error *err);
+    /* Takes an id that was never used, and lists `location_prefix` + id as an orphan. */
+    bool (*reserve_topic)(struct metastore *metastore, const char *location_prefix, uint64_t *id,
+                          struct error *err);
+    /* Adds a reserved topic, whose folder then is no orphan. */
+    bool (*add_topic)(struct metastore *metastore, const struct topic_row *row, struct error *err);
+    /* Changes all of the tables or none. ERROR_CONFLICT if one has gone, is owned under another
+     * epoch, or has another metadata location. */
+    bool (*swap_tables)(struct metastore *metastore, const struct table_swap *swaps, size_t count,
+                        struct error *err);
+    /* Removes a topic and its companions, and lists their folders as orphans. */
+    bool (*drop_topic)(struct metastore *metastore, uint64_t id, struct error *err);
+    bool (*list_orphans)(struct metastore *metastore, orphan_visit *visit, void *context,
+                         struct error *err);
+    /* Once the folder is gone. */
+    bool (*forget_orphan)(struct metastore *metastore, const char *location, struct error *err);
+    void (*close)(struct metastore *metastore);
+};
+
+/* Opens the SQLite file at the absolute `path`, or makes it, and holds it until it is closed.
+ *   ERROR_UNSUPPORTED  a newer tarn wrote it; it is left as it is
+ *   ERROR_CORRUPT      it is damaged, or no metastore
+ *   ERROR_CONFLICT     another process holds it */
+bool metastore_open_sqlite(struct io *io, const char *path, struct metastore **out,
+                           struct error *err);

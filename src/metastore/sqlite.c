@@ -1,0 +1,293 @@
+/* The metastore in one SQLite file. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "metastore/database.h"
+#include "metastore/metastore.h"
+
+/* METASTORE, version 1. The file's application_id is "tarn" in ASCII, and its user_version is the
+ * version. `position` holds the 64 bits of a journal position as a signed number. */
+enum { APPLICATION_ID = 0x7461726e };
+
+static const char schema[] = "CREATE TABLE cluster ("
+                             " id TEXT NOT NULL,"
+                             " owner_node INTEGER NOT NULL,"
+                             " owner_epoch INTEGER NOT NULL,"
+                             " last_topic_id INTEGER NOT NULL,"
+                             " writes INTEGER NOT NULL) STRICT;"
+                             "CREATE TABLE topics ("
+                             " id INTEGER PRIMARY KEY,"
+                             " uuid BLOB NOT NULL CHECK (length(uuid) = 16),"
+                             " name TEXT NOT NULL UNIQUE,"
+                             " partition_count INTEGER NOT NULL,"
+                             " source_id INTEGER NOT NULL,"
+                             " location TEXT NOT NULL,"
+                             " settings TEXT NOT NULL,"
+                             " metadata_location TEXT NOT NULL,"
+                             " position INTEGER NOT NULL,"
+                             " writer_state TEXT NOT NULL) STRICT;"
+                             "CREATE TABLE orphans (location TEXT PRIMARY KEY) STRICT, WITHOUT ROWID;";
+
+struct sqlite_metastore {
+    struct metastore metastore;
+    struct database database;
+};
+
+static struct database *database_of(struct metastore *metastore)
+{
+    return &CONTAINER_OF(metastore, struct sqlite_metastore, metastore)->database;
+}
+
+/* Counting makes even a write that changes nothing reach the log, where it overwrites whatever a
+ * failed one left. */
+static bool begin_write(struct database *database, struct error *err)
+{
+    return database_begin(database, err) &&
+           database_script(database, "UPDATE cluster SET writes = writes + 1", err);
+}
+
+static const char *text_at(sqlite3_stmt *row, int column)
+{
+    const unsigned char *text = sqlite3_column_text(row, column);
+    return text ? (const char *)text : "";
+}
+
+static bool read_claim(void *context, sqlite3_stmt *row, struct error *err)
+{
+    (void)err;
+    struct claim *claim = context;
+    claim->epoch = sqlite3_column_int64(row, 0);
+    snprintf(claim->cluster_id, sizeof claim->cluster_id, "%s", text_at(row, 1));
+    return true;
+}
+
+static bool claim(struct metastore *metastore, int32_t node_id, struct claim *out,
+                  struct error *err)
+{
+    struct database *database = database_of(metastore);
+    bool ok = begin_write(database, err) &&
+              database_query(database, read_claim, out, err,
+                             "UPDATE cluster SET owner_node = ?, owner_epoch = owner_epoch + 1"
+                             " RETURNING owner_epoch, id",
+                             "i", (int64_t)node_id);
+    return database_finish(database, ok, err);
+}
+
+struct listing {
+    topic_visit *visit_topic;
+    orphan_visit *visit_orphan;
+    void *context;
+};
+
+static bool read_topic(void *context, sqlite3_stmt *row, struct error *err)
+{
+    const struct listing *listing = context;
+    struct topic_row topic = {
+        .id = (uint64_t)sqlite3_column_int64(row, 0),
+        .name = text_at(row, 2),
+        .partition_count = sqlite3_column_int(row, 3),
+        .source_id = (uint64_t)sqlite3_column_int64(row, 4),
+        .location = text_at(row, 5),
+        .state = {.settings = text_at(row, 6),
+                  .metadata_location = text_at(row, 7),
+                  .position = {(uint64_t)sqlite3_column_int64(row, 8)},
+                  .writer_state = text_at(row, 9)},
+    };
+    if (sqlite3_column_bytes(row, 1) != UUID_BYTES || topic.partition_count < 1)
+        return error_set(err, ERROR_CORRUPT, "metastore: topic \"%s\" is damaged", topic.name);
+    memcpy(topic.uuid, sqlite3_column_blob(row, 1), UUID_BYTES);
+    return listing->visit_topic(listing->context, &topic, err);
+}
+
+static bool list_topics(struct metastore *metastore, topic_visit *visit, void *context,
+                        struct error *err)
+{
+    struct listing listing = {.visit_topic = visit, .context = context};
+    return database_query(database_of(metastore), read_topic, &listing, err,
+                          "SELECT id, uuid, name, partition_count, source_id, location, settings,"
+                          " metadata_location, position, writer_state FROM topics ORDER BY id",
+                          "");
+}
+
+static bool reserve_topic(struct metastore *metastore, const char *location_prefix, uint64_t *id,
+                          struct error *err)
+{
+    struct database *database = database_of(metastore);
+    int64_t next = 0;
+    bool ok = begin_write(database, err) &&
+              database_query(database, database_read_integer, &next, err,
+                             "UPDATE cluster SET last_topic_id = last_topic_id + 1"
+                             " RETURNING last_topic_id",
+                             "") &&
+              database_run(database, err, "INSERT INTO orphans VALUES (? || ?)", "ti",
+                           location_prefix, next);
+    *id = (uint64_t)next;
+    return database_finish(database, ok, err);
+}
+
+static bool delete_orphan(struct database *database, const char *location, struct error *err)
+{
+    return database_run(database, err, "DELETE FROM orphans WHERE location = ?", "t", location);
+}
+
+static bool add_topic(struct metastore *metastore, const struct topic_row *row, struct error *err)
+{
+    struct database *database = database_of(metastore);
+    const struct table_state *state = &row->state;
+    bool ok = begin_write(database, err) && delete_orphan(database, row->location, err) &&
+              database_run(database, err, "INSERT INTO topics VALUES (?,?,?,?,?,?,?,?,?,?)",
+                           "iutiitttit", (int64_t)row->id, row->uuid, row->name,
+                           (int64_t)row->partition_count, (int64_t)row->source_id, row->location,
+                           state->settings, state->metadata_location,
+                           (int64_t)state->position.opaque, state->writer_state);
+    return database_finish(database, ok, err);
+}
+
+static bool swap_table(struct database *database, const struct table_swap *swap, struct error *err)
+{
+    const struct table_state *state = &swap->state;
+    TRY(database_run(database, err,
+                     "UPDATE topics SET settings = ?, metadata_location = ?, position = ?,"
+                     " writer_state = ? WHERE id = ? AND metadata_location = ?"
+                     " AND (SELECT owner_epoch FROM cluster) = ?",
+                     "ttititi", state->settings, state->metadata_location,
+                     (int64_t)state->position.opaque, state->writer_state, (int64_t)swap->topic_id,
+                     swap->previous_metadata_location, swap->epoch));
+    if (sqlite3_changes(database->connection) == 1)
+        return true;
+    return error_set(err, ERROR_CONFLICT,
+                     "table %" PRIu64 " has another owner or a newer commit than \"%s\"",
+                     swap->topic_id, swap->previous_metadata_location);
+}
+
+static bool swap_tables(struct metastore *metastore, const struct table_swap *swaps, size_t count,
+                        struct error *err)
+{
+    struct database *database = database_of(metastore);
+    bool ok = begin_write(database, err);
+    for (size_t i = 0; ok && i < count; i++)
+        ok = swap_table(database, &swaps[i], err);
+    return database_finish(database, ok, err);
+}
+
+static bool drop_topic(struct metastore *metastore, uint64_t id, struct error *err)
+{
+    struct database *database = database_of(metastore);
+    bool ok = begin_write(database, err) &&
+              database_run(database, err,
+                           "INSERT INTO orphans SELECT location FROM topics"
+                           " WHERE ? IN (id, source_id)",
+                           "i", (int64_t)id) &&
+              database_run(database, err, "DELETE FROM topics WHERE ? IN (id, source_id)", "i",
+                           (int64_t)id);
+    return database_finish(database, ok, err);
+}
+
+static bool read_orphan(void *context, sqlite3_stmt *row, struct error *err)
+{
+    (void)err;
+    const struct listing *listing = context;
+    listing->visit_orphan(listing->context, text_at(row, 0));
+    return true;
+}
+
+static bool list_orphans(struct metastore *metastore, orphan_visit *visit, void *context,
+                         struct error *err)
+{
+    struct listing listing = {.visit_orphan = visit, .context = context};
+    return database_query(database_of(metastore), read_orphan, &listing, err,
+                          "SELECT location FROM orphans", "");
+}
+
+static bool forget_orphan(struct metastore *metastore, const char *location, struct error *err)
+{
+    struct database *database = database_of(metastore);
+    bool ok = begin_write(database, err) && delete_orphan(database, location, err);
+    return database_finish(database, ok, err);
+}
+
+static void close_metastore(struct metastore *metastore)
+{
+    database_close(database_of(metastore));
+    free(metastore);
+}
+
+/* 16 bytes in URL-safe base64. It starts with a letter, so that no tool takes it for an option. */
+static void make_cluster_id(struct io *io, char out[CLUSTER_ID_TEXT_BYTES])
+{
+    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
+    uint8_t random[CLUSTER_ID_TEXT_BYTES - 1];
+    io->random(io, random, sizeof random);
+    random[0] &= 0x1f;
+    random[sizeof random - 1] &= 0x30; /* The last digit holds two bits. */
+    for (size_t i = 0; i < sizeof random; i++)
+        out[i] = digits[random[i] & 0x3f];
+    out[sizeof random] = '\0';
+}
+
+static bool create_schema(struct database *database, struct error *err)
+{
+    char cluster_id[CLUSTER_ID_TEXT_BYTES];
+    make_cluster_id(database->vfs.io, cluster_id);
+    char stamp[96];
+    snprintf(stamp, sizeof stamp, "PRAGMA application_id = %d; PRAGMA user_version = %d",
+             APPLICATION_ID, METASTORE_VERSION);
+    bool ok = database_begin(database, err) && database_script(database, schema, err) &&
+              database_script(database, stamp, err) &&
+              database_run(database, err, "INSERT INTO cluster VALUES (?, 0, 0, 0, 0)", "t",
+                           cluster_id);
+    return database_finish(database, ok, err);
+}
+
+static bool query_integer(struct database *database, const char *sql, int64_t *out,
+                          struct error *err)
+{
+    return database_query(database, database_read_integer, out, err, sql, "");
+}
+
+static bool prepare(struct database *database, struct error *err)
+{
+    int64_t application = 0;
+    int64_t version = 0;
+    int64_t objects = 0;
+    TRY(query_integer(database, "PRAGMA application_id", &application, err));
+    TRY(query_integer(database, "PRAGMA user_version", &version, err));
+    if (application == APPLICATION_ID && version > METASTORE_VERSION) {
+        error_set(err, ERROR_UNSUPPORTED,
+                  "the metastore has format version %" PRId64 ", and this tarn reads up to %d",
+                  version, METASTORE_VERSION);
+        return error_hint(err, "Run the newer tarn that wrote it. Nothing was changed.");
+    }
+    TRY(query_integer(database, "SELECT count(*) FROM sqlite_schema", &objects, err));
+    if (objects > 0 && (application != APPLICATION_ID || version < 1)) {
+        error_set(err, ERROR_CORRUPT, "the database is not a tarn metastore");
+        return error_hint(err, "Give --data a folder that only tarn uses.");
+    }
+    TRY(database_start_writing(database, err));
+    return objects > 0 || create_schema(database, err);
+}
+
+bool metastore_open_sqlite(struct io *io, const char *path, struct metastore **out,
+                           struct error *err)
+{
+    struct sqlite_metastore *sqlite = mem_zalloc(1, sizeof *sqlite);
+    sqlite->metastore = (struct metastore){
+        .claim = claim,
+        .list_topics = list_topics,
+        .reserve_topic = reserve_topic,
+        .add_topic = add_topic,
+        .swap_tables = swap_tables,
+        .drop_topic = drop_topic,
+        .list_orphans = list_orphans,
+        .forget_orphan = forget_orphan,
+        .close = close_metastore,
+    };
+    if (!database_open(&sqlite->database, io, path, err) || !prepare(&sqlite->database, err)) {
+        close_metastore(&sqlite->metastore);
+        return error_wrap(err, "\"%s\"", path);
+    }
+    *out = &sqlite->metastore;
+    return true;
+}
