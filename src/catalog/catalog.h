@@ -128,7 +128,7 @@ struct catalog_change {
 /* Blocks. Applies all changes in one durable transaction; look-ups then see them together.
  *
  * ERROR_IO leaves the outcome unknown: look-ups show the old state, but a restart may find the new
- * one, whole. Keep the files of both. Once any later blocking call has succeeded, the failed change
+ * one, whole. Keep the files of both. Once a later commit of any table succeeds, the failed change
  * is gone for good, so it is safe to commit again on top of the old state.
  *
  * Every other error promises that nothing was applied:

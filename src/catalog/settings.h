@@ -9,8 +9,13 @@
 #include "base/bytes.h"
 #include "base/error.h"
 
+struct nearest;
+struct partition_spec;
+struct schema;
+
 enum {
-    SETTINGS_COUNT_MAX = 256, /* explicit settings of one table */
+    SETTINGS_COUNT_MAX = 256,      /* explicit settings of one table */
+    SETTINGS_BYTES_MAX = 64 << 10, /* of their names and values together */
     SETTING_NAME_BYTES_MAX = 255,
     SETTING_VALUE_BYTES_MAX = 32767, /* the longest string that Kafka's protocol can carry */
     MESSAGE_BYTES_MAX = 15 << 20,    /* the highest max.message.bytes */
@@ -59,9 +64,23 @@ bool settings_parse(const json_t *explicit, const json_t *node_defaults, struct 
                     struct error *err);
 
 /* Gives a new object: `explicit` with `changes`, whose strings set a setting and whose nulls
- * restore a default. The result has passed settings_parse, and fails as that does. */
+ * restore a default. The result has passed settings_parse, and fails as that does. Values get the
+ * spelling that Kafka and Iceberg read: retention.ms=1h becomes 3600000. */
 bool settings_apply_changes(const json_t *explicit, const json_t *changes,
                             const json_t *node_defaults, json_t **out, struct error *err);
+
+/* The same for a topic that is being made: `given`, and the node's columns and partitioning. */
+bool settings_for_new_topic(const json_t *given, const json_t *node_defaults, json_t **out,
+                            struct error *err);
+
+/* Fills `out` from settings that were checked when they were stored. It does not look at them
+ * together again, so that no later default of the node can make a table unusable. */
+bool settings_read(const json_t *explicit, const json_t *node_defaults, struct settings *out,
+                   struct error *err);
+
+/* The declared columns, for the caller to free, and the partitioning that they allow. */
+bool settings_layout(const struct settings *settings, struct schema **schema,
+                     struct partition_spec *spec, struct error *err);
 
 enum setting_type {
     SETTING_BOOLEAN,
@@ -94,3 +113,5 @@ json_t *settings_properties(const json_t *explicit, const json_t *node_defaults)
 
 /* Whether `name` is a setting that tarn knows, rather than a plain table property. */
 bool settings_knows(const char *name);
+/* Offers the name of every setting that this version takes. */
+void settings_offer_names(struct nearest *nearest);

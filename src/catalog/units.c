@@ -15,10 +15,21 @@ struct unit {
 
 /* In each list, the units for printing come first, largest to smallest. */
 static const struct unit size_units[] = {
-    {"TiB", 1LL << 40}, {"GiB", 1 << 30},   {"MiB", 1 << 20}, {"KiB", 1 << 10},
-    {"", 1},            {"B", 1},           {"K", 1 << 10},   {"M", 1 << 20},
-    {"G", 1 << 30},     {"T", 1LL << 40},   {"KB", 1000},     {"MB", 1000000},
-    {"GB", 1000000000}, {"TB", 1000000000000}, {0},
+    {"TiB", 1LL << 40},
+    {"GiB", 1 << 30},
+    {"MiB", 1 << 20},
+    {"KiB", 1 << 10},
+    {"", 1},
+    {"B", 1},
+    {"K", 1 << 10},
+    {"M", 1 << 20},
+    {"G", 1 << 30},
+    {"T", 1LL << 40},
+    {"KB", 1000},
+    {"MB", 1000000},
+    {"GB", 1000000000},
+    {"TB", 1000000000000},
+    {0},
 };
 
 static const struct unit duration_units[] = {
@@ -100,7 +111,8 @@ bool units_parse_duration(const char *text, int64_t *ms, struct error *err)
     do {
         if (!add_amount(&at, duration_units, &total)) {
             error_set(err, ERROR_INVALID, "\"%.80s\" is not a duration", text);
-            return error_hint(err, "Write a number and its unit, such as 500ms, 30s, 5m, 1h or 7d.");
+            return error_hint(err,
+                              "Write a number and its unit, such as 500ms, 30s, 5m, 1h or 7d.");
         }
     } while (*at);
     *ms = total;

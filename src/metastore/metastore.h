@@ -45,8 +45,9 @@ struct claim {
 typedef bool topic_visit(void *context, const struct topic_row *row, struct error *err);
 typedef void orphan_visit(void *context, const char *location);
 
-/* An orphan is a table's folder that no topic owns: its table is being made, or was dropped. Folders
- * are listed here before they exist and until they are gone, so a crash never strands one. */
+/* An orphan is a table's folder that no topic owns: its table is being made, or was dropped.
+ * Folders are listed here before they exist and until they are gone, so a crash never strands one.
+ */
 struct metastore {
     /* Makes this node the owner of every topic, under an epoch above all earlier ones. */
     bool (*claim)(struct metastore *metastore, int32_t node_id, struct claim *out,

@@ -11,24 +11,25 @@
  * version. `position` holds the 64 bits of a journal position as a signed number. */
 enum { APPLICATION_ID = 0x7461726e };
 
-static const char schema[] = "CREATE TABLE cluster ("
-                             " id TEXT NOT NULL,"
-                             " owner_node INTEGER NOT NULL,"
-                             " owner_epoch INTEGER NOT NULL,"
-                             " last_topic_id INTEGER NOT NULL,"
-                             " writes INTEGER NOT NULL) STRICT;"
-                             "CREATE TABLE topics ("
-                             " id INTEGER PRIMARY KEY,"
-                             " uuid BLOB NOT NULL CHECK (length(uuid) = 16),"
-                             " name TEXT NOT NULL UNIQUE,"
-                             " partition_count INTEGER NOT NULL,"
-                             " source_id INTEGER NOT NULL,"
-                             " location TEXT NOT NULL,"
-                             " settings TEXT NOT NULL,"
-                             " metadata_location TEXT NOT NULL,"
-                             " position INTEGER NOT NULL,"
-                             " writer_state TEXT NOT NULL) STRICT;"
-                             "CREATE TABLE orphans (location TEXT PRIMARY KEY) STRICT, WITHOUT ROWID;";
+static const char schema[] =
+    "CREATE TABLE cluster ("
+    " id TEXT NOT NULL,"
+    " owner_node INTEGER NOT NULL,"
+    " owner_epoch INTEGER NOT NULL,"
+    " last_topic_id INTEGER NOT NULL,"
+    " writes INTEGER NOT NULL) STRICT;"
+    "CREATE TABLE topics ("
+    " id INTEGER PRIMARY KEY,"
+    " uuid BLOB NOT NULL CHECK (length(uuid) = 16),"
+    " name TEXT NOT NULL UNIQUE,"
+    " partition_count INTEGER NOT NULL,"
+    " source_id INTEGER NOT NULL,"
+    " location TEXT NOT NULL,"
+    " settings TEXT NOT NULL,"
+    " metadata_location TEXT NOT NULL,"
+    " position INTEGER NOT NULL,"
+    " writer_state TEXT NOT NULL) STRICT;"
+    "CREATE TABLE orphans (location TEXT PRIMARY KEY) STRICT, WITHOUT ROWID;";
 
 struct sqlite_metastore {
     struct metastore metastore;
@@ -234,10 +235,10 @@ static bool create_schema(struct database *database, struct error *err)
     char stamp[96];
     snprintf(stamp, sizeof stamp, "PRAGMA application_id = %d; PRAGMA user_version = %d",
              APPLICATION_ID, METASTORE_VERSION);
-    bool ok = database_begin(database, err) && database_script(database, schema, err) &&
-              database_script(database, stamp, err) &&
-              database_run(database, err, "INSERT INTO cluster VALUES (?, 0, 0, 0, 0)", "t",
-                           cluster_id);
+    bool ok =
+        database_begin(database, err) && database_script(database, schema, err) &&
+        database_script(database, stamp, err) &&
+        database_run(database, err, "INSERT INTO cluster VALUES (?, 0, 0, 0, 0)", "t", cluster_id);
     return database_finish(database, ok, err);
 }
 

@@ -1,0 +1,75 @@
+/* Moves tables to their next version: in the metastore first, and then in memory. */
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "catalog/internal.h"
+
+static bool make_next(struct catalog *catalog, const struct topic *old,
+                      const struct catalog_change *change, const struct topic **out,
+                      struct error *err)
+{
+    if (position_before(change->position, old->position))
+        return error_set(err, ERROR_CONFLICT, "a commit would move \"%s\" back in the journal",
+                         old->name);
+    struct topic_row row = {
+        .id = old->id,
+        .name = old->name,
+        .partition_count = old->partition_count,
+        .source_id = old->source_id,
+        .location = old->location,
+        .state = {.metadata_location = change->metadata_location,
+                  .position = change->position,
+                  .writer_state = change->writer_state ? change->writer_state : old->writer_state},
+    };
+    memcpy(row.uuid, old->uuid, UUID_BYTES);
+    json_t *changed = NULL;
+    if (change->settings && !json_equal(change->settings, old->explicit_settings))
+        TRY(settings_apply_changes(NULL, change->settings, catalog->node_defaults, &changed, err));
+    bool ok = topic_make(&row, changed ? changed : old->explicit_settings, catalog->node_defaults,
+                         out, err);
+    json_decref(changed);
+    return ok;
+}
+
+/* The caller releases `*next` and frees the swap's settings. */
+static bool prepare(struct catalog *catalog, const struct catalog_change *change,
+                    const struct topic **next, struct table_swap *swap, struct error *err)
+{
+    const struct topic *old = catalog_find_id(catalog, change->topic_id);
+    if (!old)
+        return catalog_topic_gone(change->topic_id, err);
+    bool ok = make_next(catalog, old, change, next, err);
+    topic_release(old);
+    TRY(ok);
+    const struct topic *topic = *next;
+    *swap = (struct table_swap){
+        .topic_id = topic->id,
+        .epoch = change->epoch,
+        .previous_metadata_location = change->previous_metadata_location,
+        .state = {.settings = json_dumps(topic->explicit_settings, JSON_COMPACT),
+                  .metadata_location = topic->metadata_location,
+                  .position = topic->position,
+                  .writer_state = topic->writer_state},
+    };
+    return true;
+}
+
+bool catalog_commit(struct catalog *catalog, const struct catalog_change *changes, size_t count,
+                    struct error *err)
+{
+    struct topic_list next = {mem_zalloc(count, sizeof(const struct topic *)), count};
+    struct table_swap *swaps = mem_zalloc(count, sizeof *swaps);
+    bool ok = true;
+    pthread_mutex_lock(&catalog->writing);
+    for (size_t i = 0; ok && i < count; i++)
+        ok = prepare(catalog, &changes[i], &next.topics[i], &swaps[i], err);
+    ok = ok && catalog->metastore->swap_tables(catalog->metastore, swaps, count, err);
+    if (ok)
+        index_put(catalog, next.topics, count);
+    pthread_mutex_unlock(&catalog->writing);
+    for (size_t i = 0; i < count; i++)
+        free((char *)swaps[i].state.settings);
+    free(swaps);
+    topic_list_free(&next);
+    return ok;
+}

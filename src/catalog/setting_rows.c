@@ -1,0 +1,115 @@
+#include "catalog/setting_rows.h"
+
+#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
+#define INTO(name) .member = offsetof(struct settings, name) + 1
+#define TEXT .type = SETTING_STRING, .kind = VALUE_TEXT
+#define BOOLEAN .type = SETTING_BOOLEAN, .kind = VALUE_BOOLEAN
+#define CHOICE(...) .type = SETTING_STRING, .kind = VALUE_CHOICE, .choices = WORDS(__VA_ARGS__)
+#define INT(unit, min, max)                                                                        \
+    .type = SETTING_INT, .kind = VALUE_QUANTITY, .quantity = {unit, min, max}
+#define LONG(unit, min)                                                                            \
+    .type = SETTING_LONG, .kind = VALUE_QUANTITY, .quantity = {unit, min, INT64_MAX}
+#define NO_EFFECT "Kept for Kafka's tools; it has no effect."
+#define LONG_MAX_TEXT "9223372036854775807"
+
+const struct setting_row setting_rows[] = {
+    {"tarn.format", "auto", "How record values become rows.", CHOICE("auto", "json", "raw"),
+     .later_choices = WORDS("avro", "protobuf", "debezium", "canal", "maxwell"), INTO(format)},
+    {"tarn.columns", "", "Declared columns, such as: id long, at timestamptz.", TEXT, INTO(columns),
+     .flags = ROW_FIXED_AT_CREATION},
+    {"tarn.evolve", "true", "Whether new fields add columns, or go to _rescued.", BOOLEAN,
+     INTO(evolve)},
+    {"tarn.epoch-unit", "auto", "What a number in a timestamp column counts.",
+     CHOICE("auto", "s", "ms", "us", "ns"), INTO(epoch_unit)},
+    {"tarn.decimal-encoding", "text", "How a string in a decimal column is read.",
+     CHOICE("text", "base64"), INTO(decimal_encoding)},
+    {"tarn.partition-by", "", "Hidden partitioning, such as: day(at), bucket(16, id).", TEXT,
+     INTO(partition_by), .flags = ROW_FIXED_AT_CREATION},
+    {"tarn.commit-interval", "30s", "The longest that a record waits for the lake warehouse.",
+     .type = SETTING_STRING, .kind = VALUE_QUANTITY,
+     .quantity = {QUANTITY_DURATION, 100, 7 * 86400000LL}, INTO(commit_interval_ms)},
+    {"tarn.time-zone", "UTC", "The zone of times typed without one.", TEXT, INTO(time_zone)},
+
+    {"retention.ms", "604800000", "How long consumers get the records; -1 is for ever.",
+     LONG(QUANTITY_MILLISECONDS, -1), INTO(retention_ms)},
+    {"retention.bytes", "-1", "How much of each partition consumers get; -1 is no limit.",
+     LONG(QUANTITY_SIZE, -1), INTO(retention_bytes)},
+    {"max.message.bytes", "1048588", "The largest record batch, after compression.",
+     INT(QUANTITY_SIZE, 0, MESSAGE_BYTES_MAX), INTO(max_message_bytes)},
+    {"message.timestamp.type", "CreateTime", "Whether the producer or the node stamps a record.",
+     CHOICE("CreateTime", "LogAppendTime"), INTO(timestamp_type)},
+    {"cleanup.policy", "delete", "What happens to records past retention.", .type = SETTING_LIST,
+     .kind = VALUE_CHOICE, .choices = WORDS("delete"),
+     .later_choices = WORDS("compact", "compact,delete", "delete,compact", "compact, delete",
+                            "delete, compact")},
+
+    {"format-version", "2", "The Iceberg format version.", .type = SETTING_INT,
+     .kind = VALUE_CHOICE, .choices = WORDS("2"), .later_choices = WORDS("1", "3"),
+     .flags = ROW_NEVER_A_PROPERTY},
+    {"write.format.default", "parquet", "The format of data files.", CHOICE("parquet"),
+     .later_choices = WORDS("avro", "orc")},
+    {"write.target-file-size-bytes", "536870912", "A table commits when a file reaches this size.",
+     LONG(QUANTITY_SIZE, 1 << 10), INTO(target_file_bytes)},
+    {"write.parquet.compression-codec", "zstd", "How data files are compressed.",
+     CHOICE("zstd", "snappy", "gzip", "lz4", "uncompressed"), .later_choices = WORDS("brotli"),
+     INTO(codec), .flags = ROW_ALWAYS_A_PROPERTY},
+    {"write.parquet.compression-level", "1", "Higher is smaller and slower; for zstd and gzip.",
+     INT(QUANTITY_COUNT, 1, 22), INTO(compression_level), .flags = ROW_ALWAYS_A_PROPERTY},
+    {"write.parquet.row-group-size-bytes", "134217728", "The largest row group.",
+     INT(QUANTITY_SIZE, 1 << 10, 1 << 30), INTO(row_group_bytes)},
+    {"write.parquet.page-size-bytes", "1048576", "The size at which a page ends.",
+     INT(QUANTITY_SIZE, 64, 64 << 20), INTO(page_bytes)},
+    {"write.parquet.dict-size-bytes", "2097152", "The largest dictionary of a column chunk.",
+     INT(QUANTITY_SIZE, 1, 64 << 20), INTO(dictionary_bytes)},
+    {"commit.manifest-merge.enabled", "true", "Whether commits merge small manifests.", BOOLEAN,
+     INTO(manifest_merge)},
+
+    {"compression.type", "producer", NO_EFFECT,
+     CHOICE("producer", "uncompressed", "gzip", "snappy", "lz4", "zstd")},
+    {"delete.retention.ms", "86400000", NO_EFFECT, LONG(QUANTITY_MILLISECONDS, 0)},
+    {"file.delete.delay.ms", "60000", NO_EFFECT, LONG(QUANTITY_MILLISECONDS, 0)},
+    {"flush.messages", LONG_MAX_TEXT, NO_EFFECT, LONG(QUANTITY_COUNT, 1)},
+    {"flush.ms", LONG_MAX_TEXT, NO_EFFECT, LONG(QUANTITY_MILLISECONDS, 0)},
+    {"follower.replication.throttled.replicas", "", NO_EFFECT, .type = SETTING_LIST},
+    {"index.interval.bytes", "4096", NO_EFFECT, INT(QUANTITY_SIZE, 0, INT32_MAX)},
+    {"leader.replication.throttled.replicas", "", NO_EFFECT, .type = SETTING_LIST},
+    {"local.retention.bytes", "-2", NO_EFFECT, LONG(QUANTITY_SIZE, -2)},
+    {"local.retention.ms", "-2", NO_EFFECT, LONG(QUANTITY_MILLISECONDS, -2)},
+    {"max.compaction.lag.ms", LONG_MAX_TEXT, NO_EFFECT, LONG(QUANTITY_MILLISECONDS, 1)},
+    {"message.timestamp.after.max.ms", LONG_MAX_TEXT, NO_EFFECT, LONG(QUANTITY_MILLISECONDS, 0)},
+    {"message.timestamp.before.max.ms", LONG_MAX_TEXT, NO_EFFECT, LONG(QUANTITY_MILLISECONDS, 0)},
+    {"min.cleanable.dirty.ratio", "0.5", NO_EFFECT, .type = SETTING_DOUBLE, .kind = VALUE_RATIO},
+    {"min.compaction.lag.ms", "0", NO_EFFECT, LONG(QUANTITY_MILLISECONDS, 0)},
+    {"min.insync.replicas", "1", NO_EFFECT, INT(QUANTITY_COUNT, 1, INT32_MAX)},
+    {"preallocate", "false", NO_EFFECT, BOOLEAN},
+    {"remote.storage.enable", "false", NO_EFFECT, BOOLEAN},
+    {"segment.bytes", "1073741824", NO_EFFECT, INT(QUANTITY_SIZE, 14, INT32_MAX)},
+    {"segment.index.bytes", "10485760", NO_EFFECT, INT(QUANTITY_SIZE, 4, INT32_MAX)},
+    {"segment.jitter.ms", "0", NO_EFFECT, LONG(QUANTITY_MILLISECONDS, 0)},
+    {"segment.ms", "604800000", NO_EFFECT, LONG(QUANTITY_MILLISECONDS, 1)},
+    {"unclean.leader.election.enable", "false", NO_EFFECT, BOOLEAN},
+};
+
+const size_t setting_row_count = ARRAY_COUNT(setting_rows);
+
+const struct later_setting later_settings[] = {
+    {"tarn.sort-by", "sort tables"},
+    {"tarn.key", "have keyed tables"},
+    {"tarn.sequence", "have keyed tables"},
+    {"tarn.merge", "have keyed tables"},
+    {"tarn.sequence-group.*", "have keyed tables"},
+    {"tarn.aggregate", "have keyed tables"},
+    {"tarn.changelog", "have changelogs"},
+    {"tarn.replay", "replay records past retention"},
+    {"tarn.table", "have topics without a table"},
+    {"tarn.event-time", "have watermarks"},
+    {"tarn.lateness", "have watermarks"},
+    {"tarn.tag-every", "tag snapshots"},
+    {"tarn.tag-retention", "tag snapshots"},
+    {"tarn.ttl", "expire rows"},
+    {"history.expire.*", "expire snapshots"},
+    {"write.parquet.bloom-filter-*", "write Bloom filters"},
+    {"write.data.path", "write files outside a table's folder"},
+    {"write.metadata.path", "write files outside a table's folder"},
+    {0},
+};

@@ -1,0 +1,390 @@
+#include "catalog/settings.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <strings.h>
+
+#include "base/memory.h"
+#include "catalog/nearest.h"
+#include "catalog/setting_rows.h"
+#include "catalog/time_zone.h"
+#include "iceberg/partition.h"
+
+enum { GZIP_LEVEL_MAX = 9 };
+
+/* Jansson's iterators take no const, though they change nothing. */
+#define EACH_SETTING(object, name, value) json_object_foreach((json_t *)(object), name, value)
+
+union parsed {
+    const char *text;
+    bool boolean;
+    int choice;
+    int64_t quantity;
+};
+
+static const struct setting_row *find_row(const char *name)
+{
+    for (size_t i = 0; i < setting_row_count; i++)
+        if (strcmp(setting_rows[i].name, name) == 0)
+            return &setting_rows[i];
+    return NULL;
+}
+
+static const struct later_setting *find_later(const char *name)
+{
+    for (const struct later_setting *later = later_settings; later->pattern; later++) {
+        size_t size = strcspn(later->pattern, "*");
+        if (strncmp(later->pattern, name, size) == 0 && (later->pattern[size] || !name[size]))
+            return later;
+    }
+    return NULL;
+}
+
+bool settings_knows(const char *name)
+{
+    return find_row(name) || find_later(name);
+}
+
+void settings_offer_names(struct nearest *nearest)
+{
+    for (size_t i = 0; i < setting_row_count; i++)
+        nearest_offer(nearest, setting_rows[i].name);
+}
+
+static const char *text_of(const json_t *object, const char *name)
+{
+    return json_string_value(json_object_get(object, name));
+}
+
+static struct setting_value resolve(const struct setting_row *row, const json_t *explicit,
+                                    const json_t *node_defaults)
+{
+    struct setting_value setting = {row->name, row->default_value, row->default_value,
+                                    row->help, row->type,          SETTING_FROM_DEFAULT};
+    const char *own = text_of(explicit, row->name);
+    const char *shared =
+        row->flags & ROW_FIXED_AT_CREATION ? NULL : text_of(node_defaults, row->name);
+    if (own || shared) {
+        setting.value = own ? own : shared;
+        setting.source = own ? SETTING_FROM_TOPIC : SETTING_FROM_NODE;
+    }
+    return setting;
+}
+
+static bool parse_choice(const struct setting_row *row, const char *text, int *out,
+                         struct error *err)
+{
+    if (units_parse_choice(text, row->choices, out, err))
+        return true;
+    for (const char *const *later = row->later_choices; later && *later; later++) {
+        if (strcasecmp(*later, text) == 0) {
+            err->code = ERROR_UNSUPPORTED;
+            snprintf(err->message, sizeof err->message, "this version does not support \"%s\"",
+                     text);
+        }
+    }
+    return false;
+}
+
+static bool check_ratio(const char *text, struct error *err)
+{
+    char *end = NULL;
+    double ratio = strtod(text, &end);
+    if (end != text && !*end && ratio >= 0 && ratio <= 1)
+        return true;
+    error_set(err, ERROR_INVALID, "\"%.80s\" is not a ratio", text);
+    return error_hint(err, "Write a number from 0 to 1, such as 0.5.");
+}
+
+static bool parse_value(const struct setting_row *row, const char *text, union parsed *out,
+                        struct error *err)
+{
+    bool ok = true;
+    switch (row->kind) {
+    case VALUE_TEXT:
+        out->text = text;
+        break;
+    case VALUE_BOOLEAN:
+        ok = units_parse_boolean(text, &out->boolean, err);
+        break;
+    case VALUE_CHOICE:
+        ok = parse_choice(row, text, &out->choice, err);
+        break;
+    case VALUE_QUANTITY:
+        ok = units_parse_quantity(text, &row->quantity, &out->quantity, err);
+        break;
+    case VALUE_RATIO:
+        ok = check_ratio(text, err);
+        break;
+    }
+    return ok || error_wrap(err, "%s", row->name);
+}
+
+bool settings_read(const json_t *explicit, const json_t *node_defaults, struct settings *out,
+                   struct error *err)
+{
+    static const size_t member_sizes[] = {
+        [VALUE_TEXT] = sizeof(const char *),
+        [VALUE_BOOLEAN] = sizeof(bool),
+        [VALUE_CHOICE] = sizeof(int),
+        [VALUE_QUANTITY] = sizeof(int64_t),
+    };
+    _Static_assert(sizeof(enum table_format) == sizeof(int), "a choice fills its enum");
+    for (size_t i = 0; i < setting_row_count; i++) {
+        const struct setting_row *row = &setting_rows[i];
+        union parsed parsed = {0};
+        TRY(parse_value(row, resolve(row, explicit, node_defaults).value, &parsed, err));
+        if (row->member)
+            memcpy((char *)out + row->member - 1, &parsed, member_sizes[row->kind]);
+    }
+    return true;
+}
+
+static bool refuse_unknown(const char *name, struct error *err)
+{
+    struct nearest nearest = {.typed = name};
+    settings_offer_names(&nearest);
+    error_set(err, ERROR_INVALID, "unknown setting \"%s\"", name);
+    return error_hint(err, "The nearest valid name is \"%s\".", nearest.best);
+}
+
+static bool check_name(const char *name, struct error *err)
+{
+    size_t size = strlen(name);
+    if (size > SETTING_NAME_BYTES_MAX)
+        return error_set(err, ERROR_LIMIT, "setting \"%.40s...\" has a name of over %d bytes", name,
+                         SETTING_NAME_BYTES_MAX);
+    if (size == 0 || strchr(" \t\r\n", name[0]) || strchr(" \t\r\n", name[size - 1])) {
+        error_set(err, ERROR_INVALID, "\"%s\" cannot name a setting", name);
+        return error_hint(err, "Write NAME=VALUE, with no spaces around the name.");
+    }
+    const struct later_setting *later = find_later(name);
+    if (later) {
+        error_set(err, ERROR_UNSUPPORTED, "%s: this version does not %s", name, later->lacks);
+        return error_hint(err, "Leave the setting out.");
+    }
+    return strncasecmp(name, "tarn.", 5) != 0 || find_row(name) || refuse_unknown(name, err);
+}
+
+static bool check_entry(const char *name, const json_t *value, struct error *err)
+{
+    TRY(check_name(name, err));
+    if (!json_is_string(value) || strlen(json_string_value(value)) != json_string_length(value)) {
+        error_set(err, ERROR_INVALID, "%s: the value is not text", name);
+        return error_hint(err, "Give each value as a string, with no NUL in it.");
+    }
+    if (json_string_length(value) > SETTING_VALUE_BYTES_MAX)
+        return error_set(err, ERROR_LIMIT, "%s: the value has %zu bytes, and the limit is %d", name,
+                         json_string_length(value), SETTING_VALUE_BYTES_MAX);
+    return true;
+}
+
+static bool check_object(const json_t *object, struct error *err)
+{
+    if (object && !json_is_object(object))
+        return error_set(err, ERROR_INVALID, "settings must be an object of names and values");
+    if (json_object_size(object) > SETTINGS_COUNT_MAX)
+        return error_set(err, ERROR_LIMIT, "there are %zu settings, and the limit is %d",
+                         json_object_size(object), SETTINGS_COUNT_MAX);
+    return true;
+}
+
+static bool check_entries(const json_t *explicit, struct error *err)
+{
+    TRY(check_object(explicit, err));
+    const char *name = NULL;
+    const json_t *value = NULL;
+    size_t size = 0;
+    EACH_SETTING(explicit, name, value)
+    {
+        TRY(check_entry(name, value, err));
+        size += strlen(name) + json_string_length(value);
+    }
+    if (size > SETTINGS_BYTES_MAX)
+        return error_set(err, ERROR_LIMIT, "the settings have %zu bytes, and the limit is %d", size,
+                         SETTINGS_BYTES_MAX);
+    return true;
+}
+
+/* Whether the column is one that the first record brings, whatever is declared. */
+static bool is_added_by_tarn(const char *path)
+{
+    return strncasecmp(path, COLUMN_KAFKA ".", strlen(COLUMN_KAFKA ".")) == 0;
+}
+
+static bool check_declared(const struct settings *settings, const struct partition_terms *terms,
+                           const struct schema *schema, struct error *err)
+{
+    if (settings->evolve && settings->format != FORMAT_RAW)
+        return true;
+    for (size_t i = 0; i < terms->count; i++) {
+        const char *path = terms->items[i].path;
+        if (!is_added_by_tarn(path) && !schema_find_path(schema, path)) {
+            error_set(err, ERROR_INVALID, "column \"%s\" is not declared, and %s adds no columns",
+                      path, settings->evolve ? "tarn.format=raw" : "tarn.evolve=false");
+            return error_hint(err, "Declare it in tarn.columns.");
+        }
+    }
+    return true;
+}
+
+static bool bind_partitioning(const struct settings *settings, const struct schema *schema,
+                              struct partition_spec *spec, struct error *err)
+{
+    struct partition_terms terms = {0};
+    bool ok = partition_terms_parse(settings->partition_by, &terms, err) &&
+              partition_terms_check(&terms, schema, err) &&
+              check_declared(settings, &terms, schema, err);
+    if (ok)
+        partition_spec_bind(&terms, schema, spec);
+    partition_terms_free(&terms);
+    return ok || error_wrap(err, "tarn.partition-by");
+}
+
+bool settings_layout(const struct settings *settings, struct schema **schema,
+                     struct partition_spec *spec, struct error *err)
+{
+    struct schema *declared = NULL;
+    if (!*settings->columns)
+        declared = schema_new();
+    else if (!schema_parse(settings->columns, &declared, err))
+        return error_wrap(err, "tarn.columns");
+    if (!bind_partitioning(settings, declared, spec, err)) {
+        schema_free(declared);
+        return false;
+    }
+    *schema = declared;
+    return true;
+}
+
+bool settings_parse(const json_t *explicit, const json_t *node_defaults, struct settings *out,
+                    struct error *err)
+{
+    TRY(check_entries(explicit, err));
+    TRY(settings_read(explicit, node_defaults, out, err));
+    if (!time_zone_check(out->time_zone, err))
+        return error_wrap(err, "tarn.time-zone");
+    if (out->codec == TABLE_CODEC_GZIP && out->compression_level > GZIP_LEVEL_MAX) {
+        error_set(err, ERROR_INVALID, "write.parquet.compression-level: %" PRId64 " is too high",
+                  out->compression_level);
+        return error_hint(err, "The highest value for gzip is %d.", GZIP_LEVEL_MAX);
+    }
+    struct schema *schema = NULL;
+    struct partition_spec spec;
+    TRY(settings_layout(out, &schema, &spec, err));
+    schema_free(schema);
+    return true;
+}
+
+/* Kafka's clients and Iceberg's engines read these values too, and know neither "7d" nor "1GiB". */
+static void respell(json_t *object, const struct setting_row *row)
+{
+    const char *text = text_of(object, row->name);
+    union parsed parsed = {0};
+    struct error ignored; /* settings_parse reports it. */
+    if (!text || !parse_value(row, text, &parsed, &ignored))
+        return;
+    if (row->kind == VALUE_BOOLEAN)
+        json_object_set_new(object, row->name, json_string(parsed.boolean ? "true" : "false"));
+    else if (row->kind == VALUE_CHOICE)
+        json_object_set_new(object, row->name, json_string(row->choices[parsed.choice]));
+    else if (row->type == SETTING_INT || row->type == SETTING_LONG)
+        json_object_set_new(object, row->name, json_sprintf("%" PRId64, parsed.quantity));
+}
+
+/* Copies each value, so that the result shares nothing with objects of other threads. */
+static bool apply(json_t *object, const json_t *changes, struct error *err)
+{
+    TRY(check_object(changes, err));
+    const char *name = NULL;
+    const json_t *value = NULL;
+    EACH_SETTING(changes, name, value)
+    {
+        if (json_is_null(value)) {
+            TRY(check_name(name, err));
+            json_object_del(object, name);
+        } else {
+            TRY(check_entry(name, value, err));
+            json_object_set_new(object, name, json_deep_copy(value));
+        }
+    }
+    return true;
+}
+
+bool settings_apply_changes(const json_t *explicit, const json_t *changes,
+                            const json_t *node_defaults, json_t **out, struct error *err)
+{
+    json_t *result = json_object();
+    struct settings settings;
+    if (!apply(result, explicit, err) || !apply(result, changes, err) ||
+        !settings_parse(result, node_defaults, &settings, err)) {
+        json_decref(result);
+        return false;
+    }
+    for (size_t i = 0; i < setting_row_count; i++)
+        respell(result, &setting_rows[i]);
+    *out = result;
+    return true;
+}
+
+bool settings_for_new_topic(const json_t *given, const json_t *node_defaults, json_t **out,
+                            struct error *err)
+{
+    json_t *inherited = json_object();
+    for (size_t i = 0; i < setting_row_count; i++) {
+        const char *value = text_of(node_defaults, setting_rows[i].name);
+        if (value && setting_rows[i].flags & ROW_FIXED_AT_CREATION)
+            json_object_set_new(inherited, setting_rows[i].name, json_string(value));
+    }
+    bool ok = settings_apply_changes(inherited, given, node_defaults, out, err);
+    json_decref(inherited);
+    return ok;
+}
+
+/* Adds the plain properties of `object` that `overrides` lacks, and returns the new end. */
+static struct setting_value *describe_plain(const json_t *object, const json_t *overrides,
+                                            enum setting_source source, struct setting_value *next)
+{
+    const char *name = NULL;
+    const json_t *value = NULL;
+    EACH_SETTING(object, name, value)
+    {
+        if (!find_row(name) && !json_object_get(overrides, name) && json_is_string(value))
+            *next++ = (struct setting_value){.name = name,
+                                             .value = json_string_value(value),
+                                             .help = "",
+                                             .type = SETTING_STRING,
+                                             .source = source};
+    }
+    return next;
+}
+
+struct setting_value *settings_describe(const json_t *explicit, const json_t *node_defaults,
+                                        size_t *count)
+{
+    size_t most = setting_row_count + json_object_size(explicit) + json_object_size(node_defaults);
+    struct setting_value *values = mem_zalloc(most, sizeof *values);
+    struct setting_value *next = values;
+    for (size_t i = 0; i < setting_row_count; i++)
+        *next++ = resolve(&setting_rows[i], explicit, node_defaults);
+    next = describe_plain(explicit, NULL, SETTING_FROM_TOPIC, next);
+    next = describe_plain(node_defaults, explicit, SETTING_FROM_NODE, next);
+    *count = (size_t)(next - values);
+    return values;
+}
+
+json_t *settings_properties(const json_t *explicit, const json_t *node_defaults)
+{
+    json_t *properties = json_object();
+    size_t count = 0;
+    struct setting_value *values = settings_describe(explicit, node_defaults, &count);
+    for (size_t i = 0; i < count; i++) {
+        unsigned flags = i < setting_row_count ? setting_rows[i].flags : 0;
+        bool is_set = values[i].source != SETTING_FROM_DEFAULT;
+        if (flags & ROW_ALWAYS_A_PROPERTY || (is_set && !(flags & ROW_NEVER_A_PROPERTY)))
+            json_object_set_new(properties, values[i].name, json_string(values[i].value));
+    }
+    free(values);
+    return properties;
+}

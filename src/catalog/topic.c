@@ -1,0 +1,92 @@
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "catalog/internal.h"
+#include "catalog/names.h"
+
+struct counted_topic {
+    struct topic topic;
+    atomic_size_t references;
+    json_t *explicit; /* `topic.settings` points into these two */
+    json_t *node_defaults;
+    char strings[];
+};
+
+static struct counted_topic *counted_of(const struct topic *topic)
+{
+    return CONTAINER_OF(topic, struct counted_topic, topic);
+}
+
+/* Allocates the topic and copies of its strings as one block. */
+static struct counted_topic *copy_topic(struct topic *topic)
+{
+    const char **strings[] = {&topic->name,     &topic->namespace_name,    &topic->table_name,
+                              &topic->location, &topic->metadata_location, &topic->writer_state};
+    size_t size = sizeof(struct counted_topic);
+    for (size_t i = 0; i < ARRAY_COUNT(strings); i++)
+        size += strlen(*strings[i]) + 1;
+    struct counted_topic *counted = mem_alloc(size);
+    char *next = counted->strings;
+    for (size_t i = 0; i < ARRAY_COUNT(strings); i++) {
+        const char *copy = next;
+        next = mempcpy(next, *strings[i], strlen(*strings[i]) + 1);
+        *strings[i] = copy;
+    }
+    counted->topic = *topic;
+    return counted;
+}
+
+bool topic_make(const struct topic_row *row, const json_t *explicit, const json_t *node_defaults,
+                const struct topic **out, struct error *err)
+{
+    struct table_name name;
+    names_split(row->name, &name);
+    struct topic topic = {
+        .id = row->id,
+        .name = row->name,
+        .namespace_name = name.namespace_name,
+        .table_name = name.table,
+        .partition_count = row->partition_count,
+        .source_id = row->source_id,
+        .explicit_settings = explicit,
+        .location = row->location,
+        .metadata_location = row->state.metadata_location,
+        .position = row->state.position,
+        .writer_state = row->state.writer_state,
+    };
+    memcpy(topic.uuid, row->uuid, UUID_BYTES);
+    TRY(settings_read(explicit, node_defaults, &topic.settings, err));
+    struct counted_topic *counted = copy_topic(&topic);
+    atomic_init(&counted->references, 1);
+    counted->explicit = json_incref((json_t *)explicit);
+    counted->node_defaults = json_incref((json_t *)node_defaults);
+    *out = &counted->topic;
+    return true;
+}
+
+const struct topic *topic_retain(const struct topic *topic)
+{
+    atomic_fetch_add_explicit(&counted_of(topic)->references, 1, memory_order_relaxed);
+    return topic;
+}
+
+void topic_release(const struct topic *topic)
+{
+    if (!topic)
+        return;
+    struct counted_topic *counted = counted_of(topic);
+    if (atomic_fetch_sub_explicit(&counted->references, 1, memory_order_acq_rel) > 1)
+        return;
+    json_decref(counted->explicit);
+    json_decref(counted->node_defaults);
+    free(counted);
+}
+
+void topic_list_free(struct topic_list *list)
+{
+    for (size_t i = 0; i < list->count; i++)
+        topic_release(list->topics[i]);
+    free(list->topics);
+    *list = (struct topic_list){0};
+}

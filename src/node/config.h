@@ -1,0 +1,63 @@
+/* config.h: a node's settings, gathered from a file, variables and flags. docs/settings.md
+ * describes each. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/bytes.h"
+#include "base/error.h"
+
+enum { HOST_BYTES = 256 };
+
+struct endpoint {
+    char host[HOST_BYTES]; /* without brackets; empty when not set */
+    uint16_t port;
+};
+
+/* A number is 0 where its setting is "auto" or "none". */
+struct node_config {
+    char *data;
+    struct endpoint kafka;
+    struct endpoint http;
+    struct endpoint advertise;
+
+    int64_t memory_bytes;
+    int64_t threads;
+    int64_t partition_count;
+    bool auto_create;
+    int64_t rebalance_delay_ms;
+    int64_t journal_hot_bytes;
+    int64_t journal_reserve_bytes;
+    int64_t journal_segment_bytes;
+    int64_t journal_cache_bytes;
+    int64_t live_lease_ms;
+    int64_t live_budget_bytes;
+    int64_t worker_count;
+    int64_t worker_queue;
+    int64_t worker_memory_bytes;
+    int64_t worker_time_limit_ms;
+    int64_t worker_idle_ms;
+
+    json_t *table_defaults;
+};
+
+/* Fills `config` with the defaults. */
+void config_init(struct node_config *config);
+void config_free(struct node_config *config);
+
+/* Each of these overrides what earlier calls set. */
+
+/* Takes a flag's name, a node setting or a table setting. */
+bool config_set(struct node_config *config, const char *name, const char *value, struct error *err);
+/* The same for "NAME=VALUE", where spaces around each part do not count. */
+bool config_set_pair(struct node_config *config, const char *pair, struct error *err);
+/* Lines of NAME = VALUE; those that start with "#" are comments. */
+bool config_read_file(struct node_config *config, const char *path, struct error *err);
+/* TARN_DATA, TARN_JOURNAL_HOT_BYTES and so on, then the pairs of TARN_SET. */
+bool config_read_environment(struct node_config *config, struct error *err);
+
+/* Checks the settings together, once all are in. */
+bool config_check(const struct node_config *config, struct error *err);
+
+/* The name and the default of the node setting at `index`; false past the last. */
+bool config_describe(size_t index, const char **name, const char **default_value);

@@ -1,0 +1,129 @@
+#include "node/folder.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+
+#define FILE_SCHEME "file://"
+
+static const char *inside(struct data_folder *folder, const char *name)
+{
+    return arena_printf(&folder->arena, "%s/%s", folder->path, name);
+}
+
+static void set_path(struct data_folder *folder, const char *path)
+{
+    folder->path = arena_strdup(&folder->arena, path);
+    folder->journal = inside(folder, "journal");
+    folder->staging = inside(folder, "staging");
+    folder->store = inside(folder, "store");
+    folder->scratch = inside(folder, "scratch");
+}
+
+static bool make(struct data_folder *folder, const char *path, struct error *err)
+{
+    char real[PATH_MAX];
+    if (!realpath(path, real)) {
+        TRY(io_make_folders(folder->io, path, err));
+        if (!realpath(path, real))
+            return error_errno(err, errno, "cannot find \"%s\"", path);
+    }
+    set_path(folder, real);
+    return true;
+}
+
+static bool lock(struct data_folder *folder, const char *path, struct error *err)
+{
+    struct io *io = folder->io;
+    if (make(folder, path, err) &&
+        io->open(io, inside(folder, "lock"), IO_WRITE | IO_CREATE | IO_LOCK, &folder->lock, err))
+        return true;
+    if (err->code != ERROR_CONFLICT)
+        return error_hint(err, "Give --data a folder that this user can write to.");
+    error_set(err, ERROR_CONFLICT, "another node is using the data folder \"%s\"", folder->path);
+    return error_hint(err, "Stop that node, or give this one its own folder with --data.");
+}
+
+static void count_entry(void *context, const char *name, bool is_folder)
+{
+    (void)name;
+    (void)is_folder;
+    ++*(size_t *)context;
+}
+
+static bool has_bytes(struct io *io, const char *path, bool *out, struct error *err)
+{
+    struct io_file *file = NULL;
+    uint64_t size = 0;
+    *out = false;
+    if (!io->open(io, path, IO_READ, &file, err))
+        return err->code == ERROR_NOT_FOUND;
+    bool ok = io->size(io, file, &size, err);
+    io->close(io, file);
+    *out = size > 0;
+    return ok;
+}
+
+/* A new metastore would give old records' topic ids to new topics. And in a folder that is not
+ * tarn's, "staging" and "scratch" are someone's files, which a start would delete. */
+static bool check_unused(struct data_folder *folder, struct error *err)
+{
+    const char *parts[] = {folder->journal, folder->staging, folder->store, folder->scratch};
+    for (size_t i = 0; i < ARRAY_COUNT(parts); i++) {
+        size_t count = 0;
+        if (!folder->io->list(folder->io, parts[i], count_entry, &count, err) &&
+            err->code != ERROR_NOT_FOUND)
+            return false;
+        if (count > 0) {
+            error_set(err, ERROR_CORRUPT, "\"%s\" has files, but metastore.db is missing or empty",
+                      parts[i]);
+            return error_hint(err, "Restore metastore.db, or give --data a new folder.");
+        }
+    }
+    return true;
+}
+
+/* Tables name their files by absolute path, so the path that made them must still lead here. The
+ * node then goes on using that spelling, even if it has become a link. */
+static bool follow_table(void *context, const struct topic_row *row, struct error *err)
+{
+    struct data_folder *folder = context;
+    const char *path = row->location + strnlen(row->location, strlen(FILE_SCHEME));
+    size_t size = strlen(path);
+    for (int slashes = 0; size > 0 && slashes < 4;) /* DATA/store/tables/NAMESPACE/TABLE */
+        slashes += path[--size] == '/';
+    if (bytes_equal(bytes_make(path, size), bytes_of(folder->path)))
+        return true;
+    const char *original = arena_copy(&folder->arena, path, size);
+    char real[PATH_MAX];
+    if (realpath(original, real) && strcmp(real, folder->path) == 0) {
+        set_path(folder, original);
+        return true;
+    }
+    error_set(err, ERROR_INVALID, "the data folder \"%s\" was moved or copied from \"%s\"",
+              folder->path, original);
+    return error_hint(err, "Iceberg tables name their files by absolute path. Move the folder "
+                           "back, or make the old path a symbolic link to the new one.");
+}
+
+bool data_folder_open(struct io *io, const char *path, struct data_folder *folder,
+                      struct error *err)
+{
+    *folder = (struct data_folder){.io = io};
+    TRY(lock(folder, path, err));
+    const char *metastore_path = inside(folder, "metastore.db");
+    bool has_metastore = false;
+    TRY(has_bytes(io, metastore_path, &has_metastore, err));
+    TRY(has_metastore || check_unused(folder, err));
+    TRY(metastore_open_sqlite(io, metastore_path, &folder->metastore, err));
+    return folder->metastore->list_topics(folder->metastore, follow_table, folder, err);
+}
+
+void data_folder_close(struct data_folder *folder)
+{
+    if (folder->metastore)
+        folder->metastore->close(folder->metastore);
+    if (folder->lock)
+        folder->io->close(folder->io, folder->lock);
+    arena_free(&folder->arena);
+}

@@ -1,0 +1,196 @@
+#include "node/parts.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/threads.h"
+#include "catalog/catalog.h"
+#include "http/server.h"
+#include "kafka/server.h"
+#include "storage/store.h"
+#include "stream/stream.h"
+#include "table/tables.h"
+#include "workers/workers.h"
+
+enum {
+    NODE_ID = 1,
+    AUTO_THREADS_MAX = 16,
+    AUTO_CACHE_BYTES_MAX = 12 << 20,
+};
+
+/* More than any disk, and still safe to add to. */
+static const uint64_t NO_BUDGET_BYTES = 1ULL << 60;
+
+static size_t journal_cache_bytes(const struct node_config *config)
+{
+    if (config->journal_cache_bytes)
+        return (size_t)config->journal_cache_bytes;
+    size_t share = (size_t)config->memory_bytes / 8;
+    return share < AUTO_CACHE_BYTES_MAX ? share : AUTO_CACHE_BYTES_MAX;
+}
+
+/* An eighth of the budget is left for connections, metadata and the program itself. */
+static size_t table_memory_bytes(const struct node_config *config)
+{
+    return (size_t)(config->memory_bytes - config->memory_bytes / 8) - journal_cache_bytes(config);
+}
+
+static unsigned thread_count(const struct node_config *config)
+{
+    unsigned cores = uv_available_parallelism();
+    if (config->threads)
+        return (unsigned)config->threads;
+    return cores < AUTO_THREADS_MAX ? cores : AUTO_THREADS_MAX;
+}
+
+static bool reserve_ports(struct parts *parts, const struct node_config *config, struct error *err)
+{
+    TRY(endpoint_reserve(&config->kafka, "--kafka", &parts->kafka_port, err));
+    TRY(endpoint_reserve(&config->http, "--http", &parts->http_port, err));
+    char http_address[ENDPOINT_TEXT_BYTES];
+    endpoint_format(&parts->kafka_port.local, parts->kafka_address);
+    endpoint_format(&parts->http_port.local, http_address);
+    snprintf(parts->http_url, sizeof parts->http_url, "http://%s", http_address);
+    if (strcmp(parts->kafka_address, http_address) != 0)
+        return true;
+    error_set(err, ERROR_INVALID, "--kafka and --http are both %s", http_address);
+    return error_hint(err, "Give each its own port.");
+}
+
+static bool open_catalog(struct parts *parts, const struct node_config *config, struct error *err)
+{
+    const struct data_folder *folder = &parts->folder;
+    struct catalog_options options = {.node_id = NODE_ID,
+                                      .partition_count = (int32_t)config->partition_count,
+                                      .node_defaults = config->table_defaults};
+    TRY(store_open_local(folder->io, folder->store, folder->staging, &parts->store, err));
+    return catalog_open(folder->metastore, parts->store, &options, &parts->catalog, err);
+}
+
+/* What the disk holds is now unknown, and only recovery can tell. So this is a crash on purpose. */
+static void on_journal_failed(void *context, const struct error *err)
+{
+    (void)context;
+    log_error(err, "stopping, because the journal failed; a restart recovers all that was "
+                   "acknowledged");
+    _exit(EXIT_FAILURE);
+}
+
+static bool open_stream(struct parts *parts, const struct node_config *config, struct error *err)
+{
+    struct stream_options options = {
+        .folder = parts->folder.journal,
+        .hot_bytes =
+            config->journal_hot_bytes ? (uint64_t)config->journal_hot_bytes : NO_BUDGET_BYTES,
+        .reserve_bytes = (uint64_t)config->journal_reserve_bytes,
+        .segment_bytes = (uint64_t)config->journal_segment_bytes,
+        .cache_bytes = journal_cache_bytes(config),
+        .failed = on_journal_failed,
+    };
+    return stream_open(&parts->runtime, parts->catalog, &options, &parts->stream, err);
+}
+
+static bool open_tables(struct parts *parts, const struct node_config *config, struct error *err)
+{
+    struct tables_options options = {
+        .memory_bytes = table_memory_bytes(config),
+        .live_lease_ms = config->live_lease_ms,
+        .live_budget_bytes = (uint64_t)config->live_budget_bytes,
+    };
+    return tables_open(&parts->runtime, parts->catalog, parts->stream, parts->store, &options,
+                       &parts->tables, err);
+}
+
+static bool open_workers(struct parts *parts, uv_loop_t *loop, const struct node_config *config,
+                         struct error *err)
+{
+    struct workers_options options = {
+        .node_url = parts->http_url,
+        .store_folder = parts->folder.store,
+        .scratch_folder = parts->folder.scratch,
+        .count_max = (unsigned)config->worker_count,
+        .queue_max = (unsigned)config->worker_queue,
+        .memory_bytes = (size_t)config->worker_memory_bytes,
+        .time_limit_ms = config->worker_time_limit_ms,
+        .idle_ms = config->worker_idle_ms,
+    };
+    return workers_open(loop, parts->runtime.io, &options, &parts->workers, err);
+}
+
+static void write_kafka_metrics(void *context, struct buffer *out)
+{
+    const struct parts *parts = context;
+    kafka_server_metrics(parts->kafka, out);
+}
+
+static bool open_http(struct parts *parts, uv_loop_t *loop, struct error *err)
+{
+    struct http_services services = {
+        .runtime = &parts->runtime,
+        .catalog = parts->catalog,
+        .store = parts->store,
+        .stream = parts->stream,
+        .tables = parts->tables,
+        .workers = parts->workers,
+        .metrics = write_kafka_metrics,
+        .metrics_context = parts,
+    };
+    const struct endpoint *bound = &parts->http_port.bound;
+    return http_server_open(loop, bound->host, bound->port, &services, &parts->http, err);
+}
+
+static bool open_kafka(struct parts *parts, uv_loop_t *loop, const struct node_config *config,
+                       struct error *err)
+{
+    struct endpoint advertised = config->advertise;
+    /* No client can connect to "all addresses". */
+    if (!*advertised.host && parts->kafka_port.reach == REACH_ALL_NETWORKS) {
+        (void)gethostname(advertised.host, HOST_BYTES - 1);
+        log_info("Kafka clients are told to connect to \"%s\"; --advertise changes that",
+                 advertised.host);
+    }
+    struct kafka_options options = {
+        .host = parts->kafka_port.bound.host,
+        .port = parts->kafka_port.bound.port,
+        .advertised_host = *advertised.host ? advertised.host : config->kafka.host,
+        .advertised_port = advertised.port,
+        .partition_count = (int32_t)config->partition_count,
+    };
+    return kafka_server_open(loop, &parts->runtime, parts->catalog, parts->stream, parts->tables,
+                             &options, &parts->kafka, err);
+}
+
+bool parts_open(struct parts *parts, uv_loop_t *loop, const struct node_config *config,
+                struct error *err)
+{
+    bool ok = data_folder_open(io_system(), config->data, &parts->folder, err) &&
+              reserve_ports(parts, config, err) &&
+              threads_start(loop, thread_count(config), &parts->runtime, &parts->threads, err) &&
+              open_catalog(parts, config, err) && open_stream(parts, config, err) &&
+              open_tables(parts, config, err) && open_workers(parts, loop, config, err) &&
+              open_http(parts, loop, err) && open_kafka(parts, loop, config, err);
+    endpoint_release(&parts->kafka_port);
+    endpoint_release(&parts->http_port);
+    return ok;
+}
+
+void parts_close(struct parts *parts, uv_loop_t *loop)
+{
+    workers_close(parts->workers);
+    http_server_close(parts->http);
+    if (parts->threads)
+        threads_stop(parts->threads);
+    uv_run(loop, UV_RUN_DEFAULT);
+    if (parts->kafka)
+        kafka_server_close(parts->kafka);
+    if (parts->tables)
+        tables_close(parts->tables);
+    if (parts->stream)
+        stream_close(parts->stream);
+    catalog_close(parts->catalog);
+    if (parts->store)
+        store_close(parts->store);
+    data_folder_close(&parts->folder);
+}

@@ -1,0 +1,33 @@
+/* parts.h: the parts of a node, opened and closed in the order in which they need each other. */
+#pragma once
+
+#include <uv.h>
+
+#include "base/executor.h"
+#include "node/endpoint.h"
+#include "node/folder.h"
+
+/* A pointer is NULL until its part is open. */
+struct parts {
+    struct data_folder folder;
+    struct reservation kafka_port;
+    struct reservation http_port;
+    char kafka_address[ENDPOINT_TEXT_BYTES]; /* for clients on this machine */
+    char http_url[sizeof "http://" + ENDPOINT_TEXT_BYTES];
+    struct runtime runtime;
+    struct threads *threads;
+    struct store *store;
+    struct catalog *catalog;
+    struct stream *stream;
+    struct tables *tables;
+    struct workers *workers;
+    struct http_server *http;
+    struct kafka_server *kafka;
+};
+
+/* Blocks, before the loop runs. `parts` starts zeroed, stays in place, and is closed either way. */
+bool parts_open(struct parts *parts, uv_loop_t *loop, const struct node_config *config,
+                struct error *err);
+/* After a failed open, or once the ports, the tables and the stream have stopped. Runs the loop
+ * until it is empty, so close any other handles first. */
+void parts_close(struct parts *parts, uv_loop_t *loop);
