@@ -78,7 +78,8 @@ struct partitioner {
     const struct column *columns[PARTITION_FIELDS_MAX];
 };
 
-/* Valid while `spec` stays in place and until rows_free. The rows have all of the spec's columns. */
+/* Valid while `spec` stays in place and until rows_free. The rows have all of the spec's columns.
+ */
 void partitioner_init(struct partitioner *partitioner, const struct partition_spec *spec,
                       const struct rows *rows);
 /* Appends the key of one row. */

@@ -1,0 +1,177 @@
+#include "avro/binary.h"
+
+void avro_put_float(struct buffer *out, float value)
+{
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    store_le32(buffer_extend(out, sizeof bits), bits);
+}
+
+void avro_put_double(struct buffer *out, double value)
+{
+    uint64_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    store_le64(buffer_extend(out, sizeof bits), bits);
+}
+
+static float take_float(struct wire *wire)
+{
+    uint32_t bits = wire_le32(wire);
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+static double take_double(struct wire *wire)
+{
+    uint64_t bits = wire_le64(wire);
+    double value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+uint64_t avro_take_count(struct wire *wire)
+{
+    int64_t count = wire_zigzag(wire);
+    if (count >= 0)
+        return (uint64_t)count;
+    wire_zigzag(wire); /* A negative count is followed by the block's size, for skipping. */
+    return -(uint64_t)count;
+}
+
+/* Every fault, a passed limit too, fails the wire. */
+struct decoder {
+    struct wire *wire;
+    struct arena *arena;
+    size_t values_left;
+};
+
+static void decode(struct decoder *decoder, const struct avro_schema *schema, unsigned depth,
+                   struct avro_value *out);
+
+static int64_t take_between(struct wire *wire, int64_t lowest, int64_t highest)
+{
+    int64_t value = wire_zigzag(wire);
+    if (value < lowest || value > highest)
+        wire_fail(wire);
+    return value;
+}
+
+static bool spend(struct decoder *decoder, uint64_t count, size_t values_each)
+{
+    if (count > decoder->values_left / values_each)
+        wire_fail(decoder->wire);
+    else
+        decoder->values_left -= count * values_each;
+    return !decoder->wire->failed;
+}
+
+static void decode_record(struct decoder *decoder, unsigned depth, struct avro_value *out)
+{
+    const struct avro_schema *schema = out->schema;
+    if (!spend(decoder, schema->member_count, 1))
+        return;
+    out->count = schema->member_count;
+    out->items = arena_alloc(decoder->arena, out->count, sizeof *out->items);
+    for (size_t i = 0; i < out->count; i++)
+        decode(decoder, schema->members[i].schema, depth, &out->items[i]);
+}
+
+static void decode_blocks(struct decoder *decoder, unsigned depth, struct avro_value *out)
+{
+    static const struct avro_schema key_schema = {.type = AVRO_STRING};
+    size_t values_each = out->schema->type == AVRO_MAP ? 2 : 1;
+    size_t capacity = 0;
+    uint64_t count;
+    while ((count = avro_take_count(decoder->wire)) && spend(decoder, count, values_each)) {
+        size_t end = out->count + count * values_each;
+        if (end > capacity) {
+            capacity += end;
+            struct avro_value *items = arena_alloc(decoder->arena, capacity, sizeof *items);
+            if (out->count)
+                memcpy(items, out->items, out->count * sizeof *items);
+            out->items = items;
+        }
+        while (out->count < end) {
+            if (values_each == 2)
+                decode(decoder, &key_schema, depth, &out->items[out->count++]);
+            decode(decoder, out->schema->items, depth, &out->items[out->count++]);
+        }
+    }
+}
+
+static void decode(struct decoder *decoder, const struct avro_schema *schema, unsigned depth,
+                   struct avro_value *out)
+{
+    struct wire *wire = decoder->wire;
+    *out = (struct avro_value){.schema = schema, .items = NULL, .count = 0};
+    if (++depth > AVRO_DEPTH_MAX)
+        wire_fail(wire);
+    if (wire->failed)
+        return;
+    switch (schema->type) {
+    case AVRO_NULL:
+        break;
+    case AVRO_BOOLEAN:
+        out->integer = wire_u8(wire) != 0;
+        break;
+    case AVRO_INT:
+        out->integer = take_between(wire, INT32_MIN, INT32_MAX);
+        break;
+    case AVRO_LONG:
+        out->integer = wire_zigzag(wire);
+        break;
+    case AVRO_FLOAT:
+        out->real = take_float(wire);
+        break;
+    case AVRO_DOUBLE:
+        out->real = take_double(wire);
+        break;
+    case AVRO_BYTES:
+    case AVRO_STRING:
+        out->bytes = avro_take_bytes(wire);
+        break;
+    case AVRO_FIXED:
+        out->bytes = wire_bytes(wire, schema->size);
+        break;
+    case AVRO_ENUM:
+        out->integer = take_between(wire, 0, (int64_t)schema->member_count - 1);
+        break;
+    case AVRO_RECORD:
+        decode_record(decoder, depth, out);
+        break;
+    case AVRO_ARRAY:
+    case AVRO_MAP:
+        decode_blocks(decoder, depth, out);
+        break;
+    case AVRO_UNION: {
+        int64_t branch = take_between(wire, 0, (int64_t)schema->member_count - 1);
+        if (!wire->failed)
+            decode(decoder, schema->members[branch].schema, depth, out);
+        break;
+    }
+    }
+}
+
+bool avro_decode(const struct avro_schema *schema, struct wire *wire, struct arena *arena,
+                 struct avro_value *out, struct error *err)
+{
+    struct decoder decoder = {wire, arena, AVRO_VALUES_MAX};
+    decode(&decoder, schema, 0, out);
+    if (wire->failed)
+        return error_set(err, ERROR_CORRUPT,
+                         "Avro data does not match its schema, or has more than %d values or %d "
+                         "levels",
+                         AVRO_VALUES_MAX, AVRO_DEPTH_MAX);
+    return true;
+}
+
+const struct avro_value *avro_field(const struct avro_value *record, int32_t id)
+{
+    if (!record || record->schema->type != AVRO_RECORD)
+        return NULL;
+    for (size_t i = 0; i < record->count; i++)
+        if (record->schema->members[i].id == id)
+            return record->items[i].schema->type == AVRO_NULL ? NULL : &record->items[i];
+    return NULL;
+}

@@ -1,0 +1,120 @@
+/* The snapshots in a table's metadata. */
+#include "iceberg/metadata_private.h"
+
+static json_t *snapshots_of(const struct metadata *metadata)
+{
+    return json_object_get(metadata->json, "snapshots");
+}
+
+static struct snapshot read_snapshot(const json_t *json)
+{
+    return (struct snapshot){
+        .id = json_integer_at(json, "snapshot-id", -1),
+        .parent_id = json_integer_at(json, "parent-snapshot-id", -1),
+        .sequence_number = json_integer_at(json, "sequence-number", 0),
+        .timestamp_ms = json_integer_at(json, "timestamp-ms", -1),
+        .schema_id = json_id_at(json, "schema-id"),
+        .manifest_list = json_text_at(json, "manifest-list"),
+        .summary = json_object_get(json, "summary"),
+    };
+}
+
+size_t metadata_snapshot_count(const struct metadata *metadata)
+{
+    return json_array_size(snapshots_of(metadata));
+}
+
+struct snapshot metadata_snapshot_at(const struct metadata *metadata, size_t index)
+{
+    return read_snapshot(json_array_get(snapshots_of(metadata), index));
+}
+
+bool metadata_find_snapshot(const struct metadata *metadata, int64_t id, struct snapshot *out)
+{
+    const json_t *json = json_find(snapshots_of(metadata), "snapshot-id", id);
+    if (json)
+        *out = read_snapshot(json);
+    return json != NULL;
+}
+
+static int64_t current_id(const struct metadata *metadata)
+{
+    return json_integer_at(metadata->json, "current-snapshot-id", -1);
+}
+
+bool metadata_current_snapshot(const struct metadata *metadata, struct snapshot *out)
+{
+    return metadata_find_snapshot(metadata, current_id(metadata), out);
+}
+
+bool metadata_check_snapshots(const struct metadata *metadata, struct error *err)
+{
+    struct snapshot snapshot;
+    for (size_t i = 0; i < metadata_snapshot_count(metadata); i++) {
+        snapshot = metadata_snapshot_at(metadata, i);
+        if (snapshot.id == -1 || (uint64_t)snapshot.timestamp_ms > INT64_MAX / 2 ||
+            !snapshot.manifest_list)
+            return error_set(err, ERROR_CORRUPT, "a snapshot lacks its id, time or manifest list");
+    }
+    if (current_id(metadata) != -1 && !metadata_current_snapshot(metadata, &snapshot))
+        return error_set(err, ERROR_CORRUPT, "the current snapshot is not among its snapshots");
+    return true;
+}
+
+const char *snapshot_text(const struct snapshot *snapshot, const char *name)
+{
+    return json_text_at(snapshot->summary, name);
+}
+
+int64_t snapshot_count(const struct snapshot *snapshot, const char *name)
+{
+    return count_parse(snapshot_text(snapshot, name), -1);
+}
+
+struct snapshot metadata_next_snapshot(const struct metadata *metadata, struct io *io)
+{
+    struct snapshot next = {
+        .parent_id = current_id(metadata),
+        .sequence_number = json_integer_at(metadata->json, "last-sequence-number", 0) + 1,
+        .schema_id = metadata_schema_id(metadata),
+    };
+    while (next.id == 0 || json_find(snapshots_of(metadata), "snapshot-id", next.id)) {
+        io->random(io, &next.id, sizeof next.id);
+        next.id &= INT64_MAX;
+    }
+    return next;
+}
+
+static void move_main(struct metadata *metadata, int64_t id)
+{
+    json_t *refs = json_unshare(metadata->json, "refs");
+    if (!json_is_object(json_object_get(refs, "main")))
+        json_object_set_new(refs, "main", json_pack("{s:s}", "type", "branch"));
+    json_set_integer(json_unshare(refs, "main"), "snapshot-id", id);
+    json_set_integer(metadata->json, "current-snapshot-id", id);
+}
+
+void metadata_add_snapshot(struct metadata *metadata, const struct snapshot *snapshot,
+                           int64_t now_ms)
+{
+    /* Each snapshot has a time of its own, so that time travel can reach all of them. */
+    struct snapshot parent;
+    if (metadata_current_snapshot(metadata, &parent) && now_ms <= parent.timestamp_ms)
+        now_ms = parent.timestamp_ms + 1;
+    now_ms = metadata_stamp(metadata, now_ms);
+
+    json_t *logged = json_pack("{s:I, s:I}", "snapshot-id", (json_int_t)snapshot->id,
+                               "timestamp-ms", (json_int_t)now_ms);
+    json_t *json = json_copy(logged);
+    if (snapshot->parent_id != -1)
+        json_set_integer(json, "parent-snapshot-id", snapshot->parent_id);
+    json_set_integer(json, "sequence-number", snapshot->sequence_number);
+    json_set_integer(json, "schema-id", snapshot->schema_id);
+    json_object_set_new(json, "manifest-list", json_string(snapshot->manifest_list));
+    json_object_set_new(json, "summary", json_deep_copy(snapshot->summary));
+
+    json_array_append_new(json_unshare(metadata->json, "snapshots"), json);
+    json_array_append_new(json_unshare(metadata->json, "snapshot-log"), logged);
+    json_set_integer(metadata->json, "last-sequence-number", snapshot->sequence_number);
+    move_main(metadata, snapshot->id);
+}

@@ -1,0 +1,176 @@
+#include "iceberg/schema_json.h"
+
+#include <assert.h>
+
+#include "base/map.h"
+#include "base/memory.h"
+#include "iceberg/json.h"
+
+/* How JSON spells the children of a list and of a map. */
+struct slot {
+    enum type_id owner;
+    const char *name;
+    const char *id_key;
+    const char *required_key; /* NULL where the child is always required */
+};
+
+static const struct slot slots[] = {
+    {TYPE_LIST, "element", "element-id", "element-required"},
+    {TYPE_MAP, "key", "key-id", NULL},
+    {TYPE_MAP, "value", "value-id", "value-required"},
+};
+
+static json_t *type_to_json(const struct field *field);
+
+static json_t *fields_to_json(const struct field *parent)
+{
+    json_t *fields = json_array();
+    for (size_t i = 0; i < parent->child_count; i++) {
+        const struct field *field = parent->children[i];
+        json_t *json =
+            json_pack("{s:i, s:s, s:b, s:o, s:s*}", "id", field->id, "name", field->name,
+                      "required", field->required, "type", type_to_json(field), "doc", field->doc);
+        assert(json); /* Names are UTF-8. */
+        json_array_append_new(fields, json);
+    }
+    return fields;
+}
+
+static json_t *type_to_json(const struct field *field)
+{
+    struct buffer name = {0};
+    type_format(field->type, &name);
+    json_t *json = json_string(buffer_string(&name));
+    buffer_free(&name);
+    if (!type_is_nested(field->type))
+        return json;
+    json = json_pack("{s:o}", "type", json);
+    if (field->type.id == TYPE_STRUCT)
+        json_object_set_new(json, "fields", fields_to_json(field));
+    size_t next = 0;
+    for (const struct slot *slot = slots; slot < slots + ARRAY_COUNT(slots); slot++) {
+        if (slot->owner != field->type.id)
+            continue;
+        const struct field *child = field->children[next++];
+        json_set_integer(json, slot->id_key, child->id);
+        json_object_set_new(json, slot->name, type_to_json(child));
+        if (slot->required_key)
+            json_object_set_new(json, slot->required_key, json_boolean(child->required));
+    }
+    return json;
+}
+
+json_t *schema_to_json(const struct schema *schema, int32_t schema_id)
+{
+    return json_pack("{s:s, s:i, s:o}", "type", "struct", "schema-id", schema_id, "fields",
+                     fields_to_json(&schema->root));
+}
+
+struct reader {
+    struct schema *schema;
+    struct map ids;
+    int32_t highest_id;
+    struct error *err;
+};
+
+/* What a struct, list or map says of one child. */
+struct child {
+    int32_t id;
+    const char *name;
+    const char *doc;
+    bool required;
+    const json_t *type;
+};
+
+static bool read_children(struct reader *reader, struct field *parent, const json_t *json,
+                          unsigned depth);
+
+static bool read_type(const json_t *json, struct type *out, struct error *err)
+{
+    static const char *const nested[] = {"struct", "list", "map"};
+    if (json_is_string(json))
+        return type_parse(json_string_value(json), out, err);
+    const char *name = json_text_at(json, "type");
+    for (size_t i = 0; name && i < ARRAY_COUNT(nested); i++) {
+        if (strcmp(name, nested[i]) == 0) {
+            *out = (struct type){.id = (enum type_id)(TYPE_STRUCT + i)};
+            return true;
+        }
+    }
+    return error_set(err, ERROR_INVALID, "the type is missing or unknown");
+}
+
+static bool read_child(struct reader *reader, struct field *parent, struct child child,
+                       unsigned depth)
+{
+    struct error *err = reader->err;
+    struct type type = {0};
+    if (!child.name || child.id < 0)
+        return error_set(err, ERROR_INVALID, "a field lacks its name or id");
+    if (depth > SCHEMA_DEPTH_MAX)
+        return error_set(err, ERROR_LIMIT, "a schema nests more than %d deep", SCHEMA_DEPTH_MAX);
+    if (map_put(&reader->ids, MAP_KEY(child.id), parent))
+        return error_set(err, ERROR_INVALID, "two fields have the id %d", child.id);
+    if (!read_type(child.type, &type, err))
+        return error_wrap(err, "field \"%s\"", child.name);
+    struct field *field =
+        schema_add(reader->schema, parent, parent->child_count, bytes_of(child.name), type);
+    field->id = child.id;
+    field->required = child.required;
+    field->doc = child.doc ? mem_strdup(child.doc) : NULL;
+    if (child.id > reader->highest_id)
+        reader->highest_id = child.id;
+    return read_children(reader, field, child.type, depth + 1);
+}
+
+static bool read_fields(struct reader *reader, struct field *parent, const json_t *fields,
+                        unsigned depth)
+{
+    if (!json_is_array(fields))
+        return error_set(reader->err, ERROR_INVALID, "a struct lacks its \"fields\"");
+    for (size_t i = 0; i < json_array_size(fields); i++) {
+        const json_t *json = json_array_get(fields, i);
+        struct child child = {
+            .id = json_id_at(json, "id"),
+            .name = json_text_at(json, "name"),
+            .doc = json_text_at(json, "doc"),
+            .required = json_is_true(json_object_get(json, "required")),
+            .type = json_object_get(json, "type"),
+        };
+        TRY(read_child(reader, parent, child, depth));
+    }
+    return true;
+}
+
+static bool read_children(struct reader *reader, struct field *parent, const json_t *json,
+                          unsigned depth)
+{
+    if (parent->type.id == TYPE_STRUCT)
+        return read_fields(reader, parent, json_object_get(json, "fields"), depth);
+    for (const struct slot *slot = slots; slot < slots + ARRAY_COUNT(slots); slot++) {
+        if (slot->owner != parent->type.id)
+            continue;
+        struct child child = {
+            .id = json_id_at(json, slot->id_key),
+            .name = slot->name,
+            .required =
+                !slot->required_key || json_is_true(json_object_get(json, slot->required_key)),
+            .type = json_object_get(json, slot->name),
+        };
+        TRY(read_child(reader, parent, child, depth));
+    }
+    return true;
+}
+
+bool schema_from_json(const json_t *json, struct schema **out, struct error *err)
+{
+    struct reader reader = {.schema = schema_new(), .err = err};
+    bool ok = read_children(&reader, &reader.schema->root, json, 1);
+    map_free(&reader.ids, NULL);
+    reader.schema->last_field_id = reader.highest_id;
+    if (ok)
+        *out = reader.schema;
+    else
+        schema_free(reader.schema);
+    return ok;
+}
