@@ -5,7 +5,14 @@
 
 /* clang-format off */
 #define COMMANDS(X) \
+    X(demo) \
     X(serve) \
+    X(create) \
+    X(alter) \
+    X(drop) \
+    X(tables) \
+    X(describe) \
+    X(flush) \
     /* Each X(NAME) stands for `command_NAME`. */
 /* clang-format on */
 

@@ -254,7 +254,11 @@ static bool add_columns(const struct topic *topic, const char *columns, json_t *
     struct schema *added = NULL;
     struct buffer text = {0};
     buffer_text(&text, topic->settings.columns);
-    bool ok = schema_parse(topic->settings.columns, &declared, err) &&
+    while (text.size > 0 && strchr(", \t\r\n", text.data[text.size - 1]))
+        text.size--;
+    if (text.size == 0)
+        declared = schema_new();
+    bool ok = (declared || schema_parse(buffer_string(&text), &declared, err)) &&
               schema_parse(columns, &added, err) &&
               declare_columns(declared, added, columns, &text, err);
     if (ok)

@@ -1,0 +1,25 @@
+/* definition.h: what `create` and `alter` share: an option for each tarn.* setting, and --set. */
+#pragma once
+
+#include "cli/remote.h"
+
+/* Each --NAME here sets tarn.NAME. */
+/* clang-format off */
+#define SETTING_OPTIONS \
+    {"partition-by", "TERMS", "such as 'day(at), bucket(16, id), country'", false}, \
+    {"format", "FORMAT", "auto, json or raw", false}, \
+    {"evolve", "BOOLEAN", "whether new fields add columns, or go to _rescued", false}, \
+    {"epoch-unit", "UNIT", "of a number in a timestamp column: auto, s, ms, us or ns", false}, \
+    {"decimal-encoding", "ENCODING", "of a string in a decimal column: text or base64", false}, \
+    {"commit-interval", "DURATION", "the longest that a record waits for a commit", false}, \
+    {"time-zone", "ZONE", "of times that come without one", false}
+#define SET_OPTION {"set", "NAME=VALUE", "any setting, such as retention.ms=86400000", true}
+/* clang-format on */
+
+/* Adds the settings that those options give to `settings`. Pass an error to command_misuse. */
+bool definition_read_settings(const struct invocation *call, json_t *settings, struct error *err);
+/* Sets a member to what was typed, or to null for NULL. ERROR_INVALID if the text is not UTF-8, or
+ * the member is set already. */
+bool definition_put(json_t *object, const char *name, const char *typed, struct error *err);
+
+void definition_print_result(json_t *answer, struct arena *arena);

@@ -1,0 +1,154 @@
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "cli/commands.h"
+#include "cli/display.h"
+#include "cli/remote.h"
+
+static const char *setting_member(const json_t *table, const char *name, const char *member)
+{
+    return answer_text(json_object_get(json_object_get(table, "settings"), name), member);
+}
+
+static const char *partitioning(const json_t *table, struct arena *arena)
+{
+    const char *in_effect = answer_text(table, "partition_by");
+    const char *wanted = setting_member(table, "tarn.partition-by", "value");
+    if (in_effect[0] || !wanted[0])
+        return in_effect[0] ? in_effect : "none";
+    return arena_printf(arena, "%s, once its columns are committed", wanted);
+}
+
+static const char *history(const json_t *table, struct arena *arena)
+{
+    const json_t *snapshot = json_object_get(table, "snapshot");
+    if (!json_is_object(snapshot))
+        return "none";
+    return arena_printf(arena, "%s; the last is %" PRId64 ", from %s",
+                        display_count(arena, answer_integer(table, "snapshots")),
+                        answer_integer(snapshot, "id"),
+                        display_time(arena, answer_integer(snapshot, "timestamp_ms")));
+}
+
+static void print_summary(const json_t *table, struct arena *arena)
+{
+    const json_t *error = json_object_get(table, "error");
+    int64_t raw_rows = answer_integer(table, "raw_rows");
+    struct grid grid = {.layout = "ll"};
+    grid_row(&grid, "Topic", answer_text(table, "name"));
+    grid_row(
+        &grid, "Table",
+        arena_printf(arena, "%s.%s", answer_text(table, "namespace"), answer_text(table, "table")));
+    grid_row(&grid, "Rows", display_count(arena, answer_integer(table, "rows")));
+    if (raw_rows > 0)
+        grid_row(&grid, "Kept in _raw", display_amount(arena, raw_rows, "row"));
+    grid_row(&grid, "Committed", answer_contents(table, arena));
+    grid_row(&grid, "Lag", display_duration(arena, answer_integer(table, "lag_ms")));
+    grid_row(&grid, "Snapshots", history(table, arena));
+    grid_row(&grid, "Partitioning", partitioning(table, arena));
+    grid_row(&grid, "Location", answer_text(table, "location"));
+    if (json_is_object(error))
+        grid_row(&grid, "Error", answer_text(error, "message"));
+    if (answer_text(error, "hint")[0])
+        grid_row(&grid, "", answer_text(error, "hint"));
+    grid_print(&grid);
+}
+
+static void print_section(const char *title, struct grid *grid)
+{
+    if (grid->cell_count == 0)
+        return;
+    printf("\n%s\n", title);
+    grid->indent = "  ";
+    grid_print(grid);
+}
+
+static void print_columns(const json_t *table)
+{
+    struct grid grid = {.layout = "lll"};
+    size_t index;
+    json_t *column;
+    json_array_foreach(json_object_get(table, "columns"), index, column)
+        grid_row(&grid, answer_text(column, "name"), answer_text(column, "type"),
+                 json_is_true(json_object_get(column, "committed")) ? "" : "(not yet committed)");
+    if (grid.cell_count == 0)
+        grid_row(&grid, "none yet: they come with the first records", "", "");
+    print_section("Columns", &grid);
+}
+
+static void print_settings(const json_t *table)
+{
+    struct grid grid = {.layout = "lll"};
+    const char *name;
+    json_t *setting;
+    json_object_foreach(json_object_get(table, "settings"), name, setting) {
+        const char *source = answer_text(setting, "source");
+        if (strcmp(source, "default") != 0)
+            grid_row(&grid, name, answer_text(setting, "value"),
+                     strcmp(source, "node") == 0 ? "(the node's default)" : "");
+    }
+    print_section("Settings", &grid);
+}
+
+static void print_offsets(const json_t *table, struct arena *arena)
+{
+    struct grid grid = {.layout = "rrr"};
+    size_t index;
+    json_t *partition;
+    grid_row(&grid, "partition", "start", "end");
+    json_array_foreach(json_object_get(table, "offsets"), index, partition)
+        grid_row(&grid, arena_printf(arena, "%" PRId64, answer_integer(partition, "partition")),
+                 display_count(arena, answer_integer(partition, "start")),
+                 display_count(arena, answer_integer(partition, "end")));
+    print_section("Kafka offsets", &grid);
+}
+
+static void print_counts(const char *title, json_t *counts, struct arena *arena)
+{
+    struct grid grid = {.layout = "lr"};
+    const char *name;
+    json_t *count;
+    json_object_foreach(counts, name, count)
+        grid_row(&grid, name, display_count(arena, json_integer_value(count)));
+    print_section(title, &grid);
+}
+
+static void print_notes(const json_t *table)
+{
+    if (strcmp(setting_member(table, "retention.ms", "source"), "topic") == 0 &&
+        strcmp(setting_member(table, "retention.ms", "value"), "-1") != 0)
+        puts("\nNote: retention.ms limits how long consumers can read a record. It expires no "
+             "rows:\nthe table keeps them all.");
+    if (!json_is_true(json_object_get(table, "caught_up")))
+        puts("\nNote: the table's writer is behind, so the counts leave out the newest records.");
+}
+
+static void print(json_t *table, struct arena *arena)
+{
+    print_summary(table, arena);
+    print_columns(table);
+    print_settings(table);
+    print_offsets(table, arena);
+    print_counts("Rescued values, by column (see _rescued)", json_object_get(table, "rescued"),
+                 arena);
+    print_counts(arena_printf(arena, "Dead letters, by reason (see %s__dead_letters)",
+                              answer_text(table, "name")),
+                 json_object_get(table, "dead_letters"), arena);
+    print_notes(table);
+}
+
+static enum exit_status run(const struct invocation *call)
+{
+    return remote_run(call, &(struct remote_call){"GET", "", NULL, print});
+}
+
+const struct command command_describe = {
+    .name = "describe",
+    .operands = "TOPIC",
+    .operands_min = 1,
+    .operands_max = 1,
+    .summary = "Show a table's columns, settings, size and health",
+    .details = "Settings at their defaults are shown only with --json.",
+    .example = "tarn describe web.clicks",
+    .run = run,
+};

@@ -1,0 +1,25 @@
+/* remote.h: a command that is one call to /api/v1. */
+#pragma once
+
+#include "base/arena.h"
+#include "cli/command.h"
+
+struct remote_call {
+    const char *method;
+    /* What follows the path of the first operand's table, such as "/flush" or "". NULL addresses
+     * the list of tables. */
+    const char *suffix;
+    json_t *body; /* or NULL; the reference is taken */
+    /* Prints the answer for people. With --json it is printed as it came. */
+    void (*print)(json_t *answer, struct arena *arena);
+};
+
+enum exit_status remote_run(const struct invocation *call, const struct remote_call *remote);
+
+/* Members of an answer. These give "" and 0 for one that is missing. */
+const char *answer_text(const json_t *object, const char *name);
+int64_t answer_integer(const json_t *object, const char *name);
+/* The sum of the members of a member, such as a table's "rescued". */
+int64_t answer_total(const json_t *object, const char *name);
+/* "1,200 rows in 3 files, 1.2 MiB", for the committed part of a table. */
+const char *answer_contents(const json_t *table, struct arena *arena);

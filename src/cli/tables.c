@@ -1,0 +1,51 @@
+#include <stdio.h>
+
+#include "cli/commands.h"
+#include "cli/display.h"
+#include "cli/remote.h"
+
+/* Whatever `tarn describe` should be asked about. */
+static const char *notes(const json_t *table, struct arena *arena)
+{
+    const json_t *error = json_object_get(table, "error");
+    if (json_is_object(error))
+        return arena_printf(arena, "error: %s", answer_text(error, "message"));
+    int64_t rescued = answer_total(table, "rescued");
+    int64_t dead = answer_total(table, "dead_letters");
+    return arena_printf(
+        arena, "%s%s%s", rescued ? display_amount(arena, rescued, "rescued value") : "",
+        rescued && dead ? ", " : "", dead ? display_amount(arena, dead, "dead letter") : "");
+}
+
+static void print(json_t *answer, struct arena *arena)
+{
+    const json_t *tables = json_object_get(answer, "tables");
+    if (json_array_size(tables) == 0) {
+        puts("No tables yet. Produce to a topic, or use `tarn create` or `tarn load`.");
+        return;
+    }
+    struct grid grid = {.layout = "lrrrrrl"};
+    grid_row(&grid, "NAME", "PARTITIONS", "ROWS", "UNCOMMITTED", "FILES", "SIZE", "");
+    size_t index;
+    json_t *table;
+    json_array_foreach(tables, index, table)
+        grid_row(&grid, answer_text(table, "name"),
+                 display_count(arena, answer_integer(table, "partitions")),
+                 display_count(arena, answer_integer(table, "rows")),
+                 display_count(arena, answer_integer(table, "uncommitted_rows")),
+                 display_count(arena, answer_integer(table, "files")),
+                 display_size(arena, answer_integer(table, "bytes")), notes(table, arena));
+    grid_print(&grid);
+}
+
+static enum exit_status run(const struct invocation *call)
+{
+    return remote_run(call, &(struct remote_call){"GET", NULL, NULL, print});
+}
+
+const struct command command_tables = {
+    .name = "tables",
+    .summary = "List the tables",
+    .example = "tarn tables",
+    .run = run,
+};
