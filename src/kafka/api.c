@@ -1,0 +1,75 @@
+#include "kafka/api.h"
+
+#include "kafka/request.h"
+
+enum { NEVER = INT16_MAX };
+
+static api_handler handle_api_versions;
+
+/* Produce 0 to 2 carry the old message formats and are refused. They are listed because older
+ * librdkafka stops compressing for a broker without them. */
+const struct api apis[] = {
+    {0, 0, 9, 9, API_OVERLAPS, "Produce", handle_produce},
+    {1, 4, 12, 12, 0, "Fetch", handle_fetch},
+    {2, 1, 7, 6, 0, "ListOffsets", handle_list_offsets},
+    {3, 0, 12, 9, API_LARGE_ANSWER, "Metadata", handle_metadata},
+    {8, 1, 8, 8, 0, "OffsetCommit", handle_offset_commit},
+    {9, 1, 8, 6, API_LARGE_ANSWER, "OffsetFetch", handle_offset_fetch},
+    {10, 0, 4, 3, 0, "FindCoordinator", handle_find_coordinator},
+    {11, 0, 9, 6, API_LARGE_ANSWER, "JoinGroup", handle_join},
+    {12, 0, 4, 4, 0, "Heartbeat", handle_heartbeat},
+    {13, 0, 5, 4, 0, "LeaveGroup", handle_leave},
+    {14, 0, 5, 4, API_LARGE_ANSWER, "SyncGroup", handle_sync},
+    {15, 0, 5, 5, API_LARGE_ANSWER, "DescribeGroups", handle_describe_groups},
+    {16, 0, 5, 3, API_LARGE_ANSWER, "ListGroups", handle_list_groups},
+    {18, 0, 4, 3, API_ANY_VERSION, "ApiVersions", handle_api_versions},
+    {19, 0, 7, 5, API_LARGE_ANSWER, "CreateTopics", handle_create_topics},
+    {20, 0, 6, 4, API_LARGE_ANSWER, "DeleteTopics", handle_delete_topics},
+    {21, 0, 2, 2, 0, "DeleteRecords", handle_delete_records},
+    {22, 0, 4, 2, 0, "InitProducerId", handle_init_producer_id},
+    {23, 2, 4, 4, 0, "OffsetForLeaderEpoch", handle_epoch_end},
+    {32, 1, 4, 4, API_LARGE_ANSWER, "DescribeConfigs", handle_describe_configs},
+    {33, 0, 2, 2, API_LARGE_ANSWER, "AlterConfigs", handle_alter_configs},
+    {42, 0, 2, 2, 0, "DeleteGroups", handle_delete_groups},
+    {44, 0, 1, 1, API_LARGE_ANSWER, "IncrementalAlterConfigs", handle_change_configs},
+    {47, 0, 0, NEVER, 0, "OffsetDelete", handle_offset_delete},
+};
+
+const struct api *api_find(int16_t key)
+{
+    for (size_t i = 0; i < API_COUNT; i++)
+        if (apis[i].key == key)
+            return &apis[i];
+    return NULL;
+}
+
+/* A version that is too new gets the layout of version 0, from which the client picks another. */
+static bool handle_api_versions(struct request *request, struct error *err)
+{
+    bool known = api_has_version(request->api, request->version);
+    if (request->in.flexible) {
+        read_string(&request->in); /* the client's software */
+        read_string(&request->in); /* and its version */
+    }
+    TRY(request_check(request, err));
+    struct writer *out = &request->out;
+    write_i16(out, known ? KAFKA_NONE : KAFKA_UNSUPPORTED_VERSION);
+    write_count(out, API_COUNT);
+    for (size_t i = 0; i < API_COUNT; i++) {
+        write_i16(out, apis[i].key);
+        write_i16(out, apis[i].version_min);
+        write_i16(out, apis[i].version_max);
+        write_tags(out);
+    }
+    if (known)
+        request_write_throttle(request, 1);
+    request_answer(request);
+    return true;
+}
+
+void api_no_transactions(struct error *err)
+{
+    error_format(err, ERROR_UNSUPPORTED, "tarn has no transactions");
+    error_format_hint(err,
+                      "Remove transactional.id; enable.idempotence still prevents duplicates.");
+}

@@ -1,0 +1,49 @@
+/* api.h: the APIs that the port serves. Routing and ApiVersions read the same table. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/error.h"
+
+struct request;
+
+enum api_flag {
+    API_OVERLAPS = 1 << 0,     /* may begin while earlier ones of its kind await their answers */
+    API_LARGE_ANSWER = 1 << 1, /* waits for room in the output budget */
+    API_ANY_VERSION = 1 << 2,  /* answers even unknown versions, under a header with no tags */
+};
+
+/* See request.h. */
+typedef bool api_handler(struct request *request, struct error *err);
+
+struct api {
+    int16_t key;
+    int16_t version_min, version_max, flexible_from;
+    unsigned flags;
+    const char *name;
+    api_handler *handle;
+};
+
+enum { API_COUNT = 24 };
+extern const struct api apis[API_COUNT];
+
+/* NULL for an unknown key. */
+const struct api *api_find(int16_t key);
+
+static inline bool api_has_version(const struct api *api, int16_t version)
+{
+    return api->version_min <= version && version <= api->version_max;
+}
+
+/* Fills `err` with what a transactional producer is told. */
+void api_no_transactions(struct error *err);
+
+api_handler handle_produce, handle_init_producer_id;                              /* produce.c */
+api_handler handle_fetch;                                                         /* fetch.c */
+api_handler handle_list_offsets, handle_epoch_end, handle_delete_records;         /* offsets.c */
+api_handler handle_metadata, handle_find_coordinator;                             /* metadata.c */
+api_handler handle_join, handle_sync, handle_heartbeat, handle_leave;             /* membership.c */
+api_handler handle_offset_commit, handle_offset_fetch, handle_offset_delete;      /* commits.c */
+api_handler handle_describe_groups, handle_list_groups, handle_delete_groups;     /* groups.c */
+api_handler handle_create_topics, handle_delete_topics;                           /* topics.c */
+api_handler handle_describe_configs, handle_alter_configs, handle_change_configs; /* configs.c */

@@ -1,0 +1,227 @@
+/* A group's stored offsets: OffsetCommit, OffsetFetch and OffsetDelete. */
+#include "kafka/groups.h"
+#include "kafka/targets.h"
+
+struct committed {
+    struct target target;
+    struct stream_offset offset;
+};
+
+struct change {
+    struct request *request;
+    struct targets targets;
+    struct stream_request write;
+};
+
+typedef void offsets_call(struct stream *stream, struct bytes group,
+                          const struct stream_offset *offsets, size_t count,
+                          struct stream_request *request);
+
+static struct change *read_change(struct request *request, target_reader *read)
+{
+    struct change *change = request_alloc(request, 1, sizeof *change);
+    change->request = request;
+    change->targets = targets_read(request, sizeof(struct committed), read);
+    return change;
+}
+
+static void on_written(struct stream_request *write)
+{
+    struct change *change = CONTAINER_OF(write, struct change, write);
+    targets_refuse(&change->targets, group_write_code(change->request, write));
+    targets_write(change->request, &change->targets, target_write_code);
+    request_answer(change->request);
+}
+
+/* Passes the partitions that have no error to `call`, and ends the response with them all. */
+static void apply(struct change *change, struct bytes group, offsets_call *call)
+{
+    struct request *request = change->request;
+    struct stream_offset *offsets = request_alloc(request, change->targets.count, sizeof *offsets);
+    size_t count = 0;
+    for (size_t i = 0; i < change->targets.count; i++) {
+        const struct committed *item = (const struct committed *)change->targets.all[i];
+        if (item->target.code != KAFKA_NONE)
+            continue;
+        offsets[count] = item->offset;
+        offsets[count].topic_id = item->target.topic_id;
+        offsets[count++].partition = item->target.partition;
+    }
+    change->write.done = on_written;
+    if (count > 0)
+        call(request->server->stream, group, offsets, count, &change->write);
+    else
+        on_written(&change->write);
+}
+
+/* ---- OffsetCommit ---- */
+
+static void read_committed(struct request *request, const struct topic *topic,
+                           struct target *target)
+{
+    (void)topic;
+    struct reader *in = &request->in;
+    struct stream_offset *offset = &((struct committed *)target)->offset;
+    offset->offset = read_i64(in);
+    offset->leader_epoch = request->version >= 6 ? read_i32(in) : -1;
+    if (request->version == 1)
+        read_i64(in); /* the commit's time */
+    offset->metadata = read_nullable_string(in);
+    read_tags(in);
+    if (offset->metadata.size > STREAM_OFFSET_METADATA_BYTES_MAX)
+        target->code = KAFKA_OFFSET_METADATA_TOO_LARGE;
+}
+
+bool handle_offset_commit(struct request *request, struct error *err)
+{
+    struct group_caller caller = group_read_caller(request, 7);
+    if (request->version >= 2 && request->version <= 4)
+        read_i64(&request->in); /* how long to keep them */
+    struct change *change = read_change(request, read_committed);
+    TRY(request_check(request, err));
+    targets_refuse(&change->targets, group_name_code(caller.group));
+    targets_refuse(&change->targets,
+                   group_status_code(group_check_commit(&request->server->coordinator, &caller)));
+    request_write_throttle(request, 3);
+    apply(change, caller.group, stream_commit_offsets);
+    return true;
+}
+
+/* ---- OffsetDelete ---- */
+
+/* Adds the topics that a consumer's metadata names: after a version, an array of strings. */
+static void add_subscriptions(struct map *topics, const struct group_member *member)
+{
+    struct reader in = {.wire = wire_make(member->protocols[0].value)};
+    read_i16(&in);
+    for (size_t left = read_count(&in); left > 0 && !in.wire.failed; left--)
+        map_put(topics, read_string(&in), topics);
+}
+
+static void refuse_subscribed(const struct targets *targets, const struct group *group)
+{
+    struct map topics = {0};
+    for (size_t i = 0; i < group->members.count; i++)
+        add_subscriptions(&topics, group->members.entries[i].value);
+    struct target **next = targets->all;
+    for (size_t i = 0; i < targets->topic_count; i++) {
+        struct targets own = {.all = next, .count = targets->topics[i].count};
+        if (map_get(&topics, targets->topics[i].name))
+            targets_refuse(&own, KAFKA_GROUP_SUBSCRIBED_TO_TOPIC);
+        next += own.count;
+    }
+    map_free(&topics, NULL);
+}
+
+bool handle_offset_delete(struct request *request, struct error *err)
+{
+    struct bytes name = read_string(&request->in);
+    struct change *change = read_change(request, NULL);
+    TRY(request_check(request, err));
+    const struct group *group = group_find_active(request, name);
+    enum kafka_code code = KAFKA_NONE;
+    if (!group && !group_has_offsets(request, name))
+        code = KAFKA_GROUP_ID_NOT_FOUND;
+    else if (group && !bytes_equal(group->protocol_type, bytes_of("consumer")))
+        code = KAFKA_NON_EMPTY_GROUP;
+    else if (group)
+        refuse_subscribed(&change->targets, group);
+    if (code != KAFKA_NONE)
+        change->targets = (struct targets){0};
+    write_i16(&request->out, code);
+    request_write_throttle(request, 0);
+    apply(change, name, stream_delete_offsets);
+    return true;
+}
+
+/* ---- OffsetFetch ---- */
+
+struct asked {
+    struct bytes group;
+    struct targets targets; /* null asks for all */
+};
+
+/* `offset` is NULL if none is stored. */
+static void write_stored(struct request *request, int32_t partition,
+                         const struct stream_offset *offset)
+{
+    struct writer *out = &request->out;
+    write_i32(out, partition);
+    write_i64(out, offset ? offset->offset : -1);
+    if (request->version >= 5)
+        write_i32(out, offset ? offset->leader_epoch : -1);
+    write_string(out, offset ? offset->metadata : bytes_of("")); /* Kafka gives null as empty. */
+    write_i16(out, KAFKA_NONE);
+}
+
+static void write_asked(struct request *request, const struct target *target)
+{
+    const struct asked *asked = request->state;
+    write_stored(request, target->partition,
+                 stream_group_offset(request->server->stream, asked->group, target->topic_id,
+                                     target->partition));
+}
+
+static void write_all_stored(struct request *request, struct bytes group)
+{
+    struct writer *out = &request->out;
+    size_t count = 0;
+    const struct stream_offset *offsets =
+        stream_group_offsets(request->server->stream, group, &count);
+    size_t topic_count = 0;
+    for (size_t i = 0; i < count; i++)
+        topic_count += i == 0 || offsets[i].topic_id != offsets[i - 1].topic_id;
+    write_count(out, topic_count);
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        while (end < count && offsets[end].topic_id == offsets[first].topic_id)
+            end++;
+        /* A topic that is being dropped has left the catalog before the stream hears of it. */
+        const struct topic *topic =
+            catalog_find_id(request->server->catalog, offsets[first].topic_id);
+        write_text(out, topic ? topic->name : "");
+        write_count(out, topic ? end - first : 0);
+        for (size_t i = first; topic && i < end; i++) {
+            write_stored(request, offsets[i].partition, &offsets[i]);
+            write_tags(out);
+        }
+        write_tags(out);
+        topic_release(topic);
+    }
+}
+
+bool handle_offset_fetch(struct request *request, struct error *err)
+{
+    struct reader *in = &request->in;
+    struct writer *out = &request->out;
+    bool batched = request->version >= 8;
+    size_t count = batched ? read_count(in) : 1;
+    struct asked *groups = request_alloc(request, count, sizeof *groups);
+    for (size_t i = 0; i < count && !in->wire.failed; i++) {
+        groups[i].group = read_string(in);
+        groups[i].targets = targets_read(request, sizeof(struct target), NULL);
+        if (batched)
+            read_tags(in);
+    }
+    if (request->version >= 7)
+        read_bool(in); /* Without transactions, every offset is stable. */
+    TRY(request_check(request, err));
+
+    request_write_throttle(request, 3);
+    if (batched)
+        write_count(out, count);
+    for (size_t i = 0; i < count && !out->overflowed; i++) {
+        request->state = &groups[i];
+        if (batched)
+            write_string(out, groups[i].group);
+        if (groups[i].targets.is_null)
+            write_all_stored(request, groups[i].group);
+        else
+            targets_write(request, &groups[i].targets, write_asked);
+        if (request->version >= 2)
+            write_i16(out, KAFKA_NONE);
+        if (batched)
+            write_tags(out);
+    }
+    request_answer(request);
+    return true;
+}

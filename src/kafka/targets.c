@@ -1,0 +1,67 @@
+#include "kafka/targets.h"
+
+static void read_topic(struct request *request, struct target_topic *entry, size_t item_size,
+                       target_reader *read)
+{
+    struct reader *in = &request->in;
+    entry->name = request_copy(request, read_string(in));
+    entry->count = read_count(in);
+    entry->items = request_alloc(request, entry->count, item_size);
+    const struct topic *topic = catalog_find(request->server->catalog, entry->name);
+    for (size_t i = 0; i < entry->count; i++) {
+        struct target *target = (struct target *)(entry->items + i * item_size);
+        target->topic_id = topic ? topic->id : 0;
+        target->partition = read_i32(in);
+        if (!topic || target->partition < 0 || target->partition >= topic->partition_count)
+            target->code = KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
+        if (read)
+            read(request, topic, target);
+    }
+    topic_release(topic);
+    read_tags(in);
+}
+
+struct targets targets_read(struct request *request, size_t item_size, target_reader *read)
+{
+    struct targets targets = {0};
+    targets.topic_count = read_nullable_count(&request->in, &targets.is_null);
+    targets.topics = request_alloc(request, targets.topic_count, sizeof *targets.topics);
+    for (size_t i = 0; i < targets.topic_count && !request->in.wire.failed; i++) {
+        read_topic(request, &targets.topics[i], item_size, read);
+        targets.count += targets.topics[i].count;
+    }
+    struct target **next = targets.all = request_alloc(request, targets.count, sizeof *targets.all);
+    for (size_t i = 0; i < targets.topic_count; i++)
+        for (size_t j = 0; j < targets.topics[i].count; j++)
+            *next++ = (struct target *)(targets.topics[i].items + j * item_size);
+    return targets;
+}
+
+void targets_write(struct request *request, const struct targets *targets, target_writer *write)
+{
+    struct writer *out = &request->out;
+    struct target **next = targets->all;
+    write_count(out, targets->topic_count);
+    for (size_t i = 0; i < targets->topic_count; i++) {
+        write_string(out, targets->topics[i].name);
+        write_count(out, targets->topics[i].count);
+        for (size_t j = 0; j < targets->topics[i].count; j++) {
+            write(request, *next++);
+            write_tags(out);
+        }
+        write_tags(out);
+    }
+}
+
+void target_write_code(struct request *request, const struct target *target)
+{
+    write_i32(&request->out, target->partition);
+    write_i16(&request->out, target->code);
+}
+
+void targets_refuse(const struct targets *targets, enum kafka_code code)
+{
+    for (size_t i = 0; i < targets->count; i++)
+        if (targets->all[i]->code == KAFKA_NONE)
+            targets->all[i]->code = code;
+}
