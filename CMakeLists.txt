@@ -62,7 +62,7 @@ tarn_folder(catalog USES iceberg metastore)
 tarn_folder(workers USES base)
 
 tarn_folder(stream USES catalog journal records)
-tarn_folder(formats USES columns records)
+tarn_folder(formats USES catalog records)
 
 tarn_folder(table USES formats parquet stream)
 tarn_folder(sql USES iceberg PACKAGES libcurl)

@@ -1,0 +1,232 @@
+#include "formats/row_maker.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/utf8.h"
+#include "formats/moment.h"
+#include "formats/shredder.h"
+
+struct row_maker {
+    struct shape *shape;
+    struct rows *rows;
+    struct shredder *shredder;
+    enum table_format format;
+    bool for_dead_letters;
+    struct column *kafka;
+    struct column *raw;
+    struct column *rescued;
+    size_t row_bytes;
+    uint64_t slot_bytes;
+    struct rejection rejection;
+    struct buffer scratch;
+};
+
+static struct column *own_column(const struct rows *rows, const char *name)
+{
+    return rows_column(rows, field_find_child(&rows->schema->root, bytes_of(name)));
+}
+
+struct row_maker *row_maker_new(struct shape *shape, struct rows *rows,
+                                const struct settings *settings, bool for_dead_letters)
+{
+    struct row_maker *maker = mem_alloc(sizeof *maker);
+    *maker = (struct row_maker){
+        .shape = shape,
+        .rows = rows,
+        .shredder = shredder_new(shape, rows, settings),
+        .format = settings->format,
+        .for_dead_letters = for_dead_letters,
+        .kafka = own_column(rows, COLUMN_KAFKA),
+        .raw = own_column(rows, COLUMN_RAW),
+        .rescued = own_column(rows, COLUMN_RESCUED),
+        .row_bytes = shred_slot_bytes(&rows->root),
+    };
+    return maker;
+}
+
+void row_maker_free(struct row_maker *maker)
+{
+    if (!maker)
+        return;
+    shredder_free(maker->shredder);
+    buffer_free(&maker->scratch);
+    free(maker);
+}
+
+const struct rejection *row_maker_rejection(const struct row_maker *maker)
+{
+    return &maker->rejection;
+}
+
+uint64_t row_maker_slot_bytes(const struct row_maker *maker)
+{
+    return maker->slot_bytes;
+}
+
+/* Kafka does not check that a header's key is UTF-8, but engines refuse a string that is not. */
+static struct bytes as_utf8(struct bytes text, struct buffer *scratch)
+{
+    if (utf8_valid(text))
+        return text;
+    scratch->size = 0;
+    for (size_t at = 0; at < text.size;) {
+        size_t size = utf8_sequence_size(text.data + at, text.size - at);
+        if (size)
+            buffer_append(scratch, text.data + at, size);
+        else
+            buffer_text(scratch, "\xef\xbf\xbd");
+        at += size ? size : 1;
+    }
+    return buffer_bytes(scratch);
+}
+
+static void put_headers(struct row_maker *maker, struct column *list, struct record_headers headers)
+{
+    struct column *element = &list->children[0];
+    column_open_list(list, maker->rows->count);
+    for (struct record_header header; record_header_next(&headers, &header);) {
+        uint32_t slot = column_add_element(list);
+        column_open(element, slot);
+        column_put_bytes(&element->children[0], slot, as_utf8(header.key, &maker->scratch));
+        if (header.value.data)
+            column_put_bytes(&element->children[1], slot, header.value);
+    }
+}
+
+static enum row_outcome finish_row(struct row_maker *maker, int32_t partition,
+                                   const struct record *record)
+{
+    uint32_t slot = maker->rows->count;
+    struct column *fields = maker->kafka->children;
+    column_open(maker->kafka, slot);
+    column_put_i32(&fields[KAFKA_FIELD_PARTITION], slot, partition);
+    column_put_i64(&fields[KAFKA_FIELD_OFFSET], slot, record->offset);
+    if (record->timestamp_ms != -1 && moment_in_range((int128)record->timestamp_ms * 1000))
+        column_put_i64(&fields[KAFKA_FIELD_TIMESTAMP], slot, record->timestamp_ms * 1000);
+    if (record->key.data)
+        column_put_bytes(&fields[KAFKA_FIELD_KEY], slot, record->key);
+    if (record->headers.count)
+        put_headers(maker, &fields[KAFKA_FIELD_HEADERS], record->headers);
+    maker->rows->count++;
+    maker->slot_bytes += maker->row_bytes;
+    return ROW_ADDED;
+}
+
+static enum row_outcome add_raw(struct row_maker *maker, int32_t partition,
+                                const struct record *record)
+{
+    if (record->value.data)
+        column_put_bytes(maker->raw, maker->rows->count, record->value);
+    return finish_row(maker, partition, record);
+}
+
+PRINTF(3)
+static void set_rejection(struct row_maker *maker, const char *reason, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    maker->rejection.reason = reason;
+    vsnprintf(maker->rejection.message, sizeof maker->rejection.message, format, arguments);
+    va_end(arguments);
+}
+
+/* `outcome` is the shredder's, or SHRED_OK if the value never got that far. */
+static void explain(struct row_maker *maker, struct bytes value, enum shred_outcome outcome)
+{
+    const struct json_scan *scan = &shredder_report(maker->shredder)->scan;
+    if (!value.data)
+        set_rejection(maker, "null_value", "The value is null. Send a JSON object.");
+    else if (outcome == SHRED_OK)
+        set_rejection(maker, "invalid_json",
+                      "The value does not start with { and end with }. Send one JSON object in "
+                      "each record, or set tarn.format=auto to keep other values in _raw.");
+    else if (scan->fault == JSON_FAULT_DEPTH)
+        set_rejection(maker, "too_deep", "The value nests over %d levels deep. Flatten it.",
+                      JSON_DEPTH_MAX);
+    else if (scan->fault == JSON_FAULT_ENCODING)
+        set_rejection(maker, "invalid_utf8", "Byte %td of the value is not UTF-8. Send UTF-8.",
+                      scan->fault_at - value.data);
+    else
+        set_rejection(
+            maker, "invalid_json",
+            "The value stops being JSON at byte %td. Send one JSON object in each record.",
+            scan->fault_at - value.data);
+}
+
+static enum row_outcome add_undecodable(struct row_maker *maker, int32_t partition,
+                                        const struct record *record, enum shred_outcome outcome,
+                                        struct mishaps *mishaps)
+{
+    /* Width depends on the schema, and which records are dead letters must not: a replay under a
+     * later schema has to find the same ones. */
+    if (maker->format == FORMAT_AUTO || outcome == SHRED_TOO_WIDE || !dead_letter_fits(record)) {
+        mishaps->raw_rows += record->value.data != NULL;
+        return add_raw(maker, partition, record);
+    }
+    explain(maker, record->value, outcome);
+    tally_add(&mishaps->dead_letters, bytes_of(maker->rejection.reason), 1);
+    return ROW_REJECTED;
+}
+
+static void count_rescues(struct row_maker *maker, const struct rescues *rescues,
+                          struct mishaps *mishaps)
+{
+    struct buffer *path = &maker->scratch;
+    for (size_t i = 0; i < rescues->count; i++) {
+        const struct rescue *rescue = &rescues->items[i];
+        if (rescue->superseded)
+            continue;
+        path->size = 0;
+        if (rescue->field->parent)
+            field_format_path(rescue->field, path);
+        if (!rescue->has_column)
+            buffer_text(path, path->size ? ".*" : "*");
+        tally_add(&mishaps->rescued, buffer_bytes(path), 1);
+    }
+}
+
+static void put_rescues(struct row_maker *maker, struct bytes value, struct mishaps *mishaps)
+{
+    const struct rescues *rescues = &shredder_report(maker->shredder)->rescues;
+    uint32_t slot = maker->rows->count;
+    if (rescues->overflowed) {
+        column_put_bytes(maker->raw, slot, value);
+        mishaps->raw_rows++;
+        return;
+    }
+    count_rescues(maker, rescues, mishaps);
+    maker->scratch.size = 0;
+    if (shredder_format_rescues(maker->shredder, &maker->scratch) > 0)
+        column_put_bytes(maker->rescued, slot, buffer_bytes(&maker->scratch));
+}
+
+enum row_outcome row_maker_add(struct row_maker *maker, int32_t partition,
+                               const struct record *record, struct mishaps *mishaps)
+{
+    if (maker->for_dead_letters)
+        dead_letter_fill(maker->rows, record);
+    if (maker->for_dead_letters || maker->format == FORMAT_RAW)
+        return add_raw(maker, partition, record);
+
+    struct bytes text;
+    if (UNLIKELY(!json_object_text(record->value, &text)))
+        return add_undecodable(maker, partition, record, SHRED_OK, mishaps);
+    enum shred_outcome outcome = shredder_run(maker->shredder, text);
+    if (UNLIKELY(outcome != SHRED_OK)) {
+        rows_truncate(maker->rows, maker->rows->count);
+        return add_undecodable(maker, partition, record, outcome, mishaps);
+    }
+
+    const struct shred_report *report = shredder_report(maker->shredder);
+    enum shape_change change =
+        report->needs_learning ? shape_learn(maker->shape, text) : SHAPE_SAME;
+    if (UNLIKELY(change != SHAPE_SAME)) {
+        rows_truncate(maker->rows, maker->rows->count);
+        return change == SHAPE_ADDED ? ROW_NEEDS_NEW_COLUMNS : ROW_NEEDS_NEW_TYPES;
+    }
+    if (UNLIKELY(report->rescues.count))
+        put_rescues(maker, record->value, mishaps);
+    maker->slot_bytes += report->element_bytes;
+    return finish_row(maker, partition, record);
+}

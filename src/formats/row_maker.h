@@ -1,0 +1,31 @@
+/* row_maker.h: a Kafka record becomes a row, by the table's format. One thread at a time. */
+#pragma once
+
+#include "formats/dead_letter.h"
+#include "formats/shape.h"
+#include "formats/tally.h"
+
+struct row_maker;
+
+/* `rows` has a copy of the shape's schema. Both must outlive the maker. `for_dead_letters` says
+ * that the table is a T__dead_letters. */
+struct row_maker *row_maker_new(struct shape *shape, struct rows *rows,
+                                const struct settings *settings, bool for_dead_letters);
+void row_maker_free(struct row_maker *maker); /* takes NULL */
+
+enum row_outcome {
+    ROW_ADDED,
+    ROW_REJECTED, /* for T__dead_letters: see row_maker_rejection */
+    /* The shape has changed to fit the record, which was not added. The maker is of no more use. */
+    ROW_NEEDS_NEW_COLUMNS,
+    ROW_NEEDS_NEW_TYPES,
+};
+
+/* JSON_PADDING_BYTES must be readable after the record. What goes amiss is added to `mishaps`. */
+enum row_outcome row_maker_add(struct row_maker *maker, int32_t partition,
+                               const struct record *record, struct mishaps *mishaps);
+const struct rejection *row_maker_rejection(const struct row_maker *maker);
+
+/* The most column memory, text aside, that all rows added so far can come to take. Nulls are only
+ * stored once a later value follows them, so this can be far more than the rows take now. */
+uint64_t row_maker_slot_bytes(const struct row_maker *maker);
