@@ -70,13 +70,32 @@ void partitioner_init(struct partitioner *partitioner, const struct partition_sp
     }
 }
 
+static bool holds_i64(enum type_id type)
+{
+    return type == TYPE_LONG || type == TYPE_TIMESTAMP || type == TYPE_TIMESTAMPTZ;
+}
+
 void partitioner_key(const struct partitioner *partitioner, uint32_t row, struct buffer *out)
 {
     for (size_t i = 0; i < partitioner->spec->count; i++) {
         const struct partition_field *field = &partitioner->spec->fields[i];
-        struct value value = column_get(partitioner->columns[i], row);
-        put_value(field->type.id, transform_apply(field->transform, field->source_type, value),
-                  out);
+        const struct column *column = partitioner->columns[i];
+        struct transform transform = field->transform;
+        enum type_id source = field->source_type.id;
+        /* Times and ids are the usual sources, and passing `struct value`s costs more than their
+         * transforms do. */
+        if (holds_i64(source) && transform.id != TRANSFORM_VOID && row < column->count &&
+            column->valid[row]) {
+            int64_t result = transform_integer(transform, source, ((int64_t *)column->values)[row]);
+            uint8_t *at = buffer_extend(out, 1 + sizeof result);
+            at[0] = 1;
+            memcpy(at + 1, &result, sizeof result);
+        } else if (transform.id == TRANSFORM_IDENTITY) {
+            put_value(source, column_get(column, row), out);
+        } else {
+            put_value(field->type.id,
+                      transform_apply(transform, field->source_type, column_get(column, row)), out);
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <strings.h>
+#include <sys/param.h>
 
 #include "iceberg/calendar.h"
 #include "iceberg/decimal.h"
@@ -133,6 +134,13 @@ static inline int32_t murmur3(const uint8_t *data, size_t size)
     return (int32_t)(hash ^ hash >> 16);
 }
 
+static int32_t hash_integer(int64_t value)
+{
+    uint8_t bytes[sizeof value];
+    store_le64(bytes, (uint64_t)value);
+    return murmur3(bytes, sizeof bytes);
+}
+
 int32_t transform_hash(struct type source, struct value value)
 {
     uint8_t bytes[sizeof(int128)];
@@ -148,8 +156,7 @@ int32_t transform_hash(struct type source, struct value value)
         return murmur3(bytes, size);
     }
     default:
-        store_le64(bytes, (uint64_t)value.integer);
-        return murmur3(bytes, sizeof(uint64_t));
+        return hash_integer(value.integer);
     }
 }
 
@@ -161,61 +168,56 @@ static size_t size_of_code_points(struct bytes text, int32_t count)
     return size;
 }
 
-static struct value truncate_value(int32_t width, struct type source, struct value value)
+static int32_t bucket_of(int32_t hash, int32_t count)
 {
-    switch (source.id) {
-    case TYPE_STRING:
-        value.bytes.size = size_of_code_points(value.bytes, width);
-        break;
-    case TYPE_BINARY:
-        if (value.bytes.size > (size_t)width)
-            value.bytes.size = (size_t)width;
-        break;
-    case TYPE_DECIMAL:
-        value.unscaled -= floor_remainder((int64_t)(value.unscaled % width), width);
-        break;
-    default: {
-        uint64_t wrapped =
-            (uint64_t)value.integer - (uint64_t)floor_remainder(value.integer, width);
-        value.integer = source.id == TYPE_INT ? (int32_t)wrapped : (int64_t)wrapped;
-    }
-    }
-    return value;
+    return (hash & INT32_MAX) % count;
 }
 
-static int64_t days_of(struct type source, struct value value)
+static int64_t days_of(enum type_id source, int64_t value)
 {
-    return source.id == TYPE_DATE ? value.integer : floor_divide(value.integer, MICROS_PER_DAY);
+    return source == TYPE_DATE ? value : floor_divide(value, MICROS_PER_DAY);
 }
 
-static struct value int_value(int64_t integer)
+int64_t transform_integer(struct transform transform, enum type_id source, int64_t value)
 {
-    return (struct value){.integer = (int32_t)integer};
+    switch (transform.id) {
+    case TRANSFORM_BUCKET:
+        return bucket_of(hash_integer(value), transform.parameter);
+    case TRANSFORM_TRUNCATE: {
+        uint64_t wrapped = (uint64_t)value - (uint64_t)floor_remainder(value, transform.parameter);
+        return source == TYPE_INT ? (int32_t)wrapped : (int64_t)wrapped;
+    }
+    case TRANSFORM_YEAR:
+        return civil_date_of(days_of(source, value)).year - EPOCH_YEAR;
+    case TRANSFORM_MONTH: {
+        struct civil_date date = civil_date_of(days_of(source, value));
+        return (date.year - EPOCH_YEAR) * 12 + date.month - 1;
+    }
+    case TRANSFORM_DAY:
+        return days_of(source, value);
+    case TRANSFORM_HOUR:
+        return (int32_t)floor_divide(value, MICROS_PER_HOUR);
+    default:
+        return value;
+    }
 }
 
 struct value transform_apply(struct transform transform, struct type source, struct value value)
 {
-    if (value.is_null)
+    if (transform.id == TRANSFORM_VOID)
+        return (struct value){.is_null = true};
+    if (value.is_null || transform.id == TRANSFORM_IDENTITY)
         return value;
-    switch (transform.id) {
-    case TRANSFORM_IDENTITY:
-        return value;
-    case TRANSFORM_BUCKET:
-        return int_value((transform_hash(source, value) & INT32_MAX) % transform.parameter);
-    case TRANSFORM_TRUNCATE:
-        return truncate_value(transform.parameter, source, value);
-    case TRANSFORM_YEAR:
-        return int_value(civil_date_of(days_of(source, value)).year - EPOCH_YEAR);
-    case TRANSFORM_MONTH: {
-        struct civil_date date = civil_date_of(days_of(source, value));
-        return int_value((date.year - EPOCH_YEAR) * 12 + date.month - 1);
-    }
-    case TRANSFORM_DAY:
-        return int_value(days_of(source, value));
-    case TRANSFORM_HOUR:
-        return int_value(floor_divide(value.integer, MICROS_PER_HOUR));
-    case TRANSFORM_VOID:
-        break;
-    }
-    return (struct value){.is_null = true};
+    int32_t parameter = transform.parameter;
+    if (transform.id == TRANSFORM_BUCKET)
+        value = (struct value){.integer = bucket_of(transform_hash(source, value), parameter)};
+    else if (source.id == TYPE_STRING)
+        value.bytes.size = size_of_code_points(value.bytes, parameter);
+    else if (source.id == TYPE_BINARY)
+        value.bytes.size = MIN(value.bytes.size, (size_t)parameter);
+    else if (source.id == TYPE_DECIMAL)
+        value.unscaled -= floor_remainder((int64_t)(value.unscaled % parameter), parameter);
+    else
+        value.integer = transform_integer(transform, source.id, value.integer);
+    return value;
 }

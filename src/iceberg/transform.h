@@ -43,5 +43,8 @@ struct type transform_result_type(struct transform transform, struct type source
  * truncate wraps around within one width of the lowest int or long. */
 struct value transform_apply(struct transform transform, struct type source, struct value value);
 
+/* The same, faster, for any transform but void and a source whose values are in `integer`. */
+int64_t transform_integer(struct transform transform, enum type_id source, int64_t value);
+
 /* The hash that bucket reduces. */
 int32_t transform_hash(struct type source, struct value value);
