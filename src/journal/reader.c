@@ -1,0 +1,320 @@
+/* Readers find entries through the indexes, and take them from the ring or else the disk. */
+#include <assert.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "journal/internal.h"
+
+enum {
+    ITEMS_MAX = 256,
+    READ_AHEAD_BYTES = 1 << 20,
+    GAP_BYTES_MAX = 32 << 10, /* reading over this much of other data is cheaper than a new read */
+};
+
+struct journal_reader {
+    struct journal *journal;
+    struct journal_query query; /* `after` is past the items below */
+
+    struct segment_id segment; /* of the items */
+    size_t item_count, items_given;
+
+    struct chunk *held; /* the ring's chunk with the last payload */
+    struct io_file *file;
+    uint64_t file_start;
+    struct chunk *window; /* has `used` bytes of the journal from `window_position` */
+    uint64_t window_position;
+
+    struct index_item items[]; /* the next matches, copied so that the lock is seldom needed */
+};
+
+struct journal_query journal_query_all(uint64_t topic_id)
+{
+    return (struct journal_query){.topic_id = topic_id,
+                                  .partition = JOURNAL_ANY_PARTITION,
+                                  .limit = {UINT64_MAX},
+                                  .offset_min = INT64_MIN,
+                                  .time_min_ms = INT64_MIN,
+                                  .read_ahead_bytes = READ_AHEAD_BYTES,
+                                  .may_block = true};
+}
+
+struct journal_reader *journal_reader_open(struct journal *journal,
+                                           const struct journal_query *query)
+{
+    struct journal_reader *reader = mem_alloc(sizeof *reader + ITEMS_MAX * sizeof reader->items[0]);
+    *reader = (struct journal_reader){.journal = journal, .query = *query};
+    if (reader->query.read_ahead_bytes > READ_AHEAD_BYTES)
+        reader->query.read_ahead_bytes = READ_AHEAD_BYTES;
+    return reader;
+}
+
+void journal_reader_close(struct journal_reader *reader)
+{
+    struct journal *journal = reader->journal;
+    if (reader->file)
+        journal->io->close(journal->io, reader->file);
+    journal_lock(journal);
+    ring_release(&journal->ring, reader->held);
+    ring_release(&journal->ring, reader->window);
+    journal_unlock(journal);
+    free(reader);
+}
+
+void journal_reader_set_limit(struct journal_reader *reader, struct position limit)
+{
+    reader->query.limit = limit;
+}
+
+struct position journal_reader_position(const struct journal_reader *reader)
+{
+    if (reader->items_given == reader->item_count)
+        return reader->query.after;
+    return (struct position){reader->segment.start + reader->items[reader->items_given].offset};
+}
+
+enum probe { PROBE_ABSENT, PROBE_EARLIER, PROBE_HERE, PROBE_LATER };
+
+/* Where the query's offset lies, seen from one segment. Searches from the end, where the consumers
+ * that keep up are. */
+static enum probe probe_segment(const struct segment *segment, const struct journal_query *query,
+                                uint64_t *position)
+{
+    struct index_run run = index_find(segment->index, query->topic_id);
+    enum probe probe = PROBE_ABSENT;
+    for (size_t i = run.count; i-- > 0;) {
+        const struct index_item *item = &run.items[i];
+        if (item->key.partition != query->partition)
+            continue;
+        if (item->key.base_offset <= query->offset_min) {
+            *position = segment->id.start + item->offset;
+            bool passed = journal_key_next_offset(&item->key) <= query->offset_min;
+            return passed && probe == PROBE_ABSENT ? PROBE_LATER : PROBE_HERE;
+        }
+        probe = PROBE_EARLIER;
+    }
+    return probe;
+}
+
+/* Shrinks [*low, *high), which holds the query's offset, by asking the first segment from `middle`
+ * on that has the partition. */
+static enum journal_status narrow(struct journal_reader *reader, uint64_t middle, uint64_t *low,
+                                  uint64_t *high, struct error *err)
+{
+    struct journal *journal = reader->journal;
+    uint64_t start = journal->segments[segment_find(journal, middle)]->id.start;
+    struct journal_query query = reader->query;
+    query.after.opaque = middle;
+    query.limit.opaque = *high;
+    query.time_min_ms = INT64_MIN;
+    enum probe probe = PROBE_ABSENT;
+    uint64_t position = 0;
+    while (probe == PROBE_ABSENT && query.after.opaque < *high) {
+        struct segment *segment = NULL;
+        enum journal_status status = segment_next(journal, &query, &segment, err);
+        if (status == JOURNAL_END)
+            break;
+        if (status != JOURNAL_OK)
+            return status;
+        probe = probe_segment(segment, &query, &position);
+        query.after.opaque = segment->id.end;
+    }
+    if (probe == PROBE_HERE)
+        *low = *high = position;
+    else if (probe == PROBE_LATER)
+        *low = query.after.opaque;
+    else
+        *high = start < middle ? start : middle;
+    return JOURNAL_OK;
+}
+
+enum journal_status journal_reader_seek(struct journal_reader *reader, struct position hint,
+                                        struct error *err)
+{
+    struct journal *journal = reader->journal;
+    enum journal_status status = JOURNAL_OK;
+    journal_lock(journal);
+    uint64_t low = journal->segments[0]->id.start;
+    uint64_t high = journal_active(journal)->id.end;
+    const uint64_t guesses[] = {journal_active(journal)->id.start, hint.opaque};
+    for (size_t round = 0; low < high && status == JOURNAL_OK; round++) {
+        uint64_t middle = round < ARRAY_COUNT(guesses) ? guesses[round] : low + (high - low) / 2;
+        if (low <= middle && middle < high)
+            status = narrow(reader, middle, &low, &high, err);
+    }
+    journal_unlock(journal);
+    reader->query.after.opaque = low;
+    return status;
+}
+
+static bool matches(const struct journal_query *query, const struct journal_key *key)
+{
+    return (query->partition == JOURNAL_ANY_PARTITION || query->partition == key->partition) &&
+           journal_key_next_offset(key) > query->offset_min && key->time_ms >= query->time_min_ms;
+}
+
+static uint64_t item_end(const struct journal_reader *reader, const struct index_item *item)
+{
+    return reader->segment.start + item->offset + item->size;
+}
+
+static void copy_matches(struct journal_reader *reader, const struct segment *segment)
+{
+    struct index_run run = index_find(segment->index, reader->query.topic_id);
+    reader->segment = segment->id;
+    size_t at = 0;
+    for (size_t high = run.count; at < high;) {
+        size_t middle = (at + high) / 2;
+        if (item_end(reader, &run.items[middle]) > reader->query.after.opaque)
+            high = middle;
+        else
+            at = middle + 1;
+    }
+    for (; at < run.count && reader->item_count < ITEMS_MAX; at++)
+        if (matches(&reader->query, &run.items[at].key))
+            reader->items[reader->item_count++] = run.items[at];
+    reader->query.after.opaque =
+        at < run.count ? item_end(reader, &run.items[at - 1]) : segment->id.end;
+}
+
+static enum journal_status refill(struct journal_reader *reader, struct error *err)
+{
+    enum journal_status status = JOURNAL_OK;
+    reader->item_count = reader->items_given = 0;
+    journal_lock(reader->journal);
+    while (status == JOURNAL_OK && reader->item_count == 0) {
+        struct segment *segment = NULL;
+        status = segment_next(reader->journal, &reader->query, &segment, err);
+        if (status == JOURNAL_OK)
+            copy_matches(reader, segment);
+    }
+    journal_unlock(reader->journal);
+    return status;
+}
+
+enum journal_status journal_reader_next(struct journal_reader *reader, struct journal_place *out,
+                                        struct error *err)
+{
+    enum journal_status status =
+        reader->items_given < reader->item_count ? JOURNAL_OK : refill(reader, err);
+    if (status != JOURNAL_OK)
+        return status;
+    const struct index_item *item = &reader->items[reader->items_given];
+    uint64_t end = item_end(reader, item);
+    if (end > reader->query.limit.opaque)
+        return JOURNAL_END;
+    reader->items_given++;
+    *out = (struct journal_place){reader->query.topic_id, item->key, {end - item->size}, {end}};
+    return JOURNAL_OK;
+}
+
+static bool open_file(struct journal_reader *reader, struct error *err)
+{
+    struct io *io = reader->journal->io;
+    if (reader->file && reader->file_start == reader->segment.start)
+        return true;
+    if (reader->file)
+        io->close(io, reader->file);
+    reader->file = NULL;
+    reader->file_start = reader->segment.start;
+    char *path = segment_path(reader->journal, reader->segment, SEGMENT_SUFFIX);
+    bool ok = io->open(io, path, IO_DIRECT, &reader->file, err);
+    free(path);
+    return ok;
+}
+
+/* Where one read should end, to take in the current item and those close after it. */
+static uint64_t window_end(const struct journal_reader *reader, uint64_t start)
+{
+    size_t size_max = reader->query.read_ahead_bytes;
+    if (size_max > reader->journal->ring.chunk_bytes)
+        size_max = reader->journal->ring.chunk_bytes;
+    const struct index_item *item = &reader->items[reader->items_given - 1];
+    uint64_t end = (uint64_t)item->offset + item->size;
+    for (item++; item < reader->items + reader->item_count; item++) {
+        if (item->offset - end > GAP_BYTES_MAX || item->offset - start + item->size > size_max)
+            break;
+        end = (uint64_t)item->offset + item->size;
+    }
+    return end;
+}
+
+static bool fill_window(struct journal_reader *reader, const struct index_item *item,
+                        struct error *err)
+{
+    struct journal *journal = reader->journal;
+    TRY(open_file(reader, err));
+    uint64_t start = block_floor(item->offset);
+    uint64_t end = window_end(reader, start);
+    size_t size = block_ceiling(end) - start;
+    if (!reader->window || reader->window->capacity < size) {
+        journal_lock(journal);
+        ring_release(&journal->ring, reader->window);
+        reader->window = ring_borrow(&journal->ring, size);
+        journal_unlock(journal);
+    }
+    size_t got = 0;
+    reader->window->used = 0;
+    reader->window_position = reader->segment.start + start;
+    TRY(journal->io->read(journal->io, reader->file, start, reader->window->data, size, &got, err));
+    /* The rest of the last block may be filled by appends after this read. */
+    reader->window->used = got < end - start ? got : end - start;
+    journal->disk_read_bytes += got;
+    return true;
+}
+
+static const uint8_t *in_window(const struct journal_reader *reader, uint64_t position, size_t size)
+{
+    if (!reader->window || position < reader->window_position ||
+        position + size > reader->window_position + reader->window->used)
+        return NULL;
+    return reader->window->data + (position - reader->window_position);
+}
+
+static const uint8_t *read_from_disk(struct journal_reader *reader, const struct index_item *item,
+                                     struct error *err)
+{
+    uint64_t position = reader->segment.start + item->offset;
+    if (!in_window(reader, position, item->size) && !fill_window(reader, item, err))
+        return NULL;
+    const uint8_t *at = in_window(reader, position, item->size);
+    if (at && entry_intact(bytes_make(at, item->size), position))
+        return at;
+    segment_damaged(reader->journal, reader->segment, item->offset, err);
+    return NULL;
+}
+
+enum journal_status journal_reader_load(struct journal_reader *reader, struct journal_entry *out,
+                                        struct error *err)
+{
+    struct journal *journal = reader->journal;
+    assert(reader->items_given > 0);
+    const struct index_item *item = &reader->items[reader->items_given - 1];
+    uint64_t position = reader->segment.start + item->offset;
+    journal_lock(journal);
+    ring_release(&journal->ring, reader->held);
+    reader->held = NULL;
+    const uint8_t *at = ring_find(&journal->ring, position, &reader->held);
+    journal_unlock(journal);
+    if (!at && !reader->query.may_block)
+        return JOURNAL_WOULD_BLOCK;
+    if (!at)
+        at = read_from_disk(reader, item, err);
+    if (!at)
+        return JOURNAL_FAILED;
+    *out = entry_load(at, position);
+    return JOURNAL_OK;
+}
+
+struct chunk *journal_reader_pin(struct journal_reader *reader)
+{
+    struct chunk *chunk = reader->held;
+    reader->held = NULL;
+    return chunk;
+}
+
+void journal_unpin(struct journal *journal, struct chunk *chunk)
+{
+    journal_lock(journal);
+    ring_release(&journal->ring, chunk);
+    journal_unlock(journal);
+}
