@@ -1,0 +1,125 @@
+/* When producers must wait, slow down, or be refused. */
+#include <inttypes.h>
+
+#include "base/log.h"
+#include "stream/internal.h"
+
+enum {
+    SLOW_FROM_PERCENT = 90,
+    SLOW_SHARE = 50, /* while slowed, a tick lets in this fraction of the room left */
+    SLOW_TICK_BYTES_MIN = 64 << 10,
+    SLOW_DEBT_TICKS_MAX = 10, /* so that one large request cannot stall all others for long */
+    REFUSAL_LOG_INTERVAL_MS = 60 * 1000,
+};
+
+void budget_init(struct budget *budget, const struct stream_options *options)
+{
+    *budget = (struct budget){
+        .hot_bytes = options->hot_bytes,
+        .reserve_bytes = options->reserve_bytes,
+        .pending_bytes_max = options->cache_bytes / 3, /* the rest is for readers */
+        .refusal_logged_ms = INT64_MIN / 2,
+        .waiters_end = &budget->waiters,
+    };
+}
+
+static bool check_room(struct stream *stream, size_t bytes, struct error *err)
+{
+    const struct budget *budget = &stream->budget;
+    struct journal_usage usage = journal_usage(stream->journal);
+    uint64_t coming = usage.pending_bytes + bytes;
+    if (usage.disk_bytes + coming > budget->hot_bytes) {
+        error_format(err, ERROR_FULL,
+                     "the journal is full: it holds %" PRIu64 " bytes, %zu more do not fit, and "
+                     "journal.hot-bytes is %" PRIu64,
+                     usage.disk_bytes + usage.pending_bytes, bytes, budget->hot_bytes);
+        return error_hint(err,
+                          "Raise journal.hot-bytes, or lower retention.ms on the large topics "
+                          "(their tables keep every row), or mend a table that cannot commit.");
+    }
+    if (usage.free_bytes < coming + budget->reserve_bytes) {
+        error_format(err, ERROR_FULL,
+                     "the disk is full: %" PRIu64 " bytes are free, and journal.reserve-bytes "
+                     "keeps %" PRIu64 " for commits and checkpoints",
+                     usage.free_bytes, budget->reserve_bytes);
+        return error_hint(err, "Free some disk space, or lower retention.ms; tarn then goes on by "
+                               "itself.");
+    }
+    return true;
+}
+
+bool budget_admit(struct stream *stream, size_t bytes, struct error *err)
+{
+    struct budget *budget = &stream->budget;
+    budget->refusing = !check_room(stream, bytes, err);
+    if (!budget->refusing) {
+        budget->allowance_bytes -= (int64_t)bytes;
+        return true;
+    }
+    stream->counts.refusals++;
+    int64_t now_ms = stream_steady_ms(stream);
+    if (now_ms - budget->refusal_logged_ms >= REFUSAL_LOG_INTERVAL_MS) {
+        budget->refusal_logged_ms = now_ms;
+        log_error(err, "refusing producers");
+    }
+    return false;
+}
+
+static bool is_open(struct stream *stream)
+{
+    const struct budget *budget = &stream->budget;
+    return journal_usage(stream->journal).pending_bytes < budget->pending_bytes_max &&
+           (!budget->slowed || budget->refusing || budget->allowance_bytes > 0);
+}
+
+bool stream_may_produce(struct stream *stream, struct stream_waiter *waiter)
+{
+    if (is_open(stream))
+        return true;
+    if (waiter && !waiter->link) {
+        waiter->next = NULL;
+        waiter->link = stream->budget.waiters_end;
+        *waiter->link = waiter;
+        stream->budget.waiters_end = &waiter->next;
+    }
+    return false;
+}
+
+void stream_cancel_waiter(struct stream *stream, struct stream_waiter *waiter)
+{
+    if (!waiter->link)
+        return;
+    *waiter->link = waiter->next;
+    *(waiter->next ? &waiter->next->link : &stream->budget.waiters_end) = waiter->link;
+    waiter->link = NULL;
+}
+
+void budget_wake(struct stream *stream)
+{
+    while (stream->budget.waiters && is_open(stream)) {
+        struct stream_waiter *waiter = stream->budget.waiters;
+        stream_cancel_waiter(stream, waiter);
+        waiter->wake(waiter);
+    }
+}
+
+static int64_t clamp(int64_t value, int64_t low, int64_t high)
+{
+    if (value < low)
+        return low;
+    return value > high ? high : value;
+}
+
+void budget_tick(struct stream *stream)
+{
+    struct budget *budget = &stream->budget;
+    uint64_t used = journal_usage(stream->journal).disk_bytes;
+    if (!budget->slowed)
+        budget->allowance_bytes = 0;
+    budget->slowed = used >= budget->hot_bytes / 100 * SLOW_FROM_PERCENT;
+    int64_t room = (int64_t)budget->hot_bytes - (int64_t)used;
+    int64_t share = clamp(room / SLOW_SHARE, SLOW_TICK_BYTES_MIN, INT32_MAX);
+    budget->allowance_bytes =
+        clamp(budget->allowance_bytes + share, -SLOW_DEBT_TICKS_MAX * share, share);
+    budget_wake(stream);
+}

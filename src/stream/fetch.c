@@ -1,0 +1,252 @@
+/* Fetching. A fetch is first tried on the loop, from the journal's memory and without a copy. If
+ * any of it needs the disk, it is done again on the blocking executor. */
+#include <stdlib.h>
+
+#include "base/log.h"
+#include "base/memory.h"
+#include "stream/internal.h"
+
+enum { FAILURE_LOG_INTERVAL_MS = 10 * 1000 };
+
+struct fetch_state {
+    struct call call;
+    struct stream *stream;
+    struct stream_fetch *fetch;
+    struct bytes *batches; /* of all parts; those in `copies` have no address until the end */
+    size_t batch_count;
+    struct chunk **pins;
+    size_t pin_count;
+    struct buffer copies;
+    struct position hints[]; /* for each part */
+};
+
+static void start_waiting_reads(struct stream *stream)
+{
+    struct disk_reads *reads = &stream->disk_reads;
+    while (reads->running < DISK_READS_MAX && reads->waiting.first) {
+        struct call *call = CONTAINER_OF(task_queue_pop(&reads->waiting), struct call, task);
+        reads->running++;
+        runtime_call(stream->runtime, call, call->work, call->done);
+    }
+}
+
+void disk_read_start(struct stream *stream, struct call *call, void (*work)(struct call *call),
+                     void (*done)(struct call *call))
+{
+    *call = (struct call){.work = work, .done = done};
+    task_queue_push(&stream->disk_reads.waiting, &call->task);
+    start_waiting_reads(stream);
+}
+
+void disk_read_finish(struct stream *stream, const struct error *err)
+{
+    struct disk_reads *reads = &stream->disk_reads;
+    if (err && stream_steady_ms(stream) - reads->failure_logged_ms >= FAILURE_LOG_INTERVAL_MS) {
+        reads->failure_logged_ms = stream_steady_ms(stream);
+        log_error(err, "a consumer's read failed");
+    }
+    reads->running--;
+    start_waiting_reads(stream);
+}
+
+static int64_t visible_end(const struct stream_fetch *fetch, const struct stream_fetch_part *part)
+{
+    return fetch->read_committed ? part->bounds.last_stable : part->bounds.high_watermark;
+}
+
+/* How many more bytes the part may take. */
+static size_t room_for(const struct stream_fetch *fetch, const struct stream_fetch_part *part)
+{
+    size_t total =
+        fetch->bytes_max < STREAM_FETCH_BYTES_MAX ? fetch->bytes_max : STREAM_FETCH_BYTES_MAX;
+    size_t in_fetch = total > fetch->size ? total - fetch->size : 0;
+    size_t in_part = part->bytes_max > part->size ? part->bytes_max - part->size : 0;
+    return in_fetch < in_part ? in_fetch : in_part;
+}
+
+static void keep_batch(struct fetch_state *state, struct journal_reader *reader, struct bytes batch)
+{
+    struct chunk *chunk = journal_reader_pin(reader);
+    if (!chunk) {
+        buffer_append(&state->copies, batch.data, batch.size);
+        batch.data = NULL;
+    } else if (state->pin_count && state->pins[state->pin_count - 1] == chunk) {
+        journal_unpin(state->stream->journal, chunk);
+    } else {
+        *ARRAY_PUSH(state->pins, state->pin_count) = chunk;
+    }
+    *ARRAY_PUSH(state->batches, state->batch_count) = batch;
+}
+
+static enum journal_status read_batches(struct fetch_state *state, size_t index,
+                                        struct journal_reader *reader, struct error *err)
+{
+    struct stream_fetch *fetch = state->fetch;
+    struct stream_fetch_part *part = &fetch->parts[index];
+    enum journal_status status = journal_reader_seek(reader, state->hints[index], err);
+    for (int64_t next = part->offset; status == JOURNAL_OK && next < visible_end(fetch, part);) {
+        struct journal_place place;
+        status = journal_reader_next(reader, &place, err);
+        if (status != JOURNAL_OK)
+            break;
+        size_t size = place.end.opaque - place.start.opaque - JOURNAL_ENTRY_HEADER_BYTES;
+        if (fetch->size > 0 && size > room_for(fetch, part))
+            break;
+        struct journal_entry entry;
+        status = journal_reader_load(reader, &entry, err);
+        if (status != JOURNAL_OK)
+            break;
+        keep_batch(state, reader, entry.payload);
+        part->batch_count++;
+        part->size += size;
+        fetch->size += size;
+        state->hints[index] = place.start;
+        next = journal_key_next_offset(&place.key);
+    }
+    return status;
+}
+
+/* False if it needs the disk and may not block. */
+static bool read_part(struct fetch_state *state, size_t index, bool may_block)
+{
+    struct stream_fetch *fetch = state->fetch;
+    struct stream_fetch_part *part = &fetch->parts[index];
+    if (part->result != STREAM_OK || part->offset >= visible_end(fetch, part) ||
+        (fetch->size > 0 && room_for(fetch, part) < BATCH_HEADER_BYTES))
+        return true;
+    struct journal_query query = journal_query_all(part->topic_id);
+    query.partition = part->partition;
+    query.offset_min = part->offset;
+    query.read_ahead_bytes = room_for(fetch, part);
+    query.may_block = may_block;
+    struct journal_reader *reader = journal_reader_open(state->stream->journal, &query);
+    struct error err;
+    enum journal_status status = read_batches(state, index, reader, &err);
+    journal_reader_close(reader);
+    if (status == JOURNAL_FAILED && part->batch_count == 0) {
+        part->result = STREAM_FAILED;
+        fetch->error = err;
+    }
+    return status != JOURNAL_WOULD_BLOCK;
+}
+
+static void drop_batches(struct fetch_state *state)
+{
+    for (size_t i = 0; i < state->pin_count; i++)
+        journal_unpin(state->stream->journal, state->pins[i]);
+    state->pin_count = state->batch_count = 0;
+}
+
+static bool read_parts(struct fetch_state *state, bool may_block)
+{
+    struct stream_fetch *fetch = state->fetch;
+    fetch->size = 0;
+    for (size_t i = 0; i < fetch->part_count; i++)
+        fetch->parts[i].batch_count = fetch->parts[i].size = 0;
+    for (size_t i = 0; i < fetch->part_count; i++)
+        TRY(read_part(state, i, may_block));
+    return true;
+}
+
+/* Trimming may have overtaken the read, which then skipped records or found a file gone. */
+static void recheck_part(struct fetch_state *state, size_t index)
+{
+    struct stream_fetch_part *part = &state->fetch->parts[index];
+    struct partition *partition = stream_partition(state->stream, part->topic_id, part->partition);
+    if (part->result == STREAM_UNKNOWN)
+        return;
+    if (partition) {
+        partition->fetch_hint = state->hints[index];
+        part->bounds.log_start = partition->log_start;
+    }
+    if (partition && part->offset >= partition->log_start)
+        return;
+    part->result = partition ? STREAM_OUT_OF_RANGE : STREAM_UNKNOWN;
+    state->fetch->size -= part->size;
+    part->batch_count = part->size = 0;
+}
+
+static void deliver(struct fetch_state *state)
+{
+    struct stream_fetch *fetch = state->fetch;
+    for (size_t i = 0, copied = 0; i < state->batch_count; i++) {
+        if (!state->batches[i].data) {
+            state->batches[i].data = state->copies.data + copied;
+            copied += state->batches[i].size;
+        }
+    }
+    for (size_t i = 0, first = 0; i < fetch->part_count; i++) {
+        struct stream_fetch_part *part = &fetch->parts[i];
+        part->batches = part->batch_count ? state->batches + first : NULL;
+        first += part->batch_count;
+        recheck_part(state, i);
+    }
+    state->stream->counts.fetched_bytes += fetch->size;
+    fetch->done(fetch);
+}
+
+static void deliver_from_memory(struct task *task)
+{
+    deliver(CONTAINER_OF(task, struct fetch_state, call.task));
+}
+
+static void read_from_disk(struct call *call)
+{
+    read_parts(CONTAINER_OF(call, struct fetch_state, call), true);
+}
+
+static void deliver_from_disk(struct call *call)
+{
+    struct fetch_state *state = CONTAINER_OF(call, struct fetch_state, call);
+    const struct error *err = &state->fetch->error;
+    /* A file that is not found was trimmed meanwhile. */
+    disk_read_finish(state->stream, err->code && err->code != ERROR_NOT_FOUND ? err : NULL);
+    deliver(state);
+}
+
+void stream_fetch(struct stream *stream, struct stream_fetch *fetch)
+{
+    struct fetch_state *state =
+        mem_zalloc(1, sizeof *state + fetch->part_count * sizeof *state->hints);
+    state->stream = stream;
+    state->fetch = fetch;
+    fetch->held = state;
+    fetch->error.code = ERROR_NONE;
+    for (size_t i = 0; i < fetch->part_count; i++) {
+        struct stream_fetch_part *part = &fetch->parts[i];
+        part->result = STREAM_UNKNOWN;
+        if (!stream_bounds(stream, part->topic_id, part->partition, &part->bounds))
+            continue;
+        bool in_range =
+            part->offset >= part->bounds.log_start && part->offset <= part->bounds.high_watermark;
+        part->result = in_range ? STREAM_OK : STREAM_OUT_OF_RANGE;
+        state->hints[i] = stream_partition(stream, part->topic_id, part->partition)->fetch_hint;
+    }
+    if (read_parts(state, false)) {
+        executor_post(stream->runtime->loop, &state->call.task, deliver_from_memory);
+        return;
+    }
+    drop_batches(state);
+    if (stream->disk_reads.spare_count > 0)
+        state->copies = stream->disk_reads.spares[--stream->disk_reads.spare_count];
+    disk_read_start(stream, &state->call, read_from_disk, deliver_from_disk);
+}
+
+void stream_fetch_release(struct stream *stream, struct stream_fetch *fetch)
+{
+    struct fetch_state *state = fetch->held;
+    struct disk_reads *reads = &stream->disk_reads;
+    if (!state)
+        return;
+    fetch->held = NULL;
+    drop_batches(state);
+    bool worth_keeping = state->copies.data && state->copies.size <= STREAM_FETCH_BYTES_MAX;
+    state->copies.size = 0;
+    if (worth_keeping && reads->spare_count < DISK_READS_MAX)
+        reads->spares[reads->spare_count++] = state->copies;
+    else
+        buffer_free(&state->copies);
+    free(state->batches);
+    free(state->pins);
+    free(state);
+}

@@ -1,0 +1,110 @@
+/* Long polls. A watch has a node on its topic's list for each partition. */
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "stream/internal.h"
+
+struct watch_node {
+    struct watch_state *state;
+    int32_t partition;
+    int64_t high_watermark;
+    struct watch_node *next, **link;
+};
+
+struct watch_state {
+    struct task task;
+    struct executor *loop;
+    struct stream_watch *watch; /* NULL once cancelled */
+    bool fired;
+    size_t node_count;
+    struct watch_node nodes[];
+};
+
+static void unlink_node(struct watch_node *node)
+{
+    if (!node->link)
+        return;
+    *node->link = node->next;
+    if (node->next)
+        node->next->link = node->link;
+    node->link = NULL;
+}
+
+static void unlink_nodes(struct watch_state *state)
+{
+    for (size_t i = 0; i < state->node_count; i++)
+        unlink_node(&state->nodes[i]);
+}
+
+static void wake(struct task *task)
+{
+    struct watch_state *state = CONTAINER_OF(task, struct watch_state, task);
+    struct stream_watch *watch = state->watch;
+    unlink_nodes(state);
+    free(state);
+    if (watch) {
+        watch->state = NULL;
+        watch->wake(watch);
+    }
+}
+
+static void fire(struct watch_state *state)
+{
+    if (!state->fired)
+        executor_post(state->loop, &state->task, wake);
+    state->fired = true;
+}
+
+static bool has_news(const struct stream_topic *topic, const struct watch_node *node)
+{
+    const struct partition *partition = topic_partition(topic, node->partition);
+    return !partition || partition->durable.offset > node->high_watermark;
+}
+
+void watch_notify(struct stream_topic *topic, bool all)
+{
+    for (struct watch_node *node = topic->watchers; node; node = node->next) {
+        if (all || has_news(topic, node)) {
+            fire(node->state);
+            unlink_node(node);
+        }
+    }
+}
+
+void stream_watch(struct stream *stream, struct stream_watch *watch,
+                  const struct stream_fetch_part *parts, size_t part_count)
+{
+    stream_cancel_watch(stream, watch);
+    struct watch_state *state = mem_zalloc(1, sizeof *state + part_count * sizeof *state->nodes);
+    state->loop = stream->runtime->loop;
+    state->watch = watch;
+    watch->state = state;
+    for (size_t i = 0; i < part_count && !state->fired; i++) {
+        struct stream_topic *topic = stream_topic(stream, parts[i].topic_id);
+        struct watch_node *node = &state->nodes[state->node_count++];
+        *node = (struct watch_node){state, parts[i].partition, parts[i].bounds.high_watermark,
+                                    .next = NULL};
+        if (!topic || has_news(topic, node)) {
+            fire(state);
+            break;
+        }
+        node->next = topic->watchers;
+        node->link = &topic->watchers;
+        if (node->next)
+            node->next->link = &node->next;
+        topic->watchers = node;
+    }
+}
+
+void stream_cancel_watch(struct stream *stream, struct stream_watch *watch)
+{
+    (void)stream;
+    struct watch_state *state = watch->state;
+    if (!state)
+        return;
+    watch->state = NULL;
+    state->watch = NULL;
+    unlink_nodes(state);
+    if (!state->fired)
+        free(state);
+}
