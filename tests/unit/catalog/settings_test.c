@@ -1,0 +1,145 @@
+#include "support/test.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "catalog/settings.h"
+
+static void assert_json(json_t *actual, json_t *expected)
+{
+    if (!json_equal(actual, expected))
+        fail_msg("got %s", json_dumps(actual, 0));
+    json_decref(actual);
+    json_decref(expected);
+}
+
+static void a_topic_overrides_the_node_and_the_node_the_default(void **state)
+{
+    (void)state;
+    json_t *own = json_pack("{ss ss ss ss}", "tarn.format", "raw", "retention.ms", "-1",
+                            "tarn.time-zone", "Asia/Kolkata", "team", "maps");
+    json_t *node = json_pack("{ss ss ss}", "tarn.format", "json", "tarn.commit-interval", "2s",
+                             "tarn.columns", "id long");
+    struct settings settings;
+    struct error err;
+    assert_ok(settings_parse(own, node, &settings, &err), &err);
+    assert_int_equal(settings.format, FORMAT_RAW);
+    assert_int_equal(settings.retention_ms, -1);
+    assert_int_equal(settings.commit_interval_ms, 2000);
+    assert_int_equal(settings.target_file_bytes, 512 << 20);
+    assert_true(settings.evolve);
+    assert_string_equal(settings.columns, "");
+
+    size_t count = 0;
+    struct setting_value *values = settings_describe(own, node, &count);
+    json_t *sources = json_object();
+    for (size_t i = 0; i < count; i++)
+        if (values[i].source != SETTING_FROM_DEFAULT)
+            json_object_set_new(sources, values[i].name,
+                                json_boolean(values[i].source == SETTING_FROM_TOPIC));
+    assert_json(sources, json_pack("{sb sb sb sb sb}", "tarn.format", 1, "retention.ms", 1,
+                                   "tarn.time-zone", 1, "team", 1, "tarn.commit-interval", 0));
+    free(values);
+
+    json_t *made = NULL;
+    assert_ok(settings_for_new_topic(NULL, node, &made, &err), &err);
+    assert_json(made, json_pack("{ss}", "tarn.columns", "id long"));
+    json_decref(own);
+    json_decref(node);
+}
+
+static void changes_set_restore_and_respell(void **state)
+{
+    (void)state;
+    json_t *before = json_pack("{ss ss}", "tarn.format", "raw", "format-version", "2");
+    json_t *changes = json_pack("{sn ss ss}", "tarn.format", "retention.ms", "1h",
+                                "write.parquet.compression-codec", "GZIP");
+    json_t *after = NULL;
+    struct error err;
+    assert_ok(settings_apply_changes(before, changes, NULL, &after, &err), &err);
+    assert_json(settings_properties(after, NULL),
+                json_pack("{ss ss ss}", "retention.ms", "3600000", "write.parquet.compression-codec",
+                          "gzip", "write.parquet.compression-level", "1"));
+    assert_int_equal(json_object_size(before), 2);
+    json_decref(after);
+    json_decref(changes);
+    json_decref(before);
+}
+
+static void assert_refused(json_t *given, enum error_code code, const char *words)
+{
+    struct settings settings;
+    struct error err = {0};
+    if (settings_parse(given, NULL, &settings, &err) || err.code != code ||
+        !(strstr(err.message, words) || strstr(err.hint, words)))
+        fail_msg("%.200s gave %d: %s (%s)", json_dumps(given, 0), err.code, err.message, err.hint);
+    json_decref(given);
+}
+
+static void each_refusal_names_cause_or_remedy(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *json;
+        enum error_code code;
+        const char *words;
+    } cases[] = {
+        {"{\"tarn.fromat\": \"json\"}", ERROR_INVALID, "\"tarn.format\""},
+        {"{\"TARN.evolve\": \"true\"}", ERROR_INVALID, "\"tarn.evolve\""},
+        {"{\"tarn.format\": \"jsno\"}", ERROR_INVALID, "Did you mean \"json\""},
+        {"{\"tarn.evolve\": \"maybe\"}", ERROR_INVALID, "true or false"},
+        {"{\"tarn.evolve\": false}", ERROR_INVALID, "not text"},
+        {"{\"tarn.commit-interval\": \"30\"}", ERROR_INVALID, "30s"},
+        {"{\"tarn.commit-interval\": \"1ms\"}", ERROR_INVALID, "100ms"},
+        {"{\"tarn.time-zone\": \"Europe/Pariss\"}", ERROR_INVALID, "\"Europe/Paris\""},
+        {"{\"tarn.time-zone\": \"+19:00\"}", ERROR_INVALID, "+05:30"},
+        {"{\"tarn.columns\": \"id lung\"}", ERROR_INVALID, "tarn.columns"},
+        {"{\"tarn.columns\": \"id long\", \"tarn.partition-by\": \"day(id)\"}", ERROR_INVALID,
+         "tarn.partition-by"},
+        {"{\"tarn.evolve\": \"false\", \"tarn.partition-by\": \"day(at)\"}", ERROR_INVALID,
+         "tarn.columns"},
+        {"{\"write.parquet.compression-codec\": \"gzip\", "
+         "\"write.parquet.compression-level\": \"12\"}",
+         ERROR_INVALID, "9"},
+        {"{\"min.cleanable.dirty.ratio\": \"nan\"}", ERROR_INVALID, "0.5"},
+        {"{\"retention.ms \": \"1\"}", ERROR_INVALID, "spaces"},
+        {"[]", ERROR_INVALID, "object"},
+        {"{\"tarn.key\": \"id\"}", ERROR_UNSUPPORTED, "this version does not"},
+        {"{\"tarn.sequence-group.v\": \"a\"}", ERROR_UNSUPPORTED, "this version does not"},
+        {"{\"tarn.format\": \"avro\"}", ERROR_UNSUPPORTED, "this version does not"},
+        {"{\"cleanup.policy\": \"compact,delete\"}", ERROR_UNSUPPORTED, "this version does not"},
+        {"{\"format-version\": \"3\"}", ERROR_UNSUPPORTED, "this version does not"},
+    };
+    for (size_t i = 0; i < ARRAY_COUNT(cases); i++)
+        assert_refused(json_loads(cases[i].json, 0, NULL), cases[i].code, cases[i].words);
+}
+
+static json_t *properties(int count, int value_bytes)
+{
+    json_t *object = json_object();
+    for (int i = 0; i < count; i++) {
+        char name[16];
+        snprintf(name, sizeof name, "p%d", i);
+        json_object_set_new(object, name, json_sprintf("%*s", value_bytes, ""));
+    }
+    return object;
+}
+
+static void sizes_are_bounded(void **state)
+{
+    (void)state;
+    assert_refused(properties(SETTINGS_COUNT_MAX + 1, 1), ERROR_LIMIT, "256");
+    assert_refused(properties(1, SETTING_VALUE_BYTES_MAX + 1), ERROR_LIMIT, "32767");
+    assert_refused(properties(3, SETTING_VALUE_BYTES_MAX), ERROR_LIMIT, "65536");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_topic_overrides_the_node_and_the_node_the_default),
+        cmocka_unit_test(changes_set_restore_and_respell),
+        cmocka_unit_test(each_refusal_names_cause_or_remedy),
+        cmocka_unit_test(sizes_are_bounded),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,285 @@
+#include "support/test.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "metastore/database.h"
+#include "metastore/metastore.h"
+#include "support/sim.h"
+
+#define PATH "/metastore.db"
+
+enum { TABLES = 2, ROUNDS = 24, STATE_BYTES = 5000 };
+
+struct fixture {
+    struct sim *sim;
+    struct metastore *metastore;
+    struct claim claim;
+    struct error err;
+    uint64_t versions[TABLES + 1]; /* by id, as the last listing gave them */
+    size_t topic_count;
+    size_t orphan_count;
+};
+
+static bool try_start(struct fixture *f)
+{
+    f->metastore = NULL;
+    return metastore_open_sqlite(sim_io(f->sim), PATH, &f->metastore, &f->err) &&
+           f->metastore->claim(f->metastore, 1, &f->claim, &f->err);
+}
+
+static void stop(struct fixture *f)
+{
+    if (f->metastore)
+        f->metastore->close(f->metastore);
+    f->metastore = NULL;
+}
+
+static void crash_and_start(struct fixture *f)
+{
+    sim_power_off(f->sim);
+    stop(f);
+    sim_crash(f->sim);
+    assert_ok(try_start(f), &f->err);
+}
+
+static uint64_t add(struct fixture *f, const char *name, uint64_t source_id)
+{
+    struct topic_row row = {.name = name,
+                            .partition_count = 1,
+                            .source_id = source_id,
+                            .state = {"{}", "0", {0}, ""}};
+    assert_ok(f->metastore->reserve_topic(f->metastore, "t-", &row.id, &f->err), &f->err);
+    char location[32];
+    snprintf(location, sizeof location, "t-%d", (int)row.id);
+    row.location = location;
+    assert_ok(f->metastore->add_topic(f->metastore, &row, &f->err), &f->err);
+    return row.id;
+}
+
+static void set_up(struct fixture *f, uint64_t seed)
+{
+    *f = (struct fixture){.sim = sim_new(seed)};
+    assert_ok(try_start(f), &f->err);
+    add(f, "a", 0);
+    add(f, "b", 0);
+}
+
+static void tear_down(struct fixture *f)
+{
+    stop(f);
+    sim_free(f->sim);
+}
+
+/* Moves both tables from one version to another, with a state that spans pages. */
+static bool swap(struct fixture *f, uint64_t from, uint64_t to)
+{
+    char previous[24], next[24], state[STATE_BYTES] = {0};
+    snprintf(previous, sizeof previous, "%d", (int)from);
+    snprintf(next, sizeof next, "%d", (int)to);
+    memset(state, 'a' + (int)(to % 26), sizeof state - 1);
+    struct table_swap swaps[TABLES];
+    for (size_t i = 0; i < TABLES; i++)
+        swaps[i] = (struct table_swap){i + 1, f->claim.epoch, previous, {"{}", next, {to}, state}};
+    return f->metastore->swap_tables(f->metastore, swaps, TABLES, &f->err);
+}
+
+static bool note_topic(void *context, const struct topic_row *row, struct error *err)
+{
+    (void)err;
+    struct fixture *f = context;
+    uint64_t version = row->state.position.opaque;
+    assert_int_equal(strtoull(row->state.metadata_location, NULL, 10), version);
+    char letter[] = {(char)('a' + version % 26), '\0'};
+    assert_int_equal(strspn(row->state.writer_state, letter), version ? STATE_BYTES - 1 : 0);
+    if (row->id <= TABLES)
+        f->versions[row->id] = version;
+    f->topic_count++;
+    return true;
+}
+
+static void note_orphan(void *context, const char *location)
+{
+    (void)location;
+    ((struct fixture *)context)->orphan_count++;
+}
+
+static void list(struct fixture *f)
+{
+    f->topic_count = f->orphan_count = 0;
+    assert_ok(f->metastore->list_topics(f->metastore, note_topic, f, &f->err), &f->err);
+    assert_ok(f->metastore->list_orphans(f->metastore, note_orphan, f, &f->err), &f->err);
+}
+
+static uint64_t stored_version(struct fixture *f)
+{
+    list(f);
+    assert_int_equal(f->topic_count, TABLES);
+    assert_int_equal(f->versions[1], f->versions[2]);
+    return f->versions[1];
+}
+
+static void identity_lasts_and_ids_never_return(void **state)
+{
+    (void)state;
+    struct fixture f;
+    set_up(&f, 1);
+    struct claim first = f.claim;
+    assert_int_equal(strlen(first.cluster_id), 22);
+    assert_int_equal(add(&f, "b__dead_letters", 2), 3);
+    assert_ok(f.metastore->drop_topic(f.metastore, 2, &f.err), &f.err);
+    crash_and_start(&f);
+    assert_string_equal(f.claim.cluster_id, first.cluster_id);
+    assert_int_equal(f.claim.epoch, first.epoch + 1);
+    assert_ok(f.metastore->forget_orphan(f.metastore, "t-3", &f.err), &f.err);
+    list(&f);
+    assert_int_equal(f.topic_count, 1);
+    assert_int_equal(f.orphan_count, 1);
+    assert_int_equal(add(&f, "b", 0), 4);
+    tear_down(&f);
+}
+
+static void a_swap_checks_epoch_and_location_of_every_table(void **state)
+{
+    (void)state;
+    struct fixture f;
+    set_up(&f, 2);
+    const struct table_swap wrong[] = {{2, f.claim.epoch + 1, "0", {"{}", "1", {1}, ""}},
+                                       {2, f.claim.epoch, "7", {"{}", "1", {1}, ""}},
+                                       {9, f.claim.epoch, "0", {"{}", "1", {1}, ""}}};
+    for (size_t i = 0; i < ARRAY_COUNT(wrong); i++) {
+        struct table_swap swaps[] = {{1, f.claim.epoch, "0", {"{}", "1", {1}, ""}}, wrong[i]};
+        assert_false(f.metastore->swap_tables(f.metastore, swaps, 2, &f.err));
+        assert_int_equal(f.err.code, ERROR_CONFLICT);
+        assert_int_equal(stored_version(&f), 0);
+    }
+    assert_ok(swap(&f, 0, 1), &f.err);
+    assert_int_equal(stored_version(&f), 1);
+    tear_down(&f);
+}
+
+/* Whichever call fails, a crash keeps what was acknowledged, and the failed swap whole or not at
+ * all. If a later swap succeeds first, the failed one never comes back. */
+static bool fail_one_call(unsigned call, bool persistent, bool carries_on)
+{
+    struct fixture f;
+    set_up(&f, call);
+    sim_fail_call(f.sim, call, persistent);
+    uint64_t version = 0;
+    while (version < ROUNDS && !sim_fault_fired(f.sim) && swap(&f, version, version + 1))
+        version++;
+    bool fired = sim_fault_fired(f.sim);
+    if (carries_on) {
+        sim_fail_call(f.sim, 0, false);
+        for (uint64_t next = 100; next < 108; version = next++)
+            assert_ok(swap(&f, version, next), &f.err);
+    }
+    crash_and_start(&f);
+    assert_in_range(stored_version(&f), version, version + !carries_on);
+    tear_down(&f);
+    return fired;
+}
+
+static void every_failed_call_is_survived(void **state)
+{
+    (void)state;
+    unsigned call = 1;
+    while (fail_one_call(call, call % 2, true) && fail_one_call(call, true, false) && call < 200)
+        call++;
+    assert_true(call > 100);
+}
+
+static void a_crash_while_it_is_made_is_survived(void **state)
+{
+    (void)state;
+    bool fired = true;
+    for (unsigned call = 1; fired; call++) {
+        struct fixture f = {.sim = sim_new(call)};
+        sim_fail_call(f.sim, call, true);
+        bool started = try_start(&f);
+        fired = sim_fault_fired(f.sim);
+        assert_true(fired || (started && call > 10));
+        crash_and_start(&f);
+        assert_int_equal(add(&f, "a", 0), 1);
+        tear_down(&f);
+    }
+}
+
+static void it_starts_and_drops_on_a_full_disk(void **state)
+{
+    (void)state;
+    struct fixture f;
+    set_up(&f, 3);
+    stop(&f);
+    sim_set_disk_bytes(f.sim, sim_used_bytes(f.sim));
+    assert_ok(try_start(&f), &f.err);
+    assert_ok(f.metastore->drop_topic(f.metastore, 1, &f.err), &f.err);
+    tear_down(&f);
+}
+
+static void full_means_not_applied_and_passes_by_itself(void **state)
+{
+    (void)state;
+    for (int crashes = 0; crashes < 2; crashes++) {
+        struct fixture f;
+        set_up(&f, 4);
+        sim_set_disk_bytes(f.sim, sim_used_bytes(f.sim));
+        uint64_t version = 0;
+        while (version < 1000 && swap(&f, version, version + 1))
+            version++;
+        assert_int_equal(f.err.code, ERROR_FULL);
+        assert_int_equal(stored_version(&f), version);
+        sim_set_disk_bytes(f.sim, UINT64_MAX);
+        if (crashes)
+            crash_and_start(&f);
+        assert_ok(swap(&f, version, version + 1), &f.err);
+        tear_down(&f);
+    }
+}
+
+static void read_files(struct fixture *f, struct buffer *out)
+{
+    assert_ok(io_read_file(sim_io(f->sim), PATH, SIZE_MAX, out, &f->err), &f->err);
+    assert_ok(io_read_file(sim_io(f->sim), PATH "-wal", SIZE_MAX, out, &f->err), &f->err);
+}
+
+static void refuses_untouched(const char *change, enum error_code code)
+{
+    struct fixture f;
+    set_up(&f, 5);
+    stop(&f);
+    struct database database = {0};
+    assert_ok(database_open(&database, sim_io(f.sim), PATH, &f.err), &f.err);
+    assert_ok(database_script(&database, change, &f.err), &f.err);
+    database_close(&database);
+    struct buffer before = {0}, after = {0};
+    read_files(&f, &before);
+    assert_false(try_start(&f));
+    assert_int_equal(f.err.code, code);
+    read_files(&f, &after);
+    assert_true(bytes_equal(buffer_bytes(&before), buffer_bytes(&after)));
+    buffer_free(&before);
+    buffer_free(&after);
+    tear_down(&f);
+}
+
+static void a_newer_or_foreign_file_is_left_alone(void **state)
+{
+    (void)state;
+    refuses_untouched("PRAGMA user_version = 2", ERROR_UNSUPPORTED);
+    refuses_untouched("PRAGMA application_id = 7", ERROR_CORRUPT);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(identity_lasts_and_ids_never_return),
+        cmocka_unit_test(a_swap_checks_epoch_and_location_of_every_table),
+        cmocka_unit_test(every_failed_call_is_survived),
+        cmocka_unit_test(a_crash_while_it_is_made_is_survived),
+        cmocka_unit_test(it_starts_and_drops_on_a_full_disk),
+        cmocka_unit_test(full_means_not_applied_and_passes_by_itself),
+        cmocka_unit_test(a_newer_or_foreign_file_is_left_alone),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
