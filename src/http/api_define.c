@@ -121,11 +121,9 @@ static void refuse_changes(struct http_request *request, const char *topic, json
     http_fail(request, &err);
 }
 
-static bool check_redefinition(const struct topic *topic, const struct definition *definition,
-                               const json_t *node_defaults, struct error *err)
+static bool check_partition_count(const struct topic *topic, const struct definition *definition,
+                                  struct error *err)
 {
-    struct settings parsed;
-    TRY(settings_parse(definition->settings, node_defaults, &parsed, err));
     if (definition->partition_count < 0 || definition->partition_count == topic->partition_count)
         return true;
     error_set(err, ERROR_EXISTS, "\"%s\" exists with %d partition%s, not %d", topic->name,
@@ -139,11 +137,14 @@ static void redefine(struct http_request *request, const struct topic *topic)
     struct definition *definition = request->state;
     const json_t *node_defaults = catalog_node_defaults(request->services->catalog);
     struct error err;
-    if (!check_redefinition(topic, definition, node_defaults, &err)) {
+    json_t *wanted = NULL;
+    if (!check_partition_count(topic, definition, &err) ||
+        !settings_for_new_topic(definition->settings, node_defaults, &wanted, &err)) {
         http_fail(request, &err);
         return;
     }
-    json_t *changes = find_changes(topic, definition->settings, node_defaults);
+    json_t *changes = find_changes(topic, wanted, node_defaults);
+    json_decref(wanted);
     definition->result = "replaced";
     if (json_object_size(changes) == 0)
         reply_result(request, 200, "unchanged");
