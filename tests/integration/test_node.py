@@ -141,7 +141,9 @@ def test_the_ready_line_names_ports_that_the_system_chose(tmp_path):
         ready = wait_until(lambda: re.search(r"ready: kafka (\S+), http (\S+), data (.+)", log.read_text()))
         assert requests.get(f"{ready[2]}/healthz", timeout=10).status_code == 200
         assert ready[3] == str(tmp_path.resolve() / "tarn-data")
-        assert '"one":1' in tarn("sql", "SELECT 1 AS one", "--output=json", "--server", ready[2]).stdout.replace(" ", "")
+        assert '"one":1' in tarn(
+            "sql", "SELECT 1 AS one", "--output=json", "--server", ready[2]
+        ).stdout.replace(" ", "")
         process.send_signal(signal.SIGINT)
         assert process.wait(20) == 0
         assert "authentication" not in log.read_text()

@@ -34,7 +34,9 @@ def test_a_setting_from_one_door_shows_in_the_others(node):
         "tarn.evolve": "false",
     }
     described = configs(node, "t")
-    own = {name: value for name, (value, source) in described.items() if source.name == "DYNAMIC_TOPIC_CONFIG"}
+    own = {
+        name: value for name, (value, source) in described.items() if source.name == "DYNAMIC_TOPIC_CONFIG"
+    }
     assert own == expected
     assert described["segment.ms"] == ("604800000", ConfigSource.DEFAULT_CONFIG)
     assert node.table("t", "lake").properties.items() >= expected.items()

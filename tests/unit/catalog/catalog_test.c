@@ -109,14 +109,22 @@ static void names_that_are_illegal_or_clash_are_refused(void **state)
         const char *name;
         enum error_code code;
     } cases[] = {
-        {"web.a.b", ERROR_EXISTS},        {"web.a_b", ERROR_CONFLICT},
-        {"web.A.B", ERROR_CONFLICT},      {"WEB.other", ERROR_CONFLICT},
-        {"default.plain", ERROR_CONFLICT}, {"Default.other", ERROR_CONFLICT},
-        {"", ERROR_INVALID},              {".", ERROR_INVALID},
-        {"..", ERROR_INVALID},            {".a", ERROR_INVALID},
-        {"a.", ERROR_INVALID},            {"a/b", ERROR_INVALID},
-        {"a b", ERROR_INVALID},           {"caf\xc3\xa9", ERROR_INVALID},
-        {"x__changelog", ERROR_INVALID},  {"plain__DEAD_letters", ERROR_INVALID},
+        {"web.a.b", ERROR_EXISTS},
+        {"web.a_b", ERROR_CONFLICT},
+        {"web.A.B", ERROR_CONFLICT},
+        {"WEB.other", ERROR_CONFLICT},
+        {"default.plain", ERROR_CONFLICT},
+        {"Default.other", ERROR_CONFLICT},
+        {"", ERROR_INVALID},
+        {".", ERROR_INVALID},
+        {"..", ERROR_INVALID},
+        {".a", ERROR_INVALID},
+        {"a.", ERROR_INVALID},
+        {"a/b", ERROR_INVALID},
+        {"a b", ERROR_INVALID},
+        {"caf\xc3\xa9", ERROR_INVALID},
+        {"x__changelog", ERROR_INVALID},
+        {"plain__DEAD_letters", ERROR_INVALID},
         {"web.a.b._dead.letters", ERROR_INVALID},
     };
     struct fixture f;

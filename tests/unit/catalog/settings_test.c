@@ -58,8 +58,9 @@ static void changes_set_restore_and_respell(void **state)
     struct error err;
     assert_ok(settings_apply_changes(before, changes, NULL, &after, &err), &err);
     assert_json(settings_properties(after, NULL),
-                json_pack("{ss ss ss}", "retention.ms", "3600000", "write.parquet.compression-codec",
-                          "gzip", "write.parquet.compression-level", "1"));
+                json_pack("{ss ss ss}", "retention.ms", "3600000",
+                          "write.parquet.compression-codec", "gzip",
+                          "write.parquet.compression-level", "1"));
     assert_int_equal(json_object_size(before), 2);
     json_decref(after);
     json_decref(changes);

@@ -45,10 +45,8 @@ static void crash_and_start(struct fixture *f)
 
 static uint64_t add(struct fixture *f, const char *name, uint64_t source_id)
 {
-    struct topic_row row = {.name = name,
-                            .partition_count = 1,
-                            .source_id = source_id,
-                            .state = {"{}", "0", {0}, ""}};
+    struct topic_row row = {
+        .name = name, .partition_count = 1, .source_id = source_id, .state = {"{}", "0", {0}, ""}};
     assert_ok(f->metastore->reserve_topic(f->metastore, "t-", &row.id, &f->err), &f->err);
     char location[32];
     snprintf(location, sizeof location, "t-%d", (int)row.id);

@@ -12,8 +12,8 @@ static void addresses_read_and_print(void **state)
 {
     (void)state;
     static const char *const good[] = {"127.0.0.1:9092", "[::1]:0", "a-b.example.net:65535"};
-    static const char *const bad[] = {"",       "9092",    ":9092",      "host:",   "host:65536",
-                                      "a:1:2",  "[::1:80", "http://a:1", "host:-1", "a b:1"};
+    static const char *const bad[] = {"",      "9092",    ":9092",      "host:",   "host:65536",
+                                      "a:1:2", "[::1:80", "http://a:1", "host:-1", "a b:1"};
     struct endpoint endpoint;
     struct error err;
     for (size_t i = 0; i < ARRAY_COUNT(good); i++) {
@@ -32,8 +32,9 @@ static void addresses_read_and_print(void **state)
 static void pairs_reach_node_and_table_settings(void **state)
 {
     (void)state;
-    static const char *const pairs[] = {" memory = 1GiB\r", "set = live.lease=30s", "threads=3",
-                                        "threads=auto",     "data = \"a = b\"",     "retention.ms=1"};
+    static const char *const pairs[] = {" memory = 1GiB\r", "set = live.lease=30s",
+                                        "threads=3",        "threads=auto",
+                                        "data = \"a = b\"", "retention.ms=1"};
     struct node_config config;
     struct error err;
     config_init(&config);
