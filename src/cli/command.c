@@ -145,10 +145,9 @@ static bool check_operands(const struct invocation *call, struct error *err)
     const struct command *command = call->command;
     if (call->operand_count < (size_t)command->operands_min)
         return error_set(err, ERROR_INVALID, "%s needs %s", command->name, command->operands);
-    if (command->operands_max != OPERANDS_ANY &&
-        call->operand_count > (size_t)command->operands_max)
-        return error_set(err, ERROR_INVALID, "unexpected argument \"%s\"",
-                         call->operands[command->operands_max]);
+    size_t most = command->operands_max == OPERANDS_ANY ? SIZE_MAX : (size_t)command->operands_max;
+    if (call->operands && call->operand_count > most)
+        return error_set(err, ERROR_INVALID, "unexpected argument \"%s\"", call->operands[most]);
     return true;
 }
 

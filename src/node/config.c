@@ -75,7 +75,7 @@ static bool refuse(const struct config_row *row, const char *text, void *member,
     return error_hint(err, "Leave the setting out.");
 }
 
-#define INTO(parser, name) .parse = parser, .member = offsetof(struct node_config, name)
+#define INTO(parser, name) .parse = (parser), .member = offsetof(struct node_config, name)
 #define AMOUNT(name, kind, min, max) INTO(parse_quantity, name), .quantity = {kind, min, max}
 
 static const struct config_row rows[] = {

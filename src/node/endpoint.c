@@ -61,7 +61,7 @@ static bool resolve(const struct endpoint *endpoint, union address *out, socklen
     struct addrinfo *found = NULL;
     struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
     int status = getaddrinfo(endpoint->host, port, &hints, &found);
-    if (status != 0)
+    if (status != 0 || !found)
         return error_set(err, ERROR_INVALID, "cannot find host \"%s\": %s", endpoint->host,
                          gai_strerror(status));
     const struct addrinfo *chosen = found;
