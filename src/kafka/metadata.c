@@ -163,7 +163,7 @@ static bool create_if_missing(struct request *request, size_t index)
     const struct topic *topic = find_wanted(server->catalog, wanted);
     bool missing = !topic && wanted->name.data;
     topic_release(topic);
-    if (!missing || !metadata->may_create || request_is_hurried(request))
+    if (!missing || !metadata->may_create || server->never_creates || request_is_hurried(request))
         return true;
     struct error err;
     if (!catalog_check_name(wanted->name, &err)) {

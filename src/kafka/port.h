@@ -35,6 +35,7 @@ struct kafka_server {
     int advertised_port;
     int port;
     int32_t partition_count;
+    bool never_creates;
 
     enum server_state state;
     uv_tcp_t listener;

@@ -149,7 +149,8 @@ bool kafka_server_open(uv_loop_t *loop, const struct runtime *runtime, struct ca
         .catalog = catalog,
         .stream = stream,
         .tables = tables,
-        .coordinator = {.io = runtime->io},
+        .coordinator = {.io = runtime->io, .first_delay_ms = options->first_rebalance_delay_ms},
+        .never_creates = options->never_creates,
         .partition_count = options->partition_count ? options->partition_count : 1,
     };
     uv_tcp_init(loop, &server->listener);

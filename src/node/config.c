@@ -91,7 +91,7 @@ static const struct config_row rows[] = {
     {"threads", "auto", AMOUNT(threads, QUANTITY_COUNT, 1, 256)},
     {"num.partitions", "1", AMOUNT(partition_count, QUANTITY_COUNT, 1, TOPIC_PARTITIONS_MAX)},
     {"auto.create.topics.enable", "true", INTO(parse_boolean, auto_create)},
-    {"group.initial.rebalance.delay.ms", "0",
+    {"group.initial.rebalance.delay.ms", "300",
      AMOUNT(rebalance_delay_ms, QUANTITY_MILLISECONDS, 0, 300000)},
     {"journal.hot-bytes", "none", AMOUNT(journal_hot_bytes, QUANTITY_SIZE, MIB, PIB)},
     {"journal.reserve-bytes", "64MiB", AMOUNT(journal_reserve_bytes, QUANTITY_SIZE, 64 * KIB, PIB)},

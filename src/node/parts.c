@@ -157,6 +157,8 @@ static bool open_kafka(struct parts *parts, uv_loop_t *loop, const struct node_c
         .advertised_host = *advertised.host ? advertised.host : config->kafka.host,
         .advertised_port = advertised.port,
         .partition_count = (int32_t)config->partition_count,
+        .never_creates = !config->auto_create,
+        .first_rebalance_delay_ms = config->rebalance_delay_ms ? config->rebalance_delay_ms : 1,
     };
     return kafka_server_open(loop, &parts->runtime, parts->catalog, parts->stream, parts->tables,
                              &options, &parts->kafka, err);

@@ -376,7 +376,9 @@ static void add_member(struct coordinator *coordinator, struct group *group, str
     if (member->instance_id.data)
         map_put(&group->instances, member->instance_id, member);
     if (group->state == GROUP_EMPTY || group->earliest_ms)
-        group->earliest_ms = now_ms(coordinator) + GROUP_FIRST_REBALANCE_DELAY_MS;
+        group->earliest_ms =
+            now_ms(coordinator) + (coordinator->first_delay_ms ? coordinator->first_delay_ms
+                                                               : GROUP_FIRST_REBALANCE_DELAY_MS);
     prepare_rebalance(coordinator, group);
     begin_wait(coordinator, group, member, waiter);
 }

@@ -124,7 +124,8 @@ struct group_waiter {
 /* `{.io = io}` is a coordinator with no groups. */
 struct coordinator {
     struct io *io;
-    struct map groups; /* by name; others may read it */
+    int64_t first_delay_ms; /* 0 means GROUP_FIRST_REBALANCE_DELAY_MS */
+    struct map groups;      /* by name; others may read it */
     size_t bytes;
     uint64_t rebalance_count;
 };
