@@ -206,6 +206,39 @@ static void a_commit_changes_all_tables_or_none(void **state)
     tear_down(&f);
 }
 
+static struct spy {
+    struct catalog *catalog;
+    bool (*sync)(struct io *io, struct io_file *file, struct error *err);
+    unsigned look_ups;
+} spy;
+
+/* This would never return if a look-up waited for the commit. */
+static bool look_up_and_sync(struct io *io, struct io_file *file, struct error *err)
+{
+    const struct topic *topic = catalog_find(spy.catalog, bytes_of("a"));
+    assert_int_equal(topic->position.opaque, 0);
+    topic_release(topic);
+    spy.look_ups++;
+    return spy.sync(io, file, err);
+}
+
+static void look_ups_give_the_old_state_while_a_commit_syncs(void **state)
+{
+    (void)state;
+    struct fixture f;
+    set_up(&f, 5);
+    const struct topic *topic = catalog_find_id(f.catalog, create(&f, "a", 1, NULL));
+    struct io *io = sim_io(f.sim);
+    spy = (struct spy){f.catalog, io->sync, 0};
+    io->sync = look_up_and_sync;
+    struct catalog_change change = {1, 1, topic->metadata_location, "next", {9}, NULL, NULL};
+    assert_ok(catalog_commit(f.catalog, &change, 1, &f.err), &f.err);
+    io->sync = spy.sync;
+    assert_true(spy.look_ups > 0);
+    topic_release(topic);
+    tear_down(&f);
+}
+
 static void count_entry(void *context, const char *name, bool is_folder)
 {
     (void)name;
@@ -260,6 +293,7 @@ int main(void)
         cmocka_unit_test(names_that_are_illegal_or_clash_are_refused),
         cmocka_unit_test(limits_never_refuse_a_companion),
         cmocka_unit_test(a_commit_changes_all_tables_or_none),
+        cmocka_unit_test(look_ups_give_the_old_state_while_a_commit_syncs),
         cmocka_unit_test(a_failure_anywhere_leaves_whole_tables_and_no_orphan),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
