@@ -33,12 +33,15 @@ uint64_t sim_call_count(const struct sim *sim);
 void sim_set_disk_bytes(struct sim *sim, uint64_t bytes);
 uint64_t sim_used_bytes(const struct sim *sim);
 
-/* Cuts the power: until sim_crash every file call fails and changes nothing, so the code under
- * test can be run to rest and closed without leaking. */
+/* Cuts the power: until one of the next two calls, every file call fails and changes nothing, so
+ * the code under test can be run to rest and closed without leaking. */
 void sim_power_off(struct sim *sim);
 /* Starts again after a power cut, with no fault armed. Each unsynced sector of 512 bytes, file size
  * and name is kept or lost as the seed decides. No task may be waiting, and no file open. */
 void sim_crash(struct sim *sim);
+/* Starts again as after kill -9 instead: all that was written is there, and as unsynced as it was.
+ */
+void sim_restart(struct sim *sim);
 
 /* Flips one stored bit, durably. */
 void sim_damage(struct sim *sim, const char *path, uint64_t offset);
