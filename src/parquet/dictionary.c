@@ -12,8 +12,9 @@ enum {
     /* A sparse table makes the first probe nearly always the last, which branch prediction needs
      * more than the cache needs a small one. */
     SLOTS_PER_ENTRY = 4,
-    SLOT_BITS_MIN = 4,
-    SLOT_BITS_MAX = 17,
+    SLOT_BITS_MIN = 6,
+    SLOT_BITS_STEP = 3,
+    SLOT_BITS_MAX = 18,
     /* Only values made to collide need more. They lose their dictionary, not the node's time. */
     PROBES_MAX = 64,
     ENTRY_ROOM = DICTIONARY_ENTRIES_MAX + STEP_VALUES,
@@ -45,7 +46,7 @@ static void reserve_slots(struct dictionary *dictionary, size_t more)
 {
     unsigned bits = MAX(dictionary->slot_bits, SLOT_BITS_MIN);
     while (bits < SLOT_BITS_MAX && (size_t)1 << bits < (dictionary->count + more) * SLOTS_PER_ENTRY)
-        bits++;
+        bits = MIN(bits + SLOT_BITS_STEP, SLOT_BITS_MAX);
     if (bits == dictionary->slot_bits)
         return;
     dictionary->slot_bits = bits;
@@ -137,7 +138,7 @@ static inline bool entry_holds(const struct dictionary *dictionary, size_t entry
 }
 
 /* The whole search, for a value that is not in its first slot. Returns its entry plus one, or 0 to
- * give up. `value` is the number's own bytes if the type is not a byte array. */
+ * give up. A number's `value` gives only its size. */
 static __attribute__((noinline)) size_t find_or_add(struct dictionary *dictionary, uint64_t key,
                                                     struct bytes value)
 {
@@ -153,7 +154,11 @@ static __attribute__((noinline)) size_t find_or_add(struct dictionary *dictionar
     }
     if (dictionary->data.size + value.size > dictionary->bytes_max)
         return 0;
-    buffer_append(&dictionary->data, value.data, value.size);
+    uint8_t *copy = buffer_extend(&dictionary->data, value.size);
+    if (dictionary->physical.width)
+        store_le64(copy, key);
+    else
+        values_copy_bytes(copy, value);
     dictionary->keys[dictionary->count++] = key;
     dictionary->offsets[dictionary->count] = (uint32_t)dictionary->data.size;
     dictionary->slots[slot] = (uint16_t)dictionary->count;

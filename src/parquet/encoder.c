@@ -113,12 +113,13 @@ static bool drain(struct job *job, size_t size_min, struct error *err)
 }
 
 /* Compresses the encoder's `page`, and appends it to `out` after its PageHeader. */
-static void finish_page(struct job *job, enum page_type type, enum encoding encoding, size_t count,
+static void finish_page(struct job *job, enum page_content content, size_t count,
                         struct buffer *out)
 {
+    enum page_type type = content == CONTENT_DICTIONARY ? PAGE_DICTIONARY : PAGE_DATA;
+    enum encoding encoding = content == CONTENT_INDEXES ? ENCODING_RLE_DICTIONARY : ENCODING_PLAIN;
     struct bytes page = buffer_bytes(&job->encoder->page);
-    struct bytes stored =
-        compressor_run(&job->encoder->compressor, job->options.codec, job->options.level, page);
+    struct bytes stored = compressor_run(&job->encoder->compressor, content, page);
     size_t start = out->size;
     struct thrift header = thrift_begin(out);
     thrift_i32(&header, 1, type);
@@ -171,7 +172,7 @@ static bool write_plain_pages(struct job *job, struct physical physical, struct 
         size_t count = start_data_page(job, page_rows, &values);
         values_encode_plain(&values, &job->encoder->page);
         add_bounds(job, &values);
-        finish_page(job, PAGE_DATA, ENCODING_PLAIN, count, &job->encoder->ready);
+        finish_page(job, CONTENT_VALUES, count, &job->encoder->ready);
         job->chunk.plain_pages++;
         TRY(drain(job, PIECE_BYTES_MIN, err));
         rows.first = page_rows.end;
@@ -199,7 +200,7 @@ static bool write_indexed_page(struct job *job, struct slots rows)
     unsigned width = rle_width((uint32_t)MAX(encoder->dictionary.count, 1) - 1);
     buffer_byte(&encoder->page, (uint8_t)width);
     rle_encode(indexes, values.count, width, &encoder->page);
-    finish_page(job, PAGE_DATA, ENCODING_RLE_DICTIONARY, count, &encoder->waiting);
+    finish_page(job, CONTENT_INDEXES, count, &encoder->waiting);
     job->chunk.indexed_pages++;
     return true;
 }
@@ -213,7 +214,7 @@ static void write_dictionary_page(struct job *job)
     encoder->page.size = 0;
     values_encode_plain(&entries, &encoder->page);
     size_t start = encoder->ready.size;
-    finish_page(job, PAGE_DICTIONARY, ENCODING_PLAIN, entries.count, &encoder->ready);
+    finish_page(job, CONTENT_DICTIONARY, entries.count, &encoder->ready);
     job->chunk.dictionary_bytes = encoder->ready.size - start;
 }
 
@@ -263,6 +264,7 @@ static bool write_chunk(struct job *job, const struct field *field, struct error
     struct physical physical = physical_of(field->type);
     job->chunk = (struct chunk){0};
     bounds_reset(&job->encoder->bounds);
+    compressor_start(&job->encoder->compressor, job->options.codec, job->options.level);
     TRY(write_plain_pages(job, physical, write_with_dictionary(job, physical), err));
     finish_chunk(job, field);
     return drain(job, PIECE_BYTES_MIN, err);

@@ -121,13 +121,9 @@ static void encode_byte_arrays(const struct values *values, struct buffer *out)
     size_t count = values->count;
     uint8_t *at = buffer_extend(out, 4 * count + (offsets[count] - offsets[0]));
     for (size_t i = 0; i < count; i++) {
-        const uint8_t *from = data + offsets[i];
         uint32_t size = offsets[i + 1] - offsets[i];
         store_le32(at, size);
-        /* Both sides have slack, and a copy of a fixed size has no branch to mispredict. */
-        memcpy(at + 4, from, BUFFER_SLACK_BYTES);
-        if (size > BUFFER_SLACK_BYTES)
-            memcpy(at + 4, from, size);
+        values_copy_bytes(at + 4, bytes_make(data + offsets[i], size));
         at += 4 + size;
     }
 }

@@ -36,3 +36,13 @@ static inline struct bytes values_bytes(const struct values *values, size_t i)
     return bytes_make(values->data + values->offsets[i],
                       values->offsets[i + 1] - values->offsets[i]);
 }
+
+/* Copies a byte array into a buffer. Both have slack, so a short one takes a copy of a fixed size,
+ * which has no branch to mispredict. */
+static inline void values_copy_bytes(uint8_t *out, struct bytes value)
+{
+    if (value.size <= BUFFER_SLACK_BYTES)
+        memcpy(out, value.data, BUFFER_SLACK_BYTES);
+    else
+        memcpy(out, value.data, value.size);
+}
