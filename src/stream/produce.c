@@ -22,7 +22,8 @@ static enum stream_result screen_part(const struct stream *stream,
                      part->partition);
         return STREAM_UNKNOWN;
     }
-    if (!is_marked(produce) && (int64_t)part->batch.size > topic->max_message_bytes) {
+    bool is_limited = !is_marked(produce) && !produce->any_size;
+    if (is_limited && (int64_t)part->batch.size > topic->max_message_bytes) {
         error_format(why, ERROR_LIMIT, "a batch has %zu bytes, and max.message.bytes is %" PRId64,
                      part->batch.size, topic->max_message_bytes);
         error_format_hint(why, "Send smaller records, or raise the topic's max.message.bytes.");

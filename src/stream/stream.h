@@ -124,8 +124,8 @@ struct stream_produce {
     /* If a part is unknown or too large, store none: the others become STREAM_FAILED, and the
      * error (ERROR_NOT_FOUND or ERROR_LIMIT) says why. */
     bool all_or_none;
-    bool
-        any_size; /* max.message.bytes does not apply: for the HTTP door, which has its own limit */
+    /* max.message.bytes does not apply: for the HTTP door, which has its own limit. */
+    bool any_size;
     /* If set, the parts' topics remember it, and neither the budget, the reserve nor
      * max.message.bytes applies. */
     struct stream_mark mark;
