@@ -13,6 +13,7 @@
     X(tables) \
     X(describe) \
     X(flush) \
+    X(tail) \
     /* Each X(NAME) stands for `command_NAME`. */
 /* clang-format on */
 
