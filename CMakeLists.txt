@@ -71,7 +71,7 @@ tarn_folder(client USES base PACKAGES libcurl)
 tarn_folder(kafka USES table)
 tarn_folder(http USES table workers PACKAGES libmicrohttpd)
 
-tarn_folder(node USES client http kafka sql)
+tarn_folder(node USES catalog client http kafka sql)
 tarn_folder(cli USES node PACKAGES libedit)
 
 if(EXISTS ${PROJECT_SOURCE_DIR}/src/cli/main.c)

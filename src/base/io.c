@@ -39,13 +39,26 @@ bool io_read_file(struct io *io, const char *path, size_t size_max, struct buffe
     return ok || error_wrap(err, "file \"%s\"", path);
 }
 
-bool io_make_folders(struct io *io, const char *path, struct error *err)
+static char *parent_of(const char *path)
 {
     const char *slash = strrchr(path, '/');
-    char *parent =
-        slash ? mem_copy(path, slash == path ? 1 : (size_t)(slash - path)) : mem_strdup(".");
+    return slash ? mem_copy(path, slash == path ? 1 : (size_t)(slash - path)) : mem_strdup(".");
+}
+
+bool io_sync_parent(struct io *io, const char *path, struct error *err)
+{
+    char *parent = parent_of(path);
+    bool ok = io->sync_folder(io, parent, err);
+    free(parent);
+    return ok;
+}
+
+bool io_make_folders(struct io *io, const char *path, struct error *err)
+{
+    char *parent = parent_of(path);
     bool made = io->make_folder(io, path, err);
-    if (!made && err->code == ERROR_NOT_FOUND && slash && io_make_folders(io, parent, err))
+    if (!made && err->code == ERROR_NOT_FOUND && strchr(path, '/') &&
+        io_make_folders(io, parent, err))
         made = io->make_folder(io, path, err);
     /* Whoever made an existing folder may have crashed before syncing its name. */
     bool ok = (made || err->code == ERROR_EXISTS) && io->sync_folder(io, parent, err);

@@ -64,6 +64,8 @@ bool io_read_exact(struct io *io, struct io_file *file, uint64_t offset, void *o
 /* Appends the whole file to `out`: ERROR_LIMIT if it is larger than `size_max`. */
 bool io_read_file(struct io *io, const char *path, size_t size_max, struct buffer *out,
                   struct error *err);
+/* Makes the name at `path`, or its removal, durable. */
+bool io_sync_parent(struct io *io, const char *path, struct error *err);
 /* Makes the folder and its missing parents, durably. */
 bool io_make_folders(struct io *io, const char *path, struct error *err);
 /* Removes a folder and all that is in it, following no link. A missing one is no error. */

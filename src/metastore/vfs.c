@@ -2,9 +2,6 @@
 
 #include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
-
-#include "base/memory.h"
 
 #define UNUSED __attribute__((unused))
 
@@ -132,15 +129,6 @@ static const sqlite3_io_methods file_methods = {
     .xDeviceCharacteristics = file_characteristics,
 };
 
-static bool sync_parent(struct io *io, const char *path, struct error *err)
-{
-    const char *slash = strrchr(path, '/');
-    char *parent = mem_copy(path, slash == path ? 1 : (size_t)(slash - path));
-    bool ok = io->sync_folder(io, parent, err);
-    free(parent);
-    return ok;
-}
-
 static int vfs_open(sqlite3_vfs *sqlite, const char *path, sqlite3_file *handle, int flags,
                     int *out_flags)
 {
@@ -155,7 +143,7 @@ static int vfs_open(sqlite3_vfs *sqlite, const char *path, sqlite3_file *handle,
     struct error err;
     if (!vfs->io->open(vfs->io, path, mode, &file->file, &err))
         return fail(vfs, &err, SQLITE_IOERR);
-    if (mode & IO_CREATE && !sync_parent(vfs->io, path, &err)) {
+    if (mode & IO_CREATE && !io_sync_parent(vfs->io, path, &err)) {
         file_close(handle);
         return fail(vfs, &err, SQLITE_IOERR_DIR_FSYNC);
     }
@@ -170,7 +158,7 @@ static int vfs_delete(sqlite3_vfs *sqlite, const char *path, UNUSED int sync_fol
     struct vfs *vfs = (struct vfs *)sqlite;
     struct error err;
     bool ok = (vfs->io->remove(vfs->io, path, &err) || err.code == ERROR_NOT_FOUND) &&
-              sync_parent(vfs->io, path, &err);
+              io_sync_parent(vfs->io, path, &err);
     return ok ? SQLITE_OK : fail(vfs, &err, SQLITE_IOERR_DELETE);
 }
 

@@ -157,7 +157,8 @@ bool store_delete_under(struct store *store, const char *uri, struct error *err)
 {
     const char *path = NULL;
     TRY(check_writable(store, err) && store_local_path(store, uri, &path, err));
-    return io_remove_tree(store->io, path, err);
+    TRY(io_remove_tree(store->io, path, err));
+    return io_sync_parent(store->io, path, err) || err->code == ERROR_NOT_FOUND;
 }
 
 struct upload *upload_new(struct store *store)

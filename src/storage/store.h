@@ -36,7 +36,7 @@ bool store_put(struct store *store, const char *uri, struct bytes data,
                enum store_durability durability, struct error *err);
 /* A missing object is no error. */
 bool store_delete(struct store *store, const char *uri, struct error *err);
-/* Deletes every object under `uri` + "/". */
+/* Deletes every object under `uri` + "/", durably. */
 bool store_delete_under(struct store *store, const char *uri, struct error *err);
 
 /* An object in the making: local, nameless and gone after a crash. It holds no descriptor between
