@@ -14,3 +14,5 @@ foreach(test ${tests})
   target_link_libraries(${folder}_${name} PRIVATE test_support tarn_${folder})
   add_test(NAME ${folder}_${name} COMMAND ${folder}_${name})
 endforeach()
+
+target_compile_definitions(node_config_test PRIVATE DOCS_FOLDER="${PROJECT_SOURCE_DIR}/docs")

@@ -1,6 +1,5 @@
 #include "support/test.h"
 
-#include <libgen.h>
 #include <stdlib.h>
 
 #include "base/io.h"
@@ -64,11 +63,9 @@ static void assert_documented(const char *page, const char *name, const char *de
 static void the_page_lists_exactly_the_settings_and_their_defaults(void **state)
 {
     (void)state;
-    char source[] = __FILE__;
-    char *path = mem_printf("%s/../../../docs/settings.md", dirname(source));
     struct buffer file = {0};
     struct error err;
-    assert_ok(io_read_file(io_system(), path, SIZE_MAX, &file, &err), &err);
+    assert_ok(io_read_file(io_system(), DOCS_FOLDER "/settings.md", SIZE_MAX, &file, &err), &err);
     const char *page = buffer_string(&file);
 
     size_t node_count = 0;
@@ -85,7 +82,6 @@ static void the_page_lists_exactly_the_settings_and_their_defaults(void **state)
     assert_int_equal(rows, node_count + table_count);
     free(values);
     buffer_free(&file);
-    free(path);
 }
 
 int main(void)
