@@ -65,7 +65,7 @@ tarn_folder(stream USES catalog journal records)
 tarn_folder(formats USES catalog records)
 
 tarn_folder(table USES formats parquet stream)
-tarn_folder(sql USES iceberg PACKAGES libcurl)
+tarn_folder(sql USES catalog iceberg)
 tarn_folder(client USES base PACKAGES libcurl)
 
 tarn_folder(kafka USES table)

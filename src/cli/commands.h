@@ -13,6 +13,8 @@
     X(tables) \
     X(describe) \
     X(flush) \
+    X(sql) \
+    X(worker) \
     X(tail) \
     /* Each X(NAME) stands for `command_NAME`. */
 /* clang-format on */

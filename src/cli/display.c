@@ -105,7 +105,7 @@ void grid_row(struct grid *grid, ...)
     va_end(cells);
 }
 
-static int text_width(const char *text)
+int display_width(const char *text)
 {
     int width = 0;
     for (struct bytes rest = bytes_of(text); rest.size > 0;)
@@ -113,12 +113,24 @@ static int text_width(const char *text)
     return width;
 }
 
+size_t display_fit(const char *text, int width)
+{
+    size_t size = 0;
+    for (struct bytes rest = bytes_of(text); rest.size > 0;) {
+        width -= utf8proc_charwidth(take_point(&rest));
+        if (width < 0)
+            break;
+        size = (size_t)((const char *)rest.data - text);
+    }
+    return size;
+}
+
 static void print_row(const struct grid *grid, char *const *cells, const int *widths)
 {
     struct buffer line = {0};
     buffer_text(&line, grid->indent ? grid->indent : "");
     for (size_t i = 0; grid->layout[i]; i++) {
-        int width = text_width(cells[i]);
+        int width = display_width(cells[i]);
         int padding = width < widths[i] ? widths[i] - width : 0;
         int before = grid->layout[i] == 'r' ? padding : 0;
         buffer_printf(&line, "%*s%s%*s", before, "", cells[i], padding - before + GRID_GAP, "");
@@ -135,7 +147,7 @@ void grid_print(struct grid *grid)
     int widths[GRID_COLUMNS_MAX] = {0};
     assert(column_count > 0 && column_count <= GRID_COLUMNS_MAX);
     for (size_t i = 0; i < grid->cell_count; i++) {
-        int width = text_width(grid->cells[i]);
+        int width = display_width(grid->cells[i]);
         if (width > widths[i % column_count] && width <= GRID_WIDTH_MAX)
             widths[i % column_count] = width;
     }

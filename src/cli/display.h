@@ -6,6 +6,10 @@
 
 /* Appends UTF-8 text, with JSON's escapes for whatever could steer a terminal or break a line. */
 void display_escape(struct bytes text, struct buffer *out);
+/* The terminal columns that escaped text takes, and how many of its bytes fit in `width` of them.
+ */
+int display_width(const char *text);
+size_t display_fit(const char *text, int width);
 
 /* These give text that lives in `arena`. */
 const char *display_count(struct arena *arena, int64_t count); /* "1,234,567" */

@@ -1,6 +1,7 @@
 #include "http/routes.h"
 
 #include "http/handlers.h"
+#include "http/sql.h"
 
 #define NAMESPACES "/v1/{prefix}/namespaces"
 #define NAMESPACE NAMESPACES "/{namespace}"
@@ -39,6 +40,7 @@ const struct http_route http_routes[] = {
     {"POST", "/api/v1/tables/{topic}/flush", HTTP_BODY_NONE, api_flush_table},
     {"POST", "/api/v1/tables/{topic}/records", HTTP_BODY_LINES, api_append_records},
     {"GET", "/api/v1/tables/{topic}/records", HTTP_BODY_NONE, api_read_records},
+    {"POST", "/api/v1/sql", HTTP_BODY_JSON, sql_handle},
 
     {"GET", "/", HTTP_BODY_NONE, site_home},
     {"GET", "/healthz", HTTP_BODY_NONE, site_health},

@@ -155,17 +155,63 @@ bool duck_run(struct duck_session *session, const char *sql, struct error *err)
     return ok;
 }
 
+bool duck_stream_prepared(duckdb_prepared_statement statement, duckdb_result *out,
+                          struct error *err)
+{
+    *out = (duckdb_result){0};
+    if (duck.execute_prepared_streaming(statement, out) == DuckDBSuccess)
+        return true;
+    duck_fail(duck.result_error(out), err);
+    duck.destroy_result(out);
+    return false;
+}
+
+static bool stream_with(struct duck_session *session, const char *sql, const char *argument,
+                        duckdb_result *out, struct error *err)
+{
+    duckdb_prepared_statement statement = NULL;
+    bool ok = duck.prepare(session->connection, sql, &statement) == DuckDBSuccess &&
+              (!argument ||
+               duck.bind_varchar_length(statement, 1, argument, strlen(argument)) == DuckDBSuccess);
+    ok = ok ? duck_stream_prepared(statement, out, err)
+            : duck_fail(duck.prepare_error(statement), err);
+    duck.destroy_prepare(&statement);
+    return ok;
+}
+
 bool duck_stream(struct duck_session *session, const char *sql, duckdb_result *out,
                  struct error *err)
 {
-    duckdb_prepared_statement statement = NULL;
-    bool ok = duck.prepare(session->connection, sql, &statement) == DuckDBSuccess ||
-              duck_fail(duck.prepare_error(statement), err);
-    if (ok && duck.execute_prepared_streaming(statement, out) != DuckDBSuccess) {
-        ok = duck_fail(duck.result_error(out), err);
-        duck.destroy_result(out);
+    return stream_with(session, sql, NULL, out, err);
+}
+
+bool duck_collect(duckdb_result *result, idx_t column, struct buffer *out, struct error *err)
+{
+    duckdb_data_chunk chunk = NULL;
+    bool ok = duck_fetch(result, &chunk, err);
+    while (chunk) {
+        duckdb_vector vector = duck.data_chunk_get_vector(chunk, column);
+        for (idx_t row = 0; row < duck.data_chunk_get_size(chunk); row++) {
+            if (duck_is_null(duck.vector_get_validity(vector), row))
+                continue;
+            struct bytes text = duck_bytes(duck.vector_get_data(vector), row);
+            buffer_append(out, text.data, text.size);
+        }
+        duck.destroy_data_chunk(&chunk);
+        ok = duck_fetch(result, &chunk, err);
     }
-    duck.destroy_prepare(&statement);
+    duck.destroy_result(result);
+    return ok;
+}
+
+bool duck_evaluate(struct duck_session *session, const char *expression, const char *argument,
+                   struct buffer *out, struct error *err)
+{
+    char *sql = mem_printf("SELECT (%s)::VARCHAR", expression);
+    duckdb_result result;
+    bool ok =
+        stream_with(session, sql, argument, &result, err) && duck_collect(&result, 0, out, err);
+    free(sql);
     return ok;
 }
 

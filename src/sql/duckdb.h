@@ -11,6 +11,7 @@
 /* To use another function, add it here. */
 #define DUCK_FUNCTIONS(X)                                                                          \
     X(array_type_array_size)                                                                       \
+    X(array_type_child_type)                                                                       \
     X(array_vector_get_child)                                                                      \
     X(bind_varchar_length)                                                                         \
     X(close)                                                                                       \
@@ -21,24 +22,43 @@
     X(create_config)                                                                               \
     X(data_chunk_get_size)                                                                         \
     X(data_chunk_get_vector)                                                                       \
+    X(decimal_scale)                                                                               \
+    X(decimal_width)                                                                               \
     X(destroy_config)                                                                              \
     X(destroy_data_chunk)                                                                          \
+    X(destroy_extracted)                                                                           \
     X(destroy_logical_type)                                                                        \
     X(destroy_prepare)                                                                             \
     X(destroy_result)                                                                              \
     X(disconnect)                                                                                  \
+    X(execute_prepared)                                                                            \
     X(execute_prepared_streaming)                                                                  \
+    X(extract_statements)                                                                          \
+    X(extract_statements_error)                                                                    \
     X(fetch_chunk)                                                                                 \
     X(free)                                                                                        \
     X(get_type_id)                                                                                 \
     X(library_version)                                                                             \
+    X(list_type_child_type)                                                                        \
     X(list_vector_get_child)                                                                       \
+    X(logical_type_get_alias)                                                                      \
+    X(map_type_key_type)                                                                           \
+    X(map_type_value_type)                                                                         \
+    X(nparams)                                                                                     \
     X(open_ext)                                                                                    \
     X(prepare)                                                                                     \
     X(prepare_error)                                                                               \
+    X(prepare_extracted_statement)                                                                 \
+    X(prepared_statement_column_count)                                                             \
+    X(prepared_statement_column_logical_type)                                                      \
+    X(prepared_statement_column_name)                                                              \
+    X(prepared_statement_type)                                                                     \
     X(query)                                                                                       \
     X(result_error)                                                                                \
     X(set_config)                                                                                  \
+    X(struct_type_child_count)                                                                     \
+    X(struct_type_child_name)                                                                      \
+    X(struct_type_child_type)                                                                      \
     X(struct_vector_get_child)                                                                     \
     X(vector_get_data)                                                                             \
     X(vector_get_validity)
@@ -72,8 +92,16 @@ bool duck_run(struct duck_session *session, const char *sql, struct error *err);
  * success the caller calls duck.destroy_result. */
 bool duck_stream(struct duck_session *session, const char *sql, duckdb_result *out,
                  struct error *err);
+/* The same for a statement that is prepared already. */
+bool duck_stream_prepared(duckdb_prepared_statement statement, duckdb_result *out,
+                          struct error *err);
 /* The next rows, for duck.destroy_data_chunk, or NULL at the end. */
 bool duck_fetch(duckdb_result *result, duckdb_data_chunk *out, struct error *err);
+/* Appends the value of an expression, as text. `argument`, unless NULL, stands for its "?". */
+bool duck_evaluate(struct duck_session *session, const char *expression, const char *argument,
+                   struct buffer *out, struct error *err);
+/* Appends the text in one column of all rows that are left, then destroys the result. */
+bool duck_collect(duckdb_result *result, idx_t column, struct buffer *out, struct error *err);
 /* Fills `err` from DuckDB's message, and returns false. */
 bool duck_fail(const char *message, struct error *err);
 

@@ -14,7 +14,7 @@ enum slot_state {
     SLOT_EMPTY,
     SLOT_IDLE,
     SLOT_BUSY,
-    SLOT_DYING, /* killed, and counted against the limit until it has exited */
+    SLOT_DYING, /* counted against the limit until it has exited and its files are gone */
 };
 
 /* The place of one worker. */
@@ -24,6 +24,8 @@ struct slot {
     int64_t since_ms; /* in this state */
     struct process *process;
     struct assignment *assignment; /* while busy */
+    const char *scratch_folder;
+    uv_work_t sweep;
 };
 
 struct assignment {
@@ -162,18 +164,34 @@ static void on_done(void *owner, const struct error *outcome)
     finish(slot->assignment, outcome);
 }
 
+/* A worker that was killed leaves its spill files behind. */
+static void sweep(uv_work_t *request)
+{
+    struct slot *slot = CONTAINER_OF(request, struct slot, sweep);
+    struct error err;
+    if (!io_remove_tree(slot->workers->io, slot->scratch_folder, &err))
+        log_error(&err, "cannot remove a worker's spill files");
+}
+
+static void on_swept(uv_work_t *request, int status)
+{
+    (void)status;
+    struct slot *slot = CONTAINER_OF(request, struct slot, sweep);
+    slot_move(slot, SLOT_EMPTY);
+    wake(slot->workers);
+    free_if_over(slot->workers);
+}
+
 static void on_exited(void *owner, const char *how)
 {
     struct slot *slot = owner;
     struct workers *workers = slot->workers;
     bool crashed = slot->state != SLOT_DYING;
     slot->process = NULL;
-    slot_move(slot, SLOT_EMPTY);
-    wake(workers);
-    if (!crashed) {
-        free_if_over(workers);
+    slot_move(slot, SLOT_DYING);
+    uv_queue_work(workers->timer.loop, &slot->sweep, sweep, on_swept);
+    if (!crashed)
         return;
-    }
     log_warn("a worker %s", how);
     workers->endings[ENDING_CRASH]++;
     back_off(workers);
@@ -198,7 +216,7 @@ static bool slot_start(struct slot *slot, struct error *err)
         "worker",
         arena_printf(&arena, "--server=%s", options->node_url),
         arena_printf(&arena, "--store=%s", options->store_folder),
-        arena_printf(&arena, "--scratch=%s/%td", options->scratch_folder, slot - workers->slots),
+        arena_printf(&arena, "--scratch=%s", slot->scratch_folder),
         arena_printf(&arena, "--memory=%zu", options->memory_bytes),
         NULL,
     };
@@ -293,10 +311,11 @@ bool workers_open(uv_loop_t *loop, struct io *io, const struct workers_options *
         arena_strdup(arena, options->program ? options->program : "/proc/self/exe");
     workers->options.node_url = arena_strdup(arena, options->node_url);
     workers->options.store_folder = arena_strdup(arena, options->store_folder);
-    workers->options.scratch_folder = arena_strdup(arena, options->scratch_folder);
     workers->slots = arena_alloc(arena, options->count_max, sizeof *workers->slots);
-    for (unsigned i = 0; i < options->count_max; i++)
+    for (unsigned i = 0; i < options->count_max; i++) {
         workers->slots[i].workers = workers;
+        workers->slots[i].scratch_folder = arena_printf(arena, "%s/%u", options->scratch_folder, i);
+    }
     uv_timer_init(loop, &workers->timer);
     workers->timer.data = workers;
     *out = workers;

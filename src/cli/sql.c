@@ -1,0 +1,106 @@
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "cli/commands.h"
+#include "cli/sql_session.h"
+#include "sql/text.h"
+
+enum { SCRIPT_BYTES_MAX = 16 << 20 };
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+/* `path` is "-" for standard input. */
+static bool read_script(const char *path, struct buffer *out, struct error *err)
+{
+    bool is_input = strcmp(path, "-") == 0;
+    const char *name = is_input ? "standard input" : path;
+    FILE *file = is_input ? stdin : fopen(path, "re");
+    if (!file)
+        return error_errno(err, errno, "cannot open %s", name);
+    while (!feof(file) && !ferror(file) && out->size <= SCRIPT_BYTES_MAX)
+        out->size += fread(buffer_reserve(out, BUFSIZ), 1, BUFSIZ, file);
+    bool ok = !ferror(file) || error_errno(err, errno, "cannot read %s", name);
+    if (!is_input)
+        fclose(file);
+    TRY(ok);
+    if (out->size > SCRIPT_BYTES_MAX)
+        return error_set(err, ERROR_LIMIT, "%s is over %d MiB", name, SCRIPT_BYTES_MAX >> 20);
+    if (strlen(buffer_string(out)) == out->size)
+        return true;
+    error_set(err, ERROR_INVALID, "%s has a NUL byte, so it is not SQL in UTF-8", name);
+    return error_hint(err, "Save it as UTF-8, or convert it with iconv.");
+}
+
+static enum exit_status run_script(struct sql_session *session, const struct invocation *call)
+{
+    const char *script = call->operand_count > 0 ? call->operands[0] : "-";
+    struct buffer file = {0};
+    struct error err;
+    bool ok = true;
+    if (script[0] == '@' || strcmp(script, "-") == 0) {
+        ok = read_script(script + (script[0] == '@'), &file, &err);
+        script = buffer_string(&file);
+    }
+    if (strncmp(script, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
+        script += strlen(BYTE_ORDER_MARK);
+
+    enum exit_status status = EXIT_OK;
+    if (ok && !*text_skip_blank(script)) {
+        error_format(&err, ERROR_INVALID, "the query is empty");
+        status = command_misuse(call, &err);
+    } else if (!ok || !sql_session_run(session, script, &err)) {
+        status = command_fail(call, &err);
+    }
+    buffer_free(&file);
+    return status;
+}
+
+static enum exit_status run(const struct invocation *call)
+{
+    static const char *const names[] = {"table", "csv", "json", NULL};
+    static const struct sql_format *const formats[] = {&sql_format_table, &sql_format_csv,
+                                                       &sql_format_json};
+    struct sql_session session = {.format = call->json ? &sql_format_json : &sql_format_table,
+                                  .explain = option_given(call, "explain"),
+                                  .verbatim = option_given(call, "verbatim")};
+    int choice = -1;
+    struct error err;
+    if (!option_choice(call, "output", names, &choice, &err) ||
+        !client_open(call->server, &session.client, &err))
+        return command_misuse(call, &err);
+    if (choice >= 0)
+        session.format = formats[choice];
+
+    enum exit_status status = EXIT_OK;
+    if (call->operand_count == 0 && isatty(STDIN_FILENO))
+        sql_prompt(&session, call);
+    else
+        status = run_script(&session, call);
+    free(session.time_zone);
+    client_close(session.client);
+    return status;
+}
+
+const struct command command_sql = {
+    .name = "sql",
+    .operands = "[QUERY]",
+    .operands_max = 1,
+    .summary = "Query tables with DuckDB's SQL",
+    .details = "Queries see every acknowledged record. QUERY may be several statements, or @FILE.\n"
+               "Without it they come from standard input or, at a terminal, from a prompt.",
+    .example = "tarn sql \"SELECT page, count(*) FROM web.clicks GROUP BY ALL\"\n"
+               "tarn sql @report.sql --output csv > report.csv",
+    .options =
+        (const struct command_option[]){
+            {.name = "output",
+             .value = "FORMAT",
+             .help = "table, csv, or json for an object a line"},
+            {.name = "explain",
+             .help = "show the files read and skipped, and the plan; run nothing"},
+            {.name = "verbatim", .help = "in CSV, put no ' before text that looks like a formula"},
+            {0},
+        },
+    .run = run,
+};

@@ -1,0 +1,128 @@
+/* The process that a node starts for work that it must not do itself. It is the node's client. */
+#include <stdlib.h>
+
+#include "cli/commands.h"
+#include "cli/remote.h"
+#include "client/client.h"
+#include "sql/engine.h"
+#include "workers/channel.h"
+
+/* Gets the live warehouse's namespaces, the tables of one, or one table. */
+static bool get_live(struct client *client, struct table_name name, json_t **out, struct error *err)
+{
+    struct buffer path = {0};
+    buffer_text(&path, "/v1/live/namespaces");
+    if (name.namespace) {
+        buffer_byte(&path, '/');
+        client_escape(&path, name.namespace);
+        buffer_text(&path, "/tables");
+    }
+    if (name.table) {
+        buffer_byte(&path, '/');
+        client_escape(&path, name.table);
+    }
+    bool ok = client_call(client, "GET", buffer_string(&path), NULL, out, err);
+    buffer_free(&path);
+    return ok;
+}
+
+static bool list_tables(void *client, struct arena *arena, struct table_name **names, size_t *count,
+                        struct error *err)
+{
+    json_t *answer = NULL;
+    TRY(get_live(client, (struct table_name){0}, &answer, err));
+    const json_t *namespaces = json_object_get(answer, "namespaces");
+    bool ok = true;
+    for (size_t i = 0; ok && i < json_array_size(namespaces); i++) {
+        const char *namespace = json_string_value(json_array_get(json_array_get(namespaces, i), 0));
+        json_t *listing = NULL;
+        /* A namespace goes with its last table. */
+        ok = !namespace || get_live(client, (struct table_name){namespace, NULL}, &listing, err) ||
+             err->code == ERROR_NOT_FOUND;
+        const json_t *tables = json_object_get(listing, "identifiers");
+        for (size_t j = 0; j < json_array_size(tables); j++)
+            *ARRAY_PUSH(*names, *count) = (struct table_name){
+                arena_strdup(arena, namespace),
+                arena_strdup(arena, answer_text(json_array_get(tables, j), "name"))};
+        json_decref(listing);
+    }
+    json_decref(answer);
+    return ok;
+}
+
+static bool load_table(void *client, struct table_name name, struct metadata **out,
+                       struct error *err)
+{
+    json_t *answer = NULL;
+    TRY(get_live(client, name, &answer, err));
+    char *text = json_dumps(json_object_get(answer, "metadata"), JSON_COMPACT);
+    bool ok = metadata_parse(bytes_of(text ? text : ""), answer_text(answer, "metadata-location"),
+                             out, err);
+    free(text);
+    json_decref(answer);
+    return ok;
+}
+
+/* `input` is the body of POST /api/v1/sql. */
+static bool run_sql(void *engine, struct bytes input, struct error *err)
+{
+    json_t *body = json_loadb((const char *)input.data, input.size, 0, NULL);
+    struct sql_request request = {
+        .query = answer_text(body, "query"),
+        .time_zone = json_string_value(json_object_get(body, "time_zone")),
+        .explain = json_is_true(json_object_get(body, "explain")),
+    };
+    bool ok = sql_engine_run(engine, &request, err);
+    json_decref(body);
+    return ok;
+}
+
+static void rest_after_sql(void *engine)
+{
+    sql_engine_reset(engine);
+}
+
+static enum exit_status run(const struct invocation *call)
+{
+    static const struct work_kind kinds[] = {{"sql", run_sql, rest_after_sql}};
+    struct error err;
+    int64_t memory_bytes = 0;
+    const char *store = option_value(call, "store");
+    const char *scratch = option_value(call, "scratch");
+    if (!option_integer(call, "memory", 1, INT64_MAX, &memory_bytes, &err))
+        return command_misuse(call, &err);
+    if (!store || !scratch || !memory_bytes) {
+        error_format(&err, ERROR_INVALID, "a worker needs --store, --scratch and --memory");
+        error_format_hint(&err, "Run `tarn serve`, which starts workers when it needs them.");
+        return command_misuse(call, &err);
+    }
+
+    struct client *client = NULL;
+    if (!client_open(call->server, &client, &err))
+        return command_misuse(call, &err);
+    struct sql_engine engine = {.catalog = {client, list_tables, load_table},
+                                .store = store_open_local_reader(io_system(), store),
+                                .scratch_folder = scratch,
+                                .memory_bytes = (size_t)memory_bytes,
+                                .write = channel_write};
+    bool ok = channel_serve(kinds, ARRAY_COUNT(kinds), &engine, &err);
+    sql_engine_free(&engine);
+    store_close(engine.store);
+    client_close(client);
+    return ok ? EXIT_OK : command_fail(call, &err);
+}
+
+const struct command command_worker = {
+    .name = "worker",
+    .summary = "Do a node's queries; only a node starts this",
+    .example = "tarn serve --set worker.count=8",
+    .options =
+        (const struct command_option[]){
+            {.name = "store", .value = "DIR", .help = "the root of the node's tables"},
+            {.name = "scratch", .value = "DIR", .help = "a folder for spill files"},
+            {.name = "memory", .value = "BYTES", .help = "the limit that the node enforces"},
+            {0},
+        },
+    .hidden = true,
+    .run = run,
+};

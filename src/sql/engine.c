@@ -1,0 +1,272 @@
+#include "sql/engine.h"
+
+#include <inttypes.h>
+#include <malloc.h>
+#include <stdlib.h>
+
+#include "sql/answer.h"
+#include "sql/pushdown.h"
+#include "sql/sandbox.h"
+#include "sql/statement.h"
+#include "sql/text.h"
+#include "sql/view.h"
+
+struct query {
+    struct sql_engine *engine;
+    struct duck_session *session;
+    struct arena arena;
+    struct buffer settings; /* statements that set the time zone */
+    const char *statement;  /* or NULL if there are only those */
+    const char *explain;    /* "EXPLAIN", "EXPLAIN ANALYZE" or NULL */
+    struct syntax syntax;
+    struct resolver tables;
+    struct buffer time_zone;
+    struct buffer sql; /* the statement, as it is run */
+    struct buffer plan;
+};
+
+/* ---- The request's text ---- */
+
+static bool sets_time_zone(const char *statement)
+{
+    if (!text_take_words(&statement, "set") && !text_take_words(&statement, "reset"))
+        return false;
+    text_take_words(&statement, "session");
+    return text_take_words(&statement, "timezone") || text_take_words(&statement, "time zone");
+}
+
+static bool split_request(struct query *query, const struct sql_request *request, struct error *err)
+{
+    if (request->time_zone) {
+        buffer_text(&query->settings, "SET TimeZone = ");
+        duck_quote_string(&query->settings, request->time_zone);
+        buffer_text(&query->settings, ";");
+    }
+    bool is_empty = true;
+    for (const char *at = request->query; *at;) {
+        const char *end = text_statement_end(at);
+        const char *statement = arena_copy(&query->arena, at, (size_t)(end - at));
+        at = *end ? end + 1 : end;
+        if (!*text_skip_blank(statement))
+            continue;
+        if (query->statement) {
+            error_set(err, ERROR_INVALID, "a request takes one query, and this has more");
+            return error_hint(err, "Send them one at a time. Only SET TimeZone may come first.");
+        }
+        is_empty = false;
+        if (sets_time_zone(statement))
+            buffer_printf(&query->settings, "%s\n;", statement);
+        else
+            query->statement = statement;
+    }
+    return !is_empty || error_set(err, ERROR_INVALID, "the query is empty");
+}
+
+static void take_explain(struct query *query, bool requested)
+{
+    if (text_take_words(&query->statement, "explain analyze"))
+        query->explain = "EXPLAIN ANALYZE";
+    else if (text_take_words(&query->statement, "explain") || requested)
+        query->explain = "EXPLAIN";
+}
+
+/* DuckDB's own SHOW TABLES would list only one namespace, and need each table loaded. */
+static bool expand_show_tables(struct query *query, struct error *err)
+{
+    const char *rest = query->statement;
+    if (!text_take_words(&rest, "show tables") || *text_skip_blank(rest))
+        return true;
+    TRY(resolve_list(&query->tables, err));
+    struct buffer sql = {0};
+    buffer_text(&sql, "SELECT unnest([");
+    for (size_t i = 0; i < query->tables.name_count; i++) {
+        duck_quote_string(&sql, table_name_format(query->tables.names[i], &query->arena));
+        buffer_text(&sql, ", ");
+    }
+    buffer_text(&sql, "]::VARCHAR[]) AS name ORDER BY name");
+    query->statement = arena_strdup(&query->arena, buffer_string(&sql));
+    buffer_free(&sql);
+    return true;
+}
+
+/* ---- Planning ---- */
+
+static bool enter_sandbox(struct query *query, struct error *err)
+{
+    TRY(sandbox_seal(query->session, query->engine->store, query->tables.sources,
+                     query->tables.source_count, err));
+    if (query->settings.size > 0)
+        TRY(duck_run(query->session, buffer_string(&query->settings), err));
+    return duck_evaluate(query->session, "current_setting('TimeZone')", NULL, &query->time_zone,
+                         err);
+}
+
+static bool choose_columns(struct query *query, struct source *source, struct error *err)
+{
+    unsigned shown = source->scanned ? 0 : SHOWS_RAW | SHOWS_RESCUED;
+    if (source->scanned && query->syntax.has_star)
+        TRY(source_find_shown(source, query->engine->store, &query->engine->shown_cache, &shown,
+                              err));
+    source_choose_columns(source, shown, query->tables.lists_tables ? NULL : query->statement,
+                          &query->arena);
+    return true;
+}
+
+static bool create_view(struct query *query, struct source *source, struct error *err)
+{
+    if (source->scanned)
+        return source_plan(source, query->engine->store, &query->arena, err) &&
+               view_create(query->session, source, err);
+    /* DuckDB keeps this schema to itself, and one such topic must not hide the others. */
+    if (strcasecmp(source->name.namespace, "information_schema") == 0 ||
+        strcasecmp(source->name.namespace, "pg_catalog") == 0)
+        return true;
+    return view_create(query->session, source, err);
+}
+
+static bool for_each_source(struct query *query,
+                            bool (*step)(struct query *, struct source *, struct error *),
+                            struct error *err)
+{
+    for (size_t i = 0; i < query->tables.source_count; i++) {
+        struct source *source = &query->tables.sources[i];
+        if (!step(query, source, err))
+            return error_wrap(err, "table \"%s\"", table_name_format(source->name, &query->arena));
+    }
+    return true;
+}
+
+static bool plan(struct query *query, struct error *err)
+{
+    struct resolver *tables = &query->tables;
+    TRY(for_each_source(query, choose_columns, err));
+    TRY(syntax_adapt(query->session, &query->syntax, query->statement, tables->sources,
+                     tables->source_count, &query->arena, &query->sql, err));
+    if (tables->source_count == 0)
+        return true;
+    TRY(duck_run(query->session, "BEGIN", err));
+    bool zone_is_utc = strcmp(buffer_string(&query->time_zone), "UTC") == 0;
+    TRY(pushdown_find_filters(query->session, buffer_string(&query->sql), zone_is_utc,
+                              tables->sources, tables->source_count, &query->arena, err));
+    return for_each_source(query, create_view, err);
+}
+
+/* ---- Explaining ---- */
+
+static bool read_plan(struct query *query, struct error *err)
+{
+    /* Only a query may be explained: EXPLAIN ANALYZE runs what it is given. */
+    duckdb_prepared_statement prepared = NULL;
+    TRY(statement_prepare(query->session, buffer_string(&query->sql), &prepared, err));
+    duck.destroy_prepare(&prepared);
+    if (!query->syntax.tree) {
+        buffer_text(&query->plan, "A PIVOT has no plan to show unless IN lists its columns.\n");
+        return true;
+    }
+    const char *sql =
+        arena_printf(&query->arena, "%s %s", query->explain, buffer_string(&query->sql));
+    duckdb_result result;
+    return duck_stream(query->session, sql, &result, err) &&
+           duck_collect(&result, 1, &query->plan, err);
+}
+
+/* Puts a query for each table's counts in place of the user's. */
+static void select_counts(struct query *query)
+{
+    struct buffer *sql = &query->sql;
+    sql->size = 0;
+    buffer_text(sql, "SELECT unnest([");
+    for (size_t i = 0; i < query->tables.source_count; i++) {
+        const struct source *source = &query->tables.sources[i];
+        const struct scan_counts *counts = &source->counts;
+        if (!source->scanned)
+            continue;
+        buffer_text(sql, "(");
+        duck_quote_string(sql, table_name_format(source->name, &query->arena));
+        buffer_printf(sql,
+                      ", %" PRId64 ", %" PRId64 ", %" PRId64 ", %" PRId64 ", %" PRId64 ", %" PRId64
+                      "), ",
+                      counts->manifests_read, counts->manifests_skipped, counts->files_read,
+                      counts->files_skipped, counts->rows, counts->bytes);
+    }
+    buffer_text(sql,
+                "]::STRUCT(\"table\" VARCHAR, manifests_read BIGINT, manifests_skipped BIGINT, "
+                "files_read BIGINT, files_skipped BIGINT, rows BIGINT, bytes BIGINT)[], "
+                "recursive := true)");
+}
+
+/* ---- The interface ---- */
+
+static bool run(struct query *query, const struct sql_request *request, struct error *err)
+{
+    TRY(split_request(query, request, err));
+    if (query->statement) {
+        take_explain(query, request->explain);
+        TRY(expand_show_tables(query, err));
+        TRY(syntax_read(query->session, query->statement, &query->arena, &query->syntax, err));
+        TRY(resolve_tables(&query->tables, &query->syntax, query->statement, err));
+    }
+    TRY(enter_sandbox(query, err));
+    if (query->statement)
+        TRY(plan(query, err));
+    if (query->explain) {
+        TRY(read_plan(query, err));
+        select_counts(query);
+    }
+    struct answer answer = {.query = query->statement ? buffer_string(&query->sql) : NULL,
+                            .time_zone = buffer_string(&query->time_zone),
+                            .plan = query->explain ? buffer_string(&query->plan) : NULL,
+                            .write = query->engine->write};
+    return answer_send(query->session, &answer, err);
+}
+
+/* DuckDB's advice is about settings that the user cannot reach. */
+static void advise(const struct query *query, struct error *err)
+{
+    resolve_explain_failure(&query->tables, &query->syntax, err);
+    if (strstr(err->message, "Out of Memory Error") == err->message) {
+        err->message[strcspn(err->message, "\n")] = '\0';
+        error_format_context(err, "the query does not fit the worker's memory limit of %zu MiB",
+                             query->engine->memory_bytes >> 20);
+        error_format_hint(err, "Ask for less at once, or raise the node setting worker.memory.");
+    }
+}
+
+static bool open_session(struct sql_engine *engine, struct error *err)
+{
+    return engine->session.connection ||
+           sandbox_open(&engine->session, store_io(engine->store), engine->scratch_folder,
+                        engine->memory_bytes, err);
+}
+
+bool sql_engine_run(struct sql_engine *engine, const struct sql_request *request, struct error *err)
+{
+    TRY(open_session(engine, err));
+    struct query query = {.engine = engine, .session = &engine->session};
+    query.tables = (struct resolver){.catalog = &engine->catalog, .arena = &query.arena};
+    bool ok = run(&query, request, err);
+    if (!ok)
+        advise(&query, err);
+    resolver_free(&query.tables);
+    syntax_free(&query.syntax);
+    buffer_free(&query.settings);
+    buffer_free(&query.time_zone);
+    buffer_free(&query.sql);
+    buffer_free(&query.plan);
+    arena_free(&query.arena);
+    return ok;
+}
+
+void sql_engine_reset(struct sql_engine *engine)
+{
+    duck_close(&engine->session);
+    malloc_trim(0);
+    struct error ignored; /* the next query tries again, and reports it */
+    open_session(engine, &ignored);
+}
+
+void sql_engine_free(struct sql_engine *engine)
+{
+    duck_close(&engine->session);
+    map_free(&engine->shown_cache, free);
+}

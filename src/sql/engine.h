@@ -1,0 +1,31 @@
+/* engine.h: answers SQL in a worker. tarn plans each scan and DuckDB executes it, in a database
+ * that lasts for one query. Calls block; one thread at a time. */
+#pragma once
+
+#include "sql/resolve.h"
+
+/* Zero it and set the first five, which must outlive it. */
+struct sql_engine {
+    struct sql_catalog catalog;
+    struct store *store;
+    const char *scratch_folder;
+    size_t memory_bytes;
+    /* Takes the answer that answer.h specifies, a piece at a time. */
+    bool (*write)(struct bytes data, struct error *err);
+
+    struct duck_session session;
+    struct map shown_cache;
+};
+
+struct sql_request {
+    const char *query;     /* one statement, after any number of `SET TimeZone = ...;` */
+    const char *time_zone; /* or NULL for UTC */
+    bool explain;          /* answers with what each table's scan would read, and the plan */
+};
+
+/* Call sql_engine_reset between two of these. */
+bool sql_engine_run(struct sql_engine *engine, const struct sql_request *request,
+                    struct error *err);
+/* Forgets the last query, and opens the next one's database ahead of time. */
+void sql_engine_reset(struct sql_engine *engine);
+void sql_engine_free(struct sql_engine *engine);

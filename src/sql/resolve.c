@@ -1,0 +1,128 @@
+#include "sql/resolve.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+
+#include "catalog/nearest.h"
+#include "sql/text.h"
+
+bool resolve_list(struct resolver *resolver, struct error *err)
+{
+    if (resolver->listed)
+        return true;
+    resolver->listed = true;
+    const struct sql_catalog *catalog = resolver->catalog;
+    return catalog->list(catalog->context, resolver->arena, &resolver->names, &resolver->name_count,
+                         err);
+}
+
+static struct source *find_source(const struct resolver *resolver, struct table_name name)
+{
+    for (size_t i = 0; i < resolver->source_count; i++)
+        if (table_name_equal(resolver->sources[i].name, name))
+            return &resolver->sources[i];
+    return NULL;
+}
+
+/* Adds nothing if there is no such table. */
+static bool load(struct resolver *resolver, struct table_name name, bool scanned, struct error *err)
+{
+    if (find_source(resolver, name))
+        return true;
+    struct metadata *metadata = NULL;
+    if (!resolver->catalog->load(resolver->catalog->context, name, &metadata, err))
+        return err->code == ERROR_NOT_FOUND ||
+               error_wrap(err, "table \"%s\"", table_name_format(name, resolver->arena));
+    *ARRAY_PUSH(resolver->sources, resolver->source_count) =
+        (struct source){.name = name, .metadata = metadata, .scanned = scanned};
+    return true;
+}
+
+static bool fits_topic_name(const char *part)
+{
+    const char *at = part;
+    while (isalnum((unsigned char)*at) || *at == '_' || *at == '-')
+        at++;
+    return at > part && !*at;
+}
+
+static bool load_reference(struct resolver *resolver, struct table_name name, struct error *err)
+{
+    if (fits_topic_name(name.namespace) && fits_topic_name(name.table))
+        TRY(load(resolver, name, true, err));
+    if (find_source(resolver, name))
+        return true;
+    /* The catalog minds letter case, and SQL does not. */
+    TRY(resolve_list(resolver, err));
+    for (size_t i = 0; i < resolver->name_count; i++)
+        if (table_name_equal(resolver->names[i], name))
+            return load(resolver, resolver->names[i], true, err);
+    resolver->lists_tables |= syntax_is_catalog_view(name);
+    return true;
+}
+
+static bool mentions(const char *text, struct table_name name)
+{
+    return text_find_word(text, name.table) &&
+           (strcmp(name.namespace, NAMESPACE_DEFAULT) == 0 || text_find_word(text, name.namespace));
+}
+
+bool resolve_tables(struct resolver *resolver, const struct syntax *syntax, const char *statement,
+                    struct error *err)
+{
+    resolver->lists_tables = syntax->lists_tables;
+    for (size_t i = 0; i < syntax->reference_count; i++)
+        TRY(load_reference(resolver, syntax->references[i], err));
+    if (!resolver->lists_tables && !syntax->names_vaguely)
+        return true;
+    TRY(resolve_list(resolver, err));
+    for (size_t i = 0; i < resolver->name_count; i++) {
+        bool scanned = syntax->names_vaguely && mentions(statement, resolver->names[i]);
+        if (scanned || resolver->lists_tables)
+            TRY(load(resolver, resolver->names[i], scanned, err));
+    }
+    return true;
+}
+
+static void report_unknown(const struct resolver *resolver, struct table_name name,
+                           struct error *err)
+{
+    struct nearest nearest = {.typed = table_name_format(name, resolver->arena)};
+    const char *elsewhere = NULL;
+    for (size_t i = 0; i < resolver->name_count; i++) {
+        const char *other = table_name_format(resolver->names[i], resolver->arena);
+        nearest_offer(&nearest, other);
+        if (table_name_equal(resolver->names[i],
+                             (struct table_name){resolver->names[i].namespace, name.table}))
+            elsewhere = other;
+    }
+    error_format(err, ERROR_NOT_FOUND, "table \"%s\" does not exist", nearest.typed);
+    if (nearest.best)
+        error_format_hint(err, "The nearest is \"%s\". SHOW TABLES lists them all.",
+                          elsewhere ? elsewhere : nearest.best);
+    else
+        error_format_hint(err, "There are no tables yet. Produce a record, or run `tarn load`.");
+}
+
+void resolve_explain_failure(const struct resolver *resolver, const struct syntax *syntax,
+                             struct error *err)
+{
+    if (!strstr(err->message, "Catalog Error: Table with name") &&
+        !strstr(err->message, "Binder Error: Catalog \""))
+        return;
+    for (size_t i = 0; i < syntax->reference_count; i++) {
+        struct table_name name = syntax->references[i];
+        if (!find_source(resolver, name) && !syntax_is_catalog_view(name)) {
+            report_unknown(resolver, name, err);
+            return;
+        }
+    }
+}
+
+void resolver_free(struct resolver *resolver)
+{
+    for (size_t i = 0; i < resolver->source_count; i++)
+        source_free(&resolver->sources[i]);
+    free(resolver->sources);
+    free(resolver->names);
+}

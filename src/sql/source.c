@@ -1,0 +1,219 @@
+#include "sql/source.h"
+
+#include <stdlib.h>
+#include <strings.h>
+
+#include "sql/text.h"
+
+enum { CACHED_MANIFESTS_MAX = 10000, SHOWS_BOTH = SHOWS_RAW | SHOWS_RESCUED };
+
+static const struct own_column {
+    const char *name;
+    unsigned flag;
+} own_columns[] = {{COLUMN_KAFKA, 0}, {COLUMN_RAW, SHOWS_RAW}, {COLUMN_RESCUED, SHOWS_RESCUED}};
+
+bool table_name_equal(struct table_name a, struct table_name b)
+{
+    return strcasecmp(a.namespace, b.namespace) == 0 && strcasecmp(a.table, b.table) == 0;
+}
+
+const char *table_name_format(struct table_name name, struct arena *arena)
+{
+    if (strcmp(name.namespace, NAMESPACE_DEFAULT) == 0)
+        return name.table;
+    return arena_printf(arena, "%s.%s", name.namespace, name.table);
+}
+
+void source_free(struct source *source)
+{
+    metadata_free(source->metadata);
+    free(source->paths);
+}
+
+static const struct field *find_own(const struct source *source, const struct own_column *own)
+{
+    return field_find_child(&metadata_schema(source->metadata)->root, bytes_of(own->name));
+}
+
+static bool is_own(const struct source *source, const struct field *field)
+{
+    for (size_t i = 0; i < ARRAY_COUNT(own_columns); i++)
+        if (strcasecmp(field->name, own_columns[i].name) == 0)
+            return field == find_own(source, &own_columns[i]);
+    return false;
+}
+
+void source_choose_columns(struct source *source, unsigned shown, const char *query,
+                           struct arena *arena)
+{
+    const struct field *root = &metadata_schema(source->metadata)->root;
+    source->columns = arena_alloc(arena, root->child_count, sizeof *source->columns);
+    for (size_t i = 0; i < root->child_count; i++)
+        if (!is_own(source, root->children[i]))
+            source->columns[source->column_count++].field = root->children[i];
+    /* SQL has no rows without columns. */
+    if (source->column_count == 0 && !shown)
+        shown = SHOWS_RAW;
+
+    for (size_t i = 0; i < ARRAY_COUNT(own_columns); i++) {
+        const struct own_column *own = &own_columns[i];
+        struct source_column column = {find_own(source, own), !(shown & own->flag)};
+        if (column.field && (!column.hidden || !query || text_find_word(query, own->name)))
+            source->columns[source->column_count++] = column;
+    }
+}
+
+/* ---- Reading manifests ---- */
+
+struct walk {
+    const struct source *source;
+    struct store *store;
+    struct partition_spec spec; /* of the manifest at hand */
+    bool (*visit_manifest)(struct walk *walk, const struct manifest *manifest, struct error *err);
+    bool (*visit_file)(struct walk *walk, const struct data_file *file, struct error *err);
+};
+
+static bool walk_files(struct walk *walk, const struct manifest *manifest, struct error *err)
+{
+    struct manifest_reader *reader = NULL;
+    TRY(manifest_open(walk->store, manifest, &walk->spec, &reader, err));
+    const struct manifest_entry *entry = NULL;
+    bool ok = true;
+    do
+        ok = manifest_next(reader, &entry, err) &&
+             (!entry || walk->visit_file(walk, &entry->file, err));
+    while (ok && entry);
+    manifest_close(reader);
+    return ok;
+}
+
+static bool walk_manifests(struct walk *walk, struct error *err)
+{
+    const struct metadata *metadata = walk->source->metadata;
+    struct snapshot snapshot;
+    if (!metadata_current_snapshot(metadata, &snapshot))
+        return true;
+    struct manifest_list list = {0};
+    bool ok = manifest_list_read(walk->store, snapshot.manifest_list, &list, err);
+    /* The newest come first in the list; going backwards gives rows roughly as they arrived. */
+    for (size_t i = list.count; ok && i-- > 0;) {
+        const struct manifest *manifest = &list.items[i];
+        ok = metadata_find_spec(metadata, manifest->spec_id, &walk->spec, err) &&
+             walk->visit_manifest(walk, manifest, err);
+    }
+    manifest_list_free(&list);
+    return ok;
+}
+
+/* ---- Which columns hold anything ---- */
+
+struct shown_walk {
+    struct walk walk;
+    struct map *cache;
+    const struct field *fields[ARRAY_COUNT(own_columns)];
+    unsigned in_manifest;
+    unsigned in_table;
+};
+
+static bool note_shown_in_file(struct walk *walk, const struct data_file *file, struct error *err)
+{
+    (void)err;
+    struct shown_walk *shown = CONTAINER_OF(walk, struct shown_walk, walk);
+    for (size_t i = 0; i < ARRAY_COUNT(own_columns); i++) {
+        if (!shown->fields[i] || !own_columns[i].flag)
+            continue;
+        /* A file with no counts for a column was written without it. */
+        const struct column_stats *stats = data_file_stats(file, shown->fields[i]->id);
+        if (stats && stats->null_count != file->record_count)
+            shown->in_manifest |= own_columns[i].flag;
+    }
+    return true;
+}
+
+static bool note_shown_in_manifest(struct walk *walk, const struct manifest *manifest,
+                                   struct error *err)
+{
+    struct shown_walk *shown = CONTAINER_OF(walk, struct shown_walk, walk);
+    if (shown->in_table == SHOWS_BOTH || manifest->content != MANIFEST_DATA)
+        return true;
+    unsigned *flags = map_get(shown->cache, bytes_of(manifest->path));
+    if (!flags) {
+        shown->in_manifest = 0;
+        TRY(walk_files(walk, manifest, err));
+        if (shown->cache->count == CACHED_MANIFESTS_MAX)
+            map_free(shown->cache, free);
+        flags = mem_alloc(sizeof *flags);
+        *flags = shown->in_manifest;
+        map_put(shown->cache, bytes_of(manifest->path), flags);
+    }
+    shown->in_table |= *flags;
+    return true;
+}
+
+bool source_find_shown(const struct source *source, struct store *store, struct map *cache,
+                       unsigned *out, struct error *err)
+{
+    struct shown_walk shown = {.walk = {.source = source,
+                                        .store = store,
+                                        .visit_manifest = note_shown_in_manifest,
+                                        .visit_file = note_shown_in_file},
+                               .cache = cache};
+    for (size_t i = 0; i < ARRAY_COUNT(own_columns); i++)
+        shown.fields[i] = find_own(source, &own_columns[i]);
+    TRY(walk_manifests(&shown.walk, err));
+    *out = shown.in_table;
+    return true;
+}
+
+/* ---- Which files to read ---- */
+
+struct plan_walk {
+    struct walk walk;
+    struct source *source;
+    struct arena *arena;
+};
+
+static bool plan_file(struct walk *walk, const struct data_file *file, struct error *err)
+{
+    struct plan_walk *plan = CONTAINER_OF(walk, struct plan_walk, walk);
+    struct source *source = plan->source;
+    if (!filter_may_match_file(source->filter, &walk->spec, file)) {
+        source->counts.files_skipped++;
+        return true;
+    }
+    if (file->content != FILE_DATA)
+        return error_set(err, ERROR_UNSUPPORTED, "it has delete files, which SQL cannot apply");
+    if (file->format && strcasecmp(file->format, "PARQUET") != 0)
+        return error_set(err, ERROR_UNSUPPORTED, "it has %s files, and SQL reads only Parquet",
+                         file->format);
+    const char *path = NULL;
+    TRY(store_local_path(walk->store, file->path, &path, err));
+    *ARRAY_PUSH(source->paths, source->path_count) = arena_strdup(plan->arena, path);
+    source->counts.files_read++;
+    source->counts.rows += file->record_count;
+    source->counts.bytes += file->size_bytes;
+    return true;
+}
+
+static bool plan_manifest(struct walk *walk, const struct manifest *manifest, struct error *err)
+{
+    struct source *source = CONTAINER_OF(walk, struct plan_walk, walk)->source;
+    if (!filter_may_match_manifest(source->filter, &walk->spec, manifest)) {
+        source->counts.manifests_skipped++;
+        source->counts.files_skipped += manifest_live_files(manifest);
+        return true;
+    }
+    source->counts.manifests_read++;
+    return walk_files(walk, manifest, err);
+}
+
+bool source_plan(struct source *source, struct store *store, struct arena *arena, struct error *err)
+{
+    struct plan_walk plan = {.walk = {.source = source,
+                                      .store = store,
+                                      .visit_manifest = plan_manifest,
+                                      .visit_file = plan_file},
+                             .source = source,
+                             .arena = arena};
+    return walk_manifests(&plan.walk, err);
+}

@@ -1,0 +1,16 @@
+/* text.h: the little that tarn reads of SQL without DuckDB's parser: where statements end, and
+ * which words they have. */
+#pragma once
+
+#include <stdbool.h>
+
+/* Past any white space and whole comments. */
+const char *text_skip_blank(const char *text);
+/* The first semicolon outside strings, quoted names and comments, or else the NUL. */
+const char *text_statement_end(const char *text);
+/* If the next words are those of `words`, which single spaces divide, in any letter case, moves
+ * `*text` past them. */
+bool text_take_words(const char **text, const char *words);
+/* Just past the first place where `word` stands alone, in any letter case, even in a string or a
+ * comment; or NULL. */
+const char *text_find_word(const char *text, const char *word);

@@ -1,0 +1,25 @@
+/* tree.h: DuckDB's syntax trees and plans, as JSON.
+ *
+ * They hold numbers that jansson refuses or rounds: unsigned 64-bit ones, NaN and Infinity. So here
+ * each number is the object {"#": "its text"}. */
+#pragma once
+
+#include <jansson.h>
+
+#include "sql/duckdb.h"
+
+/* Calls a DuckDB function such as "json_serialize_sql(?)" on `sql`. `*out` is the caller's. It has
+ * "error": true if DuckDB could not do it. */
+bool tree_serialize(struct duck_session *session, const char *call, const char *sql, json_t **out,
+                    struct error *err);
+/* Appends the SQL for a syntax tree. */
+bool tree_to_sql(struct duck_session *session, const json_t *tree, struct buffer *out,
+                 struct error *err);
+
+/* A member's text, or "" if it has none. Both take NULL. */
+const char *tree_text(const json_t *object, const char *member);
+bool tree_is(const json_t *object, const char *member, const char *text);
+/* A number's text, or NULL if `value` is not a number. */
+const char *tree_number(const json_t *value);
+/* False if `value` is not a whole number that fits. */
+bool tree_integer(const json_t *value, int64_t *out);
