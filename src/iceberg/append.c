@@ -162,11 +162,23 @@ static bool has_spec(const struct manifest_list *list, int32_t spec_id)
     return false;
 }
 
-static bool encode(struct draft *draft, struct error *err)
+static bool read_parent(struct draft *draft, struct error *err)
 {
     struct snapshot parent;
-    if (metadata_current_snapshot(draft->metadata, &parent))
-        TRY(manifest_list_read(draft->store, parent.manifest_list, &draft->parent, err));
+    if (!metadata_current_snapshot(draft->metadata, &parent))
+        return true;
+    TRY(manifest_list_read(draft->store, parent.manifest_list, &draft->parent, err));
+    /* A list that ends after its header is valid Avro, and building on it would empty the table. */
+    if (draft->parent.count == 0 && snapshot_count(&parent, "total-data-files") > 0)
+        return error_set(err, ERROR_CORRUPT,
+                         "manifest list \"%s\" is empty, but its snapshot has files",
+                         parent.manifest_list);
+    return true;
+}
+
+static bool encode(struct draft *draft, struct error *err)
+{
+    TRY(read_parent(draft, err));
     draft->is_merged = arena_alloc(&draft->parent.arena, draft->parent.count, sizeof(bool));
     for (size_t i = 0; i < draft->append->file_count; i++)
         if (!has_spec(&draft->list, draft->append->files[i].spec_id))
