@@ -146,6 +146,14 @@ bool store_put(struct store *store, const char *uri, struct bytes data,
     return ok;
 }
 
+bool store_list(struct store *store, const char *uri, io_visit *visit, void *context,
+                struct error *err)
+{
+    const char *path = NULL;
+    TRY(store_local_path(store, uri, &path, err));
+    return store->io->list(store->io, path, visit, context, err) || err->code == ERROR_NOT_FOUND;
+}
+
 bool store_delete(struct store *store, const char *uri, struct error *err)
 {
     const char *path = NULL;

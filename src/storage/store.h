@@ -34,6 +34,9 @@ bool store_get(struct store *store, const char *uri, size_t size_max, struct buf
 /* The object appears whole or not at all. */
 bool store_put(struct store *store, const char *uri, struct bytes data,
                enum store_durability durability, struct error *err);
+/* Visits the names directly under `uri` + "/". That there are none is no error. */
+bool store_list(struct store *store, const char *uri, io_visit *visit, void *context,
+                struct error *err);
 /* A missing object is no error. */
 bool store_delete(struct store *store, const char *uri, struct error *err);
 /* Deletes every object under `uri` + "/", durably. */

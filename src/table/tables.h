@@ -61,6 +61,7 @@ void tables_live(struct tables *tables, uint64_t topic_id, struct table_request 
 
 /* The writer's state as a new object, or NULL for an unknown topic:
  *   {"uncommitted_rows": 3, "lag_ms": 120, "error": null or {"message", "hint"},
+ *    "warning": likewise, for a tarn.partition-by that an inferred type rules out,
  *    "raw_rows": 0, "rescued": {"price": 2}, "dead_letters": {"invalid_json": 1}}
  * The last three count over the table's life, uncommitted rows included. */
 json_t *tables_status(struct tables *tables, uint64_t topic_id);

@@ -1,0 +1,30 @@
+/* alter.h: a change of a table's settings, as the journal holds it and as it applies. Any thread.
+ *
+ * ALTER, version 1: the payload of the journal's alter entry, a JSON object.
+ *
+ *   {"version": 1, "id": 7, "changes": {"tarn.evolve": "false", "retention.ms": null}}
+ *
+ * A string sets a setting and null restores its default. `id` lets the node that wrote the entry
+ * answer whoever asked. An alter that does not suit the table at its position changes nothing. */
+#pragma once
+
+#include "catalog/catalog.h"
+#include "columns/schema.h"
+
+/* The caller frees the text. */
+char *alter_encode(int64_t id, const json_t *changes);
+/* The caller releases `*changes`. ERROR_UNSUPPORTED for another version. */
+bool alter_decode(struct bytes payload, int64_t *id, json_t **changes, struct error *err);
+
+/* What a table would be after an alter. */
+struct altered {
+    json_t *explicit_settings;
+    struct settings settings;
+    struct schema *schema; /* with the columns that are newly declared */
+};
+
+/* `schema` is the table's, provisional columns included. A failure is the changes' fault, and
+ * leaves `out` empty. */
+bool alter_plan(const struct topic *topic, const json_t *node_defaults, const struct schema *schema,
+                const json_t *changes, struct altered *out, struct error *err);
+void altered_free(struct altered *altered); /* takes an empty one */

@@ -1,0 +1,34 @@
+/* commit.h: makes a build's files, and an alter, part of their table. Blocks.
+ *
+ * WRITER STATE, version 1: the JSON object that the metastore keeps with each commit. It counts
+ * over the table's life.
+ *
+ *   {"version": 1, "raw_rows": 0, "rescued": {"price": 2}, "dead_letters": {"invalid_json": 1}} */
+#pragma once
+
+#include "formats/tally.h"
+#include "iceberg/metadata.h"
+#include "table/alter.h"
+#include "table/build.h"
+
+struct commit {
+    struct catalog *catalog;
+    struct store *store;
+    const struct topic *topic;       /* as last committed */
+    const struct metadata *metadata; /* likewise */
+    struct position position;
+    const struct build *build; /* finished; or NULL */
+    const struct mishaps *mishaps;
+    const struct altered *altered; /* or NULL */
+};
+
+/* Gives the new metadata. After a failure the table is as it was. */
+bool commit_run(const struct commit *commit, struct metadata **out, struct error *err);
+
+/* Adds the counts that the topic's last commit stored. */
+void commit_read_mishaps(const struct topic *topic, struct mishaps *out);
+
+/* The spec that `tarn.partition-by` gives under `schema`. `*left_out` has ERROR_NONE, or the reason
+ * why a column that exists is not in it. */
+void commit_bind_spec(const struct settings *settings, const struct schema *schema,
+                      struct partition_spec *out, struct error *left_out);

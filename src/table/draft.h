@@ -1,0 +1,75 @@
+/* draft.h: what a table will be at its next commit: the rows since the last one, under a schema
+ * that grows to fit them. Calls block; one thread at a time.
+ *
+ * A build has one schema. So when a record changes the schema, the draft scouts: it reads on only
+ * to learn, and is then rewound to take the same records again under the schema that fits them all.
+ * It scouts as far again as it had come, which keeps the total work within a small multiple. */
+#pragma once
+
+#include "catalog/catalog.h"
+#include "formats/row_maker.h"
+#include "stream/stream.h"
+#include "table/build.h"
+
+/* Dead letters on their way to the journal. `{0}` has none. */
+struct letters {
+    struct buffer batch;
+    struct batch_builder builder;
+    struct stream_mark mark; /* of the last one made; earlier ones are never made again */
+};
+
+/* A batch that is being read. `records` may stop and go on at any record. */
+struct batch_in_hand {
+    struct record_cursor records;
+    int32_t partition;
+    struct stream_mark mark; /* of the last record taken */
+};
+
+struct draft {
+    const struct topic *topic; /* borrowed */
+    struct build_options options;
+    struct shape *shape;
+    struct build *build;
+    struct row_maker *maker;
+    struct error left_out; /* why tarn.partition-by is not in full effect, or ERROR_NONE */
+
+    uint64_t input_bytes;       /* taken since the last rewind */
+    uint64_t scout_until_bytes; /* 0 unless it is scouting */
+    uint64_t run_slot_bytes;    /* row_maker_slot_bytes when the buffer was last empty */
+    struct mishaps mishaps;     /* of whole batches */
+    struct mishaps batch_mishaps;
+    uint64_t batch_first_row;
+};
+
+/* `topic` must outlive the draft. */
+struct draft *draft_new(const struct topic *topic, const struct schema *committed,
+                        struct store *store, size_t buffer_bytes);
+void draft_free(struct draft *draft); /* takes NULL */
+
+enum take_outcome {
+    TAKE_DONE,
+    TAKE_PAUSED, /* `letters` is full: store them, then call again */
+    /* The batch adds columns, and the draft is too large to rewind cheaply. It holds the batches
+     * before this one, and can only be committed. */
+    TAKE_COMMIT_FIRST,
+};
+
+/* Takes the rest of a batch. */
+bool draft_take(struct draft *draft, struct workbench *bench, struct batch_in_hand *batch,
+                struct letters *letters, enum take_outcome *out, struct error *err);
+
+/* While it is scouting, a draft's rows mean nothing. */
+static inline bool draft_is_scouting(const struct draft *draft)
+{
+    return draft->scout_until_bytes > 0;
+}
+
+static inline bool draft_has_scouted_enough(const struct draft *draft)
+{
+    return draft_is_scouting(draft) && draft->input_bytes >= draft->scout_until_bytes;
+}
+
+/* Drops all rows and keeps what was learnt. */
+void draft_rewind(struct draft *draft);
+/* Moves the buffered rows to disk and frees their memory. */
+bool draft_spill(struct draft *draft, struct workbench *bench, struct error *err);

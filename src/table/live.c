@@ -1,0 +1,147 @@
+#include "table/live.h"
+
+#include <stdlib.h>
+
+/* Pieces are merged only up to this size, which bounds the time that any one read takes. */
+enum { MERGED_ROWS_MAX = 1 << 16 };
+
+/* A tail file: the build's rows from `first_row` up to the next piece's. */
+struct piece {
+    uint64_t first_row;
+    struct data_file description;
+    struct arena arena;
+};
+
+static uint64_t covered_rows(const struct live *live)
+{
+    if (live->piece_count == 0)
+        return 0;
+    const struct piece *last = &live->pieces[live->piece_count - 1];
+    return last->first_row + (uint64_t)last->description.record_count;
+}
+
+static void retire_last_piece(struct live *live)
+{
+    struct piece *last = &live->pieces[--live->piece_count];
+    object_list_add(&live->retired, last->description.path, (uint64_t)last->description.size_bytes);
+    arena_free(&last->arena);
+}
+
+static void retire_answer(struct live *live)
+{
+    const struct object_list *objects = &live->answer.objects;
+    for (size_t i = 0; i < objects->count; i++)
+        object_list_add(&live->retired, objects->items[i].uri, objects->items[i].size_bytes);
+    tail_free(&live->answer);
+    live->answer = (struct tail){0};
+}
+
+void live_reset(struct live *live)
+{
+    retire_answer(live);
+    while (live->piece_count > 0)
+        retire_last_piece(live);
+    free(live->pieces);
+    live->pieces = NULL;
+}
+
+uint64_t live_size_bytes(const struct live *live)
+{
+    uint64_t bytes = live->answer.text.size;
+    for (size_t i = 0; i < live->piece_count; i++)
+        bytes += (uint64_t)live->pieces[i].description.size_bytes;
+    return bytes;
+}
+
+/* Retires the pieces that the next one replaces: those inside a run, which the build can only give
+ * whole, and small ones, so that each piece is at least twice the size of the next. */
+static void make_way(struct live *live, const struct build *build)
+{
+    uint64_t end = build_row_count(build);
+    while (!build_can_export(build, covered_rows(live)))
+        retire_last_piece(live);
+    while (live->piece_count > 0) {
+        uint64_t first = live->pieces[live->piece_count - 1].first_row;
+        uint64_t covered = covered_rows(live);
+        if (covered - first >= 2 * (end - covered) || end - first > MERGED_ROWS_MAX)
+            break;
+        do
+            retire_last_piece(live);
+        while (!build_can_export(build, covered_rows(live)));
+    }
+}
+
+static bool write_piece(const struct live_source *source, struct workbench *bench,
+                        struct piece *piece, struct error *err)
+{
+    struct file file;
+    file_begin(&file, source->store, bench);
+    const char *uri = file_make_uri(source->store, source->folder, &piece->arena);
+    bool ok = build_export(source->build, bench, piece->first_row, &file, err) &&
+              file_finish(&file, bench, build_schema(source->build), &piece->arena,
+                          &piece->description, err) &&
+              store_publish(source->store, &file.upload, &uri, 1, STORE_VOLATILE, err);
+    piece->description.path = uri;
+    file_free(&file);
+    return ok;
+}
+
+static bool cover_new_rows(struct live *live, const struct live_source *source,
+                           struct workbench *bench, struct error *err)
+{
+    if (covered_rows(live) == build_row_count(source->build))
+        return true;
+    make_way(live, source->build);
+    struct piece piece = {.first_row = covered_rows(live)};
+    if (!write_piece(source, bench, &piece, err)) {
+        arena_free(&piece.arena);
+        return false;
+    }
+    *ARRAY_PUSH(live->pieces, live->piece_count) = piece;
+    return true;
+}
+
+static bool write_answer(struct live *live, const struct live_source *source, struct error *err)
+{
+    struct data_file *files = mem_zalloc(live->piece_count, sizeof *files);
+    for (size_t i = 0; i < live->piece_count; i++)
+        files[i] = live->pieces[i].description;
+    struct tail_request request = {.committed = source->committed,
+                                   .schema = build_schema(source->build),
+                                   .files = files,
+                                   .file_count = live->piece_count,
+                                   .folder = source->folder};
+    bool ok = tail_write(source->store, &request, &live->answer, err);
+    free(files);
+    return ok;
+}
+
+/* With nothing uncommitted, nothing need be written, so this works on a full disk too. */
+static void answer_committed(struct live *live, const struct metadata *committed)
+{
+    struct metadata *metadata = metadata_copy(committed);
+    metadata_set_property(metadata, "gc.enabled", "false");
+    metadata_format(metadata, &live->answer.text);
+    live->answer.location = mem_strdup(metadata_file(committed));
+    metadata_free(metadata);
+}
+
+bool live_update(struct live *live, const struct live_source *source, struct workbench *bench,
+                 struct error *err)
+{
+    uint64_t row_count = source->build ? build_row_count(source->build) : 0;
+    if (live->answer.location && live->row_count == row_count)
+        return true;
+    retire_answer(live);
+    live->row_count = row_count;
+    if (row_count == 0) {
+        answer_committed(live, source->committed);
+        return true;
+    }
+    if (!source->may_write) {
+        error_format(err, ERROR_UNAVAILABLE, "the files of recent live reads fill live.budget");
+        return error_hint(err, "Try again shortly, read the warehouse \"lake\", raise live.budget "
+                               "or lower live.lease.");
+    }
+    return cover_new_rows(live, source, bench, err) && write_answer(live, source, err);
+}

@@ -1,0 +1,33 @@
+/* live.h: what the `live` warehouse answers for one table: its committed metadata, and a tail of
+ * unpartitioned files that hold the uncommitted rows. Calls block; one thread at a time. */
+#pragma once
+
+#include "iceberg/tail.h"
+#include "table/build.h"
+
+/* `{0}` has no answer yet. */
+struct live {
+    struct tail answer; /* `location` is NULL when there is none */
+    uint64_t row_count; /* the uncommitted rows that the answer holds */
+    struct piece *pieces;
+    size_t piece_count;
+    /* Files that only earlier answers name. The owner takes them, and deletes them later. */
+    struct object_list retired;
+};
+
+struct live_source {
+    struct store *store;
+    const char *folder; /* for the tail's files */
+    const struct metadata *committed;
+    struct build *build; /* or NULL */
+    bool may_write;      /* false past the budget */
+};
+
+/* Makes the answer hold all of the build's rows. ERROR_UNAVAILABLE past the budget. After a failure
+ * there is no answer, and the call may be repeated. */
+bool live_update(struct live *live, const struct live_source *source, struct workbench *bench,
+                 struct error *err);
+/* Retires everything. Call when the build is replaced, and after each commit. */
+void live_reset(struct live *live);
+/* Of the files that are not retired. */
+uint64_t live_size_bytes(const struct live *live);

@@ -1,0 +1,121 @@
+/* What the tables tell of themselves, in `describe` and the metrics. */
+#include <stdlib.h>
+
+#include "base/metrics.h"
+#include "table/commit.h"
+#include "table/table.h"
+
+/* How long the oldest record that the writer has not read has waited, at most. */
+static int64_t lag_ms(const struct table *table)
+{
+    struct io *io = table->tables->runtime->io;
+    if (!position_before(table->view.position,
+                         stream_topic_end(table->tables->context.stream, table->id)))
+        return 0;
+    int64_t since_ms = table->behind_since_ms > table->view.position_ms ? table->behind_since_ms
+                                                                        : table->view.position_ms;
+    int64_t lag = io->wall_ms(io) - since_ms;
+    return lag > 0 ? lag : 0;
+}
+
+static void total_mishaps(const struct table *table, struct mishaps *out)
+{
+    commit_read_mishaps(table->view.topic, out);
+    mishaps_add(out, &table->view.uncommitted_mishaps);
+}
+
+static json_t *error_to_json(const struct error *err)
+{
+    return err ? json_pack("{s:s, s:s}", "message", err->message, "hint", err->hint) : json_null();
+}
+
+json_t *tables_status(struct tables *tables, uint64_t topic_id)
+{
+    const struct table *table = table_find(tables, topic_id);
+    if (!table)
+        return NULL;
+    json_t *status = json_pack("{s:I, s:I, s:o, s:o}", "uncommitted_rows",
+                               (json_int_t)table->view.uncommitted_rows, "lag_ms",
+                               (json_int_t)lag_ms(table), "error", error_to_json(table->view.error),
+                               "warning", error_to_json(table->view.warning));
+    struct mishaps mishaps = {0};
+    total_mishaps(table, &mishaps);
+    mishaps_to_json(&mishaps, status);
+    mishaps_free(&mishaps);
+    return status;
+}
+
+enum family {
+    FAMILY_UNCOMMITTED,
+    FAMILY_LAG,
+    FAMILY_FAILING,
+    FAMILY_COMMITS,
+    FAMILY_RAW,
+    FAMILY_RESCUED,
+    FAMILY_DEAD_LETTERS,
+    FAMILY_COUNT,
+};
+
+static const struct {
+    const char *name;
+    enum metric_type type;
+    const char *help;
+} families[FAMILY_COUNT] = {
+    {"tarn_table_uncommitted_rows", METRIC_GAUGE, "Rows that are in live but not yet in lake."},
+    {"tarn_table_lag_seconds", METRIC_GAUGE, "How far the table's writer is behind its topic."},
+    {"tarn_table_failing", METRIC_GAUGE, "1 while the table cannot commit."},
+    {"tarn_table_commits_total", METRIC_COUNTER, "Commits since the node started."},
+    {"tarn_table_raw_rows_total", METRIC_COUNTER, "Values that were kept whole in _raw."},
+    {"tarn_table_rescued_total", METRIC_COUNTER, "Values that were kept in _rescued."},
+    {"tarn_table_dead_letters_total", METRIC_COUNTER, "Records that became dead letters."},
+};
+
+static void sample_tally(struct buffer *samples, enum family family, const char *topic,
+                         const char *label, const struct tally *tally)
+{
+    for (size_t i = 0; i < tally->counts.count; i++) {
+        const struct map_entry *entry = &tally->counts.entries[i];
+        metrics_sample(&samples[family], families[family].name,
+                       (double)*(const uint64_t *)entry->value, "topic", topic, label,
+                       (const char *)entry->key.data, NULL);
+    }
+}
+
+static void sample_table(const struct table *table, struct buffer *samples)
+{
+    const char *topic = table->view.topic->name;
+    struct mishaps mishaps = {0};
+    total_mishaps(table, &mishaps);
+    const double values[] = {
+        [FAMILY_UNCOMMITTED] = (double)table->view.uncommitted_rows,
+        [FAMILY_LAG] = (double)lag_ms(table) / 1000,
+        [FAMILY_FAILING] = table->view.error != NULL,
+        [FAMILY_COMMITS] = (double)table->view.commit_count,
+        [FAMILY_RAW] = (double)mishaps.raw_rows,
+    };
+    for (size_t i = 0; i < ARRAY_COUNT(values); i++)
+        metrics_sample(&samples[i], families[i].name, values[i], "topic", topic, NULL);
+    sample_tally(samples, FAMILY_RESCUED, topic, "column", &mishaps.rescued);
+    sample_tally(samples, FAMILY_DEAD_LETTERS, topic, "reason", &mishaps.dead_letters);
+    mishaps_free(&mishaps);
+}
+
+void tables_metrics(struct tables *tables, struct buffer *out)
+{
+    metrics_single(out, "tarn_tables", METRIC_GAUGE, "Tables, companions included.",
+                   (double)tables->by_id.count);
+    metrics_single(out, "tarn_tables_memory_bytes", METRIC_GAUGE,
+                   "Memory that uncommitted rows take.", (double)tables->context.memory_bytes);
+    metrics_single(out, "tarn_live_bytes", METRIC_GAUGE,
+                   "Disk that the files of live reads take, against live.budget.",
+                   (double)(tables->live_bytes + leases_size_bytes(tables->leases)));
+
+    struct buffer samples[FAMILY_COUNT] = {0};
+    for (size_t i = 0; i < tables->by_id.count; i++)
+        sample_table(tables->by_id.entries[i].value, samples);
+    for (size_t i = 0; i < FAMILY_COUNT; i++) {
+        metrics_family(out, families[i].name, families[i].type, families[i].help);
+        buffer_append(out, samples[i].data, samples[i].size);
+        buffer_free(&samples[i]);
+    }
+}

@@ -1,0 +1,348 @@
+#include "table/table.h"
+
+#include <stdlib.h>
+
+#include "base/log.h"
+
+enum {
+    FIRST_COMMIT_MS = 1000, /* after a quiet spell */
+    COMMIT_LEAD_MS = 300,   /* a commit starts this early, to be done within its interval */
+    REST_AFTER_MS = 60000,
+    RETRY_MS_MIN = 250,
+    RETRY_MS_MAX = 5000,
+};
+
+static int64_t now_ms(const struct table *table)
+{
+    struct io *io = table->tables->runtime->io;
+    return io->steady_ms(io) + 1; /* never 0 */
+}
+
+static bool is_due(int64_t due_ms, int64_t now)
+{
+    return due_ms != 0 && due_ms <= now;
+}
+
+static struct position topic_end(const struct table *table)
+{
+    return stream_topic_end(table->tables->context.stream, table->id);
+}
+
+static void commit_within(struct table *table, int64_t delay_ms)
+{
+    int64_t interval_ms = table->view.topic->settings.commit_interval_ms;
+    int64_t lead_ms = interval_ms / 4 < COMMIT_LEAD_MS ? interval_ms / 4 : COMMIT_LEAD_MS;
+    int64_t due_ms =
+        now_ms(table) + (delay_ms < interval_ms - lead_ms ? delay_ms : interval_ms - lead_ms);
+    if (table->commit_due_ms == 0 || due_ms < table->commit_due_ms)
+        table->commit_due_ms = due_ms;
+}
+
+void table_notice_event(struct table *table)
+{
+    struct io *io = table->tables->runtime->io;
+    int64_t now = now_ms(table);
+    bool was_quiet = table->last_event_ms == 0 ||
+                     now - table->last_event_ms >= table->view.topic->settings.commit_interval_ms;
+    commit_within(table, was_quiet ? FIRST_COMMIT_MS : INT64_MAX);
+    table->last_event_ms = now;
+    if (table->behind_since_ms == 0)
+        table->behind_since_ms = io->wall_ms(io);
+    table_advance(table);
+}
+
+struct table *table_find(const struct tables *tables, uint64_t id)
+{
+    return map_get(&tables->by_id, MAP_KEY(id));
+}
+
+struct table *table_add(struct tables *tables, const struct topic *topic)
+{
+    struct table *table = mem_zalloc(1, sizeof *table);
+    table->tables = tables;
+    table->id = topic->id;
+    table->view = (struct table_view){.topic = topic_retain(topic), .position = topic->position};
+
+    struct stream_mark mark =
+        stream_topic_mark(tables->context.stream, tables_companion_id(tables, topic->id));
+    writer_init(&table->writer, &tables->context, topic, mark);
+
+    map_put(&tables->by_id, MAP_KEY(table->id), table);
+    if (position_before(topic->position, topic_end(table)))
+        table_notice_event(table);
+    return table;
+}
+
+static void fail_tickets(struct ticket **list, const struct error *err)
+{
+    for (struct ticket *ticket = *list, *next; ticket; ticket = next) {
+        next = ticket->next;
+        ticket_finish(ticket, err);
+    }
+    *list = NULL;
+}
+
+void table_free(struct table *table)
+{
+    writer_free(&table->writer);
+    topic_release(table->view.topic);
+    mishaps_free(&table->view.uncommitted_mishaps);
+    free(table->view.error);
+    free(table->view.warning);
+    free(table);
+}
+
+void table_remove(struct table *table)
+{
+    struct tables *tables = table->tables;
+    struct error gone;
+    error_format(&gone, ERROR_NOT_FOUND, "topic \"%s\" was dropped", table->view.topic->name);
+    fail_tickets(&table->waiting, &gone);
+    fail_tickets(&table->serving, &gone);
+    fail_tickets(&table->alters, &gone);
+    leases_add(tables->leases, &table->writer.live.retired);
+    tables->live_bytes -= table->view.live_bytes;
+    map_remove(&tables->by_id, MAP_KEY(table->id));
+    table_free(table);
+}
+
+/* Keeps a copy of `err`, which may be NULL. True if it is news. */
+static bool keep_error(struct error **kept, const struct error *err)
+{
+    bool is_news = err && (!*kept || strcmp((*kept)->message, err->message) != 0);
+    free(*kept);
+    *kept = err ? (struct error *)mem_copy(err, sizeof *err) : NULL;
+    return is_news;
+}
+
+static void notice_commit(struct table *table)
+{
+    struct table_view *view = &table->view;
+    struct stream *stream = table->tables->context.stream;
+    topic_release(view->topic);
+    view->topic = topic_retain(table->writer.topic);
+    view->commit_count++;
+    stream_table_committed(stream, table->id, view->topic->position);
+    if (table->writer.settled_alter_id)
+        stream_update_topic(stream, view->topic);
+
+    if (position_before(view->topic->position, topic_end(table)))
+        commit_within(table, INT64_MAX);
+    else
+        table->commit_due_ms = 0;
+    if (view->error)
+        log_info("table \"%s\" commits again", view->topic->name);
+    keep_error(&view->error, NULL);
+    table->retry_due_ms = table->retry_delay_ms = 0;
+}
+
+static void settle_alter(struct table *table)
+{
+    struct writer *writer = &table->writer;
+    for (struct ticket **link = &table->alters; *link; link = &(*link)->next) {
+        struct ticket *ticket = *link;
+        if (ticket->alter_id == writer->settled_alter_id) {
+            *link = ticket->next;
+            ticket_finish(ticket, writer->alter_error.code ? &writer->alter_error : NULL);
+            break;
+        }
+    }
+    writer->settled_alter_id = 0;
+}
+
+static void update_view(struct table *table)
+{
+    struct writer *writer = &table->writer;
+    struct table_view *view = &table->view;
+    const struct draft *draft = writer->draft;
+    if (writer->topic != view->topic)
+        notice_commit(table);
+    if (writer->settled_alter_id) {
+        keep_error(&view->warning, NULL);
+        settle_alter(table);
+    }
+    view->position = writer->position;
+    view->position_ms = writer->position_ms;
+    view->uncommitted_rows = draft ? build_row_count(draft->build) : 0;
+    view->memory_bytes = writer->memory_bytes;
+    view->buffer_bytes = draft ? build_buffer_allocated(draft->build) : 0;
+    mishaps_free(&view->uncommitted_mishaps);
+    if (draft)
+        mishaps_add(&view->uncommitted_mishaps, &draft->mishaps);
+    if (draft && keep_error(&view->warning, draft->left_out.code ? &draft->left_out : NULL))
+        log_warn("table \"%s\" is not partitioned as asked: %s", view->topic->name,
+                 draft->left_out.message);
+    if (!position_before(view->position, topic_end(table)))
+        table->behind_since_ms = 0;
+
+    leases_add(table->tables->leases, &writer->live.retired);
+    table->tables->live_bytes -= view->live_bytes;
+    view->live_bytes = live_size_bytes(&writer->live);
+    table->tables->live_bytes += view->live_bytes;
+}
+
+static void answer_live(const struct writer *writer, struct ticket *ticket)
+{
+    if (writer->live_error.code) {
+        struct error err = writer->live_error;
+        err.code = ERROR_UNAVAILABLE;
+        ticket_finish(ticket, &err);
+        return;
+    }
+    const struct tail *answer = &writer->live.answer;
+    ticket->request->metadata_location = mem_strdup(answer->location);
+    buffer_append(&ticket->request->metadata, answer->text.data, answer->text.size);
+    ticket_finish(ticket, NULL);
+}
+
+static void answer_check(const struct writer *writer, struct ticket *ticket)
+{
+    struct altered altered;
+    struct error err;
+    bool ok = writer_plan_alter(writer, ticket->changes, &altered, &err);
+    altered_free(&altered);
+    ticket_finish(ticket, ok ? NULL : &err);
+}
+
+static void reach_goal(struct table *table)
+{
+    for (struct ticket *ticket = table->serving, *next; ticket; ticket = next) {
+        next = ticket->next;
+        if (ticket->kind == TICKET_LIVE)
+            answer_live(&table->writer, ticket);
+        else if (ticket->kind == TICKET_CHECK_ALTER)
+            answer_check(&table->writer, ticket);
+        else
+            ticket_finish(ticket, NULL);
+    }
+    table->serving = NULL;
+    table->has_goal = false;
+    table->rest_due_ms = table->orders.rest ? 0 : now_ms(table) + REST_AFTER_MS;
+}
+
+static void back_off(struct table *table, const struct error *cause)
+{
+    const char *name = table->view.topic->name;
+    if (keep_error(&table->view.error, cause))
+        log_error(cause, "table \"%s\" cannot commit, and will keep trying", name);
+    int64_t delay_ms = table->retry_delay_ms ? 2 * table->retry_delay_ms : RETRY_MS_MIN;
+    table->retry_delay_ms = delay_ms < RETRY_MS_MAX ? delay_ms : RETRY_MS_MAX;
+    table->commit_due_ms = table->retry_due_ms = now_ms(table) + table->retry_delay_ms;
+    table->has_goal = false;
+
+    struct error err = *cause;
+    err.code = ERROR_UNAVAILABLE;
+    error_format_context(&err, "table \"%s\" is behind its topic", name);
+    fail_tickets(&table->serving, &err);
+    error_format_hint(&err, "The change is recorded, and applies once the table can commit.");
+    fail_tickets(&table->alters, &err);
+}
+
+static void become_idle(struct table *table)
+{
+    table->busy = false;
+    if (table->halt)
+        table->halt->halted(table->halt);
+    else
+        table_advance(table);
+}
+
+void table_letters_sent(struct table *table, const struct error *err)
+{
+    if (err)
+        back_off(table, err);
+    else
+        buffer_free(&table->writer.letters.batch);
+    become_idle(table);
+}
+
+static void finish_step(struct task *task)
+{
+    struct table *table = CONTAINER_OF(task, struct table, task);
+    struct tables *tables = table->tables;
+    if (table->orders.spill)
+        table->spill_wanted = false;
+    update_view(table);
+    if (table->outcome == STEP_DONE)
+        reach_goal(table);
+    else if (table->outcome == STEP_FAILED)
+        back_off(table, &table->writer.error);
+    become_idle(table);
+    tables_enforce_budget(tables);
+}
+
+static void run_step(struct task *task)
+{
+    struct table *table = CONTAINER_OF(task, struct table, task);
+    table->outcome = writer_step(&table->writer, &table->orders);
+    executor_post(table->tables->runtime->loop, task, finish_step);
+}
+
+/* With no one waiting and no commit due, the goal just follows the topic's end. */
+static void give_orders(struct table *table, int64_t now)
+{
+    struct tables *tables = table->tables;
+    struct orders *orders = &table->orders;
+    uint64_t live_bytes = tables->live_bytes + leases_size_bytes(tables->leases);
+    *orders = (struct orders){.goal = topic_end(table),
+                              .commit = is_due(table->commit_due_ms, now),
+                              .may_grow_live = live_bytes < tables->options.live_budget_bytes,
+                              .rest = !table->waiting && is_due(table->rest_due_ms, now)};
+    table->serving = table->waiting;
+    table->waiting = NULL;
+    for (const struct ticket *ticket = table->serving; ticket; ticket = ticket->next) {
+        orders->commit |= ticket->kind == TICKET_FLUSH;
+        orders->live |= ticket->kind == TICKET_LIVE;
+        orders->need_schema |= ticket->kind == TICKET_CHECK_ALTER;
+    }
+    if (orders->commit)
+        table->commit_due_ms = 0;
+    table->has_goal = table->serving || orders->commit;
+}
+
+static bool has_work(const struct table *table, int64_t now)
+{
+    if (table->has_goal || table->waiting)
+        return true;
+    if (table->tables->stopping || now < table->retry_due_ms)
+        return false;
+    return table->outcome != STEP_DONE || table->spill_wanted ||
+           is_due(table->commit_due_ms, now) || is_due(table->rest_due_ms, now) ||
+           (table->behind_since_ms && position_before(table->view.position, topic_end(table)));
+}
+
+void table_advance(struct table *table)
+{
+    if (table->busy || table->halt)
+        return;
+    int64_t now = now_ms(table);
+    if (!has_work(table, now))
+        return;
+    if (!table->has_goal)
+        give_orders(table, now);
+    table->orders.spill = table->spill_wanted;
+    table->busy = true;
+
+    const struct runtime *runtime = table->tables->runtime;
+    if (table->writer.letters.batch.size > 0)
+        letters_send(table);
+    else
+        executor_post(table->writer.phase == PHASE_COMMITTING ? runtime->blocking
+                                                              : runtime->compute,
+                      &table->task, run_step);
+}
+
+void table_submit(struct table *table, struct ticket *ticket)
+{
+    struct ticket **list = ticket->kind == TICKET_ALTER ? &table->alters : &table->waiting;
+    ticket->next = *list;
+    *list = ticket;
+    table_advance(table);
+}
+
+void table_halt(struct table *table, struct halt *halt)
+{
+    table->halt = halt;
+    if (!table->busy)
+        become_idle(table);
+}

@@ -1,0 +1,117 @@
+/* table.h: one table as the loop sees it: who waits for it, when it commits, and the steps of its
+ * writer. For this folder alone. Call on the loop. */
+#pragma once
+
+#include "base/map.h"
+#include "table/leases.h"
+#include "table/tables.h"
+#include "table/writer.h"
+
+struct tables {
+    const struct runtime *runtime;
+    struct tables_options options;
+    struct writer_context context;
+    struct leases *leases;
+    struct map by_id; /* to struct table */
+    uint64_t live_bytes;
+    bool stopping;
+};
+
+enum ticket_kind {
+    TICKET_CATCH_UP,
+    TICKET_FLUSH,
+    TICKET_LIVE,
+    TICKET_CHECK_ALTER,
+    TICKET_ALTER, /* in the journal; waits for the writer to meet it */
+};
+
+/* A request on its way through one table or two. */
+struct ticket {
+    struct task task;
+    struct tables *tables;
+    struct table_request *request;
+    enum ticket_kind kind;
+    /* Runs in place of the request's `done` if this stage succeeds; or NULL. */
+    void (*then)(struct ticket *ticket);
+    enum ticket_kind then_kind;
+    json_t *changes;
+    int64_t alter_id;
+    struct stream_request append;
+    struct ticket *next;
+};
+
+struct ticket *ticket_new(struct tables *tables, uint64_t topic_id, struct table_request *request);
+/* Ends the stage, later on the loop. `err` is NULL on success. */
+void ticket_finish(struct ticket *ticket, const struct error *err);
+
+/* Someone who needs the writer between steps, to drop its table. */
+struct halt {
+    void (*halted)(struct halt *halt);
+};
+
+/* What the writer's last step left, for those who ask while the next is running. */
+struct table_view {
+    const struct topic *topic;
+    struct position position;
+    int64_t position_ms;
+    uint64_t uncommitted_rows;
+    struct mishaps uncommitted_mishaps;
+    size_t memory_bytes;
+    size_t buffer_bytes;
+    uint64_t live_bytes;
+    uint64_t commit_count;
+    struct error *error;   /* why the writer is not getting on, or NULL */
+    struct error *warning; /* why tarn.partition-by is not in full effect, or NULL */
+};
+
+struct table {
+    struct tables *tables;
+    uint64_t id;
+    struct table_view view;
+
+    struct task task;
+    struct writer writer; /* the loop's only while `busy` is false */
+    struct orders orders;
+    enum step_outcome outcome;
+    bool busy;
+    bool has_goal; /* `orders` stay as they are until they are done */
+    bool spill_wanted;
+    struct halt *halt;
+
+    struct ticket *waiting;
+    struct ticket *serving; /* those that the goal covers */
+    struct ticket *alters;
+
+    int64_t commit_due_ms;   /* on the steady clock; 0 for never */
+    int64_t rest_due_ms;     /* likewise */
+    int64_t retry_due_ms;    /* after a failure only a request starts a step before this */
+    int64_t retry_delay_ms;  /* 0 unless the last attempt failed */
+    int64_t last_event_ms;   /* 0 if there has been none since the start */
+    int64_t behind_since_ms; /* on the wall clock: when an event last found the writer idle */
+};
+
+/* The table of a topic that the catalog and the stream have. */
+struct table *table_add(struct tables *tables, const struct topic *topic);
+struct table *table_find(const struct tables *tables, uint64_t id);
+/* Takes a halted table out of the node, and fails those who wait for it. */
+void table_remove(struct table *table);
+void table_free(struct table *table);
+
+/* The topic's end has advanced. */
+void table_notice_event(struct table *table);
+/* Starts a step if there is a reason to and none is running. */
+void table_advance(struct table *table);
+void table_submit(struct table *table, struct ticket *ticket);
+/* Starts no more steps, and calls `halted` once none runs, perhaps at once. NULL resumes. */
+void table_halt(struct table *table, struct halt *halt);
+
+/* In letters.c: stores the writer's dead letters, and then calls table_letters_sent. */
+void letters_send(struct table *table);
+void table_letters_sent(struct table *table, const struct error *err);
+
+/* In tables.c: gives the stream and the node a topic that the catalog has just made. */
+void tables_adopt(struct tables *tables, uint64_t topic_id);
+/* In tables.c: has the largest buffers spilled while the tables take too much memory. */
+void tables_enforce_budget(struct tables *tables);
+/* In tables.c: the id of the topic's T__dead_letters, or 0. */
+uint64_t tables_companion_id(const struct tables *tables, uint64_t topic_id);

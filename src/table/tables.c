@@ -1,0 +1,148 @@
+/* The set of tables, and the memory that they share. */
+#include <stdlib.h>
+
+#include "base/log.h"
+#include "table/table.h"
+
+enum {
+    /* About 100,000 rows of a few hundred bytes: past that, row groups gain little. */
+    BUFFER_BYTES_MAX = 24 << 20,
+    BUFFERS_IN_BUDGET = 6,
+    SPILLED_BYTES_MIN = 64 << 10,
+};
+
+static void notice_event(void *context, uint64_t topic_id)
+{
+    struct table *table = table_find(context, topic_id);
+    if (table)
+        table_notice_event(table);
+}
+
+bool tables_open(const struct runtime *runtime, struct catalog *catalog, struct stream *stream,
+                 struct store *store, const struct tables_options *options, struct tables **out,
+                 struct error *err)
+{
+    struct leases *leases = NULL;
+    TRY(leases_open(runtime, store, catalog_owner(catalog, 0).epoch, options->live_lease_ms,
+                    &leases, err));
+    size_t share = options->memory_bytes / BUFFERS_IN_BUDGET;
+    struct tables *tables = *out = mem_alloc(sizeof *tables);
+    *tables = (struct tables){
+        .runtime = runtime,
+        .options = *options,
+        .context = {.catalog = catalog,
+                    .stream = stream,
+                    .store = store,
+                    .live_folder = leases_folder(leases),
+                    .benches = WORKBENCHES_EMPTY,
+                    .buffer_bytes = share < BUFFER_BYTES_MAX ? share : BUFFER_BYTES_MAX,
+                    .memory_limit_bytes = options->memory_bytes},
+        .leases = leases,
+    };
+    struct topic_list list = catalog_list(catalog, NULL);
+    for (size_t i = 0; i < list.count; i++)
+        table_add(tables, list.topics[i]);
+    topic_list_free(&list);
+    stream_listen(stream, notice_event, tables);
+    return true;
+}
+
+void tables_close(struct tables *tables)
+{
+    stream_listen(tables->context.stream, NULL, NULL);
+    for (size_t i = 0; i < tables->by_id.count; i++)
+        table_free(tables->by_id.entries[i].value);
+    map_free(&tables->by_id, NULL);
+    workbenches_free(&tables->context.benches);
+    leases_close(tables->leases);
+    free(tables);
+}
+
+void tables_adopt(struct tables *tables, uint64_t topic_id)
+{
+    if (table_find(tables, topic_id))
+        return;
+    const struct topic *topic = catalog_find_id(tables->context.catalog, topic_id);
+    if (topic) {
+        stream_add_topic(tables->context.stream, topic);
+        table_add(tables, topic);
+    }
+    topic_release(topic);
+}
+
+uint64_t tables_companion_id(const struct tables *tables, uint64_t topic_id)
+{
+    const struct topic *companion = catalog_find_dead_letters(tables->context.catalog, topic_id);
+    uint64_t id = companion ? companion->id : 0;
+    topic_release(companion);
+    return id;
+}
+
+void tables_tick(struct tables *tables)
+{
+    for (size_t i = 0; i < tables->by_id.count; i++)
+        table_advance(tables->by_id.entries[i].value);
+    leases_tick(tables->leases);
+}
+
+/* This starts below the budget, so that it is the largest buffers that go. At the budget itself
+ * each writer spills its own. */
+void tables_enforce_budget(struct tables *tables)
+{
+    size_t goal = tables->options.memory_bytes / 4 * 3;
+    if (tables->context.memory_bytes <= goal)
+        return;
+    for (;;) {
+        struct table *largest = NULL;
+        size_t staying = 0;
+        for (size_t i = 0; i < tables->by_id.count; i++) {
+            struct table *table = tables->by_id.entries[i].value;
+            if (table->spill_wanted)
+                continue;
+            staying += table->view.memory_bytes;
+            if (!largest || table->view.buffer_bytes > largest->view.buffer_bytes)
+                largest = table;
+        }
+        if (staying <= goal || !largest || largest->view.uncommitted_rows == 0 ||
+            largest->view.buffer_bytes < SPILLED_BYTES_MIN)
+            return;
+        largest->spill_wanted = true;
+        table_advance(largest);
+    }
+}
+
+struct stop {
+    struct table_request *request;
+    size_t unfinished;
+    struct stop_flush {
+        struct table_request request;
+        struct stop *stop;
+    } flushes[];
+};
+
+static void flushed_to_stop(struct table_request *request)
+{
+    struct stop *stop = CONTAINER_OF(request, struct stop_flush, request)->stop;
+    struct table_request *whole = stop->request;
+    if (request->error.code && request->error.code != ERROR_NOT_FOUND)
+        log_error(&request->error, "records stay in the journal until the next start");
+    if (--stop->unfinished > 0)
+        return;
+    free(stop);
+    whole->done(whole);
+}
+
+void tables_stop(struct tables *tables, struct table_request *request)
+{
+    /* One flush more than there are tables, of no topic, completes the stop of an empty node. */
+    size_t count = tables->by_id.count;
+    struct stop *stop = mem_zalloc(1, sizeof *stop + (count + 1) * sizeof stop->flushes[0]);
+    stop->request = request;
+    stop->unfinished = count + 1;
+    tables->stopping = true;
+    for (size_t i = 0; i <= count; i++) {
+        const struct table *table = i < count ? tables->by_id.entries[i].value : NULL;
+        stop->flushes[i] = (struct stop_flush){.request = {.done = flushed_to_stop}, .stop = stop};
+        tables_flush(tables, table ? table->id : 0, &stop->flushes[i].request);
+    }
+}

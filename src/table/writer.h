@@ -1,0 +1,85 @@
+/* writer.h: follows one topic through the journal and commits its table, a step at a time.
+ *
+ * A step blocks, does a bounded amount of work, and says how far it got. It knows nothing of
+ * time or of who is waiting. Between steps its owner may read and change the fields marked so. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "table/alter.h"
+#include "table/draft.h"
+#include "table/live.h"
+
+/* What all writers of a node share. */
+struct writer_context {
+    struct catalog *catalog;
+    struct stream *stream;
+    struct store *store;
+    const char *live_folder;
+    struct workbenches benches;
+    size_t buffer_bytes;       /* for each table */
+    size_t memory_limit_bytes; /* past it, a writer spills at the end of its step */
+    atomic_size_t memory_bytes;
+};
+
+struct orders {
+    struct position goal; /* read up to here, and then do the following */
+    bool commit;
+    bool live;          /* bring the live answer up to date */
+    bool may_grow_live; /* false past the live budget */
+    bool need_schema;   /* make writer_plan_alter possible */
+    bool spill;         /* at once: give back the buffer's memory */
+    bool rest;          /* at the goal, with nothing uncommitted: give back all memory */
+};
+
+enum step_outcome {
+    STEP_DONE,   /* the orders are carried out */
+    STEP_MORE,   /* they need another step */
+    STEP_FAILED, /* see `error`; the writer is back at its last commit */
+};
+
+/* What the next step does. Committing only waits for the disk; the others compute. */
+enum writer_phase { PHASE_READING, PHASE_FINISHING_FILES, PHASE_COMMITTING };
+
+struct writer {
+    /* For the owner to read. */
+    const struct topic *topic; /* as last committed */
+    struct position position;  /* after the last event taken whole */
+    int64_t position_ms;       /* the wall clock when that event was stored */
+    struct draft *draft;       /* NULL with nothing uncommitted */
+    enum writer_phase phase;
+    size_t memory_bytes;
+    struct error error;
+    struct error
+        live_error; /* after orders for `live` are done: ERROR_NONE if there is an answer */
+
+    /* For the owner to take. */
+    struct letters letters;
+    struct live live;
+    int64_t settled_alter_id; /* of an alter just applied or refused, or 0 */
+    struct error alter_error; /* ERROR_NONE if it was applied */
+
+    struct writer_context *context;
+    struct metadata *metadata; /* as last committed; NULL until it is needed */
+    struct stream_cursor *cursor;
+    bool has_batch;
+    struct batch_in_hand batch;
+    int64_t batch_ms;
+    struct buffer batch_copy; /* what is left of it, while it waits for another step */
+    int64_t alter_id;         /* of the alter being committed, or 0 */
+    struct altered altered;   /* empty if that is refused */
+};
+
+/* Does not block. `letters_mark` is the highest that T__dead_letters holds. */
+void writer_init(struct writer *writer, struct writer_context *context, const struct topic *topic,
+                 struct stream_mark letters_mark);
+/* Blocks if there is a draft. Leaves `live.retired` for the owner. */
+void writer_discard(struct writer *writer);
+void writer_free(struct writer *writer);
+
+/* `letters` must have been stored durably, and emptied. */
+enum step_outcome writer_step(struct writer *writer, const struct orders *orders);
+
+/* What an alter would do at the writer's position, once orders with `need_schema` are done. */
+bool writer_plan_alter(const struct writer *writer, const json_t *changes, struct altered *out,
+                       struct error *err);
