@@ -83,10 +83,11 @@ void exchange_resume(struct exchange *exchange)
 
 void exchange_cancel(struct exchange *exchange)
 {
-    if (exchange->is_cancelled)
+    if (exchange->cancel == CANCEL_TOLD)
         return;
-    exchange->is_cancelled = true;
-    if (exchange_is_with_handler(exchange) && exchange->request.on_cancel)
+    bool can_tell = exchange_is_with_handler(exchange) && exchange->request.on_cancel;
+    exchange->cancel = can_tell ? CANCEL_TOLD : CANCEL_DUE;
+    if (can_tell)
         exchange->request.on_cancel(&exchange->request);
 }
 

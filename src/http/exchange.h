@@ -56,6 +56,8 @@ enum exchange_state {
     EXCHANGE_FINISHED, /* the handler has let go */
 };
 
+enum cancel_state { CANCEL_NONE, CANCEL_DUE, CANCEL_TOLD };
+
 struct http_pair {
     const char *name;
     const char *value;
@@ -68,7 +70,7 @@ struct exchange {
     enum exchange_state state;
     struct MHD_Connection *connection; /* NULL once it has let go */
     bool is_suspended;
-    bool is_cancelled;
+    enum cancel_state cancel;
     size_t buffered_bytes; /* this one's part of the server's */
 
     const struct http_route *route;

@@ -156,7 +156,7 @@ static ssize_t stream_read(void *context, uint64_t position, char *out, size_t s
     exchange->stream_sent += size;
     if (size == left) {
         bool tells = exchange->wants_drain && exchange_is_with_handler(exchange) &&
-                     !exchange->is_cancelled && exchange->request.on_drain;
+                     exchange->cancel != CANCEL_TOLD && exchange->request.on_drain;
         stream->size = exchange->stream_sent = 0;
         exchange->wants_drain = false;
         exchange_hold_anyway(exchange, 0);

@@ -9,7 +9,10 @@
 #include "base/metrics.h"
 #include "http/exchange.h"
 
-enum { STOP_GRACE_MS = 2000 }; /* for clients to read their last answers */
+enum {
+    STOP_GRACE_MS = 2000, /* for clients to read their last answers */
+    CANCEL_RETRY_MS = 50, /* for a handler that had no on_cancel at the time, but may set one */
+};
 
 static void run(struct http_server *server);
 
@@ -37,6 +40,7 @@ static void on_hangup(uv_poll_t *poll, int status, int events)
     /* One at a time: cancelling one request may finish another. */
     while (epoll_wait(server->hangup_fd, &event, 1, 0) == 1)
         exchange_cancel(event.data.ptr);
+    server_wake(server);
 }
 
 void server_wake(struct http_server *server)
@@ -64,10 +68,18 @@ static void run_timeouts(struct http_server *server)
     }
 }
 
-static struct exchange *first_to_cancel(const struct http_server *server)
+static bool awaits_cancel(const struct exchange *exchange)
+{
+    bool is_due =
+        exchange->cancel == CANCEL_DUE ||
+        (exchange->cancel == CANCEL_NONE && exchange->request.server->state == SERVER_STOPPING);
+    return is_due && exchange_is_with_handler(exchange);
+}
+
+static struct exchange *first_to_cancel(const struct http_server *server, bool needs_callback)
 {
     for (struct exchange *at = LIST_FIRST(&server->exchanges); at; at = LIST_NEXT(at, link))
-        if (exchange_is_with_handler(at) && !at->is_cancelled)
+        if (awaits_cancel(at) && (at->request.on_cancel || !needs_callback))
             return at;
     return NULL;
 }
@@ -97,6 +109,8 @@ static void plan_next_run(struct http_server *server)
     MHD_UNSIGNED_LONG_LONG wait_ms = 0;
     if (MHD_get_timeout(server->daemon, &wait_ms) != MHD_YES)
         wait_ms = INT_MAX;
+    if (wait_ms > CANCEL_RETRY_MS && first_to_cancel(server, false))
+        wait_ms = CANCEL_RETRY_MS;
     const struct exchange *next = first_timeout(server);
     if (next && next->timeout_at_ms < now_ms + wait_ms)
         wait_ms = next->timeout_at_ms > now_ms ? next->timeout_at_ms - now_ms : 0;
@@ -118,9 +132,8 @@ static void run(struct http_server *server)
 {
     uv_idle_stop(&server->soon);
     run_timeouts(server);
-    if (server->state == SERVER_STOPPING)
-        for (struct exchange *next; (next = first_to_cancel(server));)
-            exchange_cancel(next);
+    for (struct exchange *next; (next = first_to_cancel(server, true));)
+        exchange_cancel(next);
     unsigned count_before = connection_count(server);
     MHD_run(server->daemon);
     /* At a limit libmicrohttpd stops accepting, and starts again only in the run after a close. */
@@ -182,9 +195,9 @@ static bool listen_on(const char *host, uint16_t port, int *fd, struct error *er
     }
     /* Of a name's addresses, clients are the most likely to reach the IPv4 one. */
     const struct addrinfo *chosen = found;
-    while (chosen && chosen->ai_family != AF_INET)
+    while (chosen->ai_family != AF_INET && chosen->ai_next)
         chosen = chosen->ai_next;
-    *fd = listen_at(chosen ? chosen : found);
+    *fd = listen_at(chosen);
     int number = errno;
     freeaddrinfo(found);
     if (*fd >= 0)
