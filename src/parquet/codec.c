@@ -6,7 +6,6 @@
 #include <lz4.h>
 #include <snappy-c.h>
 #include <stdlib.h>
-#include <strings.h>
 #include <sys/param.h>
 #include <zlib.h>
 #include <zstd.h>
@@ -165,29 +164,13 @@ static void compress_lz4(struct compressor *compressor, enum page_content conten
 }
 
 static const struct codec {
-    const char *name;
-    const char *alias;
     int number;
     void (*compress)(struct compressor *compressor, enum page_content content, struct bytes page);
 } codecs[] = {
-    [PARQUET_ZSTD] = {"zstd", "zstandard", 6, compress_zstd},
-    [PARQUET_SNAPPY] = {"snappy", "snappy", 1, compress_snappy},
-    [PARQUET_GZIP] = {"gzip", "gzip", 2, compress_gzip},
-    [PARQUET_LZ4_RAW] = {"lz4_raw", "lz4", 7, compress_lz4},
-    [PARQUET_NONE] = {"uncompressed", "none", 0, NULL},
+    [PARQUET_ZSTD] = {6, compress_zstd}, [PARQUET_SNAPPY] = {1, compress_snappy},
+    [PARQUET_GZIP] = {2, compress_gzip}, [PARQUET_LZ4_RAW] = {7, compress_lz4},
+    [PARQUET_NONE] = {0, NULL},
 };
-
-bool parquet_codec_parse(const char *name, enum parquet_codec *out, struct error *err)
-{
-    for (size_t i = 0; i < ARRAY_COUNT(codecs); i++) {
-        if (strcasecmp(name, codecs[i].name) == 0 || strcasecmp(name, codecs[i].alias) == 0) {
-            *out = (enum parquet_codec)i;
-            return true;
-        }
-    }
-    error_format(err, ERROR_INVALID, "tarn does not write Parquet with the codec \"%.100s\"", name);
-    return error_hint(err, "Use zstd, snappy, gzip, lz4_raw or uncompressed.");
-}
 
 int codec_number(enum parquet_codec codec)
 {

@@ -195,11 +195,11 @@ static inline __attribute__((always_inline)) bool encode_each(struct dictionary 
 static bool encode_values(struct dictionary *dictionary, const struct values *values,
                           uint16_t *indexes)
 {
+    if (values->offsets)
+        return encode_each(dictionary, values, 0, indexes);
     if (values->physical.width == 8)
         return encode_each(dictionary, values, 8, indexes);
-    if (values->physical.width == 4)
-        return encode_each(dictionary, values, 4, indexes);
-    return encode_each(dictionary, values, 0, indexes);
+    return encode_each(dictionary, values, 4, indexes);
 }
 
 /* Bytes that equal themselves one value further on repeat that value. */

@@ -13,9 +13,9 @@
 #include "parquet/thrift.h"
 
 enum {
-    PAGE_BYTES_DEFAULT = 128 << 10,
     PAGE_BYTES_MIN = 64,
-    PAGE_BYTES_MAX = 8 << 20,
+    /* Larger pages leave the cache and swell every scratch buffer, to save under 1% in size. */
+    PAGE_BYTES_MAX = 256 << 10,
     DICTIONARY_BYTES_DEFAULT = 1 << 20,
     DICTIONARY_BYTES_MAX = 8 << 20,
     /* Pages that wait for their dictionary, which must come before them. */
@@ -289,7 +289,7 @@ static struct parquet_options settle_options(struct parquet_options options)
     if (options.level == 0)
         options.level = 1;
     if (options.page_bytes == 0)
-        options.page_bytes = PAGE_BYTES_DEFAULT;
+        options.page_bytes = PAGE_BYTES_MAX;
     if (options.dictionary_bytes == 0)
         options.dictionary_bytes = DICTIONARY_BYTES_DEFAULT;
     options.page_bytes = MAX(PAGE_BYTES_MIN, MIN(options.page_bytes, PAGE_BYTES_MAX));

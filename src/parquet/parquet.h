@@ -13,14 +13,11 @@ enum { PARQUET_MAGIC_BYTES = 4 };
 
 enum parquet_codec { PARQUET_ZSTD, PARQUET_SNAPPY, PARQUET_GZIP, PARQUET_LZ4_RAW, PARQUET_NONE };
 
-/* Reads a value of Iceberg's write.parquet.compression-codec, whatever its letter case. */
-bool parquet_codec_parse(const char *name, enum parquet_codec *out, struct error *err);
-
 /* `{0}` gives the defaults. Numbers out of range are brought to the nearest that works. */
 struct parquet_options {
     enum parquet_codec codec;
     int level;               /* for zstd and gzip; 0 means 1 */
-    size_t page_bytes;       /* of values before compression; a page holds at least one row */
+    size_t page_bytes;       /* before compression, up to 256 KiB; a page holds at least one row */
     size_t dictionary_bytes; /* a column chunk whose distinct values take more is written plain */
     bool whole_bounds;       /* never cut the bounds of strings and binary */
 };

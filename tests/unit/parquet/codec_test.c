@@ -54,23 +54,11 @@ static void repeats_are_found_again_after_random_pages(void **state)
     compressor_free(&compressor);
 }
 
-static void codecs_go_by_icebergs_names(void **state)
-{
-    (void)state;
-    enum parquet_codec codec;
-    struct error err;
-    assert_ok(parquet_codec_parse("UNCOMPRESSED", &codec, &err), &err);
-    assert_int_equal(codec, PARQUET_NONE);
-    assert_false(parquet_codec_parse("brotli", &codec, &err));
-    assert_non_null(strstr(err.hint, "zstd"));
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(small_pages_are_valid_frames),
         cmocka_unit_test(repeats_are_found_again_after_random_pages),
-        cmocka_unit_test(codecs_go_by_icebergs_names),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -159,7 +159,7 @@ static void a_failed_sink_leaves_the_encoder_usable(void **state)
 {
     struct rows rows;
     fill(&rows, 50000, 7);
-    struct parquet_options options = {.codec = PARQUET_NONE, .page_bytes = 1 << 20};
+    struct parquet_options options = {.codec = PARQUET_NONE};
     struct buffer before = {0};
     struct buffer after = {0};
     parquet_group_release(encode(*state, options, &rows, 0, rows.count, &before));
