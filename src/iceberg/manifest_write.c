@@ -186,13 +186,15 @@ static void put_partition(struct manifest_writer *writer, struct bytes key)
     }
 }
 
-/* The member of `stats` that `map` holds, or NULL if it is unknown. */
-static const void *known_stat(const struct stats_map *map, const struct column_stats *stats)
+static const void *stat_of(const struct stats_map *map, const struct column_stats *stats)
 {
-    const void *member = (const char *)stats + map->offset;
-    bool is_known = map->holds_bounds ? ((const struct bytes *)member)->data != NULL
-                                      : *(const int64_t *)member >= 0;
-    return is_known ? member : NULL;
+    return (const char *)stats + map->offset;
+}
+
+static bool is_known(const struct stats_map *map, const void *member)
+{
+    return map->holds_bounds ? ((const struct bytes *)member)->data != NULL
+                             : *(const int64_t *)member >= 0;
 }
 
 static void put_stats_map(struct buffer *out, const struct stats_map *map,
@@ -200,13 +202,13 @@ static void put_stats_map(struct buffer *out, const struct stats_map *map,
 {
     size_t count = 0;
     for (size_t i = 0; i < file->stats_count; i++)
-        count += known_stat(map, &file->stats[i]) != NULL;
+        count += is_known(map, stat_of(map, &file->stats[i]));
     /* An empty map, not null: some readers look into these without checking. */
     put_presence(out, true);
     put_array_count(out, count);
     for (size_t i = 0; i < file->stats_count; i++) {
-        const void *member = known_stat(map, &file->stats[i]);
-        if (!member)
+        const void *member = stat_of(map, &file->stats[i]);
+        if (!is_known(map, member))
             continue;
         buffer_zigzag(out, file->stats[i].field_id);
         if (map->holds_bounds)
