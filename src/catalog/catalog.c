@@ -103,7 +103,7 @@ void catalog_close(struct catalog *catalog)
 {
     if (!catalog)
         return;
-    index_free(catalog);
+    index_remove_all(catalog);
     json_decref(catalog->node_defaults);
     free(catalog);
 }

@@ -89,7 +89,7 @@ static void release_value(void *topic)
     topic_release(topic);
 }
 
-void index_free(struct catalog *catalog)
+void index_remove_all(struct catalog *catalog)
 {
     map_free(&catalog->by_name, NULL);
     map_free(&catalog->by_uuid, NULL);

@@ -38,7 +38,7 @@ bool topic_make(const struct topic_row *row, const json_t *explicit, const json_
 void index_put(struct catalog *catalog, const struct topic *const *topics, size_t count);
 /* The same for taking topics out. Skips NULL. */
 void index_remove(struct catalog *catalog, const struct topic *const *topics, size_t count);
-void index_free(struct catalog *catalog);
+void index_remove_all(struct catalog *catalog);
 /* The name's own faults, then ERROR_EXISTS or ERROR_CONFLICT for what is there now. */
 bool index_check_name(struct catalog *catalog, const char *name, struct error *err);
 bool index_check_room(struct catalog *catalog, int32_t partition_count, struct error *err);

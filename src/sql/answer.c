@@ -33,7 +33,7 @@ static bool write_columns(struct duck_session *session, struct writer *writer, s
     for (size_t i = 0; i < writer->column_count; i++) {
         const char *name = duck.prepared_statement_column_name(prepared, i);
         writer->shapes[i] =
-            shape_new(duck.prepared_statement_column_logical_type(prepared, i), &writer->arena);
+            shape_make(duck.prepared_statement_column_logical_type(prepared, i), &writer->arena);
         buffer_text(&writer->out, i ? ",{\"name\":" : "{\"name\":");
         buffer_json_string(&writer->out, bytes_of(name));
         buffer_text(&writer->out, ",\"type\":");

@@ -40,7 +40,7 @@ bool layout_is_stable(const struct metadata *metadata, bool *out, struct error *
 
 /* ---- Grouping files ---- */
 
-void layout_free(void *layout)
+void layout_release(void *layout)
 {
     struct layout *freed = layout;
     map_free(&freed->names, free);

@@ -19,10 +19,10 @@ struct layout {
 /* Whether every nested field that the table has ever had is still there, under the same name. */
 bool layout_is_stable(const struct metadata *metadata, bool *out, struct error *err);
 /* Reads the footers of the source's files. `out` gains a `struct layout` for each group; free it
- * with map_free(out, layout_free), after a failure too. */
+ * with map_free(out, layout_release), after a failure too. */
 bool layout_group_files(struct duck_session *session, const struct source *source, struct map *out,
                         struct error *err);
-void layout_free(void *layout);
+void layout_release(void *layout);
 
 /* Appends a field's name, quoted. */
 void layout_format_name(const struct field *field, struct buffer *sql);

@@ -92,7 +92,7 @@ static void make_parent(struct shape *shape, enum shape_kind kind, size_t child_
 static void make_list(struct shape *shape, duckdb_logical_type element_type, struct arena *arena)
 {
     make_parent(shape, SHAPE_LIST, 1, arena);
-    struct shape *element = shape->children[0] = shape_new(element_type, arena);
+    struct shape *element = shape->children[0] = shape_make(element_type, arena);
     shape->type = arena_printf(arena, "%s[]", element->type);
     shape->text_type = arena_printf(arena, "%s[]", element->text_type);
 }
@@ -100,8 +100,8 @@ static void make_list(struct shape *shape, duckdb_logical_type element_type, str
 static void make_map(struct shape *shape, duckdb_logical_type type, struct arena *arena)
 {
     make_parent(shape, SHAPE_MAP, 2, arena);
-    struct shape *key = shape->children[0] = shape_new(duck.map_type_key_type(type), arena);
-    struct shape *value = shape->children[1] = shape_new(duck.map_type_value_type(type), arena);
+    struct shape *key = shape->children[0] = shape_make(duck.map_type_key_type(type), arena);
+    struct shape *value = shape->children[1] = shape_make(duck.map_type_value_type(type), arena);
     shape->type = arena_printf(arena, "MAP(%s, %s)", key->type, value->type);
     shape->text_type = arena_printf(arena, "MAP(VARCHAR, %s)", value->text_type);
     /* JSON's keys are strings. */
@@ -127,7 +127,7 @@ static void make_struct(struct shape *shape, duckdb_logical_type type, struct ar
 {
     make_parent(shape, SHAPE_STRUCT, duck.struct_type_child_count(type), arena);
     for (size_t i = 0; i < shape->child_count; i++) {
-        struct shape *child = shape_new(duck.struct_type_child_type(type, i), arena);
+        struct shape *child = shape_make(duck.struct_type_child_type(type, i), arena);
         char *name = duck.struct_type_child_name(type, i);
         child->name = *name ? arena_strdup(arena, name) : arena_printf(arena, "%zu", i + 1);
         shape->kind = *name ? shape->kind : SHAPE_TUPLE;
@@ -138,7 +138,7 @@ static void make_struct(struct shape *shape, duckdb_logical_type type, struct ar
     shape->text_type = format_struct_type(shape, true, arena);
 }
 
-struct shape *shape_new(duckdb_logical_type type, struct arena *arena)
+struct shape *shape_make(duckdb_logical_type type, struct arena *arena)
 {
     struct shape *shape = arena_alloc(arena, 1, sizeof *shape);
     switch (duck.get_type_id(type)) {

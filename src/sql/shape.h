@@ -11,7 +11,7 @@
 struct shape;
 
 /* Destroys `type`. */
-struct shape *shape_new(duckdb_logical_type type, struct arena *arena);
+struct shape *shape_make(duckdb_logical_type type, struct arena *arena);
 /* DuckDB's name for the type, and for the one that it must be cast to. */
 const char *shape_type(const struct shape *shape);
 const char *shape_text_type(const struct shape *shape);

@@ -111,7 +111,7 @@ static bool format_scans(struct duck_session *session, const struct source *sour
         buffer_text(sql, i ? " UNION ALL " : "");
         format_scan(source, layouts.entries[i].value, sql);
     }
-    map_free(&layouts, layout_free);
+    map_free(&layouts, layout_release);
     return ok;
 }
 

@@ -12,7 +12,7 @@ enum {
     REFUSAL_LOG_INTERVAL_MS = 60 * 1000,
 };
 
-void budget_init(struct budget *budget, const struct stream_options *options)
+void budget_set_up(struct budget *budget, const struct stream_options *options)
 {
     *budget = (struct budget){
         .hot_bytes = options->hot_bytes,
@@ -94,7 +94,7 @@ void stream_cancel_waiter(struct stream *stream, struct stream_waiter *waiter)
     waiter->link = NULL;
 }
 
-void budget_wake(struct stream *stream)
+void budget_wake_waiters(struct stream *stream)
 {
     while (stream->budget.waiters && is_open(stream)) {
         struct stream_waiter *waiter = stream->budget.waiters;
@@ -121,5 +121,5 @@ void budget_tick(struct stream *stream)
     int64_t share = clamp(room / SLOW_SHARE, SLOW_TICK_BYTES_MIN, INT32_MAX);
     budget->allowance_bytes =
         clamp(budget->allowance_bytes + share, -SLOW_DEBT_TICKS_MAX * share, share);
-    budget_wake(stream);
+    budget_wake_waiters(stream);
 }

@@ -170,10 +170,10 @@ void write_commit(struct stream *stream, struct stream_request *request,
 void write_entry(struct stream *stream, struct journal_entry entry, struct stream_request *request);
 
 /* budget.c */
-void budget_init(struct budget *budget, const struct stream_options *options);
+void budget_set_up(struct budget *budget, const struct stream_options *options);
 /* Whether producers may add so many bytes; ERROR_FULL if not. */
 bool budget_admit(struct stream *stream, size_t bytes, struct error *err);
-void budget_wake(struct stream *stream);
+void budget_wake_waiters(struct stream *stream);
 void budget_tick(struct stream *stream);
 
 /* offsets.c */

@@ -36,7 +36,7 @@ static struct stream_options with_defaults(struct stream_options options)
 static void on_synced(void *context)
 {
     topics_announce(context);
-    budget_wake(context);
+    budget_wake_waiters(context);
 }
 
 static void on_rolled_back(void *context)
@@ -44,7 +44,7 @@ static void on_rolled_back(void *context)
     struct stream *stream = context;
     topics_roll_back(stream);
     producers_roll_back(&stream->producers, stream->io->wall_ms(stream->io));
-    budget_wake(stream);
+    budget_wake_waiters(stream);
 }
 
 static void on_failed(void *context, const struct error *err)
@@ -84,7 +84,7 @@ bool stream_open(const struct runtime *runtime, struct catalog *catalog,
                               .failed = chosen.failed,
                               .failed_context = chosen.context,
                               .disk_reads.failure_logged_ms = INT64_MIN / 2};
-    budget_init(&stream->budget, &chosen);
+    budget_set_up(&stream->budget, &chosen);
     struct topic_list list = catalog_list(catalog, NULL);
     for (size_t i = 0; i < list.count; i++)
         stream_add_topic(stream, list.topics[i]);
