@@ -142,7 +142,10 @@ bool decoder_run(struct decoder *decoder, enum codec codec, struct bytes input, 
                  struct error *err)
 {
     assert(codec > CODEC_NONE && codec < CODEC_COUNT && size_max < INT32_MAX);
-    decoder_trim(decoder);
+    /* A large buffer stays while batches keep filling it, since fresh pages are dear. */
+    if (decoder->plain.size < decoder->plain.capacity / 4)
+        decoder_trim(decoder);
+    decoder->plain.size = 0;
     buffer_reserve(&decoder->plain, 0); /* An empty result is not null. */
     enum outcome outcome = codecs[codec].run(decoder, input, size_max);
     if (outcome == OUTCOME_DONE)
