@@ -72,13 +72,8 @@ static enum flush_outcome write_group(struct journal *journal, struct flush *flu
             return take_back(io, flush);
         size = frame->position + frame->size - flush->segment.start;
     }
-    if (!io->sync(io, flush->file, &flush->error)) {
-        /* These frames may read back though the disk lacks them: keep a restart from trusting them.
-         */
-        struct error ignored;
-        io->truncate(io, flush->file, flush->segment.end - flush->segment.start, &ignored);
+    if (!io->sync(io, flush->file, &flush->error))
         return FLUSH_BROKEN;
-    }
     if (!flush->name_synced && !io->sync_folder(io, journal->folder, &flush->error))
         return FLUSH_BROKEN;
     flush->name_synced = true;

@@ -145,6 +145,7 @@ enum journal_status segment_next(struct journal *journal, const struct journal_q
 struct scan {
     struct journal *journal;
     struct segment_id id; /* its end is that of the last frame given */
+    uint64_t synced;      /* what that frame says was synced before it */
     struct io_file *file;
     uint64_t file_size;
     uint8_t *window;

@@ -115,6 +115,28 @@ static void set_aside(struct journal *journal, struct segment_id id, struct byte
     free(path);
 }
 
+/* After a failed sync, frames may read back from a cache though the disk lacks them, and no second
+ * sync would save them. So those that nothing vouches for are written again. */
+static bool rewrite_last_frames(struct scan *scan, struct flush *flush, struct error *err)
+{
+    struct io *io = scan->journal->io;
+    uint64_t from = block_floor(scan->synced - scan->id.start);
+    size_t size = scan->id.end - scan->id.start - from;
+    struct bytes view;
+    TRY(scan_view(scan, from, size, &view, err));
+    if (view.size < size)
+        return segment_damaged(scan->journal, scan->id, from, err);
+    if (size == 0)
+        return true;
+    uint8_t *blocks = mem_aligned(IO_BLOCK_BYTES, block_ceiling(size));
+    memcpy(blocks, view.data, size);
+    memset(blocks + size, 0, block_ceiling(size) - size);
+    memcpy(flush->last_block, blocks + block_floor(size), size % IO_BLOCK_BYTES);
+    bool ok = io->write(io, flush->file, from, bytes_make(blocks, block_ceiling(size)), err);
+    free(blocks);
+    return ok;
+}
+
 /* Makes the last segment end cleanly, and all that was replayed from it durable. */
 static bool adopt_tail(struct recovery *recovery, struct scan *scan, struct error *err)
 {
@@ -128,20 +150,18 @@ static bool adopt_tail(struct recovery *recovery, struct scan *scan, struct erro
     if (synced)
         return segment_damaged(journal, scan->id, size, err);
 
-    struct bytes view;
-    TRY(scan_view(scan, size, scan->file_size - size, &view, err));
-    if (!all_zero(view))
-        set_aside(journal, scan->id, view);
-    TRY(scan_view(scan, block_floor(size), size % IO_BLOCK_BYTES, &view, err));
-    if (view.size >= size % IO_BLOCK_BYTES && view.data)
-        memcpy(flush->last_block, view.data, size % IO_BLOCK_BYTES);
+    struct bytes rest;
+    TRY(scan_view(scan, size, scan->file_size - size, &rest, err));
+    if (!all_zero(rest))
+        set_aside(journal, scan->id, rest);
 
     char *path = segment_path(journal, scan->id, SEGMENT_SUFFIX);
     bool opened = io->open(io, path, IO_WRITE | IO_DIRECT, &flush->file, err);
     free(path);
     flush->file_start = scan->id.start;
     flush->name_synced = true;
-    return opened && flush_cut_file(io, flush->file, size, err);
+    return opened && rewrite_last_frames(scan, flush, err) &&
+           flush_cut_file(io, flush->file, size, err);
 }
 
 /* The next segment's existence proves that all of this one was synced. */

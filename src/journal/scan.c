@@ -10,7 +10,8 @@ enum { WINDOW_BYTES_MIN = 1 << 20 };
 bool scan_open(struct scan *scan, struct journal *journal, struct segment_id id, struct error *err)
 {
     struct io *io = journal->io;
-    *scan = (struct scan){.journal = journal, .id = {id.start, id.start, id.salt}};
+    *scan =
+        (struct scan){.journal = journal, .id = {id.start, id.start, id.salt}, .synced = id.start};
     char *path = segment_path(journal, id, SEGMENT_SUFFIX);
     bool ok = io->open(io, path, IO_DIRECT, &scan->file, err);
     free(path);
@@ -83,6 +84,7 @@ bool scan_next(struct scan *scan, struct bytes *frame, struct error *err)
         return true;
     *frame = bytes_make(view.data, size);
     scan->id.end += size;
+    scan->synced = header.synced;
     return true;
 }
 
