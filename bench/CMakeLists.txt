@@ -20,3 +20,5 @@ bench_program(produce produce.c PkgConfig::rdkafka)
 bench_program(floor floor.cc PkgConfig::floor simdjson::simdjson)
 # simdjson's on-demand front end takes its instruction set from the compiler's flags.
 target_compile_options(bench_floor PRIVATE -O3 -march=native -DNDEBUG)
+bench_program(decode decode.cc tarn_formats simdjson::simdjson)
+target_compile_options(bench_decode PRIVATE -O3 -march=native -DNDEBUG -Wno-shadow)

@@ -38,7 +38,7 @@ enum route {
 
 struct node {
     struct edge next;   /* after this field's value */
-    struct edge *first; /* for a struct or map: after its brace, then after an unknown field */
+    struct edge *first; /* for a struct: after its brace, then after an unknown field */
     struct column *column;
     const struct field *field;
     enum route route;
@@ -416,30 +416,6 @@ static bool shred_map(struct shredder *shredder, struct node *map, const uint8_t
     return fits;
 }
 
-/* Takes a checked array of {"key": ..., "value": ...}, for keys that JSON cannot write as names.
- * False if an element is not that or has no key; the caller then drops what was stored. */
-static bool shred_pairs(struct shredder *shredder, struct node *map, const uint8_t *at,
-                        uint32_t slot)
-{
-    struct rescues *rescues = &shredder->report.rescues;
-    const struct column *keys = map->children[0].column;
-    size_t before = rescues->count;
-    bool fits = true;
-    column_open_list(map->column, slot);
-    for (size_t index = 0; fits && json_next(&at); index++) {
-        size_t first = rescues->count;
-        uint32_t element = column_add_element(map->column);
-        fits = *at == '{' && count_element(shredder, map) &&
-               (at = shred_struct(shredder, map, at, element)) && keys->count > element &&
-               keys->valid[element];
-        if (rescues->count > first)
-            rescues_leave_element(rescues, first, index);
-    }
-    for (size_t i = before; !fits && i < rescues->count; i++)
-        rescues->items[i].superseded = true;
-    return fits;
-}
-
 static bool shred_primitive(struct shredder *shredder, const struct node *node,
                             const struct json_token *token, uint32_t slot)
 {
@@ -477,13 +453,9 @@ static const uint8_t *shred_general(struct shredder *shredder, struct node *node
     const uint8_t *after = json_read(&shredder->report.scan, at, &shredder->scratch, &token);
     if (!after)
         return NULL;
-    bool stored;
-    if (type == TYPE_MAP)
-        stored = (*at == '{' && shred_map(shredder, node, at, slot)) ||
-                 (*at == '[' && shred_pairs(shredder, node, at, slot));
-    else
-        stored =
-            !type_is_nested(node->field->type) && shred_primitive(shredder, node, &token, slot);
+    bool stored = type_is_nested(node->field->type)
+                      ? type == TYPE_MAP && *at == '{' && shred_map(shredder, node, at, slot)
+                      : shred_primitive(shredder, node, &token, slot);
     if (!stored) {
         column_truncate(column, slot);
         rescues_add(&shredder->report.rescues, node->field, true, token.source);
