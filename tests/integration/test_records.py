@@ -394,6 +394,6 @@ def test_random_records_come_back_as_they_were_sent(node, seed):
     send(node, "t", *compact)
     node.flush("t")
     node.produce("t", [json.dumps(record, **rng.choice(styles)) for record in records[300:]])
-    rows = node.rows("t")
-    assert [user_columns(row) for row in rows] == [filled(record, shape) for record in records]
-    assert not any(row["_raw"] or row["_rescued"] for row in rows)
+    # PyIceberg would turn a null list of structs into an empty one.
+    rows = node.sql('SELECT * FROM t ORDER BY _kafka."offset"')
+    assert rows == [filled(record, shape) for record in records]
