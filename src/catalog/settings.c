@@ -121,8 +121,8 @@ static bool parse_value(const struct setting_row *row, const char *text, union p
     return ok || error_wrap(err, "%s", row->name);
 }
 
-bool settings_read(const json_t *explicit, const json_t *node_defaults, struct settings *out,
-                   struct error *err)
+static bool read_values(const json_t *explicit, const json_t *node_defaults, struct settings *out,
+                        struct error *err)
 {
     static const size_t member_sizes[] = {
         [VALUE_TEXT] = sizeof(const char *),
@@ -138,6 +138,20 @@ bool settings_read(const json_t *explicit, const json_t *node_defaults, struct s
         if (row->member)
             memcpy((char *)out + row->member - 1, &parsed, member_sizes[row->kind]);
     }
+    return true;
+}
+
+static bool level_suits_codec(const struct settings *settings)
+{
+    return settings->codec != TABLE_CODEC_GZIP || settings->compression_level <= GZIP_LEVEL_MAX;
+}
+
+bool settings_read(const json_t *explicit, const json_t *node_defaults, struct settings *out,
+                   struct error *err)
+{
+    TRY(read_values(explicit, node_defaults, out, err));
+    if (!level_suits_codec(out)) /* One is the table's, and the other a newer default. */
+        out->compression_level = GZIP_LEVEL_MAX;
     return true;
 }
 
@@ -263,10 +277,10 @@ bool settings_parse(const json_t *explicit, const json_t *node_defaults, struct 
 {
     *out = (struct settings){0};
     TRY(check_entries(explicit, err));
-    TRY(settings_read(explicit, node_defaults, out, err));
+    TRY(read_values(explicit, node_defaults, out, err));
     if (!time_zone_check(out->time_zone, err))
         return error_wrap(err, "tarn.time-zone");
-    if (out->codec == TABLE_CODEC_GZIP && out->compression_level > GZIP_LEVEL_MAX) {
+    if (!level_suits_codec(out)) {
         error_set(err, ERROR_INVALID, "write.parquet.compression-level: %" PRId64 " is too high",
                   out->compression_level);
         return error_hint(err, "The highest value for gzip is %d.", GZIP_LEVEL_MAX);

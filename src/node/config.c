@@ -267,12 +267,6 @@ bool config_check(const struct node_config *config, struct error *err)
         error_set(err, ERROR_INVALID, "journal.cache-bytes is more than half of memory");
         return error_hint(err, "Lower it, or raise memory.");
     }
-    if (config->journal_hot_bytes &&
-        config->journal_segment_bytes > config->journal_hot_bytes / 2) {
-        error_set(err, ERROR_INVALID,
-                  "journal.segment-bytes is more than half of journal.hot-bytes");
-        return error_hint(err, "Lower it, or leave it out: space is freed a segment at a time.");
-    }
     struct settings settings;
     return settings_parse(config->table_defaults, NULL, &settings, err);
 }

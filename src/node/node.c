@@ -132,8 +132,6 @@ static void announce(struct node *node)
 static bool serve(struct node *node, struct error *err)
 {
     uv_timer_start(&node->ticker, on_tick, TICK_MS, TICK_MS);
-    for (size_t i = 0; i < ARRAY_COUNT(stop_signals); i++)
-        uv_signal_start(&node->signals[i], on_signal, stop_signals[i]);
     announce(node);
     uv_run(&node->loop, UV_RUN_DEFAULT);
     if (node->close_journal.error.code != ERROR_NONE)
@@ -164,9 +162,11 @@ bool node_run(const struct node_config *config, const struct node_hooks *hooks, 
     if (status != 0)
         return error_errno(err, -status, "cannot start the event loop");
     uv_timer_init(&node.loop, &node.ticker);
+    /* A signal that comes during recovery waits for the loop, and then stops the node as usual. */
     for (size_t i = 0; i < ARRAY_COUNT(stop_signals); i++) {
         uv_signal_init(&node.loop, &node.signals[i]);
         node.signals[i].data = &node;
+        uv_signal_start(&node.signals[i], on_signal, stop_signals[i]);
     }
     bool ok = parts_open(&node.parts, &node.loop, config, err) && serve(&node, err);
     close_handles(&node);

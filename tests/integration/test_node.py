@@ -1,5 +1,6 @@
 """Starting, configuring and stopping a node, and the command line's own behaviour."""
 
+import itertools
 import json
 import os
 import re
@@ -167,6 +168,43 @@ def test_sigterm_commits_every_table(start_node):
             assert json.load(file)["snapshots"][-1]["summary"]["total-records"] == "3"
     node.start()
     assert [row["n"] for row in node.rows("a", "lake")] == [0, 1, 2]
+
+
+def test_sigterm_under_load_commits_all_that_was_acknowledged(node):
+    node.create("t", partitions=3)
+    acknowledged = set()
+    producer = node.producer({"log_level": 0, "linger.ms": 1})
+    consumer = node.consumer(settings={"log_level": 0})
+    consumer.subscribe(["t"])
+
+    def on_delivery(error, message):
+        if not error:
+            acknowledged.add(json.loads(message.value())["n"])
+
+    numbers = itertools.count()
+
+    def send_some():
+        for n in itertools.islice(numbers, 2000):
+            producer.produce("t", json.dumps({"n": n}), on_delivery=on_delivery)
+        producer.poll(0)
+
+    wait_until(lambda: send_some() or consumer.poll(0))
+    send_some()
+    node.stop()
+    producer.purge()
+    producer.flush(10)
+    node.start()
+    consumer.close()
+    stored = [row["n"] for row in node.rows("t", "lake")]
+    assert acknowledged and acknowledged <= set(stored)
+    assert len(stored) == len(set(stored))
+
+
+def test_the_smallest_budget_takes_the_largest_record(start_node):
+    node = start_node("--set", "memory=16MiB", "--set", "max.message.bytes=15MiB")
+    text = "x" * ((15 << 20) - 200)
+    node.produce("t", [{"text": text}], {"message.max.bytes": 20 << 20})
+    assert [row["text"] == text for row in node.rows("t")] == [True]
 
 
 def test_the_cluster_id_lasts_and_topic_folders_are_never_reused(node):

@@ -67,6 +67,22 @@ static void changes_set_restore_and_respell(void **state)
     json_decref(before);
 }
 
+static void a_later_default_never_makes_stored_settings_unusable(void **state)
+{
+    (void)state;
+    json_t *own = json_pack("{ss ss}", "write.parquet.compression-level", "15", "tarn.partition-by",
+                            "day(at)");
+    json_t *node =
+        json_pack("{ss ss}", "write.parquet.compression-codec", "gzip", "tarn.evolve", "false");
+    struct settings settings;
+    struct error err;
+    assert_false(settings_parse(own, node, &settings, &err));
+    assert_ok(settings_read(own, node, &settings, &err), &err);
+    assert_int_equal(settings.compression_level, 9);
+    json_decref(own);
+    json_decref(node);
+}
+
 static void assert_refused(json_t *given, enum error_code code, const char *words)
 {
     struct settings settings;
@@ -139,6 +155,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_topic_overrides_the_node_and_the_node_the_default),
         cmocka_unit_test(changes_set_restore_and_respell),
+        cmocka_unit_test(a_later_default_never_makes_stored_settings_unusable),
         cmocka_unit_test(each_refusal_names_cause_or_remedy),
         cmocka_unit_test(sizes_are_bounded),
     };
