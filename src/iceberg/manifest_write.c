@@ -264,11 +264,26 @@ static struct bytes copy_bound(struct arena *arena, const struct buffer *bound)
     return bytes_make(arena_copy(arena, bound->data, bound->size), bound->size);
 }
 
+/* Java orders UUIDs as two signed numbers and the specification as bytes, so any bounds would make
+ * one kind of reader skip a manifest that it needs. Nor can one field's bounds be left out, since
+ * that means "all null". */
+static bool can_summarize(const struct partition_spec *spec)
+{
+    for (size_t i = 0; i < spec->count; i++)
+        if (spec->fields[i].type.id == TYPE_UUID && spec->fields[i].transform.id != TRANSFORM_VOID)
+            return false;
+    return true;
+}
+
 bool manifest_writer_finish(struct manifest_writer *writer, struct arena *arena,
                             struct manifest *out, struct error *err)
 {
     avro_writer_flush(&writer->avro);
     TRY(drain(&writer->avro, writer->upload, err));
+    *out = writer->manifest;
+    out->size_bytes = (int64_t)upload_size(writer->upload);
+    if (!can_summarize(writer->spec))
+        return true;
     struct partition_summary *summaries =
         arena_alloc(arena, writer->spec->count, sizeof *summaries);
     for (size_t i = 0; i < writer->spec->count; i++) {
@@ -280,8 +295,6 @@ bool manifest_writer_finish(struct manifest_writer *writer, struct arena *arena,
             summaries[i].upper = copy_bound(arena, &range->upper);
         }
     }
-    *out = writer->manifest;
-    out->size_bytes = (int64_t)upload_size(writer->upload);
     out->summaries = summaries;
     out->summary_count = writer->spec->count;
     return true;
