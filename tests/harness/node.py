@@ -60,6 +60,7 @@ class Node:
         folder.mkdir(parents=True, exist_ok=True)
         self.flags = list(flags)
         self.environment = dict(environment or {})
+        self.launcher: list[str] = []  # a command that executes the node in its own process
         self.data = folder / "data"
         self.log_path = folder / "log"
         self.log_path.touch()
@@ -78,7 +79,7 @@ class Node:
         assert self._process is None, "the node is already running"
         with self.log_path.open("ab") as log:
             self._process = process = subprocess.Popen(
-                [TARN, *self.serve_arguments()],
+                [*self.launcher, TARN, *self.serve_arguments()],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
