@@ -122,7 +122,7 @@ static void count_input(struct connection *connection)
 
 /* The buffer grows with the bytes that have come, never with what a prefix claims. At the budget
  * one connection may still grow, or half-read requests would wait for each other for ever. */
-static bool make_input_room(struct connection *connection)
+static bool make_input_room(struct connection *connection, bool first_in_line)
 {
     struct kafka_server *server = connection->server;
     struct buffer *input = &connection->input;
@@ -134,7 +134,8 @@ static bool make_input_room(struct connection *connection)
     } else if (input->size <= SMALL_INPUT_BYTES) {
         buffer_reserve(input, SMALL_INPUT_BYTES - input->size);
     } else {
-        if (!plenty && server->overdrawn && server->overdrawn != connection)
+        bool its_turn = first_in_line || !budget_has_waiters(&server->input);
+        if (server->overdrawn != connection && (!its_turn || (!plenty && server->overdrawn)))
             return false;
         if (!plenty)
             server->overdrawn = connection;
@@ -171,7 +172,7 @@ static void on_allocate(uv_handle_t *socket, size_t suggested, uv_buf_t *out)
     (void)suggested;
     struct connection *connection = socket->data;
     struct buffer *input = &connection->input;
-    if (!make_input_room(connection)) {
+    if (!make_input_room(connection, false)) {
         *out = uv_buf_init(NULL, 0);
         return;
     }
@@ -207,7 +208,7 @@ static void on_read(uv_stream_t *socket, ssize_t size, const uv_buf_t *buffer)
 static void on_input_room(struct budget_waiter *waiter)
 {
     struct connection *connection = CONTAINER_OF(waiter, struct connection, input_waiter);
-    make_input_room(connection);
+    make_input_room(connection, true);
     connection_wake(connection);
 }
 
@@ -421,17 +422,17 @@ void connection_check_time(struct connection *connection, int64_t now_ms)
         connection->unsent_bytes = unsent;
         connection->active_ms = connection->sending.moved_ms = now_ms;
     }
+    bool input_wanted =
+        connection->input.size > SMALL_INPUT_BYTES && budget_has_waiters(&server->input);
     bool output_wanted =
         budget_has_waiters(&server->output) || connection->state != CONNECTION_OPEN;
     bool waits_for_node = connection->newest && unsent == 0;
-    if (unsent > 0 && output_wanted && is_slow(connection->sending, now_ms))
+    if (unsent > 0 && (input_wanted || output_wanted) && is_slow(connection->sending, now_ms))
         drop_slow(connection, "read a response");
-    else if (unsent > 0 && connection->input.size > SMALL_INPUT_BYTES &&
-             budget_has_waiters(&server->input) && is_slow(connection->sending, now_ms))
-        drop_slow(connection, "make way for its next request");
-    else if (connection->reading && connection->input.size > SMALL_INPUT_BYTES &&
-             budget_has_waiters(&server->input) && is_slow(connection->receiving, now_ms))
+    else if (input_wanted && connection->reading && is_slow(connection->receiving, now_ms))
         drop_slow(connection, "send a request");
+    else if (input_wanted && waits_for_node && !input_is_held(connection))
+        request_interrupt(connection->newest); /* A long poll keeps a large request in memory. */
     else if (!waits_for_node && now_ms - connection->active_ms > CONNECTION_IDLE_MS)
         close_socket(connection);
 }

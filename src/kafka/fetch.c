@@ -138,23 +138,23 @@ static void on_read(struct stream_fetch *read)
     stream_fetch_release(server->stream, read);
 }
 
-static void start_read(struct fetch *fetch)
+static void on_memory(struct budget_waiter *waiter)
 {
+    struct fetch *fetch = CONTAINER_OF(waiter, struct fetch, memory);
     struct request *request = fetch->request;
-    struct budget *budget = &request->server->output;
-    if (!budget_has_room(budget)) {
-        fetch->phase = FETCH_AWAITING_MEMORY;
-        budget_wait(budget, &fetch->memory);
-        return;
-    }
     fetch->phase = FETCH_READING;
-    budget_count(budget, &request->output_share, fetch->read.bytes_max);
+    budget_count(&request->server->output, &request->output_share, fetch->read.bytes_max);
     stream_fetch(request->server->stream, &fetch->read);
 }
 
-static void on_memory(struct budget_waiter *waiter)
+static void start_read(struct fetch *fetch)
 {
-    start_read(CONTAINER_OF(waiter, struct fetch, memory));
+    struct budget *budget = &fetch->request->server->output;
+    fetch->phase = FETCH_AWAITING_MEMORY;
+    if (budget_has_room(budget) && !budget_has_waiters(budget))
+        on_memory(&fetch->memory);
+    else
+        budget_wait(budget, &fetch->memory);
 }
 
 static void on_records(struct stream_watch *watch)

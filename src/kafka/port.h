@@ -23,6 +23,7 @@ struct checker {
     struct decoder off_loop;
     struct task_queue waiting;
     bool busy;
+    int64_t used_ms; /* when `off_loop` last was */
 };
 
 struct kafka_server {

@@ -271,7 +271,9 @@ static void after_check(struct produce *produce)
 static void back_on_loop(struct task *task)
 {
     struct produce *produce = CONTAINER_OF(task, struct produce, task);
-    produce->request->server->checker.busy = false;
+    struct kafka_server *server = produce->request->server;
+    server->checker.busy = false;
+    server->checker.used_ms = server_now_ms(server);
     after_check(produce);
 }
 

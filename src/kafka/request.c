@@ -5,12 +5,16 @@
 
 #include "kafka/connection.h"
 
-/* Counted for each request beside what it allocates: itself and its arena's first block. */
-enum { REQUEST_OVERHEAD_BYTES = 9 << 10 };
+/* A request and its arena's first block. Only requests that overlap count this much: the others are
+ * one to a connection, and idle consumers' long polls must not use up the producers' budget. */
+enum { REQUEST_BASE_BYTES = 8 << 10 };
 
 static void count_memory(struct request *request, size_t more)
 {
-    budget_count(&request->server->input, &request->input_share, request->input_share + more);
+    request->allocated_bytes += more;
+    if (request->allocated_bytes > REQUEST_BASE_BYTES || request->api->flags & API_OVERLAPS)
+        budget_count(&request->server->input, &request->input_share,
+                     REQUEST_BASE_BYTES + request->allocated_bytes);
 }
 
 static bool check_api(const struct api *api, int16_t key, int16_t version, struct error *err)
@@ -52,7 +56,6 @@ bool request_begin(struct connection *connection, const struct api *api, struct 
         .in = in,
         .out.flexible = in.flexible,
     };
-    count_memory(request, REQUEST_OVERHEAD_BYTES);
     write_i32(&request->out, 0); /* The size comes last. */
     write_i32(&request->out, correlation_id);
     if (!(api->flags & API_ANY_VERSION))

@@ -32,8 +32,9 @@ struct request {
     bool answered;
 
     struct arena arena;
-    size_t input_share, output_share;
-    request_action *interrupt; /* while parked */
+    size_t allocated_bytes;
+    size_t input_share, output_share; /* of the two budgets */
+    request_action *interrupt;        /* while parked */
     struct {
         size_t index, count;
         request_step *step;

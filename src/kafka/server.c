@@ -72,12 +72,16 @@ void server_schedule(struct kafka_server *server)
     uv_idle_start(&server->turn, on_turn);
 }
 
-static void free_produce_memory(struct kafka_server *server)
+static void free_unused(struct kafka_server *server, int64_t since_ms)
 {
-    budget_free_spares(&server->input);
-    decoder_free(&server->checker.on_loop);
-    if (!server->checker.busy)
+    if (server->produced_ms < since_ms) {
+        budget_free_spares(&server->input);
+        decoder_free(&server->checker.on_loop);
+    }
+    if (server->checker.used_ms < since_ms && !server->checker.busy)
         decoder_free(&server->checker.off_loop);
+    if (server->fetched_ms < since_ms)
+        budget_free_spares(&server->output);
 }
 
 static void on_tick(uv_timer_t *tick)
@@ -87,10 +91,7 @@ static void on_tick(uv_timer_t *tick)
     int64_t now_ms = server_now_ms(server);
     for (struct connection *at = TAILQ_FIRST(&server->connections); at; at = TAILQ_NEXT(at, link))
         connection_check_time(at, now_ms);
-    if (now_ms - server->produced_ms > SPARES_IDLE_MS)
-        free_produce_memory(server);
-    if (now_ms - server->fetched_ms > SPARES_IDLE_MS)
-        budget_free_spares(&server->output);
+    free_unused(server, now_ms - SPARES_IDLE_MS);
 }
 
 static void on_connection(uv_stream_t *listener, int status)
@@ -193,8 +194,7 @@ void kafka_server_stop(struct kafka_server *server, void (*done)(void *context),
 void kafka_server_close(struct kafka_server *server)
 {
     coordinator_free(&server->coordinator);
-    free_produce_memory(server);
-    budget_free_spares(&server->output);
+    free_unused(server, INT64_MAX);
     free(server->advertised_host);
     free(server);
 }
