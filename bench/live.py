@@ -5,8 +5,6 @@ import itertools
 import sys
 import time
 
-from pyiceberg.expressions import EqualTo
-
 import measure
 from systems import Tarn
 from workload import STEADY_RATE, TOPIC, Load, Producer
@@ -56,7 +54,7 @@ def read_own_writes(tarn: Tarn, rounds: int) -> bool:
     for number in range(rounds):
         marker = -1 - number  # No generated user has it.
         tarn.node.produce(TOPIC, [{"user_id": marker}])
-        found += len(tarn.node.rows(TOPIC, row_filter=EqualTo("user_id", marker))) == 1
+        found += len(tarn.node.rows(TOPIC, row_filter=f"user_id == {marker}")) == 1
     print(f"a record just acknowledged was in the next PyIceberg scan {found} times of {rounds}")
     return found == rounds
 

@@ -58,8 +58,12 @@ static double percentile_ms(uint64_t percent)
 static rd_kafka_t *producer_new(const char *broker, const char *compression)
 {
     const char *const settings[][2] = {
-        {"bootstrap.servers", broker},     {"enable.idempotence", "true"},   {"acks", "all"},
-        {"compression.type", compression}, {"message.timeout.ms", "120000"},
+        {"bootstrap.servers", broker},
+        {"enable.idempotence", "true"},
+        {"acks", "all"},
+        {"log_level", "3"},
+        {"compression.type", compression},
+        {"message.timeout.ms", "120000"},
     };
     char reason[512];
     rd_kafka_conf_t *conf = rd_kafka_conf_new();

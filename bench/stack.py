@@ -53,7 +53,6 @@ WORKER = {
     "value.converter.schemas.enable": "false",
     # An idle task hears of a commit only when this wakes it; the default is a minute.
     "offset.flush.interval.ms": 500,
-    "consumer.max.poll.records": 500,
     "consumer.receive.buffer.bytes": -1,
 }
 SINK = {
