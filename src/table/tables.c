@@ -125,7 +125,7 @@ static void flushed_to_stop(struct table_request *request)
     struct stop *stop = CONTAINER_OF(request, struct stop_flush, request)->stop;
     struct table_request *whole = stop->request;
     if (request->error.code && request->error.code != ERROR_NOT_FOUND)
-        log_error(&request->error, "records stay in the journal until the next start");
+        whole->error = request->error;
     if (--stop->unfinished > 0)
         return;
     free(stop);

@@ -34,7 +34,8 @@ bool tables_open(const struct runtime *runtime, struct catalog *catalog, struct 
                  struct error *err);
 /* Call about ten times a second. */
 void tables_tick(struct tables *tables);
-/* Commits every table and stops the writers. No other request may follow. */
+/* Commits every table and stops the writers; fails if one cannot commit. No other request may
+ * follow. */
 void tables_stop(struct tables *tables, struct table_request *request);
 /* Once the executors are idle. */
 void tables_close(struct tables *tables);

@@ -200,6 +200,20 @@ def test_sigterm_under_load_commits_all_that_was_acknowledged(node):
     assert len(stored) == len(set(stored))
 
 
+def test_a_stop_that_cannot_commit_exits_1_and_loses_nothing(node):
+    node.create("t")
+    staging = node.data / "staging"
+    staging.rmdir()
+    staging.touch()
+    node.produce("t", [{"n": 1}])
+    os.kill(node.pid, signal.SIGTERM)
+    assert node.wait() == 1
+    assert "not every table was committed" in node.log()
+    staging.unlink()
+    node.start()
+    assert [row["n"] for row in node.rows("t")] == [1]
+
+
 def test_the_smallest_budget_takes_the_largest_record(start_node):
     node = start_node("--set", "memory=16MiB", "--set", "max.message.bytes=15MiB")
     text = "x" * ((15 << 20) - 200)
