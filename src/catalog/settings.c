@@ -275,7 +275,7 @@ bool settings_layout(const struct settings *settings, struct schema **schema,
 bool settings_parse(const json_t *explicit, const json_t *node_defaults, struct settings *out,
                     struct error *err)
 {
-    *out = (struct settings){0};
+    *out = (struct settings){.columns = ""};
     TRY(check_entries(explicit, err));
     TRY(read_values(explicit, node_defaults, out, err));
     if (!time_zone_check(out->time_zone, err))
