@@ -14,7 +14,7 @@ static const char *partitioning(const json_t *table, struct arena *arena)
 {
     const char *in_effect = answer_text(table, "partition_by");
     const char *wanted = setting_member(table, "tarn.partition-by", "value");
-    if (in_effect[0] || !wanted[0])
+    if (in_effect[0] || !wanted[0] || json_is_object(json_object_get(table, "warning")))
         return in_effect[0] ? in_effect : "none";
     return arena_printf(arena, "%s, once its columns are committed", wanted);
 }
@@ -30,9 +30,16 @@ static const char *history(const json_t *table, struct arena *arena)
                         display_time(arena, answer_integer(snapshot, "timestamp_ms")));
 }
 
+static void add_trouble(struct grid *grid, const char *label, const json_t *trouble)
+{
+    if (json_is_object(trouble))
+        grid_row(grid, label, answer_text(trouble, "message"));
+    if (answer_text(trouble, "hint")[0])
+        grid_row(grid, "", answer_text(trouble, "hint"));
+}
+
 static void print_summary(const json_t *table, struct arena *arena)
 {
-    const json_t *error = json_object_get(table, "error");
     int64_t raw_rows = answer_integer(table, "raw_rows");
     struct grid grid = {.layout = "ll"};
     grid_row(&grid, "Topic", answer_text(table, "name"));
@@ -47,10 +54,8 @@ static void print_summary(const json_t *table, struct arena *arena)
     grid_row(&grid, "Snapshots", history(table, arena));
     grid_row(&grid, "Partitioning", partitioning(table, arena));
     grid_row(&grid, "Location", answer_text(table, "location"));
-    if (json_is_object(error))
-        grid_row(&grid, "Error", answer_text(error, "message"));
-    if (answer_text(error, "hint")[0])
-        grid_row(&grid, "", answer_text(error, "hint"));
+    add_trouble(&grid, "Error", json_object_get(table, "error"));
+    add_trouble(&grid, "Warning", json_object_get(table, "warning"));
     grid_print(&grid);
 }
 

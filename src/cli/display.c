@@ -33,7 +33,14 @@ static bool is_unsafe(int32_t point)
 
 void display_escape(struct bytes text, struct buffer *out)
 {
-    while (text.size > 0) {
+    for (;;) {
+        size_t plain = 0;
+        while (plain < text.size && text.data[plain] >= ' ' && text.data[plain] <= '~')
+            plain++;
+        buffer_append(out, text.data, plain);
+        if (plain == text.size)
+            return;
+        text = bytes_make(text.data + plain, text.size - plain);
         int32_t point = take_point(&text);
         if (point == '\n')
             buffer_text(out, "\\n");

@@ -7,9 +7,12 @@
 /* Whatever `tarn describe` should be asked about. */
 static const char *notes(const json_t *table, struct arena *arena)
 {
-    const json_t *error = json_object_get(table, "error");
-    if (json_is_object(error))
-        return arena_printf(arena, "error: %s", answer_text(error, "message"));
+    static const char *const troubles[] = {"error", "warning"};
+    for (size_t i = 0; i < ARRAY_COUNT(troubles); i++) {
+        const json_t *trouble = json_object_get(table, troubles[i]);
+        if (json_is_object(trouble))
+            return arena_printf(arena, "%s: %s", troubles[i], answer_text(trouble, "message"));
+    }
     int64_t rescued = answer_total(table, "rescued");
     int64_t dead = answer_total(table, "dead_letters");
     return arena_printf(

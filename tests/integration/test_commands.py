@@ -157,6 +157,14 @@ def test_drop_shows_what_goes(node):
     assert list(node.data.rglob("*.parquet")) == []
 
 
+def test_dropping_the_dead_letters_clears_them(node):
+    node.create("events", {"tarn.format": "json"})
+    for value in ["first", "second"]:
+        node.produce("events", [value])
+        node.flush("events")
+        assert node.run("drop", "events__dead_letters").startswith("events__dead_letters: dropped 1 row ")
+
+
 def test_tables_is_aligned(node):
     node.create("web.clicks", partitions=12)
     node.create("events", {"tarn.columns": "n long"})
@@ -183,6 +191,15 @@ def test_describe_is_safe_for_a_terminal(node):
         r"Dead letters.*events__dead_letters.*\n  \w+  1",
     ]:
         assert re.search(f"^{line}$", text, re.MULTILINE), f"{line} is not in\n{text}"
+
+
+def test_partitioning_that_cannot_apply_is_pointed_out(node):
+    node.run("create", "events", "--partition-by", "bucket(4, seen)")
+    assert "bucket(4, seen), once its columns are committed" in node.run("describe", "events")
+    node.produce("events", [{"seen": True}])
+    node.flush("events")
+    assert re.search(r"Partitioning +none\n(.*\n)*Warning .*seen", node.run("describe", "events"))
+    assert re.search(r"warning: .*seen", node.run("tables"))
 
 
 def test_describe_points_out_retention(node):

@@ -3,6 +3,7 @@
 import base64
 import http.client
 import json
+import random
 import re
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -89,7 +90,7 @@ def test_openapi_describes_exactly_the_routes(node):
     assert set(node.get(EVENTS).json()) == members
 
 
-def test_wrong_requests_get_https_own_errors(node):
+def test_each_wrong_request_gets_its_own_status(node):
     assert "/nowhere" in error_of(node.get("/nowhere"), 404)
     assert "nothing is served" in error_of(node.get("/a" * 100), 404)
     wrong_method = node.request("PUT", TABLES)
@@ -157,6 +158,15 @@ def test_connections_past_the_limit_wait_their_turn(node):
         for connection in connections:
             assert read_answer(connection) == (200, b"ok\n")
             connection.close()
+
+
+@pytest.mark.slow
+def test_an_idle_connection_is_closed(node):
+    with connect(node) as idle:
+        idle.settimeout(100)
+        idle.sendall(head(node, "POST", RECORDS, "Content-Length: 10") + b"half")
+        assert idle.recv(1) == b""
+    wait_for_requests(node, 0)
 
 
 def test_a_page_from_another_origin_cannot_drive_the_node(node):
@@ -346,3 +356,34 @@ def test_a_mistyped_dry_run_changes_nothing(node):
     error_of(node.request("DELETE", EVENTS, params={"dry_run": "1"}), 400)
     error_of(node.request("PATCH", EVENTS, params={"dry_run": "true"}, json={"add_columns": "n long"}), 400)
     assert node.get(EVENTS).json()["columns"] == []
+
+
+def test_requests_survive_drops_and_clients_that_leave(node):
+    table = "namespaces/default/tables/events"
+    calls = [
+        ("POST", RECORDS, b'{"n": 1}\nbroken'),
+        ("POST", TABLES, b'{"name": "events", "replace": true, "settings": {"tarn.format": "json"}}'),
+        ("PATCH", EVENTS, b'{"add_columns": "m long"}'),
+        ("POST", f"{EVENTS}/flush", b""),
+        ("DELETE", EVENTS, b""),
+        ("GET", TABLES, b""),
+        ("GET", f"{EVENTS}?wait_ms=1", b""),
+        ("GET", f"{RECORDS}?since=0&wait_ms=5", b""),
+        ("GET", f"/v1/live/{table}?snapshots=refs", b""),
+        ("GET", f"/v1/lake/{table}", b""),
+    ]
+
+    def act(seed):
+        chance = random.Random(seed)
+        for method, path, body in chance.choices(calls, k=100):
+            with connect(node) as connection:
+                connection.sendall(head(node, method, path, f"Content-Length: {len(body)}") + body)
+                if chance.random() < 0.7:
+                    status, answer = read_answer(connection)
+                    assert status in (200, 201, 404), (method, path, answer)
+
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(act, range(6)))
+    wait_for_requests(node, 0)
+    assert node.metrics()["tarn_http_buffered_bytes"] == 0
+    node.stop()
