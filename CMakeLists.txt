@@ -56,6 +56,7 @@ tarn_folder(avro USES base PACKAGES libzstd snappy zlib)
 tarn_folder(parquet USES columns PACKAGES libzstd liblz4 snappy zlib libisal libutf8proc)
 
 tarn_folder(journal USES base)
+tarn_folder(index USES base)
 tarn_folder(iceberg USES avro columns storage)
 
 tarn_folder(catalog USES iceberg metastore)
@@ -64,7 +65,7 @@ tarn_folder(workers USES base)
 tarn_folder(stream USES catalog journal records)
 tarn_folder(formats USES catalog records)
 
-tarn_folder(table USES formats parquet stream)
+tarn_folder(table USES formats index parquet stream PACKAGES libsodium)
 tarn_folder(sql USES catalog iceberg)
 tarn_folder(client USES base PACKAGES libcurl)
 

@@ -13,7 +13,7 @@ ROWS = [
     "table sql client",
     "stream formats",
     "catalog registry auth workers",
-    "journal iceberg",
+    "journal iceberg index",
     "records avro parquet",
     "storage metastore columns",
     "base",

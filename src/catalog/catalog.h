@@ -21,6 +21,9 @@ enum {
 
 #define NAMESPACE_DEFAULT "default"
 #define DEAD_LETTERS_SUFFIX "__dead_letters"
+#define CHANGELOG_SUFFIX "__changelog"
+
+enum companion { COMPANION_DEAD_LETTERS, COMPANION_CHANGELOG, COMPANION_COUNT };
 
 /* A topic as it was at one moment. It never changes: each commit makes a new one. */
 struct topic {

@@ -16,12 +16,14 @@ struct schema;
 enum {
     SETTINGS_COUNT_MAX = 256,      /* explicit settings of one table */
     SETTINGS_BYTES_MAX = 64 << 10, /* of their names and values together */
+    KEY_COLUMNS_MAX = 16,
     SETTING_NAME_BYTES_MAX = 255,
     SETTING_VALUE_BYTES_MAX = 32767, /* the longest string that Kafka's protocol can carry */
     MESSAGE_BYTES_MAX = 15 << 20,    /* the highest max.message.bytes */
 };
 
 enum table_format { FORMAT_AUTO, FORMAT_JSON, FORMAT_RAW };
+enum merge_mode { MERGE_REPLACE, MERGE_PARTIAL, MERGE_FIRST };
 enum epoch_unit { EPOCH_AUTO, EPOCH_S, EPOCH_MS, EPOCH_US, EPOCH_NS };
 enum decimal_encoding { DECIMAL_TEXT, DECIMAL_BASE64 };
 enum timestamp_type { TIMESTAMP_CREATE_TIME, TIMESTAMP_LOG_APPEND_TIME };
@@ -54,6 +56,9 @@ struct settings {
     int64_t page_bytes;
     int64_t dictionary_bytes;
     bool manifest_merge;
+    int64_t format_version;
+    enum merge_mode merge;
+    int64_t delete_retention_ms;
 };
 
 /* Checks every name and value, alone and together, and fills `out`. Either object may be NULL.

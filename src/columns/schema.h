@@ -40,6 +40,10 @@ enum {
 /* What may stand between the words of a type or a column list. */
 #define TYPE_SPACES " \t\r\n"
 
+/* Format 3's lineage: in a data file's schema, never in its table's. */
+#define COLUMN_ROW_ID "_row_id"
+enum { FIELD_ID_ROW_ID = 2147483540 };
+
 struct type {
     enum type_id id;
     uint8_t precision; /* decimal */
@@ -54,6 +58,7 @@ struct field {
     char *doc; /* or NULL */
     struct type type;
     bool required;
+    bool is_key;          /* one of Iceberg's identifier fields */
     struct field *parent; /* NULL for the root */
     struct field **children;
     size_t child_count;

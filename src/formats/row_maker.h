@@ -1,6 +1,7 @@
 /* row_maker.h: a Kafka record becomes a row, by the table's format. One thread at a time. */
 #pragma once
 
+#include "formats/changes.h"
 #include "formats/dead_letter.h"
 #include "formats/shape.h"
 #include "formats/tally.h"
@@ -24,6 +25,15 @@ enum row_outcome {
 /* JSON_PADDING_BYTES must be readable after the record. What goes amiss is added to `mishaps`. */
 enum row_outcome row_maker_add(struct row_maker *maker, int32_t partition,
                                const struct record *record, struct mishaps *mishaps);
+/* The same for a keyed table: appends to `changes` what the record asks for, which may be nothing,
+ * and adds their rows. With any outcome but ROW_ADDED it leaves both as they were. */
+enum row_outcome row_maker_add_changes(struct row_maker *maker, int32_t partition,
+                                       const struct record *record, struct changes *changes,
+                                       struct mishaps *mishaps);
+/* Adds a row that holds one key of a look-up: a JSON object, or the bare value of a single column.
+ * Never changes the shape. `*fits` is false, and no row is added, if a value cannot be the key's,
+ * so that no row can have it. ERROR_INVALID if a key column is left out. */
+bool row_maker_add_key(struct row_maker *maker, struct bytes key, bool *fits, struct error *err);
 const struct rejection *row_maker_rejection(const struct row_maker *maker);
 
 /* The most column memory, text aside, that all rows added so far can come to take. Nulls are only

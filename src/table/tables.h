@@ -12,7 +12,14 @@ struct store;
 struct stream;
 struct tables;
 
+enum { LOOKUP_KEYS_MAX = 10000, LOOKUP_ANSWER_BYTES_MAX = 64 << 20 };
+
+/* In the live metadata of a table with a changelog: the offset of T__changelog's first record that
+ * the metadata does not reflect. */
+#define PROPERTY_CHANGELOG_OFFSET "tarn.changelog-offset"
+
 struct tables_options {
+    const char *index_folder;   /* holds a folder for each keyed table, named by its topic's id */
     size_t memory_bytes;        /* for the buffered rows of all tables together */
     int64_t live_lease_ms;      /* how long the files of a live read outlast its last reader */
     uint64_t live_budget_bytes; /* past this much in such files, live reads are refused */
@@ -26,6 +33,10 @@ struct table_request {
     /* After tables_live succeeds: the metadata's location and JSON text. The caller frees both. */
     char *metadata_location;
     struct buffer metadata;
+    /* After tables_lookup succeeds: a JSON array of a row or null for each key. The caller frees
+     * it.
+     */
+    struct buffer rows;
 };
 
 /* Blocks, before the loop runs. Writers then catch up with the journal in the background. */
@@ -59,6 +70,13 @@ void tables_flush(struct tables *tables, uint64_t topic_id, struct table_request
 void tables_catch_up(struct tables *tables, uint64_t topic_id, struct table_request *request);
 /* Gives metadata that holds every record acknowledged before the call, or ERROR_UNAVAILABLE. */
 void tables_live(struct tables *tables, uint64_t topic_id, struct table_request *request);
+
+/* Gives the current row for each key, as of every record acknowledged before the call. `keys` is a
+ * JSON array of at most LOOKUP_KEYS_MAX keys, each an object or the bare value of a single column;
+ * it must stay in place until `done`. ERROR_INVALID for a table with no key or a key that does not
+ * fit it; ERROR_LIMIT past LOOKUP_ANSWER_BYTES_MAX. */
+void tables_lookup(struct tables *tables, uint64_t topic_id, struct bytes keys,
+                   struct table_request *request);
 
 /* The writer's state as a new object, or NULL for an unknown topic:
  *   {"uncommitted_rows": 3, "lag_ms": 120, "error": null or {"message", "hint"},

@@ -1,0 +1,38 @@
+/* changes.h: what the records of a keyed table ask for. row_maker_add_changes makes them. */
+#pragma once
+
+#include "base/arena.h"
+
+enum change_op {
+    CHANGE_UPSERT,
+    CHANGE_DELETE,   /* its row holds the key, and the sequence if the record gave one */
+    CHANGE_TRUNCATE, /* has no row, and is its record's only change */
+};
+
+struct change {
+    enum change_op op;
+    uint32_t row;     /* in the maker's rows; no key column is null in it */
+    uint32_t ordinal; /* among its record's changes, from 0 */
+    /* For an upsert that leaves some columns as they are: a bit for each top-level column, by its
+     * index in the schema, set where the record gave a value, a null, or something to rescue.
+     * NULL if it replaces the whole row. */
+    const uint64_t *given;
+    uint64_t record; /* the caller's own */
+};
+
+static inline bool change_gives(const struct change *change, size_t column)
+{
+    return !change->given || (change->given[column / 64] >> (column % 64) & 1);
+}
+
+/* `{0}` is empty. */
+struct changes {
+    struct change *items;
+    size_t count;
+    size_t capacity;
+    struct arena arena; /* for `given` */
+};
+
+/* Empties the list and keeps its array. */
+void changes_clear(struct changes *changes);
+void changes_free(struct changes *changes);

@@ -1,0 +1,48 @@
+/* packed.h: one row as bytes, for the key index. Any thread.
+ *
+ * PACKED ROW, part of the index's format. A row or struct is its fields that are not null, in the
+ * schema's order, each as a varint field id, a varint size and the value. COLUMN_KAFKA is left out.
+ *
+ *   boolean, int, long, date and times   a zigzag varint
+ *   float, double                        a little-endian double, with one NaN for all
+ *   decimal, string, uuid, fixed, binary as in Iceberg's bounds
+ *   list                                 for each element, a varint of its size plus one, or 0 for
+ *                                        null, and the value
+ *   map                                  the same, with keys and values in turn
+ *
+ * So equal rows have equal bytes, and a row still reads after its table gains or widens a column.
+ */
+#pragma once
+
+#include "base/wire.h"
+#include "columns/rows.h"
+
+struct packed_field {
+    int32_t id;
+    struct bytes value;
+    struct bytes whole; /* with its id and size */
+};
+
+/* Appends a row. */
+void packed_write(const struct rows *rows, uint32_t row, struct buffer *out);
+/* Appends one top-level field of a row, unless it is null. */
+void packed_write_field(const struct column *column, uint32_t row, struct buffer *out);
+/* Appends a field with a primitive value. */
+void packed_write_value(const struct field *field, struct value value, struct buffer *out);
+
+/* Fills slot `rows->count`. Fields that the schema lacks are ignored. */
+void packed_read(struct bytes packed, struct rows *rows);
+
+bool packed_next(struct wire *fields, struct packed_field *out);
+/* The value of a top-level field; `data` is NULL if it is null. */
+struct bytes packed_find(struct bytes packed, int32_t field_id);
+/* A primitive value, which borrows from `value`. Null for a NULL `data`. */
+struct value packed_value(struct type type, struct bytes value);
+
+/* Appends the row as a JSON object that converts back to it: numbers exact, times in ISO 8601 and
+ * bytes in base64. Users' columns are all there, null or not; COLUMN_RAW and COLUMN_RESCUED only if
+ * `with_own` and they hold something. */
+void packed_format(const struct schema *schema, struct bytes packed, bool with_own,
+                   struct buffer *out);
+/* The same for one value. */
+void packed_format_value(const struct field *field, struct bytes value, struct buffer *out);

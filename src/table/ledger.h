@@ -1,0 +1,67 @@
+/* ledger.h: a keyed table's data files, numbered for the index, and which of their rows are
+ * deleted. It turns deletes into position-delete files or, in format 3, deletion vectors.
+ * Deletes are pending until the next commit. One thread at a time; calls with a store block. */
+#pragma once
+
+#include <roaring/roaring.h>
+
+#include "iceberg/tail.h"
+#include "index/index.h"
+#include "table/workbench.h"
+
+struct ledger;
+
+/* Of a table with no files. */
+struct ledger *ledger_new(void);
+void ledger_free(struct ledger *ledger); /* takes NULL */
+size_t ledger_allocated(const struct ledger *ledger);
+
+/* The committed state, for the index to keep. */
+void ledger_serialize(const struct ledger *ledger, struct buffer *out);
+/* `committed` is the metadata that the state was made for. ERROR_CORRUPT if they disagree. */
+bool ledger_load(struct bytes state, const struct metadata *committed, struct store *store,
+                 struct ledger **out, struct error *err);
+
+/* Committed files have numbers from 1 up to this, and the next commit's files those from here on.
+ */
+uint32_t ledger_next_file(const struct ledger *ledger);
+/* In format 3: the `_row_id` that a committed row inherits from its file. */
+int64_t ledger_row_id(const struct ledger *ledger, struct place place);
+
+/* Deletes a committed row that is not yet deleted. Called for nearly every change, so it is quick.
+ */
+void ledger_delete(struct ledger *ledger, struct place place);
+/* Deletes every committed row. */
+void ledger_truncate(struct ledger *ledger);
+bool ledger_has_pending(const struct ledger *ledger);
+/* Forgets what is pending, and moves the delete files that live reads made to `retired`. */
+void ledger_rollback(struct ledger *ledger, struct object_list *retired);
+
+/* A new data file, already stored, some of whose rows may be deleted from the start. */
+struct ledger_file {
+    struct data_file description;    /* with no path if all rows are deleted: it is then left out */
+    const roaring_bitmap_t *deleted; /* positions; or NULL */
+};
+
+struct ledger_change {
+    struct store *store;
+    struct workbench *bench;
+    const struct ledger_file *files;
+    size_t file_count;
+};
+
+/* As append_commit, for the pending deletes and the new files, which are numbered in order from
+ * ledger_next_file. `*out` is a new ledger for the new snapshot; `ledger` stays as it was. */
+bool ledger_commit(const struct ledger *ledger, const struct ledger_change *change,
+                   struct metadata *metadata, const json_t *summary, int64_t now_ms,
+                   struct object_list *written, struct ledger **out, struct error *err);
+
+/* As tail_write, with the pending deletes and those of the change's files, which are unpartitioned;
+ * `request->files` is ignored. A file's path stays the same from one call to the next while its
+ * rows do, and its deletes only grow. Delete files that still hold are used again, so they are not
+ * in `out->objects`; those that no longer do go to `retired`. */
+bool ledger_write_tail(struct ledger *ledger, const struct ledger_change *change,
+                       const struct tail_request *request, struct tail *out,
+                       struct object_list *retired, struct error *err);
+/* Of the delete files that the last tail uses. */
+uint64_t ledger_tail_bytes(const struct ledger *ledger);

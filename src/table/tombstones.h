@@ -1,0 +1,36 @@
+/* tombstones.h: the sequence values of deleted keys, stored with the table so that a rebuilt index
+ * has them too. Calls block; one thread at a time.
+ *
+ * A snapshot whose commit deleted keys under tarn.sequence names a file in its summary, as
+ * "tarn.tombstones". One that emptied the table has "tarn.truncated", and ends all earlier ones.
+ *
+ * TOMBSTONE FILE, version 1. Integers are little-endian. After the 8 bytes "TARNTMB1" come blocks:
+ *
+ *   offset  size  field
+ *        0     4  CRC-32C of the N bytes
+ *        4     4  N
+ *        8     N  for each key: a varint of the second since 1970 from which it may be forgotten,
+ *                 a varint size, and a packed row of the key and sequence columns */
+#pragma once
+
+#include "iceberg/metadata.h"
+
+#define SUMMARY_TOMBSTONES "tarn.tombstones"
+#define SUMMARY_TRUNCATED "tarn.truncated"
+
+/* Those of the next commit. `{0}` has none. */
+struct tombstones {
+    struct upload *upload;
+    struct buffer block;
+};
+
+void tombstones_add(struct tombstones *tombstones, uint32_t until_s, struct bytes row);
+/* Moves those added to disk. */
+bool tombstones_flush(struct tombstones *tombstones, struct store *store, struct error *err);
+void tombstones_free(struct tombstones *tombstones); /* leaves none */
+
+typedef bool tombstone_visit(void *context, uint32_t until_s, struct bytes row, struct error *err);
+
+/* Visits the table's tombstones that last until `since_s` or longer, the oldest first. */
+bool tombstones_read(const struct metadata *metadata, struct store *store, uint32_t since_s,
+                     tombstone_visit *visit, void *context, struct error *err);
