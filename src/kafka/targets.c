@@ -30,7 +30,8 @@ struct targets targets_read(struct request *request, size_t item_size, target_re
         read_topic(request, &targets.topics[i], item_size, read);
         targets.count += targets.topics[i].count;
     }
-    struct target **next = targets.all = request_alloc(request, targets.count, sizeof *targets.all);
+    struct target **next = targets.all =
+        request_alloc(request, targets.count, sizeof(struct target *));
     for (size_t i = 0; i < targets.topic_count; i++)
         for (size_t j = 0; j < targets.topics[i].count; j++)
             *next++ = (struct target *)(targets.topics[i].items + j * item_size);
