@@ -71,11 +71,13 @@ static void add_chunk(struct ring *ring, size_t size)
     while (ring->oldest && ring->bytes + capacity > ring->bytes_max) {
         struct chunk *oldest = ring->oldest;
         ring->oldest = oldest->next;
+        if (!ring->oldest)
+            ring->newest = NULL;
         ring->bytes -= oldest->capacity;
         ring_release(ring, oldest);
     }
     struct chunk *chunk = ring_borrow(ring, size);
-    *(ring->oldest ? &ring->newest->next : &ring->oldest) = chunk;
+    *(ring->newest ? &ring->newest->next : &ring->oldest) = chunk;
     ring->newest = chunk;
     ring->bytes += chunk->capacity;
 }
