@@ -21,6 +21,10 @@ class Spark:
             "spark.driver.host": "127.0.0.1",
             "spark.driver.extraClassPath": f"{jars('spark')}/*",
             "spark.local.dir": str(folder),
+            # Serves reads by path, and would otherwise start a Hive metastore.
+            "spark.sql.catalog.default_iceberg": "org.apache.iceberg.spark.SparkCatalog",
+            "spark.sql.catalog.default_iceberg.type": "hadoop",
+            "spark.sql.catalog.default_iceberg.warehouse": str(folder / "warehouse"),
             "spark.sql.extensions": "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions",
             "spark.sql.session.timeZone": "UTC",
             "spark.sql.shuffle.partitions": "2",
