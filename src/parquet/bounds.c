@@ -166,7 +166,8 @@ static void add_bytes(struct bounds *bounds, struct type type, const struct valu
 
 void bounds_add_values(struct bounds *bounds, struct type type, const struct values *values)
 {
-    if (values->count == 0)
+    /* Java orders UUIDs as signed numbers, and would skip files and row groups that it needs. */
+    if (values->count == 0 || type.id == TYPE_UUID)
         return;
     switch (values->physical.id) {
     case PHYSICAL_BOOLEAN:

@@ -97,7 +97,7 @@ def order(value):
 
 
 def check_bounds(field: Field, kind, values, lower, upper):
-    if not values:
+    if not values or field.type == "uuid":
         assert (lower, upper) == (None, None)
         return
     low, high = min(values, key=order), max(values, key=order)
