@@ -5,6 +5,7 @@ A row is a dict, a list a list, and a map a list of (key, value) pairs.
 
 import base64
 import datetime as dt
+import functools
 import json
 import math
 import random
@@ -186,19 +187,22 @@ def to_json(of: Field, value: Any) -> Any:
     return str(value) if isinstance(value, uuid.UUID) else value
 
 
-def comparable(of: Field, value: Any) -> Any:
+def comparable(of: Field, value: Any, for_pyiceberg: bool = False) -> Any:
     """One form for every reader's result, in which NaN equals itself and -0.0 is not 0.0.
 
     Struct fields go by position, since a Parquet file's names are escaped.
     """
+    inner = functools.partial(comparable, for_pyiceberg=for_pyiceberg)
     if value is None:
-        return None
+        # PyIceberg 0.12 rebuilds a list or map of structs without its nulls, whoever wrote the file.
+        holds_structs = of.type in ("list", "map") and of.children[-1].type == "struct"
+        return [] if for_pyiceberg and holds_structs else None
     if of.type == "struct":
-        return [comparable(child, item) for child, item in zip(of.children, value.values(), strict=True)]
+        return [inner(child, item) for child, item in zip(of.children, value.values(), strict=True)]
     if of.type == "list":
-        return [comparable(of.children[0], element) for element in value]
+        return [inner(of.children[0], element) for element in value]
     if of.type == "map":
-        return [(comparable(of.children[0], key), comparable(of.children[1], item)) for key, item in value]
+        return [(inner(of.children[0], key), inner(of.children[1], item)) for key, item in value]
     if of.type == "uuid":
         return str(uuid.UUID(bytes=value) if isinstance(value, bytes) else value)
     return repr(value) if isinstance(value, float) else value

@@ -44,11 +44,12 @@ class Sample:
     def path(self) -> str:
         return urlparse(self.data_file().file_path).path
 
-    def check(self, found: pa.Table) -> None:
+    def check(self, found: pa.Table, for_pyiceberg: bool = False) -> None:
         """The declared columns are first, and tarn's own follow."""
         for column, field in zip(found.columns, self.root.children, strict=False):
-            expected = [comparable(field, row[field.name]) for row in self.rows]
-            assert [comparable(field, value) for value in column.to_pylist()] == expected, declare([field])
+            expected = [comparable(field, row[field.name], for_pyiceberg) for row in self.rows]
+            values = [comparable(field, value, for_pyiceberg) for value in column.to_pylist()]
+            assert values == expected, declare([field])
         assert found.num_columns >= len(self.root.children)
 
 
@@ -137,7 +138,7 @@ def check_readers(node, seed):
     sample = write_random(node, seed)
     table = node.table(sample.topic, "lake")
     scanned = table.scan().to_arrow()
-    sample.check(scanned)
+    sample.check(scanned, for_pyiceberg=True)
     assert scanned["_rescued"].null_count == len(sample.rows)
 
     file = pq.ParquetFile(sample.path(), page_checksum_verification=True)
