@@ -85,25 +85,38 @@ static void write_wrapper(struct layout *layout, const struct field *field, stru
     layout->element_count++;
 }
 
-static bool is_digit(uint8_t byte)
+static bool is_in_list_or_map(const struct field *field)
 {
-    return byte >= '0' && byte <= '9';
+    for (field = field->parent; field; field = field->parent)
+        if (field->type.id != TYPE_STRUCT)
+            return true;
+    return false;
 }
 
-/* Readers find columns by id, but then pass the file's names to code that takes a dot for nesting.
- * So, as Iceberg's Java and Python writers do: "a.b" is a_x2Eb, and "1st" is _1st. */
-static void escape_name(const char *name, struct buffer *out)
+/* Arrow's scanner has columns of these names, and refuses a file that has one too. */
+static bool is_reserved_by_arrow(const struct field *field)
 {
-    if (*name == '\0' || is_digit((uint8_t)*name))
-        buffer_byte(out, '_');
-    for (; *name; name++) {
-        uint8_t byte = (uint8_t)*name;
-        uint8_t lower = byte | 0x20;
-        if (byte >= 0x80 || byte == '_' || is_digit(byte) || (lower >= 'a' && lower <= 'z'))
-            buffer_byte(out, byte);
+    static const char *const names[] = {"__filename", "__fragment_index", "__batch_index",
+                                        "__last_in_fragment"};
+    for (size_t i = 0; i < ARRAY_COUNT(names); i++)
+        if (!field->parent->parent && strcmp(field->name, names[i]) == 0)
+            return true;
+    return false;
+}
+
+/* Readers find columns by id, but PyIceberg then uses the file's names in two ways. A filter takes
+ * a dot for nesting, so "a.b" is a_x2Eb, as Iceberg's own writers spell it. And a struct inside two
+ * lists or maps is matched by name, so an escape there, where no filter reaches, reads as null. */
+static void escape_name(const struct field *field, struct buffer *out)
+{
+    for (const char *at = field->name; *at; at++) {
+        if (*at == '.' && !is_in_list_or_map(field))
+            buffer_text(out, "_x2E");
         else
-            buffer_printf(out, "_x%X", byte);
+            buffer_byte(out, (uint8_t)*at);
     }
+    if (is_reserved_by_arrow(field))
+        buffer_byte(out, '_');
 }
 
 /* Adds the name to `taken` unless it is there, whatever its case. */
@@ -121,7 +134,7 @@ static bool claim_name(struct map *taken, struct bytes name)
 static void choose_name(const struct field *field, struct map *taken, struct buffer *name)
 {
     name->size = 0;
-    escape_name(field->name, name);
+    escape_name(field, name);
     if (name->size == strlen(field->name))
         return;
     if (taken->count == 0)

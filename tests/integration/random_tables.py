@@ -190,7 +190,7 @@ def to_json(of: Field, value: Any) -> Any:
 def comparable(of: Field, value: Any, for_pyiceberg: bool = False) -> Any:
     """One form for every reader's result, in which NaN equals itself and -0.0 is not 0.0.
 
-    Struct fields go by position, since a Parquet file's names are escaped.
+    Struct fields go by position, since a Parquet file's names may be escaped.
     """
     inner = functools.partial(comparable, for_pyiceberg=for_pyiceberg)
     if value is None:

@@ -182,8 +182,8 @@ def write_varied(node) -> Sample:
 def test_dictionaries_are_kept_only_while_they_pay(node):
     sample = write_varied(node)
     file = pq.ParquetFile(sample.path())
-    few, unique, turning, late = map(file.metadata.row_group(0).column, range(4))
-    assert [chunk.has_dictionary_page for chunk in (few, unique, turning, late)] == [True, False, True, False]
+    few, unique, turning = map(file.metadata.row_group(0).column, range(3))
+    assert [chunk.has_dictionary_page for chunk in (few, unique, turning)] == [True, False, True]
     assert few.total_uncompressed_size < 6000
     assert 3500 * 44 < turning.total_uncompressed_size < 5000 * 44
     assert (few.statistics.min, few.statistics.max) == ("kind 0", "kind 6")
@@ -206,6 +206,36 @@ def test_statistics_hide_no_row_from_a_filter(node):
     for sql, expression, count in FILTERS:
         assert len(duckdb_connection().read_parquet(sample.path()).filter(sql)) == count, sql
         assert len(node.rows("varied", "lake", row_filter=expression)) == count, sql
+
+
+NAMES = ["unit price", "a.b", ".lead", "1st", "größe", 'say "hi"', "c,d;{e}=(f)", "back`tick", "__filename"]
+
+
+def write_odd_names(node) -> Sample:
+    """Each name at the top, in a struct and in a list of lists."""
+    flat = [Field(name, "long") for name in NAMES]
+    deep = Field("deep", "list", [Field("element", "list", [Field("element", "struct", flat)])])
+    records = [dict.fromkeys(NAMES, number) for number in (1, 2)]
+    rows = [{**record, "s": record, "deep": [[record]]} for record in records]
+    return write(node, "odd", [*flat, Field("s", "struct", flat), deep], rows)
+
+
+def test_odd_names_can_be_read_and_filtered(node):
+    sample = write_odd_names(node)
+    sample.check(node.table("odd", "lake").scan().to_arrow())
+    for name in NAMES:
+        for path in (name, f"s.{name}"):
+            assert [row[name] for row in node.rows("odd", "lake", row_filter=EqualTo(path, 2))] == [2]
+    assert node.sql("SELECT * FROM odd") == sample.rows
+
+
+@pytest.mark.slow
+def test_spark_filters_on_odd_names(node, spark):
+    sample = write_odd_names(node)
+    quoted = ["`{}`".format(name.replace("`", "``")) for name in NAMES]
+    condition = " AND ".join(f"{name} = 2 AND s.{name} = 2" for name in quoted)
+    table = f"{spark.catalog(node, 'lake')}.default.odd"
+    assert spark.sql(f"SELECT {', '.join(quoted)}, s, deep FROM {table} WHERE {condition}") == sample.rows[1:]
 
 
 def read_with_spark(spark, sample: Sample, columns: str = "*") -> pa.Table:

@@ -187,9 +187,9 @@ static void escaped_names_never_clash(void **state)
 {
     (void)state;
     /* Each follows its size. */
-    static const char *const names[] = {"\007a_x20b_", "\006A_X20B", "\004_1st", "\007größe"};
+    static const char *const names[] = {"\007a_x2Eb_", "\006A_X2EB", "\003c d", "\003e.f"};
     struct rows rows;
-    fixture_init(&rows, "\"a b\" int, A_X20B int, 1st int, größe int");
+    fixture_init(&rows, "a.b int, A_X2EB int, \"c d\" list<struct<e.f: int>>");
     struct buffer footer = {0};
     parquet_footer(rows.schema, NULL, 0, &footer);
     for (size_t i = 0; i < ARRAY_COUNT(names); i++)
