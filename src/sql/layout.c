@@ -19,6 +19,8 @@ static bool keeps_names(const struct field *old, const struct field *current)
         bool is_nested = old->parent != NULL;
         if (is_nested && (!same || strcmp(same->name, child->name) != 0))
             return false;
+        if (is_nested && strchr(child->name, '.')) /* Files may hold it escaped. */
+            return false;
         if (same && !keeps_names(child, same))
             return false;
     }
