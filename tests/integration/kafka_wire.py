@@ -98,7 +98,8 @@ class Wire:
 
     def receive(self, api, version):
         data = self.next_frame()
-        assert data is not None, "the node closed the connection"
+        if data is None:
+            raise ConnectionError("the node closed the connection")
         response = message_class(f"{api}Response").decode(data, version=version, header=True)
         assert response.encode(header=True) == data, "the response has stray bytes"
         return response

@@ -198,6 +198,31 @@ def test_stopping_answers_those_who_wait(node, wire):
     assert newcomer.receive("JoinGroup", 0).error_code == 15
 
 
+def test_stopping_under_a_flood_keeps_what_was_acknowledged(start_node):
+    """The producers outrun the journal, so some are held back when the node stops."""
+    node = start_node("--set", "journal.cache-bytes=1MiB")
+    node.create("t")
+    batches = [batch(bytes(500_000)), zeros_batch(2 * MIB)]
+    offsets = []
+
+    def flood(data):
+        with contextlib.closing(Wire(node)) as sender, contextlib.suppress(ConnectionError):
+            requests = frame("Produce", 9, **produce_fields("t", data)) * 8
+            while True:
+                sender.socket.sendall(requests)
+                offsets.extend(sender.produced().base_offset for _ in range(8))
+
+    with ThreadPoolExecutor(8) as pool:
+        floods = pool.map(flood, batches + batches[:1] * 6)
+        wait_until(lambda: len(offsets) >= 64)
+        node.stop()
+        list(floods)
+    node.start()
+    stored = sorted(offset for offset in offsets if offset >= 0)
+    assert len(set(stored)) == len(stored) >= 64
+    assert stored[-1] < Wire(node).offset_at("t", -1).offset
+
+
 # Bad requests and limits
 
 
