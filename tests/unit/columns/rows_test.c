@@ -79,7 +79,7 @@ static void visit_children(struct column *column, uint32_t slot, uint64_t *seed,
 
 static void assert_consistent(const struct column *parent, uint32_t slot_count)
 {
-    for (size_t i = 0; i < parent->field->child_count; i++) {
+    for (size_t i = 0; parent->children && i < parent->field->child_count; i++) {
         const struct column *column = &parent->children[i];
         assert_in_range(column->count, 0, slot_count);
         uint32_t nulls = 0;
@@ -143,7 +143,7 @@ static void rows_survive_any_mix_of_changes(void **state)
         rows_truncate(&rows, count);
         assert_rows(&rows, seeds, count);
 
-        count = test_random(&seed) % count % ROW_COUNT;
+        count = test_random(&seed) % ((size_t)count + 1) % ROW_COUNT;
         rows_truncate(&rows, count);
         assert_rows(&rows, seeds, count);
     }
