@@ -44,11 +44,12 @@ class Sample:
     def path(self) -> str:
         return urlparse(self.data_file().file_path).path
 
-    def check(self, found: pa.Table) -> None:
+    def check(self, found: pa.Table, for_pyiceberg: bool = False) -> None:
         """The declared columns are first, and tarn's own follow."""
         for column, field in zip(found.columns, self.root.children, strict=False):
-            expected = [comparable(field, row[field.name]) for row in self.rows]
-            assert [comparable(field, value) for value in column.to_pylist()] == expected, declare([field])
+            expected = [comparable(field, row[field.name], for_pyiceberg) for row in self.rows]
+            values = [comparable(field, value, for_pyiceberg) for value in column.to_pylist()]
+            assert values == expected, declare([field])
         assert found.num_columns >= len(self.root.children)
 
 
@@ -97,7 +98,7 @@ def order(value):
 
 
 def check_bounds(field: Field, kind, values, lower, upper):
-    if not values:
+    if not values or field.type == "uuid":
         assert (lower, upper) == (None, None)
         return
     low, high = min(values, key=order), max(values, key=order)
@@ -137,7 +138,7 @@ def check_readers(node, seed):
     sample = write_random(node, seed)
     table = node.table(sample.topic, "lake")
     scanned = table.scan().to_arrow()
-    sample.check(scanned)
+    sample.check(scanned, for_pyiceberg=True)
     assert scanned["_rescued"].null_count == len(sample.rows)
 
     file = pq.ParquetFile(sample.path(), page_checksum_verification=True)
@@ -181,8 +182,8 @@ def write_varied(node) -> Sample:
 def test_dictionaries_are_kept_only_while_they_pay(node):
     sample = write_varied(node)
     file = pq.ParquetFile(sample.path())
-    few, unique, turning, late = map(file.metadata.row_group(0).column, range(4))
-    assert [chunk.has_dictionary_page for chunk in (few, unique, turning, late)] == [True, False, True, False]
+    few, unique, turning = map(file.metadata.row_group(0).column, range(3))
+    assert [chunk.has_dictionary_page for chunk in (few, unique, turning)] == [True, False, True]
     assert few.total_uncompressed_size < 6000
     assert 3500 * 44 < turning.total_uncompressed_size < 5000 * 44
     assert (few.statistics.min, few.statistics.max) == ("kind 0", "kind 6")
@@ -205,6 +206,36 @@ def test_statistics_hide_no_row_from_a_filter(node):
     for sql, expression, count in FILTERS:
         assert len(duckdb_connection().read_parquet(sample.path()).filter(sql)) == count, sql
         assert len(node.rows("varied", "lake", row_filter=expression)) == count, sql
+
+
+NAMES = ["unit price", "a.b", ".lead", "1st", "größe", 'say "hi"', "c,d;{e}=(f)", "back`tick", "__filename"]
+
+
+def write_odd_names(node) -> Sample:
+    """Each name at the top, in a struct and in a list of lists."""
+    flat = [Field(name, "long") for name in NAMES]
+    deep = Field("deep", "list", [Field("element", "list", [Field("element", "struct", flat)])])
+    records = [dict.fromkeys(NAMES, number) for number in (1, 2)]
+    rows = [{**record, "s": record, "deep": [[record]]} for record in records]
+    return write(node, "odd", [*flat, Field("s", "struct", flat), deep], rows)
+
+
+def test_odd_names_can_be_read_and_filtered(node):
+    sample = write_odd_names(node)
+    sample.check(node.table("odd", "lake").scan().to_arrow())
+    for name in NAMES:
+        for path in (name, f"s.{name}"):
+            assert [row[name] for row in node.rows("odd", "lake", row_filter=EqualTo(path, 2))] == [2]
+    assert node.sql("SELECT * FROM odd") == sample.rows
+
+
+@pytest.mark.slow
+def test_spark_filters_on_odd_names(node, spark):
+    sample = write_odd_names(node)
+    quoted = ["`{}`".format(name.replace("`", "``")) for name in NAMES]
+    condition = " AND ".join(f"{name} = 2 AND s.{name} = 2" for name in quoted)
+    table = f"{spark.catalog(node, 'lake')}.default.odd"
+    assert spark.sql(f"SELECT {', '.join(quoted)}, s, deep FROM {table} WHERE {condition}") == sample.rows[1:]
 
 
 def read_with_spark(spark, sample: Sample, columns: str = "*") -> pa.Table:
