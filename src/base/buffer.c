@@ -93,6 +93,19 @@ void buffer_json_string(struct buffer *buffer, struct bytes text)
     buffer_byte(buffer, '"');
 }
 
+void buffer_base64(struct buffer *buffer, struct bytes data)
+{
+    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    for (size_t at = 0; at < data.size; at += 3) {
+        size_t size = data.size - at < 3 ? data.size - at : 3;
+        uint8_t group[4] = {0};
+        memcpy(group, data.data + at, size);
+        uint32_t bits = load_be32(group);
+        for (size_t i = 0; i < 4; i++, bits <<= 6)
+            buffer_byte(buffer, (uint8_t)(i <= size ? digits[bits >> 26] : '='));
+    }
+}
+
 char *buffer_string(struct buffer *buffer)
 {
     *buffer_reserve(buffer, 1) = '\0';

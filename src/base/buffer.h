@@ -65,5 +65,7 @@ void buffer_vprintf(struct buffer *buffer, const char *format, va_list arguments
 /* Appends a quoted JSON string. Bytes that are not UTF-8 become U+FFFD. */
 void buffer_json_string(struct buffer *buffer, struct bytes text);
 
+void buffer_base64(struct buffer *buffer, struct bytes data);
+
 /* The contents with a NUL after them, valid until the buffer next changes. */
 char *buffer_string(struct buffer *buffer);

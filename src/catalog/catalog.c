@@ -128,8 +128,10 @@ bool catalog_drop(struct catalog *catalog, uint64_t topic_id, struct error *err)
 {
     pthread_mutex_lock(&catalog->naming);
     pthread_mutex_lock(&catalog->writing);
-    const struct topic *topics[] = {catalog_find_id(catalog, topic_id),
-                                    catalog_find_dead_letters(catalog, topic_id)};
+    const struct topic *topics[] = {
+        catalog_find_id(catalog, topic_id),
+        catalog_find_companion(catalog, topic_id, COMPANION_DEAD_LETTERS),
+        catalog_find_companion(catalog, topic_id, COMPANION_CHANGELOG)};
     bool ok = topics[0] ? catalog->metastore->drop_topic(catalog->metastore, topic_id, err)
                         : catalog_topic_gone(topic_id, err);
     if (ok)

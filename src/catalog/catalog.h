@@ -44,6 +44,10 @@ struct topic {
     const char *writer_state;      /* the writer's own versioned text; "" before its first commit */
 };
 
+/* Whether the topic is that companion of another. */
+bool topic_is_companion(const struct topic *topic, enum companion companion);
+const char *companion_suffix(enum companion companion);
+
 const struct topic *topic_retain(const struct topic *topic);
 void topic_release(const struct topic *topic); /* takes NULL */
 
@@ -78,7 +82,8 @@ const struct topic *catalog_find_id(struct catalog *catalog, uint64_t id);
 const struct topic *catalog_find_uuid(struct catalog *catalog, const uint8_t uuid[UUID_BYTES]);
 const struct topic *catalog_find_table(struct catalog *catalog, const char *namespace_name,
                                        const char *table_name);
-const struct topic *catalog_find_dead_letters(struct catalog *catalog, uint64_t source_id);
+const struct topic *catalog_find_companion(struct catalog *catalog, uint64_t source_id,
+                                           enum companion companion);
 
 /* Fills `err` with ERROR_NOT_FOUND and the nearest topic's name, for a look-up that gave NULL.
  * Returns false. */
@@ -112,11 +117,10 @@ bool catalog_check_create(struct catalog *catalog, const char *name, int32_t par
 bool catalog_create(struct catalog *catalog, const char *name, int32_t partition_count,
                     const json_t *settings, const struct topic **out, struct error *err);
 
-/* Blocks. Gives the source's T__dead_letters, first making it if need be, with one partition and
+/* Blocks. Gives the source's companion, first making it if need be, with one partition and
  * `settings`. No limit or clash can refuse it. ERROR_NOT_FOUND if the source has gone. */
-bool catalog_create_dead_letters(struct catalog *catalog, uint64_t source_id,
-                                 const json_t *settings, const struct topic **out,
-                                 struct error *err);
+bool catalog_create_companion(struct catalog *catalog, uint64_t source_id, enum companion companion,
+                              const json_t *settings, const struct topic **out, struct error *err);
 
 struct catalog_change {
     uint64_t topic_id;

@@ -134,13 +134,13 @@ bool catalog_create(struct catalog *catalog, const char *name, int32_t partition
     return ok;
 }
 
-static bool create_companion(struct catalog *catalog, uint64_t source_id, const json_t *settings,
-                             const struct topic **out, struct error *err)
+static bool create_companion(struct catalog *catalog, uint64_t source_id, enum companion companion,
+                             const json_t *settings, const struct topic **out, struct error *err)
 {
     const struct topic *source = catalog_find_id(catalog, source_id);
     if (!source)
         return catalog_topic_gone(source_id, err);
-    char *name = mem_printf("%s" DEAD_LETTERS_SUFFIX, source->name);
+    char *name = mem_printf("%s%s", source->name, companion_suffix(companion));
     struct plan plan = {.name = name, .partition_count = 1, .source_id = source_id};
     bool ok = (!source->source_id ||
                error_set(err, ERROR_INVALID, "companion \"%s\" cannot have one", source->name)) &&
@@ -152,13 +152,12 @@ static bool create_companion(struct catalog *catalog, uint64_t source_id, const 
     return ok;
 }
 
-bool catalog_create_dead_letters(struct catalog *catalog, uint64_t source_id,
-                                 const json_t *settings, const struct topic **out,
-                                 struct error *err)
+bool catalog_create_companion(struct catalog *catalog, uint64_t source_id, enum companion companion,
+                              const json_t *settings, const struct topic **out, struct error *err)
 {
     pthread_mutex_lock(&catalog->naming);
-    *out = catalog_find_dead_letters(catalog, source_id);
-    bool ok = *out || create_companion(catalog, source_id, settings, out, err);
+    *out = catalog_find_companion(catalog, source_id, companion);
+    bool ok = *out || create_companion(catalog, source_id, companion, settings, out, err);
     pthread_mutex_unlock(&catalog->naming);
     return ok;
 }

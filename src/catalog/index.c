@@ -136,18 +136,19 @@ const struct topic *catalog_find_table(struct catalog *catalog, const char *name
     return NULL;
 }
 
-const struct topic *catalog_find_dead_letters(struct catalog *catalog, uint64_t source_id)
+const struct topic *catalog_find_companion(struct catalog *catalog, uint64_t source_id,
+                                           enum companion companion)
 {
     const struct topic *source = catalog_find_id(catalog, source_id);
     if (!source)
         return NULL;
     char name[2 * NAME_BYTES];
-    snprintf(name, sizeof name, "%s" DEAD_LETTERS_SUFFIX, source->name);
+    snprintf(name, sizeof name, "%s%s", source->name, companion_suffix(companion));
     topic_release(source);
-    const struct topic *companion = catalog_find(catalog, bytes_of(name));
-    if (companion && companion->source_id == source_id)
-        return companion;
-    topic_release(companion);
+    const struct topic *found = catalog_find(catalog, bytes_of(name));
+    if (found && found->source_id == source_id)
+        return found;
+    topic_release(found);
     return NULL;
 }
 

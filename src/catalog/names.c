@@ -42,7 +42,7 @@ static bool is_legal(uint8_t byte)
  * the table of another's companion. */
 static bool check_suffix(const char *topic, struct error *err)
 {
-    static const char *const reserved[] = {DEAD_LETTERS_SUFFIX, "__changelog"};
+    static const char *const reserved[] = {DEAD_LETTERS_SUFFIX, CHANGELOG_SUFFIX};
     struct table_name name;
     names_split(topic, &name);
     size_t size = strlen(name.table);

@@ -90,3 +90,16 @@ void topic_list_free(struct topic_list *list)
     free(list->topics);
     *list = (struct topic_list){0};
 }
+
+const char *companion_suffix(enum companion companion)
+{
+    return companion == COMPANION_CHANGELOG ? CHANGELOG_SUFFIX : DEAD_LETTERS_SUFFIX;
+}
+
+bool topic_is_companion(const struct topic *topic, enum companion companion)
+{
+    const char *suffix = companion_suffix(companion);
+    size_t size = strlen(topic->name);
+    return topic->source_id && size > strlen(suffix) &&
+           strcmp(topic->name + size - strlen(suffix), suffix) == 0;
+}

@@ -34,6 +34,10 @@ void packed_write_value(const struct field *field, struct value value, struct bu
 void packed_read(struct bytes packed, struct rows *rows);
 
 bool packed_next(struct wire *fields, struct packed_field *out);
+/* Steps through a list's or map's value. `data` is NULL for a null. */
+bool packed_next_element(struct wire *elements, struct bytes *out);
+/* Finds a field among `parent`'s, looking first at `*index` and those just after it. */
+bool packed_locate(const struct field *parent, int32_t field_id, size_t *index);
 /* The value of a top-level field; `data` is NULL if it is null. */
 struct bytes packed_find(struct bytes packed, int32_t field_id);
 /* A primitive value, which borrows from `value`. Null for a NULL `data`. */
@@ -41,8 +45,9 @@ struct value packed_value(struct type type, struct bytes value);
 
 /* Appends the row as a JSON object that converts back to it: numbers exact, times in ISO 8601 and
  * bytes in base64. Users' columns are all there, null or not; COLUMN_RAW and COLUMN_RESCUED only if
- * `with_own` and they hold something. */
-void packed_format(const struct schema *schema, struct bytes packed, bool with_own,
-                   struct buffer *out);
+ * they hold something. */
+void packed_format(const struct schema *schema, struct bytes packed, struct buffer *out);
 /* The same for one value. */
 void packed_format_value(const struct field *field, struct bytes value, struct buffer *out);
+/* The same for the key's columns alone. */
+void packed_format_key(const struct schema *schema, struct bytes packed, struct buffer *out);

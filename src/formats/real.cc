@@ -11,3 +11,10 @@ bool real_parse_float(const char *text, size_t size, float *out)
 {
     return std::from_chars(text, text + size, *out).ec == std::errc();
 }
+
+size_t real_format(double value, bool as_float, char out[REAL_TEXT_BYTES])
+{
+    char *end = out + REAL_TEXT_BYTES;
+    end = (as_float ? std::to_chars(out, end, float(value)) : std::to_chars(out, end, value)).ptr;
+    return size_t(end - out);
+}

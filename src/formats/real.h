@@ -12,6 +12,11 @@ extern "C" {
 bool real_parse_double(const char *text, size_t size, double *out);
 bool real_parse_float(const char *text, size_t size, float *out);
 
+enum { REAL_TEXT_BYTES = 32 };
+
+/* Writes the shortest text that reads back as the same finite number, and returns its size. */
+size_t real_format(double value, bool as_float, char out[REAL_TEXT_BYTES]);
+
 #ifdef __cplusplus
 }
 #endif

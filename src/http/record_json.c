@@ -4,19 +4,6 @@
 
 #include "base/utf8.h"
 
-static void append_base64(struct bytes data, struct buffer *out)
-{
-    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    for (size_t at = 0; at < data.size; at += 3) {
-        size_t size = data.size - at < 3 ? data.size - at : 3;
-        uint8_t group[4] = {0};
-        memcpy(group, data.data + at, size);
-        uint32_t bits = load_be32(group);
-        for (size_t i = 0; i < 4; i++, bits <<= 6)
-            buffer_byte(out, (uint8_t)(i <= size ? digits[bits >> 26] : '='));
-    }
-}
-
 static void append_bytes(struct bytes data, struct buffer *out)
 {
     if (!data.data) {
@@ -25,7 +12,7 @@ static void append_bytes(struct bytes data, struct buffer *out)
         buffer_json_string(out, data);
     } else {
         buffer_text(out, "{\"base64\":\"");
-        append_base64(data, out);
+        buffer_base64(out, data);
         buffer_text(out, "\"}");
     }
 }

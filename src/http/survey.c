@@ -173,9 +173,10 @@ struct topic_list survey_list(const struct topic *topic, struct catalog *catalog
 {
     struct topic_list list = {0};
     *ARRAY_PUSH(list.topics, list.count) = topic_retain(topic);
-    const struct topic *dead_letters =
-        catalog ? catalog_find_dead_letters(catalog, topic->id) : NULL;
-    if (dead_letters)
-        *ARRAY_PUSH(list.topics, list.count) = dead_letters;
+    for (enum companion kind = 0; catalog && kind < COMPANION_COUNT; kind++) {
+        const struct topic *companion = catalog_find_companion(catalog, topic->id, kind);
+        if (companion)
+            *ARRAY_PUSH(list.topics, list.count) = companion;
+    }
     return list;
 }

@@ -18,6 +18,7 @@ static void set_path(struct data_folder *folder, const char *path)
     folder->staging = inside(folder, "staging");
     folder->store = inside(folder, "store");
     folder->scratch = inside(folder, "scratch");
+    folder->index = inside(folder, "index");
 }
 
 static bool make(struct data_folder *folder, const char *path, struct error *err)
@@ -68,7 +69,8 @@ static bool has_bytes(struct io *io, const char *path, bool *out, struct error *
  * tarn's, "staging" and "scratch" are someone's files, which a start would delete. */
 static bool check_unused(struct data_folder *folder, struct error *err)
 {
-    const char *parts[] = {folder->journal, folder->staging, folder->store, folder->scratch};
+    const char *parts[] = {folder->journal, folder->staging, folder->store, folder->scratch,
+                           folder->index};
     for (size_t i = 0; i < ARRAY_COUNT(parts); i++) {
         size_t count = 0;
         if (!folder->io->list(folder->io, parts[i], count_entry, &count, err) &&

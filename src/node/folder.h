@@ -11,6 +11,7 @@ struct data_folder {
     const char *staging;
     const char *store;
     const char *scratch;
+    const char *index;
     struct metastore *metastore;
 
     struct io *io;

@@ -95,6 +95,7 @@ static bool open_stream(struct parts *parts, const struct node_config *config, s
 static bool open_tables(struct parts *parts, const struct node_config *config, struct error *err)
 {
     struct tables_options options = {
+        .index_folder = parts->folder.index,
         .memory_bytes = table_memory_bytes(config),
         .live_lease_ms = config->live_lease_ms,
         .live_budget_bytes = (uint64_t)config->live_budget_bytes,

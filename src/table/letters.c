@@ -47,8 +47,8 @@ static void make_companion(struct call *call)
     json_t *settings = json_pack("{s:s, s:s, s:s}", "tarn.format", "raw", "tarn.columns",
                                  DEAD_LETTER_COLUMNS, "tarn.partition-by", "");
     const struct topic *companion = NULL;
-    if (catalog_create_dead_letters(sending->table->tables->context.catalog, sending->table->id,
-                                    settings, &companion, &sending->error))
+    if (catalog_create_companion(sending->table->tables->context.catalog, sending->table->id,
+                                 COMPANION_DEAD_LETTERS, settings, &companion, &sending->error))
         sending->companion_id = companion->id;
     topic_release(companion);
     json_decref(settings);

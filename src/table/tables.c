@@ -72,7 +72,8 @@ void tables_adopt(struct tables *tables, uint64_t topic_id)
 
 uint64_t tables_companion_id(const struct tables *tables, uint64_t topic_id)
 {
-    const struct topic *companion = catalog_find_dead_letters(tables->context.catalog, topic_id);
+    const struct topic *companion =
+        catalog_find_companion(tables->context.catalog, topic_id, COMPANION_DEAD_LETTERS);
     uint64_t id = companion ? companion->id : 0;
     topic_release(companion);
     return id;

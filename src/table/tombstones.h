@@ -16,12 +16,16 @@
 #include "iceberg/metadata.h"
 
 #define SUMMARY_TOMBSTONES "tarn.tombstones"
+#define SUMMARY_TOMBSTONES_UNTIL "tarn.tombstones-until" /* the latest second in the file */
 #define SUMMARY_TRUNCATED "tarn.truncated"
+
+enum { TOMBSTONES_BYTES_SOFT_MAX = 128 << 20 }; /* a commit comes early at this size */
 
 /* Those of the next commit. `{0}` has none. */
 struct tombstones {
     struct upload *upload;
     struct buffer block;
+    uint32_t until_s; /* the latest */
 };
 
 void tombstones_add(struct tombstones *tombstones, uint32_t until_s, struct bytes row);

@@ -67,7 +67,8 @@ static uint64_t create(struct fixture *f, const char *name, int32_t partitions, 
 static bool add_dead_letters(struct fixture *f, uint64_t source_id)
 {
     const struct topic *topic = NULL;
-    bool ok = catalog_create_dead_letters(f->catalog, source_id, NULL, &topic, &f->err);
+    bool ok = catalog_create_companion(f->catalog, source_id, COMPANION_DEAD_LETTERS, NULL, &topic,
+                                       &f->err);
     topic_release(topic);
     return ok;
 }
@@ -159,7 +160,7 @@ static void limits_never_refuse_a_companion(void **state)
     assert_false(create(&f, "one-more", 1, NULL));
     assert_int_equal(f.err.code, ERROR_LIMIT);
     assert_ok(add_dead_letters(&f, 1) && add_dead_letters(&f, 1), &f.err);
-    const struct topic *companion = catalog_find_dead_letters(f.catalog, 1);
+    const struct topic *companion = catalog_find_companion(f.catalog, 1, COMPANION_DEAD_LETTERS);
     assert_int_equal(companion->id, 11);
     assert_string_equal(companion->table_name + TOPIC_NAME_BYTES_MAX, DEAD_LETTERS_SUFFIX);
     topic_release(companion);

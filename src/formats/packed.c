@@ -1,0 +1,249 @@
+#include "formats/packed.h"
+
+#include <math.h>
+
+static size_t varint_size(uint64_t value)
+{
+    return (size_t)(70 - __builtin_clzll(value | 1)) / 7;
+}
+
+static inline uint8_t *put_varint(uint8_t *at, uint64_t value)
+{
+    for (; value >= 0x80; value >>= 7)
+        *at++ = (uint8_t)(value | 0x80);
+    *at++ = (uint8_t)value;
+    return at;
+}
+
+static uint64_t zigzag(int64_t value)
+{
+    return (uint64_t)value << 1 ^ (uint64_t)(value >> 63);
+}
+
+static bool is_integer(enum type_id type)
+{
+    return type <= TYPE_LONG || (type >= TYPE_DATE && type <= TYPE_TIMESTAMPTZ);
+}
+
+static bool is_null(const struct column *column, uint32_t slot)
+{
+    return slot >= column->count || !column->valid[slot];
+}
+
+/* A size is written before its value is known, so it gets one byte, and more if it needs them. */
+static size_t open_sized(struct buffer *out)
+{
+    buffer_byte(out, 0);
+    return out->size;
+}
+
+static void close_sized(struct buffer *out, size_t start, size_t bias)
+{
+    size_t size = out->size - start;
+    size_t more = varint_size(size + bias) - 1;
+    if (more) {
+        buffer_extend(out, more);
+        memmove(out->data + start + more, out->data + start, size);
+    }
+    put_varint(out->data + start - 1, size + bias);
+}
+
+static void write_primitive(struct type type, struct value value, struct buffer *out)
+{
+    if (is_integer(type.id)) {
+        buffer_zigzag(out, value.integer);
+    } else if (type.id == TYPE_FLOAT || type.id == TYPE_DOUBLE) {
+        value.real = isnan(value.real) ? NAN : value.real;
+        value_serialize((struct type){.id = TYPE_DOUBLE}, value, out);
+    } else {
+        value_serialize(type, value, out);
+    }
+}
+
+static void write_value(const struct column *column, uint32_t slot, struct buffer *out);
+
+static void write_elements(const struct column *column, uint32_t slot, struct buffer *out)
+{
+    for (uint32_t element = column->offsets[slot]; element < column->offsets[slot + 1]; element++) {
+        for (size_t i = 0; i < column->field->child_count; i++) {
+            size_t start = open_sized(out);
+            if (is_null(&column->children[i], element))
+                continue;
+            write_value(&column->children[i], element, out);
+            close_sized(out, start, 1);
+        }
+    }
+}
+
+static void write_value(const struct column *column, uint32_t slot, struct buffer *out)
+{
+    const struct field *field = column->field;
+    if (!type_is_nested(field->type))
+        write_primitive(field->type, column_get(column, slot), out);
+    else if (field->type.id != TYPE_STRUCT)
+        write_elements(column, slot, out);
+    else
+        for (size_t i = 0; i < field->child_count; i++)
+            packed_write_field(&column->children[i], slot, out);
+}
+
+static inline void write_text(const struct column *column, uint32_t slot, struct buffer *out)
+{
+    const uint8_t *text = column->data.data + column->offsets[slot];
+    size_t size = column->offsets[slot + 1] - column->offsets[slot];
+    uint8_t *at = put_varint(buffer_reserve(out, size + 16), (uint64_t)column->field->id);
+    at = put_varint(at, size);
+    if (size - 1 < 48) /* Both buffers have slack, and a fixed size needs no call. */
+        memcpy(at, text, 48);
+    else if (size)
+        memcpy(at, text, size);
+    out->size = (size_t)(at - out->data) + size;
+}
+
+static inline void write_integer(int32_t id, int64_t value, struct buffer *out)
+{
+    uint8_t *size = put_varint(buffer_reserve(out, 16), (uint64_t)id);
+    uint8_t *end = put_varint(size + 1, zigzag(value));
+    *size = (uint8_t)(end - size - 1);
+    out->size = (size_t)(end - out->data);
+}
+
+static inline void write_field(const struct column *column, uint32_t slot, struct buffer *out)
+{
+    const struct field *field = column->field;
+    if (is_null(column, slot))
+        return;
+    if (field->type.id == TYPE_STRING || field->type.id == TYPE_BINARY) {
+        write_text(column, slot, out);
+    } else if (is_integer(field->type.id) && column->width == sizeof(int64_t)) {
+        write_integer(field->id, ((const int64_t *)column->values)[slot], out);
+    } else if (is_integer(field->type.id) && column->width == sizeof(int32_t)) {
+        write_integer(field->id, ((const int32_t *)column->values)[slot], out);
+    } else {
+        buffer_varint(out, (uint64_t)field->id);
+        size_t start = open_sized(out);
+        write_value(column, slot, out);
+        close_sized(out, start, 0);
+    }
+}
+
+void packed_write_field(const struct column *column, uint32_t row, struct buffer *out)
+{
+    write_field(column, row, out);
+}
+
+void packed_write(const struct rows *rows, uint32_t row, struct buffer *out)
+{
+    for (size_t i = 0; i < rows->schema->root.child_count; i++) {
+        const struct column *column = &rows->root.children[i];
+        if (column->field->type.id != TYPE_STRUCT || strcmp(column->field->name, COLUMN_KAFKA) != 0)
+            write_field(column, row, out);
+    }
+}
+
+void packed_write_value(const struct field *field, struct value value, struct buffer *out)
+{
+    buffer_varint(out, (uint64_t)field->id);
+    size_t start = open_sized(out);
+    write_primitive(field->type, value, out);
+    close_sized(out, start, 0);
+}
+
+bool packed_next(struct wire *fields, struct packed_field *out)
+{
+    if (fields->left == 0)
+        return false;
+    const uint8_t *start = fields->next;
+    out->id = (int32_t)wire_varint(fields);
+    out->value = wire_bytes(fields, wire_varint(fields));
+    out->whole = bytes_make(start, (size_t)(fields->next - start));
+    return !fields->failed;
+}
+
+bool packed_next_element(struct wire *elements, struct bytes *out)
+{
+    if (elements->left == 0)
+        return false;
+    uint64_t size = wire_varint(elements);
+    *out = size ? wire_bytes(elements, size - 1) : bytes_make(NULL, 0);
+    return !elements->failed;
+}
+
+struct bytes packed_find(struct bytes packed, int32_t field_id)
+{
+    struct wire fields = wire_make(packed);
+    for (struct packed_field field; packed_next(&fields, &field);)
+        if (field.id == field_id)
+            return field.value;
+    return bytes_make(NULL, 0);
+}
+
+bool packed_locate(const struct field *parent, int32_t field_id, size_t *index)
+{
+    for (size_t tried = 0; tried < parent->child_count; tried++, (*index)++) {
+        if (*index >= parent->child_count)
+            *index = 0;
+        if (parent->children[*index]->id == field_id)
+            return true;
+    }
+    return false;
+}
+
+struct value packed_value(struct type type, struct bytes value)
+{
+    struct value out = {.is_null = !value.data};
+    struct wire wire = wire_make(value);
+    if (out.is_null)
+        return out;
+    if (is_integer(type.id))
+        out.integer = wire_zigzag(&wire);
+    else if (type.id == TYPE_FLOAT)
+        out.is_null = !value_deserialize((struct type){.id = TYPE_DOUBLE}, value, &out);
+    else
+        out.is_null = !value_deserialize(type, value, &out);
+    return out;
+}
+
+static void read_value(struct column *column, uint32_t slot, struct bytes value);
+
+static void read_fields(struct column *parent, uint32_t slot, struct bytes packed)
+{
+    struct wire fields = wire_make(packed);
+    size_t index = 0;
+    for (struct packed_field field; packed_next(&fields, &field);)
+        if (packed_locate(parent->field, field.id, &index))
+            read_value(&parent->children[index], slot, field.value);
+}
+
+static void read_elements(struct column *column, uint32_t slot, struct bytes packed)
+{
+    struct wire elements = wire_make(packed);
+    struct bytes value;
+    uint32_t element = 0;
+    column_open_list(column, slot);
+    for (size_t i = 0; packed_next_element(&elements, &value); i++) {
+        size_t child = i % column->field->child_count;
+        if (child == 0)
+            element = column_add_element(column);
+        if (value.data)
+            read_value(&column->children[child], element, value);
+    }
+}
+
+static void read_value(struct column *column, uint32_t slot, struct bytes value)
+{
+    struct type type = column->field->type;
+    if (!type_is_nested(type)) {
+        column_put(column, slot, packed_value(type, value));
+    } else if (type.id == TYPE_STRUCT) {
+        column_open(column, slot);
+        read_fields(column, slot, value);
+    } else {
+        read_elements(column, slot, value);
+    }
+}
+
+void packed_read(struct bytes packed, struct rows *rows)
+{
+    read_fields(&rows->root, rows->count, packed);
+}

@@ -1,0 +1,228 @@
+/* A packed row as JSON. */
+#include <math.h>
+
+#include "base/io.h"
+#include "formats/moment.h"
+#include "formats/packed.h"
+#include "formats/real.h"
+#include "iceberg/calendar.h"
+
+/* At least `width` digits. */
+static void format_digits(uint64_t value, size_t width, struct buffer *out)
+{
+    uint8_t digits[24];
+    size_t count = 0;
+    for (; value || count < width; value /= 10)
+        digits[sizeof digits - ++count] = (uint8_t)('0' + value % 10);
+    buffer_append(out, digits + sizeof digits - count, count);
+}
+
+static void format_integer(int64_t value, struct buffer *out)
+{
+    if (value < 0)
+        buffer_byte(out, '-');
+    format_digits(value < 0 ? -(uint64_t)value : (uint64_t)value, 1, out);
+}
+
+static void format_decimal(int128 unscaled, size_t scale, struct buffer *out)
+{
+    uint8_t digits[48];
+    size_t count = 0;
+    if (unscaled < 0)
+        buffer_byte(out, '-');
+    for (uint128 left = unscaled < 0 ? -(uint128)unscaled : (uint128)unscaled;
+         left || count <= scale; left /= 10)
+        digits[sizeof digits - ++count] = (uint8_t)('0' + left % 10);
+    buffer_append(out, digits + sizeof digits - count, count - scale);
+    if (scale)
+        buffer_byte(out, '.');
+    buffer_append(out, digits + sizeof digits - scale, scale);
+}
+
+static void format_real(double value, bool as_float, struct buffer *out)
+{
+    char *text = (char *)buffer_reserve(out, REAL_TEXT_BYTES);
+    size_t size = real_format(value, as_float, text);
+    out->size += size;
+    /* Without a point it would be an integer, which a reader must hold exactly or refuse. */
+    if (!memchr(text, '.', size) && !memchr(text, 'e', size))
+        buffer_text(out, ".0");
+}
+
+static void format_date(int64_t days, struct buffer *out)
+{
+    struct civil_date date = civil_date_of(days);
+    if (date.year < 0)
+        buffer_byte(out, '-');
+    format_digits((uint64_t)(date.year < 0 ? -date.year : date.year), 4, out);
+    buffer_byte(out, '-');
+    format_digits((uint64_t)date.month, 2, out);
+    buffer_byte(out, '-');
+    format_digits((uint64_t)date.day, 2, out);
+}
+
+static void format_time(uint64_t micros, struct buffer *out)
+{
+    uint64_t seconds = micros / MICROS_PER_SECOND;
+    uint64_t fraction = micros % MICROS_PER_SECOND;
+    format_digits(seconds / 3600, 2, out);
+    buffer_byte(out, ':');
+    format_digits(seconds / 60 % 60, 2, out);
+    buffer_byte(out, ':');
+    format_digits(seconds % 60, 2, out);
+    if (fraction == 0)
+        return;
+    buffer_byte(out, '.');
+    format_digits(fraction % 1000 ? fraction : fraction / 1000, fraction % 1000 ? 6 : 3, out);
+}
+
+static void format_timestamp(int64_t micros, struct buffer *out)
+{
+    int64_t in_day = micros % MICROS_PER_DAY;
+    format_date(micros / MICROS_PER_DAY - (in_day < 0), out);
+    buffer_byte(out, 'T');
+    format_time((uint64_t)(in_day < 0 ? in_day + MICROS_PER_DAY : in_day), out);
+}
+
+static bool needs_quotes(struct type type, struct value value)
+{
+    if (type.id == TYPE_FLOAT || type.id == TYPE_DOUBLE)
+        return !isfinite(value.real);
+    return type.id > TYPE_DECIMAL;
+}
+
+/* For any primitive but a string. */
+static void format_bare(struct type type, struct value value, struct buffer *out)
+{
+    char uuid[UUID_TEXT_BYTES];
+    switch (type.id) {
+    case TYPE_BOOLEAN:
+        buffer_text(out, value.integer ? "true" : "false");
+        break;
+    case TYPE_INT:
+    case TYPE_LONG:
+        format_integer(value.integer, out);
+        break;
+    case TYPE_FLOAT:
+    case TYPE_DOUBLE:
+        if (isfinite(value.real))
+            format_real(value.real, type.id == TYPE_FLOAT, out);
+        else
+            buffer_text(out, isnan(value.real) ? "NaN" : value.real < 0 ? "-Infinity" : "Infinity");
+        break;
+    case TYPE_DECIMAL:
+        format_decimal(value.unscaled, type.scale, out);
+        break;
+    case TYPE_DATE:
+        format_date(value.integer, out);
+        break;
+    case TYPE_TIME:
+        format_time((uint64_t)value.integer, out);
+        break;
+    case TYPE_TIMESTAMP:
+    case TYPE_TIMESTAMPTZ:
+        format_timestamp(value.integer, out);
+        buffer_text(out, type.id == TYPE_TIMESTAMPTZ ? "Z" : "");
+        break;
+    case TYPE_UUID:
+        uuid_format(value.bytes.data, uuid);
+        buffer_text(out, uuid);
+        break;
+    default:
+        buffer_base64(out, value.bytes);
+    }
+}
+
+static void format_primitive(struct type type, struct bytes packed, bool as_name,
+                             struct buffer *out)
+{
+    if (type.id == TYPE_STRING) {
+        buffer_json_string(out, packed);
+        return;
+    }
+    struct value value = packed_value(type, packed);
+    bool quoted = as_name || needs_quotes(type, value);
+    if (quoted)
+        buffer_byte(out, '"');
+    format_bare(type, value, out);
+    if (quoted)
+        buffer_byte(out, '"');
+}
+
+enum selection { SELECT_ALL, SELECT_ROW, SELECT_KEY };
+
+static bool is_selected(const struct field *field, bool has_value, enum selection selection)
+{
+    if (selection == SELECT_KEY)
+        return field->is_key;
+    if (selection == SELECT_ALL || field->name[0] != '_')
+        return true;
+    if (strcmp(field->name, COLUMN_RAW) == 0 || strcmp(field->name, COLUMN_RESCUED) == 0)
+        return has_value;
+    return field->id != FIELD_ID_ROW_ID && strcmp(field->name, COLUMN_KAFKA) != 0;
+}
+
+/* The packed fields are in the schema's order, but may include some that it lacks. */
+static void format_fields(const struct field *parent, struct bytes packed, enum selection selection,
+                          struct buffer *out)
+{
+    struct wire fields = wire_make(packed);
+    struct packed_field next = {0};
+    size_t next_index = 0;
+    bool has_next = false;
+    uint8_t separator = '{';
+    for (size_t i = 0; i < parent->child_count; i++) {
+        while (!has_next && packed_next(&fields, &next))
+            has_next = packed_locate(parent, next.id, &next_index);
+        struct bytes value = has_next && next_index == i ? next.value : bytes_make(NULL, 0);
+        has_next &= next_index != i;
+        const struct field *field = parent->children[i];
+        if (!is_selected(field, value.data != NULL, selection))
+            continue;
+        buffer_byte(out, separator);
+        separator = ',';
+        buffer_json_string(out, bytes_of(field->name));
+        buffer_byte(out, ':');
+        packed_format_value(field, value, out);
+    }
+    buffer_text(out, separator == '{' ? "{}" : "}");
+}
+
+static void format_elements(const struct field *field, struct bytes packed, struct buffer *out)
+{
+    bool is_map = field->type.id == TYPE_MAP;
+    struct wire elements = wire_make(packed);
+    struct bytes value;
+    buffer_byte(out, is_map ? '{' : '[');
+    for (size_t i = 0; packed_next_element(&elements, &value); i++) {
+        if (i > 0)
+            buffer_byte(out, is_map && i % 2 ? ':' : ',');
+        if (is_map && i % 2 == 0)
+            format_primitive(field->children[0]->type, value, true, out);
+        else
+            packed_format_value(field->children[is_map], value, out);
+    }
+    buffer_byte(out, is_map ? '}' : ']');
+}
+
+void packed_format_value(const struct field *field, struct bytes value, struct buffer *out)
+{
+    if (!value.data)
+        buffer_text(out, "null");
+    else if (!type_is_nested(field->type))
+        format_primitive(field->type, value, false, out);
+    else if (field->type.id == TYPE_STRUCT)
+        format_fields(field, value, SELECT_ALL, out);
+    else
+        format_elements(field, value, out);
+}
+
+void packed_format(const struct schema *schema, struct bytes packed, struct buffer *out)
+{
+    format_fields(&schema->root, packed, SELECT_ROW, out);
+}
+
+void packed_format_key(const struct schema *schema, struct bytes packed, struct buffer *out)
+{
+    format_fields(&schema->root, packed, SELECT_KEY, out);
+}

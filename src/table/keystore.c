@@ -1,0 +1,115 @@
+#include "table/keystore.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/log.h"
+#include "catalog/keying.h"
+
+char *keystore_folder(const char *index_folder, uint64_t topic_id)
+{
+    return mem_printf("%s/%" PRIu64, index_folder, topic_id);
+}
+
+char *keystore_tag(struct position position, const char *metadata_location)
+{
+    return mem_printf("%" PRIu64 " %s", position.opaque, metadata_location);
+}
+
+static bool open_stored(struct keystore *keystore, const struct index_options *options,
+                        const struct topic *topic, const struct metadata *committed,
+                        struct store *store, struct error *err)
+{
+    char *tag = keystore_tag(topic->position, topic->metadata_location);
+    struct buffer state = {0};
+    bool ok = index_open(options, tag, &keystore->index, &state, err) &&
+              ledger_load(buffer_bytes(&state), committed, store, &keystore->ledger, err);
+    buffer_free(&state);
+    free(tag);
+    if (ok)
+        return true;
+    index_close(keystore->index);
+    keystore->index = NULL;
+    if (err->code == ERROR_CORRUPT)
+        err->code = ERROR_NOT_FOUND;
+    return false;
+}
+
+bool keystore_open(struct keystore *keystore, const struct keystore_place *place,
+                   const struct topic *topic, const struct metadata *committed, struct error *err)
+{
+    const struct settings *settings = &topic->settings;
+    char *folder = keystore_folder(place->index_folder, topic->id);
+    struct index_options options = {.io = store_io(place->store),
+                                    .folder = folder,
+                                    .budget = place->budget,
+                                    .rows_are_hot = keystore_rows_are_hot(settings)};
+    bool ok;
+    if (metadata_snapshot_count(committed) > 0) {
+        ok = open_stored(keystore, &options, topic, committed, place->store, err);
+    } else {
+        ok = io_make_folders(options.io, place->index_folder, err) &&
+             index_create(&options, &keystore->index, err);
+        keystore->ledger = ok ? ledger_new() : NULL;
+    }
+    free(folder);
+    return ok;
+}
+
+bool keystore_rows_are_hot(const struct settings *settings)
+{
+    struct keying keying;
+    struct error ignored;
+    bool has_sequence = keying_parse(settings, &keying, &ignored) && keying.sequence;
+    keying_free(&keying);
+    return has_sequence || settings_has_changelog(settings) || settings->merge == MERGE_PARTIAL ||
+           settings->format_version >= 3;
+}
+
+void keystore_close(struct keystore *keystore, const struct keystore_place *place,
+                    uint64_t topic_id)
+{
+    index_close(keystore->index);
+    ledger_free(keystore->ledger);
+    if (keystore->is_damaged)
+        keystore_delete(place, topic_id);
+    *keystore = (struct keystore){0};
+}
+
+void keystore_delete(const struct keystore_place *place, uint64_t topic_id)
+{
+    char *folder = keystore_folder(place->index_folder, topic_id);
+    struct error err;
+    if (!io_remove_tree(store_io(place->store), folder, &err))
+        log_error(&err, "cannot delete a key index");
+    free(folder);
+}
+
+bool keystore_failed(struct keystore *keystore, struct error *err)
+{
+    if (err->code == ERROR_CORRUPT || err->code == ERROR_NOT_FOUND) {
+        keystore->is_damaged = true;
+        error_format_hint(err, "The index is rebuilt from the table; nothing is lost.");
+    }
+    return error_wrap(err, "key index");
+}
+
+void keystore_rollback(struct keystore *keystore, struct object_list *retired)
+{
+    if (!keystore->index)
+        return;
+    index_rollback(keystore->index);
+    ledger_rollback(keystore->ledger, retired);
+}
+
+bool keystore_prepare(struct keystore *keystore, const struct ledger *ledger,
+                      struct position position, const char *metadata_location, struct error *err)
+{
+    char *tag = keystore_tag(position, metadata_location);
+    struct buffer state = {0};
+    ledger_serialize(ledger, &state);
+    bool ok = index_prepare(keystore->index, tag, buffer_bytes(&state), err);
+    buffer_free(&state);
+    free(tag);
+    return ok || keystore_failed(keystore, err);
+}

@@ -1,0 +1,46 @@
+/* keystore.h: a keyed table's index and ledger, which open, commit and roll back together.
+ * Calls block; one thread at a time. */
+#pragma once
+
+#include "catalog/catalog.h"
+#include "table/ledger.h"
+
+/* `{0}` is closed. */
+struct keystore {
+    struct index *index;
+    struct ledger *ledger;
+    bool is_damaged;
+};
+
+/* Where a topic's index is, under the node's index folder. The caller frees it. */
+char *keystore_folder(const char *index_folder, uint64_t topic_id);
+/* The tag of the index that belongs to a committed state of its table. The caller frees it. */
+char *keystore_tag(struct position position, const char *metadata_location);
+
+struct keystore_place {
+    struct store *store;
+    const char *index_folder;
+    struct index_budget *budget;
+};
+
+/* ERROR_NOT_FOUND if the index is missing, damaged or of another state, so must be rebuilt. */
+bool keystore_open(struct keystore *keystore, const struct keystore_place *place,
+                   const struct topic *topic, const struct metadata *committed, struct error *err);
+/* Roll back first. Deletes a damaged index. */
+void keystore_close(struct keystore *keystore, const struct keystore_place *place,
+                    uint64_t topic_id);
+
+/* Of a closed index. A failure is only logged. */
+void keystore_delete(const struct keystore_place *place, uint64_t topic_id);
+/* Whether, under these settings, every change needs the row that it replaces. */
+bool keystore_rows_are_hot(const struct settings *settings);
+
+/* Call when an index call has failed with `err`. Returns false. */
+bool keystore_failed(struct keystore *keystore, struct error *err);
+
+/* Forgets all that is pending. Files that only live reads needed go to `retired`. */
+void keystore_rollback(struct keystore *keystore, struct object_list *retired);
+
+/* Stores the index, and `ledger`, as the version for a commit that is about to be made. */
+bool keystore_prepare(struct keystore *keystore, const struct ledger *ledger,
+                      struct position position, const char *metadata_location, struct error *err);
