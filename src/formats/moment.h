@@ -2,9 +2,7 @@
 #pragma once
 
 #include "base/bytes.h"
-
-#define MICROS_PER_SECOND INT64_C(1000000)
-#define MICROS_PER_DAY (86400 * MICROS_PER_SECOND)
+#include "iceberg/calendar.h"
 
 enum moment_kind {
     MOMENT_NONE,

@@ -5,7 +5,6 @@
 #include "formats/moment.h"
 #include "formats/packed.h"
 #include "formats/real.h"
-#include "iceberg/calendar.h"
 
 /* At least `width` digits. */
 static void format_digits(uint64_t value, size_t width, struct buffer *out)

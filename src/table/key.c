@@ -1,6 +1,6 @@
 #include "table/key.h"
 
-#include <sodium/crypto_shorthash_siphashx24.h>
+#include <sodium/crypto_shorthash_siphash24.h>
 
 #include "formats/packed.h"
 
