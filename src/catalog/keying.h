@@ -39,9 +39,16 @@ bool keying_parse(const struct settings *settings, struct keying *out, struct er
 void keying_free(struct keying *keying);
 /* ERROR_INVALID if a column of `schema` has a type that does not suit its part. */
 bool keying_check(const struct keying *keying, const struct schema *schema, struct error *err);
+/* Makes those of the key's columns that `schema` has required, and identifier fields. */
+void keying_mark(const struct keying *keying, struct schema *schema);
+/* For settings_layout: checks the settings together and against the declared columns, and marks
+ * those. */
+bool keying_bind(const struct settings *settings, struct schema *declared, struct error *err);
 
 /* With tarn.key, a change format, or cleanup.policy=compact. */
 bool settings_is_keyed(const struct settings *settings);
+/* With tarn.key or a change format. */
+bool settings_keys_by_columns(const struct settings *settings);
 /* With cleanup.policy=compact alone: the key is the record's partition and key. */
 bool settings_keys_by_record(const struct settings *settings);
 /* Whether the table publishes T__changelog. */

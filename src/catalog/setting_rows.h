@@ -15,6 +15,9 @@ enum row_flag {
     ROW_NEVER_A_PROPERTY = 1 << 2,
 };
 
+#define SETTING_GROUP_PREFIX "tarn.sequence-group."
+#define SETTING_GROUP_HELP "With partial: the columns that this version column guards."
+
 struct setting_row {
     const char *name;
     const char *default_value;

@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #include "base/memory.h"
+#include "catalog/keying.h"
 #include "catalog/nearest.h"
 #include "catalog/setting_rows.h"
 #include "catalog/time_zone.h"
@@ -41,20 +42,43 @@ static const struct later_setting *find_later(const char *name)
     return NULL;
 }
 
+const char *settings_group_guard(const char *name)
+{
+    size_t size = strlen(SETTING_GROUP_PREFIX);
+    return strncmp(name, SETTING_GROUP_PREFIX, size) == 0 && name[size] ? name + size : NULL;
+}
+
 bool settings_knows(const char *name)
 {
-    return find_row(name) || find_later(name);
+    return find_row(name) || settings_group_guard(name) || find_later(name);
 }
 
 void settings_offer_names(struct nearest *nearest)
 {
     for (size_t i = 0; i < setting_row_count; i++)
         nearest_offer(nearest, setting_rows[i].name);
+    nearest_offer(nearest, SETTING_GROUP_PREFIX "<column>");
 }
 
 static const char *text_of(const json_t *object, const char *name)
 {
     return json_string_value(json_object_get(object, name));
+}
+
+/* Whether a default of the node is one that new topics copy and existing ones never see. So is a
+ * format that would key a table, or leave its key without columns. */
+static bool is_for_new_topics(const char *name, const char *value, const json_t *explicit)
+{
+    const struct setting_row *row = find_row(name);
+    if (!row)
+        return settings_group_guard(name) != NULL;
+    int format = 0;
+    struct error ignored;
+    if (strcmp(name, "tarn.format") != 0 ||
+        !units_parse_choice(value, row->choices, &format, &ignored))
+        return row->flags & ROW_FIXED_AT_CREATION;
+    return format_is_changes((enum table_format)format) ||
+           (format == FORMAT_RAW && text_of(explicit, "tarn.key"));
 }
 
 static struct setting_value resolve(const struct setting_row *row, const json_t *explicit,
@@ -63,8 +87,9 @@ static struct setting_value resolve(const struct setting_row *row, const json_t 
     struct setting_value setting = {row->name, row->default_value, row->default_value,
                                     row->help, row->type,          SETTING_FROM_DEFAULT};
     const char *own = text_of(explicit, row->name);
-    const char *shared =
-        row->flags & ROW_FIXED_AT_CREATION ? NULL : text_of(node_defaults, row->name);
+    const char *shared = text_of(node_defaults, row->name);
+    if (shared && is_for_new_topics(row->name, shared, explicit))
+        shared = NULL;
     if (own || shared) {
         setting.value = own ? own : shared;
         setting.source = own ? SETTING_FROM_TOPIC : SETTING_FROM_NODE;
@@ -138,6 +163,11 @@ static bool read_values(const json_t *explicit, const json_t *node_defaults, str
         if (row->member)
             memcpy((char *)out + row->member - 1, &parsed, member_sizes[row->kind]);
     }
+    out->explicit = explicit;
+    const char *encoding = "tarn.decimal-encoding";
+    if (out->format == FORMAT_DEBEZIUM && !text_of(explicit, encoding) &&
+        !text_of(node_defaults, encoding))
+        out->decimal_encoding = DECIMAL_UNKNOWN;
     return true;
 }
 
@@ -178,7 +208,7 @@ static bool check_name(const char *name, struct error *err)
         error_set(err, ERROR_UNSUPPORTED, "%s: this version does not %s", name, later->lacks);
         return error_hint(err, "Leave the setting out.");
     }
-    return strncasecmp(name, "tarn.", 5) != 0 || find_row(name) || refuse_unknown(name, err);
+    return strncasecmp(name, "tarn.", 5) != 0 || settings_knows(name) || refuse_unknown(name, err);
 }
 
 static bool check_entry(const char *name, const json_t *value, struct error *err)
@@ -256,6 +286,19 @@ static bool bind_partitioning(const struct settings *settings, const struct sche
     return ok || error_wrap(err, "tarn.partition-by");
 }
 
+static bool check_lineage(const struct settings *settings, const struct schema *declared,
+                          struct error *err)
+{
+    if (settings->format_version < 3 ||
+        (!field_find_child(&declared->root, bytes_of(COLUMN_ROW_ID)) &&
+         !field_find_child(&declared->root, bytes_of(COLUMN_LAST_UPDATED))))
+        return true;
+    error_format(err, ERROR_INVALID,
+                 "tarn.columns: format 3 keeps the names " COLUMN_ROW_ID
+                 " and " COLUMN_LAST_UPDATED);
+    return error_hint(err, "Choose another name.");
+}
+
 bool settings_layout(const struct settings *settings, struct schema **schema,
                      struct partition_spec *spec, struct error *err)
 {
@@ -264,7 +307,8 @@ bool settings_layout(const struct settings *settings, struct schema **schema,
         declared = schema_new();
     else if (!schema_parse(settings->columns, &declared, err))
         return error_wrap(err, "tarn.columns");
-    if (!bind_partitioning(settings, declared, spec, err)) {
+    if (!check_lineage(settings, declared, err) || !keying_bind(settings, declared, err) ||
+        !bind_partitioning(settings, declared, spec, err)) {
         schema_free(declared);
         return false;
     }
@@ -327,8 +371,8 @@ static bool apply(json_t *object, const json_t *changes, struct error *err)
     return true;
 }
 
-bool settings_apply_changes(const json_t *explicit, const json_t *changes,
-                            const json_t *node_defaults, json_t **out, struct error *err)
+static bool combine(const json_t *explicit, const json_t *changes, const json_t *node_defaults,
+                    json_t **out, struct error *err)
 {
     json_t *result = json_object();
     struct settings settings;
@@ -343,21 +387,40 @@ bool settings_apply_changes(const json_t *explicit, const json_t *changes,
     return true;
 }
 
+bool settings_apply_changes(const json_t *explicit, const json_t *changes,
+                            const json_t *node_defaults, json_t **out, struct error *err)
+{
+    json_t *result = NULL;
+    TRY(combine(explicit, changes, node_defaults, &result, err));
+    const struct setting_row *version = find_row("format-version");
+    if (explicit &&
+        strcmp(resolve(version, explicit, NULL).value, resolve(version, result, NULL).value) != 0) {
+        json_decref(result);
+        error_format(err, ERROR_INVALID, "format-version is fixed when a table is made");
+        return error_hint(err, "Make a new table with the version that you want.");
+    }
+    *out = result;
+    return true;
+}
+
 bool settings_for_new_topic(const json_t *given, const json_t *node_defaults, json_t **out,
                             struct error *err)
 {
     json_t *inherited = json_object();
-    for (size_t i = 0; i < setting_row_count; i++) {
-        const char *value = text_of(node_defaults, setting_rows[i].name);
-        if (value && setting_rows[i].flags & ROW_FIXED_AT_CREATION)
-            json_object_set_new(inherited, setting_rows[i].name, json_string(value));
+    const char *name = NULL;
+    const json_t *value = NULL;
+    EACH_SETTING(node_defaults, name, value)
+    {
+        if (is_for_new_topics(name, json_string_value(value), NULL))
+            json_object_set_new(inherited, name, json_deep_copy(value));
     }
-    bool ok = settings_apply_changes(inherited, given, node_defaults, out, err);
+    bool ok = combine(inherited, given, node_defaults, out, err);
     json_decref(inherited);
     return ok;
 }
 
-/* Adds the plain properties of `object` that `overrides` lacks, and returns the new end. */
+/* Adds the sequence groups and plain properties of `object` that `overrides` lacks, and returns
+ * the new end. */
 static struct setting_value *describe_plain(const json_t *object, const json_t *overrides,
                                             enum setting_source source, struct setting_value *next)
 {
@@ -365,10 +428,13 @@ static struct setting_value *describe_plain(const json_t *object, const json_t *
     const json_t *value = NULL;
     EACH_SETTING(object, name, value)
     {
+        bool is_group = settings_group_guard(name) != NULL;
+        if (is_group && source == SETTING_FROM_NODE)
+            continue;
         if (!find_row(name) && !json_object_get(overrides, name) && json_is_string(value))
             *next++ = (struct setting_value){.name = name,
                                              .value = json_string_value(value),
-                                             .help = "",
+                                             .help = is_group ? SETTING_GROUP_HELP : "",
                                              .type = SETTING_STRING,
                                              .source = source};
     }

@@ -22,10 +22,20 @@ enum {
     MESSAGE_BYTES_MAX = 15 << 20,    /* the highest max.message.bytes */
 };
 
-enum table_format { FORMAT_AUTO, FORMAT_JSON, FORMAT_RAW };
+enum table_format {
+    FORMAT_AUTO,
+    FORMAT_JSON,
+    FORMAT_RAW,
+    FORMAT_DEBEZIUM,
+    FORMAT_CANAL,
+    FORMAT_MAXWELL
+};
 enum merge_mode { MERGE_REPLACE, MERGE_PARTIAL, MERGE_FIRST };
 enum epoch_unit { EPOCH_AUTO, EPOCH_S, EPOCH_MS, EPOCH_US, EPOCH_NS };
-enum decimal_encoding { DECIMAL_TEXT, DECIMAL_BASE64 };
+/* DECIMAL_UNKNOWN is for Debezium, which writes both, until tarn.decimal-encoding says which. */
+enum decimal_encoding { DECIMAL_TEXT, DECIMAL_BASE64, DECIMAL_UNKNOWN };
+/* Values past CLEANUP_COMPACT are the spellings of both together. */
+enum cleanup_policy { CLEANUP_DELETE, CLEANUP_COMPACT };
 enum timestamp_type { TIMESTAMP_CREATE_TIME, TIMESTAMP_LOG_APPEND_TIME };
 enum table_codec {
     TABLE_CODEC_ZSTD,
@@ -59,7 +69,22 @@ struct settings {
     int64_t format_version;
     enum merge_mode merge;
     int64_t delete_retention_ms;
+    /* Read the rest through keying.h. */
+    enum cleanup_policy cleanup_policy;
+    bool changelog;
+    const char *key;
+    const char *sequence;
+    const char *aggregate;
+    const json_t *explicit; /* for its sequence groups; or NULL */
 };
+
+static inline bool format_is_changes(enum table_format format)
+{
+    return format >= FORMAT_DEBEZIUM;
+}
+
+/* The <column> of a name such as tarn.sequence-group.<column>; NULL for any other name. */
+const char *settings_group_guard(const char *name);
 
 /* Checks every name and value, alone and together, and fills `out`. Either object may be NULL.
  *   ERROR_INVALID      an unknown tarn.* name or a bad value; the hint has the nearest valid one
@@ -70,11 +95,13 @@ bool settings_parse(const json_t *explicit, const json_t *node_defaults, struct 
 
 /* Gives a new object: `explicit` with `changes`, whose strings set a setting and whose nulls
  * restore a default. The result has passed settings_parse, and fails as that does. Values get the
- * spelling that Kafka and Iceberg read: retention.ms=1h becomes 3600000. */
+ * spelling that Kafka and Iceberg read: retention.ms=1h becomes 3600000. Unless `explicit` is NULL,
+ * format-version cannot change. */
 bool settings_apply_changes(const json_t *explicit, const json_t *changes,
                             const json_t *node_defaults, json_t **out, struct error *err);
 
-/* The same for a topic that is being made: `given`, and the node's columns and partitioning. */
+/* The same for a topic that is being made: `given`, and those of the node's defaults that
+ * shape a table. */
 bool settings_for_new_topic(const json_t *given, const json_t *node_defaults, json_t **out,
                             struct error *err);
 

@@ -52,6 +52,7 @@ static struct field *field_copy(const struct field *source, int32_t *last_id)
         .doc = source->doc ? mem_strdup(source->doc) : NULL,
         .type = source->type,
         .required = source->required,
+        .is_key = source->is_key,
     };
     for (size_t i = 0; i < source->child_count; i++)
         attach(field, i, field_copy(source->children[i], last_id));
@@ -69,8 +70,9 @@ struct schema *schema_copy(const struct schema *schema)
 
 static bool field_equal(const struct field *a, const struct field *b)
 {
-    if (a->id != b->id || a->required != b->required || a->child_count != b->child_count ||
-        !type_equal(a->type, b->type) || strcmp(a->name, b->name) != 0)
+    if (a->id != b->id || a->required != b->required || a->is_key != b->is_key ||
+        a->child_count != b->child_count || !type_equal(a->type, b->type) ||
+        strcmp(a->name, b->name) != 0)
         return false;
     for (size_t i = 0; i < a->child_count; i++)
         if (!field_equal(a->children[i], b->children[i]))
@@ -161,6 +163,21 @@ void name_fold(struct bytes name, struct buffer *out)
             at += fold_code_point(bytes_make(name.data + at, name.size - at), out);
         }
     }
+}
+
+bool name_is_own(struct bytes folded_path)
+{
+    return bytes_equal(folded_path, bytes_of(COLUMN_RAW)) ||
+           bytes_equal(folded_path, bytes_of(COLUMN_RESCUED)) ||
+           bytes_equal(folded_path, bytes_of(COLUMN_KAFKA)) ||
+           (folded_path.size > strlen(COLUMN_KAFKA) &&
+            memcmp(folded_path.data, COLUMN_KAFKA ".", strlen(COLUMN_KAFKA) + 1) == 0);
+}
+
+bool name_is_lineage(struct bytes folded_path)
+{
+    return bytes_equal(folded_path, bytes_of(COLUMN_ROW_ID)) ||
+           bytes_equal(folded_path, bytes_of(COLUMN_LAST_UPDATED));
 }
 
 /* A name, or with `descend` a dotted path, to look for. With `scratch`, it is folded. */

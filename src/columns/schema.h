@@ -27,6 +27,10 @@ enum type_id {
 enum {
     SCHEMA_COLUMNS_MAX = 1000, /* primitive fields, tarn's own aside */
     SCHEMA_DEPTH_MAX = 32,     /* a top-level column has depth 1 */
+    /* For columns that records declare. They leave room for a changelog, which holds a full table
+     * twice over, one level down. */
+    SCHEMA_WIDE_COLUMNS_MAX = 2048,
+    SCHEMA_WIDE_DEPTH_MAX = SCHEMA_DEPTH_MAX + 1,
     SCHEMA_NAME_BYTES_MAX = 1024,
     DECIMAL_PRECISION_MAX = 38,
     FIXED_BYTES_MAX = 4096,
@@ -42,6 +46,7 @@ enum {
 
 /* Format 3's lineage: in a data file's schema, never in its table's. */
 #define COLUMN_ROW_ID "_row_id"
+#define COLUMN_LAST_UPDATED "_last_updated_sequence_number"
 enum { FIELD_ID_ROW_ID = 2147483540 };
 
 struct type {
@@ -74,6 +79,11 @@ static inline bool type_is_nested(struct type type)
     return type.id >= TYPE_STRUCT;
 }
 
+static inline bool type_can_be_key(struct type type)
+{
+    return !type_is_nested(type) && type.id != TYPE_FLOAT && type.id != TYPE_DOUBLE;
+}
+
 bool type_equal(struct type a, struct type b);
 /* Reads a primitive type by Iceberg's name, such as "long", "decimal(12, 2)" or "fixed[16]", or
  * by SQL's, such as "BIGINT" or "varchar(20)". ERROR_INVALID suggests the nearest name. */
@@ -84,7 +94,7 @@ void type_format(struct type type, struct buffer *out);
 struct schema *schema_new(void);
 struct schema *schema_copy(const struct schema *schema);
 void schema_free(struct schema *schema); /* takes NULL */
-/* Whether ids, names, types, order and requiredness are all the same. */
+/* Whether ids, names, types, order, requiredness and the key are all the same. */
 bool schema_equal(const struct schema *a, const struct schema *b);
 
 /* Puts a new optional field, with the next id and no children, at `index` among its siblings. */
@@ -103,6 +113,9 @@ struct field *field_find_child(const struct field *parent, struct bytes name);
 
 /* Appends the name with its letter case folded, Unicode's way: equal results mean one column. */
 void name_fold(struct bytes name, struct buffer *out);
+/* Whether a folded dotted path is among tarn's own columns, or format 3's. */
+bool name_is_own(struct bytes folded_path);
+bool name_is_lineage(struct bytes folded_path);
 
 /* Appends the dotted path, as Iceberg spells it: "a.b", "tags.element". */
 void field_format_path(const struct field *field, struct buffer *out);
@@ -116,3 +129,5 @@ size_t field_count_leaves(const struct field *field);
  * ERROR_INVALID names the place and the remedy, also for tarn's own column names and for names or
  * dotted paths that clash; ERROR_LIMIT is for the limits above. */
 bool schema_parse(const char *text, struct schema **out, struct error *err);
+/* The same, with the wide limits. */
+bool schema_parse_wide(const char *text, struct schema **out, struct error *err);

@@ -21,6 +21,8 @@ struct parser {
     const char *at;
     struct schema *schema;
     size_t leaf_count;
+    size_t leaf_count_max;
+    unsigned depth_max;
     struct map paths;          /* of all fields so far, folded */
     struct buffer scratch;     /* a name or a primitive type */
     const struct field *place; /* the field being read */
@@ -114,15 +116,6 @@ static bool read_name(struct parser *parser, struct error *err)
     return true;
 }
 
-static bool is_own_column(struct bytes folded_path)
-{
-    return bytes_equal(folded_path, bytes_of(COLUMN_RAW)) ||
-           bytes_equal(folded_path, bytes_of(COLUMN_RESCUED)) ||
-           bytes_equal(folded_path, bytes_of(COLUMN_KAFKA)) ||
-           (folded_path.size > strlen(COLUMN_KAFKA) &&
-            memcmp(folded_path.data, COLUMN_KAFKA ".", strlen(COLUMN_KAFKA) + 1) == 0);
-}
-
 static bool claim_path(struct parser *parser, struct field *field, struct error *err)
 {
     struct buffer path = {0};
@@ -131,7 +124,7 @@ static bool claim_path(struct parser *parser, struct field *field, struct error 
     name_fold(buffer_bytes(&path), &parser->scratch);
     buffer_free(&path);
     struct bytes folded = buffer_bytes(&parser->scratch);
-    if (is_own_column(folded)) {
+    if (name_is_own(folded)) {
         error_format(err, ERROR_INVALID, "tarn adds a column of this name itself");
         return error_hint(err, "Leave it out, or choose another name.");
     }
@@ -182,8 +175,8 @@ static bool read_primitive(struct parser *parser, struct field *field, struct er
         size--;
     if (size == 0)
         return fail_expected(parser, "a type", err);
-    if (++parser->leaf_count > SCHEMA_COLUMNS_MAX) {
-        error_format(err, ERROR_LIMIT, "a table has at most %d columns", SCHEMA_COLUMNS_MAX);
+    if (++parser->leaf_count > parser->leaf_count_max) {
+        error_format(err, ERROR_LIMIT, "a table has at most %zu columns", parser->leaf_count_max);
         return error_hint(err, "Keep rare fields in one map column.");
     }
     parser->scratch.size = 0;
@@ -227,8 +220,8 @@ static bool read_field(struct parser *parser, struct field *parent, struct bytes
     struct field *field =
         schema_add(parser->schema, parent, parent->child_count, name, (struct type){0});
     parser->place = field;
-    if (depth > SCHEMA_DEPTH_MAX) {
-        error_format(err, ERROR_LIMIT, "types nest more than %d deep", SCHEMA_DEPTH_MAX);
+    if (depth > parser->depth_max) {
+        error_format(err, ERROR_LIMIT, "types nest more than %u deep", parser->depth_max);
         return error_hint(err, "Keep the deepest part as JSON in a string column.");
     }
     TRY(claim_path(parser, field, err));
@@ -256,9 +249,13 @@ static bool read_schema(struct parser *parser, struct error *err)
     return !peek(parser) || fail_expected(parser, "a comma", err);
 }
 
-bool schema_parse(const char *text, struct schema **out, struct error *err)
+static bool parse(const char *text, size_t leaf_count_max, unsigned depth_max, struct schema **out,
+                  struct error *err)
 {
-    struct parser parser = {.at = text, .schema = schema_new()};
+    struct parser parser = {.at = text,
+                            .schema = schema_new(),
+                            .leaf_count_max = leaf_count_max,
+                            .depth_max = depth_max};
     bool ok = read_schema(&parser, err);
     if (!ok && parser.place && parser.place->parent) {
         parser.scratch.size = 0;
@@ -272,4 +269,14 @@ bool schema_parse(const char *text, struct schema **out, struct error *err)
     map_free(&parser.paths, NULL);
     buffer_free(&parser.scratch);
     return ok;
+}
+
+bool schema_parse(const char *text, struct schema **out, struct error *err)
+{
+    return parse(text, SCHEMA_COLUMNS_MAX, SCHEMA_DEPTH_MAX, out, err);
+}
+
+bool schema_parse_wide(const char *text, struct schema **out, struct error *err)
+{
+    return parse(text, SCHEMA_WIDE_COLUMNS_MAX, SCHEMA_WIDE_DEPTH_MAX, out, err);
 }

@@ -62,8 +62,16 @@ static json_t *type_to_json(const struct field *field)
 
 json_t *schema_to_json(const struct schema *schema, int32_t schema_id)
 {
-    return json_pack("{s:s, s:i, s:o}", "type", "struct", "schema-id", schema_id, "fields",
-                     fields_to_json(&schema->root));
+    json_t *key_ids = NULL;
+    for (size_t i = 0; i < schema->root.child_count; i++) {
+        const struct field *field = schema->root.children[i];
+        if (!field->is_key)
+            continue;
+        key_ids = key_ids ? key_ids : json_array();
+        json_array_append_new(key_ids, json_integer(field->id));
+    }
+    return json_pack("{s:s, s:i, s:o*, s:o}", "type", "struct", "schema-id", schema_id,
+                     "identifier-field-ids", key_ids, "fields", fields_to_json(&schema->root));
 }
 
 struct reader {
@@ -107,8 +115,9 @@ static bool read_child(struct reader *reader, struct field *parent, struct child
     struct type type = {0};
     if (!child.name || child.id < 0)
         return error_set(err, ERROR_INVALID, "a field lacks its name or id");
-    if (depth > SCHEMA_DEPTH_MAX)
-        return error_set(err, ERROR_LIMIT, "a schema nests more than %d deep", SCHEMA_DEPTH_MAX);
+    if (depth > SCHEMA_WIDE_DEPTH_MAX)
+        return error_set(err, ERROR_LIMIT, "a schema nests more than %d deep",
+                         SCHEMA_WIDE_DEPTH_MAX);
     if (map_put(&reader->ids, MAP_KEY(child.id), parent))
         return error_set(err, ERROR_INVALID, "two fields have the id %d", child.id);
     if (!read_type(child.type, &type, err))
@@ -162,10 +171,23 @@ static bool read_children(struct reader *reader, struct field *parent, const jso
     return true;
 }
 
+static bool read_key(struct schema *schema, const json_t *ids, struct error *err)
+{
+    for (size_t i = 0; i < json_array_size(ids); i++) {
+        struct field *field =
+            schema_find_id(schema, (int32_t)json_integer_value(json_array_get(ids, i)));
+        if (!field || field->parent != &schema->root)
+            return error_set(err, ERROR_INVALID, "an identifier field is not a top-level column");
+        field->is_key = true;
+    }
+    return true;
+}
+
 bool schema_from_json(const json_t *json, struct schema **out, struct error *err)
 {
     struct reader reader = {.schema = schema_new(), .err = err};
-    bool ok = read_children(&reader, &reader.schema->root, json, 1);
+    bool ok = read_children(&reader, &reader.schema->root, json, 1) &&
+              read_key(reader.schema, json_object_get(json, "identifier-field-ids"), err);
     map_free(&reader.ids, NULL);
     reader.schema->last_field_id = reader.highest_id;
     if (ok)

@@ -8,5 +8,5 @@
 /* A new object: {"type": "struct", "schema-id": ..., "fields": [...]}. */
 json_t *schema_to_json(const struct schema *schema, int32_t schema_id);
 /* The reverse; `last_field_id` becomes the highest id in it. ERROR_INVALID, or ERROR_LIMIT past
- * SCHEMA_DEPTH_MAX. */
+ * SCHEMA_WIDE_DEPTH_MAX. */
 bool schema_from_json(const json_t *json, struct schema **out, struct error *err);

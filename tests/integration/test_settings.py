@@ -70,7 +70,7 @@ def test_node_defaults_follow_the_node_but_never_reshape_a_table(start_node):
         ("tarn.time-zone", "America/New York", '"America/New_York"'),
         ("retention.ms", "-5", "-1"),
         ("tarn.ttl", "7d", "this version does not"),
-        ("cleanup.policy", "compact", "this version does not"),
+        ("tarn.sequence", "version", "tarn.key"),
     ],
 )
 def test_every_door_refuses_a_bad_setting_with_the_remedy(node, name, value, words):

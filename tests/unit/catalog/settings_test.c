@@ -121,11 +121,9 @@ static void each_refusal_names_cause_or_remedy(void **state)
         {"{\"min.cleanable.dirty.ratio\": \"nan\"}", ERROR_INVALID, "0.5"},
         {"{\"retention.ms \": \"1\"}", ERROR_INVALID, "spaces"},
         {"[]", ERROR_INVALID, "object"},
-        {"{\"tarn.key\": \"id\"}", ERROR_UNSUPPORTED, "this version does not"},
-        {"{\"tarn.sequence-group.v\": \"a\"}", ERROR_UNSUPPORTED, "this version does not"},
+        {"{\"tarn.ttl\": \"1d\"}", ERROR_UNSUPPORTED, "this version does not"},
         {"{\"tarn.format\": \"avro\"}", ERROR_UNSUPPORTED, "this version does not"},
-        {"{\"cleanup.policy\": \"compact,delete\"}", ERROR_UNSUPPORTED, "this version does not"},
-        {"{\"format-version\": \"3\"}", ERROR_UNSUPPORTED, "this version does not"},
+        {"{\"format-version\": \"1\"}", ERROR_INVALID, "2"},
     };
     for (size_t i = 0; i < ARRAY_COUNT(cases); i++)
         assert_refused(json_loads(cases[i].json, 0, NULL), cases[i].code, cases[i].words);
