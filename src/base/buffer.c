@@ -93,6 +93,23 @@ void buffer_json_string(struct buffer *buffer, struct bytes text)
     buffer_byte(buffer, '"');
 }
 
+void buffer_digits(struct buffer *buffer, uint64_t value, size_t width)
+{
+    enum { DIGITS_MAX = 20 };
+    uint8_t digits[2 * DIGITS_MAX] = {0};
+    size_t count = 0;
+    for (; value || count < width; value /= 10)
+        digits[DIGITS_MAX - ++count] = (uint8_t)('0' + value % 10);
+    memcpy(buffer_extend(buffer, count), digits + DIGITS_MAX - count, DIGITS_MAX);
+}
+
+void buffer_integer(struct buffer *buffer, int64_t value)
+{
+    if (value < 0)
+        buffer_byte(buffer, '-');
+    buffer_digits(buffer, value < 0 ? -(uint64_t)value : (uint64_t)value, 1);
+}
+
 void buffer_base64(struct buffer *buffer, struct bytes data)
 {
     static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";

@@ -65,6 +65,10 @@ void buffer_vprintf(struct buffer *buffer, const char *format, va_list arguments
 /* Appends a quoted JSON string. Bytes that are not UTF-8 become U+FFFD. */
 void buffer_json_string(struct buffer *buffer, struct bytes text);
 
+/* In decimal. */
+void buffer_integer(struct buffer *buffer, int64_t value);
+/* With zeros in front, to make at least `width` digits, which is at most 20. */
+void buffer_digits(struct buffer *buffer, uint64_t value, size_t width);
 void buffer_base64(struct buffer *buffer, struct bytes data);
 
 /* The contents with a NUL after them, valid until the buffer next changes. */

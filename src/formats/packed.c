@@ -204,6 +204,15 @@ struct value packed_value(struct type type, struct bytes value)
     return out;
 }
 
+int packed_compare(const struct field *field, struct bytes a, struct bytes b)
+{
+    if (!a.data || !b.data)
+        return (a.data != NULL) - (b.data != NULL);
+    struct type type = field->type;
+    return type_is_nested(type) ? 0
+                                : value_compare(type, packed_value(type, a), packed_value(type, b));
+}
+
 static void read_value(struct column *column, uint32_t slot, struct bytes value);
 
 static void read_fields(struct column *parent, uint32_t slot, struct bytes packed)

@@ -43,6 +43,9 @@ struct bytes packed_find(struct bytes packed, int32_t field_id);
 /* A primitive value, which borrows from `value`. Null for a NULL `data`. */
 struct value packed_value(struct type type, struct bytes value);
 
+/* Orders two values of a field, null first. Nested ones have no order, so they all tie. */
+int packed_compare(const struct field *field, struct bytes a, struct bytes b);
+
 /* Appends the row as a JSON object that converts back to it: numbers exact, times in ISO 8601 and
  * bytes in base64. Users' columns are all there, null or not; COLUMN_RAW and COLUMN_RESCUED only if
  * they hold something. */

@@ -6,23 +6,6 @@
 #include "formats/packed.h"
 #include "formats/real.h"
 
-/* At least `width` digits. */
-static void format_digits(uint64_t value, size_t width, struct buffer *out)
-{
-    uint8_t digits[24];
-    size_t count = 0;
-    for (; value || count < width; value /= 10)
-        digits[sizeof digits - ++count] = (uint8_t)('0' + value % 10);
-    buffer_append(out, digits + sizeof digits - count, count);
-}
-
-static void format_integer(int64_t value, struct buffer *out)
-{
-    if (value < 0)
-        buffer_byte(out, '-');
-    format_digits(value < 0 ? -(uint64_t)value : (uint64_t)value, 1, out);
-}
-
 static void format_decimal(int128 unscaled, size_t scale, struct buffer *out)
 {
     uint8_t digits[48];
@@ -53,26 +36,26 @@ static void format_date(int64_t days, struct buffer *out)
     struct civil_date date = civil_date_of(days);
     if (date.year < 0)
         buffer_byte(out, '-');
-    format_digits((uint64_t)(date.year < 0 ? -date.year : date.year), 4, out);
+    buffer_digits(out, (uint64_t)(date.year < 0 ? -date.year : date.year), 4);
     buffer_byte(out, '-');
-    format_digits((uint64_t)date.month, 2, out);
+    buffer_digits(out, (uint64_t)date.month, 2);
     buffer_byte(out, '-');
-    format_digits((uint64_t)date.day, 2, out);
+    buffer_digits(out, (uint64_t)date.day, 2);
 }
 
 static void format_time(uint64_t micros, struct buffer *out)
 {
     uint64_t seconds = micros / MICROS_PER_SECOND;
     uint64_t fraction = micros % MICROS_PER_SECOND;
-    format_digits(seconds / 3600, 2, out);
+    buffer_digits(out, seconds / 3600, 2);
     buffer_byte(out, ':');
-    format_digits(seconds / 60 % 60, 2, out);
+    buffer_digits(out, seconds / 60 % 60, 2);
     buffer_byte(out, ':');
-    format_digits(seconds % 60, 2, out);
+    buffer_digits(out, seconds % 60, 2);
     if (fraction == 0)
         return;
     buffer_byte(out, '.');
-    format_digits(fraction % 1000 ? fraction : fraction / 1000, fraction % 1000 ? 6 : 3, out);
+    buffer_digits(out, fraction % 1000 ? fraction : fraction / 1000, fraction % 1000 ? 6 : 3);
 }
 
 static void format_timestamp(int64_t micros, struct buffer *out)
@@ -100,7 +83,7 @@ static void format_bare(struct type type, struct value value, struct buffer *out
         break;
     case TYPE_INT:
     case TYPE_LONG:
-        format_integer(value.integer, out);
+        buffer_integer(out, value.integer);
         break;
     case TYPE_FLOAT:
     case TYPE_DOUBLE:

@@ -1,5 +1,6 @@
 #include "table/alter.h"
 
+#include "catalog/keying.h"
 #include "iceberg/partition.h"
 
 enum { ALTER_VERSION = 1 };
@@ -118,14 +119,72 @@ static bool check_partitioning(const struct schema *schema, const char *text, st
     return ok;
 }
 
-bool alter_plan(const struct topic *topic, const json_t *node_defaults, const struct schema *schema,
-                const json_t *changes, struct altered *out, struct error *err)
+/* Appends all that decides which row a record replaces. */
+static void describe_identity(const struct settings *settings, const struct keying *keying,
+                              struct buffer *out)
 {
-    *out = (struct altered){.schema = schema_copy(schema)};
-    bool ok = settings_apply_changes(topic->explicit_settings, changes, node_defaults,
+    buffer_byte(out, (uint8_t)(settings_is_keyed(settings) + settings_keys_by_record(settings)));
+    name_fold(bytes_of(keying->sequence ? keying->sequence : ""), out);
+    for (size_t i = 0; i < keying->key.count; i++) {
+        buffer_byte(out, 0);
+        name_fold(bytes_of(keying->key.names[i]), out);
+    }
+}
+
+static void mark_key(const struct keying *keying, struct schema *schema)
+{
+    for (size_t i = 0; i < schema->root.child_count; i++)
+        schema->root.children[i]->is_key = schema->root.children[i]->required = false;
+    for (size_t i = 0; i < keying->key.count; i++) {
+        struct field *field = field_find_child(&schema->root, bytes_of(keying->key.names[i]));
+        if (field)
+            field->is_key = field->required = true;
+    }
+}
+
+static bool apply_keying(const struct alter_subject *subject, struct altered *out,
+                         struct error *err)
+{
+    struct keying before = {0};
+    struct keying after = {0};
+    struct buffer was = {0};
+    struct buffer is = {0};
+    bool ok = keying_parse(&subject->topic->settings, &before, err) &&
+              keying_parse(&out->settings, &after, err);
+    describe_identity(&subject->topic->settings, &before, &was);
+    describe_identity(&out->settings, &after, &is);
+    bool is_same = bytes_equal(buffer_bytes(&was), buffer_bytes(&is));
+    if (ok && !is_same && (subject->has_had_rows || subject->topic->source_id)) {
+        error_format(err, ERROR_INVALID, "a table's key and sequence are fixed by its first row");
+        ok = error_hint(err,
+                        "Make a new table with the key that you want, and load the rows there.");
+    }
+    /* An inferred type that does not suit its part must not block other changes. */
+    if (ok && (!subject->has_had_rows || keying_check(&before, subject->schema, err)))
+        ok = keying_check(&after, out->schema, err);
+    if (ok && !subject->has_had_rows)
+        mark_key(&after, out->schema);
+    keying_free(&before);
+    keying_free(&after);
+    buffer_free(&was);
+    buffer_free(&is);
+    return ok;
+}
+
+bool alter_plan(const struct alter_subject *subject, const json_t *changes, struct altered *out,
+                struct error *err)
+{
+    const struct topic *topic = subject->topic;
+    *out = (struct altered){.schema = schema_copy(subject->schema)};
+    bool ok = settings_apply_changes(topic->explicit_settings, changes, subject->node_defaults,
                                      &out->explicit_settings, err) &&
-              settings_parse(out->explicit_settings, node_defaults, &out->settings, err) &&
-              declare_columns(out->schema, out->settings.columns, err);
+              settings_parse(out->explicit_settings, subject->node_defaults, &out->settings, err) &&
+              declare_columns(out->schema, out->settings.columns, err) &&
+              apply_keying(subject, out, err);
+    if (ok && out->settings.format_version != topic->settings.format_version) {
+        error_format(err, ERROR_INVALID, "format-version is fixed when a table is made");
+        ok = error_hint(err, "Make a new table with that version, and load the rows there.");
+    }
     /* A term that an inferred type has already ruled out must not block other changes. */
     if (ok && strcmp(out->settings.partition_by, topic->settings.partition_by) != 0)
         ok = check_partitioning(out->schema, out->settings.partition_by, err);

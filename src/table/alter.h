@@ -23,8 +23,14 @@ struct altered {
     struct schema *schema; /* with the columns that are newly declared */
 };
 
-/* `schema` is the table's, provisional columns included. A failure is the changes' fault, and
- * leaves `out` empty. */
-bool alter_plan(const struct topic *topic, const json_t *node_defaults, const struct schema *schema,
-                const json_t *changes, struct altered *out, struct error *err);
+struct alter_subject {
+    const struct topic *topic;
+    const json_t *node_defaults;
+    const struct schema *schema; /* provisional columns included */
+    bool has_had_rows;
+};
+
+/* A failure is the changes' fault, and leaves `out` empty. */
+bool alter_plan(const struct alter_subject *subject, const json_t *changes, struct altered *out,
+                struct error *err);
 void altered_free(struct altered *altered); /* takes an empty one */

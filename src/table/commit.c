@@ -12,6 +12,7 @@ enum { WRITER_STATE_VERSION = 1, UNPARTITIONED_SPEC_ID = 0 };
 struct attempt {
     const struct commit *commit;
     struct metadata *metadata;
+    struct ledger *ledger; /* of the new snapshot, if it is a keyed table's */
     int64_t now_ms;
     struct object_list written;
     struct object_list obsolete;
@@ -60,35 +61,88 @@ static char *make_uri(struct attempt *attempt, const struct built_file *file)
         partition_key_path(metadata_default_spec(attempt->metadata), file->description.partition,
                            &folder);
     }
-    char *uri = file_make_uri(commit->store, buffer_string(&folder), &attempt->arena);
+    char *uri = file_make_uri(commit->store, buffer_string(&folder), "parquet", &attempt->arena);
     buffer_free(&folder);
     return uri;
 }
 
-static bool append_files(struct attempt *attempt, struct error *err)
+/* The objects that a snapshot needs in the store. */
+struct publication {
+    struct upload **uploads;
+    const char **uris;
+    size_t count;
+};
+
+static void add_object(struct attempt *attempt, struct publication *publication,
+                       struct upload *upload, const char *uri)
+{
+    publication->uploads[publication->count] = upload;
+    publication->uris[publication->count++] = uri;
+    object_list_add(&attempt->written, uri, upload_size(upload));
+}
+
+static void describe_deletes(struct attempt *attempt, struct publication *publication,
+                             json_t *summary)
+{
+    const struct commit *commit = attempt->commit;
+    const struct tombstones *tombstones = &commit->resolved->tombstones;
+    if (commit->resolved->truncated)
+        json_object_set_new(summary, SUMMARY_TRUNCATED, json_string("true"));
+    if (!tombstones->upload)
+        return;
+    char *uri = file_make_uri(commit->store,
+                              arena_printf(&attempt->arena, "%s/metadata", commit->topic->location),
+                              "tombstones", &attempt->arena);
+    add_object(attempt, publication, tombstones->upload, uri);
+    json_object_set_new(summary, SUMMARY_TOMBSTONES, json_string(uri));
+    json_object_set_new(summary, SUMMARY_TOMBSTONES_UNTIL,
+                        json_sprintf("%" PRIu32, tombstones->until_s));
+}
+
+static bool write_snapshot(struct attempt *attempt, const struct ledger_file *files, size_t count,
+                           const json_t *summary, struct error *err)
+{
+    const struct commit *commit = attempt->commit;
+    if (commit->keystore) {
+        struct ledger_change change = {commit->store, commit->bench, files, count};
+        return ledger_commit(commit->keystore->ledger, &change, attempt->metadata, summary,
+                             attempt->now_ms, &attempt->written, &attempt->ledger, err);
+    }
+    struct data_file *added = arena_alloc(&attempt->arena, count, sizeof *added);
+    for (size_t i = 0; i < count; i++)
+        added[i] = files[i].description;
+    struct append append = {
+        .files = added, .file_count = count, .summary = summary, .now_ms = attempt->now_ms};
+    return append_commit(attempt->metadata, commit->store, &append, &attempt->written, err);
+}
+
+static bool add_snapshot(struct attempt *attempt, struct error *err)
 {
     const struct commit *commit = attempt->commit;
     metadata_set_schema(attempt->metadata, build_schema(commit->build));
     int32_t spec_id = metadata_set_default_spec(attempt->metadata, build_spec(commit->build));
 
     size_t count = build_file_count(commit->build);
-    struct data_file *files = arena_alloc(&attempt->arena, count, sizeof *files);
-    struct upload **uploads = arena_alloc(&attempt->arena, count, sizeof(struct upload *));
-    const char **uris = arena_alloc(&attempt->arena, count, sizeof *uris);
+    struct ledger_file *files = arena_alloc(&attempt->arena, count, sizeof *files);
+    struct publication publication = {
+        .uploads = arena_alloc(&attempt->arena, count + 1, sizeof(struct upload *)),
+        .uris = arena_alloc(&attempt->arena, count + 1, sizeof *publication.uris)};
     for (size_t i = 0; i < count; i++) {
         struct built_file file = build_file(commit->build, i);
-        files[i] = file.description;
-        files[i].spec_id = file.partitioned ? spec_id : UNPARTITIONED_SPEC_ID;
-        files[i].path = uris[i] = make_uri(attempt, &file);
-        uploads[i] = file.upload;
-        object_list_add(&attempt->written, uris[i], (uint64_t)files[i].size_bytes);
+        file.description.spec_id = file.partitioned ? spec_id : UNPARTITIONED_SPEC_ID;
+        if (!file_is_all_deleted(&file.description, file.deleted)) {
+            file.description.path = make_uri(attempt, &file);
+            add_object(attempt, &publication, file.upload, file.description.path);
+        }
+        files[i] = (struct ledger_file){file.description, file.deleted};
     }
-    TRY(store_publish(commit->store, uploads, uris, count, STORE_DURABLE, err));
-
-    json_t *summary = json_pack("{s:s}", "tarn.position",
-                                arena_printf(&attempt->arena, "%" PRIu64, commit->position.opaque));
-    struct append append = {files, count, summary, attempt->now_ms};
-    bool ok = append_commit(attempt->metadata, commit->store, &append, &attempt->written, err);
+    json_t *summary =
+        json_pack("{s:o}", "tarn.position", json_sprintf("%" PRIu64, commit->position.opaque));
+    if (commit->keystore)
+        describe_deletes(attempt, &publication, summary);
+    bool ok = store_publish(commit->store, publication.uploads, publication.uris, publication.count,
+                            STORE_DURABLE, err) &&
+              write_snapshot(attempt, files, count, summary, err);
     json_decref(summary);
     return ok;
 }
@@ -138,15 +192,34 @@ static bool swap_pointer(struct attempt *attempt, struct error *err)
 static bool try_commit(struct attempt *attempt, struct error *err)
 {
     const struct commit *commit = attempt->commit;
-    bool has_files = commit->build && build_file_count(commit->build) > 0;
-    if (has_files)
-        TRY(append_files(attempt, err));
+    bool has_changes = commit->resolved ? commit->resolved->change_count > 0
+                                        : commit->build && build_file_count(commit->build) > 0;
+    if (has_changes)
+        TRY(add_snapshot(attempt, err));
     if (commit->altered)
         apply_alter(attempt);
-    if (has_files || commit->altered)
+    if (has_changes || commit->altered)
         TRY(metadata_write(attempt->metadata, commit->store, attempt->now_ms, &attempt->written,
                            &attempt->obsolete, err));
+    /* The index goes first, so that whichever state a crash leaves the table in has its own. */
+    struct keystore *keystore = commit->keystore;
+    if (keystore)
+        TRY(keystore_prepare(keystore, attempt->ledger ? attempt->ledger : keystore->ledger,
+                             commit->position, metadata_file(attempt->metadata), err));
     return swap_pointer(attempt, err);
+}
+
+static void commit_keys(struct attempt *attempt)
+{
+    const struct commit *commit = attempt->commit;
+    struct keystore *keystore = commit->keystore;
+    index_commit(keystore->index, commit->resolved ? commit->resolved->last_stored_s : 0);
+    if (!attempt->ledger)
+        return;
+    ledger_rollback(keystore->ledger, commit->retired);
+    struct ledger *old = keystore->ledger;
+    keystore->ledger = attempt->ledger;
+    attempt->ledger = old;
 }
 
 bool commit_run(const struct commit *commit, struct metadata **out, struct error *err)
@@ -155,6 +228,9 @@ bool commit_run(const struct commit *commit, struct metadata **out, struct error
     struct attempt attempt = {
         .commit = commit, .metadata = metadata_copy(commit->metadata), .now_ms = io->wall_ms(io)};
     bool ok = try_commit(&attempt, err);
+    if (ok && commit->keystore)
+        commit_keys(&attempt);
+    ledger_free(attempt.ledger);
 
     struct error cleanup;
     if ((ok || !attempt.may_be_applied) &&

@@ -9,7 +9,7 @@
 #include "formats/tally.h"
 #include "iceberg/metadata.h"
 #include "table/alter.h"
-#include "table/build.h"
+#include "table/resolver.h"
 
 struct commit {
     struct catalog *catalog;
@@ -20,6 +20,12 @@ struct commit {
     const struct build *build; /* finished; or NULL */
     const struct mishaps *mishaps;
     const struct altered *altered; /* or NULL */
+
+    /* For a keyed table; otherwise NULL. */
+    struct keystore *keystore;
+    const struct resolved *resolved; /* with a build */
+    struct workbench *bench;
+    struct object_list *retired; /* gets the files that only live reads needed */
 };
 
 /* Gives the new metadata. After a failure the table is as it was. */

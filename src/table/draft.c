@@ -6,8 +6,8 @@
 
 enum {
     REWIND_BYTES_MAX = 32 << 20, /* of input, for the sake of a new column */
-    LETTERS_BYTES_MAX = 512 << 10,
-    MEASURE_EVERY_BYTES = 64 << 10,
+
+    SETTLE_EVERY_BYTES = 64 << 10,
     BUFFER_BYTES_MIN = 256 << 10,
 };
 
@@ -20,7 +20,7 @@ static void renew_maker(struct draft *draft)
 {
     row_maker_free(draft->maker);
     draft->maker = row_maker_new(draft->shape, build_buffer(draft->build), &draft->topic->settings,
-                                 draft->topic->source_id != 0);
+                                 topic_is_companion(draft->topic, COMPANION_DEAD_LETTERS));
     draft->run_slot_bytes = 0;
 }
 
@@ -29,13 +29,17 @@ static void renew_build(struct draft *draft)
     const struct schema *schema = shape_schema(draft->shape);
     struct partition_spec spec;
     commit_bind_spec(&draft->topic->settings, schema, &spec, &draft->left_out);
+    resolver_free(draft->resolver);
     build_free(draft->build);
     draft->build = build_new(schema, &spec, &draft->options);
+    draft->resolver = draft->keystore ? resolver_new(draft->topic, draft->keystore, draft->build,
+                                                     draft->options.store)
+                                      : NULL;
     renew_maker(draft);
 }
 
 struct draft *draft_new(const struct topic *topic, const struct schema *committed,
-                        struct store *store, size_t buffer_bytes)
+                        struct keystore *keystore, struct store *store, size_t buffer_bytes)
 {
     const struct settings *settings = &topic->settings;
     /* Sizes are only known once rows are encoded, so a file can pass its target by a row group. */
@@ -44,12 +48,14 @@ struct draft *draft_new(const struct topic *topic, const struct schema *committe
     struct draft *draft = mem_alloc(sizeof *draft);
     *draft = (struct draft){
         .topic = topic,
+        .keystore = keystore,
         .options = {.store = store,
                     .parquet = file_options(settings),
                     .buffer_bytes =
                         smaller(buffer_bytes,
                                 group_bytes < BUFFER_BYTES_MIN ? BUFFER_BYTES_MIN : group_bytes),
-                    .target_file_bytes = (uint64_t)settings->target_file_bytes},
+                    .target_file_bytes = (uint64_t)settings->target_file_bytes,
+                    .has_row_id = keystore && settings->format_version >= 3},
         .shape = shape_new(committed, settings),
     };
     renew_build(draft);
@@ -61,6 +67,7 @@ void draft_free(struct draft *draft)
     if (!draft)
         return;
     row_maker_free(draft->maker);
+    resolver_free(draft->resolver);
     build_free(draft->build);
     shape_free(draft->shape);
     mishaps_free(&draft->mishaps);
@@ -78,47 +85,103 @@ void draft_rewind(struct draft *draft)
     draft->batch_first_row = 0;
 }
 
-static bool empty_buffer(struct draft *draft, struct workbench *bench, struct error *err)
+uint64_t draft_change_count(const struct draft *draft)
+{
+    return draft->resolver ? resolver_result(draft->resolver)->change_count
+                           : build_row_count(draft->build);
+}
+
+bool draft_is_ripe(const struct draft *draft)
+{
+    const struct upload *tombstones =
+        draft->resolver ? resolver_result(draft->resolver)->tombstones.upload : NULL;
+    return build_is_ripe(draft->build) ||
+           (tombstones && upload_size(tombstones) >= TOMBSTONES_BYTES_SOFT_MAX);
+}
+
+static size_t resolver_bytes(const struct draft *draft)
+{
+    return draft->resolver ? resolver_allocated(draft->resolver) : 0;
+}
+
+size_t draft_allocated(const struct draft *draft)
+{
+    return build_allocated(draft->build) + resolver_bytes(draft);
+}
+
+size_t draft_buffer_allocated(const struct draft *draft)
+{
+    return build_buffer_allocated(draft->build) + resolver_bytes(draft);
+}
+
+static bool empty_buffer(struct draft *draft, struct workbench *bench, bool is_last,
+                         struct error *err)
 {
     draft->run_slot_bytes = row_maker_slot_bytes(draft->maker);
-    if (!draft_is_scouting(draft))
-        return build_make_run(draft->build, bench, err);
-    rows_truncate(build_buffer(draft->build), 0);
-    return true;
+    if (draft_is_scouting(draft)) {
+        rows_truncate(build_buffer(draft->build), 0);
+        return true;
+    }
+    return draft->resolver ? resolver_make_run(draft->resolver, bench, is_last, err)
+                           : build_make_run(draft->build, bench, is_last, NULL, err);
+}
+
+bool draft_finish_some(struct draft *draft, struct workbench *bench, bool *done, struct error *err)
+{
+    return empty_buffer(draft, bench, true, err) &&
+           build_finish_some(draft->build, bench, done, err);
+}
+
+static bool has_waiting_changes(const struct draft *draft)
+{
+    return draft->resolver && resolver_has_waiting(draft->resolver);
 }
 
 bool draft_spill(struct draft *draft, struct workbench *bench, struct error *err)
 {
-    TRY(empty_buffer(draft, bench, err));
+    if (has_waiting_changes(draft))
+        return true;
+    TRY(empty_buffer(draft, bench, false, err));
     build_release_buffer(draft->build);
+    if (draft->resolver)
+        resolver_release_buffer(draft->resolver);
     renew_maker(draft);
     return true;
 }
 
-static bool make_room(struct draft *draft, struct workbench *bench, struct error *err)
+static bool slots_fill_buffer(const struct draft *draft)
 {
-    size_t limit = draft_is_scouting(draft) ? BUFFER_BYTES_MIN : draft->options.buffer_bytes;
-    bool full = row_maker_slot_bytes(draft->maker) - draft->run_slot_bytes >= limit ||
-                rows_size(build_buffer(draft->build)) >= limit;
-    return !full || empty_buffer(draft, bench, err);
+    return row_maker_slot_bytes(draft->maker) - draft->run_slot_bytes >=
+           draft->options.buffer_bytes;
+}
+
+/* Applies the changes that wait, and then empties the buffer if it is full. */
+static bool settle(struct draft *draft, struct workbench *bench, struct outbox *changelog,
+                   struct error *err)
+{
+    bool scouting = draft_is_scouting(draft);
+    if (draft->resolver && scouting)
+        resolver_skip(draft->resolver);
+    else if (draft->resolver)
+        TRY(resolver_run(draft->resolver, bench, changelog, &draft->batch_mishaps, err));
+    size_t limit = scouting ? BUFFER_BYTES_MIN : draft->options.buffer_bytes;
+    bool full = slots_fill_buffer(draft) || rows_size(build_buffer(draft->build)) >= limit;
+    return !full || has_waiting_changes(draft) || empty_buffer(draft, bench, false, err);
 }
 
 static void add_letter(struct draft *draft, const struct batch_in_hand *batch,
-                       const struct record *record, struct letters *letters)
+                       const struct record *record, struct outbox *letters)
 {
-    if (draft_is_scouting(draft) || !stream_mark_before(letters->mark, batch->mark))
-        return;
-    if (letters->batch.size == 0)
-        letters->builder = batch_begin(&letters->batch);
-    dead_letter_add(&letters->builder, batch->partition, record, row_maker_rejection(draft->maker));
-    letters->mark = batch->mark;
+    struct batch_builder *out = draft_is_scouting(draft) ? NULL : outbox_open(letters, batch->mark);
+    if (out)
+        dead_letter_add(out, batch->partition, record, row_maker_rejection(draft->maker));
 }
 
 /* A new type has to reach every value so far. New columns need not: earlier rows can be committed
- * without them. */
+ * without them, unless the batch has already replaced some. */
 static bool commit_first(struct draft *draft, enum row_outcome outcome)
 {
-    return outcome == ROW_NEEDS_NEW_COLUMNS && !draft_is_scouting(draft) &&
+    return outcome == ROW_NEEDS_NEW_COLUMNS && !draft_is_scouting(draft) && !draft->resolver &&
            draft->input_bytes > REWIND_BYTES_MAX && draft->batch_first_row > 0 &&
            build_truncate(draft->build, draft->batch_first_row);
 }
@@ -130,41 +193,64 @@ static void start_scouting(struct draft *draft)
     renew_build(draft);
 }
 
-bool draft_take(struct draft *draft, struct workbench *bench, struct batch_in_hand *batch,
-                struct letters *letters, enum take_outcome *out, struct error *err)
+static inline enum row_outcome add_record(struct draft *draft, const struct batch_in_hand *batch,
+                                          const struct record *record)
 {
-    const uint8_t *measured = batch->records.next;
+    if (!draft->resolver)
+        return row_maker_add(draft->maker, batch->partition, record, &draft->batch_mishaps);
+    enum row_outcome outcome =
+        row_maker_add_changes(draft->maker, batch->partition, record,
+                              resolver_changes(draft->resolver), &draft->batch_mishaps);
+    struct origin origin = {batch->partition, record->offset, record->timestamp_ms,
+                            batch->stored_ms};
+    resolver_note_record(draft->resolver, batch->mark, &origin);
+    return outcome;
+}
+
+/* Decodes records until it is time to settle them. False if the draft must be committed first. */
+static bool take_some(struct draft *draft, struct batch_in_hand *batch, struct outbox *letters)
+{
+    const uint8_t *start = batch->records.next;
     for (struct record record; record_next(&batch->records, &record);) {
         batch->mark.ordinal++;
-        enum row_outcome outcome =
-            row_maker_add(draft->maker, batch->partition, &record, &draft->batch_mishaps);
+        enum row_outcome outcome = add_record(draft, batch, &record);
         while (UNLIKELY(outcome == ROW_NEEDS_NEW_COLUMNS || outcome == ROW_NEEDS_NEW_TYPES)) {
-            *out = TAKE_COMMIT_FIRST;
             if (commit_first(draft, outcome))
-                return true;
+                return false;
             start_scouting(draft);
-            outcome = row_maker_add(draft->maker, batch->partition, &record, &draft->batch_mishaps);
+            outcome = add_record(draft, batch, &record);
         }
-        if (UNLIKELY(outcome == ROW_REJECTED)) {
+        if (UNLIKELY(outcome == ROW_REJECTED))
             add_letter(draft, batch, &record, letters);
-            if (letters->batch.size >= LETTERS_BYTES_MAX)
-                break;
-        }
         /* Tiny records can ask for far more memory than their own size. */
-        if (UNLIKELY(batch->records.next - measured >= MEASURE_EVERY_BYTES ||
-                     row_maker_slot_bytes(draft->maker) - draft->run_slot_bytes >=
-                         draft->options.buffer_bytes)) {
-            draft->input_bytes += (uint64_t)(batch->records.next - measured);
-            measured = batch->records.next;
-            TRY(make_room(draft, bench, err));
-        }
+        if (batch->records.next - start >= SETTLE_EVERY_BYTES || slots_fill_buffer(draft) ||
+            outbox_is_full(letters) || (draft->resolver && resolver_is_full(draft->resolver)))
+            break;
     }
-    draft->input_bytes += (uint64_t)(batch->records.next - measured);
-    *out = letters->batch.size >= LETTERS_BYTES_MAX ? TAKE_PAUSED : TAKE_DONE;
-    if (*out == TAKE_DONE) {
-        mishaps_add(&draft->mishaps, &draft->batch_mishaps);
-        mishaps_free(&draft->batch_mishaps);
-        draft->batch_first_row = build_row_count(draft->build);
+    draft->input_bytes += (uint64_t)(batch->records.next - start);
+    return true;
+}
+
+bool draft_take(struct draft *draft, struct workbench *bench, struct batch_in_hand *batch,
+                struct outbox outboxes[COMPANION_COUNT], enum take_outcome *out, struct error *err)
+{
+    struct outbox *letters = &outboxes[COMPANION_DEAD_LETTERS];
+    struct outbox *changelog = &outboxes[COMPANION_CHANGELOG];
+    for (bool more = true; more;) {
+        const uint8_t *before = batch->records.next;
+        more = has_waiting_changes(draft);
+        *out = TAKE_COMMIT_FIRST;
+        if (!more && !take_some(draft, batch, letters))
+            return true;
+        TRY(settle(draft, bench, changelog, err));
+        *out = TAKE_PAUSED;
+        if (outbox_is_full(letters) || outbox_is_full(changelog))
+            return true;
+        more = (more || batch->records.next != before) && batch->records.next != batch->records.end;
     }
-    return make_room(draft, bench, err);
+    *out = TAKE_DONE;
+    mishaps_add(&draft->mishaps, &draft->batch_mishaps);
+    mishaps_free(&draft->batch_mishaps);
+    draft->batch_first_row = build_row_count(draft->build);
+    return true;
 }

@@ -8,20 +8,13 @@
 
 #include "catalog/catalog.h"
 #include "formats/row_maker.h"
-#include "stream/stream.h"
-#include "table/build.h"
-
-/* Dead letters on their way to the journal. `{0}` has none. */
-struct letters {
-    struct buffer batch;
-    struct batch_builder builder;
-    struct stream_mark mark; /* of the last one made; earlier ones are never made again */
-};
+#include "table/resolver.h"
 
 /* A batch that is being read. `records` may stop and go on at any record. */
 struct batch_in_hand {
     struct record_cursor records;
     int32_t partition;
+    int64_t stored_ms;
     struct stream_mark mark; /* of the last record taken */
 };
 
@@ -31,7 +24,9 @@ struct draft {
     struct shape *shape;
     struct build *build;
     struct row_maker *maker;
-    struct error left_out; /* why tarn.partition-by is not in full effect, or ERROR_NONE */
+    struct keystore *keystore; /* borrowed; NULL unless the table is keyed */
+    struct resolver *resolver; /* likewise NULL */
+    struct error left_out;     /* why tarn.partition-by is not in full effect, or ERROR_NONE */
 
     uint64_t input_bytes;       /* taken since the last rewind */
     uint64_t scout_until_bytes; /* 0 unless it is scouting */
@@ -41,14 +36,14 @@ struct draft {
     uint64_t batch_first_row;
 };
 
-/* `topic` must outlive the draft. */
+/* `topic` and `keystore` must outlive the draft. */
 struct draft *draft_new(const struct topic *topic, const struct schema *committed,
-                        struct store *store, size_t buffer_bytes);
+                        struct keystore *keystore, struct store *store, size_t buffer_bytes);
 void draft_free(struct draft *draft); /* takes NULL */
 
 enum take_outcome {
     TAKE_DONE,
-    TAKE_PAUSED, /* `letters` is full: store them, then call again */
+    TAKE_PAUSED, /* an outbox is full: store its records, then call again */
     /* The batch adds columns, and the draft is too large to rewind cheaply. It holds the batches
      * before this one, and can only be committed. */
     TAKE_COMMIT_FIRST,
@@ -56,7 +51,7 @@ enum take_outcome {
 
 /* Takes the rest of a batch. */
 bool draft_take(struct draft *draft, struct workbench *bench, struct batch_in_hand *batch,
-                struct letters *letters, enum take_outcome *out, struct error *err);
+                struct outbox outboxes[COMPANION_COUNT], enum take_outcome *out, struct error *err);
 
 /* While it is scouting, a draft's rows mean nothing. */
 static inline bool draft_is_scouting(const struct draft *draft)
@@ -69,7 +64,17 @@ static inline bool draft_has_scouted_enough(const struct draft *draft)
     return draft_is_scouting(draft) && draft->input_bytes >= draft->scout_until_bytes;
 }
 
-/* Drops all rows and keeps what was learnt. */
+/* Rises with each change of the table's rows; 0 if there has been none. */
+uint64_t draft_change_count(const struct draft *draft);
+/* Whether it should be committed, whatever the time. */
+bool draft_is_ripe(const struct draft *draft);
+/* The heap that it takes, and the share that draft_spill would give back. */
+size_t draft_allocated(const struct draft *draft);
+size_t draft_buffer_allocated(const struct draft *draft);
+
+/* As build_finish_some, and empties the buffer first. */
+bool draft_finish_some(struct draft *draft, struct workbench *bench, bool *done, struct error *err);
+/* Drops all rows and keeps what was learnt. The caller rolls the keystore back. */
 void draft_rewind(struct draft *draft);
-/* Moves the buffered rows to disk and frees their memory. */
+/* Moves the buffered rows to disk and frees their memory, unless a paused batch needs them. */
 bool draft_spill(struct draft *draft, struct workbench *bench, struct error *err);

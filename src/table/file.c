@@ -110,11 +110,12 @@ bool file_finish(struct file *file, struct workbench *bench, const struct schema
     return true;
 }
 
-char *file_make_uri(struct store *store, const char *folder, struct arena *arena)
+char *file_make_uri(struct store *store, const char *folder, const char *extension,
+                    struct arena *arena)
 {
     uint8_t uuid[UUID_BYTES];
     char name[UUID_TEXT_BYTES];
     io_uuid(store_io(store), uuid);
     uuid_format(uuid, name);
-    return arena_printf(arena, "%s/%s.parquet", folder, name);
+    return arena_printf(arena, "%s/%s.%s", folder, name, extension);
 }

@@ -35,5 +35,6 @@ bool file_pause(struct file *file, struct workbench *bench, struct error *err);
 bool file_finish(struct file *file, struct workbench *bench, const struct schema *schema,
                  struct arena *arena, struct data_file *out, struct error *err);
 
-/* A new, random URI for a Parquet file in `folder`. */
-char *file_make_uri(struct store *store, const char *folder, struct arena *arena);
+/* A new, random URI for a file in `folder`. */
+char *file_make_uri(struct store *store, const char *folder, const char *extension,
+                    struct arena *arena);

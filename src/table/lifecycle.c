@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "catalog/keying.h"
 #include "table/table.h"
 
 struct creation {
@@ -11,6 +12,7 @@ struct creation {
     char *name;
     int32_t partition_count;
     json_t *settings;
+    uint64_t changelog_id;
 };
 
 static void create_in_catalog(struct call *call)
@@ -25,6 +27,11 @@ static void create_in_catalog(struct call *call)
     else if (request->error.code == ERROR_EXISTS)
         topic = catalog_find(catalog, bytes_of(creation->name));
     request->topic_id = topic ? topic->id : 0;
+    /* Consumers can then subscribe at once. Should this fail, the first change makes it. */
+    struct error err;
+    if (topic && settings_has_changelog(&topic->settings) &&
+        !companion_make(catalog, topic->id, COMPANION_CHANGELOG, &creation->changelog_id, &err))
+        log_error(&err, "cannot make the changelog of \"%s\" yet", topic->name);
     topic_release(topic);
 }
 
@@ -33,6 +40,7 @@ static void created(struct call *call)
     struct creation *creation = CONTAINER_OF(call, struct creation, call);
     struct table_request *request = creation->request;
     tables_adopt(creation->tables, request->topic_id);
+    tables_adopt(creation->tables, creation->changelog_id);
     if (!request->error.code)
         log_info("created topic \"%s\"", creation->name);
     free(creation->name);
@@ -53,12 +61,13 @@ void tables_create(struct tables *tables, const char *name, int32_t partition_co
     runtime_call(tables->runtime, &creation->call, create_in_catalog, created);
 }
 
-/* The table halts first, since until then it may still make its companion. */
+/* The table halts first, since until then it may still make its companions. */
 struct drop {
     struct halt halt;
     struct call call;
     struct ticket *ticket;
-    struct table *halted[2];
+    struct table *halted[1 + COMPANION_COUNT];
+    enum companion next_companion;
     size_t halted_count;
     bool ok;
     struct error error;
@@ -70,7 +79,9 @@ static void drop_from_catalog(struct call *call)
     drop->ok =
         catalog_drop(drop->ticket->tables->context.catalog, drop->halted[0]->id, &drop->error);
     for (size_t i = 0; drop->ok && i < drop->halted_count; i++)
-        writer_discard(&drop->halted[i]->writer);
+        writer_reset(&drop->halted[i]->writer);
+    if (drop->ok)
+        keystore_delete(&drop->ticket->tables->context.keys, drop->halted[0]->id);
 }
 
 static void end_drop(struct call *call)
@@ -102,7 +113,7 @@ static void halt_table(struct drop *drop, uint64_t topic_id)
         return;
     }
     if (table && drop->halted_count > 0)
-        error_format(&drop->error, ERROR_UNAVAILABLE, "the topic's dead letters are being dropped");
+        error_format(&drop->error, ERROR_UNAVAILABLE, "a companion of the topic is being dropped");
     else
         error_format(&drop->error, ERROR_NOT_FOUND, "the topic was dropped");
     end_drop(&drop->call);
@@ -112,8 +123,10 @@ static void halted(struct halt *halt)
 {
     struct drop *drop = CONTAINER_OF(halt, struct drop, halt);
     struct tables *tables = drop->ticket->tables;
-    uint64_t companion_id = tables_companion_id(tables, drop->halted[0]->id);
-    if (companion_id && drop->halted_count == 1)
+    uint64_t companion_id = 0;
+    while (!companion_id && drop->next_companion < COMPANION_COUNT)
+        companion_id = companion_find(tables, drop->halted[0]->id, drop->next_companion++);
+    if (companion_id)
         halt_table(drop, companion_id);
     else
         runtime_call(tables->runtime, &drop->call, drop_from_catalog, end_drop);

@@ -8,7 +8,9 @@ enum { MERGED_ROWS_MAX = 1 << 16 };
 /* A tail file: the build's rows from `first_row` up to the next piece's. */
 struct piece {
     uint64_t first_row;
+    uint64_t generation; /* the build's, if the piece has rows of its buffer; else UINT64_MAX */
     struct data_file description;
+    roaring_bitmap_t *deleted; /* positions; or NULL */
     struct arena arena;
 };
 
@@ -25,6 +27,8 @@ static void retire_last_piece(struct live *live)
     struct piece *last = &live->pieces[--live->piece_count];
     object_list_add(&live->retired, last->description.path, (uint64_t)last->description.size_bytes);
     arena_free(&last->arena);
+    if (last->deleted)
+        roaring_bitmap_free(last->deleted);
 }
 
 static void retire_answer(struct live *live)
@@ -53,21 +57,25 @@ uint64_t live_size_bytes(const struct live *live)
     return bytes;
 }
 
-/* Retires the pieces that the next one replaces: those inside a run, which the build can only give
- * whole, and small ones, so that each piece is at least twice the size of the next. */
+/* Rows get new numbers when they leave the buffer. */
+static void retire_renumbered(struct live *live, const struct build *build)
+{
+    while (live->piece_count > 0 &&
+           live->pieces[live->piece_count - 1].generation < build_generation(build))
+        retire_last_piece(live);
+}
+
+/* Retires the small pieces that the next one replaces, so that each is at least twice the size of
+ * the one after it. */
 static void make_way(struct live *live, const struct build *build)
 {
     uint64_t end = build_row_count(build);
-    while (!build_can_export(build, covered_rows(live)))
-        retire_last_piece(live);
     while (live->piece_count > 0) {
         uint64_t first = live->pieces[live->piece_count - 1].first_row;
         uint64_t covered = covered_rows(live);
         if (covered - first >= 2 * (end - covered) || end - first > MERGED_ROWS_MAX)
             break;
-        do
-            retire_last_piece(live);
-        while (!build_can_export(build, covered_rows(live)));
+        retire_last_piece(live);
     }
 }
 
@@ -76,9 +84,9 @@ static bool write_piece(const struct live_source *source, struct workbench *benc
 {
     struct file file;
     file_begin(&file, source->store, bench);
-    const char *uri = file_make_uri(source->store, source->folder, &piece->arena);
+    const char *uri = file_make_uri(source->store, source->folder, "parquet", &piece->arena);
     bool ok = build_export(source->build, bench, piece->first_row, &file, err) &&
-              file_finish(&file, bench, build_schema(source->build), &piece->arena,
+              file_finish(&file, bench, build_buffer(source->build)->schema, &piece->arena,
                           &piece->description, err) &&
               store_publish(source->store, &file.upload, &uri, 1, STORE_VOLATILE, err);
     piece->description.path = uri;
@@ -89,10 +97,14 @@ static bool write_piece(const struct live_source *source, struct workbench *benc
 static bool cover_new_rows(struct live *live, const struct live_source *source,
                            struct workbench *bench, struct error *err)
 {
-    if (covered_rows(live) == build_row_count(source->build))
+    const struct build *build = source->build;
+    retire_renumbered(live, build);
+    if (covered_rows(live) == build_row_count(build))
         return true;
-    make_way(live, source->build);
-    struct piece piece = {.first_row = covered_rows(live)};
+    make_way(live, build);
+    bool has_buffered = build_row_count(build) > build_buffer_first_row(build);
+    struct piece piece = {.first_row = covered_rows(live),
+                          .generation = has_buffered ? build_generation(build) : UINT64_MAX};
     if (!write_piece(source, bench, &piece, err)) {
         arena_free(&piece.arena);
         return false;
@@ -101,7 +113,50 @@ static bool cover_new_rows(struct live *live, const struct live_source *source,
     return true;
 }
 
-static bool write_answer(struct live *live, const struct live_source *source, struct error *err)
+static void update_deleted(struct piece *piece, const roaring_bitmap_t *deleted)
+{
+    uint32_t first = (uint32_t)piece->first_row;
+    uint32_t end = first + (uint32_t)piece->description.record_count;
+    uint64_t known = piece->deleted ? roaring_bitmap_get_cardinality(piece->deleted) : 0;
+    if (roaring_bitmap_range_cardinality(deleted, first, end) == known)
+        return;
+    if (piece->deleted)
+        roaring_bitmap_free(piece->deleted);
+    piece->deleted = roaring_bitmap_create();
+    roaring_uint32_iterator_t walk;
+    roaring_init_iterator(deleted, &walk);
+    roaring_move_uint32_iterator_equalorlarger(&walk, first);
+    while (walk.has_value && walk.current_value < end) {
+        uint32_t rows[256];
+        size_t read = roaring_read_uint32_iterator(&walk, rows, ARRAY_COUNT(rows));
+        size_t count = 0;
+        for (; count < read && rows[count] < end; count++)
+            rows[count] -= first;
+        roaring_bitmap_add_many(piece->deleted, count, rows);
+    }
+}
+
+static bool write_keyed_answer(struct live *live, const struct live_source *source,
+                               struct workbench *bench, const struct tail_request *request,
+                               struct error *err)
+{
+    struct ledger_file *files = mem_zalloc(live->piece_count, sizeof *files);
+    for (size_t i = 0; i < live->piece_count; i++) {
+        struct piece *piece = &live->pieces[i];
+        update_deleted(piece, build_deleted(source->build));
+        files[i] = (struct ledger_file){piece->description, piece->deleted};
+        if (file_is_all_deleted(&piece->description, piece->deleted))
+            files[i].description.path = NULL;
+    }
+    struct ledger_change change = {source->store, bench, files, live->piece_count};
+    bool ok =
+        ledger_write_tail(source->ledger, &change, request, &live->answer, &live->retired, err);
+    free(files);
+    return ok;
+}
+
+static bool write_answer(struct live *live, const struct live_source *source,
+                         struct workbench *bench, struct error *err)
 {
     struct data_file *files = mem_zalloc(live->piece_count, sizeof *files);
     for (size_t i = 0; i < live->piece_count; i++)
@@ -111,7 +166,8 @@ static bool write_answer(struct live *live, const struct live_source *source, st
                                    .files = files,
                                    .file_count = live->piece_count,
                                    .folder = source->folder};
-    bool ok = tail_write(source->store, &request, &live->answer, err);
+    bool ok = source->ledger ? write_keyed_answer(live, source, bench, &request, err)
+                             : tail_write(source->store, &request, &live->answer, err);
     free(files);
     return ok;
 }
@@ -129,12 +185,11 @@ static void answer_committed(struct live *live, const struct metadata *committed
 bool live_update(struct live *live, const struct live_source *source, struct workbench *bench,
                  struct error *err)
 {
-    uint64_t row_count = source->build ? build_row_count(source->build) : 0;
-    if (live->answer.location && live->row_count == row_count)
+    if (live->answer.location && live->change_count == source->change_count)
         return true;
     retire_answer(live);
-    live->row_count = row_count;
-    if (row_count == 0) {
+    live->change_count = source->change_count;
+    if (source->change_count == 0) {
         answer_committed(live, source->committed);
         return true;
     }
@@ -143,5 +198,5 @@ bool live_update(struct live *live, const struct live_source *source, struct wor
         return error_hint(err, "Try again shortly, read the warehouse \"lake\", raise live.budget "
                                "or lower live.lease.");
     }
-    return cover_new_rows(live, source, bench, err) && write_answer(live, source, err);
+    return cover_new_rows(live, source, bench, err) && write_answer(live, source, bench, err);
 }

@@ -4,11 +4,12 @@
 
 #include "iceberg/tail.h"
 #include "table/build.h"
+#include "table/ledger.h"
 
 /* `{0}` has no answer yet. */
 struct live {
-    struct tail answer; /* `location` is NULL when there is none */
-    uint64_t row_count; /* the uncommitted rows that the answer holds */
+    struct tail answer;    /* `location` is NULL when there is none */
+    uint64_t change_count; /* the uncommitted changes that the answer holds */
     struct piece *pieces;
     size_t piece_count;
     /* Files that only earlier answers name. The owner takes them, and deletes them later. */
@@ -19,8 +20,10 @@ struct live_source {
     struct store *store;
     const char *folder; /* for the tail's files */
     const struct metadata *committed;
-    struct build *build; /* or NULL */
-    bool may_write;      /* false past the budget */
+    struct build *build;   /* or NULL */
+    struct ledger *ledger; /* NULL unless the table is keyed */
+    uint64_t change_count; /* since the commit: rises with each change of the rows */
+    bool may_write;        /* false past the budget */
 };
 
 /* Makes the answer hold all of the build's rows. ERROR_UNAVAILABLE past the budget. After a failure

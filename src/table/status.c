@@ -105,7 +105,10 @@ void tables_metrics(struct tables *tables, struct buffer *out)
     metrics_single(out, "tarn_tables", METRIC_GAUGE, "Tables, companions included.",
                    (double)tables->by_id.count);
     metrics_single(out, "tarn_tables_memory_bytes", METRIC_GAUGE,
-                   "Memory that uncommitted rows take.", (double)tables->context.memory_bytes);
+                   "Memory that uncommitted rows and key indexes take.",
+                   (double)writer_context_bytes(&tables->context));
+    metrics_single(out, "tarn_index_rebuilds_total", METRIC_COUNTER,
+                   "Key indexes rebuilt from their tables.", (double)tables->rebuild_count);
     metrics_single(out, "tarn_live_bytes", METRIC_GAUGE,
                    "Disk that the files of live reads take, against live.budget.",
                    (double)(tables->live_bytes + leases_size_bytes(tables->leases)));

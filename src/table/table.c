@@ -63,9 +63,10 @@ struct table *table_add(struct tables *tables, const struct topic *topic)
     table->id = topic->id;
     table->view = (struct table_view){.topic = topic_retain(topic), .position = topic->position};
 
-    struct stream_mark mark =
-        stream_topic_mark(tables->context.stream, tables_companion_id(tables, topic->id));
-    writer_init(&table->writer, &tables->context, topic, mark);
+    writer_init(&table->writer, &tables->context, topic);
+    for (enum companion kind = 0; kind < COMPANION_COUNT; kind++)
+        table->writer.outboxes[kind].mark =
+            stream_topic_mark(tables->context.stream, companion_find(tables, topic->id, kind));
 
     map_put(&tables->by_id, MAP_KEY(table->id), table);
     if (position_before(topic->position, topic_end(table)))
@@ -163,9 +164,9 @@ static void update_view(struct table *table)
     }
     view->position = writer->position;
     view->position_ms = writer->position_ms;
-    view->uncommitted_rows = draft ? build_row_count(draft->build) : 0;
+    view->uncommitted_rows = draft ? draft_change_count(draft) : 0;
     view->memory_bytes = writer->memory_bytes;
-    view->buffer_bytes = draft ? build_buffer_allocated(draft->build) : 0;
+    view->buffer_bytes = draft ? draft_buffer_allocated(draft) : 0;
     mishaps_free(&view->uncommitted_mishaps);
     if (draft)
         mishaps_add(&view->uncommitted_mishaps, &draft->mishaps);
@@ -177,7 +178,8 @@ static void update_view(struct table *table)
 
     leases_add(table->tables->leases, &writer->live.retired);
     table->tables->live_bytes -= view->live_bytes;
-    view->live_bytes = live_size_bytes(&writer->live);
+    const struct ledger *ledger = writer->keystore.ledger;
+    view->live_bytes = live_size_bytes(&writer->live) + (ledger ? ledger_tail_bytes(ledger) : 0);
     table->tables->live_bytes += view->live_bytes;
 }
 
@@ -247,12 +249,10 @@ static void become_idle(struct table *table)
         table_advance(table);
 }
 
-void table_letters_sent(struct table *table, const struct error *err)
+void table_resume(struct table *table, const struct error *err)
 {
     if (err)
         back_off(table, err);
-    else
-        buffer_free(&table->writer.letters.batch);
     become_idle(table);
 }
 
@@ -263,6 +263,10 @@ static void finish_step(struct task *task)
     if (table->orders.spill)
         table->spill_wanted = false;
     update_view(table);
+    if (table->outcome == STEP_NEEDS_INDEX && !table->halt) {
+        reindex_start(table);
+        return;
+    }
     if (table->outcome == STEP_DONE)
         reach_goal(table);
     else if (table->outcome == STEP_FAILED)
@@ -290,7 +294,12 @@ static void give_orders(struct table *table, int64_t now)
                               .rest = !table->waiting && is_due(table->rest_due_ms, now)};
     table->serving = table->waiting;
     table->waiting = NULL;
-    for (const struct ticket *ticket = table->serving; ticket; ticket = ticket->next) {
+    orders->is_awaited = table->serving != NULL;
+    for (struct ticket *ticket = table->serving; ticket; ticket = ticket->next) {
+        if (ticket->kind == TICKET_LOOKUP) {
+            ticket->lookup.next = orders->lookups;
+            orders->lookups = &ticket->lookup;
+        }
         orders->commit |= ticket->kind == TICKET_FLUSH;
         orders->live |= ticket->kind == TICKET_LIVE;
         orders->need_schema |= ticket->kind == TICKET_CHECK_ALTER;
@@ -306,7 +315,7 @@ static bool has_work(const struct table *table, int64_t now)
         return true;
     if (table->tables->stopping || now < table->retry_due_ms)
         return false;
-    return table->outcome != STEP_DONE || table->spill_wanted ||
+    return table->outcome != STEP_DONE || table->writer.has_chores || table->spill_wanted ||
            is_due(table->commit_due_ms, now) || is_due(table->rest_due_ms, now) ||
            (table->behind_since_ms && position_before(table->view.position, topic_end(table)));
 }
@@ -323,13 +332,21 @@ void table_advance(struct table *table)
     table->orders.spill = table->spill_wanted;
     table->busy = true;
 
-    const struct runtime *runtime = table->tables->runtime;
-    if (table->writer.letters.batch.size > 0)
-        letters_send(table);
-    else
-        executor_post(table->writer.phase == PHASE_COMMITTING ? runtime->blocking
-                                                              : runtime->compute,
-                      &table->task, run_step);
+    for (enum companion kind = 0; kind < COMPANION_COUNT; kind++) {
+        if (table->writer.outboxes[kind].batch.size > 0) {
+            companion_send(table, kind);
+            return;
+        }
+    }
+    struct tables *tables = table->tables;
+    struct stream_bounds changelog = {0};
+    if (table->orders.live)
+        stream_bounds(tables->context.stream,
+                      companion_find(tables, table->id, COMPANION_CHANGELOG), 0, &changelog);
+    table->orders.changelog_end = changelog.high_watermark;
+    bool only_waits = table->writer.phase == PHASE_COMMITTING;
+    executor_post(only_waits ? tables->runtime->blocking : tables->runtime->compute, &table->task,
+                  run_step);
 }
 
 void table_submit(struct table *table, struct ticket *ticket)

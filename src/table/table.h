@@ -14,6 +14,7 @@ struct tables {
     struct leases *leases;
     struct map by_id; /* to struct table */
     uint64_t live_bytes;
+    uint64_t rebuild_count;
     bool stopping;
 };
 
@@ -21,6 +22,7 @@ enum ticket_kind {
     TICKET_CATCH_UP,
     TICKET_FLUSH,
     TICKET_LIVE,
+    TICKET_LOOKUP,
     TICKET_CHECK_ALTER,
     TICKET_ALTER, /* in the journal; waits for the writer to meet it */
 };
@@ -34,6 +36,8 @@ struct ticket {
     /* Runs in place of the request's `done` if this stage succeeds; or NULL. */
     void (*then)(struct ticket *ticket);
     enum ticket_kind then_kind;
+    enum companion next_companion; /* for a flush to go on to */
+    struct lookup lookup;
     json_t *changes;
     int64_t alter_id;
     struct stream_request append;
@@ -105,13 +109,22 @@ void table_submit(struct table *table, struct ticket *ticket);
 /* Starts no more steps, and calls `halted` once none runs, perhaps at once. NULL resumes. */
 void table_halt(struct table *table, struct halt *halt);
 
-/* In letters.c: stores the writer's dead letters, and then calls table_letters_sent. */
-void letters_send(struct table *table);
-void table_letters_sent(struct table *table, const struct error *err);
+/* In companions.c: stores the records of one of the writer's outboxes, and calls table_resume. */
+void companion_send(struct table *table, enum companion companion);
+/* Blocks. Makes the companion unless it is there, and gives its id. */
+bool companion_make(struct catalog *catalog, uint64_t source_id, enum companion companion,
+                    uint64_t *id, struct error *err);
+/* The companion's id, or 0. */
+uint64_t companion_find(const struct tables *tables, uint64_t source_id, enum companion companion);
+
+/* In reindex.c: has a worker rebuild the key index for the table's last commit, and then calls
+ * table_resume. The writer stands still meanwhile, with its keystore closed. */
+void reindex_start(struct table *table);
+
+/* Ends what the writer was waiting for. `err` is NULL on success. */
+void table_resume(struct table *table, const struct error *err);
 
 /* In tables.c: gives the stream and the node a topic that the catalog has just made. */
 void tables_adopt(struct tables *tables, uint64_t topic_id);
 /* In tables.c: has the largest buffers spilled while the tables take too much memory. */
 void tables_enforce_budget(struct tables *tables);
-/* In tables.c: the id of the topic's T__dead_letters, or 0. */
-uint64_t tables_companion_id(const struct tables *tables, uint64_t topic_id);

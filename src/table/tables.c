@@ -39,6 +39,9 @@ bool tables_open(const struct runtime *runtime, struct catalog *catalog, struct 
                     .memory_limit_bytes = options->memory_bytes},
         .leases = leases,
     };
+    tables->context.index_budget.limit_bytes = options->memory_bytes / 2;
+    tables->context.keys =
+        (struct keystore_place){store, options->index_folder, &tables->context.index_budget};
     struct topic_list list = catalog_list(catalog, NULL);
     for (size_t i = 0; i < list.count; i++)
         table_add(tables, list.topics[i]);
@@ -70,15 +73,6 @@ void tables_adopt(struct tables *tables, uint64_t topic_id)
     topic_release(topic);
 }
 
-uint64_t tables_companion_id(const struct tables *tables, uint64_t topic_id)
-{
-    const struct topic *companion =
-        catalog_find_companion(tables->context.catalog, topic_id, COMPANION_DEAD_LETTERS);
-    uint64_t id = companion ? companion->id : 0;
-    topic_release(companion);
-    return id;
-}
-
 void tables_tick(struct tables *tables)
 {
     for (size_t i = 0; i < tables->by_id.count; i++)
@@ -90,7 +84,9 @@ void tables_tick(struct tables *tables)
  * each writer spills its own. */
 void tables_enforce_budget(struct tables *tables)
 {
-    size_t goal = tables->options.memory_bytes / 4 * 3;
+    size_t indexes = tables->context.index_budget.used_bytes;
+    size_t limit = tables->options.memory_bytes;
+    size_t goal = (indexes < limit ? limit - indexes : 0) / 4 * 3;
     if (tables->context.memory_bytes <= goal)
         return;
     for (;;) {

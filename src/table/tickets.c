@@ -54,11 +54,14 @@ static void submit_to_own_table(struct ticket *ticket)
     submit(ticket, ticket->request->topic_id, ticket->then_kind);
 }
 
-static void flush_companion(struct ticket *ticket)
+static void flush_companions(struct ticket *ticket)
 {
-    uint64_t companion_id = tables_companion_id(ticket->tables, ticket->request->topic_id);
-    if (companion_id)
-        submit(ticket, companion_id, TICKET_FLUSH);
+    uint64_t id = 0;
+    while (!id && ticket->next_companion < COMPANION_COUNT)
+        id = companion_find(ticket->tables, ticket->request->topic_id, ticket->next_companion++);
+    ticket->then = id ? flush_companions : NULL;
+    if (id)
+        submit(ticket, id, TICKET_FLUSH);
     else
         ticket_finish(ticket, NULL);
 }
@@ -75,7 +78,7 @@ static void request_of_writer(struct tables *tables, uint64_t topic_id, enum tic
         ticket->then_kind = kind;
         submit(ticket, source_id, TICKET_CATCH_UP);
     } else {
-        ticket->then = kind == TICKET_FLUSH ? flush_companion : NULL;
+        ticket->then = kind == TICKET_FLUSH ? flush_companions : NULL;
         submit(ticket, topic_id, kind);
     }
 }
@@ -93,6 +96,14 @@ void tables_catch_up(struct tables *tables, uint64_t topic_id, struct table_requ
 void tables_live(struct tables *tables, uint64_t topic_id, struct table_request *request)
 {
     request_of_writer(tables, topic_id, TICKET_LIVE, request);
+}
+
+void tables_lookup(struct tables *tables, uint64_t topic_id, struct bytes keys,
+                   struct table_request *request)
+{
+    struct ticket *ticket = ticket_new(tables, topic_id, request);
+    ticket->lookup = (struct lookup){keys, &request->rows, &request->error, NULL};
+    submit(ticket, topic_id, TICKET_LOOKUP);
 }
 
 /* No step that has met the entry can have reported yet: that takes a turn of the loop. */

@@ -7,8 +7,8 @@
 #include <stdatomic.h>
 
 #include "table/alter.h"
-#include "table/draft.h"
 #include "table/live.h"
+#include "table/lookup.h"
 
 /* What all writers of a node share. */
 struct writer_context {
@@ -16,11 +16,19 @@ struct writer_context {
     struct stream *stream;
     struct store *store;
     const char *live_folder;
+    struct keystore_place keys;
+    struct index_budget index_budget;
     struct workbenches benches;
     size_t buffer_bytes;       /* for each table */
     size_t memory_limit_bytes; /* past it, a writer spills at the end of its step */
     atomic_size_t memory_bytes;
 };
+
+/* The memory that all tables take, their key indexes included. */
+static inline size_t writer_context_bytes(const struct writer_context *context)
+{
+    return context->memory_bytes + context->index_budget.used_bytes;
+}
 
 struct orders {
     struct position goal; /* read up to here, and then do the following */
@@ -28,14 +36,18 @@ struct orders {
     bool live;          /* bring the live answer up to date */
     bool may_grow_live; /* false past the live budget */
     bool need_schema;   /* make writer_plan_alter possible */
-    bool spill;         /* at once: give back the buffer's memory */
-    bool rest;          /* at the goal, with nothing uncommitted: give back all memory */
+    struct lookup *lookups;
+    int64_t changelog_end; /* the offset after the changelog's last record */
+    bool is_awaited;       /* leave for later whatever can be */
+    bool spill;            /* at once: give back the buffer's memory */
+    bool rest;             /* at the goal, with nothing uncommitted: give back all memory */
 };
 
 enum step_outcome {
-    STEP_DONE,   /* the orders are carried out */
-    STEP_MORE,   /* they need another step */
-    STEP_FAILED, /* see `error`; the writer is back at its last commit */
+    STEP_DONE,        /* the orders are carried out */
+    STEP_MORE,        /* they need another step */
+    STEP_NEEDS_INDEX, /* no step can succeed until the key index has been rebuilt */
+    STEP_FAILED,      /* see `error`; the writer is back at its last commit */
 };
 
 /* What the next step does. Committing only waits for the disk; the others compute. */
@@ -49,35 +61,38 @@ struct writer {
     struct draft *draft;       /* NULL with nothing uncommitted */
     enum writer_phase phase;
     size_t memory_bytes;
+    bool has_chores; /* it would use a step even with nothing to read */
     struct error error;
     struct error
         live_error; /* after orders for `live` are done: ERROR_NONE if there is an answer */
 
     /* For the owner to take. */
-    struct letters letters;
+    struct outbox outboxes[COMPANION_COUNT];
     struct live live;
     int64_t settled_alter_id; /* of an alter just applied or refused, or 0 */
     struct error alter_error; /* ERROR_NONE if it was applied */
 
     struct writer_context *context;
     struct metadata *metadata; /* as last committed; NULL until it is needed */
+    struct keystore keystore;  /* likewise closed */
     struct stream_cursor *cursor;
     bool has_batch;
     struct batch_in_hand batch;
-    int64_t batch_ms;
+
     struct buffer batch_copy; /* what is left of it, while it waits for another step */
     int64_t alter_id;         /* of the alter being committed, or 0 */
     struct altered altered;   /* empty if that is refused */
 };
 
-/* Does not block. `letters_mark` is the highest that T__dead_letters holds. */
-void writer_init(struct writer *writer, struct writer_context *context, const struct topic *topic,
-                 struct stream_mark letters_mark);
-/* Blocks if there is a draft. Leaves `live.retired` for the owner. */
-void writer_discard(struct writer *writer);
+/* Does not block. The owner then sets each outbox's mark to the highest that its companion holds.
+ */
+void writer_init(struct writer *writer, struct writer_context *context, const struct topic *topic);
+/* Returns to the last commit, and closes the key index. Blocks. Leaves `live.retired` for the
+ * owner. */
+void writer_reset(struct writer *writer);
 void writer_free(struct writer *writer);
 
-/* `letters` must have been stored durably, and emptied. */
+/* Whatever the last step left in the outboxes must have been stored durably, and removed. */
 enum step_outcome writer_step(struct writer *writer, const struct orders *orders);
 
 /* What an alter would do at the writer's position, once orders with `need_schema` are done. */

@@ -1,0 +1,77 @@
+#include "table/changelog.h"
+
+#include "formats/packed.h"
+
+void changelog_free(struct changelog *changelog)
+{
+    buffer_free(&changelog->key);
+    buffer_free(&changelog->value);
+}
+
+static void format_columns(const struct schema *schema, struct buffer *out)
+{
+    struct schema *row = schema_copy(schema);
+    schema_remove(field_find_child(&row->root, bytes_of(COLUMN_KAFKA)));
+    schema_remove(field_find_child(&row->root, bytes_of(COLUMN_RAW)));
+    schema_remove(field_find_child(&row->root, bytes_of(COLUMN_RESCUED)));
+    buffer_text(out, "before ");
+    field_format_type(&row->root, out);
+    buffer_text(out, ", after ");
+    field_format_type(&row->root, out);
+    buffer_text(out, ", op string, ts_ms long");
+    schema_free(row);
+}
+
+/* False if it had to be cut. */
+static bool format_row(const struct schema *schema, struct bytes row, struct buffer *out)
+{
+    size_t start = out->size;
+    if (row.size == 0)
+        buffer_text(out, "null");
+    else
+        packed_format(schema, row, out);
+    if (out->size - start <= CHANGELOG_ROW_BYTES_MAX)
+        return true;
+    out->size = start;
+    packed_format_key(schema, row, out);
+    return false;
+}
+
+static void format_value(const struct changelog *changelog, struct bytes before, struct bytes after,
+                         const struct origin *origin, struct buffer *out)
+{
+    buffer_text(out, "{\"before\":");
+    bool whole = format_row(changelog->schema, before, out);
+    buffer_text(out, ",\"after\":");
+    whole &= format_row(changelog->schema, after, out);
+    buffer_text(out, ",\"op\":\"");
+    buffer_byte(out, before.size == 0 ? 'c' : after.size == 0 ? 'd' : 'u');
+    buffer_text(out, "\",\"ts_ms\":");
+    buffer_integer(out, origin->stored_ms);
+    buffer_text(out, ",\"source\":{\"version\":1,\"topic\":\"");
+    buffer_text(out, changelog->topic); /* A topic's name has nothing to escape. */
+    buffer_text(out, "\",\"partition\":");
+    buffer_integer(out, origin->partition);
+    buffer_text(out, ",\"offset\":");
+    buffer_integer(out, origin->offset);
+    buffer_text(out, ",\"ts_ms\":");
+    buffer_integer(out, origin->timestamp_ms);
+    buffer_text(out, whole ? "}}" : ",\"cut\":true}}");
+}
+
+void changelog_add(struct changelog *changelog, struct batch_builder *batch, struct bytes before,
+                   struct bytes after, const struct origin *origin)
+{
+    changelog->key.size = changelog->value.size = 0;
+    packed_format_key(changelog->schema, after.size ? after : before, &changelog->key);
+    format_value(changelog, before, after, origin, &changelog->value);
+
+    struct buffer columns = {0};
+    if (!changelog->has_told_columns)
+        format_columns(changelog->schema, &columns);
+    changelog->has_told_columns = true;
+    struct record_header header = {bytes_of("tarn.columns"), buffer_bytes(&columns)};
+    batch_add(batch, origin->stored_ms, buffer_bytes(&changelog->key),
+              buffer_bytes(&changelog->value), &header, columns.size > 0);
+    buffer_free(&columns);
+}

@@ -1,0 +1,18 @@
+/* merge.h: the row that results when a change gives only some of its columns.
+ * Rows are packed. One thread at a time. */
+#pragma once
+
+#include "catalog/keying.h"
+#include "formats/changes.h"
+#include "formats/tally.h"
+
+struct merger;
+
+/* `schema` must outlive the merger. */
+struct merger *merger_new(const struct keying *keying, const struct schema *schema);
+void merger_free(struct merger *merger); /* takes NULL */
+
+/* Appends the result. `old` is empty if the key has no row. A sum that its column cannot hold
+ * stays as it was, and the term is rescued and counted in `mishaps`. */
+void merger_run(struct merger *merger, struct bytes old, struct bytes given,
+                const struct change *change, struct buffer *out, struct mishaps *mishaps);
