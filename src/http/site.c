@@ -6,6 +6,7 @@
 #include "http/handlers.h"
 #include "stream/stream.h"
 #include "table/tables.h"
+#include "workers/workers.h"
 
 /* folder.cmake turns each file into a list of its bytes. */
 static const uint8_t home_page[] = {
@@ -63,6 +64,7 @@ void site_metrics(struct http_request *request)
     struct buffer body = {0};
     stream_metrics(services->stream, &body);
     tables_metrics(services->tables, &body);
+    workers_metrics(services->workers, &body);
     if (services->metrics)
         services->metrics(services->metrics_context, &body);
     server_metrics(request->server, &body);

@@ -15,9 +15,9 @@ struct query {
     struct sql_engine *engine;
     struct duck_session *session;
     struct arena arena;
-    struct buffer settings; /* statements that set the time zone */
-    const char *statement;  /* or NULL if there are only those */
-    const char *explain;    /* "EXPLAIN", "EXPLAIN ANALYZE" or NULL */
+    const char *requested_zone; /* or NULL */
+    const char *statement;      /* or NULL if the request only sets that */
+    const char *explain;        /* "EXPLAIN", "EXPLAIN ANALYZE" or NULL */
     struct syntax syntax;
     struct resolver tables;
     struct buffer time_zone;
@@ -27,21 +27,40 @@ struct query {
 
 /* ---- The request's text ---- */
 
-static bool sets_time_zone(const char *statement)
+static bool take_time_zone_words(const char **statement, const char *verb)
 {
-    if (!text_take_words(&statement, "set") && !text_take_words(&statement, "reset"))
-        return false;
-    text_take_words(&statement, "session");
-    return text_take_words(&statement, "timezone") || text_take_words(&statement, "time zone");
+    const char *at = *statement;
+    TRY(text_take_words(&at, verb));
+    text_take_words(&at, "session");
+    TRY(text_take_words(&at, "timezone") || text_take_words(&at, "time zone"));
+    *statement = at;
+    return true;
+}
+
+/* `rest` follows SET TimeZone. Only a plain name is taken, so DuckDB never runs this statement. */
+static bool read_time_zone(struct query *query, const char *rest, struct error *err)
+{
+    rest = text_skip_blank(rest);
+    if (*rest == '=')
+        rest++;
+    else
+        text_take_words(&rest, "to");
+    rest = text_skip_blank(rest);
+    bool is_quoted = *rest == '\'' || *rest == '"';
+    size_t size = strcspn(rest + is_quoted, "'\" \t\r\n");
+    const char *end = rest + is_quoted + size;
+    if (size == 0 || (is_quoted && *end != *rest) || *text_skip_blank(end + is_quoted)) {
+        error_set(err, ERROR_INVALID, "SET TimeZone takes the name of a zone");
+        return error_hint(err, "For example: SET TimeZone = 'Europe/Paris'");
+    }
+    query->requested_zone =
+        text_take_words(&rest, "default") ? NULL : arena_copy(&query->arena, end - size, size);
+    return true;
 }
 
 static bool split_request(struct query *query, const struct sql_request *request, struct error *err)
 {
-    if (request->time_zone) {
-        buffer_text(&query->settings, "SET TimeZone = ");
-        duck_quote_string(&query->settings, request->time_zone);
-        buffer_text(&query->settings, ";");
-    }
+    query->requested_zone = request->time_zone;
     bool is_empty = true;
     for (const char *at = request->query; *at;) {
         const char *end = text_statement_end(at);
@@ -54,8 +73,10 @@ static bool split_request(struct query *query, const struct sql_request *request
             return error_hint(err, "Send them one at a time. Only SET TimeZone may come first.");
         }
         is_empty = false;
-        if (sets_time_zone(statement))
-            buffer_printf(&query->settings, "%s\n;", statement);
+        if (take_time_zone_words(&statement, "set"))
+            TRY(read_time_zone(query, statement, err));
+        else if (take_time_zone_words(&statement, "reset"))
+            query->requested_zone = NULL;
         else
             query->statement = statement;
     }
@@ -95,8 +116,19 @@ static bool enter_sandbox(struct query *query, struct error *err)
 {
     TRY(sandbox_seal(query->session, query->engine->store, query->tables.sources,
                      query->tables.source_count, err));
-    if (query->settings.size > 0)
-        TRY(duck_run(query->session, buffer_string(&query->settings), err));
+    if (!query->requested_zone || strcmp(query->requested_zone, "UTC") == 0) {
+        buffer_text(&query->time_zone, "UTC");
+        return true;
+    }
+    struct buffer sql = {0};
+    buffer_text(&sql, "SET TimeZone = ");
+    duck_quote_string(&sql, query->requested_zone);
+    bool ok = duck_run(query->session, buffer_string(&sql), err);
+    buffer_free(&sql);
+    if (!ok) {
+        err->code = ERROR_INVALID;
+        return error_hint(err, "FROM pg_timezone_names() lists the zones.");
+    }
     return duck_evaluate(query->session, "current_setting('TimeZone')", NULL, &query->time_zone,
                          err);
 }
@@ -249,7 +281,6 @@ bool sql_engine_run(struct sql_engine *engine, const struct sql_request *request
         advise(&query, err);
     resolver_free(&query.tables);
     syntax_free(&query.syntax);
-    buffer_free(&query.settings);
     buffer_free(&query.time_zone);
     buffer_free(&query.sql);
     buffer_free(&query.plan);

@@ -182,13 +182,30 @@ static bool may_call(const char *statement, const char *name)
     return false;
 }
 
+static bool starts_as_query(const char *statement)
+{
+    static const char *const words[] = {"select",      "from",    "with",     "pivot",
+                                        "pivot_wider", "unpivot", "describe", "summarize"};
+    for (size_t i = 0; i < ARRAY_COUNT(words); i++)
+        if (text_take_words(&statement, words[i]))
+            return true;
+    return *text_skip_blank(statement) == '(';
+}
+
 /* What has no tree is refused, unless it may be a PIVOT. Preparing it later shows its type. */
 static bool read_without_tree(const char *statement, struct syntax *out, struct error *err)
 {
     static const char *const unsafe[] = {"enable_logging", "enable_profiling", "query",
                                          "json_execute_serialized_sql", "json_serialize_plan"};
-    if (!text_find_word(statement, "pivot") && !text_find_word(statement, "pivot_wider"))
+    if (!starts_as_query(statement) ||
+        (!text_find_word(statement, "pivot") && !text_find_word(statement, "pivot_wider")))
         return syntax_refuse_write(err);
+    /* With no tree, nothing else proves that DuckDB too sees just one statement here. */
+    if (strchr(statement, ';')) {
+        error_set(err, ERROR_INVALID,
+                  "a PIVOT without IN cannot have a semicolon in a string or comment");
+        return error_hint(err, "List its columns with IN (...), or write chr(59).");
+    }
     for (size_t i = 0; i < ARRAY_COUNT(unsafe); i++)
         if (may_call(statement, unsafe[i]))
             return refuse_function(unsafe[i], err);
