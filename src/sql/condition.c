@@ -150,18 +150,17 @@ static bool read_constant(struct arena *arena, const json_t *expression, struct 
 
 /* ---- Columns ---- */
 
-/* The column, or the field of a struct in one, that the expression merely names; or NULL. */
-static const struct field *read_field(const struct condition_scope *scope, const json_t *expression)
+const struct field *condition_field(const struct condition_scope *scope, const json_t *expression)
 {
     int64_t index = 0;
     if (tree_is(expression, "expression_class", "BOUND_REF")) {
         bool known = tree_integer(json_object_get(expression, "index"), &index) && index >= 0 &&
-                     (size_t)index < scope->source->column_count;
-        return known ? scope->source->columns[index].field : NULL;
+                     (size_t)index < scope->input_count;
+        return known ? scope->inputs[index] : NULL;
     }
     if (!tree_is(expression, "name", "struct_extract"))
         return NULL;
-    const struct field *parent = read_field(scope, child_at(expression, 0));
+    const struct field *parent = condition_field(scope, child_at(expression, 0));
     const char *name = tree_text(json_object_get(child_at(expression, 1), "value"), "value");
     for (size_t i = 0; parent && parent->type.id == TYPE_STRUCT && i < parent->child_count; i++)
         if (strcasecmp(parent->children[i]->name, name) == 0)
@@ -221,7 +220,7 @@ static struct filter *compare(const struct condition_scope *scope, enum filter_k
 {
     bool is_cast = tree_is(operand, "expression_class", "BOUND_CAST");
     const struct field *field =
-        read_field(scope, is_cast ? json_object_get(operand, "child") : operand);
+        condition_field(scope, is_cast ? json_object_get(operand, "child") : operand);
     struct type type;
     struct type operand_type;
     struct value value;
@@ -239,7 +238,7 @@ static struct filter *compare(const struct condition_scope *scope, enum filter_k
 static struct filter *test_null(const struct condition_scope *scope, enum filter_kind kind,
                                 const json_t *operand)
 {
-    const struct field *field = read_field(scope, operand);
+    const struct field *field = condition_field(scope, operand);
     if (!field || type_is_nested(field->type))
         return any_row(scope);
     return filter_new(scope->arena, kind, field, (struct value){.is_null = true});
@@ -319,7 +318,7 @@ static struct filter *translate_between(const struct condition_scope *scope,
 static struct filter *translate_flag(const struct condition_scope *scope, const json_t *expression,
                                      bool negated)
 {
-    const struct field *field = read_field(scope, expression);
+    const struct field *field = condition_field(scope, expression);
     if (!field || field->type.id != TYPE_BOOLEAN)
         return any_row(scope);
     return filter_new(scope->arena, FILTER_EQUAL, field, (struct value){.integer = !negated});

@@ -9,14 +9,20 @@
 enum { STAND_IN_ROWS_BASE = 1000000 };
 
 /* These would turn IN into a join, renumber a scan's columns, part a filter from its scan, or draw
- * conclusions from the stand-ins' contents. */
+ * conclusions from the stand-ins' contents. The last leaves joins that cannot be serialized. */
 #define OPTIMIZERS_OFF                                                                             \
     "SET disabled_optimizers = 'in_clause, unused_columns, column_lifetime, common_subplan, "      \
-    "late_materialization, statistics_propagation, row_group_pruner'"
+    "late_materialization, statistics_propagation, row_group_pruner, build_side_probe_side'"
 
 struct search {
     struct source *sources;
     size_t source_count;
+    struct condition_scope scope;
+};
+
+/* One scan of a table, on its way up the plan. `{0}` is none. */
+struct scan {
+    struct filter *filter; /* the conditions so far */
     struct condition_scope scope;
 };
 
@@ -58,23 +64,51 @@ static bool yields_columns_in_order(const json_t *scan, const struct source *sou
 }
 
 /* A table that is scanned several times needs the rows of each scan. */
-static void search_plan(struct search *search, const json_t *node, const json_t *parent)
+static struct scan begin_scan(const struct search *search, const json_t *node,
+                              struct source *source)
 {
+    struct scan scan = {filter_group(search->scope.arena, FILTER_AND), search->scope};
+    filter_add(source->filter, scan.filter);
+    if (!yields_columns_in_order(node, source))
+        return (struct scan){0};
+    scan.scope.input_count = source->column_count;
+    scan.scope.inputs = arena_alloc(scan.scope.arena, source->column_count, sizeof(struct field *));
+    for (size_t i = 0; i < source->column_count; i++)
+        scan.scope.inputs[i] = source->columns[i].field;
+    return scan;
+}
+
+static struct scan follow_projection(struct scan scan, const json_t *expressions)
+{
+    size_t count = json_array_size(expressions);
+    const struct field **outputs = arena_alloc(scan.scope.arena, count, sizeof(struct field *));
+    for (size_t i = 0; i < count; i++)
+        outputs[i] = condition_field(&scan.scope, json_array_get(expressions, i));
+    scan.scope.inputs = outputs;
+    scan.scope.input_count = count;
+    return scan;
+}
+
+/* Gives the scan whose rows `node` passes on one by one, if there is one. DuckDB leaves a filter
+ * that may throw, such as one with a cast, above the projections. */
+static struct scan search_plan(const struct search *search, const json_t *node)
+{
+    struct scan scan = {0};
     const json_t *children = json_object_get(node, "children");
     for (size_t i = 0; i < json_array_size(children); i++)
-        search_plan(search, json_array_get(children, i), node);
-
+        scan = search_plan(search, json_array_get(children, i));
     struct source *source = scanned_source(search, node);
-    if (!source)
-        return;
-    struct filter *all = filter_group(search->scope.arena, FILTER_AND);
-    filter_add(source->filter, all);
-    if (!tree_is(parent, "type", "LOGICAL_FILTER") || !yields_columns_in_order(node, source))
-        return;
-    search->scope.source = source;
-    const json_t *conditions = json_object_get(parent, "expressions");
-    for (size_t i = 0; i < json_array_size(conditions); i++)
-        filter_add(all, condition_to_filter(&search->scope, json_array_get(conditions, i)));
+    if (source)
+        return begin_scan(search, node, source);
+
+    const json_t *expressions = json_object_get(node, "expressions");
+    if (scan.filter && tree_is(node, "type", "LOGICAL_PROJECTION"))
+        return follow_projection(scan, expressions);
+    if (!scan.filter || !tree_is(node, "type", "LOGICAL_FILTER"))
+        return (struct scan){0};
+    for (size_t i = 0; i < json_array_size(expressions); i++)
+        filter_add(scan.filter, condition_to_filter(&scan.scope, json_array_get(expressions, i)));
+    return json_array_size(json_object_get(node, "projection_map")) == 0 ? scan : (struct scan){0};
 }
 
 bool pushdown_find_filters(struct duck_session *session, const char *query, bool zone_is_utc,
@@ -94,7 +128,7 @@ bool pushdown_find_filters(struct duck_session *session, const char *query, bool
     for (size_t i = 0; i < source_count; i++)
         sources[i].filter = filter_group(arena, plan ? FILTER_OR : FILTER_AND);
     struct search search = {sources, source_count, {.arena = arena, .zone_is_utc = zone_is_utc}};
-    search_plan(&search, plan, NULL);
+    search_plan(&search, plan);
     json_decref(tree);
     return duck_run(session, "RESET disabled_optimizers", err);
 }

@@ -134,6 +134,7 @@ def make_query(rng):
             f"SELECT x.id FROM t x WHERE ({x}) AND x.l NOT IN (SELECT y.l FROM t y WHERE {y})",
             f"SELECT x.id, (SELECT count(*) FROM t y WHERE y.s = x.s) FROM t x WHERE {x}",
             f"SELECT x.id, x.n FROM (SELECT *, row_number() OVER (ORDER BY id) n FROM t) x WHERE {x}",
+            f"SELECT x.id FROM (SELECT * REPLACE (dt + 1 AS dt, upper(s) AS s, f AS d) FROM t) x WHERE {x}",
             f"SELECT x.id FROM (FROM t ORDER BY id LIMIT 20) x WHERE {x}",
             f"WITH c AS MATERIALIZED (FROM t) SELECT x.id FROM c x WHERE {x} "
             f"EXCEPT SELECT y.id FROM c y WHERE {y}",
@@ -213,4 +214,6 @@ def test_explain_counts_manifests_and_files(node):
 
     both = "FROM web.clicks a JOIN web.clicks b USING (id) WHERE a.geo.n = 0 AND b.geo.n = 1"
     assert node.sql(both, "--explain")[0]["files_read"] == 4
+    lateral = "SELECT key FROM web.clicks, json_each(to_json(geo)) WHERE geo.n = 0"
+    assert node.sql(lateral, "--explain")[0]["files_read"] == 2
     assert "files_skipped" in node.run("sql", f"EXPLAIN ANALYZE {both}")
