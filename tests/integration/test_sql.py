@@ -76,7 +76,9 @@ def test_topics_are_tables(node):
         ("query_table('quakes')", "quakes"),
     ]:
         assert node.sql(f"FROM {name}") == [{"topic": topic}], name
-    assert [row["name"] for row in node.sql("SHOW TABLES")] == [t.replace("b.c", "b_c", t == "a.b.c") for t in topics]
+    assert [row["name"] for row in node.sql("SHOW TABLES")] == [
+        t.replace("b.c", "b_c", t == "a.b.c") for t in topics
+    ]
     assert [row["column_name"] for row in node.sql("DESCRIBE web.clicks")] == ["topic"]
     assert len(node.sql("SHOW ALL TABLES")) == len(topics)
     listed = node.sql("FROM information_schema.columns WHERE table_schema = 'web' ORDER BY ordinal_position")
@@ -140,7 +142,11 @@ def test_every_type_is_exact(node):
         ("float", 0.1, Decimal("0.1")),
         ("double", 0.1 + 0.2, Decimal("0.30000000000000004")),
         ("double", "NaN", "NaN"),
-        ("decimal(38,10)", "1234567890123456789012345678.0123456789", Decimal("1234567890123456789012345678.0123456789")),
+        (
+            "decimal(38,10)",
+            "1234567890123456789012345678.0123456789",
+            Decimal("1234567890123456789012345678.0123456789"),
+        ),
         ("decimal(2,2)", "-0.05", Decimal("-0.05")),
         ("date", "1969-12-31", "1969-12-31"),
         ("time", "23:59:59.000001", "23:59:59.000001"),
@@ -174,7 +180,17 @@ def test_odd_names_and_fields_that_older_files_lack(tmp_path):
     node = Node(tmp_path / "it's [a]*b/day=1")
     node.start()
     try:
-        odd = ['a"b', "it's", "x); DROP TABLE t; --", "select", "filename", "file_row_number", "日本 語", "a.b", "day"]
+        odd = [
+            'a"b',
+            "it's",
+            "x); DROP TABLE t; --",
+            "select",
+            "filename",
+            "file_row_number",
+            "日本 語",
+            "a.b",
+            "day",
+        ]
         node.create("t", {"tarn.partition-by": "day"})
         old = dict.fromkeys(odd, "a/*") | {"s": dict.fromkeys(odd, 1), "l": [{"x": 1}]}
         node.produce("t", [old])
@@ -185,7 +201,9 @@ def test_odd_names_and_fields_that_older_files_lack(tmp_path):
         assert first == old | {"new": None, "s": old["s"] | {"new": None}, "l": [{"x": 1, "new": None}]}
         assert second["s"] == dict.fromkeys(odd) | {"new": 2}
         assert node.sql("SELECT new FROM t WHERE s.new = 2") == [{"new": 2}]
-        assert node.sql('SELECT filename FROM t WHERE s."a""b" = 1 AND s.new IS NULL') == [{"filename": "a/*"}]
+        assert node.sql('SELECT filename FROM t WHERE s."a""b" = 1 AND s.new IS NULL') == [
+            {"filename": "a/*"}
+        ]
     finally:
         node.close()
 
@@ -288,7 +306,9 @@ def test_sql_reaches_no_other_file_and_writes_none(node, tmp_path):
     outside = tmp_path / "outside.csv"
     outside.write_text("secret\nhunter2\n")
     climbing = f"{own.parent}/{os.path.relpath(outside, own.parent)}"
-    before = {path: path.is_file() and path.read_bytes() for path in (node.data / "store" / "tables").rglob("*")}
+    before = {
+        path: path.is_file() and path.read_bytes() for path in (node.data / "store" / "tables").rglob("*")
+    }
 
     log = f"enable_logging(storage := 'file', storage_path := '{own.parent}/log')"
     for query in [
@@ -322,7 +342,9 @@ def test_sql_reaches_no_other_file_and_writes_none(node, tmp_path):
         assert reply.status_code in (400, 403, 404), f"{query}\n{reply.text}"
         assert "hunter2" not in reply.text
     assert "only reads tables" in error_of(node, "DELETE FROM t")
-    assert {path: path.is_file() and path.read_bytes() for path in (node.data / "store" / "tables").rglob("*")} == before
+    assert {
+        path: path.is_file() and path.read_bytes() for path in (node.data / "store" / "tables").rglob("*")
+    } == before
     settings = "enable_external_access autoload_known_extensions autoinstall_known_extensions".split()
     assert node.sql(f"SELECT DISTINCT value FROM duckdb_settings() WHERE name IN {settings}") == [
         {"value": "false"}

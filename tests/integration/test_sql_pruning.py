@@ -24,7 +24,20 @@ MOMENTS = [
     "2024-03-10 02:30:00",
 ]
 REALS = ["-Infinity", -2.5, -0.0, 0.0, 0.1, 1.5, 16777216.0, "Infinity", "NaN"]
-WORDS = ["", "A", "Ab", "a", "a%", "ab", "abc", "abcdefghijklmnopqr1", "abcdefghijklmnopqr2", "b'", "é", "日本語"]
+WORDS = [
+    "",
+    "A",
+    "Ab",
+    "a",
+    "a%",
+    "ab",
+    "abc",
+    "abcdefghijklmnopqr1",
+    "abcdefghijklmnopqr2",
+    "b'",
+    "é",
+    "日本語",
+]
 # Each in ascending order, so that a slice gives a file narrow bounds.
 VALUES = {
     "i": [-(2**31), -11, -10, -1, 0, 9, 10, 11, 2**31 - 1],
@@ -39,7 +52,9 @@ VALUES = {
     "tm": sorted({moment[11:] for moment in MOMENTS}),
     "ts": MOMENTS,
     "tz": [f"{moment}+00:00" for moment in MOMENTS],
-    "u": [f"{start}-0000-4000-8000-00000000000f" for start in ("00000000", "7fffffff", "80000000", "ffffffff")],
+    "u": [
+        f"{start}-0000-4000-8000-00000000000f" for start in ("00000000", "7fffffff", "80000000", "ffffffff")
+    ],
     "geo.n": [-5, 0, 5, 10],
     "geo.deep.s": WORDS,
 }
@@ -179,7 +194,9 @@ def test_explain_counts_manifests_and_files(node):
     for day, time in enumerate(times):
         common = {"at": f"{time}Z", "seen": time, "page": f"/{'abc'[day]}/x", "geo": {"n": day}}
         # Ids 1 and 3 fall in different buckets.
-        append(node, "web.clicks", [{"id": 1, "note": "n" if day == 0 else None, **common}, {"id": 3, **common}])
+        append(
+            node, "web.clicks", [{"id": 1, "note": "n" if day == 0 else None, **common}, {"id": 3, **common}]
+        )
         node.flush("web.clicks")
     assert len(node.table("web.clicks").current_snapshot().manifests(node.table("web.clicks").io)) == 3
 
