@@ -72,7 +72,7 @@ tarn_folder(kafka USES table)
 tarn_folder(http USES table workers PACKAGES libmicrohttpd)
 
 tarn_folder(node USES catalog client http kafka sql)
-tarn_folder(cli USES node PACKAGES libedit)
+tarn_folder(cli USES node PACKAGES libedit zlib)
 
 if(EXISTS ${PROJECT_SOURCE_DIR}/src/cli/main.c)
   add_executable(tarn src/cli/main.c)

@@ -12,6 +12,7 @@
     X(drop) \
     X(tables) \
     X(describe) \
+    X(load) \
     X(flush) \
     X(sql) \
     X(worker) \
