@@ -208,7 +208,7 @@ bool duck_evaluate(struct duck_session *session, const char *expression, const c
                    struct buffer *out, struct error *err)
 {
     char *sql = mem_printf("SELECT (%s)::VARCHAR", expression);
-    duckdb_result result;
+    duckdb_result result = {0};
     bool ok =
         stream_with(session, sql, argument, &result, err) && duck_collect(&result, 0, out, err);
     free(sql);

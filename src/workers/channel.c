@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
@@ -133,8 +134,11 @@ bool channel_serve(const struct work_kind *kinds, size_t kind_count, void *conte
         error_set(err, ERROR_INVALID, "a worker needs a node as its parent");
         return error_hint(err, "Run `tarn serve`, which starts workers when it needs them.");
     }
-    /* The signal comes too late for a node that has died already, but its socket is closed. */
+    /* No signal comes from a node that has died already, and its work may still be waiting. */
     (void)prctl(PR_SET_PDEATHSIG, SIGKILL);
+    struct pollfd node = {.fd = CHANNEL_DESCRIPTOR};
+    if (poll(&node, 1, 0) > 0)
+        return true;
     (void)prctl(PR_SET_NAME, "tarn-worker");
     yield_to_node();
 

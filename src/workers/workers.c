@@ -100,21 +100,29 @@ static void slot_kill(struct slot *slot, enum ending ending)
     process_kill(slot->process);
 }
 
-static void unqueue(struct assignment *assignment)
+/* What points to `assignment` in the queue; for NULL, the queue's end. */
+static struct assignment **find_link(struct workers *workers, const struct assignment *assignment)
 {
-    struct assignment **link = &assignment->workers->queue;
+    struct assignment **link = &workers->queue;
     while (*link != assignment)
         link = &(*link)->next;
-    *link = assignment->next;
-    assignment->workers->queued--;
+    return link;
 }
 
+/* Takes the assignment that `link` points to out of the queue. */
+static struct assignment *unqueue(struct workers *workers, struct assignment **link)
+{
+    struct assignment *assignment = *link;
+    *link = assignment->next;
+    workers->queued--;
+    return assignment;
+}
+
+/* It must be out of the queue. */
 static void assignment_free(struct assignment *assignment)
 {
     if (assignment->slot)
         assignment->slot->assignment = NULL;
-    else
-        unqueue(assignment);
     assignment->work->assignment = NULL;
     buffer_free(&assignment->frame);
     free(assignment);
@@ -229,7 +237,6 @@ static bool slot_start(struct slot *slot, struct error *err)
 
 static void assign(struct slot *slot, struct assignment *assignment)
 {
-    unqueue(assignment);
     assignment->slot = slot;
     slot->assignment = assignment;
     slot_move(slot, SLOT_BUSY);
@@ -245,13 +252,14 @@ static void dispatch(struct workers *workers)
             slot = find_slot(workers, SLOT_EMPTY);
         if (!slot)
             return;
+        struct assignment *first = unqueue(workers, &workers->queue);
         struct error err;
         if (slot->process || slot_start(slot, &err)) {
-            assign(slot, workers->queue);
+            assign(slot, first);
         } else {
             log_error(&err, "work failed");
             back_off(workers);
-            finish(workers->queue, &err);
+            finish(first, &err);
         }
     }
 }
@@ -337,7 +345,7 @@ void workers_close(struct workers *workers)
     struct error err;
     error_format(&err, ERROR_UNAVAILABLE, "the node is stopping");
     while (workers->queue)
-        finish(workers->queue, &err);
+        finish(unqueue(workers, &workers->queue), &err);
     for (unsigned i = 0; i < workers->options.count_max; i++) {
         struct slot *slot = &workers->slots[i];
         if (slot->process)
@@ -374,10 +382,7 @@ bool workers_submit(struct workers *workers, const char *kind, struct bytes inpu
     buffer_append(&assignment->frame, input.data, input.size);
     work->assignment = assignment;
 
-    struct assignment **link = &workers->queue;
-    while (*link)
-        link = &(*link)->next;
-    *link = assignment;
+    *find_link(workers, NULL) = assignment;
     workers->queued++;
     wake(workers);
     return true;
@@ -404,11 +409,14 @@ void work_resume(struct work *work)
 
 void work_cancel(struct work *work)
 {
-    if (!work->assignment)
+    struct assignment *assignment = work->assignment;
+    if (!assignment)
         return;
-    if (work->assignment->slot)
-        slot_kill(work->assignment->slot, ENDING_CANCELLED);
-    assignment_free(work->assignment);
+    if (assignment->slot)
+        slot_kill(assignment->slot, ENDING_CANCELLED);
+    else
+        unqueue(assignment->workers, find_link(assignment->workers, assignment));
+    assignment_free(assignment);
 }
 
 void workers_metrics(const struct workers *workers, struct buffer *out)

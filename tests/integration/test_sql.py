@@ -76,9 +76,8 @@ def test_topics_are_tables(node):
         ("query_table('quakes')", "quakes"),
     ]:
         assert node.sql(f"FROM {name}") == [{"topic": topic}], name
-    assert [row["name"] for row in node.sql("SHOW TABLES")] == [
-        t.replace("b.c", "b_c", t == "a.b.c") for t in topics
-    ]
+    listed = [row["name"] for row in node.sql("SHOW TABLES")]
+    assert listed == ["Mixed-Case", "a.b_c", *topics[2:]]
     assert [row["column_name"] for row in node.sql("DESCRIBE web.clicks")] == ["topic"]
     assert len(node.sql("SHOW ALL TABLES")) == len(topics)
     listed = node.sql("FROM information_schema.columns WHERE table_schema = 'web' ORDER BY ordinal_position")
@@ -169,8 +168,8 @@ def test_every_type_is_exact(node):
     assert empty == dict.fromkeys(full)
 
     assert len(node.sql("FROM test_all_types()")) == 3
-    computed = """SELECT (1, 'a') AS tuple, '{"a b":\n [1]}'::JSON AS j, '[NaN]'::JSON AS loose, MAP {1: 2} AS m,
-        NULL AS n, 1 AS n, 2 AS n_1"""
+    computed = """SELECT (1, 'a') AS tuple, '{"a b":\n [1]}'::JSON AS j, '[NaN]'::JSON AS loose,
+        MAP {1: 2} AS m, NULL AS n, 1 AS n, 2 AS n_1"""
     assert node.sql(computed) == [
         {"tuple": [1, "a"], "j": {"a b": [1]}, "loose": "[NaN]", "m": {"1": 2}, "n": None, "n_2": 1, "n_1": 2}
     ]
@@ -345,7 +344,7 @@ def test_sql_reaches_no_other_file_and_writes_none(node, tmp_path):
     assert {
         path: path.is_file() and path.read_bytes() for path in (node.data / "store" / "tables").rglob("*")
     } == before
-    settings = "enable_external_access autoload_known_extensions autoinstall_known_extensions".split()
+    settings = ["enable_external_access", "autoload_known_extensions", "autoinstall_known_extensions"]
     assert node.sql(f"SELECT DISTINCT value FROM duckdb_settings() WHERE name IN {settings}") == [
         {"value": "false"}
     ]

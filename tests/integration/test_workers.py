@@ -72,20 +72,22 @@ def test_a_killed_worker_fails_only_its_query(node):
 def test_time_limit(start_node):
     node = start_node("--set", "worker.time-limit=200ms")
     assert "time limit of 0.2 s" in node.cli("sql", ENDLESS, status=1).stderr
+    assert node.post("/api/v1/sql", json={"query": ENDLESS}).status_code == 413
     wait_until(lambda: not workers(node))
 
 
 def test_memory_limit(start_node):
-    node = start_node("--set", "worker.memory=200MiB")
+    # A sanitized build would hold on to what DuckDB frees.
+    node = start_node("--set", "worker.memory=256MiB", environment={"ASAN_OPTIONS": "quarantine_size_mb=0"})
     counted_by_duckdb = "SELECT len(list(range)) FROM range(1e10::BIGINT)"
     not_counted = "SELECT len(repeat('x', 4000000000 - range)) FROM range(2)"
     for query in (counted_by_duckdb, not_counted):
         error = node.cli("sql", query, status=1).stderr
-        assert "memory limit of 200 MiB" in error
+        assert "memory limit of 256 MiB" in error
         assert "worker.memory" in error
 
-    spills = "SELECT count(*) AS n FROM (SELECT DISTINCT range, repeat('x', 40) FROM range(3000000))"
-    assert node.sql(spills) == [{"n": 3000000}]
+    spills = "SELECT count(*) AS n FROM (SELECT DISTINCT range, repeat('x', 40) FROM range(4000000))"
+    assert node.sql(spills) == [{"n": 4000000}]
 
 
 def test_the_queue_is_bounded_and_a_lost_client_frees_its_place(start_node):
@@ -105,7 +107,9 @@ def test_the_queue_is_bounded_and_a_lost_client_frees_its_place(start_node):
 
 
 def test_workers_end_with_the_node(node):
-    for end in (node.kill, node.stop):
+    for end, is_warm in ((node.kill, False), (node.kill, True), (node.stop, True)):
+        if is_warm:
+            node.sql("SELECT 1")
         with send(node, ENDLESS):
             wait_until(lambda: node.metrics()[BUSY] == 1)
             (worker,) = workers(node)

@@ -2,6 +2,8 @@
 #include "workers/workers.h"
 
 #include <signal.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "support/test.h"
@@ -155,6 +157,26 @@ static void test_cancel_is_silent_and_close_fails_the_rest(void **state)
     assert_int_equal(jobs[2].work.error.code, ERROR_UNAVAILABLE);
 }
 
+static void test_work_from_a_dead_node_is_left_undone(void **state)
+{
+    (void)state;
+    int ends[2];
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
+    static const char frame[] = "W\6\0\0\0crash";
+    assert_int_equal(write(ends[0], frame, sizeof frame), sizeof frame);
+    close(ends[0]);
+    pid_t child = fork();
+    if (child == 0) {
+        dup2(ends[1], CHANNEL_DESCRIPTOR);
+        execl("/proc/self/exe", "tarn", "worker", NULL);
+        _exit(1);
+    }
+    close(ends[1]);
+    int status = -1;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(status, 0);
+}
+
 int main(int argc, char **argv)
 {
     static const struct work_kind kinds[] = {{"echo", echo, NULL},
@@ -170,6 +192,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(test_a_broken_worker_is_replaced),
         cmocka_unit_test(test_a_missing_program_fails_the_work),
         cmocka_unit_test(test_cancel_is_silent_and_close_fails_the_rest),
+        cmocka_unit_test(test_work_from_a_dead_node_is_left_undone),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
