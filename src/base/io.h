@@ -29,6 +29,9 @@ struct io {
     /* `*got` is less than `size` only at the end of the file. */
     bool (*read)(struct io *io, struct io_file *file, uint64_t offset, void *out, size_t size,
                  size_t *got, struct error *err);
+    /* Reads `size` bytes if that needs no wait for the disk. Otherwise it returns false and asks
+     * for them in the background, so that many reads can wait together. Not with IO_DIRECT. */
+    bool (*try_read)(struct io *io, struct io_file *file, uint64_t offset, void *out, size_t size);
     /* On failure any part of `data` may have been written. */
     bool (*write)(struct io *io, struct io_file *file, uint64_t offset, struct bytes data,
                   struct error *err);

@@ -8,6 +8,7 @@
 #include <sys/random.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <sys/uio.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -64,6 +65,16 @@ static bool system_read(UNUSED struct io *io, struct io_file *file, uint64_t off
             return error_errno(err, errno, "cannot read \"%s\"", file->path);
     }
     return true;
+}
+
+static bool system_try_read(UNUSED struct io *io, struct io_file *file, uint64_t offset, void *out,
+                            size_t size)
+{
+    struct iovec target = {out, size};
+    if (preadv2(file->descriptor, &target, 1, (off_t)offset, RWF_NOWAIT) == (ssize_t)size)
+        return true;
+    (void)posix_fadvise(file->descriptor, (off_t)offset, (off_t)size, POSIX_FADV_WILLNEED);
+    return false;
 }
 
 static bool system_write(UNUSED struct io *io, struct io_file *file, uint64_t offset,
@@ -201,6 +212,7 @@ struct io *io_system(void)
         .open = system_open,
         .close = system_close,
         .read = system_read,
+        .try_read = system_try_read,
         .write = system_write,
         .sync = system_sync,
         .size = system_size,

@@ -71,8 +71,7 @@ struct index_hit {
     bool found;
     struct place place;
     /* The index's own: where the row is. */
-    uint32_t row_size;
-    uint64_t row_offset;
+    uint64_t row;
     const struct index_run *run;
 };
 
@@ -83,6 +82,9 @@ bool index_find(struct index *index, const struct digest *keys, size_t count,
 /* Appends the row of a hit that was found. */
 bool index_read_row(struct index *index, const struct index_hit *hit, struct buffer *out,
                     struct error *err);
+/* Optional, before reading the rows of many hits: if rows have lately come from the disk, asks for
+ * all of these at once. */
+void index_expect_rows(struct index *index, const struct index_hit *hits, size_t count);
 
 /* Gives up to `*count` keys that are not deleted, the lowest above `after` (or all, for NULL) in
  * order, and sets `*count` to their number: 0 at the end. */
@@ -90,7 +92,8 @@ bool index_scan(struct index *index, const struct digest *after, struct digest *
                 struct index_hit *hits, size_t *count, struct error *err);
 
 /* Stores the index as it stands, pending changes included, with the caller's `state`, durably and
- * under `tag`. The committed version stays, so after a crash either can be opened. */
+ * under `tag`. The committed version stays, so after a crash either can be opened. A tag that is
+ * used again names the later version. */
 bool index_prepare(struct index *index, const char *tag, struct bytes state, struct error *err);
 /* Makes the version just prepared the committed one. Deleted keys whose time is before
  * `forget_before_s` may go from now on. */
@@ -100,7 +103,8 @@ void index_commit(struct index *index, uint32_t forget_before_s);
 void index_rollback(struct index *index);
 
 /* Look-ups stay quick only while added entries are merged. This does about `work_bytes` of that,
- * and keeps its place. index_add does some itself if merging has fallen far behind. */
+ * and keeps its place. index_add does some itself if merging has fallen far behind.
+ * An idle index also wants this call when it should hand memory back to others. */
 bool index_wants_merging(const struct index *index);
 bool index_merge(struct index *index, size_t work_bytes, struct error *err);
 

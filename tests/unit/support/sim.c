@@ -207,6 +207,17 @@ static bool sim_read(struct io *io, struct io_file *file, uint64_t offset, void 
     return true;
 }
 
+static bool sim_try_read(struct io *io, struct io_file *file, uint64_t offset, void *out,
+                         size_t size)
+{
+    const struct buffer *data = &file->inode->visible;
+    assert(!(file->flags & IO_DIRECT));
+    if (sim_of(io)->powered_off || offset + size > data->size || roll(sim_of(io), 4) == 0)
+        return false;
+    memcpy(out, data->data + offset, size);
+    return true;
+}
+
 static uint64_t free_bytes(const struct sim *sim)
 {
     uint64_t used = sim_used_bytes(sim);
@@ -363,6 +374,7 @@ struct sim *sim_new(uint64_t seed)
         .open = sim_open,
         .close = sim_close,
         .read = sim_read,
+        .try_read = sim_try_read,
         .write = sim_write,
         .sync = sim_sync,
         .size = sim_size,

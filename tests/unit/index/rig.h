@@ -1,0 +1,246 @@
+/* rig.h: an index in the simulator, beside a plain array that says what it must hold. */
+#pragma once
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "index/index.h"
+#include "support/sim.h"
+#include "support/test.h"
+
+#define FOLDER "/data/index"
+
+/* How key numbers become digests. Only the first is what the index is promised. */
+enum shape { SHAPE_UNIFORM, SHAPE_SAME_HIGH, SHAPE_EXTREMES, SHAPE_COUNT };
+
+struct fact {
+    bool present;
+    struct place place;
+    uint32_t row_size; /* the bytes follow from the place */
+};
+
+struct rig {
+    uint64_t seed;
+    struct sim *sim;
+    struct index_budget budget;
+    struct index_options options;
+    struct index *index;
+    struct error err;
+
+    enum shape shape;
+    size_t key_count;
+    uint32_t row_size_max;
+    uint32_t forget_before_s;
+    unsigned last_tag, committed_tag;
+    struct fact *current, *committed, *prepared;
+};
+
+static inline uint64_t roll(struct rig *rig, uint64_t sides)
+{
+    return test_random(&rig->seed) % sides;
+}
+
+static inline struct digest key_of(const struct rig *rig, uint64_t number)
+{
+    uint64_t seed = number * 0x2545f4914f6cdd1d + 1;
+    struct digest key = {test_random(&seed), test_random(&seed) << 20 | number};
+    if (rig->shape == SHAPE_SAME_HIGH)
+        key.high = number % 3;
+    if (rig->shape == SHAPE_EXTREMES && number % 4 < 2)
+        key.high = number % 4 ? UINT64_MAX - number / 8 : number / 8;
+    return key;
+}
+
+static inline size_t number_of(struct digest key)
+{
+    return key.low % (1 << 20);
+}
+
+static inline void put_row(const struct fact *fact, struct buffer *out)
+{
+    uint8_t *row = buffer_extend(out, fact->row_size);
+    memset(row, (int)fact->place.file, fact->row_size);
+    for (size_t at = 0; at + 4 <= fact->row_size; at += 61)
+        store_le32(row + at, fact->place.position + (uint32_t)at);
+}
+
+static inline void copy_facts(const struct rig *rig, struct fact *to, const struct fact *from)
+{
+    memcpy(to, from, rig->key_count * sizeof *to);
+}
+
+static inline void rig_start(struct rig *rig, uint64_t seed, size_t key_count, size_t budget_bytes)
+{
+    *rig = (struct rig){.seed = seed,
+                        .sim = sim_new(seed),
+                        .budget = {.limit_bytes = budget_bytes},
+                        .key_count = key_count,
+                        .row_size_max = 100,
+                        .current = mem_zalloc(key_count, sizeof(struct fact)),
+                        .committed = mem_zalloc(key_count, sizeof(struct fact)),
+                        .prepared = mem_zalloc(key_count, sizeof(struct fact))};
+    rig->options = (struct index_options){sim_io(rig->sim), FOLDER, &rig->budget, seed % 2};
+    assert_ok(index_create(&rig->options, &rig->index, &rig->err), &rig->err);
+}
+
+static inline void rig_close(struct rig *rig)
+{
+    index_close(rig->index);
+    rig->index = NULL;
+    assert_int_equal(rig->budget.used_bytes, 0);
+}
+
+static inline void rig_free(struct rig *rig)
+{
+    rig_close(rig);
+    sim_free(rig->sim);
+    free(rig->current);
+    free(rig->committed);
+    free(rig->prepared);
+}
+
+/* Changes `count` keys from number `first` on, wrapping round, and deletes some of them. */
+static inline bool rig_add(struct rig *rig, size_t first, size_t count, unsigned deleted_percent)
+{
+    struct index_entry *entries = mem_zalloc(count + 1, sizeof *entries);
+    struct buffer rows = {0};
+    for (size_t i = 0; i < count; i++) {
+        size_t number = (first + i) % rig->key_count;
+        struct fact *fact = &rig->current[number];
+        *fact = (struct fact){true,
+                              {1 + (uint32_t)roll(rig, 1000), (uint32_t)roll(rig, UINT32_MAX)},
+                              (uint32_t)roll(rig, rig->row_size_max + 1)};
+        if (roll(rig, 100) < deleted_percent)
+            *fact = (struct fact){
+                true, {PLACE_DELETED, (uint32_t)roll(rig, 100)}, 8 * (uint32_t)roll(rig, 2)};
+        put_row(fact, &rows);
+        entries[i] = (struct index_entry){key_of(rig, number), fact->place, {NULL, fact->row_size}};
+    }
+    for (size_t i = 0, at = 0; i < count; at += entries[i++].row.size)
+        entries[i].row.data = rows.data + at;
+    bool ok = index_add(rig->index, entries, count, &rig->err);
+    buffer_free(&rows);
+    free(entries);
+    return ok;
+}
+
+static inline bool rig_settle(struct rig *rig)
+{
+    while (index_wants_merging(rig->index))
+        TRY(index_merge(rig->index, 1 << 20, &rig->err));
+    return true;
+}
+
+static inline bool rig_prepare(struct rig *rig)
+{
+    char tag[32];
+    (void)snprintf(tag, sizeof tag, "../tag/%u", ++rig->last_tag);
+    copy_facts(rig, rig->prepared, rig->current);
+    return index_prepare(rig->index, tag, bytes_of(tag + 3), &rig->err);
+}
+
+static inline void rig_note_commit(struct rig *rig)
+{
+    copy_facts(rig, rig->committed, rig->prepared);
+    rig->committed_tag = rig->last_tag;
+}
+
+static inline bool rig_commit(struct rig *rig)
+{
+    TRY(rig_prepare(rig));
+    index_commit(rig->index, rig->forget_before_s);
+    rig_note_commit(rig);
+    return true;
+}
+
+static inline void rig_rollback(struct rig *rig)
+{
+    index_rollback(rig->index);
+    copy_facts(rig, rig->current, rig->committed);
+}
+
+static inline bool rig_open(struct rig *rig)
+{
+    char tag[32];
+    (void)snprintf(tag, sizeof tag, "../tag/%u", rig->committed_tag);
+    struct buffer state = {0};
+    bool ok = index_open(&rig->options, tag, &rig->index, &state, &rig->err);
+    assert_string_equal(buffer_string(&state), ok ? tag + 3 : "");
+    buffer_free(&state);
+    copy_facts(rig, rig->current, rig->committed);
+    return ok;
+}
+
+/* The checks fail the test on a wrong answer, and return false if the index reports an error. */
+
+static inline bool check_hit(struct rig *rig, size_t number, const struct index_hit *hit)
+{
+    const struct fact *fact = &rig->current[number];
+    if (!hit->found) {
+        assert_true(!fact->present || (fact->place.file == PLACE_DELETED &&
+                                       fact->place.position < rig->forget_before_s));
+        return true;
+    }
+    assert_true(fact->present);
+    assert_int_equal(hit->place.file, fact->place.file);
+    assert_int_equal(hit->place.position, fact->place.position);
+    struct buffer rows = {0};
+    put_row(fact, &rows);
+    bool ok = index_read_row(rig->index, hit, &rows, &rig->err);
+    assert_int_equal(rows.size, (size_t)fact->row_size * (ok ? 2 : 1));
+    assert_true(!ok || memcmp(rows.data, rows.data + fact->row_size, fact->row_size) == 0);
+    buffer_free(&rows);
+    return ok;
+}
+
+/* Wraps round, so keys repeat if `count` is large. */
+static inline bool check_finds(struct rig *rig, size_t first, size_t count)
+{
+    struct digest *keys = mem_zalloc(count, sizeof *keys);
+    struct index_hit *hits = mem_zalloc(count, sizeof *hits);
+    for (size_t i = 0; i < count; i++)
+        keys[i] = key_of(rig, (first + i) % rig->key_count);
+    bool ok = index_find(rig->index, keys, count, hits, &rig->err);
+    if (ok)
+        index_expect_rows(rig->index, hits, count);
+    for (size_t i = 0; ok && i < count; i++)
+        ok = check_hit(rig, number_of(keys[i]), &hits[i]);
+    assert_true(rig->budget.used_bytes <= rig->budget.limit_bytes);
+    free(keys);
+    free(hits);
+    return ok;
+}
+
+static inline bool check_scan(struct rig *rig)
+{
+    size_t left = 0;
+    for (size_t i = 0; i < rig->key_count; i++)
+        left += rig->current[i].present && rig->current[i].place.file != PLACE_DELETED;
+    struct digest last = {0};
+    for (const struct digest *after = NULL;; after = &last) {
+        struct digest keys[700];
+        struct index_hit hits[ARRAY_COUNT(keys)];
+        size_t count = 1 + roll(rig, ARRAY_COUNT(keys));
+        size_t expected = count < left ? count : left;
+        TRY(index_scan(rig->index, after, keys, hits, &count, &rig->err));
+        assert_int_equal(count, expected);
+        if (count == 0)
+            return true;
+        for (size_t i = 0; i < count; last = keys[i++]) {
+            assert_true((!after && i == 0) || keys[i].high > last.high ||
+                        (keys[i].high == last.high && keys[i].low > last.low));
+            assert_true(hits[i].found && hits[i].place.file != PLACE_DELETED);
+            TRY(check_hit(rig, number_of(keys[i]), &hits[i]));
+        }
+        left -= count;
+    }
+}
+
+static inline bool check_all(struct rig *rig)
+{
+    return check_finds(rig, 0, rig->key_count) && check_scan(rig);
+}
+
+/* Fails the test unless a call on `rig` succeeds. */
+#define must(call) assert_ok(call, &rig->err)
