@@ -72,6 +72,7 @@ static bool write_first_metadata(struct catalog *catalog, const struct plan *pla
     int64_t now_ms = io->wall_ms(io);
     json_t *properties = settings_properties(plan->settings, catalog->node_defaults);
     *out = metadata_create(io, location, schema, &spec, properties, now_ms);
+    metadata_upgrade(*out, (int)settings.format_version);
     json_decref(properties);
     schema_free(schema);
     return metadata_write(*out, catalog->store, now_ms, NULL, NULL, err);

@@ -1,9 +1,11 @@
-/* MERGING. The new files of a spec go into one manifest, which takes in the spec's older manifests,
- * smallest first, while the next has fewer than twice the files gathered so far and the sum stays
- * within the target size. So manifests below that size at least double from one to the next, which
- * keeps their number logarithmic; and an entry is rewritten only into a manifest half as large
- * again, so that each is rewritten a logarithmic number of times. */
-#include <assert.h>
+/* MERGING. The new data files of a spec go into one manifest, and its new delete files into
+ * another. Each takes in older manifests of its kind, smallest first, while the next has fewer than
+ * twice the files gathered so far and the sum stays within the target size. So manifests below that
+ * size at least double from one to the next, which keeps their number logarithmic; and merging
+ * rewrites an entry only into a manifest half as large again, so a logarithmic number of times.
+ *
+ * A manifest that loses files and is not merged is rewritten alone, so that old entries stay apart
+ * from the recent ones, which change more often. */
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -18,7 +20,9 @@ struct draft {
     const struct append *append;
     const struct append_options *options;
     struct snapshot snapshot;
+    struct summary summary;
     struct manifest_list parent;
+    struct removals removals;
     bool *is_merged;           /* for each of the parent's manifests */
     struct manifest_list list; /* its arena also holds the URIs */
     struct upload **uploads;
@@ -27,8 +31,10 @@ struct draft {
 
     /* The open manifest, whose upload is the last. */
     struct partition_spec spec;
+    enum manifest_content content;
     struct manifest_writer *writer;
     int64_t file_count;
+    int64_t first_row_id;
 };
 
 static struct manifest_output add_upload(struct draft *draft, const char *uri)
@@ -37,7 +43,20 @@ static struct manifest_output add_upload(struct draft *draft, const char *uri)
     struct upload *upload = upload_new(draft->store);
     *ARRAY_PUSH(draft->uris, uri_count) = uri;
     *ARRAY_PUSH(draft->uploads, draft->upload_count) = upload;
-    return (struct manifest_output){store_io(draft->store), upload, draft->options->deflate};
+    return (struct manifest_output){store_io(draft->store), upload, draft->options->deflate,
+                                    metadata_format_version(draft->metadata)};
+}
+
+static bool numbers_rows(const struct draft *draft, enum manifest_content content)
+{
+    return draft->snapshot.first_row_id >= 0 && content == MANIFEST_DATA;
+}
+
+static int64_t take_row_ids(struct draft *draft, int64_t count)
+{
+    int64_t first = draft->snapshot.first_row_id + draft->snapshot.added_rows;
+    draft->snapshot.added_rows += count;
+    return first;
 }
 
 static void open_manifest(struct draft *draft)
@@ -45,8 +64,9 @@ static void open_manifest(struct draft *draft)
     const char *uri = arena_printf(&draft->list.arena, "%s/%" PRId64 "-m%zu.avro",
                                    draft->options->folder, draft->snapshot.id, draft->upload_count);
     draft->writer = manifest_writer_new(add_upload(draft, uri), draft->metadata, &draft->snapshot,
-                                        &draft->spec, MANIFEST_DATA);
+                                        &draft->spec, draft->content);
     draft->file_count = 0;
+    draft->first_row_id = take_row_ids(draft, 0);
 }
 
 static int64_t open_size(const struct draft *draft)
@@ -59,29 +79,46 @@ static bool close_manifest(struct draft *draft, struct error *err)
     struct manifest *manifest = ARRAY_PUSH(draft->list.items, draft->list.count);
     TRY(manifest_writer_finish(draft->writer, &draft->list.arena, manifest, err));
     manifest->path = draft->uris[draft->upload_count - 1];
+    manifest->has_first_row_id = numbers_rows(draft, draft->content);
+    manifest->first_row_id = draft->first_row_id;
     manifest_writer_free(draft->writer);
     draft->writer = NULL;
     return true;
 }
 
-static bool copy_entries(struct manifest_reader *reader, struct manifest_writer *writer,
-                         struct error *err)
+static bool put_entry(struct draft *draft, const struct manifest_entry *entry, struct error *err)
 {
-    for (;;) {
-        const struct manifest_entry *entry = NULL;
-        TRY(manifest_next(reader, &entry, err));
-        if (!entry)
-            return true;
-        struct manifest_entry existing = *entry;
-        existing.status = ENTRY_EXISTING;
-        TRY(manifest_writer_add(writer, &existing, err));
-    }
+    if (numbers_rows(draft, draft->content) && entry->status != ENTRY_DELETED &&
+        !entry->file.has_first_row_id)
+        take_row_ids(draft, entry->file.record_count);
+    draft->file_count++;
+    return manifest_writer_add(draft->writer, entry, err);
 }
 
-static bool is_mergeable(const struct draft *draft, size_t index)
+static bool copy_entry(void *context, const struct manifest_entry *entry, struct error *err)
 {
-    const struct manifest *manifest = &draft->parent.items[index];
-    return manifest->spec_id == draft->spec.id && manifest->content == MANIFEST_DATA;
+    struct draft *draft = context;
+    struct manifest_entry copy = *entry;
+    copy.status = removals_contain(&draft->removals, &entry->file) ? ENTRY_DELETED : ENTRY_EXISTING;
+    return (copy.status == ENTRY_DELETED && !draft->options->lists_removed) ||
+           put_entry(draft, &copy, err);
+}
+
+static bool copy_manifest(struct draft *draft, size_t index, struct error *err)
+{
+    return manifest_each(draft->store, &draft->parent.items[index], &draft->spec, copy_entry, draft,
+                         err);
+}
+
+static int64_t surviving_files(const struct draft *draft, size_t index)
+{
+    return manifest_live_files(&draft->parent.items[index]) - draft->removals.counts[index];
+}
+
+static bool is_of_kind(const struct manifest *manifest, int32_t spec_id,
+                       enum manifest_content content)
+{
+    return manifest->spec_id == spec_id && manifest->content == content;
 }
 
 struct candidate {
@@ -96,14 +133,14 @@ static int compare_candidates(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
-static void choose_merges(struct draft *draft)
+static bool merge_older(struct draft *draft, struct error *err)
 {
-    struct candidate *candidates = mem_zalloc(draft->parent.count, sizeof *candidates);
+    struct candidate *candidates =
+        arena_alloc(&draft->parent.arena, draft->parent.count, sizeof *candidates);
     size_t count = 0;
     for (size_t i = 0; i < draft->parent.count; i++)
-        if (is_mergeable(draft, i))
-            candidates[count++] =
-                (struct candidate){manifest_live_files(&draft->parent.items[i]), i};
+        if (is_of_kind(&draft->parent.items[i], draft->spec.id, draft->content))
+            candidates[count++] = (struct candidate){surviving_files(draft, i), i};
     qsort(candidates, count, sizeof *candidates, compare_candidates);
     int64_t files = draft->file_count;
     int64_t bytes = open_size(draft);
@@ -114,58 +151,81 @@ static void choose_merges(struct draft *draft)
         draft->is_merged[candidates[i].index] = true;
         files += candidates[i].file_count;
         bytes += size;
-    }
-    free(candidates);
-}
-
-static bool merge_older(struct draft *draft, struct error *err)
-{
-    choose_merges(draft);
-    for (size_t i = 0; i < draft->parent.count; i++) {
-        if (!draft->is_merged[i] || !is_mergeable(draft, i))
-            continue;
-        struct manifest_reader *reader = NULL;
-        TRY(manifest_open(draft->store, &draft->parent.items[i], &draft->spec, &reader, err));
-        bool ok = copy_entries(reader, draft->writer, err);
-        manifest_close(reader);
-        TRY(ok);
+        TRY(copy_manifest(draft, candidates[i].index, err));
     }
     return true;
 }
 
-static bool write_spec(struct draft *draft, int32_t spec_id, struct error *err)
+static enum manifest_content content_of(const struct data_file *file)
+{
+    return file->content == FILE_DATA ? MANIFEST_DATA : MANIFEST_DELETES;
+}
+
+static bool open_kind(struct draft *draft, int32_t spec_id, enum manifest_content content,
+                      struct error *err)
 {
     TRY(metadata_find_spec(draft->metadata, spec_id, &draft->spec, err));
+    draft->content = content;
     open_manifest(draft);
-    for (size_t i = 0; i < draft->append->file_count; i++) {
-        struct manifest_entry entry = {.status = ENTRY_ADDED, .file = draft->append->files[i]};
-        assert(entry.file.content == FILE_DATA);
-        if (entry.file.spec_id != spec_id)
+    return true;
+}
+
+/* Writes the new files that can share a manifest with `like`. */
+static bool write_kind(struct draft *draft, const struct data_file *like, struct error *err)
+{
+    const struct append *append = draft->append;
+    TRY(open_kind(draft, like->spec_id, content_of(like), err));
+    for (size_t i = 0; i < append->file_count; i++) {
+        struct manifest_entry entry = {.status = ENTRY_ADDED, .file = append->files[i]};
+        if (entry.file.spec_id != like->spec_id || content_of(&entry.file) != draft->content)
             continue;
         if (draft->file_count > 0 && open_size(draft) >= draft->options->target_bytes) {
             TRY(close_manifest(draft, err));
             open_manifest(draft);
         }
-        TRY(manifest_writer_add(draft->writer, &entry, err));
-        draft->file_count++;
+        entry.file.has_first_row_id = false;
+        if (append->first_row_ids)
+            append->first_row_ids[i] = take_row_ids(draft, 0);
+        summary_count(&draft->summary, &draft->summary.added, &entry.file);
+        TRY(put_entry(draft, &entry, err));
     }
     if (draft->options->merge)
         TRY(merge_older(draft, err));
     return close_manifest(draft, err);
 }
 
-static bool has_spec(const struct manifest_list *list, int32_t spec_id)
+static bool has_kind(const struct manifest_list *list, const struct data_file *file)
 {
     for (size_t i = 0; i < list->count; i++)
-        if (list->items[i].spec_id == spec_id)
+        if (is_of_kind(&list->items[i], file->spec_id, content_of(file)))
             return true;
     return false;
+}
+
+/* Takes one of the parent's manifests into the list, without the files that it loses. */
+static bool carry_over(struct draft *draft, size_t index, struct error *err)
+{
+    struct manifest manifest = draft->parent.items[index];
+    bool loses_files = draft->removals.counts[index] > 0;
+    if (surviving_files(draft, index) == 0 && !(loses_files && draft->options->lists_removed))
+        return true;
+    if (loses_files)
+        return open_kind(draft, manifest.spec_id, manifest.content, err) &&
+               copy_manifest(draft, index, err) && close_manifest(draft, err);
+    if (numbers_rows(draft, manifest.content) && !manifest.has_first_row_id) { /* from format 2 */
+        manifest.has_first_row_id = true;
+        manifest.first_row_id = take_row_ids(draft, manifest.row_counts[ENTRY_ADDED] +
+                                                        manifest.row_counts[ENTRY_EXISTING]);
+    }
+    *ARRAY_PUSH(draft->list.items, draft->list.count) = manifest;
+    return true;
 }
 
 static bool read_parent(struct draft *draft, struct error *err)
 {
     struct snapshot parent;
-    if (!metadata_current_snapshot(draft->metadata, &parent))
+    if (!metadata_current_snapshot(draft->metadata, &parent) ||
+        (draft->append->removes_all && !draft->options->lists_removed))
         return true;
     TRY(manifest_list_read(draft->store, parent.manifest_list, &draft->parent, err));
     /* A list that ends after its header is valid Avro, and building on it would empty the table. */
@@ -179,13 +239,14 @@ static bool read_parent(struct draft *draft, struct error *err)
 static bool encode(struct draft *draft, struct error *err)
 {
     TRY(read_parent(draft, err));
+    TRY(removals_find(&draft->removals, draft->metadata, draft->store, &draft->parent, err));
     draft->is_merged = arena_alloc(&draft->parent.arena, draft->parent.count, sizeof(bool));
     for (size_t i = 0; i < draft->append->file_count; i++)
-        if (!has_spec(&draft->list, draft->append->files[i].spec_id))
-            TRY(write_spec(draft, draft->append->files[i].spec_id, err));
+        if (!has_kind(&draft->list, &draft->append->files[i]))
+            TRY(write_kind(draft, &draft->append->files[i], err));
     for (size_t i = 0; i < draft->parent.count; i++)
         if (!draft->is_merged[i])
-            *ARRAY_PUSH(draft->list.items, draft->list.count) = draft->parent.items[i];
+            TRY(carry_over(draft, i, err));
     draft->snapshot.manifest_list = arena_printf(&draft->list.arena, "%s/snap-%" PRId64 ".avro",
                                                  draft->options->folder, draft->snapshot.id);
     return manifest_list_write(add_upload(draft, draft->snapshot.manifest_list), &draft->snapshot,
@@ -207,6 +268,8 @@ static void draft_free(struct draft *draft)
         upload_free(draft->uploads[i]);
     free(draft->uploads);
     free(draft->uris);
+    summary_free(&draft->summary);
+    removals_free(&draft->removals);
     manifest_list_free(&draft->parent);
     manifest_list_free(&draft->list);
 }
@@ -222,9 +285,10 @@ bool append_snapshot(struct metadata *metadata, struct store *store, const struc
         .options = options,
         .snapshot = metadata_next_snapshot(metadata, store_io(store)),
     };
+    removals_init(&draft.removals, append, &draft.summary);
     bool ok = encode(&draft, err) && publish(&draft, written, err);
     if (ok) {
-        json_t *summary = append_summarize(metadata, append);
+        json_t *summary = summary_to_json(&draft.summary, metadata, append);
         draft.snapshot.summary = summary;
         metadata_add_snapshot(metadata, &draft.snapshot, append->now_ms);
         json_decref(summary);
@@ -245,6 +309,7 @@ bool append_commit(struct metadata *metadata, struct store *store, const struct 
         .folder = folder,
         .durability = STORE_DURABLE,
         .deflate = true,
+        .lists_removed = true,
         .merge = !merge || strcasecmp(merge, "false") != 0,
         /* Whatever is written must stay small enough to be read back. */
         .target_bytes =

@@ -1,4 +1,4 @@
-/* append.h: a snapshot that adds files. Blocks. */
+/* append.h: a snapshot that adds and removes files. Blocks. */
 #pragma once
 
 #include "iceberg/manifest.h"
@@ -7,16 +7,31 @@
 /* Unless commit.manifest.target-size-bytes is set. */
 enum { MANIFEST_TARGET_BYTES_DEFAULT = 8 << 20 };
 
+/* A live data file, delete file or deletion vector of the current snapshot. */
+struct removal {
+    enum manifest_content content;
+    int32_t spec_id;
+    int64_t sequence_number; /* of its data, which spares reading most manifests */
+    const char *path;
+    const char *vector_of; /* for a deletion vector, its data file; otherwise NULL */
+};
+
 struct append {
-    const struct data_file *files; /* of any of the table's specs; may be none */
+    const struct data_file *files; /* data or deletes, of any of the table's specs; may be none */
     size_t file_count;
     const json_t *summary; /* more entries for the snapshot's summary, all strings; or NULL */
     int64_t now_ms;
+    const struct removal *removals;
+    size_t removal_count;
+    bool removes_all; /* of the current snapshot's files */
+    /* NULL, or a place for each of `files`. In format 3 it gets a data file's first row id. */
+    int64_t *first_row_ids;
 };
 
 /* Stores manifests and a manifest list durably, and makes their snapshot the current one in
  * `metadata`, which the caller then writes. Set the schema and specs first. Recent manifests are
- * merged into the new one, so that their number stays logarithmic.
+ * merged into the new one, so that their number stays logarithmic. ERROR_CONFLICT if a file to
+ * remove is not in the table.
  *
  * Whatever may have been stored is added to `written`, after a failure too; `metadata` is then as
  * it was. */

@@ -14,6 +14,9 @@ enum file_content { FILE_DATA, FILE_POSITION_DELETES, FILE_EQUALITY_DELETES };
 enum manifest_content { MANIFEST_DATA, MANIFEST_DELETES };
 enum entry_status { ENTRY_EXISTING, ENTRY_ADDED, ENTRY_DELETED };
 
+/* The columns of a position-delete file. */
+enum { FIELD_ID_DELETE_PATH = 2147483546, FIELD_ID_DELETE_POSITION = 2147483545 };
+
 /* Borrows all that it points to. */
 struct data_file {
     enum file_content content;
@@ -29,7 +32,22 @@ struct data_file {
     size_t split_count;
     bool has_sort_order;
     int32_t sort_order_id;
+
+    /* In format 3, of a data file that is read: the `_row_id` that its first row inherits. */
+    bool has_first_row_id;
+    int64_t first_row_id;
+
+    /* Of position deletes: the only data file that they are for, or NULL. */
+    const char *referenced_data_file;
+    /* Of a deletion vector: its place in the Puffin file `path`. Otherwise the size is 0. */
+    int64_t content_offset;
+    int64_t content_size_bytes;
 };
+
+static inline bool data_file_is_vector(const struct data_file *file)
+{
+    return file->content_size_bytes > 0;
+}
 
 struct manifest_entry {
     enum entry_status status;
@@ -61,6 +79,8 @@ struct manifest {
     int64_t row_counts[3];
     const struct partition_summary *summaries; /* for each field of the spec, or none */
     size_t summary_count;
+    bool has_first_row_id; /* in format 3, for data */
+    int64_t first_row_id;  /* from which its files that have none of their own are numbered */
 };
 
 static inline int64_t manifest_live_files(const struct manifest *manifest)
@@ -91,6 +111,12 @@ bool manifest_open(struct store *store, const struct manifest *manifest,
 bool manifest_next(struct manifest_reader *reader, const struct manifest_entry **out,
                    struct error *err);
 void manifest_close(struct manifest_reader *reader); /* takes NULL */
+
+typedef bool manifest_visit(void *context, const struct manifest_entry *entry, struct error *err);
+/* Visits each live entry, until a visit fails. */
+bool manifest_each(struct store *store, const struct manifest *manifest,
+                   const struct partition_spec *spec, manifest_visit *visit, void *context,
+                   struct error *err);
 
 /* NULL if the file has none for that column. */
 const struct column_stats *data_file_stats(const struct data_file *file, int32_t field_id);

@@ -79,6 +79,15 @@ static int64_t pick_count(struct picker *picker, const struct avro_value *record
     return at_most(picker, id, pick(picker, record, id, AVRO_LONG)->integer, INT64_C(1) << 48);
 }
 
+/* Whether the record has one. The bound leaves room to add counts. */
+static bool pick_row_id(struct picker *picker, const struct avro_value *record, int32_t id,
+                        int64_t *out)
+{
+    const struct avro_value *value = pick_optional(picker, record, id, AVRO_LONG);
+    *out = value ? at_most(picker, id, value->integer, INT64_MAX / 2) : 0;
+    return value != NULL;
+}
+
 /* For enumerations, which are 0 where they are left out. */
 static int64_t pick_code(struct picker *picker, const struct avro_value *record, int32_t id,
                          int64_t highest)
@@ -141,6 +150,8 @@ static void pick_manifest(struct picker *picker, const struct avro_value *record
     out->row_counts[ENTRY_EXISTING] = pick_count(picker, record, ID_EXISTING_ROWS);
     out->row_counts[ENTRY_DELETED] = pick_count(picker, record, ID_DELETED_ROWS);
     pick_summaries(picker, record, out);
+    out->has_first_row_id =
+        pick_row_id(picker, record, ID_MANIFEST_FIRST_ROW_ID, &out->first_row_id);
 }
 
 static bool read_manifests(struct avro_reader *avro, struct manifest_list *list, struct error *err)
@@ -183,6 +194,7 @@ struct manifest_reader {
     struct buffer file;
     struct avro_reader avro;
     int64_t live_count; /* read so far */
+    int64_t next_row_id;
     struct manifest_entry entry;
     struct buffer key;
     struct buffer stats; /* the entry's column_stats */
@@ -290,6 +302,20 @@ static void pick_split_offsets(struct picker *picker, const struct avro_value *f
     out->split_count = array->count;
 }
 
+static void pick_target(struct picker *picker, const struct avro_value *file, struct data_file *out)
+{
+    bool is_vector =
+        out->content == FILE_POSITION_DELETES && strcasecmp(out->format, "PUFFIN") == 0;
+    if (is_vector || avro_field(file, ID_REFERENCED_FILE))
+        out->referenced_data_file = pick_text(picker, file, ID_REFERENCED_FILE);
+    if (!is_vector)
+        return;
+    out->content_offset = pick_count(picker, file, ID_CONTENT_OFFSET);
+    out->content_size_bytes = pick_count(picker, file, ID_CONTENT_SIZE);
+    if (out->content_size_bytes == 0)
+        fail(picker, ID_CONTENT_SIZE);
+}
+
 static void pick_data_file(struct manifest_reader *reader, struct picker *picker,
                            const struct avro_value *file, struct data_file *out)
 {
@@ -311,6 +337,17 @@ static void pick_data_file(struct manifest_reader *reader, struct picker *picker
     out->stats = (const struct column_stats *)reader->stats.data;
     out->stats_count = reader->stats.size / sizeof *out->stats;
     pick_split_offsets(picker, file, out);
+    out->has_first_row_id = pick_row_id(picker, file, ID_FIRST_ROW_ID, &out->first_row_id);
+    pick_target(picker, file, out);
+}
+
+static void inherit_row_id(struct manifest_reader *reader, struct data_file *file)
+{
+    if (file->has_first_row_id || file->content != FILE_DATA || !reader->manifest->has_first_row_id)
+        return;
+    file->has_first_row_id = true;
+    file->first_row_id = reader->next_row_id;
+    reader->next_row_id += file->record_count;
 }
 
 static bool read_entry(struct manifest_reader *reader, const struct avro_value *record,
@@ -357,6 +394,7 @@ static bool read_live_entry(struct manifest_reader *reader, const struct manifes
         TRY(read_entry(reader, record, err));
     } while (reader->entry.status == ENTRY_DELETED);
     reader->live_count++;
+    inherit_row_id(reader, &reader->entry.file);
     *out = &reader->entry;
     return true;
 }
@@ -375,6 +413,7 @@ bool manifest_open(struct store *store, const struct manifest *manifest,
     struct manifest_reader *reader = mem_zalloc(1, sizeof *reader);
     reader->manifest = manifest;
     reader->spec = spec;
+    reader->next_row_id = manifest->first_row_id;
     bool ok = store_get(store, manifest->path, MANIFEST_BYTES_MAX, &reader->file, err);
     if (ok && !avro_reader_init(&reader->avro, buffer_bytes(&reader->file), err))
         ok = error_wrap(err, "manifest \"%s\"", manifest->path);
@@ -394,6 +433,20 @@ void manifest_close(struct manifest_reader *reader)
     buffer_free(&reader->key);
     buffer_free(&reader->stats);
     free(reader);
+}
+
+bool manifest_each(struct store *store, const struct manifest *manifest,
+                   const struct partition_spec *spec, manifest_visit *visit, void *context,
+                   struct error *err)
+{
+    struct manifest_reader *reader = NULL;
+    TRY(manifest_open(store, manifest, spec, &reader, err));
+    const struct manifest_entry *entry = NULL;
+    bool ok = manifest_next(reader, &entry, err);
+    while (ok && entry)
+        ok = visit(context, entry, err) && manifest_next(reader, &entry, err);
+    manifest_close(reader);
+    return ok;
 }
 
 const struct column_stats *data_file_stats(const struct data_file *file, int32_t field_id)

@@ -110,7 +110,7 @@ static void put_stats_map(struct buffer *out, const struct stats_map *map)
     close_field(out, OPTIONAL);
 }
 
-static void put_data_file(struct buffer *out, const struct partition_spec *spec)
+static void put_data_file(struct buffer *out, const struct partition_spec *spec, int format_version)
 {
     open_record(out, ID_DATA_FILE);
     put_field(out, "content", ID_CONTENT, REQUIRED, "int");
@@ -126,10 +126,17 @@ static void put_data_file(struct buffer *out, const struct partition_spec *spec)
                   ID_SPLIT_OFFSET);
     close_field(out, OPTIONAL);
     put_field(out, "sort_order_id", ID_SORT_ORDER, OPTIONAL, "int");
+    put_field(out, "referenced_data_file", ID_REFERENCED_FILE, OPTIONAL, "string");
+    if (format_version >= 3) {
+        put_field(out, "first_row_id", ID_FIRST_ROW_ID, OPTIONAL, "long");
+        put_field(out, "content_offset", ID_CONTENT_OFFSET, OPTIONAL, "long");
+        put_field(out, "content_size_in_bytes", ID_CONTENT_SIZE, OPTIONAL, "long");
+    }
     buffer_text(out, "]}");
 }
 
-void manifest_schema_format(const struct partition_spec *spec, struct buffer *out)
+void manifest_schema_format(const struct partition_spec *spec, int format_version,
+                            struct buffer *out)
 {
     buffer_text(out, "{\"type\":\"record\",\"name\":\"manifest_entry\",\"fields\":[");
     put_field(out, "status", ID_STATUS, REQUIRED, "int");
@@ -137,7 +144,7 @@ void manifest_schema_format(const struct partition_spec *spec, struct buffer *ou
     put_field(out, "sequence_number", ID_SEQUENCE, OPTIONAL, "long");
     put_field(out, "file_sequence_number", ID_FILE_SEQUENCE, OPTIONAL, "long");
     open_field(out, "data_file", ID_DATA_FILE, REQUIRED);
-    put_data_file(out, spec);
+    put_data_file(out, spec, format_version);
     close_field(out, REQUIRED);
     buffer_text(out, "]}");
 }
@@ -153,7 +160,7 @@ static void put_summaries(struct buffer *out)
     buffer_text(out, "]}}");
 }
 
-void manifest_list_schema_format(struct buffer *out)
+void manifest_list_schema_format(int format_version, struct buffer *out)
 {
     buffer_text(out, "{\"type\":\"record\",\"name\":\"manifest_file\",\"fields\":[");
     put_field(out, "manifest_path", ID_MANIFEST_PATH, REQUIRED, "string");
@@ -172,5 +179,7 @@ void manifest_list_schema_format(struct buffer *out)
     open_field(out, "partitions", ID_SUMMARIES, OPTIONAL);
     put_summaries(out);
     close_field(out, OPTIONAL);
+    if (format_version >= 3)
+        put_field(out, "first_row_id", ID_MANIFEST_FIRST_ROW_ID, OPTIONAL, "long");
     buffer_text(out, "]}");
 }

@@ -1,4 +1,4 @@
-/* manifest_schema.h: the Avro schemas of manifests and manifest lists in format version 2.
+/* manifest_schema.h: the Avro schemas of manifests and manifest lists in formats 2 and 3.
  * Private to this folder. */
 #pragma once
 
@@ -33,6 +33,10 @@ enum {
     ID_NAN_COUNTS = 137,
     ID_NAN_COUNTS_KEY = 138,
     ID_SORT_ORDER = 140,
+    ID_FIRST_ROW_ID = 142,
+    ID_REFERENCED_FILE = 143,
+    ID_CONTENT_OFFSET = 144,
+    ID_CONTENT_SIZE = 145,
 
     ID_MANIFEST_PATH = 500,
     ID_MANIFEST_SIZE = 501,
@@ -53,6 +57,7 @@ enum {
     ID_MANIFEST_MIN_SEQUENCE = 516,
     ID_MANIFEST_CONTENT = 517,
     ID_CONTAINS_NAN = 518,
+    ID_MANIFEST_FIRST_ROW_ID = 520,
 };
 
 /* One of a data file's maps from column id to a member of its column_stats. */
@@ -69,5 +74,6 @@ enum { STATS_MAP_COUNT = 6 };
 extern const struct stats_map stats_maps[STATS_MAP_COUNT];
 
 /* These append JSON. */
-void manifest_schema_format(const struct partition_spec *spec, struct buffer *out);
-void manifest_list_schema_format(struct buffer *out);
+void manifest_schema_format(const struct partition_spec *spec, int format_version,
+                            struct buffer *out);
+void manifest_list_schema_format(int format_version, struct buffer *out);

@@ -24,6 +24,7 @@ struct range {
 struct manifest_writer {
     struct upload *upload;
     const struct partition_spec *spec;
+    int format_version;
     struct avro_writer avro;
     struct manifest manifest;
     struct range ranges[PARTITION_FIELDS_MAX];
@@ -87,6 +88,7 @@ struct manifest_writer *manifest_writer_new(struct manifest_output output,
     struct manifest_writer *writer = mem_zalloc(1, sizeof *writer);
     writer->upload = output.upload;
     writer->spec = spec;
+    writer->format_version = output.format_version;
     writer->manifest = (struct manifest){
         .spec_id = spec->id,
         .content = content,
@@ -103,11 +105,11 @@ struct manifest_writer *manifest_writer_new(struct manifest_output output,
         {"partition-spec",
          format_in(&arena, json_object_get(json_find(specs, "spec-id", spec->id), "fields"))},
         {"partition-spec-id", arena_printf(&arena, "%d", spec->id)},
-        {"format-version", "2"},
+        {"format-version", arena_printf(&arena, "%d", output.format_version)},
         {"content", content == MANIFEST_DATA ? "data" : "deletes"},
     };
     struct buffer schema = {0};
-    manifest_schema_format(spec, &schema);
+    manifest_schema_format(spec, output.format_version, &schema);
     start_file(&writer->avro, output,
                (struct avro_header){.schema = buffer_string(&schema),
                                     .properties = properties,
@@ -237,6 +239,13 @@ static void put_data_file(struct manifest_writer *writer, const struct data_file
         buffer_zigzag(out, 0);
     }
     put_optional_long(out, file->has_sort_order, file->sort_order_id);
+    if (put_presence(out, file->referenced_data_file != NULL))
+        avro_put_bytes(out, bytes_of(file->referenced_data_file));
+    if (writer->format_version < 3)
+        return;
+    put_optional_long(out, file->has_first_row_id, file->first_row_id);
+    put_optional_long(out, data_file_is_vector(file), file->content_offset);
+    put_optional_long(out, data_file_is_vector(file), file->content_size_bytes);
 }
 
 bool manifest_writer_add(struct manifest_writer *writer, const struct manifest_entry *entry,
@@ -246,7 +255,8 @@ bool manifest_writer_add(struct manifest_writer *writer, const struct manifest_e
     struct buffer *out = &writer->avro.block;
     bool inherits = entry->status == ENTRY_ADDED;
     buffer_zigzag(out, entry->status);
-    put_optional_long(out, true, inherits ? manifest->snapshot_id : entry->snapshot_id);
+    put_optional_long(out, true,
+                      entry->status == ENTRY_EXISTING ? entry->snapshot_id : manifest->snapshot_id);
     put_optional_long(out, !inherits, entry->sequence_number);
     put_optional_long(out, !inherits, entry->file_sequence_number);
     put_data_file(writer, &entry->file);
@@ -354,17 +364,22 @@ bool manifest_list_write(struct manifest_output output, const struct snapshot *s
                                    ? "null"
                                    : arena_printf(&arena, "%" PRId64, snapshot->parent_id)},
         {"sequence-number", arena_printf(&arena, "%" PRId64, snapshot->sequence_number)},
-        {"format-version", "2"},
+        {"format-version", arena_printf(&arena, "%d", output.format_version)},
+        {"first-row-id", arena_printf(&arena, "%" PRId64, snapshot->first_row_id)},
     };
+    bool has_lineage = output.format_version >= 3;
     struct buffer schema = {0};
-    manifest_list_schema_format(&schema);
+    manifest_list_schema_format(output.format_version, &schema);
     struct avro_writer avro;
     start_file(&avro, output,
                (struct avro_header){.schema = buffer_string(&schema),
                                     .properties = properties,
-                                    .property_count = ARRAY_COUNT(properties)});
+                                    .property_count = ARRAY_COUNT(properties) - !has_lineage});
     for (size_t i = 0; i < list->count; i++) {
-        put_manifest(&avro.block, &list->items[i]);
+        const struct manifest *manifest = &list->items[i];
+        put_manifest(&avro.block, manifest);
+        if (has_lineage)
+            put_optional_long(&avro.block, manifest->has_first_row_id, manifest->first_row_id);
         avro_writer_next(&avro);
     }
     avro_writer_flush(&avro);

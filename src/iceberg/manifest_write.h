@@ -9,6 +9,7 @@ struct manifest_output {
     struct io *io;
     struct upload *upload;
     bool deflate;
+    int format_version;
 };
 
 struct manifest_writer;

@@ -6,7 +6,7 @@
 #include "iceberg/metadata_private.h"
 #include "iceberg/schema_json.h"
 
-enum { FORMAT_VERSION = 2, PARTITION_ID_NONE = 999 };
+enum { FORMAT_VERSION_MIN = 2, FORMAT_VERSION_MAX = 3, PARTITION_ID_NONE = 999 };
 
 void metadata_random_uuid(struct io *io, char out[UUID_TEXT_BYTES])
 {
@@ -46,7 +46,7 @@ struct metadata *metadata_create(struct io *io, const char *location, const stru
     metadata->json = json_pack(
         "{s:i, s:s, s:s, s:i, s:I, s:i, s:i, s:[], s:i, s:[{s:i, s:[]}], s:i, s:i, s:[{s:i, s:[]}],"
         " s:o?, s:i}",
-        "format-version", FORMAT_VERSION, "table-uuid", uuid, "location", location,
+        "format-version", FORMAT_VERSION_MIN, "table-uuid", uuid, "location", location,
         "last-sequence-number", 0, "last-updated-ms", (json_int_t)now_ms, "last-column-id", 0,
         "current-schema-id", 0, "schemas", "default-spec-id", 0, "partition-specs", "spec-id", 0,
         "fields", "last-partition-id", PARTITION_ID_NONE, "default-sort-order-id", 0, "sort-orders",
@@ -68,10 +68,13 @@ static bool check_members(const json_t *json, struct error *err)
     static const char *const ids[] = {"format-version", "last-column-id", "current-schema-id",
                                       "default-spec-id", "last-partition-id"};
     int32_t version = json_id_at(json, "format-version");
-    if (version > 0 && version != FORMAT_VERSION)
-        return error_set(err, ERROR_UNSUPPORTED, "it has format version %d, and tarn reads only %d",
-                         version, FORMAT_VERSION);
+    if (version > 0 && (version < FORMAT_VERSION_MIN || version > FORMAT_VERSION_MAX))
+        return error_set(err, ERROR_UNSUPPORTED,
+                         "it has format version %d, and tarn reads only %d and %d", version,
+                         FORMAT_VERSION_MIN, FORMAT_VERSION_MAX);
     const char *missing = NULL;
+    if (version >= 3 && (uint64_t)json_integer_at(json, "next-row-id", -1) > INT64_MAX / 2)
+        missing = "next-row-id";
     for (size_t i = 0; i < ARRAY_COUNT(texts); i++)
         if (!json_text_at(json, texts[i]))
             missing = texts[i];
@@ -139,6 +142,20 @@ void metadata_free(struct metadata *metadata)
     free(metadata->file);
     schema_free(metadata->schema);
     free(metadata);
+}
+
+int metadata_format_version(const struct metadata *metadata)
+{
+    return json_id_at(metadata->json, "format-version");
+}
+
+void metadata_upgrade(struct metadata *metadata, int version)
+{
+    assert(version <= FORMAT_VERSION_MAX);
+    if (version <= metadata_format_version(metadata))
+        return;
+    json_set_integer(metadata->json, "format-version", version);
+    json_set_integer(metadata->json, "next-row-id", 0);
 }
 
 void metadata_format(const struct metadata *metadata, struct buffer *out)

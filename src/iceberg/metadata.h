@@ -26,6 +26,9 @@ struct snapshot {
     int32_t schema_id; /* or -1 */
     const char *manifest_list;
     const json_t *summary; /* an object of strings, or NULL */
+    /* In format 3, the row ids that it took: the first, or -1, and their number. */
+    int64_t first_row_id;
+    int64_t added_rows;
 };
 
 /* A new format 2 table with a random UUID, not yet written. `location` is a URI with no slash at
@@ -34,13 +37,18 @@ struct snapshot {
 struct metadata *metadata_create(struct io *io, const char *location, const struct schema *schema,
                                  const struct partition_spec *spec, const json_t *properties,
                                  int64_t now_ms);
-/* Reads the metadata file at `uri`. ERROR_CORRUPT; ERROR_UNSUPPORTED for another format version. */
+/* Reads the metadata file at `uri`. ERROR_CORRUPT; ERROR_UNSUPPORTED unless its format is 2 or 3.
+ */
 bool metadata_load(struct store *store, const char *uri, struct metadata **out, struct error *err);
 /* The same from that file's text. */
 bool metadata_parse(struct bytes text, const char *uri, struct metadata **out, struct error *err);
 /* Cheap, whatever the history's length: versions share all that they do not change. */
 struct metadata *metadata_copy(const struct metadata *metadata);
 void metadata_free(struct metadata *metadata); /* takes NULL */
+
+int metadata_format_version(const struct metadata *metadata);
+/* Raises the format to `version`, which is 2 or 3. It never falls. */
+void metadata_upgrade(struct metadata *metadata, int version);
 
 /* Appends the JSON text. */
 void metadata_format(const struct metadata *metadata, struct buffer *out);

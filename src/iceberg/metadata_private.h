@@ -26,7 +26,7 @@ bool metadata_read_default_spec(struct metadata *metadata, struct error *err);
 
 /* Checks all that the accessors of snapshots rely on. */
 bool metadata_check_snapshots(const struct metadata *metadata, struct error *err);
-/* The id, parent, sequence number and schema of the snapshot that would come next. */
+/* The id, parent, sequence number, schema and first row id of the snapshot that would come next. */
 struct snapshot metadata_next_snapshot(const struct metadata *metadata, struct io *io);
 /* Makes it the head of `main`, at `now_ms` or just after its parent. */
 void metadata_add_snapshot(struct metadata *metadata, const struct snapshot *snapshot,

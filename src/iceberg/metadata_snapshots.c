@@ -16,6 +16,8 @@ static struct snapshot read_snapshot(const json_t *json)
         .schema_id = json_id_at(json, "schema-id"),
         .manifest_list = json_text_at(json, "manifest-list"),
         .summary = json_object_get(json, "summary"),
+        .first_row_id = json_integer_at(json, "first-row-id", -1),
+        .added_rows = json_integer_at(json, "added-rows", 0),
     };
 }
 
@@ -77,6 +79,9 @@ struct snapshot metadata_next_snapshot(const struct metadata *metadata, struct i
         .parent_id = current_id(metadata),
         .sequence_number = json_integer_at(metadata->json, "last-sequence-number", 0) + 1,
         .schema_id = metadata_schema_id(metadata),
+        .first_row_id = metadata_format_version(metadata) >= 3
+                            ? json_integer_at(metadata->json, "next-row-id", 0)
+                            : -1,
     };
     while (next.id == 0 || json_find(snapshots_of(metadata), "snapshot-id", next.id)) {
         io->random(io, &next.id, sizeof next.id);
@@ -112,6 +117,12 @@ void metadata_add_snapshot(struct metadata *metadata, const struct snapshot *sna
     json_set_integer(json, "schema-id", snapshot->schema_id);
     json_object_set_new(json, "manifest-list", json_string(snapshot->manifest_list));
     json_object_set_new(json, "summary", json_deep_copy(snapshot->summary));
+    if (snapshot->first_row_id >= 0) {
+        json_set_integer(json, "first-row-id", snapshot->first_row_id);
+        json_set_integer(json, "added-rows", snapshot->added_rows);
+        json_set_integer(metadata->json, "next-row-id",
+                         snapshot->first_row_id + snapshot->added_rows);
+    }
 
     json_array_append_new(json_unshare(metadata->json, "snapshots"), json);
     json_array_append_new(json_unshare(metadata->json, "snapshot-log"), logged);

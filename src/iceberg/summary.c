@@ -1,61 +1,99 @@
+/* A snapshot's summary: its operation, what it changes and the table's totals. */
 #include <inttypes.h>
 
-#include "base/map.h"
 #include "iceberg/append_private.h"
 
-static void set_count(json_t *summary, const char *name, int64_t count)
+#define TOTAL(member) offsetof(struct file_totals, member)
+
+static const struct count {
+    const char *added_name;
+    const char *removed_name;
+    const char *total_name; /* or NULL */
+    size_t offset;
+} counts[] = {
+    {"added-data-files", "deleted-data-files", "total-data-files", TOTAL(data_files)},
+    {"added-records", "deleted-records", "total-records", TOTAL(records)},
+    {"added-files-size", "removed-files-size", "total-files-size", TOTAL(bytes)},
+    {"added-delete-files", "removed-delete-files", "total-delete-files", TOTAL(delete_files)},
+    {"added-position-delete-files", "removed-position-delete-files", NULL, TOTAL(position_files)},
+    {"added-dvs", "removed-dvs", NULL, TOTAL(vectors)},
+    {"added-position-deletes", "removed-position-deletes", "total-position-deletes",
+     TOTAL(position_deletes)},
+    {"added-equality-deletes", "removed-equality-deletes", "total-equality-deletes",
+     TOTAL(equality_deletes)},
+};
+
+void summary_count(struct summary *summary, struct file_totals *totals,
+                   const struct data_file *file)
 {
-    json_object_set_new(summary, name, json_sprintf("%" PRId64, count));
+    bool is_vector = data_file_is_vector(file);
+    totals->bytes += is_vector ? file->content_size_bytes : file->size_bytes;
+    switch (file->content) {
+    case FILE_DATA:
+        totals->data_files++;
+        totals->records += file->record_count;
+        break;
+    case FILE_POSITION_DELETES:
+        totals->delete_files++;
+        totals->vectors += is_vector;
+        totals->position_files += !is_vector;
+        totals->position_deletes += file->record_count;
+        break;
+    case FILE_EQUALITY_DELETES:
+        totals->delete_files++;
+        totals->equality_deletes += file->record_count;
+        break;
+    }
+    summary->key.size = 0;
+    buffer_append(&summary->key, &file->spec_id, sizeof file->spec_id);
+    buffer_append(&summary->key, file->partition.data, file->partition.size);
+    map_put(&summary->partitions, buffer_bytes(&summary->key), summary);
 }
 
-static int64_t count_partitions(const struct append *append)
+static void set_count(json_t *json, const char *name, int64_t count)
 {
-    struct map seen = {0};
-    struct buffer key = {0};
-    for (size_t i = 0; i < append->file_count; i++) {
-        const struct data_file *file = &append->files[i];
-        key.size = 0;
-        buffer_append(&key, &file->spec_id, sizeof file->spec_id);
-        buffer_append(&key, file->partition.data, file->partition.size);
-        map_put(&seen, buffer_bytes(&key), &seen);
-    }
-    int64_t count = (int64_t)seen.count;
-    map_free(&seen, NULL);
-    buffer_free(&key);
-    return count;
+    json_object_set_new(json, name, json_sprintf("%" PRId64, count));
 }
 
-json_t *append_summarize(const struct metadata *metadata, const struct append *append)
+static int64_t count_in(const struct file_totals *totals, const struct count *count)
 {
-    int64_t records = 0;
-    int64_t bytes = 0;
-    for (size_t i = 0; i < append->file_count; i++) {
-        records += append->files[i].record_count;
-        bytes += append->files[i].size_bytes;
-    }
-    const struct {
-        const char *added_name;
-        const char *total_name;
-        int64_t added;
-    } counts[] = {
-        {"added-data-files", "total-data-files", (int64_t)append->file_count},
-        {"added-records", "total-records", records},
-        {"added-files-size", "total-files-size", bytes},
-        {NULL, "total-delete-files", 0},
-        {NULL, "total-position-deletes", 0},
-        {NULL, "total-equality-deletes", 0},
-    };
+    return *(const int64_t *)((const char *)totals + count->offset);
+}
+
+/* Incremental readers take an append's data files whole, so one that deletes any row is not one. */
+static const char *operation_of(const struct summary *summary, const struct append *append)
+{
+    if (summary->added.delete_files == 0 && append->removal_count == 0 && !append->removes_all)
+        return "append";
+    return summary->added.data_files > 0 ? "overwrite" : "delete";
+}
+
+json_t *summary_to_json(const struct summary *summary, const struct metadata *metadata,
+                        const struct append *append)
+{
     struct snapshot parent;
-    bool has_parent = metadata_current_snapshot(metadata, &parent);
-    json_t *summary = append->summary ? json_deep_copy(append->summary) : json_object();
-    json_object_set_new(summary, "operation", json_string("append"));
-    set_count(summary, "changed-partition-count", count_partitions(append));
-    for (size_t i = 0; i < ARRAY_COUNT(counts); i++) {
-        int64_t before = has_parent ? snapshot_count(&parent, counts[i].total_name) : 0;
-        if (counts[i].added_name)
-            set_count(summary, counts[i].added_name, counts[i].added);
-        if (before >= 0) /* A total that the parent lacks is unknown. */
-            set_count(summary, counts[i].total_name, before + counts[i].added);
+    bool starts_empty = append->removes_all || !metadata_current_snapshot(metadata, &parent);
+    json_t *json = append->summary ? json_deep_copy(append->summary) : json_object();
+    json_object_set_new(json, "operation", json_string(operation_of(summary, append)));
+    set_count(json, "changed-partition-count", (int64_t)summary->partitions.count);
+    for (const struct count *count = counts; count < counts + ARRAY_COUNT(counts); count++) {
+        int64_t added = count_in(&summary->added, count);
+        int64_t removed = count_in(&summary->removed, count);
+        if (added > 0)
+            set_count(json, count->added_name, added);
+        if (removed > 0)
+            set_count(json, count->removed_name, removed);
+        if (!count->total_name)
+            continue;
+        int64_t kept = starts_empty ? 0 : snapshot_count(&parent, count->total_name) - removed;
+        if (kept >= 0) /* A total that the parent lacks is unknown. */
+            set_count(json, count->total_name, kept + added);
     }
-    return summary;
+    return json;
+}
+
+void summary_free(struct summary *summary)
+{
+    map_free(&summary->partitions, NULL);
+    buffer_free(&summary->key);
 }

@@ -90,15 +90,30 @@ static struct metadata *shorten(const struct tail_request *request)
     return metadata;
 }
 
+static int32_t add_unpartitioned_spec(struct metadata *metadata)
+{
+    static const struct partition_spec unpartitioned;
+    return metadata_add_spec(metadata, &unpartitioned);
+}
+
+int32_t tail_spec_id(const struct metadata *committed)
+{
+    struct metadata *metadata = metadata_copy(committed);
+    int32_t id = add_unpartitioned_spec(metadata);
+    metadata_free(metadata);
+    return id;
+}
+
 static bool add_files(struct metadata *metadata, struct store *store,
                       const struct tail_request *request, struct object_list *written,
                       struct error *err)
 {
-    static const struct partition_spec unpartitioned;
-    int32_t spec_id = metadata_add_spec(metadata, &unpartitioned);
+    int32_t spec_id = add_unpartitioned_spec(metadata);
     struct data_file *files = mem_zalloc(request->file_count, sizeof *files);
     for (size_t i = 0; i < request->file_count; i++) {
         files[i] = request->files[i];
+        if (files[i].content != FILE_DATA)
+            continue;
         files[i].spec_id = spec_id;
         files[i].partition = (struct bytes){0};
     }
@@ -106,6 +121,9 @@ static bool add_files(struct metadata *metadata, struct store *store,
         .files = files,
         .file_count = request->file_count,
         .now_ms = metadata_updated_ms(metadata),
+        .removals = request->removals,
+        .removal_count = request->removal_count,
+        .removes_all = request->removes_all,
     };
     struct append_options options = {
         .folder = request->folder,
@@ -138,9 +156,9 @@ bool tail_write(struct store *store, const struct tail_request *request, struct 
     metadata_set_property(metadata, "gc.enabled", "false");
     /* Not the clock's time: DuckDB ignores what is newer than its transaction. */
     metadata_stamp(metadata, metadata_updated_ms(metadata) + 1);
-    bool ok =
-        (request->file_count == 0 || add_files(metadata, store, request, &out->objects, err)) &&
-        write_metadata(metadata, store, request->folder, out, err);
+    bool is_changed = request->file_count > 0 || request->removal_count > 0 || request->removes_all;
+    bool ok = (!is_changed || add_files(metadata, store, request, &out->objects, err)) &&
+              write_metadata(metadata, store, request->folder, out, err);
     metadata_free(metadata);
     if (!ok) {
         struct error ignored;

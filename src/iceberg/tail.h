@@ -11,10 +11,15 @@ enum { TAIL_SNAPSHOTS_MAX = 16 };
 struct tail_request {
     const struct metadata *committed;
     const struct schema *schema; /* provisional; NULL for the committed one */
-    /* Unpartitioned: their spec ids and keys are ignored. With none, no snapshot is added. */
+    /* Data files get the spec tail_spec_id, whatever they say; delete files keep their own.
+     * If nothing is added or removed, there is no new snapshot. */
     const struct data_file *files;
     size_t file_count;
     const char *folder; /* a URI outside the table's, with no slash at its end */
+    /* As in `struct append`. */
+    const struct removal *removals;
+    size_t removal_count;
+    bool removes_all;
 };
 
 struct tail {
@@ -22,6 +27,9 @@ struct tail {
     struct buffer text;         /* that file's JSON */
     struct object_list objects; /* all that was written, that file included */
 };
+
+/* The unpartitioned spec of a tail's data files. */
+int32_t tail_spec_id(const struct metadata *committed);
 
 /* A failure leaves `out` empty, and deletes what was written. */
 bool tail_write(struct store *store, const struct tail_request *request, struct tail *out,

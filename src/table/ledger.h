@@ -34,7 +34,8 @@ void ledger_delete(struct ledger *ledger, struct place place);
 /* Deletes every committed row. */
 void ledger_truncate(struct ledger *ledger);
 bool ledger_has_pending(const struct ledger *ledger);
-/* Forgets what is pending, and moves the delete files that live reads made to `retired`. */
+/* Forgets what is pending, and moves the delete files that live reads made to `retired`.
+ * A ledger that a commit has replaced needs this too, for those files. */
 void ledger_rollback(struct ledger *ledger, struct object_list *retired);
 
 /* A new data file, already stored, some of whose rows may be deleted from the start. */
@@ -65,3 +66,27 @@ bool ledger_write_tail(struct ledger *ledger, const struct ledger_change *change
                        struct object_list *retired, struct error *err);
 /* Of the delete files that the last tail uses. */
 uint64_t ledger_tail_bytes(const struct ledger *ledger);
+
+/* ---- Rebuilding an index ---- */
+
+/* Of the current snapshot, from its manifests and deletion vectors. Its data files get the numbers
+ * from 1 up to ledger_next_file, the same in any process. ERROR_UNSUPPORTED for equality deletes.
+ */
+bool ledger_scan(const struct metadata *committed, struct store *store, struct ledger **out,
+                 struct error *err);
+
+struct ledger_entry {
+    const char *path;
+    uint32_t row_count;
+    /* Position-delete files may apply to it, which the ledger cannot read. Nothing but the calls
+     * below and ledger_free may be used until ledger_set_deleted has been called for it. */
+    bool needs_deleted;
+};
+
+/* The committed file with that number. The path lives in `arena`. */
+struct ledger_entry ledger_describe(const struct ledger *ledger, uint32_t file,
+                                    struct arena *arena);
+/* Copies all the deleted positions of a file that needs them; there may be none. */
+void ledger_set_deleted(struct ledger *ledger, uint32_t file, const roaring_bitmap_t *positions);
+/* A committed file's committed deletes, for the caller to free. */
+roaring_bitmap_t *ledger_deleted(const struct ledger *ledger, uint32_t file);

@@ -26,7 +26,8 @@ static bool try_commit(struct table *table, const struct data_file *files, size_
                        struct error *err)
 {
     struct object_list written = {0};
-    bool ok = append_commit(table->metadata, table->store, &(struct append){files, count, NULL, 1},
+    bool ok = append_commit(table->metadata, table->store,
+                            &(struct append){.files = files, .file_count = count, .now_ms = 1},
                             &written, err);
     object_list_free(&written);
     return ok;
@@ -221,8 +222,9 @@ static void a_failed_commit_changes_nothing(void **state)
         struct object_list written = {0};
         struct error err;
         sim_fail_call(table.sim, call, false);
-        ok = append_commit(table.metadata, table.store, &(struct append){&file, 1, NULL, 1},
-                           &written, &err);
+        ok = append_commit(table.metadata, table.store,
+                           &(struct append){.files = &file, .file_count = 1, .now_ms = 1}, &written,
+                           &err);
         assert_true(ok != sim_fault_fired(table.sim));
         if (ok) {
             sim_crash(table.sim);
@@ -304,7 +306,11 @@ static void a_tail_extends_a_short_history(void **state)
     struct schema *schema = schema_of("id long, more string");
     struct data_file file = {
         .path = "file:///tail", .spec_id = 7, .record_count = ROWS_EACH, .size_bytes = COMMITS + 1};
-    request = (struct tail_request){table.metadata, schema, &file, 1, request.folder};
+    request = (struct tail_request){.committed = table.metadata,
+                                    .schema = schema,
+                                    .files = &file,
+                                    .file_count = 1,
+                                    .folder = request.folder};
     live = read_tail(&table, &request, 3);
     struct snapshot head = head_of(live);
     assert_int_equal(head.parent_id, head_of(table.metadata).id);

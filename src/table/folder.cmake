@@ -1,2 +1,0 @@
-find_library(ROARING_LIBRARY roaring REQUIRED)
-target_link_libraries(tarn_table PUBLIC ${ROARING_LIBRARY})
