@@ -47,6 +47,8 @@ struct job {
     struct parquet_options options;
     struct parquet_sink sink;
     struct slots rows;
+    const struct parquet_run *runs; /* of the next column, or NULL */
+    size_t run_count;
     uint64_t size_bytes;
     struct path path;
     struct chunk chunk;
@@ -244,6 +246,32 @@ static struct slots write_with_dictionary(struct job *job, struct physical physi
     return rows;
 }
 
+static void write_runs(struct job *job, struct type type)
+{
+    struct parquet_encoder *encoder = job->encoder;
+    struct buffer *page = &encoder->page;
+    page->size = 0;
+    for (const struct parquet_run *run = job->runs; run < job->runs + job->run_count; run++) {
+        store_le32(buffer_extend(page, 4), (uint32_t)run->value.size);
+        buffer_append(page, run->value.data, run->value.size);
+        bounds_add_serialized(&encoder->bounds, type, run->value);
+    }
+    finish_page(job, CONTENT_DICTIONARY, job->run_count, &encoder->ready);
+    job->chunk.dictionary_bytes = job->chunk.size_bytes;
+
+    unsigned width = rle_width((uint32_t)job->run_count - 1);
+    page->size = 0;
+    buffer_byte(page, (uint8_t)width);
+    for (size_t i = 0; i < job->run_count; i++) {
+        rle_encode_run((uint16_t)i, job->runs[i].count, width, page);
+        job->chunk.value_count += job->runs[i].count;
+    }
+    assert(job->chunk.value_count == job->rows.end);
+    finish_page(job, CONTENT_INDEXES, job->rows.end, &encoder->ready);
+    job->chunk.indexed_pages = 1;
+    job->runs = NULL;
+}
+
 static void finish_chunk(struct job *job, const struct field *field)
 {
     struct bounds *bounds = &job->encoder->bounds;
@@ -265,7 +293,10 @@ static bool write_chunk(struct job *job, const struct field *field, struct error
     job->chunk = (struct chunk){0};
     bounds_reset(&job->encoder->bounds);
     compressor_start(&job->encoder->compressor, job->options.codec, job->options.level);
-    TRY(write_plain_pages(job, physical, write_with_dictionary(job, physical), err));
+    if (job->runs)
+        write_runs(job, field->type);
+    else
+        TRY(write_plain_pages(job, physical, write_with_dictionary(job, physical), err));
     finish_chunk(job, field);
     return drain(job, PIECE_BYTES_MIN, err);
 }
@@ -297,20 +328,41 @@ static struct parquet_options settle_options(struct parquet_options options)
     return options;
 }
 
+static bool run_job(struct job *job, const struct rows *rows, struct parquet_group **out,
+                    struct error *err)
+{
+    struct parquet_encoder *encoder = job->encoder;
+    job->options = settle_options(job->options);
+    encoder->ready.size = 0;
+    encoder->packed.size = 0;
+    bool ok = write_children(job, &rows->root, err) && drain(job, 1, err);
+    if (ok)
+        *out = group_new(&job->options, job->rows.end - job->rows.first, job->size_bytes,
+                         buffer_bytes(&encoder->packed));
+    free_scratch_above(encoder, SCRATCH_KEPT_BYTES_MAX);
+    return ok;
+}
+
 bool parquet_encode(struct parquet_encoder *encoder, const struct parquet_options *options,
                     const struct rows *rows, uint32_t first, uint32_t count,
                     struct parquet_sink sink, struct parquet_group **out, struct error *err)
 {
     assert(count > 0 && first <= rows->count && count <= rows->count - first);
+    struct job job = {
+        .encoder = encoder, .options = *options, .sink = sink, .rows = {first, first + count}};
+    return run_job(&job, rows, out, err);
+}
+
+bool parquet_encode_runs(struct parquet_encoder *encoder, const struct parquet_options *options,
+                         const struct rows *rows, const struct parquet_run *runs, size_t run_count,
+                         struct parquet_sink sink, struct parquet_group **out, struct error *err)
+{
+    assert(run_count > 0 && run_count <= PARQUET_RUNS_MAX);
     struct job job = {.encoder = encoder,
-                      .options = settle_options(*options),
+                      .options = *options,
                       .sink = sink,
-                      .rows = {first, first + count}};
-    encoder->ready.size = 0;
-    encoder->packed.size = 0;
-    bool ok = write_children(&job, &rows->root, err) && drain(&job, 1, err);
-    if (ok)
-        *out = group_new(options, count, job.size_bytes, buffer_bytes(&encoder->packed));
-    free_scratch_above(encoder, SCRATCH_KEPT_BYTES_MAX);
-    return ok;
+                      .rows = {0, rows->count},
+                      .runs = runs,
+                      .run_count = run_count};
+    return run_job(&job, rows, out, err);
 }

@@ -57,6 +57,20 @@ bool parquet_encode(struct parquet_encoder *encoder, const struct parquet_option
                     const struct rows *rows, uint32_t first, uint32_t count,
                     struct parquet_sink sink, struct parquet_group **out, struct error *err);
 
+struct parquet_run {
+    struct bytes value;
+    uint32_t count;
+};
+
+enum { PARQUET_RUNS_MAX = 1 << 15 };
+
+/* As parquet_encode for all the rows. Their first column is a required string that holds nothing:
+ * `runs` gives its values, each of them once, so that a long one need not be copied for each row.
+ */
+bool parquet_encode_runs(struct parquet_encoder *encoder, const struct parquet_options *options,
+                         const struct rows *rows, const struct parquet_run *runs, size_t run_count,
+                         struct parquet_sink sink, struct parquet_group **out, struct error *err);
+
 struct parquet_placement {
     struct parquet_group *group;
     uint64_t offset; /* of the group's first byte, from the start of the file */
