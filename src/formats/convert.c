@@ -37,8 +37,7 @@ static int base64_digit(uint8_t byte)
     return byte == '+' ? 62 : byte == '/' ? 63 : -1;
 }
 
-/* Only the one spelling that an encoder writes, so that plain words are seldom taken for it. */
-static bool decode_base64(struct bytes text, struct buffer *out)
+bool convert_base64(struct bytes text, struct buffer *out)
 {
     if (text.size % 4 != 0)
         return false;
@@ -109,11 +108,12 @@ static bool to_decimal(struct converter *converter, struct type type,
 {
     if (token->kind == JSON_KIND_STRING && converter->decimal_encoding == DECIMAL_BASE64) {
         struct value value;
-        TRY(decode_base64(token->text, &converter->bytes));
+        TRY(convert_base64(token->text, &converter->bytes));
         TRY(value_deserialize(type, buffer_bytes(&converter->bytes), &value));
         *out = value.unscaled;
         return decimal_fits(*out, type.precision);
     }
+    TRY(token->kind != JSON_KIND_STRING || converter->decimal_encoding == DECIMAL_TEXT);
     struct number number;
     return number_parse(token->text, &number) && number_to_decimal(&number, type, out);
 }
@@ -197,7 +197,7 @@ static bool to_bytes(struct converter *converter, struct type type, const struct
 {
     TRY(token->kind == JSON_KIND_STRING);
     TRY(type.id == TYPE_UUID ? decode_uuid(token->text, &converter->bytes)
-                             : decode_base64(token->text, &converter->bytes));
+                             : convert_base64(token->text, &converter->bytes));
     *out = buffer_bytes(&converter->bytes);
     return type.id != TYPE_FIXED || out->size == type.length;
 }

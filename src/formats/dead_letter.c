@@ -19,6 +19,9 @@ bool dead_letter_fits(const struct record *record)
 void dead_letter_add(struct batch_builder *batch, int32_t partition, const struct record *record,
                      const struct rejection *rejection)
 {
+    struct record bare = {.offset = record->offset, .timestamp_ms = record->timestamp_ms};
+    if (!dead_letter_fits(record))
+        record = &bare;
     char partition_text[16];
     char offset_text[24];
     snprintf(partition_text, sizeof partition_text, "%" PRId32, partition);

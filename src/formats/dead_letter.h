@@ -11,21 +11,18 @@
 #pragma once
 
 #include "columns/rows.h"
+#include "formats/rejection.h"
 #include "records/batch.h"
 
 #define DEAD_LETTER_COLUMNS                                                                        \
     "reason string, message string, source_partition int, source_offset long"
-
-struct rejection {
-    const char *reason;
-    char message[256];
-};
 
 enum { DEAD_LETTER_BYTES_MAX = 32 << 20 };
 
 /* Whether the record is small enough to be stored again as a dead letter. */
 bool dead_letter_fits(const struct record *record);
 
+/* Of a record that does not fit, it keeps only the timestamp. */
 void dead_letter_add(struct batch_builder *batch, int32_t partition, const struct record *record,
                      const struct rejection *rejection);
 

@@ -1,5 +1,7 @@
 #include "formats/kinds.h"
 
+#include <sys/param.h>
+
 #include "formats/moment.h"
 #include "formats/number.h"
 
@@ -65,4 +67,34 @@ struct type kinds_type(unsigned kinds, enum time_use use)
         if ((kinds & ~covers[i].kinds) == 0)
             return covers[i].type == TYPE_DECIMAL ? huge_type : (struct type){.id = covers[i].type};
     return (struct type){.id = TYPE_STRING};
+}
+
+/* An exact number's type as a decimal. */
+static bool as_decimal(struct type *type)
+{
+    if (type->id == TYPE_INT || type->id == TYPE_LONG)
+        *type = (struct type){TYPE_DECIMAL, .precision = type->id == TYPE_INT ? 10 : 19};
+    return type->id == TYPE_DECIMAL;
+}
+
+struct type kinds_join(struct type a, struct type b)
+{
+    static const enum type_id widenings[][2] = {
+        {TYPE_INT, TYPE_LONG},         {TYPE_INT, TYPE_DOUBLE},
+        {TYPE_FLOAT, TYPE_DOUBLE},     {TYPE_DATE, TYPE_TIMESTAMP},
+        {TYPE_DATE, TYPE_TIMESTAMPTZ}, {TYPE_TIMESTAMP, TYPE_TIMESTAMPTZ},
+    };
+    if (type_equal(a, b))
+        return a;
+    for (size_t i = 0; i < ARRAY_COUNT(widenings); i++) {
+        const enum type_id *pair = widenings[i];
+        if ((a.id == pair[0] && b.id == pair[1]) || (b.id == pair[0] && a.id == pair[1]))
+            return (struct type){.id = pair[1]};
+    }
+    if (!as_decimal(&a) || !as_decimal(&b))
+        return (struct type){.id = TYPE_STRING};
+    int scale = MAX(a.scale, b.scale);
+    int precision = scale + MAX(a.precision - a.scale, b.precision - b.scale);
+    return (struct type){TYPE_DECIMAL, .precision = (uint8_t)MIN(precision, DECIMAL_PRECISION_MAX),
+                         .scale = (uint8_t)scale};
 }

@@ -23,3 +23,7 @@ enum time_use { TIME_USE_NONE, TIME_USE_DAYS, TIME_USE_HOURS };
 /* 0 for null, containers and broken strings, which say nothing of a primitive type. */
 unsigned kind_of(const struct json_token *token);
 struct type kinds_type(unsigned kinds, enum time_use use);
+
+/* The narrowest primitive type that holds the values of both: at worst, string. Two decimals
+ * give a decimal, with as many of their digits as fit. */
+struct type kinds_join(struct type a, struct type b);

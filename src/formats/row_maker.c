@@ -1,26 +1,10 @@
 #include "formats/row_maker.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/utf8.h"
+#include "formats/maker.h"
 #include "formats/moment.h"
-#include "formats/shredder.h"
-
-struct row_maker {
-    struct shape *shape;
-    struct rows *rows;
-    struct shredder *shredder;
-    enum table_format format;
-    bool for_dead_letters;
-    struct column *kafka;
-    struct column *raw;
-    struct column *rescued;
-    size_t row_bytes;
-    uint64_t slot_bytes;
-    struct rejection rejection;
-    struct buffer scratch;
-};
 
 static struct column *own_column(const struct rows *rows, const char *name)
 {
@@ -42,6 +26,8 @@ struct row_maker *row_maker_new(struct shape *shape, struct rows *rows,
         .rescued = own_column(rows, COLUMN_RESCUED),
         .row_bytes = shred_slot_bytes(&rows->root),
     };
+    if (settings_is_keyed(settings))
+        maker->keyed = change_maker_new(maker, settings);
     return maker;
 }
 
@@ -50,7 +36,9 @@ void row_maker_free(struct row_maker *maker)
     if (!maker)
         return;
     shredder_free(maker->shredder);
+    change_maker_free(maker->keyed);
     buffer_free(&maker->scratch);
+    buffer_free(&maker->header);
     free(maker);
 }
 
@@ -94,8 +82,7 @@ static void put_headers(struct row_maker *maker, struct column *list, struct rec
     }
 }
 
-static enum row_outcome finish_row(struct row_maker *maker, int32_t partition,
-                                   const struct record *record)
+void maker_finish_row(struct row_maker *maker, int32_t partition, const struct record *record)
 {
     uint32_t slot = maker->rows->count;
     struct column *fields = maker->kafka->children;
@@ -110,7 +97,6 @@ static enum row_outcome finish_row(struct row_maker *maker, int32_t partition,
         put_headers(maker, &fields[KAFKA_FIELD_HEADERS], record->headers);
     maker->rows->count++;
     maker->slot_bytes += maker->row_bytes;
-    return ROW_ADDED;
 }
 
 static enum row_outcome add_raw(struct row_maker *maker, int32_t partition,
@@ -118,55 +104,34 @@ static enum row_outcome add_raw(struct row_maker *maker, int32_t partition,
 {
     if (record->value.data)
         column_put_bytes(maker->raw, maker->rows->count, record->value);
-    return finish_row(maker, partition, record);
+    maker_finish_row(maker, partition, record);
+    return ROW_ADDED;
 }
 
-PRINTF(3)
-static void set_rejection(struct row_maker *maker, const char *reason, const char *format, ...)
+enum row_outcome maker_reject(const struct row_maker *maker, struct mishaps *mishaps)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    maker->rejection.reason = reason;
-    vsnprintf(maker->rejection.message, sizeof maker->rejection.message, format, arguments);
-    va_end(arguments);
+    tally_add(&mishaps->dead_letters, bytes_of(maker->rejection.reason), 1);
+    return ROW_REJECTED;
 }
 
 /* `outcome` is the shredder's, or SHRED_OK if the value never got that far. */
-static void explain(struct row_maker *maker, struct bytes value, enum shred_outcome outcome)
-{
-    const struct json_scan *scan = &shredder_report(maker->shredder)->scan;
-    if (!value.data)
-        set_rejection(maker, "null_value", "The value is null. Send a JSON object.");
-    else if (outcome == SHRED_OK)
-        set_rejection(maker, "invalid_json",
-                      "The value does not start with { and end with }. Send one JSON object in "
-                      "each record, or set tarn.format=auto to keep other values in _raw.");
-    else if (scan->fault == JSON_FAULT_DEPTH)
-        set_rejection(maker, "too_deep", "The value nests over %d levels deep. Flatten it.",
-                      JSON_DEPTH_MAX);
-    else if (scan->fault == JSON_FAULT_ENCODING)
-        set_rejection(maker, "invalid_utf8", "Byte %td of the value is not UTF-8. Send UTF-8.",
-                      scan->fault_at - value.data);
-    else
-        set_rejection(
-            maker, "invalid_json",
-            "The value stops being JSON at byte %td. Send one JSON object in each record.",
-            scan->fault_at - value.data);
-}
-
 static enum row_outcome add_undecodable(struct row_maker *maker, int32_t partition,
                                         const struct record *record, enum shred_outcome outcome,
                                         struct mishaps *mishaps)
 {
+    if (maker->keyed)
+        return add_raw(maker, partition, record);
     /* Width depends on the schema, and which records are dead letters must not: a replay under a
      * later schema has to find the same ones. */
     if (maker->format == FORMAT_AUTO || outcome == SHRED_TOO_WIDE || !dead_letter_fits(record)) {
         mishaps->raw_rows += record->value.data != NULL;
         return add_raw(maker, partition, record);
     }
-    explain(maker, record->value, outcome);
-    tally_add(&mishaps->dead_letters, bytes_of(maker->rejection.reason), 1);
-    return ROW_REJECTED;
+    if (outcome == SHRED_OK)
+        reject_non_object(&maker->rejection, record->value);
+    else
+        reject_malformed(&maker->rejection, record->value, &shredder_report(maker->shredder)->scan);
+    return maker_reject(maker, mishaps);
 }
 
 static void count_rescues(struct row_maker *maker, const struct rescues *rescues,
@@ -186,7 +151,7 @@ static void count_rescues(struct row_maker *maker, const struct rescues *rescues
     }
 }
 
-static void put_rescues(struct row_maker *maker, struct bytes value, struct mishaps *mishaps)
+void maker_put_rescues(struct row_maker *maker, struct bytes value, struct mishaps *mishaps)
 {
     const struct rescues *rescues = &shredder_report(maker->shredder)->rescues;
     uint32_t slot = maker->rows->count;
@@ -199,6 +164,39 @@ static void put_rescues(struct row_maker *maker, struct bytes value, struct mish
     maker->scratch.size = 0;
     if (shredder_format_rescues(maker->shredder, &maker->scratch) > 0)
         column_put_bytes(maker->rescued, slot, buffer_bytes(&maker->scratch));
+}
+
+static struct bytes find_new_header(const struct row_maker *maker, struct record_headers headers)
+{
+    struct bytes text = {0};
+    for (struct record_header header; record_header_next(&headers, &header);)
+        if (bytes_equal(header.key, bytes_of(HEADER_COLUMNS)))
+            text = header.value;
+    bool is_new =
+        text.size <= HEADER_COLUMNS_BYTES_MAX && !bytes_equal(text, buffer_bytes(&maker->header));
+    return is_new ? text : (struct bytes){0};
+}
+
+bool maker_has_new_header(const struct row_maker *maker, const struct record *record)
+{
+    return find_new_header(maker, record->headers).size > 0;
+}
+
+enum shape_change maker_declare_header(struct row_maker *maker, const struct record *record)
+{
+    struct bytes text = find_new_header(maker, record->headers);
+    if (text.size == 0)
+        return SHAPE_SAME;
+    maker->header.size = 0;
+    buffer_append(&maker->header, text.data, text.size);
+    struct schema *types = NULL;
+    struct error ignored; /* Without the header the record's types are inferred. */
+    if (!(maker->keyed ? schema_parse : schema_parse_wide)(buffer_string(&maker->header), &types,
+                                                           &ignored))
+        return SHAPE_SAME;
+    enum shape_change change = shape_declare(maker->shape, types);
+    schema_free(types);
+    return change;
 }
 
 enum row_outcome row_maker_add(struct row_maker *maker, int32_t partition,
@@ -220,13 +218,18 @@ enum row_outcome row_maker_add(struct row_maker *maker, int32_t partition,
 
     const struct shred_report *report = shredder_report(maker->shredder);
     enum shape_change change =
-        report->needs_learning ? shape_learn(maker->shape, text) : SHAPE_SAME;
+        record->headers.count ? maker_declare_header(maker, record) : SHAPE_SAME;
+    if (report->needs_learning || change != SHAPE_SAME)
+        change = shape_change_max(change, shape_learn(maker->shape, text));
     if (UNLIKELY(change != SHAPE_SAME)) {
         rows_truncate(maker->rows, maker->rows->count);
-        return change == SHAPE_ADDED ? ROW_NEEDS_NEW_COLUMNS : ROW_NEEDS_NEW_TYPES;
+        return maker_outcome_of(change);
     }
     if (UNLIKELY(report->rescues.count))
-        put_rescues(maker, record->value, mishaps);
+        maker_put_rescues(maker, record->value, mishaps);
     maker->slot_bytes += report->element_bytes;
-    return finish_row(maker, partition, record);
+    if (maker->keyed)
+        return add_raw(maker, partition, record);
+    maker_finish_row(maker, partition, record);
+    return ROW_ADDED;
 }

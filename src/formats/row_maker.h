@@ -6,6 +6,10 @@
 #include "formats/shape.h"
 #include "formats/tally.h"
 
+/* A record header that declares the types of new and provisional columns, for schema_parse. */
+#define HEADER_COLUMNS "tarn.columns"
+enum { HEADER_COLUMNS_BYTES_MAX = 4 << 20 };
+
 struct row_maker;
 
 /* `rows` has a copy of the shape's schema. Both must outlive the maker. `for_dead_letters` says
@@ -31,6 +35,7 @@ enum row_outcome row_maker_add_changes(struct row_maker *maker, int32_t partitio
                                        const struct record *record, struct changes *changes,
                                        struct mishaps *mishaps);
 /* Adds a row that holds one key of a look-up: a JSON object, or the bare value of a single column.
+ * For a table keyed by record it is {"partition": 0, "key": "text" or {"base64": "..."}}.
  * Never changes the shape. `*fits` is false, and no row is added, if a value cannot be the key's,
  * so that no row can have it. ERROR_INVALID if a key column is left out. */
 bool row_maker_add_key(struct row_maker *maker, struct bytes key, bool *fits, struct error *err);

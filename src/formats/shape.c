@@ -3,37 +3,8 @@
 #include <assert.h>
 #include <stdlib.h>
 
-#include "base/map.h"
 #include "base/memory.h"
-#include "formats/kinds.h"
-#include "iceberg/partition.h"
-
-enum { OWN_COLUMN_COUNT = 3 };
-
-/* What is known of a field beside its schema. */
-struct facts {
-    bool declared;
-    unsigned kinds; /* of a provisional primitive's values */
-    enum time_use time_use;
-};
-
-struct shape {
-    struct schema *schema;
-    int32_t last_fixed_id;
-    bool evolve;
-    size_t leaf_count;
-    struct facts *facts; /* by field id */
-    size_t fact_count;
-    struct map names; /* a parent's id and a folded name, to the field */
-    struct map paths; /* a folded dotted path, to the field */
-    struct partition_terms terms;
-    struct buffer key;
-
-    /* During shape_learn. */
-    struct json_scan scan;
-    struct buffer scratch;
-    enum shape_change change;
-};
+#include "formats/shape_state.h"
 
 static struct bytes name_key(struct shape *shape, int32_t parent_id, struct bytes name)
 {
@@ -60,7 +31,7 @@ static bool is_own_column(const struct field *field)
             strcmp(field->name, COLUMN_RESCUED) == 0);
 }
 
-static struct facts *facts_of(struct shape *shape, const struct field *field)
+struct facts *shape_facts(struct shape *shape, const struct field *field)
 {
     while (shape->fact_count <= (size_t)field->id)
         (void)ARRAY_PUSH(shape->facts, shape->fact_count);
@@ -76,7 +47,7 @@ static void index_children(struct shape *shape, const struct field *parent,
         struct bytes name = bytes_of(field->name);
         const struct field *twin = declared ? field_find_child(declared, name) : NULL;
         bool is_users = fillable && !is_own_column(field);
-        facts_of(shape, field)->declared = twin != NULL;
+        shape_facts(shape, field)->declared = twin != NULL;
         map_put(&shape->paths, path_key(shape, field), field);
         if (is_users)
             map_put(&shape->names, name_key(shape, parent->id, name), field);
@@ -124,6 +95,11 @@ struct shape *shape_new(const struct schema *committed, const struct settings *s
     (void)partition_terms_parse(settings->partition_by, &shape->terms, &ignored);
     index_children(shape, &shape->schema->root, declared ? &declared->root : NULL, true);
     schema_free(declared);
+    if (settings->format_version >= 3) {
+        map_put(&shape->paths, bytes_of(COLUMN_ROW_ID), &shape->schema->root);
+        map_put(&shape->paths, bytes_of(COLUMN_LAST_UPDATED), &shape->schema->root);
+    }
+    shape_load_key(shape, settings);
     return shape;
 }
 
@@ -135,6 +111,7 @@ void shape_free(struct shape *shape)
     free(shape->facts);
     map_free(&shape->names, NULL);
     map_free(&shape->paths, NULL);
+    keying_free(&shape->keying);
     partition_terms_free(&shape->terms);
     buffer_free(&shape->key);
     buffer_free(&shape->scratch);
@@ -156,6 +133,11 @@ bool shape_is_provisional(const struct shape *shape, int32_t field_id)
     return field_id > shape->last_fixed_id;
 }
 
+bool shape_is_inferring(const struct shape *shape, int32_t field_id)
+{
+    return shape_is_provisional(shape, field_id) && !shape->facts[field_id].typed;
+}
+
 bool shape_is_declared(const struct shape *shape, int32_t field_id)
 {
     return shape->facts[field_id].declared;
@@ -168,27 +150,63 @@ bool shape_may_add(const struct shape *shape)
 
 bool shape_may_retype(const struct shape *shape, int32_t field_id, const struct json_token *token)
 {
-    return (kind_of(token) & ~shape->facts[field_id].kinds) != 0;
+    return !shape->facts[field_id].typed && (kind_of(token) & ~shape->facts[field_id].kinds) != 0;
 }
 
-static enum time_use find_time_use(struct shape *shape, const struct field *field)
+enum time_use shape_time_use(struct shape *shape, const struct field *field)
 {
     enum time_use use = TIME_USE_NONE;
+    struct buffer path = {0};
     for (size_t i = 0; i < shape->terms.count; i++) {
         const struct partition_term *term = &shape->terms.items[i];
         enum transform_id id = term->transform.id;
+        path.size = 0;
+        name_fold(bytes_of(term->path), &path);
         if (id < TRANSFORM_YEAR || id > TRANSFORM_HOUR ||
-            schema_find_path(shape->schema, term->path) != field)
+            !bytes_equal(buffer_bytes(&path), path_key(shape, field)))
             continue;
         use = id == TRANSFORM_HOUR || use == TIME_USE_HOURS ? TIME_USE_HOURS : TIME_USE_DAYS;
     }
+    buffer_free(&path);
     return use;
+}
+
+size_t shape_end_of(const struct field *parent)
+{
+    return parent->child_count - (parent->id == 0 ? OWN_COLUMN_COUNT : 0);
+}
+
+bool shape_path_is_taken(struct shape *shape, const struct field *field)
+{
+    return map_get(&shape->paths, path_key(shape, field)) != NULL;
+}
+
+void shape_index(struct shape *shape, struct field *field)
+{
+    map_put(&shape->paths, path_key(shape, field), field);
+    map_put(&shape->names, name_key(shape, field->parent->id, bytes_of(field->name)), field);
+    shape->leaf_count += !type_is_nested(field->type);
+    shape->change = shape_change_max(shape->change, SHAPE_ADDED);
+}
+
+void shape_retype(struct shape *shape, struct field *field, struct type type)
+{
+    if (!type_equal(type, field->type))
+        shape->change = SHAPE_RETYPED;
+    field->type = type;
+}
+
+static struct type infer_type(struct shape *shape, const struct field *field)
+{
+    const struct facts *facts = shape_facts(shape, field);
+    struct type type = kinds_type(facts->kinds, facts->time_use);
+    return field->is_key && !type_can_be_key(type) ? (struct type){.id = TYPE_STRING} : type;
 }
 
 static void learn_value(struct shape *shape, struct field *field, const struct json_token *token,
                         unsigned depth);
 
-static bool can_name_column(struct bytes name)
+bool shape_can_name(struct bytes name)
 {
     return name.size > 0 && name.size <= SCHEMA_NAME_BYTES_MAX && !memchr(name.data, 0, name.size);
 }
@@ -199,45 +217,39 @@ static void add_field(struct shape *shape, struct field *parent, struct bytes na
 {
     unsigned kind = kind_of(token);
     bool nested = token->kind == JSON_KIND_OBJECT || token->kind == JSON_KIND_ARRAY;
-    if (!shape_may_add(shape) || depth > SCHEMA_DEPTH_MAX || (!nested && !kind))
+    bool is_key = shape_names_key(shape, parent, name);
+    if (!(is_key ? !nested : shape_may_add(shape)) || depth > SCHEMA_DEPTH_MAX ||
+        (!nested && !kind))
         return;
     int32_t last_id = shape->schema->last_field_id;
-    size_t index = parent->child_count - (parent->id == 0 ? OWN_COLUMN_COUNT : 0);
     struct type type = {.id = token->kind == JSON_KIND_ARRAY ? TYPE_LIST : TYPE_STRUCT};
-    struct field *field = schema_add(shape->schema, parent, index, name, type);
-    *facts_of(shape, field) = (struct facts){.kinds = kind};
+    struct field *field = schema_add(shape->schema, parent, shape_end_of(parent), name, type);
+    field->is_key = field->required = is_key;
+    *shape_facts(shape, field) = (struct facts){.kinds = kind};
 
-    bool keep = !map_get(&shape->paths, path_key(shape, field));
+    bool keep = !shape_path_is_taken(shape, field);
     if (keep && nested) {
         learn_value(shape, field, token, depth);
         keep = field->child_count > 0;
     } else if (keep) {
-        enum time_use use = facts_of(shape, field)->time_use = find_time_use(shape, field);
-        field->type = kinds_type(kind, use);
-        shape->leaf_count++;
+        shape_facts(shape, field)->time_use = shape_time_use(shape, field);
+        field->type = infer_type(shape, field);
     }
     if (!keep) {
         schema_remove(field);
         shape->schema->last_field_id = last_id;
         return;
     }
-    map_put(&shape->paths, path_key(shape, field), field);
-    map_put(&shape->names, name_key(shape, parent->id, bytes_of(field->name)), field);
-    if (shape->change == SHAPE_SAME)
-        shape->change = SHAPE_ADDED;
+    shape_index(shape, field);
 }
 
 static void learn_primitive(struct shape *shape, struct field *field,
                             const struct json_token *token)
 {
-    if (!shape_is_provisional(shape, field->id))
+    if (!shape_is_inferring(shape, field->id))
         return;
-    struct facts *facts = facts_of(shape, field);
-    facts->kinds |= kind_of(token);
-    struct type type = kinds_type(facts->kinds, facts->time_use);
-    if (!type_equal(type, field->type))
-        shape->change = SHAPE_RETYPED;
-    field->type = type;
+    shape_facts(shape, field)->kinds |= kind_of(token);
+    shape_retype(shape, field, infer_type(shape, field));
 }
 
 static void learn_elements(struct shape *shape, struct field *list, const uint8_t *at,
@@ -267,7 +279,7 @@ static void learn_member(struct shape *shape, struct field *parent, const uint8_
                                   : map_get(&shape->names, name_key(shape, parent->id, name.text));
         if (field)
             learn_value(shape, field, &token, depth + 1);
-        else if (can_name_column(name.text))
+        else if (shape_can_name(name.text))
             add_field(shape, parent, name.text, &token, depth + 1);
     }
     buffer_free(&name_scratch);

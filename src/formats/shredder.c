@@ -43,6 +43,7 @@ struct node {
     const struct field *field;
     enum route route;
     bool provisional;
+    uint64_t last_run;    /* that had a member for it */
     size_t depth;         /* containers around its value */
     size_t element_bytes; /* for a list or map */
     struct node *children;
@@ -51,6 +52,8 @@ struct node {
 struct shredder {
     struct shred_report report;
     bool too_wide;
+    bool is_flat;
+    uint64_t run;
     struct shape *shape;
     struct rows *rows;
     struct node root;
@@ -88,13 +91,13 @@ static void init_node(struct shredder *shredder, struct node *node, struct colum
     shredder->nodes[field->id] = node;
     node->column = column;
     node->field = field;
-    node->provisional = shape_is_provisional(shredder->shape, field->id);
+    node->provisional = shape_is_inferring(shredder->shape, field->id);
     node->route = node->provisional ? ROUTE_GENERAL : choose_route(field->type.id);
     if (!type_is_nested(field->type))
         return;
     node->first = arena_alloc(&shredder->arena, 2, sizeof *node->first);
     node->children = arena_alloc(&shredder->arena, field->child_count, sizeof *node->children);
-    for (size_t i = 0; i < field->child_count; i++) {
+    for (size_t i = 0; i < field->child_count && field->children[i]->id != FIELD_ID_ROW_ID; i++) {
         node->children[i].depth = node->depth + 1;
         init_node(shredder, &node->children[i], &column->children[i]);
         node->element_bytes += shred_slot_bytes(&column->children[i]);
@@ -107,7 +110,7 @@ struct shredder *shredder_new(struct shape *shape, struct rows *rows,
     struct shredder *shredder = mem_zalloc(1, sizeof *shredder);
     shredder->shape = shape;
     shredder->rows = rows;
-    shredder->nodes = arena_alloc(&shredder->arena, (size_t)rows->schema->last_field_id + 1,
+    shredder->nodes = arena_alloc(&shredder->arena, (size_t)shape_schema(shape)->last_field_id + 1,
                                   sizeof(struct node *));
     converter_init(&shredder->converter, settings);
     init_node(shredder, &shredder->root, &rows->root);
@@ -307,6 +310,7 @@ static const uint8_t *shred_members(struct shredder *shredder, struct node *obje
                 continue;
         }
         size_t first = rescues->count;
+        node->last_run = shredder->run;
         at = shred_value(shredder, node, at, slot);
         if (UNLIKELY(!at))
             return NULL;
@@ -425,7 +429,8 @@ static bool shred_primitive(struct shredder *shredder, const struct node *node,
         shredder->report.needs_learning = true;
     /* Declaring a string is how a user keeps a part of the record as JSON text. */
     bool as_json = (token->kind == JSON_KIND_OBJECT || token->kind == JSON_KIND_ARRAY) &&
-                   field->type.id == TYPE_STRING && shape_is_declared(shredder->shape, field->id);
+                   field->type.id == TYPE_STRING && !field->is_key &&
+                   shape_is_declared(shredder->shape, field->id);
     TRY(as_json || convert(&shredder->converter, field->type, token, &value));
     column_put(node->column, slot, value);
     return true;
@@ -445,7 +450,7 @@ static const uint8_t *shred_general(struct shredder *shredder, struct node *node
         column_open(column, slot);
         return shred_struct(shredder, node, at, slot);
     }
-    if (type == TYPE_LIST && *at == '[')
+    if (type == TYPE_LIST && *at == '[' && !shredder->is_flat)
         return shred_list(shredder, node, at, slot);
 
     struct json_token token;
@@ -454,7 +459,8 @@ static const uint8_t *shred_general(struct shredder *shredder, struct node *node
     if (!after)
         return NULL;
     bool stored = type_is_nested(node->field->type)
-                      ? type == TYPE_MAP && *at == '{' && shred_map(shredder, node, at, slot)
+                      ? type == TYPE_MAP && *at == '{' && !shredder->is_flat &&
+                            shred_map(shredder, node, at, slot)
                       : shred_primitive(shredder, node, &token, slot);
     if (!stored) {
         column_truncate(column, slot);
@@ -472,6 +478,7 @@ enum shred_outcome shredder_run(struct shredder *shredder, struct bytes text)
     report->needs_learning = false;
     report->element_bytes = 0;
     shredder->too_wide = false;
+    shredder->run++;
 
     const uint8_t *after =
         shred_members(shredder, &shredder->root, text.data, shredder->rows->count);
@@ -480,4 +487,19 @@ enum shred_outcome shredder_run(struct shredder *shredder, struct bytes text)
     if (after)
         json_fail(&report->scan, after, JSON_FAULT_SYNTAX);
     return shredder->too_wide ? SHRED_TOO_WIDE : SHRED_MALFORMED;
+}
+
+enum shred_outcome shredder_run_flat(struct shredder *shredder, struct bytes text)
+{
+    shredder->is_flat = true;
+    enum shred_outcome outcome = shredder_run(shredder, text);
+    shredder->is_flat = false;
+    return outcome;
+}
+
+void shredder_mark_given(const struct shredder *shredder, uint64_t *given)
+{
+    for (size_t i = 0; i < shredder->root.field->child_count; i++)
+        given[i / 64] |= (uint64_t)(shredder->root.children[i].last_run == shredder->run)
+                         << (i % 64);
 }

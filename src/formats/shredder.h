@@ -13,8 +13,8 @@ enum {
 
 struct shredder;
 
-/* `rows` has a copy of the shape's schema. Both must outlive the shredder, which is of no more use
- * once the shape's schema has changed. */
+/* `rows` has a copy of the shape's schema, perhaps with a last column FIELD_ID_ROW_ID. Both must
+ * outlive the shredder, which is of no more use once the shape's schema has changed. */
 struct shredder *shredder_new(struct shape *shape, struct rows *rows,
                               const struct settings *settings);
 void shredder_free(struct shredder *shredder); /* takes NULL */
@@ -36,6 +36,11 @@ size_t shredder_format_rescues(struct shredder *shredder, struct buffer *out);
 /* Fills slot `rows->count` from `text`, which json_object_text gave and JSON_PADDING_BYTES follow.
  * The caller then counts the row, or undoes it with rows_truncate. */
 enum shred_outcome shredder_run(struct shredder *shredder, struct bytes text);
+
+/* The same, but lists and maps are rescued, so that no text is too wide. */
+enum shred_outcome shredder_run_flat(struct shredder *shredder, struct bytes text);
+/* Sets the bit of each top-level column, by its index, that the last text had a member for. */
+void shredder_mark_given(const struct shredder *shredder, uint64_t *given);
 
 /* The column memory that one slot of `field` takes, lists' elements and text aside. */
 size_t shred_slot_bytes(const struct column *column);

@@ -1,0 +1,296 @@
+#include "formats/change_maker.h"
+
+#include <stdlib.h>
+
+static message_decoder *const decoders[FORMAT_MAXWELL + 1] = {
+    [FORMAT_AUTO] = plain_decode,        [FORMAT_JSON] = plain_decode,
+    [FORMAT_DEBEZIUM] = debezium_decode, [FORMAT_CANAL] = canal_decode,
+    [FORMAT_MAXWELL] = maxwell_decode,
+};
+
+static void find_columns(struct change_maker *keyed)
+{
+    struct shape *shape = keyed->maker->shape;
+    const struct rows *rows = keyed->maker->rows;
+    struct key_finder *finder = &keyed->finder;
+    key_finder_set(finder, shape_key(shape), shape_sequence(shape));
+    keyed->key_is_fixed = finder->key_count > 0;
+    for (size_t i = 0; i < finder->count; i++) {
+        const struct field *field = shape_find(shape, 0, bytes_of(finder->names[i]));
+        keyed->columns[i] =
+            field ? rows_column(rows, schema_find_id(rows->schema, field->id)) : NULL;
+        if (i < finder->key_count && (!field || shape_is_provisional(shape, field->id)))
+            keyed->key_is_fixed = false;
+    }
+}
+
+struct change_maker *change_maker_new(struct row_maker *maker, const struct settings *settings)
+{
+    struct change_maker *keyed = mem_alloc(sizeof *keyed);
+    *keyed = (struct change_maker){
+        .maker = maker,
+        .decode = settings_keys_by_record(settings) ? NULL : decoders[settings->format],
+        .is_partial = settings->merge == MERGE_PARTIAL,
+        .message = {.shape = maker->shape,
+                    .finder = &keyed->finder,
+                    .rejection = &maker->rejection,
+                    .wants_key = !shape_key_is_set(maker->shape),
+                    .has_sequence = shape_sequence(maker->shape) != NULL},
+    };
+    converter_init(&keyed->converter, settings);
+    find_columns(keyed);
+    return keyed;
+}
+
+void change_maker_free(struct change_maker *keyed)
+{
+    if (!keyed)
+        return;
+    message_free(&keyed->message);
+    key_finder_free(&keyed->finder);
+    converter_free(&keyed->converter);
+    buffer_free(&keyed->key_text);
+    buffer_free(&keyed->plain_text);
+    free(keyed);
+}
+
+/* One try at adding a message's rows. */
+struct attempt {
+    struct change_maker *keyed;
+    int32_t partition;
+    const struct record *record;
+    struct changes *changes;
+    size_t first_change;
+    size_t element_bytes;
+    bool has_learnt;
+    bool has_mishaps;
+};
+
+static void add_change(struct attempt *attempt, enum change_op op, uint32_t row,
+                       const uint64_t *given)
+{
+    struct changes *changes = attempt->changes;
+    if (UNLIKELY(changes->count == changes->capacity)) {
+        changes->capacity = 2 * changes->capacity + 64;
+        changes->items = mem_resize(changes->items, changes->capacity, sizeof *changes->items);
+    }
+    uint32_t ordinal = (uint32_t)(changes->count - attempt->first_change);
+    changes->items[changes->count++] =
+        (struct change){.op = op, .row = row, .ordinal = ordinal, .given = given};
+}
+
+static void finish_change(struct attempt *attempt, enum change_op op, const uint64_t *given)
+{
+    struct row_maker *maker = attempt->keyed->maker;
+    add_change(attempt, op, maker->rows->count, given);
+    maker_finish_row(maker, attempt->partition, attempt->record);
+}
+
+/* Whether the shredder has filled the finder's first `count` columns. */
+static bool has_values(const struct change_maker *keyed, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        TRY(keyed->columns[i] && keyed->columns[i]->count > keyed->maker->rows->count);
+    return true;
+}
+
+static void set_given(uint64_t *given, const struct rows *rows, const struct column *column,
+                      bool is_given)
+{
+    size_t index = (size_t)(column - rows->root.children);
+    uint64_t bit = UINT64_C(1) << (index % 64);
+    given[index / 64] = is_given ? given[index / 64] | bit : given[index / 64] & ~bit;
+}
+
+static const uint64_t *find_given(struct change_maker *keyed, struct arena *arena)
+{
+    const struct row_maker *maker = keyed->maker;
+    const struct rows *rows = maker->rows;
+    size_t word_count = rows->schema->root.child_count / 64 + 1;
+    uint64_t *given = arena_alloc(arena, word_count, sizeof *given);
+    if (keyed->is_partial) {
+        shredder_mark_given(maker->shredder, given);
+        set_given(given, rows, maker->kafka, true);
+        set_given(given, rows, maker->raw, true);
+        set_given(given, rows, maker->rescued, true);
+        return given;
+    }
+    memset(given, 0xff, word_count * sizeof *given);
+    const struct buffer *names = &keyed->message.unavailable;
+    for (size_t at = 0; at < names->size;) {
+        struct bytes name = bytes_of((const char *)names->data + at);
+        const struct field *field = shape_find(maker->shape, 0, name);
+        if (field)
+            set_given(given, rows, rows_column(rows, schema_find_id(rows->schema, field->id)),
+                      false);
+        at += name.size + 1;
+    }
+    return given;
+}
+
+/* How wide a row is depends on the schema, so it may cost the row its lists but never reject it. */
+static bool shred(struct attempt *attempt, struct bytes text)
+{
+    struct row_maker *maker = attempt->keyed->maker;
+    if (LIKELY(attempt->element_bytes < SHRED_ELEMENTS_BYTES_MAX)) {
+        enum shred_outcome outcome = shredder_run(maker->shredder, text);
+        if (LIKELY(outcome != SHRED_TOO_WIDE))
+            return outcome == SHRED_OK;
+        rows_truncate(maker->rows, maker->rows->count);
+    }
+    return shredder_run_flat(maker->shredder, text) == SHRED_OK;
+}
+
+static bool add_upsert(struct attempt *attempt, struct bytes text)
+{
+    struct change_maker *keyed = attempt->keyed;
+    const struct shred_report *report = shredder_report(keyed->maker->shredder);
+    TRY(!keyed->message.carried || change_plain(keyed, text, &text));
+    TRY(shred(attempt, text) && has_values(keyed, keyed->finder.key_count));
+    TRY(!report->needs_learning || attempt->has_learnt);
+    if (UNLIKELY(report->rescues.count)) {
+        maker_put_rescues(keyed->maker, text, &keyed->mishaps);
+        attempt->has_mishaps = true;
+    }
+    attempt->element_bytes += report->element_bytes;
+    bool keeps_some = keyed->is_partial || keyed->message.unavailable.size;
+    finish_change(attempt, CHANGE_UPSERT,
+                  keeps_some ? find_given(keyed, &attempt->changes->arena) : NULL);
+    return true;
+}
+
+static bool add_delete(struct attempt *attempt, const struct edit *edit)
+{
+    struct change_maker *keyed = attempt->keyed;
+    struct removal removal;
+    if (!change_removal(keyed, edit, &removal))
+        return edit->op == CHANGE_UPSERT;
+    TRY(shred(attempt, removal.text));
+    TRY(attempt->has_learnt || has_values(keyed, keyed->finder.key_count + removal.has_sequence));
+    if (has_values(keyed, keyed->finder.key_count))
+        finish_change(attempt, CHANGE_DELETE, NULL);
+    else /* No row has such a key. */
+        rows_truncate(keyed->maker->rows, keyed->maker->rows->count);
+    return true;
+}
+
+static bool add_edits(struct attempt *attempt)
+{
+    const struct message *message = &attempt->keyed->message;
+    for (size_t i = 0; i < message->edit_count; i++) {
+        const struct edit *edit = &message->edits[i];
+        if (edit->op == CHANGE_DELETE || edit->other.data)
+            TRY(add_delete(attempt, edit));
+        if (edit->op == CHANGE_UPSERT)
+            TRY(add_upsert(attempt, edit->image));
+    }
+    return true;
+}
+
+/* Adds all of the message or none. */
+static bool try_message(struct attempt *attempt, struct mishaps *mishaps)
+{
+    struct change_maker *keyed = attempt->keyed;
+    struct row_maker *maker = keyed->maker;
+    uint32_t row_count = maker->rows->count;
+    uint64_t slot_bytes = maker->slot_bytes;
+    attempt->element_bytes = 0;
+    bool added = add_edits(attempt);
+    if (LIKELY(added)) {
+        maker->slot_bytes += attempt->element_bytes;
+    } else {
+        rows_truncate(maker->rows, row_count);
+        maker->slot_bytes = slot_bytes;
+        attempt->changes->count = attempt->first_change;
+    }
+    if (UNLIKELY(attempt->has_mishaps)) {
+        if (added)
+            mishaps_add(mishaps, &keyed->mishaps);
+        mishaps_free(&keyed->mishaps);
+    }
+    return added;
+}
+
+/* Whether the shape already has the key and the types that the record brings. */
+static bool is_familiar(struct change_maker *keyed, const struct record *record)
+{
+    const struct message *message = &keyed->message;
+    if (message->wants_key)
+        TRY(shape_key(message->shape).count > 0 && change_carries_key(keyed));
+    return (!message->carried || message->carried->is_declared) &&
+           (!record->headers.count || !maker_has_new_header(keyed->maker, record));
+}
+
+static enum row_outcome add_message(struct attempt *attempt, struct mishaps *mishaps)
+{
+    struct change_maker *keyed = attempt->keyed;
+    struct row_maker *maker = keyed->maker;
+    bool may_try = is_familiar(keyed, attempt->record);
+    /* A provisional key column may have grown wider than the message's own type for it. */
+    bool checks_first = keyed->message.carried && !keyed->key_is_fixed;
+    if (LIKELY(may_try && !checks_first && try_message(attempt, mishaps)))
+        return ROW_ADDED;
+    if (!change_check(keyed, attempt->record))
+        return maker_reject(maker, mishaps);
+    if (may_try && checks_first && try_message(attempt, mishaps))
+        return ROW_ADDED;
+    enum shape_change change = change_learn(keyed, attempt->record);
+    if (change != SHAPE_SAME)
+        return maker_outcome_of(change);
+    attempt->has_learnt = true;
+    if (try_message(attempt, mishaps))
+        return ROW_ADDED;
+    reject(&maker->rejection, "invalid_key",
+           "A key column's name is the dotted path of another column. Choose another key.");
+    return maker_reject(maker, mishaps);
+}
+
+static enum row_outcome add_by_record(struct attempt *attempt, struct mishaps *mishaps)
+{
+    struct row_maker *maker = attempt->keyed->maker;
+    const struct record *record = attempt->record;
+    if (!record->key.data) {
+        reject(&maker->rejection, "missing_key",
+               "The record has no key, and the topic is compacted. Give each record a key.");
+        return maker_reject(maker, mishaps);
+    }
+    uint32_t row = maker->rows->count;
+    enum row_outcome outcome = row_maker_add(maker, attempt->partition, record, mishaps);
+    if (outcome == ROW_ADDED)
+        add_change(attempt, record->value.data ? CHANGE_UPSERT : CHANGE_DELETE, row, NULL);
+    return outcome;
+}
+
+/* Each of a record's rows holds its key and headers again. */
+static bool check_size(struct row_maker *maker, const struct record *record, size_t row_count)
+{
+    size_t shared_bytes = record->key.size + (size_t)(record->headers.end - record->headers.next);
+    return record->value.size + row_count * shared_bytes <= DEAD_LETTER_BYTES_MAX ||
+           reject(&maker->rejection, "too_large",
+                  "The record is over %d MiB, with its key and headers counted for each of its "
+                  "rows. Send smaller records.",
+                  DEAD_LETTER_BYTES_MAX >> 20);
+}
+
+enum row_outcome row_maker_add_changes(struct row_maker *maker, int32_t partition,
+                                       const struct record *record, struct changes *changes,
+                                       struct mishaps *mishaps)
+{
+    struct change_maker *keyed = maker->keyed;
+    struct message *message = &keyed->message;
+    struct attempt attempt = {keyed, partition, record, changes, .first_change = changes->count};
+    if (!check_size(maker, record, 1))
+        return maker_reject(maker, mishaps);
+    if (!keyed->decode)
+        return add_by_record(&attempt, mishaps);
+    message_reset(message);
+    if (!keyed->decode(message, record) ||
+        (message->edit_count > 1 && !check_size(maker, record, message->edit_count)))
+        return maker_reject(maker, mishaps);
+    if (message->edit_count == 0)
+        return ROW_ADDED;
+    if (message->edits[0].op != CHANGE_TRUNCATE)
+        return add_message(&attempt, mishaps);
+    add_change(&attempt, CHANGE_TRUNCATE, 0, NULL);
+    return ROW_ADDED;
+}

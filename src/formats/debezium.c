@@ -1,0 +1,284 @@
+/* Debezium's change events, as Kafka Connect's JsonConverter writes them:
+ *
+ *   {"before": row, "after": row, "op": "c" | "r" | "u" | "d" | "t", "source": {...}, ...}
+ *
+ * Value and key may each be wrapped as {"schema": ..., "payload": ...}. */
+#include "formats/connect_schema.h"
+#include "formats/message.h"
+
+#define PLACEHOLDER "__debezium_unavailable_value"
+#define SPELLING(text)                                                                             \
+    {                                                                                              \
+        (const uint8_t *)(text), sizeof(text) - 1                                                  \
+    }
+
+/* What stands for a large value that an update left alone, in each type that can be large. */
+static const struct bytes placeholders[] = {
+    SPELLING("\"" PLACEHOLDER "\""),
+    /* Bytes, in base64 and in hexadecimal. */
+    SPELLING("\"X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ==\""),
+    SPELLING("\"5f5f646562657a69756d5f756e617661696c61626c655f76616c7565\""),
+    /* Arrays of text, bytes, integers and UUIDs. */
+    SPELLING("[\"" PLACEHOLDER "\"]"),
+    SPELLING("[\"X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ==\"]"),
+    SPELLING("[95,95,100,101,98,101,122,105,117,109,95,117,110,97,118,97,105,108,97,98,108,101,95,"
+             "118,97,108,117,101]"),
+    SPELLING("[\"b68a35a7-17ad-35b3-af2a-ae46edb4545a\"]"),
+    /* An hstore, as a map and as JSON text. */
+    SPELLING("{\"" PLACEHOLDER "\":\"" PLACEHOLDER "\"}"),
+    SPELLING("\"{\\\"" PLACEHOLDER "\\\":\\\"" PLACEHOLDER "\\\"}\""),
+};
+
+/* What PostgreSQL's connector puts in a NOT NULL column that a delete did not log. */
+static const struct bytes fillers[] = {
+    SPELLING("null"),
+    SPELLING("0"),
+    SPELLING("0.0"),
+    SPELLING("false"),
+    SPELLING("\"\""),
+    SPELLING("[]"),
+    SPELLING("{}"),
+    SPELLING("\"AA==\""),
+    SPELLING("\"0\""),
+    SPELLING("\"{}\""),
+    SPELLING("\"00000000-0000-0000-0000-000000000000\""),
+    SPELLING("\"1970-01-01T00:00:00Z\""),
+    SPELLING("\"1970-01-01T00:00:00.000000Z\""),
+};
+
+static bool is_spelled(struct bytes source, struct bytes spelling)
+{
+    if (source.data[0] == '"')
+        return bytes_equal(source, spelling);
+    size_t matched = 0;
+    for (size_t i = 0; i < source.size; i++)
+        if (!json_is_space(source.data[i]))
+            TRY(matched < spelling.size && source.data[i] == spelling.data[matched++]);
+    return matched == spelling.size;
+}
+
+static bool is_among(struct bytes source, const struct bytes *spellings, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (is_spelled(source, spellings[i]))
+            return true;
+    return false;
+}
+
+static bool is_placeholder(struct bytes source)
+{
+    return source.size > strlen(PLACEHOLDER) &&
+           is_among(source, placeholders, ARRAY_COUNT(placeholders));
+}
+
+struct event {
+    struct bytes schema;
+    struct bytes before; /* these two are NULL unless they are objects */
+    struct bytes after;
+    struct bytes source;
+    uint8_t op; /* 0 if there is none */
+    bool has_placeholder;
+    bool is_tombstone;
+    bool is_notice;
+    bool has_time;
+    bool has_others;
+};
+
+static void read_after(struct json_walk *walk, struct event *event)
+{
+    const uint8_t *start = walk->at;
+    struct json_token name;
+    struct json_token value;
+    for (size_t i = 0; json_walk_member(walk, i, &name) && json_walk_value(walk, &value); i++)
+        event->has_placeholder |= is_placeholder(value.source);
+    if (walk->at)
+        event->after = bytes_make(start, (size_t)(walk->at - start));
+}
+
+static void take_member(struct event *event, const struct json_token *name,
+                        const struct json_token *value)
+{
+    if (json_token_is(name, "before") && value->kind == JSON_KIND_OBJECT)
+        event->before = value->source;
+    else if (json_token_is(name, "source"))
+        event->source = value->source;
+    else if (json_token_is(name, "op"))
+        event->op = value->text.size == 1 && value->text.data[0] ? value->text.data[0] : '?';
+    else if (json_token_is(name, "ts_ms"))
+        event->has_time = true;
+    else if (json_token_is(name, "payload") && value->kind == JSON_KIND_NULL)
+        event->is_tombstone = true;
+    else if (json_token_is(name, "ddl") || json_token_is(name, "tableChanges") ||
+             (json_token_is(name, "status") &&
+              (json_token_is(value, "BEGIN") || json_token_is(value, "END"))))
+        event->is_notice = true;
+    else
+        event->has_others = true;
+}
+
+static void read_event(struct message *message, bool is_outermost, struct event *event)
+{
+    struct json_walk *walk = &message->walk;
+    struct json_token name;
+    struct json_token value;
+    for (size_t i = 0; json_walk_member(walk, i, &name); i++) {
+        bool is_object = *walk->at == '{';
+        if (is_object && json_token_is(&name, "after"))
+            read_after(walk, event);
+        else if (is_outermost && is_object && json_token_is(&name, "payload"))
+            read_event(message, false, event);
+        else if (is_outermost && json_token_is(&name, "schema"))
+            (void)carried_cache_skip(&message->cache, walk, &event->schema);
+        else if (json_walk_value(walk, &value))
+            take_member(event, &name, &value);
+    }
+}
+
+struct event_key {
+    struct bytes schema;
+    struct bytes payload; /* the whole key if it has no schema */
+    struct bytes object;  /* the payload, if it is a JSON object */
+};
+
+static struct event_key read_key(struct message *message, struct bytes bytes)
+{
+    struct json_walk *walk = &message->walk;
+    struct event_key bare = {.payload = bytes};
+    struct event_key wrapped = {0};
+    struct bytes text;
+    if (!json_object_text(bytes, &text))
+        return bare;
+    struct json_token name;
+    struct json_token value;
+    size_t count = 0;
+    bool has_schema = false;
+    for (json_walk_start(walk, text); json_walk_member(walk, count, &name); count++) {
+        if (json_token_is(&name, "schema") && (*walk->at == '{' || *walk->at == 'n'))
+            has_schema = carried_cache_skip(&message->cache, walk, &wrapped.schema);
+        else if (json_walk_value(walk, &value) && json_token_is(&name, "payload"))
+            wrapped.payload = value.source;
+    }
+    if (!json_walk_end(walk))
+        return bare;
+    bare.object = text;
+    if (count != 2 || !has_schema || !wrapped.payload.data)
+        return bare;
+    if (wrapped.payload.data[0] == '{')
+        wrapped.object = wrapped.payload;
+    return wrapped;
+}
+
+/* Takes the key's names, and its types if the value brought none. */
+static bool take_key(struct message *message, struct event_key key)
+{
+    message_add_key_names(message, key.object);
+    return message->carried || message_set_types(message, connect_parse_key, key.schema);
+}
+
+static bool decode_tombstone(struct message *message, const struct record *record)
+{
+    /* It has no sequence, so it would remove a row that outlived the late delete before it. */
+    if (message->has_sequence)
+        return true;
+    struct event_key key = read_key(message, record->key);
+    return take_key(message, key) && message_delete_key(message, key.payload);
+}
+
+static struct bytes strip_placeholders(struct message *message, struct bytes image)
+{
+    struct json_walk *walk = &message->walk;
+    struct buffer *out = &message->image_text;
+    struct json_token name;
+    struct json_token value;
+    out->size = 0;
+    buffer_byte(out, '{');
+    json_walk_start(walk, image);
+    for (size_t i = 0; json_walk_member(walk, i, &name) && json_walk_value(walk, &value); i++) {
+        if (is_placeholder(value.source) && shape_can_name(name.text)) {
+            buffer_append(&message->unavailable, name.text.data, name.text.size);
+            buffer_byte(&message->unavailable, 0);
+            continue;
+        }
+        if (out->size > 1)
+            buffer_byte(out, ',');
+        buffer_append(out, name.source.data,
+                      (size_t)(value.source.data - name.source.data) + value.source.size);
+    }
+    buffer_byte(out, '}');
+    return buffer_bytes(out);
+}
+
+/* Whether a delete's image says nothing beside its key, so that a sequence in it is not the
+ * row's. */
+static bool is_only_key(struct message *message, const struct event *event)
+{
+    static const char connector[] = "\"postgresql\"";
+    TRY(event->before.data && event->source.data &&
+        memmem(event->source.data, event->source.size, connector, strlen(connector)));
+    struct json_walk *walk = &message->walk;
+    struct json_token name;
+    struct json_token value;
+    json_walk_start(walk, event->before);
+    for (size_t i = 0; json_walk_member(walk, i, &name) && json_walk_value(walk, &value); i++)
+        TRY(is_among(value.source, fillers, ARRAY_COUNT(fillers)) ||
+            key_finder_index(message->finder, name.text) < message->finder->key_count);
+    return true;
+}
+
+static bool decode_row(struct message *message, const struct record *record,
+                       const struct event *event)
+{
+    struct event_key key = read_key(message, record->key);
+    TRY(message_set_types(message, connect_parse_event, event->schema) && take_key(message, key));
+    if (event->op == 'd') {
+        bool lacks_sequence = message->has_sequence && is_only_key(message, event);
+        struct bytes before = event->before.data ? event->before : key.object;
+        if (!before.data)
+            return message_delete_key(message, key.payload);
+        return message_add_edit(message,
+                                (struct edit){CHANGE_DELETE, before, key.object, lacks_sequence});
+    }
+    if (!event->after.data)
+        return reject(message->rejection, "invalid_change",
+                      "The event's \"after\" is not an object. Send events that hold the new row.");
+    struct edit edit = {.op = CHANGE_UPSERT, .image = event->after};
+    if (event->has_placeholder)
+        edit.image = strip_placeholders(message, event->after);
+    if (event->op == 'u')
+        edit.other = event->before;
+    return message_add_edit(message, edit);
+}
+
+bool debezium_decode(struct message *message, const struct record *record)
+{
+    struct event event = {.is_tombstone = !record->value.data};
+    if (record->value.data) {
+        TRY(message_open(message, record));
+        read_event(message, true, &event);
+        TRY(message_close(message, record));
+    }
+    switch (event.op) {
+    case 'c':
+    case 'r':
+    case 'u':
+    case 'd':
+        return decode_row(message, record, &event);
+    case 't':
+        return message_add_edit(message, (struct edit){.op = CHANGE_TRUNCATE});
+    case 'm': /* A logical decoding message. */
+        return true;
+    case 0:
+        break;
+    default:
+        return reject(message->rejection, "invalid_change",
+                      "The event's \"op\" is none of c, r, u, d and t. Send Debezium's events.");
+    }
+    bool is_bare = !event.has_others && !event.before.data && !event.after.data;
+    if (event.is_tombstone && is_bare)
+        return decode_tombstone(message, record);
+    bool is_heartbeat = event.has_time && is_bare;
+    return event.is_notice || is_heartbeat ||
+           reject(message->rejection, "invalid_change",
+                  "The value has no \"op\". Send Debezium's events whole, or for flattened ones "
+                  "use tarn.format=json with tarn.key.");
+}
