@@ -14,11 +14,12 @@ from harness.node import Node, Row
 class Spark:
     """One local session, which serves any number of nodes in turn."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, heap: str = "1g") -> None:
         os.environ["PYSPARK_PYTHON"] = sys.executable
         settings = {
             "spark.driver.bindAddress": "127.0.0.1",
             "spark.driver.host": "127.0.0.1",
+            "spark.driver.memory": heap,
             "spark.driver.extraClassPath": f"{jars('spark')}/*",
             "spark.local.dir": str(folder),
             # Serves reads by path, and would otherwise start a Hive metastore.
