@@ -78,16 +78,16 @@ def test_time_limit(start_node):
 
 def test_memory_limit(start_node):
     # A sanitized build would hold on to what DuckDB frees.
-    node = start_node("--set", "worker.memory=256MiB", environment={"ASAN_OPTIONS": "quarantine_size_mb=0"})
+    node = start_node("--set", "worker.memory=200MiB", environment={"ASAN_OPTIONS": "quarantine_size_mb=0"})
     counted_by_duckdb = "SELECT len(list(range)) FROM range(1e10::BIGINT)"
     not_counted = "SELECT len(repeat('x', 4000000000 - range)) FROM range(2)"
     for query in (counted_by_duckdb, not_counted):
         error = node.cli("sql", query, status=1).stderr
-        assert "memory limit of 256 MiB" in error
+        assert "memory limit of 200 MiB" in error
         assert "worker.memory" in error
 
-    spills = "SELECT count(*) AS n FROM (SELECT DISTINCT range, repeat('x', 40) FROM range(4000000))"
-    assert node.sql(spills) == [{"n": 4000000}]
+    spills = "SELECT count(*) AS n FROM (SELECT DISTINCT range, repeat('x', 40) FROM range(3000000))"
+    assert node.sql(spills) == [{"n": 3000000}]
 
 
 def test_the_queue_is_bounded_and_a_lost_client_frees_its_place(start_node):
