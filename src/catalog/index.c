@@ -4,9 +4,9 @@
 #include <strings.h>
 
 #include "base/memory.h"
+#include "base/nearest.h"
 #include "catalog/internal.h"
 #include "catalog/names.h"
-#include "catalog/nearest.h"
 
 /* Bounds the time that one mistyped name can take from the loop. */
 enum { SUGGESTION_TOPICS_MAX = 1000 };

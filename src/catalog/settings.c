@@ -6,7 +6,7 @@
 #include <strings.h>
 
 #include "base/memory.h"
-#include "catalog/nearest.h"
+#include "base/nearest.h"
 #include "catalog/setting_rows.h"
 #include "catalog/time_zone.h"
 #include "iceberg/partition.h"

@@ -4,7 +4,7 @@
 #include <pthread.h>
 
 #include "base/io.h"
-#include "catalog/nearest.h"
+#include "base/nearest.h"
 
 /* The whole database as text, where "Z NAME ..." is a zone and "L TARGET NAME" another name. */
 #define ZONES_PATH "/usr/share/zoneinfo/tzdata.zi"

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "catalog/nearest.h"
+#include "base/nearest.h"
 
 struct unit {
     const char *name;

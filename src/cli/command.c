@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "catalog/nearest.h"
+#include "base/nearest.h"
 #include "cli/help.h"
 
 #define SERVER_DEFAULT "http://127.0.0.1:8181"

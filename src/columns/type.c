@@ -1,7 +1,7 @@
 /* The names of types. */
 #include <stdlib.h>
-#include <sys/param.h>
 
+#include "base/nearest.h"
 #include "columns/schema.h"
 
 /* Iceberg's own come first, in the order of enum type_id. Then SQL's. */
@@ -58,7 +58,7 @@ static const struct type_name {
     {"bytes", TYPE_BINARY},
 };
 
-enum { SPELLING_BYTES_MAX = 64, MICROSECOND_DIGITS = 6, TYPO_EDITS_MAX = 3 };
+enum { SPELLING_BYTES_MAX = 64, MICROSECOND_DIGITS = 6 };
 
 /* A type's text taken apart: "TIMESTAMP(6)  with time zone" has four words and one number. */
 struct spelling {
@@ -128,37 +128,13 @@ static const struct type_name *find_type_name(struct bytes name)
     return NULL;
 }
 
-/* The letters to add, drop or change to make one text the other. */
-static size_t count_edits(const char *words, const char *name)
-{
-    size_t size = strlen(words);
-    size_t row[SPELLING_BYTES_MAX];
-    for (size_t i = 0; i <= size; i++)
-        row[i] = i;
-    for (; *name; name++) {
-        size_t diagonal = row[0]++;
-        for (size_t i = 1; i <= size; i++) {
-            size_t changed = diagonal + (words[i - 1] != *name);
-            diagonal = row[i];
-            row[i] = MIN(changed, MIN(row[i], row[i - 1]) + 1);
-        }
-    }
-    return row[size];
-}
-
 /* NULL unless one is near enough to be what a typo meant. */
 static const char *find_nearest_name(const char *words)
 {
-    const char *best = NULL;
-    size_t best_edits = MIN(strlen(words) / 2, TYPO_EDITS_MAX) + 1;
-    for (size_t i = 0; i < ARRAY_COUNT(type_names); i++) {
-        size_t edits = count_edits(words, type_names[i].name);
-        if (edits < best_edits) {
-            best = type_names[i].name;
-            best_edits = edits;
-        }
-    }
-    return best;
+    struct nearest nearest = {.typed = words};
+    for (size_t i = 0; i < ARRAY_COUNT(type_names); i++)
+        nearest_offer(&nearest, type_names[i].name);
+    return nearest_is_close(&nearest) ? nearest.best : NULL;
 }
 
 static bool fail_unknown(const char *text, const char *words, struct error *err)

@@ -7,9 +7,9 @@
 #include <strings.h>
 
 #include "base/memory.h"
+#include "base/nearest.h"
 #include "base/utf8.h"
 #include "catalog/catalog.h"
-#include "catalog/nearest.h"
 #include "catalog/units.h"
 #include "node/endpoint.h"
 

@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <stdlib.h>
 
-#include "catalog/nearest.h"
+#include "base/nearest.h"
 #include "sql/text.h"
 
 bool resolve_list(struct resolver *resolver, struct error *err)

@@ -1,6 +1,6 @@
 #include "support/test.h"
 
-#include "catalog/nearest.h"
+#include "base/nearest.h"
 #include "catalog/units.h"
 
 enum { REFUSED = -99 };
