@@ -37,3 +37,10 @@ void metrics_single(struct buffer *out, const char *name, enum metric_type type,
     metrics_family(out, name, type, help);
     metrics_sample(out, name, value, NULL);
 }
+
+void metrics_list(struct buffer *out, const struct metric *metrics, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        metrics_single(out, metrics[i].name, metrics[i].type, metrics[i].help,
+                       (double)metrics[i].value);
+}

@@ -13,3 +13,13 @@ __attribute__((sentinel)) void metrics_sample(struct buffer *out, const char *na
 /* A metric with one sample and no labels. */
 void metrics_single(struct buffer *out, const char *name, enum metric_type type, const char *help,
                     double value);
+
+struct metric {
+    const char *name;
+    enum metric_type type;
+    const char *help;
+    uint64_t value;
+};
+
+/* Each as metrics_single writes it. */
+void metrics_list(struct buffer *out, const struct metric *metrics, size_t count);

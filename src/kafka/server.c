@@ -201,12 +201,7 @@ void kafka_server_close(struct kafka_server *server)
 
 void kafka_server_metrics(const struct kafka_server *server, struct buffer *out)
 {
-    const struct {
-        const char *name;
-        enum metric_type type;
-        const char *help;
-        uint64_t value;
-    } metrics[] = {
+    const struct metric metrics[] = {
         {"tarn_kafka_connections", METRIC_GAUGE, "Open connections.", server->connection_count},
         {"tarn_kafka_dropped_connections_total", METRIC_COUNTER,
          "Connections closed for a bad request or a limit.", server->dropped_connections},
@@ -225,9 +220,7 @@ void kafka_server_metrics(const struct kafka_server *server, struct buffer *out)
         {"tarn_kafka_rebalances_total", METRIC_COUNTER, "Generations begun, in all groups.",
          server->coordinator.rebalance_count},
     };
-    for (size_t i = 0; i < ARRAY_COUNT(metrics); i++)
-        metrics_single(out, metrics[i].name, metrics[i].type, metrics[i].help,
-                       (double)metrics[i].value);
+    metrics_list(out, metrics, ARRAY_COUNT(metrics));
     static const char requests[] = "tarn_kafka_requests_total";
     metrics_family(out, requests, METRIC_COUNTER, "Requests begun, by API.");
     for (size_t i = 0; i < API_COUNT; i++)

@@ -181,12 +181,7 @@ void stream_stop(struct stream *stream, struct stream_request *request)
 void stream_metrics(struct stream *stream, struct buffer *out)
 {
     struct journal_usage usage = journal_usage(stream->journal);
-    const struct {
-        const char *name;
-        enum metric_type type;
-        const char *help;
-        uint64_t value;
-    } metrics[] = {
+    const struct metric metrics[] = {
         {"tarn_stream_records_total", METRIC_COUNTER, "Records stored.", stream->counts.records},
         {"tarn_stream_bytes_total", METRIC_COUNTER, "Bytes of batches stored.",
          stream->counts.bytes},
@@ -212,7 +207,5 @@ void stream_metrics(struct stream *stream, struct buffer *out)
         {"tarn_journal_disk_read_bytes_total", METRIC_COUNTER,
          "Bytes read from segments by readers that had fallen behind.", usage.disk_read_bytes},
     };
-    for (size_t i = 0; i < ARRAY_COUNT(metrics); i++)
-        metrics_single(out, metrics[i].name, metrics[i].type, metrics[i].help,
-                       (double)metrics[i].value);
+    metrics_list(out, metrics, ARRAY_COUNT(metrics));
 }
