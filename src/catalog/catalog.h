@@ -43,6 +43,8 @@ struct topic {
 
 const struct topic *topic_retain(const struct topic *topic);
 void topic_release(const struct topic *topic); /* takes NULL */
+/* Whether clients may add records: ERROR_FORBIDDEN for a companion. */
+bool topic_check_writable(const struct topic *topic, struct error *err);
 
 struct topic_list {
     const struct topic **topics;

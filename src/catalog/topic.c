@@ -90,3 +90,11 @@ void topic_list_free(struct topic_list *list)
     free(list->topics);
     *list = (struct topic_list){0};
 }
+
+bool topic_check_writable(const struct topic *topic, struct error *err)
+{
+    if (!topic->source_id)
+        return true;
+    error_set(err, ERROR_FORBIDDEN, "only tarn writes to \"%s\"", topic->name);
+    return error_hint(err, "Send the records to the topic that it belongs to.");
+}

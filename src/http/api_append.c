@@ -160,10 +160,7 @@ static int32_t shortest_partition(struct stream *stream, const struct topic *top
 
 static bool check_target(const struct topic *topic, int64_t partition, struct error *err)
 {
-    if (topic->source_id) {
-        error_set(err, ERROR_FORBIDDEN, "only tarn writes to \"%s\"", topic->name);
-        return error_hint(err, "Send the records to the topic that it belongs to.");
-    }
+    TRY(topic_check_writable(topic, err));
     if (partition >= topic->partition_count)
         return error_set(err, ERROR_INVALID, "\"%s\" has no partition %d: its last is %d",
                          topic->name, (int)partition, topic->partition_count - 1);

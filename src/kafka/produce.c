@@ -292,6 +292,8 @@ static enum kafka_code screen(const struct request *request, const struct topic 
                               struct bytes bytes, struct error *err)
 {
     struct batch batch;
+    if (!topic_check_writable(topic, err))
+        return KAFKA_INVALID_TOPIC;
     if (bytes.size == 0) {
         error_format(err, ERROR_INVALID, "the request has no batch for the partition");
         return KAFKA_INVALID_RECORD;

@@ -199,6 +199,18 @@ def test_a_topic_made_again_starts_afresh(node):
 # Administration
 
 
+def test_only_tarn_writes_to_a_companion(node):
+    node.create("t", {"tarn.format": "json"})
+    node.produce("t", ["bad"])
+    node.flush("t")
+    errors = []
+    producer = node.producer()
+    producer.produce("t__dead_letters", b"forged", on_delivery=lambda error, _: errors.append(error))
+    producer.flush(30)
+    assert [error and error.code() for error in errors] == [KafkaError.TOPIC_EXCEPTION]
+    assert [message.value() for message in node.consume("t__dead_letters")] == [b"bad"]
+
+
 def test_a_topic_that_cannot_be_made_says_why(node):
     node.create("taken")
     admin = node.admin()
