@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <sys/epoll.h>
 
-#include "catalog/catalog.h"
+#include "http/table_call.h"
 
 /* A client that is still sending reads no answer, so a refused body is first read and dropped.
  * Past this size that is not worth the work. */
@@ -155,7 +155,7 @@ static void handle(struct exchange *exchange)
     else if (request->server->state != SERVER_RUNNING)
         http_fail_cancelled(request);
     else
-        exchange->route->handle(request);
+        request_dispatch(request);
 }
 
 static enum MHD_Result answer_or_wait(struct exchange *exchange)

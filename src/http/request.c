@@ -22,9 +22,7 @@ static const char *pair_find(const struct http_pair *pair, const char *name)
 
 const char *http_param(const struct http_request *request, const char *name)
 {
-    const char *value = pair_find(exchange_of(request)->params, name);
-    assert(value);
-    return value;
+    return pair_find(exchange_of(request)->params, name);
 }
 
 const char *http_query(const struct http_request *request, const char *name)

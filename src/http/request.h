@@ -33,7 +33,7 @@ struct http_request {
     void (*on_drain)(struct http_request *request);
 };
 
-/* The decoded path segment that the route's pattern calls {name}. */
+/* The decoded path segment that the route's pattern calls {name}; NULL if it has none. */
 const char *http_param(const struct http_request *request, const char *name);
 /* These give NULL when the request has none. */
 const char *http_query(const struct http_request *request, const char *name);

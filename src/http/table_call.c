@@ -118,3 +118,44 @@ const struct topic *request_find_topic(struct http_request *request)
     }
     return topic;
 }
+
+/* T for "T__dead_letters"; NULL for any other name, and for none. */
+static const char *source_name(struct http_request *request, const char *name)
+{
+    const size_t suffix_size = strlen(DEAD_LETTERS_SUFFIX);
+    size_t size = name ? strlen(name) : 0;
+    if (size <= suffix_size || strcmp(name + size - suffix_size, DEAD_LETTERS_SUFFIX) != 0)
+        return NULL;
+    return arena_copy(&request->arena, name, size - suffix_size);
+}
+
+/* The topic whose dead letters the path names. `lake` need not wait, so it does not count. */
+static const struct topic *find_source(struct http_request *request)
+{
+    struct catalog *catalog = request->services->catalog;
+    const char *topic = source_name(request, http_param(request, "topic"));
+    const char *table = source_name(request, http_param(request, "table"));
+    if (table && strcmp(http_param(request, "prefix"), "live") == 0)
+        return catalog_find_table(catalog, http_param(request, "namespace"), table);
+    return topic ? catalog_find(catalog, bytes_of(topic)) : NULL;
+}
+
+static void on_source_caught_up(struct http_request *request, struct table_request *result)
+{
+    if (!table_call_failed(request, result))
+        exchange_of(request)->route->handle(request);
+}
+
+void request_dispatch(struct http_request *request)
+{
+    const struct topic *source = request_hold_topic(request, find_source(request));
+    uint64_t id = source ? source->id : 0;
+    if (!source ||
+        request_hold_topic(request, catalog_find_dead_letters(request->services->catalog, id))) {
+        exchange_of(request)->route->handle(request);
+        return;
+    }
+    struct table_request *call = table_call_new(request, id, NULL, on_source_caught_up);
+    if (call)
+        tables_catch_up(request->services->tables, id, call);
+}

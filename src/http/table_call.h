@@ -24,6 +24,10 @@ void table_call_leave(struct http_request *request);
 /* If the call failed, fails the HTTP request with its error and gives true. */
 bool table_call_failed(struct http_request *request, const struct table_request *result);
 
+/* Runs the route's handler. Dead letters get their topic only when their source's writer meets the
+ * first, so if the path names one that is not there, that writer catches up before. */
+void request_dispatch(struct http_request *request);
+
 /* The topic that the path names, which the request holds until it ends or is given another; or
  * NULL, having failed the request. */
 const struct topic *request_find_topic(struct http_request *request);

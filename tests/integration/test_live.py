@@ -184,3 +184,22 @@ def test_an_alter_that_does_not_suit_the_table_changes_nothing(node):
     for setting, cause in [("tarn.columns=new string", "has type double"), ("tarn.partition-by=day(id)", "long")]:
         assert cause in node.cli("alter", "t", "--set", setting, status=1).stderr
     assert node.table("t", "lake").metadata_location == before
+
+
+@pytest.mark.parametrize(
+    ("method", "path"),
+    [
+        ("GET", "/v1/live/namespaces/web/tables/a_b__dead_letters"),
+        ("HEAD", "/v1/live/namespaces/web/tables/a_b__dead_letters"),
+        ("GET", "/api/v1/tables/web.a.b__dead_letters"),
+        ("GET", "/api/v1/tables/web.a.b__dead_letters/records"),
+        ("POST", "/api/v1/tables/web.a.b__dead_letters/flush"),
+    ],
+    ids=["load", "check", "describe", "read", "flush"],
+)
+def test_dead_letters_exist_once_the_first_bad_record_is_acknowledged(node, method, path):
+    node.create("web.a.b", {"tarn.format": "json"})
+    assert node.request(method, path).status_code == 404
+    # The writer has much to read before it meets the bad record.
+    assert node.post("/api/v1/tables/web.a.b/records", data='{"n":1}\n' * 500_000 + "bad").ok
+    assert node.request(method, path).ok
