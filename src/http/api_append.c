@@ -221,9 +221,7 @@ void api_append_records(struct http_request *request)
     const char *name = http_param(request, "topic");
     const struct topic *topic =
         request_hold_topic(request, catalog_find(services->catalog, bytes_of(name)));
-    struct stream_bounds bounds;
-    /* A topic that is being made reaches the catalog before the stream. */
-    if (topic && stream_bounds(services->stream, topic->id, 0, &bounds))
+    if (topic)
         append_to(request, topic);
     else
         create_then_append(request, name);

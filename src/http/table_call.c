@@ -103,6 +103,8 @@ const struct topic *request_hold_topic(struct http_request *request, const struc
     struct exchange *exchange = exchange_of(request);
     topic_release(exchange->topic);
     exchange->topic = topic;
+    if (topic)
+        tables_adopt(request->services->tables, topic->id);
     return topic;
 }
 

@@ -1,5 +1,7 @@
 #include "kafka/targets.h"
 
+#include "table/tables.h"
+
 static void read_topic(struct request *request, struct target_topic *entry, size_t item_size,
                        target_reader *read)
 {
@@ -8,6 +10,8 @@ static void read_topic(struct request *request, struct target_topic *entry, size
     entry->count = read_count(in);
     entry->items = request_alloc(request, entry->count, item_size);
     const struct topic *topic = catalog_find(request->server->catalog, entry->name);
+    if (topic)
+        tables_adopt(request->server->tables, topic->id);
     for (size_t i = 0; i < entry->count; i++) {
         struct target *target = (struct target *)(entry->items + i * item_size);
         target->topic_id = topic ? topic->id : 0;

@@ -109,8 +109,6 @@ void table_halt(struct table *table, struct halt *halt);
 void letters_send(struct table *table);
 void table_letters_sent(struct table *table, const struct error *err);
 
-/* In tables.c: gives the stream and the node a topic that the catalog has just made. */
-void tables_adopt(struct tables *tables, uint64_t topic_id);
 /* In tables.c: has the largest buffers spilled while the tables take too much memory. */
 void tables_enforce_budget(struct tables *tables);
 /* In tables.c: the id of the topic's T__dead_letters, or 0. */

@@ -45,6 +45,10 @@ void tables_close(struct tables *tables);
  * one succeeds and the others get ERROR_EXISTS once the topic can be used. */
 void tables_create(struct tables *tables, const char *name, int32_t partition_count,
                    const json_t *settings, struct table_request *request);
+/* A new topic is in the catalog a moment before the stream and the tables hear of it. Whoever has
+ * found a topic there calls this before using it with the stream. Does nothing for one that is
+ * known or gone. */
+void tables_adopt(struct tables *tables, uint64_t topic_id);
 /* Commits all earlier records together with `changes`: an object whose strings set a setting and
  * whose nulls restore a default. ERROR_INVALID if they do not suit the table; with `dry_run` that
  * is all that happens. */

@@ -408,11 +408,35 @@ static void each_record_lands_once_whenever_the_disk_dies(void **state)
     sweep(true);
 }
 
+static void a_topic_takes_records_as_soon_as_the_catalog_shows_it(void **state)
+{
+    (void)state;
+    struct rig rig;
+    struct question creation;
+    const struct topic *topic;
+    struct stream_bounds bounds;
+    rig_start(&rig, 1);
+    ask_to_create(&rig, "early", &creation);
+    while (!(topic = catalog_find(rig.catalog, bytes_of("early"))))
+        assert_true(sim_step(rig.sim));
+    struct ledger ledger = {.name = "early", .id = topic->id};
+    topic_release(topic);
+    assert_false(stream_bounds(rig.stream, ledger.id, 0, &bounds));
+
+    tables_adopt(rig.tables, ledger.id);
+    produce(&rig, &ledger, "");
+    assert_ok(succeeds(&rig, &creation), &rig.err);
+    assert_true(ledger.acknowledged[0]);
+    check(&rig, &ledger);
+    rig_finish(&rig);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_record_lands_once_whichever_call_fails),
         cmocka_unit_test(each_record_lands_once_whenever_the_disk_dies),
+        cmocka_unit_test(a_topic_takes_records_as_soon_as_the_catalog_shows_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
