@@ -4,6 +4,7 @@
 #include "columns/schema.h"
 #include "http/handlers.h"
 #include "http/table_call.h"
+#include "table/alter.h"
 
 #define SETTING_COLUMNS "tarn.columns"
 
@@ -203,75 +204,20 @@ void api_create_table(struct http_request *request)
                       definition->settings, call);
 }
 
-static bool check_same_type(const struct field *known, const struct field *column,
-                            struct error *err)
+/* The table's writer joins the lists, so that simultaneous requests lose no column. */
+static bool add_columns(json_t *columns, json_t *changes, struct error *err)
 {
-    struct buffer has = {0};
-    struct buffer wants = {0};
-    field_format_type(known, &has);
-    field_format_type(column, &wants);
-    bool ok = bytes_equal(buffer_bytes(&has), buffer_bytes(&wants)) ||
-              error_set(err, ERROR_INVALID, "column \"%s\" is already declared as %s, not %s",
-                        known->name, buffer_string(&has), buffer_string(&wants));
-    buffer_free(&has);
-    buffer_free(&wants);
-    return ok;
-}
-
-/* Appends those of `added`, which was parsed from `spelling`, that are not declared already. */
-static bool declare_columns(const struct schema *declared, struct schema *added,
-                            const char *spelling, struct buffer *text, struct error *err)
-{
-    size_t given_count = added->root.child_count;
-    for (size_t i = given_count; i-- > 0;) {
-        struct field *column = added->root.children[i];
-        const struct field *known = field_find_child(&declared->root, bytes_of(column->name));
-        if (known) {
-            TRY(check_same_type(known, column, err));
-            schema_remove(column);
-        }
-    }
-    if (added->root.child_count == 0)
-        return true;
-    buffer_text(text, declared->root.child_count ? ", " : "");
-    if (added->root.child_count == given_count) {
-        buffer_text(text, spelling);
-        return true;
-    }
-    struct buffer rest = {0};
-    field_format_type(&added->root, &rest);
-    buffer_append(text, rest.data + strlen("struct<"), rest.size - strlen("struct<>"));
-    buffer_free(&rest);
-    return true;
-}
-
-static bool add_columns(const struct topic *topic, const char *columns, json_t *changes,
-                        struct error *err)
-{
+    if (!json_is_string(columns))
+        return member_error("add_columns", "a string such as \"id long, at timestamptz\"", err);
     if (json_object_get(changes, SETTING_COLUMNS))
         return error_set(err, ERROR_INVALID,
                          "one request cannot both add columns and set " SETTING_COLUMNS);
-    struct schema *declared = NULL;
-    struct schema *added = NULL;
-    struct buffer text = {0};
-    buffer_text(&text, topic->settings.columns);
-    while (text.size > 0 && strchr(", \t\r\n", text.data[text.size - 1]))
-        text.size--;
-    if (text.size == 0)
-        declared = schema_new();
-    bool ok = (declared || schema_parse(buffer_string(&text), &declared, err)) &&
-              schema_parse(columns, &added, err) &&
-              declare_columns(declared, added, columns, &text, err);
-    if (ok)
-        json_object_set_new(changes, SETTING_COLUMNS, json_string(buffer_string(&text)));
-    buffer_free(&text);
-    schema_free(added);
-    schema_free(declared);
-    return ok;
+    json_object_set_new(changes, SETTING_COLUMNS, json_pack("{s:O}", "add", columns));
+    return true;
 }
 
-static bool read_alteration(struct http_request *request, const struct topic *topic,
-                            struct definition *definition, struct error *err)
+static bool read_alteration(struct http_request *request, struct definition *definition,
+                            struct error *err)
 {
     static const char *const members[] = {"settings", "add_columns", "dry_run", NULL};
     json_t *body = NULL;
@@ -279,10 +225,8 @@ static bool read_alteration(struct http_request *request, const struct topic *to
     TRY(http_body_object(request, members, &body, err));
     TRY(read_settings(body, true, &definition->settings, err));
     TRY(read_flag(body, "dry_run", &definition->is_dry_run, err));
-    const json_t *columns = json_object_get(body, "add_columns");
-    if (columns && !json_is_string(columns))
-        return member_error("add_columns", "a string such as \"id long, at timestamptz\"", err);
-    return !columns || add_columns(topic, json_string_value(columns), definition->settings, err);
+    json_t *columns = json_object_get(body, "add_columns");
+    return !columns || add_columns(columns, definition->settings, err);
 }
 
 void api_alter_table(struct http_request *request)
@@ -296,9 +240,8 @@ void api_alter_table(struct http_request *request)
     struct error err;
     request->state = definition;
     definition->name = topic->name;
-    if (!read_alteration(request, topic, definition, &err) ||
-        !settings_apply_changes(topic->explicit_settings, definition->settings, node_defaults,
-                                &after, &err)) {
+    if (!read_alteration(request, definition, &err) ||
+        !alter_settings(topic, node_defaults, definition->settings, &after, &err)) {
         http_fail(request, &err);
         return;
     }

@@ -1,5 +1,6 @@
 #include "table/alter.h"
 
+#include "columns/declare.h"
 #include "iceberg/partition.h"
 
 enum { ALTER_VERSION = 1 };
@@ -118,12 +119,27 @@ static bool check_partitioning(const struct schema *schema, const char *text, st
     return ok;
 }
 
+bool alter_settings(const struct topic *topic, const json_t *node_defaults, const json_t *changes,
+                    json_t **out, struct error *err)
+{
+    const char *more =
+        json_string_value(json_object_get(json_object_get(changes, "tarn.columns"), "add"));
+    json_t *plain = json_deep_copy(changes);
+    struct buffer columns = {0};
+    bool ok = !more || declare_more(topic->settings.columns, more, &columns, err);
+    if (ok && more)
+        json_object_set_new(plain, "tarn.columns", json_string(buffer_string(&columns)));
+    ok = ok && settings_apply_changes(topic->explicit_settings, plain, node_defaults, out, err);
+    buffer_free(&columns);
+    json_decref(plain);
+    return ok;
+}
+
 bool alter_plan(const struct topic *topic, const json_t *node_defaults, const struct schema *schema,
                 const json_t *changes, struct altered *out, struct error *err)
 {
     *out = (struct altered){.schema = schema_copy(schema)};
-    bool ok = settings_apply_changes(topic->explicit_settings, changes, node_defaults,
-                                     &out->explicit_settings, err) &&
+    bool ok = alter_settings(topic, node_defaults, changes, &out->explicit_settings, err) &&
               settings_parse(out->explicit_settings, node_defaults, &out->settings, err) &&
               declare_columns(out->schema, out->settings.columns, err);
     /* A term that an inferred type has already ruled out must not block other changes. */

@@ -4,8 +4,9 @@
  *
  *   {"version": 1, "id": 7, "changes": {"tarn.evolve": "false", "retention.ms": null}}
  *
- * A string sets a setting and null restores its default. `id` lets the node that wrote the entry
- * answer whoever asked. An alter that does not suit the table at its position changes nothing. */
+ * A string sets a setting and null restores its default. tarn.columns may also be {"add": LIST}, to
+ * declare more. `id` lets the node that wrote the entry answer whoever asked. An alter that does
+ * not suit the table at its position changes nothing. */
 #pragma once
 
 #include "catalog/catalog.h"
@@ -15,6 +16,10 @@
 char *alter_encode(int64_t id, const json_t *changes);
 /* The caller releases `*changes`. ERROR_UNSUPPORTED for another version. */
 bool alter_decode(struct bytes payload, int64_t *id, json_t **changes, struct error *err);
+
+/* The topic's explicit settings with `changes`, as settings_apply_changes gives them. */
+bool alter_settings(const struct topic *topic, const json_t *node_defaults, const json_t *changes,
+                    json_t **out, struct error *err);
 
 /* What a table would be after an alter. */
 struct altered {

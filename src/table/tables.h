@@ -49,9 +49,8 @@ void tables_create(struct tables *tables, const char *name, int32_t partition_co
  * found a topic there calls this before using it with the stream. Does nothing for one that is
  * known or gone. */
 void tables_adopt(struct tables *tables, uint64_t topic_id);
-/* Commits all earlier records together with `changes`: an object whose strings set a setting and
- * whose nulls restore a default. ERROR_INVALID if they do not suit the table; with `dry_run` that
- * is all that happens. */
+/* Commits all earlier records together with `changes`: an object as alter.h describes it.
+ * ERROR_INVALID if they do not suit the table; with `dry_run` that is all that happens. */
 void tables_alter(struct tables *tables, uint64_t topic_id, const json_t *changes, bool dry_run,
                   struct table_request *request);
 /* Removes the topic, its table with all files, and its companions. */

@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -139,6 +140,18 @@ def test_alter_adds_declared_columns(node):
     assert node.run("alter", "events", "--columns", "tags list<string>") == "events: unchanged\n"
     assert "already declared as long" in node.cli("alter", "events", "--columns", "n string", status=1).stderr
     assert columns(node) == [("n", "long"), ("unit price", "decimal(9, 2)"), ("tags", "list<string>")]
+
+
+def test_simultaneous_alters_each_add_their_columns(node):
+    node.create("events")
+    declarations = [f"c{i} string" for i in range(8)]
+    with ThreadPoolExecutor(len(declarations)) as pool:
+        replies = pool.map(
+            lambda text: node.request("PATCH", "/api/v1/tables/events", json={"add_columns": text}),
+            declarations,
+        )
+    assert [reply.json()["result"] for reply in replies] == ["altered"] * len(declarations)
+    assert sorted(own_settings(node)["tarn.columns"].split(", ")) == declarations
 
 
 def test_drop_shows_what_goes(node):
