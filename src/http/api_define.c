@@ -4,6 +4,7 @@
 #include "columns/schema.h"
 #include "http/handlers.h"
 #include "http/table_call.h"
+#include "iceberg/partition.h"
 #include "table/alter.h"
 
 #define SETTING_COLUMNS "tarn.columns"
@@ -84,6 +85,45 @@ static json_t *effective_settings(const json_t *explicit, const json_t *node_def
     return settings;
 }
 
+static bool same_columns(const char *a, const char *b)
+{
+    struct schema *left = NULL;
+    struct schema *right = NULL;
+    struct error blank;
+    bool same = schema_parse(a, &left, &blank) && schema_parse(b, &right, &blank) &&
+                schema_equal(left, right);
+    schema_free(left);
+    schema_free(right);
+    return same;
+}
+
+static bool same_partitioning(const char *a, const char *b)
+{
+    struct partition_terms left = {0};
+    struct partition_terms right = {0};
+    struct error ignored; /* Both were checked. */
+    bool same = partition_terms_parse(a, &left, &ignored) &&
+                partition_terms_parse(b, &right, &ignored) && left.count == right.count;
+    for (size_t i = 0; same && i < left.count; i++)
+        same = transform_equal(left.items[i].transform, right.items[i].transform) &&
+               strcmp(left.items[i].path, right.items[i].path) == 0;
+    partition_terms_free(&left);
+    partition_terms_free(&right);
+    return same;
+}
+
+/* These settings are stored as they were typed. */
+static void drop_respellings(const struct settings *present, const struct settings *wanted,
+                             json_t *changes)
+{
+    if (same_columns(present->columns, wanted->columns))
+        json_object_del(changes, SETTING_COLUMNS);
+    if (same_partitioning(present->partition_by, wanted->partition_by))
+        json_object_del(changes, "tarn.partition-by");
+    if (present->commit_interval_ms == wanted->commit_interval_ms)
+        json_object_del(changes, "tarn.commit-interval");
+}
+
 /* The changes that give `topic` exactly the definition's settings. */
 static json_t *find_changes(const struct topic *topic, const json_t *settings,
                             const json_t *node_defaults)
@@ -139,12 +179,16 @@ static void redefine(struct http_request *request, const struct topic *topic)
     const json_t *node_defaults = catalog_node_defaults(request->services->catalog);
     struct error err;
     json_t *wanted = NULL;
+    struct settings parsed;
     if (!check_partition_count(topic, definition, &err) ||
-        !settings_for_new_topic(definition->settings, node_defaults, &wanted, &err)) {
+        !settings_for_new_topic(definition->settings, node_defaults, &wanted, &err) ||
+        !settings_read(wanted, node_defaults, &parsed, &err)) {
+        json_decref(wanted);
         http_fail(request, &err);
         return;
     }
     json_t *changes = find_changes(topic, wanted, node_defaults);
+    drop_respellings(&topic->settings, &parsed, changes);
     json_decref(wanted);
     definition->result = "replaced";
     if (json_object_size(changes) == 0)

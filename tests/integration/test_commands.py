@@ -102,6 +102,24 @@ def test_creating_again_is_safe(node):
     assert [row["n"] for row in node.rows("events")] == [1]
 
 
+def test_another_spelling_is_the_same_definition(node):
+    create = ["create", "events", "--columns", "n long, p decimal(9,2)", "--partition-by", "bucket(4,n)"]
+    node.run(*create)
+    respelt = ["--columns", "n BIGINT,\n  p decimal(9, 2)", "--partition-by", " bucket( 4, n )"]
+    assert node.run("create", "events", *respelt, "--commit-interval", "30000ms") == "events: unchanged\n"
+
+    other = [
+        "--columns",
+        "n long, p decimal(9,3)",
+        "--partition-by",
+        "bucket(5,n)",
+        "--commit-interval",
+        "1m",
+    ]
+    stderr = node.cli("create", "events", *other, status=1).stderr
+    assert all(name in stderr for name in ["tarn.columns", "tarn.partition-by", "tarn.commit-interval"])
+
+
 @pytest.mark.parametrize(
     ("words", "status", "expected"),
     [

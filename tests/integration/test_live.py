@@ -181,7 +181,10 @@ def test_an_alter_that_does_not_suit_the_table_changes_nothing(node):
     uncommitted_table(node)
     node.produce("t", [{"id": 0, "new": 1.5}])
     before = node.table("t", "lake").metadata_location
-    for setting, cause in [("tarn.columns=new string", "has type double"), ("tarn.partition-by=day(id)", "long")]:
+    for setting, cause in [
+        ("tarn.columns=new string", "has type double"),
+        ("tarn.partition-by=day(id)", "long"),
+    ]:
         assert cause in node.cli("alter", "t", "--set", setting, status=1).stderr
     assert node.table("t", "lake").metadata_location == before
 
