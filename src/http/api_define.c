@@ -10,6 +10,7 @@
 #define SETTING_COLUMNS "tarn.columns"
 
 struct definition {
+    json_t *body; /* of a creation; the request's */
     const char *name;
     int32_t partition_count; /* -1 if not given */
     json_t *settings;        /* the body's */
@@ -200,52 +201,59 @@ static void redefine(struct http_request *request, const struct topic *topic)
     json_decref(changes);
 }
 
+static void create(struct http_request *request);
+
 static void on_created(struct http_request *request, struct table_request *result)
 {
-    struct catalog *catalog = request->services->catalog;
-    if (result->error.code == ERROR_EXISTS) {
-        const struct topic *topic = catalog_find_id(catalog, result->topic_id);
-        if (request_hold_topic(request, topic)) {
-            redefine(request, topic);
-            return;
-        }
+    if (result->error.code != ERROR_EXISTS) {
+        if (!table_call_failed(request, result))
+            reply_result(request, 201, "created");
+        return;
     }
-    if (!table_call_failed(request, result))
-        reply_result(request, 201, "created");
+    const struct topic *topic = catalog_find_id(request->services->catalog, result->topic_id);
+    if (request_hold_topic(request, topic))
+        redefine(request, topic);
+    else
+        create(request); /* The one in the way has just been dropped. */
+}
+
+static void create(struct http_request *request)
+{
+    const struct definition *definition = request->state;
+    struct table_request *call = table_call_new(request, 0, definition->body, on_created);
+    if (call)
+        tables_create(request->services->tables, definition->name, definition->partition_count,
+                      definition->settings, call);
 }
 
 static bool read_creation(struct http_request *request, struct definition *definition,
-                          json_t **body, struct error *err)
+                          struct error *err)
 {
     static const char *const members[] = {"name", "partitions", "settings", "replace", NULL};
-    TRY(http_body_object(request, members, body, err));
-    definition->name = json_string_value(json_object_get(*body, "name"));
+    TRY(http_body_object(request, members, &definition->body, err));
+    json_t *body = definition->body;
+    definition->name = json_string_value(json_object_get(body, "name"));
     if (!definition->name)
         return member_error("name", "the topic's name", err);
-    const json_t *partitions = json_object_get(*body, "partitions");
+    const json_t *partitions = json_object_get(body, "partitions");
     json_int_t count = partitions ? json_integer_value(partitions) : -1;
     if (partitions && (count < 1 || count > TOPIC_PARTITIONS_MAX))
         return error_set(err, ERROR_INVALID, "\"partitions\" must be a whole number from 1 to %d",
                          TOPIC_PARTITIONS_MAX);
     definition->partition_count = (int32_t)count;
-    return read_settings(*body, false, &definition->settings, err) &&
-           read_flag(*body, "replace", &definition->replaces, err);
+    return read_settings(body, false, &definition->settings, err) &&
+           read_flag(body, "replace", &definition->replaces, err);
 }
 
 void api_create_table(struct http_request *request)
 {
     struct definition *definition = arena_alloc(&request->arena, 1, sizeof *definition);
-    json_t *body = NULL;
     struct error err;
     request->state = definition;
-    if (!read_creation(request, definition, &body, &err)) {
+    if (read_creation(request, definition, &err))
+        create(request);
+    else
         http_fail(request, &err);
-        return;
-    }
-    struct table_request *call = table_call_new(request, 0, body, on_created);
-    if (call)
-        tables_create(request->services->tables, definition->name, definition->partition_count,
-                      definition->settings, call);
 }
 
 /* The table's writer joins the lists, so that simultaneous requests lose no column. */
