@@ -129,8 +129,13 @@ static unsigned observe_number(struct column *column, struct bytes text, int64_t
     bool fits_point = numeral_parse(text, MARK_POINT, &numeral);
     if (!fits_point && !numeral_parse(text, MARK_COMMA, &numeral))
         return 0;
-    if (column_is_dated(column) && serial_parse(&numeral, iso))
+    /* In a new column, only while every value has been one. */
+    bool may_be_serial =
+        column->field ? column_is_dated(column) : column->serial_count == column->typed_count;
+    if (may_be_serial && serial_parse(&numeral, iso)) {
+        column->serial_count++;
         sight(column, &column->first_serial, text, line);
+    }
     if (numeral.has_mark && fits_point && numeral_parse(text, MARK_COMMA, &other)) {
         sight(column, &column->marks.either, text, line);
         return VALUE_INTEGER; /* until its mark is settled */
@@ -337,25 +342,59 @@ static void declare_if_needed(const struct column *column)
         plan_declare(column->plan, column->name, "decimal(38, 0)");
 }
 
+/* Such as "$12.50" or "15 %". */
+static bool is_amount(const char *text)
+{
+    static const char *const units[] = {"$", "%", "\u20ac", "\u00a3", "\u00a5"};
+    for (size_t i = 0; i < ARRAY_COUNT(units); i++) {
+        const char *unit = strstr(text, units[i]);
+        const char *after = unit ? unit + strlen(units[i]) : NULL;
+        if (unit &&
+            text_is_value(*after ? bytes_of(after) : bytes_make(text, (size_t)(unit - text))))
+            return true;
+    }
+    return false;
+}
+
+static void note_text(const struct column *column)
+{
+    struct sighting text = column->first_text;
+    bool is_code = text.text[0] == '0';
+    bool was_close = column->typed_count >= column->text_count && !is_code;
+    if (column->dates_only ? was_close && *column->kinds & VALUE_RESPELT
+                           : was_close || is_amount(text.text))
+        plan_note(column->plan, "column \"%s\" is text, because line %" PRId64 " has \"%s\"",
+                  column->name, text.line, text.text);
+}
+
+static bool may_be_serials(const struct column *column)
+{
+    const char *name = column->name;
+    return column->first_serial.line && column->serial_count == column->typed_count &&
+           (strcasestr(name, "dat") || strcasestr(name, "day") || strcasestr(name, "time"));
+}
+
 static void note_surprises(const struct column *column)
 {
     struct sighting text = column->first_text;
     struct sighting missing = column->first_missing;
-    bool is_code = text.line && text.text[0] == '0';
-    bool was_close = column->typed_count >= column->text_count && !is_code &&
-                     (!column->dates_only || *column->kinds & VALUE_RESPELT);
-    if (column->reading == READ_TEXT && !column->field && text.line && was_close)
-        plan_note(column->plan, "column \"%s\" is text, because line %" PRId64 " has \"%s\"",
-                  column->name, text.line, text.text);
-    else if (column->reading != READ_TEXT && text.line && column->reading != READ_NESTED &&
-             !column->dates_only)
+    if (column->reading == READ_TEXT) {
+        if (!column->field && text.line)
+            note_text(column);
+        return;
+    }
+    if (text.line && column->reading != READ_NESTED && column->reading != READ_BOOLEAN)
         plan_note(column->plan,
                   "line %" PRId64 ", column \"%s\": \"%s\" is not of the table's type", text.line,
                   column->name, text.text);
-    if (column->reading != READ_TEXT && missing.line &&
-        (!column->dates_only || column_respells(column)))
+    if (missing.line && (!column->dates_only || column_respells(column)))
         plan_note(column->plan, "column \"%s\": \"%s\" (line %" PRId64 ") was read as null",
                   column->name, missing.text, missing.line);
+    if (column->reading == READ_NUMBER && may_be_serials(column))
+        plan_note(column->plan,
+                  "column \"%s\" has numbers such as %s; if they are a spreadsheet's dates, "
+                  "declare it as a date and give --day-numbers excel",
+                  column->name, column->first_serial.text);
 }
 
 bool column_settle(struct column *column, unsigned file_marks, enum decimal_mark usual,

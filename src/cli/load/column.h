@@ -29,6 +29,7 @@ struct column {
     unsigned *kinds; /* of its values; columns of one name in several CSV files share them */
     int64_t typed_count;
     int64_t text_count;
+    int64_t serial_count;
     struct sighting first_text, first_missing, first_serial, first_short_year;
     struct evidence orders, marks;
 

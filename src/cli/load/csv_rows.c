@@ -130,7 +130,7 @@ bool rows_next(struct rows *rows, struct error *err)
             return true;
         if (memchr(line.data, rows->dialect.quote, line.size))
             TRY(split_quoted(rows, line, &next, &line_count, err));
-        else
+        else if (!text_is(line, "```") && !text_is(line, "```csv")) /* copied with its fence */
             split_plain(rows, line);
         rows->reader.at += next;
         rows->reader.line += line_count;

@@ -14,6 +14,11 @@ struct extent {
     size_t size;
 };
 
+static bool is_line_end(uint8_t byte)
+{
+    return byte == '\n' || byte == '\r';
+}
+
 /* ---- Where a value ends ---- */
 
 /* From just inside a string, its closing quote, a line's end or the end of the text. */
@@ -21,20 +26,16 @@ static size_t skip_string(struct bytes text, size_t at)
 {
     while (at < text.size) {
         simd_bytes bytes = simd_load(text.data + at);
-        size_t plain = simd_first((bytes == '"') | (bytes == '\\') | (bytes == '\n'));
+        size_t plain =
+            simd_first((bytes == '"') | (bytes == '\\') | (bytes == '\n') | (bytes == '\r'));
         at += plain;
         if (plain == SIMD_BYTES || at >= text.size)
             continue;
         if (text.data[at] != '\\')
             return at;
-        at += text.data[at + 1] == '\n' ? 1 : 2;
+        at += is_line_end(text.data[at + 1]) ? 1 : 2;
     }
     return text.size;
-}
-
-static bool is_line_end(uint8_t byte)
-{
-    return byte == '\n' || byte == '\r';
 }
 
 /* Measures the string, object or array that `text` starts with. It is broken if a line ends inside
@@ -96,7 +97,8 @@ static bool skip_comment(struct records *records, struct error *err)
     return true;
 }
 
-/* Moves past white space, commas, byte order marks and // comments, and gives the next byte. */
+/* Moves past white space, commas, byte order marks, // comments and Markdown's fences, and gives
+ * the next byte. */
 static bool peek(struct records *records, int *out, struct error *err)
 {
     struct reader *reader = &records->reader;
@@ -111,7 +113,7 @@ static bool peek(struct records *records, int *out, struct error *err)
         } else if (window.size >= 3 && memcmp(at, "\xef\xbb\xbf", 3) == 0) {
             records->are_lines = false;
             reader->at += 3;
-        } else if (window.size >= 2 && memcmp(at, "//", 2) == 0) {
+        } else if (window.size >= 3 && (memcmp(at, "//", 2) == 0 || memcmp(at, "```", 3) == 0)) {
             records->are_lines = false;
             TRY(skip_comment(records, err));
         } else {
@@ -262,41 +264,49 @@ static bool take_object(struct records *records, struct error *err)
     return true;
 }
 
-/* Only at the very start, or after another array: among lines, an array is one record. */
-static bool opens_array(const struct records *records, int next)
+/* Among lines, an array is one record, and so is a first line such as [1, 2]. */
+static bool opens_array(const struct records *records)
 {
-    return next == '[' && (!records->has_records || records->found_array);
+    struct bytes window = reader_window(&records->reader);
+    size_t size = strcspn((const char *)window.data, "{\r\n");
+    bool is_row = window.data[size] != '{' && window.data[size - 1] == ']' &&
+                  strspn((const char *)window.data, "[ ]") < size;
+    return records->found_array || (!records->has_records && !is_row);
+}
+
+/* Looks only in the window, since a whole file may be one line of objects. */
+static bool try_line(struct records *records, struct error *err)
+{
+    struct reader *reader = &records->reader;
+    while (reader_window(reader).size < TRY_BYTES && !reader->ended)
+        TRY(reader_more(reader, err));
+    struct bytes line = reader_window(reader);
+    const uint8_t *end = memchr(line.data, '\n', line.size);
+    if (end)
+        line.size = (size_t)(end - line.data) - (end[-1] == '\r');
+    records->was_tried = (end || reader->ended) && records->try_line(records->context, line);
+    if (records->was_tried)
+        take(records, line.size);
+    return true;
 }
 
 static bool step_at_top(struct records *records, int next, struct error *err)
 {
-    struct reader *reader = &records->reader;
     if (records->path && next == '{') {
         records->level = 1;
         enter(records, PLACE_WRAPPER);
         return true;
     }
-    if (!records->path && opens_array(records, next)) {
+    if (!records->path && next == '[' && opens_array(records)) {
         records->found_array = true;
         enter(records, PLACE_ARRAY);
         return true;
     }
     if (next != '{')
         return take_line(records, 0, err);
-    /* Only a line that is in the window already: a whole file may be one line of objects. */
-    struct bytes window = reader_window(reader);
-    if (records->try_line && records->are_lines && window.size < TRY_BYTES && !reader->ended) {
-        TRY(reader_more(reader, err));
-        window = reader_window(reader);
-    }
-    const uint8_t *end =
-        records->try_line && records->are_lines ? memchr(window.data, '\n', window.size) : NULL;
-    size_t size = end ? (size_t)(end - window.data) - (end[-1] == '\r') : 0;
-    records->was_tried = end && records->try_line(records->context, bytes_make(window.data, size));
-    if (!records->was_tried)
-        return take_object(records, err);
-    take(records, size);
-    return true;
+    if (records->try_line && records->are_lines)
+        TRY(try_line(records, err));
+    return records->was_tried || take_object(records, err);
 }
 
 bool records_open(struct records *records, const struct source *source, const char *path,
@@ -345,7 +355,8 @@ bool json_is_likely(struct bytes start)
         uint8_t first = inside < start.size ? start.data[inside] : '"';
         if (start.data[at] == '{' && (first == '"' || first == '\'' || first == '}'))
             return true;
-        if (start.data[at] == '[' && (first == '{' || (line == 0 && strchr("[]\"", first))))
+        if (start.data[at] == '[' &&
+            (first == '{' || (line == 0 && strchr("[]\"-0123456789", first))))
             return true;
         while (at < start.size && !is_line_end(start.data[at]))
             at++;

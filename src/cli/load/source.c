@@ -45,11 +45,21 @@ static void drop_start(struct buffer *buffer, size_t size)
     buffer->size -= size;
 }
 
+/* The next CR or LF, or else the text's size. */
+static size_t find_line_end(struct bytes text, size_t at)
+{
+    for (size_t plain = SIMD_BYTES; plain == SIMD_BYTES && at < text.size; at += plain) {
+        simd_bytes bytes = simd_load(text.data + at);
+        plain = simd_first((bytes == '\n') | (bytes == '\r'));
+    }
+    return at < text.size ? at : text.size;
+}
+
 static int64_t count_lines(struct bytes text)
 {
     int64_t count = 0;
-    for (size_t i = 0; i < text.size; i++)
-        count += text.data[i] == '\n' || (text.data[i] == '\r' && text.data[i + 1] != '\n');
+    for (size_t at = find_line_end(text, 0); at < text.size; at = find_line_end(text, at + 1))
+        count += text.data[at] == '\n' || text.data[at + 1] != '\n';
     return count;
 }
 
@@ -143,13 +153,8 @@ bool reader_line(struct reader *reader, size_t offset, struct bytes *line, size_
 {
     for (;;) {
         struct bytes window = reader_window(reader);
-        size_t end = offset;
-        for (size_t plain = SIMD_BYTES; plain == SIMD_BYTES && end < window.size; end += plain) {
-            simd_bytes bytes = simd_load(window.data + end);
-            plain = simd_first((bytes == '\n') | (bytes == '\r'));
-        }
+        size_t end = find_line_end(window, offset);
         if (end + 1 < window.size || reader->ended) {
-            end = end < window.size ? end : window.size;
             bool is_pair = window.data[end] == '\r' && window.data[end + 1] == '\n';
             *line = bytes_make(offset < window.size ? window.data + offset : NULL, end - offset);
             *next = end + (end < window.size) + is_pair;
