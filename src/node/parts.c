@@ -17,7 +17,7 @@
 enum {
     NODE_ID = 1,
     AUTO_THREADS_MAX = 16,
-    AUTO_CACHE_BYTES_MAX = 12 << 20,
+    AUTO_CACHE_BYTES_MAX = 8 << 20,
 };
 
 /* More than any disk, and still safe to add to. */

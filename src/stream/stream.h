@@ -32,7 +32,7 @@ struct stream_options {
     uint64_t hot_bytes;     /* journal.hot-bytes: the disk budget; 10 GiB */
     uint64_t reserve_bytes; /* journal.reserve-bytes: free disk that producers leave; 64 MiB */
     uint64_t segment_bytes; /* journal.segment-bytes: 64 MiB, or a 16th of a small budget */
-    size_t cache_bytes;     /* journal.cache-bytes: the newest entries, in memory; 12 MiB */
+    size_t cache_bytes;     /* journal.cache-bytes: the newest entries, in memory; 8 MiB */
     /* Runs once, on the loop, if a sync fails. Nothing is acknowledged after that: the node must
      * log the error and exit with a failure. */
     void (*failed)(void *context, const struct error *err);

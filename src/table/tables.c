@@ -5,8 +5,8 @@
 #include "table/table.h"
 
 enum {
-    /* About 100,000 rows of a few hundred bytes: past that, row groups gain little. */
-    BUFFER_BYTES_MAX = 24 << 20,
+    /* About 70,000 rows of a few hundred bytes: past that, row groups compress no better. */
+    BUFFER_BYTES_MAX = 16 << 20,
     BUFFERS_IN_BUDGET = 6,
     SPILLED_BYTES_MIN = 64 << 10,
 };
