@@ -6,8 +6,8 @@
 #include <strings.h>
 
 #include "base/memory.h"
+#include "base/nearest.h"
 #include "catalog/keying.h"
-#include "catalog/nearest.h"
 #include "catalog/setting_rows.h"
 #include "catalog/time_zone.h"
 #include "iceberg/partition.h"

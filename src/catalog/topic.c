@@ -103,3 +103,11 @@ bool topic_is_companion(const struct topic *topic, enum companion companion)
     return topic->source_id && size > strlen(suffix) &&
            strcmp(topic->name + size - strlen(suffix), suffix) == 0;
 }
+
+bool topic_check_writable(const struct topic *topic, struct error *err)
+{
+    if (!topic->source_id)
+        return true;
+    error_set(err, ERROR_FORBIDDEN, "only tarn writes to \"%s\"", topic->name);
+    return error_hint(err, "Send the records to the topic that it belongs to.");
+}

@@ -4,10 +4,13 @@
 #include "columns/schema.h"
 #include "http/handlers.h"
 #include "http/table_call.h"
+#include "iceberg/partition.h"
+#include "table/alter.h"
 
 #define SETTING_COLUMNS "tarn.columns"
 
 struct definition {
+    json_t *body; /* of a creation; the request's */
     const char *name;
     int32_t partition_count; /* -1 if not given */
     json_t *settings;        /* the body's */
@@ -83,6 +86,45 @@ static json_t *effective_settings(const json_t *explicit, const json_t *node_def
     return settings;
 }
 
+static bool same_columns(const char *a, const char *b)
+{
+    struct schema *left = NULL;
+    struct schema *right = NULL;
+    struct error blank;
+    bool same = schema_parse(a, &left, &blank) && schema_parse(b, &right, &blank) &&
+                schema_equal(left, right);
+    schema_free(left);
+    schema_free(right);
+    return same;
+}
+
+static bool same_partitioning(const char *a, const char *b)
+{
+    struct partition_terms left = {0};
+    struct partition_terms right = {0};
+    struct error ignored; /* Both were checked. */
+    bool same = partition_terms_parse(a, &left, &ignored) &&
+                partition_terms_parse(b, &right, &ignored) && left.count == right.count;
+    for (size_t i = 0; same && i < left.count; i++)
+        same = transform_equal(left.items[i].transform, right.items[i].transform) &&
+               strcmp(left.items[i].path, right.items[i].path) == 0;
+    partition_terms_free(&left);
+    partition_terms_free(&right);
+    return same;
+}
+
+/* These settings are stored as they were typed. */
+static void drop_respellings(const struct settings *present, const struct settings *wanted,
+                             json_t *changes)
+{
+    if (same_columns(present->columns, wanted->columns))
+        json_object_del(changes, SETTING_COLUMNS);
+    if (same_partitioning(present->partition_by, wanted->partition_by))
+        json_object_del(changes, "tarn.partition-by");
+    if (present->commit_interval_ms == wanted->commit_interval_ms)
+        json_object_del(changes, "tarn.commit-interval");
+}
+
 /* The changes that give `topic` exactly the definition's settings. */
 static json_t *find_changes(const struct topic *topic, const json_t *settings,
                             const json_t *node_defaults)
@@ -138,12 +180,16 @@ static void redefine(struct http_request *request, const struct topic *topic)
     const json_t *node_defaults = catalog_node_defaults(request->services->catalog);
     struct error err;
     json_t *wanted = NULL;
+    struct settings parsed;
     if (!check_partition_count(topic, definition, &err) ||
-        !settings_for_new_topic(definition->settings, node_defaults, &wanted, &err)) {
+        !settings_for_new_topic(definition->settings, node_defaults, &wanted, &err) ||
+        !settings_read(wanted, node_defaults, &parsed, &err)) {
+        json_decref(wanted);
         http_fail(request, &err);
         return;
     }
     json_t *changes = find_changes(topic, wanted, node_defaults);
+    drop_respellings(&topic->settings, &parsed, changes);
     json_decref(wanted);
     definition->result = "replaced";
     if (json_object_size(changes) == 0)
@@ -155,123 +201,75 @@ static void redefine(struct http_request *request, const struct topic *topic)
     json_decref(changes);
 }
 
+static void create(struct http_request *request);
+
 static void on_created(struct http_request *request, struct table_request *result)
 {
-    struct catalog *catalog = request->services->catalog;
-    if (result->error.code == ERROR_EXISTS) {
-        const struct topic *topic = catalog_find_id(catalog, result->topic_id);
-        if (request_hold_topic(request, topic)) {
-            redefine(request, topic);
-            return;
-        }
-    }
-    if (!table_call_failed(request, result))
-        reply_result(request, 201, "created");
-}
-
-static bool read_creation(struct http_request *request, struct definition *definition,
-                          json_t **body, struct error *err)
-{
-    static const char *const members[] = {"name", "partitions", "settings", "replace", NULL};
-    TRY(http_body_object(request, members, body, err));
-    definition->name = json_string_value(json_object_get(*body, "name"));
-    if (!definition->name)
-        return member_error("name", "the topic's name", err);
-    const json_t *partitions = json_object_get(*body, "partitions");
-    json_int_t count = partitions ? json_integer_value(partitions) : -1;
-    if (partitions && (count < 1 || count > TOPIC_PARTITIONS_MAX))
-        return error_set(err, ERROR_INVALID, "\"partitions\" must be a whole number from 1 to %d",
-                         TOPIC_PARTITIONS_MAX);
-    definition->partition_count = (int32_t)count;
-    return read_settings(*body, false, &definition->settings, err) &&
-           read_flag(*body, "replace", &definition->replaces, err);
-}
-
-void api_create_table(struct http_request *request)
-{
-    struct definition *definition = arena_alloc(&request->arena, 1, sizeof *definition);
-    json_t *body = NULL;
-    struct error err;
-    request->state = definition;
-    if (!read_creation(request, definition, &body, &err)) {
-        http_fail(request, &err);
+    if (result->error.code != ERROR_EXISTS) {
+        if (!table_call_failed(request, result))
+            reply_result(request, 201, "created");
         return;
     }
-    struct table_request *call = table_call_new(request, 0, body, on_created);
+    const struct topic *topic = catalog_find_id(request->services->catalog, result->topic_id);
+    if (request_hold_topic(request, topic))
+        redefine(request, topic);
+    else
+        create(request); /* The one in the way has just been dropped. */
+}
+
+static void create(struct http_request *request)
+{
+    const struct definition *definition = request->state;
+    struct table_request *call = table_call_new(request, 0, definition->body, on_created);
     if (call)
         tables_create(request->services->tables, definition->name, definition->partition_count,
                       definition->settings, call);
 }
 
-static bool check_same_type(const struct field *known, const struct field *column,
-                            struct error *err)
+static bool read_creation(struct http_request *request, struct definition *definition,
+                          struct error *err)
 {
-    struct buffer has = {0};
-    struct buffer wants = {0};
-    field_format_type(known, &has);
-    field_format_type(column, &wants);
-    bool ok = bytes_equal(buffer_bytes(&has), buffer_bytes(&wants)) ||
-              error_set(err, ERROR_INVALID, "column \"%s\" is already declared as %s, not %s",
-                        known->name, buffer_string(&has), buffer_string(&wants));
-    buffer_free(&has);
-    buffer_free(&wants);
-    return ok;
+    static const char *const members[] = {"name", "partitions", "settings", "replace", NULL};
+    TRY(http_body_object(request, members, &definition->body, err));
+    json_t *body = definition->body;
+    definition->name = json_string_value(json_object_get(body, "name"));
+    if (!definition->name)
+        return member_error("name", "the topic's name", err);
+    const json_t *partitions = json_object_get(body, "partitions");
+    json_int_t count = partitions ? json_integer_value(partitions) : -1;
+    if (partitions && (count < 1 || count > TOPIC_PARTITIONS_MAX))
+        return error_set(err, ERROR_INVALID, "\"partitions\" must be a whole number from 1 to %d",
+                         TOPIC_PARTITIONS_MAX);
+    definition->partition_count = (int32_t)count;
+    return read_settings(body, false, &definition->settings, err) &&
+           read_flag(body, "replace", &definition->replaces, err);
 }
 
-/* Appends those of `added`, which was parsed from `spelling`, that are not declared already. */
-static bool declare_columns(const struct schema *declared, struct schema *added,
-                            const char *spelling, struct buffer *text, struct error *err)
+void api_create_table(struct http_request *request)
 {
-    size_t given_count = added->root.child_count;
-    for (size_t i = given_count; i-- > 0;) {
-        struct field *column = added->root.children[i];
-        const struct field *known = field_find_child(&declared->root, bytes_of(column->name));
-        if (known) {
-            TRY(check_same_type(known, column, err));
-            schema_remove(column);
-        }
-    }
-    if (added->root.child_count == 0)
-        return true;
-    buffer_text(text, declared->root.child_count ? ", " : "");
-    if (added->root.child_count == given_count) {
-        buffer_text(text, spelling);
-        return true;
-    }
-    struct buffer rest = {0};
-    field_format_type(&added->root, &rest);
-    buffer_append(text, rest.data + strlen("struct<"), rest.size - strlen("struct<>"));
-    buffer_free(&rest);
-    return true;
+    struct definition *definition = arena_alloc(&request->arena, 1, sizeof *definition);
+    struct error err;
+    request->state = definition;
+    if (read_creation(request, definition, &err))
+        create(request);
+    else
+        http_fail(request, &err);
 }
 
-static bool add_columns(const struct topic *topic, const char *columns, json_t *changes,
-                        struct error *err)
+/* The table's writer joins the lists, so that simultaneous requests lose no column. */
+static bool add_columns(json_t *columns, json_t *changes, struct error *err)
 {
+    if (!json_is_string(columns))
+        return member_error("add_columns", "a string such as \"id long, at timestamptz\"", err);
     if (json_object_get(changes, SETTING_COLUMNS))
         return error_set(err, ERROR_INVALID,
                          "one request cannot both add columns and set " SETTING_COLUMNS);
-    struct schema *declared = NULL;
-    struct schema *added = NULL;
-    struct buffer text = {0};
-    buffer_text(&text, topic->settings.columns);
-    while (text.size > 0 && strchr(", \t\r\n", text.data[text.size - 1]))
-        text.size--;
-    if (text.size == 0)
-        declared = schema_new();
-    bool ok = (declared || schema_parse(buffer_string(&text), &declared, err)) &&
-              schema_parse(columns, &added, err) &&
-              declare_columns(declared, added, columns, &text, err);
-    if (ok)
-        json_object_set_new(changes, SETTING_COLUMNS, json_string(buffer_string(&text)));
-    buffer_free(&text);
-    schema_free(added);
-    schema_free(declared);
-    return ok;
+    json_object_set_new(changes, SETTING_COLUMNS, json_pack("{s:O}", "add", columns));
+    return true;
 }
 
-static bool read_alteration(struct http_request *request, const struct topic *topic,
-                            struct definition *definition, struct error *err)
+static bool read_alteration(struct http_request *request, struct definition *definition,
+                            struct error *err)
 {
     static const char *const members[] = {"settings", "add_columns", "dry_run", NULL};
     json_t *body = NULL;
@@ -279,10 +277,8 @@ static bool read_alteration(struct http_request *request, const struct topic *to
     TRY(http_body_object(request, members, &body, err));
     TRY(read_settings(body, true, &definition->settings, err));
     TRY(read_flag(body, "dry_run", &definition->is_dry_run, err));
-    const json_t *columns = json_object_get(body, "add_columns");
-    if (columns && !json_is_string(columns))
-        return member_error("add_columns", "a string such as \"id long, at timestamptz\"", err);
-    return !columns || add_columns(topic, json_string_value(columns), definition->settings, err);
+    json_t *columns = json_object_get(body, "add_columns");
+    return !columns || add_columns(columns, definition->settings, err);
 }
 
 void api_alter_table(struct http_request *request)
@@ -296,9 +292,8 @@ void api_alter_table(struct http_request *request)
     struct error err;
     request->state = definition;
     definition->name = topic->name;
-    if (!read_alteration(request, topic, definition, &err) ||
-        !settings_apply_changes(topic->explicit_settings, definition->settings, node_defaults,
-                                &after, &err)) {
+    if (!read_alteration(request, definition, &err) ||
+        !alter_settings(topic, node_defaults, definition->settings, &after, &err)) {
         http_fail(request, &err);
         return;
     }

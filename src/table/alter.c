@@ -1,6 +1,7 @@
 #include "table/alter.h"
 
 #include "catalog/keying.h"
+#include "columns/declare.h"
 #include "iceberg/partition.h"
 
 enum { ALTER_VERSION = 1 };
@@ -119,6 +120,22 @@ static bool check_partitioning(const struct schema *schema, const char *text, st
     return ok;
 }
 
+bool alter_settings(const struct topic *topic, const json_t *node_defaults, const json_t *changes,
+                    json_t **out, struct error *err)
+{
+    const char *more =
+        json_string_value(json_object_get(json_object_get(changes, "tarn.columns"), "add"));
+    json_t *plain = json_deep_copy(changes);
+    struct buffer columns = {0};
+    bool ok = !more || declare_more(topic->settings.columns, more, &columns, err);
+    if (ok && more)
+        json_object_set_new(plain, "tarn.columns", json_string(buffer_string(&columns)));
+    ok = ok && settings_apply_changes(topic->explicit_settings, plain, node_defaults, out, err);
+    buffer_free(&columns);
+    json_decref(plain);
+    return ok;
+}
+
 /* Appends all that decides which row a record replaces. */
 static void describe_identity(const struct settings *settings, const struct keying *keying,
                               struct buffer *out)
@@ -176,11 +193,10 @@ bool alter_plan(const struct alter_subject *subject, const json_t *changes, stru
 {
     const struct topic *topic = subject->topic;
     *out = (struct altered){.schema = schema_copy(subject->schema)};
-    bool ok = settings_apply_changes(topic->explicit_settings, changes, subject->node_defaults,
-                                     &out->explicit_settings, err) &&
-              settings_parse(out->explicit_settings, subject->node_defaults, &out->settings, err) &&
-              declare_columns(out->schema, out->settings.columns, err) &&
-              apply_keying(subject, out, err);
+    bool ok =
+        alter_settings(topic, subject->node_defaults, changes, &out->explicit_settings, err) &&
+        settings_parse(out->explicit_settings, subject->node_defaults, &out->settings, err) &&
+        declare_columns(out->schema, out->settings.columns, err) && apply_keying(subject, out, err);
     if (ok && out->settings.format_version != topic->settings.format_version) {
         error_format(err, ERROR_INVALID, "format-version is fixed when a table is made");
         ok = error_hint(err, "Make a new table with that version, and load the rows there.");

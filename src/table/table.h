@@ -124,7 +124,5 @@ void reindex_start(struct table *table);
 /* Ends what the writer was waiting for. `err` is NULL on success. */
 void table_resume(struct table *table, const struct error *err);
 
-/* In tables.c: gives the stream and the node a topic that the catalog has just made. */
-void tables_adopt(struct tables *tables, uint64_t topic_id);
 /* In tables.c: has the largest buffers spilled while the tables take too much memory. */
 void tables_enforce_budget(struct tables *tables);

@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -101,6 +102,24 @@ def test_creating_again_is_safe(node):
     assert [row["n"] for row in node.rows("events")] == [1]
 
 
+def test_another_spelling_is_the_same_definition(node):
+    create = ["create", "events", "--columns", "n long, p decimal(9,2)", "--partition-by", "bucket(4,n)"]
+    node.run(*create)
+    respelt = ["--columns", "n BIGINT,\n  p decimal(9, 2)", "--partition-by", " bucket( 4, n )"]
+    assert node.run("create", "events", *respelt, "--commit-interval", "30000ms") == "events: unchanged\n"
+
+    other = [
+        "--columns",
+        "n long, p decimal(9,3)",
+        "--partition-by",
+        "bucket(5,n)",
+        "--commit-interval",
+        "1m",
+    ]
+    stderr = node.cli("create", "events", *other, status=1).stderr
+    assert all(name in stderr for name in ["tarn.columns", "tarn.partition-by", "tarn.commit-interval"])
+
+
 @pytest.mark.parametrize(
     ("words", "status", "expected"),
     [
@@ -139,6 +158,18 @@ def test_alter_adds_declared_columns(node):
     assert node.run("alter", "events", "--columns", "tags list<string>") == "events: unchanged\n"
     assert "already declared as long" in node.cli("alter", "events", "--columns", "n string", status=1).stderr
     assert columns(node) == [("n", "long"), ("unit price", "decimal(9, 2)"), ("tags", "list<string>")]
+
+
+def test_simultaneous_alters_each_add_their_columns(node):
+    node.create("events")
+    declarations = [f"c{i} string" for i in range(8)]
+    with ThreadPoolExecutor(len(declarations)) as pool:
+        replies = pool.map(
+            lambda text: node.request("PATCH", "/api/v1/tables/events", json={"add_columns": text}),
+            declarations,
+        )
+    assert [reply.json()["result"] for reply in replies] == ["altered"] * len(declarations)
+    assert sorted(own_settings(node)["tarn.columns"].split(", ")) == declarations
 
 
 def test_drop_shows_what_goes(node):
