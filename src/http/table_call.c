@@ -153,7 +153,8 @@ void request_dispatch(struct http_request *request)
     const struct topic *source = request_hold_topic(request, find_source(request));
     uint64_t id = source ? source->id : 0;
     if (!source ||
-        request_hold_topic(request, catalog_find_dead_letters(request->services->catalog, id))) {
+        request_hold_topic(request, catalog_find_companion(request->services->catalog, id,
+                                                           COMPANION_DEAD_LETTERS))) {
         exchange_of(request)->route->handle(request);
         return;
     }
