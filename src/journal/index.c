@@ -39,7 +39,8 @@ static struct index_run *run_of(struct index *index, uint64_t topic_id)
     return run;
 }
 
-void index_add(struct index *index, uint64_t segment_start, const struct journal_entry *entry)
+void segment_index_add(struct index *index, uint64_t segment_start,
+                       const struct journal_entry *entry)
 {
     struct index_run *run = run_of(index, entry->topic_id);
     uint32_t size = (uint32_t)(JOURNAL_ENTRY_HEADER_BYTES + entry->payload.size);
@@ -48,7 +49,7 @@ void index_add(struct index *index, uint64_t segment_start, const struct journal
     index->item_count++;
 }
 
-struct index_run index_find(const struct index *index, uint64_t topic_id)
+struct index_run segment_index_find(const struct index *index, uint64_t topic_id)
 {
     const struct index_run *run = map_get(&index->runs, MAP_KEY(topic_id));
     return run ? *run : (struct index_run){.topic_id = topic_id};

@@ -34,9 +34,10 @@ struct segment_id {
 
 struct index *index_new(void);
 void index_free(struct index *index); /* takes NULL */
-void index_add(struct index *index, uint64_t segment_start, const struct journal_entry *entry);
+void segment_index_add(struct index *index, uint64_t segment_start,
+                       const struct journal_entry *entry);
 /* Empty if the topic has no entry. */
-struct index_run index_find(const struct index *index, uint64_t topic_id);
+struct index_run segment_index_find(const struct index *index, uint64_t topic_id);
 size_t index_memory_bytes(const struct index *index);
 
 void index_encode(const struct index *index, struct segment_id id, struct buffer *out);

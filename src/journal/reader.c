@@ -79,7 +79,7 @@ enum probe { PROBE_ABSENT, PROBE_EARLIER, PROBE_HERE, PROBE_LATER };
 static enum probe probe_segment(const struct segment *segment, const struct journal_query *query,
                                 uint64_t *position)
 {
-    struct index_run run = index_find(segment->index, query->topic_id);
+    struct index_run run = segment_index_find(segment->index, query->topic_id);
     enum probe probe = PROBE_ABSENT;
     for (size_t i = run.count; i-- > 0;) {
         const struct index_item *item = &run.items[i];
@@ -159,7 +159,7 @@ static uint64_t item_end(const struct journal_reader *reader, const struct index
 
 static void copy_matches(struct journal_reader *reader, const struct segment *segment)
 {
-    struct index_run run = index_find(segment->index, reader->query.topic_id);
+    struct index_run run = segment_index_find(segment->index, reader->query.topic_id);
     reader->segment = segment->id;
     size_t at = 0;
     for (size_t high = run.count; at < high;) {

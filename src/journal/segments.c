@@ -77,7 +77,7 @@ void segment_add_frame(struct journal *journal, struct bytes frame)
             active->last_ms = entry.append_ms;
         if (entry.key.time_ms > active->time_max_ms)
             active->time_max_ms = entry.key.time_ms;
-        index_add(active->index, active->id.start, &entry);
+        segment_index_add(active->index, active->id.start, &entry);
     }
     active->id.end += frame.size;
     journal->unconfirmed = frame.size > FRAME_HEADER_BYTES;
@@ -146,7 +146,7 @@ static bool index_scan(struct scan *scan, uint64_t end, struct index *index, str
         struct journal_entry entry;
         for (size_t at = 0; frame_next_entry(frame, position, &at, &entry);)
             if (entry.topic_id)
-                index_add(index, scan->id.start, &entry);
+                segment_index_add(index, scan->id.start, &entry);
     }
     return true;
 }

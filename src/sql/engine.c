@@ -279,7 +279,7 @@ bool sql_engine_run(struct sql_engine *engine, const struct sql_request *request
     bool ok = run(&query, request, err);
     if (!ok)
         advise(&query, err);
-    resolver_free(&query.tables);
+    resolve_end(&query.tables);
     syntax_free(&query.syntax);
     buffer_free(&query.time_zone);
     buffer_free(&query.sql);

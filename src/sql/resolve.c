@@ -119,7 +119,7 @@ void resolve_explain_failure(const struct resolver *resolver, const struct synta
     }
 }
 
-void resolver_free(struct resolver *resolver)
+void resolve_end(struct resolver *resolver)
 {
     for (size_t i = 0; i < resolver->source_count; i++)
         source_free(&resolver->sources[i]);

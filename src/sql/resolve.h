@@ -34,4 +34,4 @@ bool resolve_tables(struct resolver *resolver, const struct syntax *syntax, cons
  */
 void resolve_explain_failure(const struct resolver *resolver, const struct syntax *syntax,
                              struct error *err);
-void resolver_free(struct resolver *resolver);
+void resolve_end(struct resolver *resolver);

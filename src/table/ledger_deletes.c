@@ -94,7 +94,7 @@ static roaring_bitmap_t *copy_fresh(const struct target *target)
 static struct part *add_part(const struct target *target, struct delete_file *file,
                              roaring_bitmap_t *positions)
 {
-    struct part *part = part_new(file, positions);
+    struct part *part = ledger_part_new(file, positions);
     tracked_add_part(target->file, part);
     file->position_count += part->count;
     return part;

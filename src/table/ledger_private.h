@@ -89,9 +89,9 @@ struct delete_file *delete_file_retain(struct delete_file *file);
 void delete_file_release(struct delete_file *file);
 
 /* Retains `file`, and takes over `positions`, which may be NULL. */
-struct part *part_new(struct delete_file *file, roaring_bitmap_t *positions);
-struct part *part_retain(struct part *part);
-void part_release(struct part *part);
+struct part *ledger_part_new(struct delete_file *file, roaring_bitmap_t *positions);
+struct part *ledger_part_retain(struct part *part);
+void ledger_part_release(struct part *part);
 
 struct tracked *tracked_new(const char *name, const struct data_file *description);
 /* One that can be changed. */

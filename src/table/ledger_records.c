@@ -42,7 +42,7 @@ void delete_file_release(struct delete_file *file)
         free(file);
 }
 
-struct part *part_new(struct delete_file *file, roaring_bitmap_t *positions)
+struct part *ledger_part_new(struct delete_file *file, roaring_bitmap_t *positions)
 {
     struct part *part = mem_zalloc(1, sizeof *part);
     atomic_init(&part->references, 1);
@@ -56,13 +56,13 @@ struct part *part_new(struct delete_file *file, roaring_bitmap_t *positions)
     return part;
 }
 
-struct part *part_retain(struct part *part)
+struct part *ledger_part_retain(struct part *part)
 {
     atomic_fetch_add(&part->references, 1);
     return part;
 }
 
-void part_release(struct part *part)
+void ledger_part_release(struct part *part)
 {
     if (atomic_fetch_sub(&part->references, 1) > 1)
         return;
@@ -98,7 +98,7 @@ struct tracked *tracked_copy(const struct tracked *file)
     struct tracked *copy = tracked_new(file->name, &description);
     copy->sequence_number = file->sequence_number;
     for (size_t i = 0; i < file->part_count; i++)
-        tracked_add_part(copy, part_retain(file->parts[i]));
+        tracked_add_part(copy, ledger_part_retain(file->parts[i]));
     return copy;
 }
 
@@ -113,7 +113,7 @@ void tracked_release(struct tracked *file)
     if (!file || atomic_fetch_sub(&file->references, 1) > 1)
         return;
     for (size_t i = 0; i < file->part_count; i++)
-        part_release(file->parts[i]);
+        ledger_part_release(file->parts[i]);
     free(file->parts);
     free(file);
 }
@@ -126,7 +126,7 @@ void tracked_add_part(struct tracked *file, struct part *part)
 
 void tracked_remove_part(struct tracked *file, size_t index)
 {
-    part_release(file->parts[index]);
+    ledger_part_release(file->parts[index]);
     file->part_count--;
     for (size_t i = index; i < file->part_count; i++)
         file->parts[i] = file->parts[i + 1];

@@ -90,7 +90,7 @@ static void attach(struct tracked *file, struct part *part)
         return;
     while (part->file->kind == DELETES_PUFFIN && file->part_count > 0)
         tracked_remove_part(file, 0);
-    tracked_add_part(file, part_retain(part));
+    tracked_add_part(file, ledger_part_retain(part));
 }
 
 static void attach_to_target(struct scan *scan, struct bytes uri, struct part *part)
@@ -114,7 +114,7 @@ static bool add_delete_file(void *context, const struct manifest_entry *entry, s
     roaring_bitmap_t *positions = NULL;
     if (kind == DELETES_PUFFIN && scan->puffin)
         TRY(puffin_read_vector(scan->puffin, scan->store, &entry->file, &positions, err));
-    struct part *part = part_new(delete_file_of(scan, entry, kind), positions);
+    struct part *part = ledger_part_new(delete_file_of(scan, entry, kind), positions);
     if (target.data) {
         attach_to_target(scan, target, part);
     } else {
@@ -122,7 +122,7 @@ static bool add_delete_file(void *context, const struct manifest_entry *entry, s
         for (size_t i = 0; i < members->count; i++)
             attach(members->files[i], part);
     }
-    part_release(part);
+    ledger_part_release(part);
     return true;
 }
 
@@ -234,8 +234,8 @@ void ledger_set_deleted(struct ledger *ledger, uint32_t file, const roaring_bitm
             tracked_remove_part(tracked, i);
             continue;
         }
-        tracked->parts[i] = part_new(unread->file, roaring_bitmap_copy(positions));
-        part_release(unread);
+        tracked->parts[i] = ledger_part_new(unread->file, roaring_bitmap_copy(positions));
+        ledger_part_release(unread);
     }
     ledger->committed_bytes += tracked_allocated(tracked);
 }

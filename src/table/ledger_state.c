@@ -71,8 +71,8 @@ static bool take_part(struct wire *wire, struct tracked *file)
             continue;
         roaring_bitmap_t *positions = roaring_bitmap_portable_deserialize_safe(bitmap, stored.size);
         TRY(positions);
-        file->parts[i] = part_new(unread->file, positions);
-        part_release(unread);
+        file->parts[i] = ledger_part_new(unread->file, positions);
+        ledger_part_release(unread);
         return roaring_bitmap_maximum(positions) < file->row_count;
     }
     return false;
