@@ -17,6 +17,7 @@
     X(sql) \
     X(worker) \
     X(tail) \
+    X(get) \
     /* Each X(NAME) stands for `command_NAME`. */
 /* clang-format on */
 

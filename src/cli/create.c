@@ -42,8 +42,9 @@ const struct command command_create = {
     .summary = "Create a topic and its table",
     .details = "Does nothing if it exists with the same definition; another needs --replace.\n"
                "Producing to an unknown topic also creates it, with default settings.",
-    .example = "tarn create web.clicks --partitions 4 --columns 'user_id long, seen timestamptz' "
-               "\\\n  --partition-by 'day(seen)'",
+    .example =
+        "tarn create web.clicks --partitions 4 --columns 'user_id long, seen timestamptz' "
+        "\\\n  --partition-by 'day(seen)'\ntarn create shop.orders --key id --sequence version",
     .options = options,
     .run = run,
 };

@@ -7,7 +7,12 @@
 /* clang-format off */
 #define SETTING_OPTIONS \
     {"partition-by", "TERMS", "such as 'day(at), bucket(16, id), country'", false}, \
-    {"format", "FORMAT", "auto, json or raw", false}, \
+    {"format", "FORMAT", "auto, json, raw, debezium, canal or maxwell", false}, \
+    {"key", "COLUMNS", "the primary key: records then upsert and delete", false}, \
+    {"sequence", "COLUMN", "whose highest value wins for a key", false}, \
+    {"merge", "MODE", "what a record does to its key's row: replace, partial or first", false}, \
+    {"aggregate", "TERMS", "with --merge partial, such as 'views sum, seen max'", false}, \
+    {"changelog", "BOOLEAN", "whether a keyed table publishes TOPIC__changelog", false}, \
     {"evolve", "BOOLEAN", "whether new fields add columns, or go to _rescued", false}, \
     {"epoch-unit", "UNIT", "of a number in a timestamp column: auto, s, ms, us or ns", false}, \
     {"decimal-encoding", "ENCODING", "of a string in a decimal column: text or base64", false}, \

@@ -46,6 +46,11 @@ static void print_summary(const json_t *table, struct arena *arena)
     grid_row(
         &grid, "Table",
         arena_printf(arena, "%s.%s", answer_text(table, "namespace"), answer_text(table, "table")));
+    const char *key = answer_key(table, arena);
+    if (json_is_array(json_object_get(table, "key")))
+        grid_row(&grid, "Key", key[0] ? key : "none yet: it comes with the first records");
+    if (answer_text(table, "changelog")[0])
+        grid_row(&grid, "Changelog", answer_text(table, "changelog"));
     grid_row(&grid, "Rows", display_count(arena, answer_integer(table, "rows")));
     if (raw_rows > 0)
         grid_row(&grid, "Kept in _raw", display_amount(arena, raw_rows, "row"));

@@ -50,10 +50,23 @@ int64_t answer_total(const json_t *object, const char *name)
     return total;
 }
 
+const char *answer_key(const json_t *table, struct arena *arena)
+{
+    const json_t *names = json_object_get(table, "key");
+    const char *text = "";
+    for (size_t i = 0; i < json_array_size(names); i++)
+        text = arena_printf(arena, "%s%s%s", text, i ? ", " : "",
+                            json_string_value(json_array_get(names, i)));
+    return text;
+}
+
 const char *answer_contents(const json_t *table, struct arena *arena)
 {
-    return arena_printf(arena, "%s in %s, %s",
+    int64_t delete_files = answer_integer(table, "delete_files");
+    return arena_printf(arena, "%s in %s%s%s, %s",
                         display_amount(arena, answer_integer(table, "committed_rows"), "row"),
                         display_amount(arena, answer_integer(table, "files"), "file"),
+                        delete_files ? " and " : "",
+                        delete_files ? display_amount(arena, delete_files, "delete file") : "",
                         display_size(arena, answer_integer(table, "bytes")));
 }

@@ -27,17 +27,24 @@ static void print(json_t *answer, struct arena *arena)
         puts("No tables yet. Produce to a topic, or use `tarn create` or `tarn load`.");
         return;
     }
-    struct grid grid = {.layout = "lrrrrrl"};
-    grid_row(&grid, "NAME", "PARTITIONS", "ROWS", "UNCOMMITTED", "FILES", "SIZE", "");
     size_t index;
     json_t *table;
+    bool has_keys = false;
+    json_array_foreach(tables, index, table)
+        has_keys |= answer_key(table, arena)[0] != '\0';
+    /* Without keys, the notes move up a column. */
+    struct grid grid = {.layout = has_keys ? "lrrrrrll" : "lrrrrrl"};
+    grid_row(&grid, "NAME", "PARTITIONS", "ROWS", "UNCOMMITTED", "FILES", "SIZE",
+             has_keys ? "KEY" : "", "");
     json_array_foreach(tables, index, table)
         grid_row(&grid, answer_text(table, "name"),
                  display_count(arena, answer_integer(table, "partitions")),
                  display_count(arena, answer_integer(table, "rows")),
                  display_count(arena, answer_integer(table, "uncommitted_rows")),
-                 display_count(arena, answer_integer(table, "files")),
-                 display_size(arena, answer_integer(table, "bytes")), notes(table, arena));
+                 display_count(arena, answer_integer(table, "files") +
+                                          answer_integer(table, "delete_files")),
+                 display_size(arena, answer_integer(table, "bytes")),
+                 has_keys ? answer_key(table, arena) : notes(table, arena), notes(table, arena));
     grid_print(&grid);
 }
 

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "catalog/keying.h"
 #include "iceberg/metadata.h"
 #include "stream/stream.h"
 #include "table/tables.h"
@@ -83,17 +84,50 @@ static void add_totals(json_t *table, const struct metadata *metadata)
 {
     struct snapshot head = {0};
     bool has_head = metadata_current_snapshot(metadata, &head);
-    int64_t rows = has_head ? snapshot_total(&head, "total-records") : 0;
-    set_integer(table, "rows",
-                rows + json_integer_value(json_object_get(table, "uncommitted_rows")));
+    const char *counter =
+        has_head && snapshot_text(&head, SUMMARY_ROWS) ? SUMMARY_ROWS : "total-records";
+    int64_t rows = has_head ? snapshot_total(&head, counter) : 0;
+    if (!json_object_get(table, "rows"))
+        set_integer(table, "rows",
+                    rows + json_integer_value(json_object_get(table, "uncommitted_rows")));
     set_integer(table, "committed_rows", rows);
     set_integer(table, "files", has_head ? snapshot_total(&head, "total-data-files") : 0);
+    set_integer(table, "delete_files", has_head ? snapshot_total(&head, "total-delete-files") : 0);
     set_integer(table, "bytes", has_head ? snapshot_total(&head, "total-files-size") : 0);
     set_integer(table, "snapshots", (int64_t)metadata_snapshot_count(metadata));
     json_object_set_new(table, "snapshot",
                         has_head ? json_pack("{s:I,s:I}", "id", (json_int_t)head.id, "timestamp_ms",
                                              (json_int_t)head.timestamp_ms)
                                  : json_null());
+}
+
+static json_t *describe_key(const struct settings *settings, const struct schema *schema)
+{
+    if (!settings_is_keyed(settings))
+        return json_null();
+    if (settings_keys_by_record(settings))
+        return json_pack("[s,s]", "partition", "key");
+    json_t *names = json_array();
+    struct keying keying;
+    struct error ignored; /* The settings have been checked. */
+    (void)keying_parse(settings, &keying, &ignored);
+    for (size_t i = 0; i < keying.key.count; i++)
+        json_array_append_new(names, json_string(keying.key.names[i]));
+    int32_t ids[KEY_COLUMNS_MAX];
+    size_t count = keying.key.count ? 0 : keying_key_ids(settings, schema, ids);
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(names, json_string(schema_find_id(schema, ids[i])->name));
+    keying_free(&keying);
+    return names;
+}
+
+static void add_keying(json_t *table, const struct topic *topic, const struct metadata *metadata)
+{
+    json_object_set_new(table, "key", describe_key(&topic->settings, metadata_schema(metadata)));
+    json_object_set_new(table, "changelog",
+                        settings_has_changelog(&topic->settings)
+                            ? json_sprintf("%s" CHANGELOG_SUFFIX, topic->name)
+                            : json_null());
 }
 
 static void add_layout(json_t *table, const struct metadata *committed, const struct metadata *live)
@@ -131,6 +165,7 @@ static void read_next(struct call *call)
         (survey->live.size == 0 ||
          metadata_parse(buffer_bytes(&survey->live), topic->metadata_location, &live, &err))) {
         add_totals(table, committed);
+        add_keying(table, topic, live ? live : committed);
         if (survey->depth == SURVEY_FULL)
             add_layout(table, committed, live);
     } else {

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "catalog/keying.h"
 #include "http/exchange.h"
 
 struct table_call {
@@ -56,6 +57,7 @@ static void on_done(struct table_request *table)
     }
     free(table->metadata_location);
     buffer_free(&table->metadata);
+    buffer_free(&table->rows);
     json_decref(call->arguments);
     free(call);
 }
@@ -108,6 +110,33 @@ const struct topic *request_hold_topic(struct http_request *request, const struc
     return topic;
 }
 
+bool topic_check_changelog(const struct topic *topic, struct error *err)
+{
+    if (settings_has_changelog(&topic->settings))
+        return true;
+    error_set(err, ERROR_INVALID, "\"%s\" has no changelog", topic->name);
+    return error_hint(err, "A table has one if it has tarn.key or a change format, unless "
+                           "tarn.changelog is false.");
+}
+
+/* The nearest name is no help for the changelog of a table that is there. */
+static void explain_unknown(struct catalog *catalog, const char *name, struct error *err)
+{
+    size_t size = strlen(name);
+    size_t stem = size > strlen(CHANGELOG_SUFFIX) ? size - strlen(CHANGELOG_SUFFIX) : 0;
+    const struct topic *source = strcmp(name + stem, CHANGELOG_SUFFIX) == 0
+                                     ? catalog_find(catalog, bytes_make(name, stem))
+                                     : NULL;
+    if (!source) {
+        catalog_unknown_topic(catalog, name, err);
+    } else if (topic_check_changelog(source, err)) {
+        error_format(err, ERROR_NOT_FOUND, "\"%s\" has no changelog yet", source->name);
+        error_format_hint(err, "It comes with the first change; `tarn tail --changes` waits.");
+    }
+    err->code = ERROR_NOT_FOUND;
+    topic_release(source);
+}
+
 const struct topic *request_find_topic(struct http_request *request)
 {
     struct catalog *catalog = request->services->catalog;
@@ -115,7 +144,7 @@ const struct topic *request_find_topic(struct http_request *request)
     const struct topic *topic = request_hold_topic(request, catalog_find(catalog, bytes_of(name)));
     if (!topic) {
         struct error err;
-        catalog_unknown_topic(catalog, name, &err);
+        explain_unknown(catalog, name, &err);
         request_fail_table(request, &err);
     }
     return topic;

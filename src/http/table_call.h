@@ -10,7 +10,7 @@
 
 enum { TABLE_CALLS_LEFT_MAX = 256 }; /* left behind, for each topic */
 
-/* `result` lasts until this returns; its metadata may be taken. */
+/* `result` lasts until this returns; its metadata and rows may be taken. */
 typedef void table_call_done(struct http_request *request, struct table_request *result);
 
 /* Gives the request to pass to one of tables.h's calls, and sets on_cancel until `done` runs.
@@ -36,3 +36,5 @@ const struct topic *request_find_topic(struct http_request *request);
 const struct topic *request_hold_topic(struct http_request *request, const struct topic *topic);
 /* As http_fail, but ERROR_NOT_FOUND means that there is no such table. */
 void request_fail_table(struct http_request *request, const struct error *err);
+/* ERROR_INVALID unless the topic's settings give it a changelog. */
+bool topic_check_changelog(const struct topic *topic, struct error *err);

@@ -232,6 +232,7 @@ static bool truncate_table(struct resolver *resolver, struct workbench *bench,
     build_delete_all(resolver->build);
     tombstones_free(&resolver->result.tombstones);
     resolver->result.truncated = true;
+    resolver->result.row_gain = 0;
     resolver->result.change_count++;
     resolver->truncated_count = 0;
     return true;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "table/commit.h"
 
 enum {
     FIRST_COMMIT_MS = 1000, /* after a quiet spell */
@@ -165,6 +166,8 @@ static void update_view(struct table *table)
     view->position = writer->position;
     view->position_ms = writer->position_ms;
     view->uncommitted_rows = draft ? draft_change_count(draft) : 0;
+    if (draft && draft->resolver)
+        view->keyed_rows = commit_count_rows(writer->metadata, resolver_result(draft->resolver));
     view->memory_bytes = writer->memory_bytes;
     view->buffer_bytes = draft ? draft_buffer_allocated(draft) : 0;
     mishaps_free(&view->uncommitted_mishaps);

@@ -59,6 +59,7 @@ struct table_view {
     struct position position;
     int64_t position_ms;
     uint64_t uncommitted_rows;
+    int64_t keyed_rows; /* after the uncommitted changes, if there are any */
     struct mishaps uncommitted_mishaps;
     size_t memory_bytes;
     size_t buffer_bytes;

@@ -18,6 +18,10 @@ enum { LOOKUP_KEYS_MAX = 10000, LOOKUP_ANSWER_BYTES_MAX = 64 << 20 };
  * the metadata does not reflect. */
 #define PROPERTY_CHANGELOG_OFFSET "tarn.changelog-offset"
 
+/* In the summary of a keyed table's snapshot: its rows. Iceberg's totals cannot tell, since delete
+ * files may repeat a position, or name a data file that has gone. */
+#define SUMMARY_ROWS "tarn.rows"
+
 struct tables_options {
     const char *index_folder;   /* holds a folder for each keyed table, named by its topic's id */
     size_t memory_bytes;        /* for the buffered rows of all tables together */
@@ -85,6 +89,7 @@ void tables_lookup(struct tables *tables, uint64_t topic_id, struct bytes keys,
  *   {"uncommitted_rows": 3, "lag_ms": 120, "error": null or {"message", "hint"},
  *    "warning": likewise, for a tarn.partition-by that an inferred type rules out,
  *    "raw_rows": 0, "rescued": {"price": 2}, "dead_letters": {"invalid_json": 1}}
- * The last three count over the table's life, uncommitted rows included. */
+ * The last three count over the table's life, uncommitted rows included. For a keyed table
+ * "uncommitted_rows" counts changes, and while there are any "rows" is what they leave in it. */
 json_t *tables_status(struct tables *tables, uint64_t topic_id);
 void tables_metrics(struct tables *tables, struct buffer *out);

@@ -1,0 +1,26 @@
+/* POST tables/T/lookup: rows by key. */
+#include "http/handlers.h"
+#include "http/table_call.h"
+
+static void on_found(struct http_request *request, struct table_request *result)
+{
+    if (table_call_failed(request, result))
+        return;
+    buffer_byte(&result->rows, '\n');
+    http_reply(request, 200, HTTP_JSON, &result->rows);
+}
+
+void api_look_up(struct http_request *request)
+{
+    const struct topic *topic = request_find_topic(request);
+    if (!topic)
+        return;
+    /* The table may read the keys after the request has gone, so the call holds a copy. */
+    size_t size = request->body.size;
+    json_t *keys = json_stringn_nocheck(buffer_string(&request->body), size);
+    struct table_request *call = table_call_new(request, topic->id, keys, on_found);
+    if (call)
+        tables_lookup(request->services->tables, topic->id,
+                      bytes_make(json_string_value(keys), size), call);
+    json_decref(keys);
+}
