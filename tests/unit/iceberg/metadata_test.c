@@ -171,7 +171,8 @@ static void damaged_metadata_is_refused(void **state)
     };
     struct table table = table_make("id long", "id");
     assert_int_equal(parse_with(&table, "unknown", "[9007199254740993]"), ERROR_NONE);
-    assert_int_equal(parse_with(&table, "format-version", "3"), ERROR_UNSUPPORTED);
+    assert_int_equal(parse_with(&table, "format-version", "4"), ERROR_UNSUPPORTED);
+    assert_int_equal(parse_with(&table, "format-version", "3"), ERROR_CORRUPT); /* no next-row-id */
     for (size_t i = 0; i < ARRAY_COUNT(damage); i++)
         assert_int_equal(parse_with(&table, damage[i][0], damage[i][1]), ERROR_CORRUPT);
     table_free(&table);
