@@ -1,5 +1,7 @@
 #include "formats/json_scan.h"
 
+#include <assert.h>
+
 #include "base/utf8.h"
 
 bool json_object_text(struct bytes value, struct bytes *out)
@@ -196,6 +198,7 @@ static const uint8_t *skip_container(struct json_scan *scan, const uint8_t *at, 
                 return NULL;
             *is_void &= kind == JSON_KIND_NULL;
         }
+        assert(depth > 0); /* The first turn opens a container, and closing it returns. */
         for (at = json_skip_space(at); *at == closers[depth - 1]; at = json_skip_space(at)) {
             opened = false;
             at++;

@@ -52,6 +52,7 @@ struct build {
     struct schema *file_schema;
     struct partition_spec spec;
     struct rows buffer;
+    struct rows gathered; /* one partition's share of it; kept, since fresh pages are costly */
     uint64_t buffer_first_row;
     uint64_t generation;
     roaring_bitmap_t *deleted;
@@ -83,6 +84,7 @@ struct build *build_new(const struct schema *schema, const struct partition_spec
         files->last_field_id = schema->last_field_id;
     }
     rows_init(&build->buffer, build->file_schema);
+    rows_init(&build->gathered, build->file_schema);
     return build;
 }
 
@@ -101,6 +103,7 @@ void build_free(struct build *build)
     if (!build)
         return;
     rows_free(&build->buffer);
+    rows_free(&build->gathered);
     map_free(&build->partitions, free_partition);
     free(build->slices);
     free(build->runs);
@@ -134,7 +137,7 @@ uint64_t build_row_count(const struct build *build)
 
 size_t build_buffer_allocated(const struct build *build)
 {
-    return rows_allocated(&build->buffer);
+    return rows_allocated(&build->buffer) + rows_allocated(&build->gathered);
 }
 
 size_t build_allocated(const struct build *build)
@@ -312,8 +315,6 @@ bool build_make_run(struct build *build, struct workbench *bench, bool is_last,
         *ARRAY_PUSH(build->runs, build->run_count) =
             (struct run){build->buffer_first_row, build->slice_count};
 
-    struct rows gathered;
-    rows_init(&gathered, build->file_schema);
     bool ok = true;
     for (size_t i = 0, first = 0; ok && i < split.count; i++) {
         struct partition *partition = split.partitions[i];
@@ -321,17 +322,18 @@ bool build_make_run(struct build *build, struct workbench *bench, bool is_last,
             places[split.picks ? split.picks[first + j] : j] =
                 (struct build_place){partition->number, partition->placed_count + j};
         if (split.picks) {
-            rows_truncate(&gathered, 0);
-            rows_gather(&gathered, &build->buffer, split.picks + first, partition->row_count);
+            rows_truncate(&build->gathered, 0);
+            rows_gather(&build->gathered, &build->buffer, split.picks + first,
+                        partition->row_count);
         }
         bool alone =
             is_last && split.count == 1 && partition->written_count == partition->slice_count;
-        ok = add_slice(build, bench, partition, split.picks ? &gathered : &build->buffer, alone,
-                       err);
+        ok = add_slice(build, bench, partition, split.picks ? &build->gathered : &build->buffer,
+                       alone, err);
         first += partition->row_count;
         partition->row_count = 0;
     }
-    rows_free(&gathered);
+
     free(split.partitions);
     free(split.picks);
     rows_truncate(&build->buffer, 0);
@@ -390,7 +392,9 @@ void build_release_buffer(struct build *build)
 {
     assert(build->buffer.count == 0);
     rows_free(&build->buffer);
+    rows_free(&build->gathered);
     rows_init(&build->buffer, build->file_schema);
+    rows_init(&build->gathered, build->file_schema);
 }
 
 bool build_truncate(struct build *build, uint64_t row)

@@ -9,6 +9,13 @@ enum {
 
     SETTLE_EVERY_BYTES = 64 << 10,
     BUFFER_BYTES_MIN = 256 << 10,
+    /* About 70,000 rows of a few hundred bytes: past that, row groups compress no better. */
+    BUFFER_BYTES_MAX = 16 << 20,
+    BUFFERS_IN_BUDGET = 6,
+    /* A keyed table gains from more: fewer runs to merge, and fewer replaced rows written. But
+     * emptying its buffer takes two more copies of it. */
+    KEYED_BUFFER_BYTES_MAX = 48 << 20,
+    KEYED_BUFFERS_IN_BUDGET = 16,
 };
 
 static uint64_t smaller(uint64_t a, uint64_t b)
@@ -38,22 +45,29 @@ static void renew_build(struct draft *draft)
     renew_maker(draft);
 }
 
+static size_t choose_buffer_bytes(const struct settings *settings, bool is_keyed,
+                                  size_t budget_bytes)
+{
+    uint64_t share = is_keyed
+                         ? smaller(budget_bytes / KEYED_BUFFERS_IN_BUDGET, KEYED_BUFFER_BYTES_MAX)
+                         : smaller(budget_bytes / BUFFERS_IN_BUDGET, BUFFER_BYTES_MAX);
+    /* Sizes are only known once rows are encoded, so a file can pass its target by a row group. */
+    uint64_t asked =
+        smaller((uint64_t)settings->row_group_bytes, (uint64_t)settings->target_file_bytes);
+    return smaller(share, asked < BUFFER_BYTES_MIN ? BUFFER_BYTES_MIN : asked);
+}
+
 struct draft *draft_new(const struct topic *topic, const struct schema *committed,
-                        struct keystore *keystore, struct store *store, size_t buffer_bytes)
+                        struct keystore *keystore, struct store *store, size_t budget_bytes)
 {
     const struct settings *settings = &topic->settings;
-    /* Sizes are only known once rows are encoded, so a file can pass its target by a row group. */
-    uint64_t group_bytes =
-        smaller((uint64_t)settings->row_group_bytes, (uint64_t)settings->target_file_bytes);
     struct draft *draft = mem_alloc(sizeof *draft);
     *draft = (struct draft){
         .topic = topic,
         .keystore = keystore,
         .options = {.store = store,
                     .parquet = file_options(settings),
-                    .buffer_bytes =
-                        smaller(buffer_bytes,
-                                group_bytes < BUFFER_BYTES_MIN ? BUFFER_BYTES_MIN : group_bytes),
+                    .buffer_bytes = choose_buffer_bytes(settings, keystore, budget_bytes),
                     .target_file_bytes = (uint64_t)settings->target_file_bytes,
                     .has_row_id = keystore && settings->format_version >= 3},
         .shape = shape_new(committed, settings),

@@ -36,9 +36,9 @@ struct draft {
     uint64_t batch_first_row;
 };
 
-/* `topic` and `keystore` must outlive the draft. */
+/* `topic` and `keystore` must outlive the draft. `budget_bytes` is that of all tables together. */
 struct draft *draft_new(const struct topic *topic, const struct schema *committed,
-                        struct keystore *keystore, struct store *store, size_t buffer_bytes);
+                        struct keystore *keystore, struct store *store, size_t budget_bytes);
 void draft_free(struct draft *draft); /* takes NULL */
 
 enum take_outcome {

@@ -53,6 +53,10 @@ struct resolver *resolver_new(const struct topic *topic, struct keystore *keysto
 static void free_scratch(struct resolver *resolver)
 {
     overlay_free(&resolver->overlay);
+    buffer_free(&resolver->harvest.rows);
+    buffer_free(&resolver->harvest.offsets);
+    buffer_free(&resolver->harvest.places);
+    buffer_free(&resolver->harvest.entries);
     buffer_free(&resolver->old);
     buffer_free(&resolver->given);
     buffer_free(&resolver->merged);
@@ -82,7 +86,10 @@ void resolver_release_buffer(struct resolver *resolver)
 
 size_t resolver_allocated(const struct resolver *resolver)
 {
-    return overlay_allocated(&resolver->overlay) + resolver->result.tombstones.block.capacity;
+    const struct harvest *harvest = &resolver->harvest;
+    return overlay_allocated(&resolver->overlay) + harvest->rows.capacity +
+           harvest->offsets.capacity + harvest->places.capacity + harvest->entries.capacity +
+           resolver->result.tombstones.block.capacity;
 }
 
 const struct resolved *resolver_result(const struct resolver *resolver)
@@ -260,36 +267,41 @@ bool resolver_run(struct resolver *resolver, struct workbench *bench, struct out
     return true;
 }
 
-/* What moves from the overlay to the index. */
-struct harvest {
-    struct index_entry *entries;
-    struct buffer rows;
-    uint32_t *row_ends; /* by buffer row, plus one */
-    struct build_place *places;
-};
-
-/* In the buffer's order, which reads each column from start to end. */
-static void pack_rows(struct resolver *resolver, struct harvest *harvest)
+/* Gives an array of `count` items that lasts until the buffer's next use. */
+static void *reuse(struct buffer *buffer, size_t count, size_t size)
 {
-    const struct overlay *overlay = &resolver->overlay;
-    uint32_t count = resolver->rows->count;
-    harvest->row_ends = mem_zalloc((size_t)count + 1, sizeof *harvest->row_ends);
-    for (size_t i = 0; i < overlay->slot_count; i++)
-        if (overlay->slots[i].row != OVERLAY_DELETED)
-            harvest->row_ends[overlay->slots[i].row] = 1;
-    harvest->row_ends[0] = 0;
-    buffer_reserve(&harvest->rows, rows_size(resolver->rows));
-    for (uint32_t row = 0; row < count; row++) {
-        if (harvest->row_ends[row + 1])
-            packed_write(resolver->rows, row, &harvest->rows);
-        harvest->row_ends[row + 1] = (uint32_t)harvest->rows.size;
-    }
+    buffer->size = 0;
+    return buffer_extend(buffer, count * size);
 }
 
-static void list_entries(const struct resolver *resolver, struct harvest *harvest)
+/* In the buffer's order, which reads each column from start to end. Gives the offsets of the packed
+ * rows: row i lies between those at i and i + 1. */
+static const uint32_t *pack_rows(struct resolver *resolver)
 {
     const struct overlay *overlay = &resolver->overlay;
-    struct index_entry *entry = harvest->entries;
+    struct buffer *packed = &resolver->harvest.rows;
+    uint32_t count = resolver->rows->count;
+    uint32_t *offsets = reuse(&resolver->harvest.offsets, (size_t)count + 1, sizeof *offsets);
+    memset(offsets, 0, resolver->harvest.offsets.size);
+    for (size_t i = 0; i < overlay->slot_count; i++)
+        offsets[overlay->slots[i].row == OVERLAY_DELETED ? 0 : overlay->slots[i].row] = 1;
+    offsets[0] = 0;
+    packed->size = 0;
+    for (uint32_t row = 0; row < count; row++) {
+        if (offsets[row + 1])
+            packed_write(resolver->rows, row, packed);
+        offsets[row + 1] = (uint32_t)packed->size;
+    }
+    return offsets;
+}
+
+static bool add_to_index(struct resolver *resolver, const uint32_t *offsets,
+                         const struct build_place *places, struct error *err)
+{
+    const struct overlay *overlay = &resolver->overlay;
+    struct index_entry *entries =
+        reuse(&resolver->harvest.entries, overlay->key_count, sizeof *entries);
+    struct index_entry *entry = entries;
     for (size_t i = 0; i < overlay->slot_count; i++) {
         const struct overlay_slot *slot = &overlay->slots[i];
         if (slot->row == 0)
@@ -298,36 +310,28 @@ static void list_entries(const struct resolver *resolver, struct harvest *harves
         if (slot->row == OVERLAY_DELETED) {
             entry->row = overlay_remains(overlay, slot, &entry->place.position);
         } else {
-            const uint32_t *bounds = &harvest->row_ends[slot->row - 1];
-            struct build_place place = harvest->places[slot->row - 1];
+            const uint32_t *bounds = &offsets[slot->row - 1];
+            struct build_place place = places[slot->row - 1];
             entry->place = (struct place){resolver->first_file + place.partition, place.position};
-            entry->row = bytes_make(harvest->rows.data + bounds[0], bounds[1] - bounds[0]);
+            entry->row = bytes_make(resolver->harvest.rows.data + bounds[0], bounds[1] - bounds[0]);
         }
         entry++;
     }
+    return overlay->key_count == 0 ||
+           index_add(resolver->keystore->index, entries, overlay->key_count, err) ||
+           keystore_failed(resolver->keystore, err);
 }
 
 bool resolver_make_run(struct resolver *resolver, struct workbench *bench, bool is_last,
                        struct error *err)
 {
-    size_t count = resolver->overlay.key_count;
-    struct harvest harvest = {
-        .entries = mem_resize(NULL, count, sizeof *harvest.entries),
-        .places = mem_resize(NULL, resolver->rows->count, sizeof *harvest.places),
-    };
-    pack_rows(resolver, &harvest);
-    bool ok = build_make_run(resolver->build, bench, is_last, harvest.places, err);
-    if (ok && count > 0) {
-        list_entries(resolver, &harvest);
-        ok = index_add(resolver->keystore->index, harvest.entries, count, err) ||
-             keystore_failed(resolver->keystore, err);
-    }
+    struct build_place *places =
+        reuse(&resolver->harvest.places, resolver->rows->count, sizeof *places);
+    const uint32_t *offsets = pack_rows(resolver);
+    TRY(build_make_run(resolver->build, bench, is_last, places, err));
+    TRY(add_to_index(resolver, offsets, places, err));
     overlay_clear(&resolver->overlay);
-    free(harvest.entries);
-    free(harvest.places);
-    free(harvest.row_ends);
-    buffer_free(&harvest.rows);
-    return ok && tombstones_flush(&resolver->result.tombstones, resolver->store, err);
+    return tombstones_flush(&resolver->result.tombstones, resolver->store, err);
 }
 
 bool resolver_refuse_size(size_t bytes_max, struct error *err)

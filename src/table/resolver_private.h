@@ -14,6 +14,14 @@ struct waiting {
     size_t hit; /* in `hits`, if the overlay did not have the key */
 };
 
+/* What moves from the overlay to the index. Kept from run to run, since fresh pages are costly. */
+struct harvest {
+    struct buffer rows;
+    struct buffer offsets;
+    struct buffer places;
+    struct buffer entries;
+};
+
 struct resolver {
     const struct topic *topic;
     struct keystore *keystore;
@@ -23,6 +31,7 @@ struct resolver {
     uint32_t first_file; /* the ledger's number for the build's first partition */
     struct key_hasher hasher;
     struct overlay overlay;
+    struct harvest harvest;
     struct resolved result;
 
     struct merger *merger;

@@ -5,9 +5,6 @@
 #include "table/table.h"
 
 enum {
-    /* About 70,000 rows of a few hundred bytes: past that, row groups compress no better. */
-    BUFFER_BYTES_MAX = 16 << 20,
-    BUFFERS_IN_BUDGET = 6,
     SPILLED_BYTES_MIN = 64 << 10,
 };
 
@@ -25,7 +22,7 @@ bool tables_open(const struct runtime *runtime, struct catalog *catalog, struct 
     struct leases *leases = NULL;
     TRY(leases_open(runtime, store, catalog_owner(catalog, 0).epoch, options->live_lease_ms,
                     &leases, err));
-    size_t share = options->memory_bytes / BUFFERS_IN_BUDGET;
+
     struct tables *tables = *out = mem_alloc(sizeof *tables);
     *tables = (struct tables){
         .runtime = runtime,
@@ -35,7 +32,7 @@ bool tables_open(const struct runtime *runtime, struct catalog *catalog, struct 
                     .store = store,
                     .live_folder = leases_folder(leases),
                     .benches = WORKBENCHES_EMPTY,
-                    .buffer_bytes = share < BUFFER_BYTES_MAX ? share : BUFFER_BYTES_MAX,
+
                     .memory_limit_bytes = options->memory_bytes},
         .leases = leases,
     };

@@ -127,7 +127,7 @@ static bool open_draft(struct step *step, struct error *err)
         return true;
     TRY(load_table(step, err));
     writer->draft = draft_new(writer->topic, metadata_schema(writer->metadata), keystore_of(writer),
-                              writer->context->store, writer->context->buffer_bytes);
+                              writer->context->store, writer->context->memory_limit_bytes);
     return true;
 }
 

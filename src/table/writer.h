@@ -19,7 +19,7 @@ struct writer_context {
     struct keystore_place keys;
     struct index_budget index_budget;
     struct workbenches benches;
-    size_t buffer_bytes;       /* for each table */
+
     size_t memory_limit_bytes; /* past it, a writer spills at the end of its step */
     atomic_size_t memory_bytes;
 };

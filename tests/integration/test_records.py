@@ -108,7 +108,13 @@ JUNE = datetime(2024, 6, 1, tzinfo=UTC)
 RESCUED = object()
 CONVERSIONS = {
     "boolean": [("true", True), ('"FALSE"', False), ("1", True), ("2", RESCUED), ('"yes"', RESCUED)],
-    "int": [("2147483647", 2**31 - 1), ("2147483648", RESCUED), ('"-7"', -7), ("1e3", 1000), ("true", RESCUED)],
+    "int": [
+        ("2147483647", 2**31 - 1),
+        ("2147483648", RESCUED),
+        ('"-7"', -7),
+        ("1e3", 1000),
+        ("true", RESCUED),
+    ],
     "long": [
         ('"42"', 42),
         ("-0", 0),
@@ -148,7 +154,11 @@ CONVERSIONS = {
         ('"1900-02-29"', RESCUED),
         ("1717200000", RESCUED),
     ],
-    "time": [('"23:59:59.9999999"', time(23, 59, 59, 999999)), ('"07:30"', time(7, 30)), ('"24:00"', RESCUED)],
+    "time": [
+        ('"23:59:59.9999999"', time(23, 59, 59, 999999)),
+        ('"07:30"', time(7, 30)),
+        ('"24:00"', RESCUED),
+    ],
     "timestamp": [
         ('"1969-12-31 23:59:59.5"', datetime(1969, 12, 31, 23, 59, 59, 500000)),
         ('"2024-06-01T00:00:00+02:00"', RESCUED),
@@ -227,7 +237,13 @@ def test_names_match_whatever_their_case_and_the_last_stands(node):
 def test_a_rescue_names_its_path_and_is_counted(node):
     columns = "a struct<b: long>, items list<struct<n: long>>, m map<string, long>"
     node.create("t", {"tarn.columns": columns, "tarn.evolve": "false"})
-    record = {"a": {"b": "x", "c": 1}, "items": [{"n": 1}, {"n": []}], "m": {"K": "y"}, "a.b": 2, "none": None}
+    record = {
+        "a": {"b": "x", "c": 1},
+        "items": [{"n": 1}, {"n": []}],
+        "m": {"K": "y"},
+        "a.b": 2,
+        "none": None,
+    }
     send(node, "t", record)
     node.flush("t")
     send(node, "t", record)
@@ -244,7 +260,15 @@ def test_a_rescue_names_its_path_and_is_counted(node):
 
 def test_fields_that_cannot_be_columns_are_rescued(node):
     send(node, "t", {"a": {"b": 1}, "x.y": 1})
-    unfit = {"a.b": 2, "_raw": "r", "_KAFKA": {"offset": 9}, "_kafka.key": 1, "": 3, "nul\0": 4, "n" * 1025: 5}
+    unfit = {
+        "a.b": 2,
+        "_raw": "r",
+        "_KAFKA": {"offset": 9},
+        "_kafka.key": 1,
+        "": 3,
+        "nul\0": 4,
+        "n" * 1025: 5,
+    }
     send(node, "t", {**unfit, "x": {"y": 6, "z": 7}})
     row = node.rows("t")[1]
     assert user_columns(row) == {"a": None, "x.y": None, "x": {"z": 7}}
@@ -270,7 +294,9 @@ def test_text_past_the_limits_is_kept(node):
     rows = node.rows("t", selected_fields=("id", "text", *OWN))[1:]
     assert [row["id"] for row in rows] == [1, None, 3, None, 5]
     assert rescued(rows[0]) == {"d": json.loads(deep)["d"]}
-    assert [row["_raw"] for row in rows[1:4]] == [text.encode() for text in (too_deep, many_rescues, too_wide)]
+    assert [row["_raw"] for row in rows[1:4]] == [
+        text.encode() for text in (too_deep, many_rescues, too_wide)
+    ]
     assert rows[4]["text"] == "é" * 2_000_000
 
 
@@ -304,7 +330,9 @@ def test_raw_decodes_nothing(node):
 def test_kafka_column_holds_the_records_envelope(node):
     node.create("t", partitions=2)
     headers = [("a", b"1"), ("a", None), ("b", b"")]
-    node.produce("t", [(b"", {"id": 1}), (None, {"id": 2})], partition=1, timestamp=1717200000123, headers=headers)
+    node.produce(
+        "t", [(b"", {"id": 1}), (None, {"id": 2})], partition=1, timestamp=1717200000123, headers=headers
+    )
     assert [row["_kafka"] for row in node.rows("t")] == [
         {
             "partition": 1,
@@ -346,14 +374,18 @@ def test_a_flood_of_dead_letters_keeps_its_order(node, codec):
     values = [f"bad {i}".encode() if i % 10 else {"id": i} for i in range(30_000)]
     node.produce("t", values, {"compression.type": codec, "linger.ms": 200})
     assert [row["id"] for row in node.rows("t")] == list(range(0, 30_000, 10))
-    assert [row["_raw"] for row in node.rows("t__dead_letters")] == [v for v in values if isinstance(v, bytes)]
+    assert [row["_raw"] for row in node.rows("t__dead_letters")] == [
+        v for v in values if isinstance(v, bytes)
+    ]
 
 
 def random_shape(rng, depth):
     if depth < 4 and rng.random() < 0.4:
         if rng.random() < 0.5:
             return [random_shape(rng, depth + 1)]
-        return {f"f{i}" * rng.choice([1, 1, 20]): random_shape(rng, depth + 1) for i in range(rng.randint(1, 4))}
+        return {
+            f"f{i}" * rng.choice([1, 1, 20]): random_shape(rng, depth + 1) for i in range(rng.randint(1, 4))
+        }
     return rng.choice([int, float, bool, str])
 
 
@@ -387,7 +419,13 @@ def filled(value, shape):
 def test_random_records_come_back_as_they_were_sent(node, seed):
     rng = random.Random(seed)
     shape = {f"c{i}": random_shape(rng, 0) for i in range(12)}
-    styles = [{}, {"separators": (",", ":")}, {"ensure_ascii": False}, {"indent": 1}, {"separators": (" ,", " : ")}]
+    styles = [
+        {},
+        {"separators": (",", ":")},
+        {"ensure_ascii": False},
+        {"indent": 1},
+        {"separators": (" ,", " : ")},
+    ]
     records = [random_value(rng, shape) or {} for _ in range(600)]
     records[299] = random_value(rng, shape, full=True)
     compact = [json.dumps(record, **rng.choice(styles[:3])) for record in records[:300]]
