@@ -2,6 +2,7 @@
  * and answer once they are durable. The connection reads on as soon as they are handed over. */
 #include <inttypes.h>
 
+#include "catalog/keying.h"
 #include "kafka/connection.h"
 #include "kafka/targets.h"
 #include "records/batch.h"
@@ -18,6 +19,7 @@ struct produced {
     struct target target;
     struct bytes batch;
     bool log_append_time;
+    bool needs_keys;
     int32_t record_count;
     int64_t base_offset;
     int64_t append_time_ms;
@@ -210,7 +212,8 @@ static void check_batches(struct produce *produce, struct decoder *decoder, size
         struct produced *item = produced_at(produce, produce->checked_count);
         if (item->target.code != KAFKA_NONE)
             continue;
-        struct batch_rules rules = {batch_bytes, item->log_append_time, produce->now_ms};
+        struct batch_rules rules = {batch_bytes, item->log_append_time, produce->now_ms,
+                                    item->needs_keys};
         struct batch batch;
         /* The input is the connection's own buffer, so it may be changed. */
         if (!batch_validate((uint8_t *)item->batch.data, item->batch.size, &rules, decoder, &batch,
@@ -327,6 +330,7 @@ static void read_produced(struct request *request, const struct topic *topic, st
     if (target->code != KAFKA_NONE || request->in.wire.failed)
         return;
     item->log_append_time = topic->settings.timestamp_type == TIMESTAMP_LOG_APPEND_TIME;
+    item->needs_keys = settings_keys_by_record(&topic->settings);
     struct error err;
     enum kafka_code code = screen(request, topic, item->batch, &err);
     if (code != KAFKA_NONE)

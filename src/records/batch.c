@@ -117,8 +117,8 @@ static inline bool headers_fit(struct record_headers headers)
     return headers.count == 0 && headers.next == headers.end;
 }
 
-static bool check_records(struct record_cursor cursor, int32_t count, int64_t *max_timestamp_ms,
-                          struct error *err)
+static bool check_records(struct record_cursor cursor, int32_t count, bool needs_keys,
+                          int64_t *max_timestamp_ms, struct error *err)
 {
     int64_t greatest = -1;
     for (int32_t i = 0; i < count; i++) {
@@ -129,6 +129,10 @@ static bool check_records(struct record_cursor cursor, int32_t count, int64_t *m
         if (UNLIKELY(record.offset != i))
             return error_set(err, ERROR_INVALID, "record %d of the batch has offset delta %" PRId64,
                              i, record.offset);
+        if (UNLIKELY(needs_keys && !record.key.data)) {
+            error_format(err, ERROR_INVALID, "record %d of the batch has no key", i);
+            return error_hint(err, "Give a key to each record of a compacted topic.");
+        }
         greatest = record.timestamp_ms > greatest ? record.timestamp_ms : greatest;
     }
     if (cursor.next != cursor.end)
@@ -149,7 +153,7 @@ bool batch_validate(uint8_t *data, size_t size, const struct batch_rules *rules,
     fixed.flags &= ~(unsigned)BATCH_LOG_APPEND_TIME;
     struct record_cursor cursor;
     TRY(open_records(&fixed, decoder, rules->records_bytes_max, &cursor, err));
-    TRY(check_records(cursor, fixed.record_count, &fixed.max_timestamp_ms, err));
+    TRY(check_records(cursor, fixed.record_count, rules->needs_keys, &fixed.max_timestamp_ms, err));
     if (rules->log_append_time) {
         fixed.flags |= BATCH_LOG_APPEND_TIME;
         fixed.max_timestamp_ms = rules->now_ms;

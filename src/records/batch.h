@@ -76,6 +76,7 @@ struct batch_rules {
     size_t records_bytes_max; /* decompressed: BATCH_RECORDS_BYTES_MAX, or less to bound the time */
     bool log_append_time;     /* stamps the batch with `now_ms` */
     int64_t now_ms;
+    bool needs_keys; /* the topic is compacted */
 };
 
 /* Checks that `data` is exactly one batch that a producer may send, down to each record's framing.
