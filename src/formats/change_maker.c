@@ -19,8 +19,10 @@ static void find_columns(struct change_maker *keyed)
         const struct field *field = shape_find(shape, 0, bytes_of(finder->names[i]));
         keyed->columns[i] =
             field ? rows_column(rows, schema_find_id(rows->schema, field->id)) : NULL;
-        if (i < finder->key_count && (!field || shape_is_provisional(shape, field->id)))
-            keyed->key_is_fixed = false;
+        if (i == finder->key_count || (field && !shape_is_provisional(shape, field->id)))
+            continue;
+        keyed->key_is_fixed = false;
+        keyed->key_is_cut |= shape_key_type(shape, finder->names[i], NULL).id != TYPE_STRING;
     }
 }
 
@@ -63,7 +65,7 @@ struct attempt {
     size_t first_change;
     size_t element_bytes;
     bool has_learnt;
-    bool has_mishaps;
+    struct mishaps *mishaps;
 };
 
 static void add_change(struct attempt *attempt, enum change_op op, uint32_t row,
@@ -148,10 +150,8 @@ static bool add_upsert(struct attempt *attempt, struct bytes text)
     TRY(!keyed->message.carried || change_plain(keyed, text, &text));
     TRY(shred(attempt, text) && has_values(keyed, keyed->finder.key_count));
     TRY(!report->needs_learning || attempt->has_learnt);
-    if (UNLIKELY(report->rescues.count)) {
-        maker_put_rescues(keyed->maker, text, &keyed->mishaps);
-        attempt->has_mishaps = true;
-    }
+    if (UNLIKELY(report->rescues.count))
+        maker_put_rescues(keyed->maker, text, attempt->mishaps);
     attempt->element_bytes += report->element_bytes;
     bool keeps_some = keyed->is_partial || keyed->message.unavailable.size;
     finish_change(attempt, CHANGE_UPSERT,
@@ -194,6 +194,8 @@ static bool try_message(struct attempt *attempt, struct mishaps *mishaps)
     struct row_maker *maker = keyed->maker;
     uint32_t row_count = maker->rows->count;
     uint64_t slot_bytes = maker->slot_bytes;
+    struct mishaps pending = {0};
+    attempt->mishaps = &pending;
     attempt->element_bytes = 0;
     bool added = add_edits(attempt);
     if (LIKELY(added)) {
@@ -203,11 +205,12 @@ static bool try_message(struct attempt *attempt, struct mishaps *mishaps)
         maker->slot_bytes = slot_bytes;
         attempt->changes->count = attempt->first_change;
     }
-    if (UNLIKELY(attempt->has_mishaps)) {
+    if (UNLIKELY(pending.raw_rows || pending.rescued.counts.count)) {
         if (added)
-            mishaps_add(mishaps, &keyed->mishaps);
-        mishaps_free(&keyed->mishaps);
+            mishaps_add(mishaps, &pending);
+        mishaps_free(&pending);
     }
+    attempt->mishaps = NULL;
     return added;
 }
 
@@ -226,8 +229,8 @@ static enum row_outcome add_message(struct attempt *attempt, struct mishaps *mis
     struct change_maker *keyed = attempt->keyed;
     struct row_maker *maker = keyed->maker;
     bool may_try = is_familiar(keyed, attempt->record);
-    /* A provisional key column may have grown wider than the message's own type for it. */
-    bool checks_first = keyed->message.carried && !keyed->key_is_fixed;
+    /* A provisional key column may take values that change_check does not. */
+    bool checks_first = keyed->key_is_cut || (keyed->message.carried && !keyed->key_is_fixed);
     if (LIKELY(may_try && !checks_first && try_message(attempt, mishaps)))
         return ROW_ADDED;
     if (!change_check(keyed, attempt->record))
@@ -272,15 +275,33 @@ static bool check_size(struct row_maker *maker, const struct record *record, siz
                   DEAD_LETTER_BYTES_MAX >> 20);
 }
 
+/* A plain upsert needs no message: it is one row, and has nothing to undo but that. */
+static inline __attribute__((flatten)) bool try_plain(struct attempt attempt)
+{
+    struct row_maker *maker = attempt.keyed->maker;
+    struct bytes text;
+    TRY(!attempt.record->headers.count || !maker_has_new_header(maker, attempt.record));
+    TRY(json_object_text(attempt.record->value, &text));
+    if (UNLIKELY(!add_upsert(&attempt, text))) {
+        rows_truncate(maker->rows, maker->rows->count);
+        return false;
+    }
+    maker->slot_bytes += attempt.element_bytes;
+    return true;
+}
+
 enum row_outcome row_maker_add_changes(struct row_maker *maker, int32_t partition,
                                        const struct record *record, struct changes *changes,
                                        struct mishaps *mishaps)
 {
     struct change_maker *keyed = maker->keyed;
     struct message *message = &keyed->message;
-    struct attempt attempt = {keyed, partition, record, changes, .first_change = changes->count};
+    struct attempt attempt = {
+        keyed, partition, record, changes, .first_change = changes->count, .mishaps = mishaps};
     if (!check_size(maker, record, 1))
         return maker_reject(maker, mishaps);
+    if (LIKELY(keyed->decode == plain_decode && try_plain(attempt)))
+        return ROW_ADDED;
     if (!keyed->decode)
         return add_by_record(&attempt, mishaps);
     message_reset(message);

@@ -17,10 +17,10 @@ struct change_maker {
     /* In the finder's order; NULL for those that the shape lacks. */
     struct column *columns[KEY_COLUMNS_MAX + 1];
     bool key_is_fixed; /* the table has committed all of the key's columns */
+    bool key_is_cut;   /* by time, in a column that is not yet fixed */
     struct converter converter;
     struct buffer key_text;
     struct buffer plain_text;
-    struct mishaps mishaps; /* of the message, until all of it is taken */
 };
 
 /* An image of the message as plain JSON, which lasts until the next. False if it is too large. */

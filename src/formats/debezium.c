@@ -5,6 +5,7 @@
  * Value and key may each be wrapped as {"schema": ..., "payload": ...}. */
 #include "formats/connect_schema.h"
 #include "formats/message.h"
+#include "formats/number.h"
 
 #define PLACEHOLDER "__debezium_unavailable_value"
 #define SPELLING(text)                                                                             \
@@ -18,11 +19,9 @@ static const struct bytes placeholders[] = {
     /* Bytes, in base64 and in hexadecimal. */
     SPELLING("\"X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ==\""),
     SPELLING("\"5f5f646562657a69756d5f756e617661696c61626c655f76616c7565\""),
-    /* Arrays of text, bytes, integers and UUIDs. */
+    /* Arrays of text, bytes and UUIDs. */
     SPELLING("[\"" PLACEHOLDER "\"]"),
     SPELLING("[\"X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ==\"]"),
-    SPELLING("[95,95,100,101,98,101,122,105,117,109,95,117,110,97,118,97,105,108,97,98,108,101,95,"
-             "118,97,108,117,101]"),
     SPELLING("[\"b68a35a7-17ad-35b3-af2a-ae46edb4545a\"]"),
     /* An hstore, as a map and as JSON text. */
     SPELLING("{\"" PLACEHOLDER "\":\"" PLACEHOLDER "\"}"),
@@ -65,10 +64,37 @@ static bool is_among(struct bytes source, const struct bytes *spellings, size_t 
     return false;
 }
 
+/* An array of numbers has an element for each byte. How a decimal is written depends on its scale,
+ * so there it is enough that elements repeat where the bytes do. */
+static bool is_byte_array(struct bytes source)
+{
+    static const char bytes[] = PLACEHOLDER;
+    struct bytes elements[sizeof bytes];
+    struct json_walk walk = {0};
+    struct json_token token;
+    size_t count = 0;
+    bool matches = true;
+    for (json_walk_start(&walk, source);
+         matches && json_walk_element(&walk, count) && json_walk_value(&walk, &token); count++) {
+        struct number number;
+        int64_t value;
+        elements[count] = token.source;
+        matches = bytes[count] != '\0';
+        if (token.kind == JSON_KIND_NUMBER)
+            matches &= number_parse(token.text, &number) && number_to_long(&number, &value) &&
+                       value == bytes[count];
+        for (size_t i = 0; i < count; i++)
+            matches &= (bytes[i] == bytes[count]) == bytes_equal(elements[i], token.source);
+    }
+    json_walk_free(&walk);
+    return matches && count == strlen(bytes);
+}
+
 static bool is_placeholder(struct bytes source)
 {
     return source.size > strlen(PLACEHOLDER) &&
-           is_among(source, placeholders, ARRAY_COUNT(placeholders));
+           (is_among(source, placeholders, ARRAY_COUNT(placeholders)) ||
+            (source.data[0] == '[' && is_byte_array(source)));
 }
 
 struct event {

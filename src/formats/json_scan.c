@@ -52,7 +52,7 @@ static uint8_t short_escape(uint8_t letter)
     return letter < sizeof meanings ? meanings[letter] : 0;
 }
 
-static const uint8_t *skip_string(struct json_scan *scan, const uint8_t *at, bool *escaped)
+static const uint8_t *skip_any_string(struct json_scan *scan, const uint8_t *at, bool *escaped)
 {
     for (at++;;) {
         at = json_skip_plain(at, scan->end);
@@ -74,6 +74,14 @@ static const uint8_t *skip_string(struct json_scan *scan, const uint8_t *at, boo
             at += size;
         }
     }
+}
+
+static inline const uint8_t *skip_string(struct json_scan *scan, const uint8_t *at, bool *escaped)
+{
+    const uint8_t *close = json_skip_plain(at + 1, scan->end);
+    if (LIKELY(close < scan->end && *close == '"'))
+        return close + 1;
+    return skip_any_string(scan, at, escaped);
 }
 
 static uint8_t *put_code_point(uint8_t *out, uint32_t code)
@@ -220,7 +228,11 @@ const uint8_t *json_read(struct json_scan *scan, const uint8_t *at, struct buffe
 {
     const uint8_t *after;
     bool escaped = false;
-    if (*at == '{' || *at == '[') {
+    if (*at == '"') {
+        out->kind = JSON_KIND_STRING;
+        out->is_void = false;
+        after = skip_string(scan, at, &escaped);
+    } else if (*at == '{' || *at == '[') {
         out->kind = *at == '{' ? JSON_KIND_OBJECT : JSON_KIND_ARRAY;
         out->is_void = true;
         after = skip_container(scan, at, &out->is_void);
@@ -232,9 +244,9 @@ const uint8_t *json_read(struct json_scan *scan, const uint8_t *at, struct buffe
     }
     if (!after)
         return NULL;
-    out->source = out->text = bytes_make(at, (size_t)(after - at));
-    if (out->kind == JSON_KIND_STRING)
-        out->text = bytes_make(at + 1, out->source.size - 2);
+    size_t quotes = *at == '"';
+    out->source = bytes_make(at, (size_t)(after - at));
+    out->text = bytes_make(at + quotes, (size_t)(after - at) - 2 * quotes);
     if (escaped) {
         if (!unescape(out->text, scratch))
             out->kind = JSON_KIND_BROKEN_STRING;

@@ -182,6 +182,25 @@ bool maker_has_new_header(const struct row_maker *maker, const struct record *re
     return find_new_header(maker, record->headers).size > 0;
 }
 
+/* Gives the struct whose fields are the table's columns, or NULL. The caller frees `*types`. */
+static const struct field *parse_header(const struct row_maker *maker, const char *text,
+                                        struct schema **types)
+{
+    struct error ignored; /* Without the header the record's types are inferred. */
+    if (!schema_parse_wide(text, types, &ignored))
+        return NULL;
+    if (!maker->keyed)
+        return &(*types)->root;
+    /* A changelog's header describes its events, and another table may be fed from them. */
+    const struct field *after = field_find_child(&(*types)->root, bytes_of("after"));
+    if (maker->format == FORMAT_DEBEZIUM && after && after->type.id == TYPE_STRUCT)
+        return after;
+    /* This table must fit in a changelog of its own. */
+    schema_free(*types);
+    *types = NULL;
+    return schema_parse(text, types, &ignored) ? &(*types)->root : NULL;
+}
+
 enum shape_change maker_declare_header(struct row_maker *maker, const struct record *record)
 {
     struct bytes text = find_new_header(maker, record->headers);
@@ -190,11 +209,8 @@ enum shape_change maker_declare_header(struct row_maker *maker, const struct rec
     maker->header.size = 0;
     buffer_append(&maker->header, text.data, text.size);
     struct schema *types = NULL;
-    struct error ignored; /* Without the header the record's types are inferred. */
-    if (!(maker->keyed ? schema_parse : schema_parse_wide)(buffer_string(&maker->header), &types,
-                                                           &ignored))
-        return SHAPE_SAME;
-    enum shape_change change = shape_declare(maker->shape, types);
+    const struct field *row = parse_header(maker, buffer_string(&maker->header), &types);
+    enum shape_change change = row ? shape_declare(maker->shape, row) : SHAPE_SAME;
     schema_free(types);
     return change;
 }

@@ -50,7 +50,7 @@ enum shape_change shape_learn(struct shape *shape, struct bytes text);
 
 /* Adds the columns that a record declares, as far as the limits and tarn.evolve allow. Those that
  * are provisional take their types, widened to hold any that were declared before. */
-enum shape_change shape_declare(struct shape *shape, const struct schema *types);
+enum shape_change shape_declare(struct shape *shape, const struct field *row);
 
 static inline enum shape_change shape_change_max(enum shape_change a, enum shape_change b)
 {

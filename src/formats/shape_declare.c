@@ -84,10 +84,10 @@ static void declare_children(struct shape *shape, struct field *parent, const st
     }
 }
 
-enum shape_change shape_declare(struct shape *shape, const struct schema *types)
+enum shape_change shape_declare(struct shape *shape, const struct field *row)
 {
     shape->change = SHAPE_SAME;
-    declare_children(shape, &shape->schema->root, &types->root);
+    declare_children(shape, &shape->schema->root, row);
     return shape->change;
 }
 
