@@ -3,7 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "catalog/settings.h"
+#include "catalog/keying.h"
+#include "iceberg/partition.h"
 
 static void assert_json(json_t *actual, json_t *expected)
 {
@@ -129,6 +130,98 @@ static void each_refusal_names_cause_or_remedy(void **state)
         assert_refused(json_loads(cases[i].json, 0, NULL), cases[i].code, cases[i].words);
 }
 
+static void keyed_settings_must_make_sense_together(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *words;
+        const char *pairs[8];
+    } cases[] = {
+        {"tarn.sequence needs a key", {"tarn.sequence", "v"}},
+        {"tarn.merge needs a key", {"tarn.merge", "first", "cleanup.policy", "compact"}},
+        {"tarn.merge=partial", {"tarn.key", "id", "tarn.aggregate", "n sum"}},
+        {"tarn.merge=partial", {"tarn.format", "canal", "tarn.sequence-group.v", "a"}},
+        {"Leave one", {"tarn.key", "id", "tarn.merge", "first", "tarn.sequence", "v"}},
+        {"cleanup.policy=compact", {"tarn.key", "id", "tarn.format", "raw"}},
+        {"has type double", {"tarn.key", "ID", "tarn.columns", "id double"}},
+        {"has type list", {"tarn.key", "id", "tarn.columns", "id list<int>"}},
+        {"top-level", {"tarn.key", "a.b", "tarn.columns", "a struct<b: int>"}},
+        {"Declare it", {"tarn.key", "id", "tarn.evolve", "false"}},
+        {"already in tarn.key", {"tarn.key", "id, Id"}},
+        {"already in tarn.key", {"tarn.key", "id", "tarn.sequence", "id"}},
+        {"already in tarn.sequence-group.v",
+         {"tarn.sequence-group.v", "a", "tarn.aggregate", "a max"}},
+        {"own use", {"tarn.key", "_kafka.key"}},
+        {"a comma", {"tarn.key", "order id"}},
+        {"closing quote", {"tarn.key", "\"order id"}},
+        {"guards", {"tarn.sequence-group.v", " "}},
+        {"\"sum\"", {"tarn.aggregate", "n summ"}},
+        {"summed",
+         {"tarn.key", "id", "tarn.merge", "partial", "tarn.aggregate", "n sum", "tarn.columns",
+          "n string"}},
+        {"_row_id", {"format-version", "3", "tarn.columns", "_row_id long"}},
+    };
+    for (size_t i = 0; i < ARRAY_COUNT(cases); i++) {
+        json_t *given = json_object();
+        for (size_t j = 0; j < 8 && cases[i].pairs[j]; j += 2)
+            json_object_set_new(given, cases[i].pairs[j], json_string(cases[i].pairs[j + 1]));
+        assert_refused(given, ERROR_INVALID, cases[i].words);
+    }
+    assert_refused(json_pack("{ss}", "tarn.key", "a,b,c,d,e,f,g,h,i,j,k,l,m,n,o,p,q"), ERROR_LIMIT,
+                   "16");
+}
+
+static void keying_names_its_columns(void **state)
+{
+    (void)state;
+    json_t *own =
+        json_pack("{ss ss ss ss ss}", "tarn.key", " Depot, \"item \"\"no\"\"\" ", "tarn.merge",
+                  "partial", "tarn.sequence-group.seen at", "x,y", "tarn.aggregate",
+                  "n SUM, `a,b` last", "tarn.columns", "`item \"no\"` int, n long, depot string");
+    struct settings settings;
+    struct keying keying;
+    struct error err;
+    assert_ok(settings_parse(own, NULL, &settings, &err) && keying_parse(&settings, &keying, &err),
+              &err);
+    assert_string_equal(keying.groups[0].guard, "seen at");
+    assert_string_equal(keying.groups[0].columns.names[1], "y");
+    assert_string_equal(keying.aggregates[1].column, "a,b");
+    assert_int_equal(keying.aggregates[1].op, AGGREGATE_LAST);
+
+    struct schema *schema = NULL;
+    struct partition_spec spec;
+    int32_t ids[KEY_COLUMNS_MAX];
+    assert_ok(settings_layout(&settings, &schema, &spec, &err), &err);
+    assert_int_equal(keying_key_ids(&settings, schema, ids), 2);
+    assert_true(ids[0] == 3 && ids[1] == 1);
+    assert_true(schema_find_id(schema, 3)->required && !schema_find_id(schema, 2)->required);
+    schema_free(schema);
+    keying_free(&keying);
+    json_decref(own);
+}
+
+static void the_node_keys_only_new_topics(void **state)
+{
+    (void)state;
+    json_t *node = json_pack("{ss ss ss ss ss}", "tarn.format", "maxwell", "tarn.merge", "partial",
+                             "tarn.sequence-group.v", "a", "cleanup.policy", "delete,compact",
+                             "format-version", "3");
+    struct settings settings;
+    struct error err;
+    assert_ok(settings_parse(NULL, node, &settings, &err), &err);
+    assert_false(settings_is_keyed(&settings));
+    assert_int_equal(settings.format_version, 2);
+
+    json_t *made = NULL;
+    json_t *altered = NULL;
+    json_t *changes = json_pack("{sn}", "format-version");
+    assert_ok(settings_for_new_topic(NULL, node, &made, &err), &err);
+    assert_false(settings_apply_changes(made, changes, node, &altered, &err));
+    assert_non_null(strstr(err.message, "format-version is fixed"));
+    assert_json(made, node);
+    json_decref(changes);
+}
+
 static json_t *properties(int count, int value_bytes)
 {
     json_t *object = json_object();
@@ -155,6 +248,9 @@ int main(void)
         cmocka_unit_test(changes_set_restore_and_respell),
         cmocka_unit_test(a_later_default_never_makes_stored_settings_unusable),
         cmocka_unit_test(each_refusal_names_cause_or_remedy),
+        cmocka_unit_test(keyed_settings_must_make_sense_together),
+        cmocka_unit_test(keying_names_its_columns),
+        cmocka_unit_test(the_node_keys_only_new_topics),
         cmocka_unit_test(sizes_are_bounded),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
