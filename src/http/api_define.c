@@ -203,18 +203,39 @@ static void redefine(struct http_request *request, const struct topic *topic)
 
 static void create(struct http_request *request);
 
-static void on_created(struct http_request *request, struct table_request *result)
+/* An alter that could not be committed is still in the journal, and not in the topic's settings. So
+ * the writer catches up before they are compared with new ones. */
+static void catch_up(struct http_request *request, uint64_t topic_id, table_call_done *done)
 {
-    if (result->error.code != ERROR_EXISTS) {
-        if (!table_call_failed(request, result))
-            reply_result(request, 201, "created");
-        return;
-    }
-    const struct topic *topic = catalog_find_id(request->services->catalog, result->topic_id);
+    struct table_request *call = table_call_new(request, topic_id, NULL, done);
+    if (call)
+        tables_catch_up(request->services->tables, topic_id, call);
+}
+
+static void redefine_or_create(struct http_request *request, uint64_t topic_id)
+{
+    const struct topic *topic = catalog_find_id(request->services->catalog, topic_id);
     if (request_hold_topic(request, topic))
         redefine(request, topic);
     else
         create(request); /* The one in the way has just been dropped. */
+}
+
+static void on_ready_to_replace(struct http_request *request, struct table_request *result)
+{
+    if (result->error.code == ERROR_NOT_FOUND || !table_call_failed(request, result))
+        redefine_or_create(request, result->topic_id);
+}
+
+static void on_created(struct http_request *request, struct table_request *result)
+{
+    const struct definition *definition = request->state;
+    if (result->error.code == ERROR_EXISTS && definition->replaces)
+        catch_up(request, result->topic_id, on_ready_to_replace);
+    else if (result->error.code == ERROR_EXISTS)
+        redefine_or_create(request, result->topic_id);
+    else if (!table_call_failed(request, result))
+        reply_result(request, 201, "created");
 }
 
 static void create(struct http_request *request)
@@ -281,26 +302,37 @@ static bool read_alteration(struct http_request *request, struct definition *def
     return !columns || add_columns(columns, definition->settings, err);
 }
 
+static void on_ready_to_alter(struct http_request *request, struct table_request *result)
+{
+    const struct topic *topic =
+        table_call_failed(request, result) ? NULL : request_find_topic(request);
+    if (!topic)
+        return;
+    struct definition *definition = request->state;
+    const json_t *node_defaults = catalog_node_defaults(request->services->catalog);
+    json_t *after = NULL;
+    struct error err;
+    definition->result = definition->is_dry_run ? "valid" : "altered";
+    if (!alter_settings(topic, node_defaults, definition->settings, &after, &err))
+        http_fail(request, &err);
+    else if (json_equal(after, topic->explicit_settings))
+        reply_result(request, 200, "unchanged");
+    else
+        alter(request, topic, definition->settings);
+    json_decref(after);
+}
+
 void api_alter_table(struct http_request *request)
 {
     const struct topic *topic = request_find_topic(request);
     if (!topic)
         return;
     struct definition *definition = arena_alloc(&request->arena, 1, sizeof *definition);
-    const json_t *node_defaults = catalog_node_defaults(request->services->catalog);
-    json_t *after = NULL;
     struct error err;
     request->state = definition;
-    definition->name = topic->name;
-    if (!read_alteration(request, definition, &err) ||
-        !alter_settings(topic, node_defaults, definition->settings, &after, &err)) {
-        http_fail(request, &err);
-        return;
-    }
-    definition->result = definition->is_dry_run ? "valid" : "altered";
-    if (json_equal(after, topic->explicit_settings))
-        reply_result(request, 200, "unchanged");
+    definition->name = http_param(request, "topic");
+    if (read_alteration(request, definition, &err))
+        catch_up(request, topic->id, on_ready_to_alter);
     else
-        alter(request, topic, definition->settings);
-    json_decref(after);
+        http_fail(request, &err);
 }

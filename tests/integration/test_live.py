@@ -2,11 +2,13 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from harness import wait_until
 from pyiceberg.table import StaticTable
+
+from harness import wait_until
 
 LIVE = "/v1/live/namespaces/default/tables/t"
 
@@ -145,21 +147,39 @@ def test_many_tables_share_the_memory_budget_without_committing(start_node):
     assert node.metrics()["tarn_tables_memory_bytes"] < 32 << 20
 
 
-def test_a_table_that_cannot_commit_says_why_and_stops_no_other(node):
-    uncommitted_table(node)
+@contextmanager
+def failing_commits(node):
     folder = Path(node.table("t", "lake").location().removeprefix("file://")) / "data"
     aside = folder.rename(folder.with_name("aside"))
     folder.touch()
-    append(node, [0])
-    reply = node.post("/api/v1/tables/t/flush", json={})
-    assert reply.status_code == 503
-    assert "Not a directory" in reply.json()["error"]["message"]
-    assert node.metrics()['tarn_table_failing{topic="t"}'] == 1
-    node.produce("other", [{"id": 1}])
-    node.flush("other")
-
+    yield
     folder.unlink()
     aside.rename(folder)
+
+
+def test_undoing_an_alter_that_is_still_pending_is_not_called_unchanged(node):
+    uncommitted_table(node)
+    with failing_commits(node):
+        append(node, [0])
+        assert "change is recorded" in node.cli("alter", "t", "--format", "raw", status=1).stderr
+        assert "behind its topic" in node.cli("alter", "t", "--unset", "tarn.format", status=1).stderr
+        replace = ["create", "t", "--commit-interval", "1h", "--replace"]
+        assert "behind its topic" in node.cli(*replace, status=1).stderr
+    assert node.run("alter", "t", "--unset", "tarn.format") == "t: altered\n"
+    append(node, [1])
+    assert ids(node.table("t")) == [-1, 0, 1]
+
+
+def test_a_table_that_cannot_commit_says_why_and_stops_no_other(node):
+    uncommitted_table(node)
+    with failing_commits(node):
+        append(node, [0])
+        reply = node.post("/api/v1/tables/t/flush", json={})
+        assert reply.status_code == 503
+        assert "Not a directory" in reply.json()["error"]["message"]
+        assert node.metrics()['tarn_table_failing{topic="t"}'] == 1
+        node.produce("other", [{"id": 1}])
+        node.flush("other")
     wait_until(lambda: ids(node.table("t", "lake")) == [-1, 0], what="the retry")
     wait_until(lambda: node.metrics()['tarn_table_failing{topic="t"}'] == 0)
 
