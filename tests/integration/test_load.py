@@ -90,6 +90,10 @@ def column(*cells, separator=","):
     return text.getvalue()
 
 
+def declared(load):
+    return load.node.get(f"/api/v1/tables/{load.topic}").json()["settings"]["tarn.columns"]["value"]
+
+
 def json_lines(*values):
     return "".join(json.dumps({"v": value}) + "\n" for value in values)
 
@@ -195,7 +199,7 @@ def test_types_come_from_the_whole_of_every_file(load):
     load.send(column("2024-06-01", "2024-06-01 10:00"))
     assert load.sent()[0] == b'{"k":"key","v":"2024-06-01T00:00:00"}'
     assert load.values(column("2024-06-01", "soon")) == ["2024-06-01", "soon"]
-    assert load.node.get(f"/api/v1/tables/{load.topic}").json()["settings"]["tarn.columns"]["value"]
+    assert declared(load) == '"v" string'
 
 
 def test_numbers(load):
@@ -261,6 +265,10 @@ def test_odd_headers_and_ragged_rows_lose_nothing(load):
     assert load("land,2020,2021\nPeru,1,2\n") == [{"land": "Peru", "2020": 1, "2021": 2}]
     assert load.values('k,v\na,5" pipe\nb,6" pipe\n') == ['5" pipe', '6" pipe']
     assert load.values("v\nDoe\nv\nRoe, Ann\nPoe\n") == ["Doe", "v", "Roe, Ann", "Poe"]
+
+
+def test_commas_in_a_title_and_in_numbers_are_not_the_separator(load):
+    assert load.values("Prices, net\nBerlin, May\nk;v\na;1,5\nb;2,5\nc;\n") == [1.5, 2.5, None]
 
 
 def test_a_file_without_a_header(load):
@@ -349,6 +357,11 @@ def test_json_goes_as_written_but_for_its_dates(load):
         assert load.sent() == [(line % "2024-12-31").encode()]
 
 
+def test_a_late_fraction_in_json_finds_a_double(load):
+    assert load.values(json_lines(*[10] * 200, 10.5))[199:] == [10.0, 10.5]
+    assert load.sent()[0] == b'{"v": 10}' and declared(load) == '"v" double'
+
+
 def test_a_malformed_line_is_kept_and_harms_no_other(load):
     bad = [b'{"v": "cut', b'{"v": 1,', b'{"v":', b"words", b'{"v": 1} more', b"[1, 2]", b'{"v": "\xff"}']
     lines = [line for pair in zip(bad, ['{"v": "é"}'.encode()] * len(bad), strict=True) for line in pair]
@@ -356,6 +369,7 @@ def test_a_malformed_line_is_kept_and_harms_no_other(load):
         load.send(end.join(lines))
         assert load.sent() == lines
         assert load.report["raw_rows"] == len(bad) and "the record on line 1 " in load.notes()
+    assert load("{v: 1, w: 2}") == [{"_raw": b"{v: 1, w: 2}"}]
     load.send("[1, 2]\n[3]\n")
     assert load.sent() == [b"[1, 2]", b"[3]"]
     load.send('{\n  "v": "cut,\n  "w": {\n  }\n}\n{\n  "v": 1\n}\n')

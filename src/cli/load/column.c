@@ -157,7 +157,7 @@ static unsigned observe_date(struct column *column, struct bytes text, int64_t l
         return 0;
     if (date.has_short_year)
         sight(column, &column->first_short_year, text, line);
-    if (date.needs_order && !is_ymd) {
+    if (date.needs_order && !is_ymd && !(fits_first && column->orders.only[ORDER_DMY].line)) {
         if (!fits_first || !date_parse(text, ORDER_MDY, &other))
             sight(column, &column->orders.only[fits_first ? ORDER_DMY : ORDER_MDY], text, line);
         else if (strcmp(date.iso, other.iso) != 0)
@@ -450,19 +450,15 @@ static bool write_date(const struct column *column, struct bytes text, struct bu
     struct spelled_date date;
     struct numeral numeral;
     int64_t micros;
-    if (moment_parse(text, &micros) != MOMENT_NONE) {
-        /* It is ISO already. */
-    } else if (date_parse(text, column->order, &date)) {
-        text = bytes_of(date.iso);
-    } else if (!numeral_parse(text, column->mark, &numeral)) {
-        return false;
-    } else if (column->plan->options.day_numbers == DAYS_EXCEL &&
-               serial_parse(&numeral, date.iso)) {
-        text = bytes_of(date.iso);
-    } else {
-        numeral_format(&numeral, out);
-        return true;
+    bool is_iso = moment_parse(text, &micros) != MOMENT_NONE;
+    if (!is_iso && !date_parse(text, column->order, &date)) {
+        TRY(numeral_parse(text, column->mark, &numeral));
+        if (column->plan->options.day_numbers != DAYS_EXCEL || !serial_parse(&numeral, date.iso)) {
+            numeral_format(&numeral, out);
+            return true;
+        }
     }
+    text = is_iso ? text : bytes_of(date.iso);
     bool lacks_time = *column->kinds & VALUE_LOCAL && text.size == strlen("2024-06-01");
     write_plain(text, lacks_time ? "T00:00:00" : "", out);
     return true;

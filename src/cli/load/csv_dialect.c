@@ -13,6 +13,7 @@ enum {
 struct sampled_row {
     int64_t line;
     bool follows_gap;
+    bool is_divided;
     size_t width;
     size_t filled_count;
     uint64_t words;  /* a bit for each cell with text that is not a value */
@@ -36,6 +37,7 @@ static bool is_year(struct bytes text)
 static void sample_row(const struct rows *rows, struct plan *plan, struct sampled_row *row)
 {
     row->line = rows->line;
+    row->is_divided = rows->is_divided;
     row->width = rows->cell_count;
     for (size_t i = 0; i < rows->cell_count; i++) {
         struct bytes cell = rows->cells[i];
@@ -84,7 +86,18 @@ static void take_sample(const struct source *source, struct dialect dialect, str
     find_usual_width(sample);
 }
 
-/* The one that divides the most rows. Commas come last, as they are also common inside cells. */
+/* The most divided rows that follow one another, which leaves out commas in a title. */
+static size_t count_divided(const struct sample *sample)
+{
+    size_t most = 0;
+    for (size_t i = 0, run = 0; i < sample->count; i++) {
+        run = sample->rows[i].is_divided ? run + 1 : 0;
+        most = run > most ? run : most;
+    }
+    return most;
+}
+
+/* Commas come last, and so lose a tie, as they are also common inside cells. */
 static uint8_t detect_separator(const struct source *source, struct dialect dialect)
 {
     struct sample sample;
@@ -93,10 +106,8 @@ static uint8_t detect_separator(const struct source *source, struct dialect dial
     for (const char *separator = "\t;|,"; *separator; separator++) {
         dialect.separator = (uint8_t)*separator;
         take_sample(source, dialect, NULL, &sample);
-        size_t divided = 0;
-        for (size_t i = 0; i < sample.count; i++)
-            divided += sample.rows[i].width > 1;
-        bool is_rare = divided * 3 <= sample.count && sample.rows[0].width < 2 && divided < 3;
+        size_t divided = count_divided(&sample);
+        bool is_rare = divided * 3 <= sample.count && !sample.rows[0].is_divided && divided < 3;
         size_t score = is_rare ? 0 : divided * SAMPLE_ROWS + sample.usual_count;
         if (score > best_score) {
             best = dialect.separator;

@@ -137,6 +137,7 @@ bool rows_next(struct rows *rows, struct error *err)
         if (rows->cell_count > ROW_CELLS_MAX)
             return error_set(err, ERROR_LIMIT, "line %" PRId64 " has more than %d cells",
                              rows->line, ROW_CELLS_MAX);
+        rows->is_divided = rows->cell_count > 1;
         while (rows->cell_count > 0 && text_trim(rows->cells[rows->cell_count - 1]).size == 0)
             rows->cell_count--;
     } while (rows->cell_count == 0);

@@ -29,7 +29,8 @@ struct rows {
     /* The current row. Its cells last until the next one; empty ones at its end are left out. */
     struct bytes *cells;
     size_t cell_count;
-    int64_t line; /* where it starts; 0 after the last */
+    bool is_divided; /* it has a separator, if only between empty cells */
+    int64_t line;    /* where it starts; 0 after the last */
 };
 
 /* Starts at the dialect's first line. Close it after a failure too. */

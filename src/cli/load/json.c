@@ -1,4 +1,5 @@
 /* JSON: records go as they were written, each on one line. Only dates are spelled anew. */
+#include <float.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -10,7 +11,8 @@
 
 enum {
     FIELDS_MAX = 4 * SCHEMA_COLUMNS_MAX, /* later ones keep their spelling */
-    WRAPPED_ROWS_MIN = 100,              /* a lone object with this many is not meant as one row */
+    LATE_RECORDS = 100,     /* a commit may well come between two that are this far apart */
+    WRAPPED_ROWS_MIN = 100, /* a lone object with this many is not meant as one row */
 };
 
 /* A place in the records: a member, or an array's elements. */
@@ -22,6 +24,8 @@ struct place {
     /* Records mostly repeat their members in order, so these spare a look-up. */
     struct place *first_member, *next_member;
     int64_t object_count;
+    int64_t first_number, first_fraction; /* records, from 1 */
+    bool has_wide_integer;
     bool is_in_array;
     bool respells;
 };
@@ -39,6 +43,7 @@ struct walk {
     struct json_layout *layout;
     struct plan *plan;
     const struct reader *reader;
+    int64_t record_count; /* before this one */
     struct json_scan scan;
     struct buffer scratch;
     struct buffer *out;
@@ -153,8 +158,22 @@ static void copy_until(struct walk *walk, const uint8_t *end)
     walk->copied = end;
 }
 
+static void observe_number(const struct walk *walk, struct place *place, struct bytes text)
+{
+    size_t whole = 1;
+    while (whole < text.size && json_is_digit(text.data[whole]))
+        whole++;
+    if (!place->first_number)
+        place->first_number = walk->record_count + 1;
+    if (!place->first_fraction && whole < text.size)
+        place->first_fraction = walk->record_count + 1;
+    place->has_wide_integer |= whole == text.size && whole > DBL_DIG;
+}
+
 static void visit_scalar(struct walk *walk, struct place *place, const struct json_token *token)
 {
+    if (token->kind == JSON_KIND_NUMBER && !walk->out && walk->scan.depth == 1)
+        observe_number(walk, place, token->text);
     if (token->kind != JSON_KIND_STRING &&
         !(token->kind == JSON_KIND_NUMBER && column_is_dated(place->column)))
         return;
@@ -234,11 +253,10 @@ static bool check_wrapper(const struct json_layout *layout, struct plan *plan, s
 static bool survey_records(struct walk *walk, struct records *records, struct error *err)
 {
     struct json_layout *layout = walk->layout;
-    int64_t count = 0;
     bool has_fault = false;
     records->try_line = walk_record;
     records->context = walk;
-    for (;; count++) {
+    for (;; walk->record_count++) {
         TRY(records_next(records, err));
         if (!records->text.data)
             break;
@@ -254,7 +272,7 @@ static bool survey_records(struct walk *walk, struct records *records, struct er
         error_format(err, ERROR_INVALID, "there is no array \"%s\"", layout->path);
         return error_hint(err, "--records takes a member's name, or a path such as data.items.");
     }
-    bool is_lone = count == 1 && !has_fault && !records->found_array;
+    bool is_lone = walk->record_count == 1 && !has_fault && !records->found_array;
     return !is_lone || walk->plan->options.records || check_wrapper(layout, walk->plan, err);
 }
 
@@ -275,6 +293,10 @@ static bool survey(struct input *input, struct plan *plan, struct error *err)
         ok = column_settle(place->column, 0, MARK_POINT, err);
         place->respells = column_respells(place->column);
         layout->respells |= place->respells;
+        /* The table would have fixed it as a long by then, and would rescue every fraction. */
+        if (place->first_fraction > place->first_number + LATE_RECORDS &&
+            !place->has_wide_integer && !place->column->text_count)
+            plan_declare(plan, place->column->name, "double");
     }
     return ok;
 }

@@ -1,5 +1,6 @@
 #include "cli/load/json_records.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 
 #include "cli/load/format.h"
@@ -347,13 +348,21 @@ static size_t skip_space(struct bytes text, size_t at)
     return at;
 }
 
+/* JavaScript's way to write a member: not JSON, but still less CSV. */
+static bool is_bare_name(struct bytes text, size_t at)
+{
+    while (at < text.size && (isalnum(text.data[at]) || text.data[at] == '_'))
+        at++;
+    return at < text.size && text.data[at] == ':';
+}
+
 bool json_is_likely(struct bytes start)
 {
     size_t at = skip_space(start, 0);
     for (int line = 0; line < DETECT_LINES && at < start.size; line++) {
         size_t inside = skip_space(start, at + 1);
         uint8_t first = inside < start.size ? start.data[inside] : '"';
-        if (start.data[at] == '{' && (first == '"' || first == '\'' || first == '}'))
+        if (start.data[at] == '{' && (strchr("\"'}", first) || is_bare_name(start, inside)))
             return true;
         if (start.data[at] == '[' &&
             (first == '{' || (line == 0 && strchr("[]\"-0123456789", first))))

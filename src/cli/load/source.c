@@ -48,11 +48,13 @@ static void drop_start(struct buffer *buffer, size_t size)
 /* The next CR or LF, or else the text's size. */
 static size_t find_line_end(struct bytes text, size_t at)
 {
-    for (size_t plain = SIMD_BYTES; plain == SIMD_BYTES && at < text.size; at += plain) {
+    for (; at < text.size; at += SIMD_BYTES) {
         simd_bytes bytes = simd_load(text.data + at);
-        plain = simd_first((bytes == '\n') | (bytes == '\r'));
+        size_t plain = simd_first((bytes == '\n') | (bytes == '\r'));
+        if (plain < SIMD_BYTES)
+            return at + plain < text.size ? at + plain : text.size;
     }
-    return at < text.size ? at : text.size;
+    return text.size;
 }
 
 static int64_t count_lines(struct bytes text)
@@ -272,13 +274,14 @@ static size_t take_census(struct census *census, struct bytes text, int64_t offs
     size_t end = is_last ? text.size : text.size - UTF8_BYTES_MAX;
     size_t at = 0;
     while (at < end) {
-        size_t size = simd_first(simd_load(text.data + at) < 0);
-        if (size > 0) {
+        if (text.data[at] < 0x80) {
             census->run = 0;
-            at = at + size < end ? at + size : end;
+            for (at++;
+                 at + SIMD_BYTES <= end && simd_first(simd_load(text.data + at) < 0) == SIMD_BYTES;)
+                at += SIMD_BYTES;
             continue;
         }
-        size = utf8_sequence_size(text.data + at, text.size - at);
+        size_t size = utf8_sequence_size(text.data + at, text.size - at);
         census->sequences += size > 0;
         if (size == 0 && census->strays++ == 0)
             census->first_stray = offset + (int64_t)at;
