@@ -48,8 +48,8 @@ enum table_codec {
 /* The values in effect. Strings are borrowed from the objects that were parsed. */
 struct settings {
     enum table_format format;
-    const char *columns; /* for schema_parse; "" when none are declared */
     bool evolve;
+    const char *columns; /* for schema_parse; "" when none are declared */
     enum epoch_unit epoch_unit;
     enum decimal_encoding decimal_encoding;
     const char *partition_by; /* "" for none */
@@ -66,8 +66,8 @@ struct settings {
     int64_t page_bytes;
     int64_t dictionary_bytes;
     bool manifest_merge;
-    int64_t format_version;
     enum merge_mode merge;
+    int64_t format_version;
     int64_t delete_retention_ms;
     /* Read the rest through keying.h. */
     enum cleanup_policy cleanup_policy;

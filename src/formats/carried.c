@@ -16,8 +16,8 @@ struct carried_entry {
 struct field *carried_add(struct carried *carried, struct field *parent, struct bytes name,
                           struct type type, struct encoding encoding)
 {
-    unsigned depth = 0;
-    for (const struct field *above = parent; above; above = above->parent)
+    unsigned depth = 1;
+    for (const struct field *above = parent->parent; above; above = above->parent)
         depth++;
     if (depth > SCHEMA_DEPTH_MAX || carried->types->last_field_id >= SCHEMA_WIDE_COLUMNS_MAX ||
         !shape_can_name(name) || field_find_child(parent, name))
