@@ -242,5 +242,31 @@ static inline bool check_all(struct rig *rig)
     return check_finds(rig, 0, rig->key_count) && check_scan(rig);
 }
 
+struct listing {
+    char paths[128][64];
+    size_t count;
+};
+
+static inline void note_file(void *context, const char *name, bool is_folder)
+{
+    struct listing *listing = context;
+    assert_true(!is_folder && listing->count < ARRAY_COUNT(listing->paths));
+    (void)snprintf(listing->paths[listing->count++], sizeof listing->paths[0], FOLDER "/%s", name);
+}
+
+static inline int compare_paths(const void *a, const void *b)
+{
+    return strcmp(a, b);
+}
+
+static inline struct listing list_files(struct rig *rig)
+{
+    struct io *io = rig->options.io;
+    struct listing listing = {0};
+    assert_ok(io->list(io, FOLDER, note_file, &listing, &rig->err), &rig->err);
+    qsort(listing.paths, listing.count, sizeof listing.paths[0], compare_paths);
+    return listing;
+}
+
 /* Fails the test unless a call on `rig` succeeds. */
 #define must(call) assert_ok(call, &rig->err)
