@@ -120,3 +120,6 @@ bool manifest_each(struct store *store, const struct manifest *manifest,
 
 /* NULL if the file has none for that column. */
 const struct column_stats *data_file_stats(const struct data_file *file, int32_t field_id);
+/* The URI of the only data file that these deletes are for; `data` is NULL if there may be several.
+ */
+struct bytes data_file_target(const struct data_file *file);

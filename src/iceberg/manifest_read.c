@@ -456,3 +456,11 @@ const struct column_stats *data_file_stats(const struct data_file *file, int32_t
             return &file->stats[i];
     return NULL;
 }
+
+struct bytes data_file_target(const struct data_file *file)
+{
+    if (file->referenced_data_file)
+        return bytes_of(file->referenced_data_file);
+    const struct column_stats *paths = data_file_stats(file, FIELD_ID_DELETE_PATH);
+    return paths && bytes_equal(paths->lower, paths->upper) ? paths->lower : (struct bytes){0};
+}

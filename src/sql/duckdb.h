@@ -20,6 +20,8 @@
     X(column_name)                                                                                 \
     X(connect)                                                                                     \
     X(create_config)                                                                               \
+    X(create_logical_type)                                                                         \
+    X(create_scalar_function)                                                                      \
     X(data_chunk_get_size)                                                                         \
     X(data_chunk_get_vector)                                                                       \
     X(decimal_scale)                                                                               \
@@ -30,6 +32,7 @@
     X(destroy_logical_type)                                                                        \
     X(destroy_prepare)                                                                             \
     X(destroy_result)                                                                              \
+    X(destroy_scalar_function)                                                                     \
     X(disconnect)                                                                                  \
     X(execute_prepared)                                                                            \
     X(execute_prepared_streaming)                                                                  \
@@ -54,7 +57,14 @@
     X(prepared_statement_column_name)                                                              \
     X(prepared_statement_type)                                                                     \
     X(query)                                                                                       \
+    X(register_scalar_function)                                                                    \
     X(result_error)                                                                                \
+    X(scalar_function_add_parameter)                                                               \
+    X(scalar_function_get_extra_info)                                                              \
+    X(scalar_function_set_extra_info)                                                              \
+    X(scalar_function_set_function)                                                                \
+    X(scalar_function_set_name)                                                                    \
+    X(scalar_function_set_return_type)                                                             \
     X(set_config)                                                                                  \
     X(struct_type_child_count)                                                                     \
     X(struct_type_child_name)                                                                      \
@@ -79,6 +89,7 @@ bool duck_load(struct error *err);
 struct duck_session {
     duckdb_database database;
     duckdb_connection connection;
+    unsigned function_count; /* of those that tarn has registered */
 };
 
 /* Loads the library if need be. The session is in UTC, never downloads or loads an extension, and
@@ -104,6 +115,12 @@ bool duck_evaluate(struct duck_session *session, const char *expression, const c
 bool duck_collect(duckdb_result *result, idx_t column, struct buffer *out, struct error *err);
 /* Fills `err` from DuckDB's message, and returns false. */
 bool duck_fail(const char *message, struct error *err);
+
+/* The values of one column of a chunk. */
+static inline const void *duck_column(duckdb_data_chunk chunk, idx_t column)
+{
+    return duck.vector_get_data(duck.data_chunk_get_vector(chunk, column));
+}
 
 /* `validity` is from duck.vector_get_validity. */
 static inline bool duck_is_null(const uint64_t *validity, idx_t row)

@@ -147,7 +147,7 @@ static bool choose_columns(struct query *query, struct source *source, struct er
 static bool create_view(struct query *query, struct source *source, struct error *err)
 {
     if (source->scanned)
-        return source_plan(source, query->engine->store, &query->arena, err) &&
+        return source_plan(source, query->session, query->engine->store, &query->arena, err) &&
                view_create(query->session, source, err);
     /* DuckDB keeps this schema to itself, and one such topic must not hide the others. */
     if (strcasecmp(source->name.namespace, "information_schema") == 0 ||

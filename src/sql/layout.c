@@ -47,7 +47,7 @@ void layout_release(void *layout)
     struct layout *freed = layout;
     map_free(&freed->names, free);
     map_free(&freed->first_child, free);
-    free(freed->paths);
+    free(freed->files);
     free(freed);
 }
 
@@ -74,11 +74,11 @@ bool layout_group_files(struct duck_session *session, const struct source *sourc
     struct buffer sql = {0};
     struct buffer elements = {0};
     bool ok = true;
-    for (size_t i = 0; ok && i < source->path_count; i++) {
+    for (size_t i = 0; ok && i < source->file_count; i++) {
         sql.size = elements.size = 0;
         buffer_text(&sql, "(SELECT to_json(list({id: field_id, name: name} ORDER BY column_id)) "
                           "FROM parquet_schema(");
-        duck_quote_path(&sql, source->paths[i]);
+        duck_quote_path(&sql, source->files[i]->path);
         buffer_text(&sql, "))");
         ok = duck_evaluate(session, buffer_string(&sql), NULL, &elements, err);
         struct layout *layout = map_get(out, buffer_bytes(&elements));
@@ -86,7 +86,7 @@ bool layout_group_files(struct duck_session *session, const struct source *sourc
             layout = layout_new(buffer_bytes(&elements));
             map_put(out, buffer_bytes(&elements), layout);
         }
-        *ARRAY_PUSH(layout->paths, layout->path_count) = source->paths[i];
+        *ARRAY_PUSH(layout->files, layout->file_count) = source->files[i];
     }
     buffer_free(&sql);
     buffer_free(&elements);

@@ -12,8 +12,8 @@
 struct layout {
     struct map names;       /* field id to its name in these files */
     struct map first_child; /* field id to the name of its first child in these files */
-    const char **paths;
-    size_t path_count;
+    struct source_file **files;
+    size_t file_count;
 };
 
 /* Whether every nested field that the table has ever had is still there, under the same name. */

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "sql/deletes.h"
 #include "sql/text.h"
 
 enum { CACHED_MANIFESTS_MAX = 10000, SHOWS_BOTH = SHOWS_RAW | SHOWS_RESCUED };
@@ -27,7 +28,10 @@ const char *table_name_format(struct table_name name, struct arena *arena)
 void source_free(struct source *source)
 {
     metadata_free(source->metadata);
-    free(source->paths);
+    for (size_t i = 0; i < source->file_count; i++)
+        if (source->files[i]->deleted)
+            roaring_bitmap_free(source->files[i]->deleted);
+    free(source->files);
 }
 
 static const struct field *find_own(const struct source *source, const struct own_column *own)
@@ -70,23 +74,15 @@ struct walk {
     struct store *store;
     struct partition_spec spec; /* of the manifest at hand */
     bool (*visit_manifest)(struct walk *walk, const struct manifest *manifest, struct error *err);
-    bool (*visit_file)(struct walk *walk, const struct data_file *file, struct error *err);
+    manifest_visit *visit_file; /* its context is the walk */
 };
 
 static bool walk_files(struct walk *walk, const struct manifest *manifest, struct error *err)
 {
-    struct manifest_reader *reader = NULL;
-    TRY(manifest_open(walk->store, manifest, &walk->spec, &reader, err));
-    const struct manifest_entry *entry = NULL;
-    bool ok = true;
-    do
-        ok = manifest_next(reader, &entry, err) &&
-             (!entry || walk->visit_file(walk, &entry->file, err));
-    while (ok && entry);
-    manifest_close(reader);
-    return ok;
+    return manifest_each(walk->store, manifest, &walk->spec, walk->visit_file, walk, err);
 }
 
+/* Visits the data manifests, and then those of deletes. */
 static bool walk_manifests(struct walk *walk, struct error *err)
 {
     const struct metadata *metadata = walk->source->metadata;
@@ -96,10 +92,13 @@ static bool walk_manifests(struct walk *walk, struct error *err)
     struct manifest_list list = {0};
     bool ok = manifest_list_read(walk->store, snapshot.manifest_list, &list, err);
     /* The newest come first in the list; going backwards gives rows roughly as they arrived. */
-    for (size_t i = list.count; ok && i-- > 0;) {
-        const struct manifest *manifest = &list.items[i];
-        ok = metadata_find_spec(metadata, manifest->spec_id, &walk->spec, err) &&
-             walk->visit_manifest(walk, manifest, err);
+    for (enum manifest_content content = MANIFEST_DATA; content <= MANIFEST_DELETES; content++) {
+        for (size_t i = list.count; ok && i-- > 0;) {
+            const struct manifest *manifest = &list.items[i];
+            if (manifest->content == content)
+                ok = metadata_find_spec(metadata, manifest->spec_id, &walk->spec, err) &&
+                     walk->visit_manifest(walk, manifest, err);
+        }
     }
     manifest_list_free(&list);
     return ok;
@@ -115,9 +114,10 @@ struct shown_walk {
     unsigned in_table;
 };
 
-static bool note_shown_in_file(struct walk *walk, const struct data_file *file, struct error *err)
+static bool note_shown_in_file(void *walk, const struct manifest_entry *entry, struct error *err)
 {
     (void)err;
+    const struct data_file *file = &entry->file;
     struct shown_walk *shown = CONTAINER_OF(walk, struct shown_walk, walk);
     for (size_t i = 0; i < ARRAY_COUNT(own_columns); i++) {
         if (!shown->fields[i] || !own_columns[i].flag)
@@ -170,50 +170,68 @@ bool source_find_shown(const struct source *source, struct store *store, struct 
 struct plan_walk {
     struct walk walk;
     struct source *source;
-    struct arena *arena;
+    struct deletes deletes;
 };
 
-static bool plan_file(struct walk *walk, const struct data_file *file, struct error *err)
+bool source_check_format(const struct data_file *file, struct error *err)
+{
+    return !file->format || strcasecmp(file->format, "PARQUET") == 0 ||
+           error_set(err, ERROR_UNSUPPORTED, "it has %s files, and SQL reads only Parquet",
+                     file->format);
+}
+
+static bool plan_data_file(void *walk, const struct manifest_entry *entry, struct error *err)
 {
     struct plan_walk *plan = CONTAINER_OF(walk, struct plan_walk, walk);
     struct source *source = plan->source;
-    if (!filter_may_match_file(source->filter, &walk->spec, file)) {
+    struct arena *arena = plan->deletes.arena;
+    if (!filter_may_match_file(source->filter, &plan->walk.spec, &entry->file)) {
         source->counts.files_skipped++;
         return true;
     }
-    if (file->content != FILE_DATA)
-        return error_set(err, ERROR_UNSUPPORTED, "it has delete files, which SQL cannot apply");
-    if (file->format && strcasecmp(file->format, "PARQUET") != 0)
-        return error_set(err, ERROR_UNSUPPORTED, "it has %s files, and SQL reads only Parquet",
-                         file->format);
-    const char *path = NULL;
-    TRY(store_local_path(walk->store, file->path, &path, err));
-    *ARRAY_PUSH(source->paths, source->path_count) = arena_strdup(plan->arena, path);
+    struct source_file *file = arena_alloc(arena, 1, sizeof *file);
+    *file = (struct source_file){.uri = arena_strdup(arena, entry->file.path),
+                                 .index = source->file_count,
+                                 .row_count = entry->file.record_count};
+    TRY(source_check_format(&entry->file, err));
+    TRY(store_local_path(plan->walk.store, file->uri, &file->path, err));
+    *ARRAY_PUSH(source->files, source->file_count) = file;
+    deletes_add_data(&plan->deletes, file, entry);
     source->counts.files_read++;
-    source->counts.rows += file->record_count;
-    source->counts.bytes += file->size_bytes;
+    source->counts.rows += entry->file.record_count;
+    source->counts.bytes += entry->file.size_bytes;
     return true;
 }
 
+static bool plan_delete_file(void *walk, const struct manifest_entry *entry, struct error *err)
+{
+    return deletes_add(&CONTAINER_OF(walk, struct plan_walk, walk)->deletes, entry, err);
+}
+
+/* Deletes in a partition that the filter rules out are for rows that it rules out too. */
 static bool plan_manifest(struct walk *walk, const struct manifest *manifest, struct error *err)
 {
     struct source *source = CONTAINER_OF(walk, struct plan_walk, walk)->source;
-    if (!filter_may_match_manifest(source->filter, &walk->spec, manifest)) {
+    bool is_data = manifest->content == MANIFEST_DATA;
+    if ((!is_data && source->file_count == 0) ||
+        !filter_may_match_manifest(source->filter, &walk->spec, manifest)) {
         source->counts.manifests_skipped++;
-        source->counts.files_skipped += manifest_live_files(manifest);
+        source->counts.files_skipped += is_data ? manifest_live_files(manifest) : 0;
         return true;
     }
     source->counts.manifests_read++;
+    walk->visit_file = is_data ? plan_data_file : plan_delete_file;
     return walk_files(walk, manifest, err);
 }
 
-bool source_plan(struct source *source, struct store *store, struct arena *arena, struct error *err)
+bool source_plan(struct source *source, struct duck_session *session, struct store *store,
+                 struct arena *arena, struct error *err)
 {
-    struct plan_walk plan = {.walk = {.source = source,
-                                      .store = store,
-                                      .visit_manifest = plan_manifest,
-                                      .visit_file = plan_file},
-                             .source = source,
-                             .arena = arena};
-    return walk_manifests(&plan.walk, err);
+    struct plan_walk plan = {
+        .walk = {.source = source, .store = store, .visit_manifest = plan_manifest},
+        .source = source,
+        .deletes = {.store = store, .arena = arena}};
+    bool ok = walk_manifests(&plan.walk, err) && deletes_read(&plan.deletes, session, err);
+    deletes_free(&plan.deletes);
+    return ok;
 }

@@ -1,11 +1,16 @@
 /* source.h: a table as one query sees it, and the files that the query must read of it. */
 #pragma once
 
+#include <roaring/roaring.h>
+
 #include "base/map.h"
+#include "iceberg/manifest.h"
 #include "iceberg/metadata.h"
 #include "sql/filter.h"
 
 #define NAMESPACE_DEFAULT "default"
+
+struct duck_session;
 
 struct table_name {
     const char *namespace;
@@ -17,6 +22,21 @@ struct source_column {
     bool hidden; /* from `*` */
 };
 
+/* A data file to read. */
+struct source_file {
+    const char *uri;
+    const char *path; /* local */
+    size_t index;     /* among its source's */
+    int64_t row_count;
+    roaring_bitmap_t *deleted; /* positions; or NULL */
+
+    /* For deletes.h. */
+    const void *partition;
+    int64_t sequence_number;
+    bool has_vector;
+};
+
+/* Files are data files. */
 struct scan_counts {
     int64_t manifests_read;
     int64_t manifests_skipped;
@@ -26,7 +46,7 @@ struct scan_counts {
     int64_t bytes;
 };
 
-/* What it points to lives in the query's arena, but for `metadata` and `paths`. */
+/* What it points to lives in the query's arena, but for `metadata`, `files` and their bitmaps. */
 struct source {
     struct table_name name;
     struct metadata *metadata;
@@ -34,8 +54,9 @@ struct source {
     struct source_column *columns; /* of its view, in order */
     size_t column_count;
     struct filter *filter;
-    const char **paths; /* of the local files to read */
-    size_t path_count;
+    bool shows_places; /* its view's rows end with their file's `index` and their position */
+    struct source_file **files;
+    size_t file_count;
     struct scan_counts counts;
 };
 
@@ -55,7 +76,10 @@ bool source_find_shown(const struct source *source, struct store *store, struct 
  * NULL `query`, all of them. */
 void source_choose_columns(struct source *source, unsigned shown, const char *query,
                            struct arena *arena);
-/* Fills `paths` and `counts` with the files that `filter` does not rule out. */
-bool source_plan(struct source *source, struct store *store, struct arena *arena,
-                 struct error *err);
+/* Fills `files` and `counts` with the files that `filter` does not rule out, and reads their
+ * deletes. */
+bool source_plan(struct source *source, struct duck_session *session, struct store *store,
+                 struct arena *arena, struct error *err);
+/* ERROR_UNSUPPORTED unless it is Parquet. */
+bool source_check_format(const struct data_file *file, struct error *err);
 void source_free(struct source *source);

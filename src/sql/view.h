@@ -7,8 +7,11 @@
 /* The database that holds a schema for each namespace. */
 #define VIEW_DATABASE "memory"
 
-/* Creates or replaces the view of `source->paths`, whose fields it matches by id. */
+/* Creates or replaces the view of `source->files`, whose fields it matches by id. */
 bool view_create(struct duck_session *session, const struct source *source, struct error *err);
+/* Appends that view's query, for a source with at least one file. */
+bool view_format_query(struct duck_session *session, const struct source *source,
+                       struct buffer *sql, struct error *err);
 
 /* Appends statements that create the source's schema and then a "VIEW" or "TABLE" with its name and
  * columns, up to where the query goes. */

@@ -60,15 +60,6 @@ static bool add_data_file(void *context, const struct manifest_entry *entry, str
     return true;
 }
 
-/* The only data file that the deletes are for; `data` is NULL if there may be several. */
-static struct bytes target_of(const struct data_file *file)
-{
-    if (file->referenced_data_file)
-        return bytes_of(file->referenced_data_file);
-    const struct column_stats *paths = data_file_stats(file, FIELD_ID_DELETE_PATH);
-    return paths && bytes_equal(paths->lower, paths->upper) ? paths->lower : (struct bytes){0};
-}
-
 static struct delete_file *delete_file_of(struct scan *scan, const struct manifest_entry *entry,
                                           enum delete_kind kind)
 {
@@ -107,7 +98,7 @@ static bool add_delete_file(void *context, const struct manifest_entry *entry, s
 {
     struct scan *scan = context;
     TRY(check_entry(&entry->file, err));
-    struct bytes target = target_of(&entry->file);
+    struct bytes target = data_file_target(&entry->file);
     enum delete_kind kind = target.data ? DELETES_OWN : DELETES_POOLED;
     if (data_file_is_vector(&entry->file))
         kind = DELETES_PUFFIN;
