@@ -71,7 +71,10 @@ static bool system_try_read(UNUSED struct io *io, struct io_file *file, uint64_t
                             size_t size)
 {
     struct iovec target = {out, size};
-    if (preadv2(file->descriptor, &target, 1, (off_t)offset, RWF_NOWAIT) == (ssize_t)size)
+    ssize_t count = preadv2(file->descriptor, &target, 1, (off_t)offset, RWF_NOWAIT);
+    if (count < 0 && errno == EOPNOTSUPP) /* This file system cannot tell. */
+        count = pread(file->descriptor, out, size, (off_t)offset);
+    if (count == (ssize_t)size)
         return true;
     (void)posix_fadvise(file->descriptor, (off_t)offset, (off_t)size, POSIX_FADV_WILLNEED);
     return false;

@@ -262,10 +262,11 @@ void index_commit(struct index *index, uint32_t forget_before_s)
     rest_files(index);
 }
 
-static bool holds_inputs(const struct run_list *list, const struct merge *merge)
+static bool can_go_on(const struct run_list *list, const struct merge *merge)
 {
     size_t first = run_list_find(list, merge->inputs.runs[0]);
-    return first + merge->inputs.count <= list->count &&
+    return (first == 0 || merge->forget_before_s == 0) &&
+           first + merge->inputs.count <= list->count &&
            memcmp(&list->runs[first], merge->inputs.runs,
                   merge->inputs.count * sizeof(struct index_run *)) == 0;
 }
@@ -275,7 +276,7 @@ void index_rollback(struct index *index)
     /* A long merge of committed runs goes on, or frequent rollbacks would keep it from ending. */
     for (struct merge **link = &index->merge; *link;) {
         struct merge *merge = *link;
-        if (holds_inputs(&index->committed.list, merge)) {
+        if (can_go_on(&index->committed.list, merge)) {
             link = &merge->older;
         } else {
             *link = merge->older;

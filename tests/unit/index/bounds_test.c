@@ -53,6 +53,32 @@ static void superseded_rows_leave_the_disk(void **state)
     rig_free(rig);
 }
 
+/* On a real disk, since each row is large enough for merges to leave its file alone. */
+static void files_of_rows_are_joined_only_when_many(void **state)
+{
+    (void)state;
+    struct rig rig[1];
+    rig_start(rig, 2, 54, 1 << 20);
+    rig_close(rig);
+    char *folder = test_folder_make();
+    rig->options.io = io_system();
+    rig->options.folder = folder;
+    rig->row_size_min = rig->row_size_max = 4 << 20;
+    must(index_create(&rig->options, &rig->index, &rig->err));
+    size_t most_files = 0;
+    for (size_t i = 0; i < rig->key_count; i++) {
+        must(rig_add(rig, i, 1, 0) && rig_settle(rig));
+        size_t files = list_files(rig).count;
+        most_files = files > most_files ? files : most_files;
+    }
+    assert_in_range(most_files, 48, 52);
+    must(rig_commit(rig));
+    rig_close(rig);
+    must(rig_open(rig) && check_finds(rig, 0, rig->key_count));
+    rig_free(rig);
+    test_folder_remove(folder);
+}
+
 static void deleted_keys_go_when_their_time_has_passed(void **state)
 {
     (void)state;
@@ -125,6 +151,7 @@ int main(void)
         cmocka_unit_test(small_commits_keep_one_file),
         cmocka_unit_test(adding_merges_if_nobody_else_does),
         cmocka_unit_test(superseded_rows_leave_the_disk),
+        cmocka_unit_test(files_of_rows_are_joined_only_when_many),
         cmocka_unit_test(deleted_keys_go_when_their_time_has_passed),
         cmocka_unit_test(pending_and_doubtful_files_go),
         cmocka_unit_test(a_large_index_leaves_room_for_small_ones),

@@ -9,8 +9,6 @@
 #include "support/sim.h"
 #include "support/test.h"
 
-#define FOLDER "/data/index"
-
 /* How key numbers become digests. Only the first is what the index is promised. */
 enum shape { SHAPE_UNIFORM, SHAPE_SAME_HIGH, SHAPE_EXTREMES, SHAPE_COUNT };
 
@@ -30,7 +28,7 @@ struct rig {
 
     enum shape shape;
     size_t key_count;
-    uint32_t row_size_max;
+    uint32_t row_size_min, row_size_max;
     uint32_t forget_before_s;
     unsigned last_tag, committed_tag;
     struct fact *current, *committed, *prepared;
@@ -80,7 +78,7 @@ static inline void rig_start(struct rig *rig, uint64_t seed, size_t key_count, s
                         .current = mem_zalloc(key_count, sizeof(struct fact)),
                         .committed = mem_zalloc(key_count, sizeof(struct fact)),
                         .prepared = mem_zalloc(key_count, sizeof(struct fact))};
-    rig->options = (struct index_options){sim_io(rig->sim), FOLDER, &rig->budget, seed % 2};
+    rig->options = (struct index_options){sim_io(rig->sim), "/data/index", &rig->budget, seed % 2};
     assert_ok(index_create(&rig->options, &rig->index, &rig->err), &rig->err);
 }
 
@@ -110,7 +108,8 @@ static inline bool rig_add(struct rig *rig, size_t first, size_t count, unsigned
         struct fact *fact = &rig->current[number];
         *fact = (struct fact){true,
                               {1 + (uint32_t)roll(rig, 1000), (uint32_t)roll(rig, UINT32_MAX)},
-                              (uint32_t)roll(rig, rig->row_size_max + 1)};
+                              rig->row_size_min +
+                                  (uint32_t)roll(rig, rig->row_size_max - rig->row_size_min + 1)};
         if (roll(rig, 100) < deleted_percent)
             *fact = (struct fact){
                 true, {PLACE_DELETED, (uint32_t)roll(rig, 100)}, 8 * (uint32_t)roll(rig, 2)};
@@ -243,7 +242,8 @@ static inline bool check_all(struct rig *rig)
 }
 
 struct listing {
-    char paths[128][64];
+    const char *folder;
+    char paths[128][256];
     size_t count;
 };
 
@@ -251,7 +251,8 @@ static inline void note_file(void *context, const char *name, bool is_folder)
 {
     struct listing *listing = context;
     assert_true(!is_folder && listing->count < ARRAY_COUNT(listing->paths));
-    (void)snprintf(listing->paths[listing->count++], sizeof listing->paths[0], FOLDER "/%s", name);
+    (void)snprintf(listing->paths[listing->count++], sizeof listing->paths[0], "%s/%s",
+                   listing->folder, name);
 }
 
 static inline int compare_paths(const void *a, const void *b)
@@ -262,8 +263,8 @@ static inline int compare_paths(const void *a, const void *b)
 static inline struct listing list_files(struct rig *rig)
 {
     struct io *io = rig->options.io;
-    struct listing listing = {0};
-    assert_ok(io->list(io, FOLDER, note_file, &listing, &rig->err), &rig->err);
+    struct listing listing = {.folder = rig->options.folder};
+    assert_ok(io->list(io, rig->options.folder, note_file, &listing, &rig->err), &rig->err);
     qsort(listing.paths, listing.count, sizeof listing.paths[0], compare_paths);
     return listing;
 }
