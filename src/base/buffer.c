@@ -73,8 +73,43 @@ static void append_escape(struct buffer *buffer, uint8_t byte)
     }
 }
 
+/* Whether any of eight bytes is a quote, a backslash, a control or not ASCII. */
+static inline bool has_special(uint64_t bytes)
+{
+    const uint64_t ones = 0x0101010101010101U;
+    uint64_t below =
+        (bytes - ones * ' ') | ((bytes ^ ones * '"') - ones) | ((bytes ^ ones * '\\') - ones);
+    return ((below | bytes) & ones * 0x80) != 0;
+}
+
+/* Copies text that needs no escape, as most does, a word at a time. */
+static bool append_plain_string(struct buffer *buffer, struct bytes text)
+{
+    uint8_t *out = buffer_reserve(buffer, text.size + 2);
+    *out++ = '"';
+    if (text.size < 8) {
+        for (size_t i = 0; i < text.size; i++) {
+            out[i] = text.data[i];
+            if (out[i] < ' ' || out[i] >= 0x80 || out[i] == '"' || out[i] == '\\')
+                return false;
+        }
+    }
+    for (size_t next = 0; text.size >= 8 && next < text.size; next += 8) {
+        size_t at = next < text.size - 8 ? next : text.size - 8;
+        uint64_t bytes = load_le64(text.data + at);
+        if (has_special(bytes))
+            return false;
+        store_le64(out + at, bytes);
+    }
+    out[text.size] = '"';
+    buffer->size += text.size + 2;
+    return true;
+}
+
 void buffer_json_string(struct buffer *buffer, struct bytes text)
 {
+    if (append_plain_string(buffer, text))
+        return;
     buffer_byte(buffer, '"');
     size_t plain = 0; /* where the bytes that need no escape began */
     for (size_t at = 0; at < text.size;) {
@@ -95,12 +130,18 @@ void buffer_json_string(struct buffer *buffer, struct bytes text)
 
 void buffer_digits(struct buffer *buffer, uint64_t value, size_t width)
 {
-    enum { DIGITS_MAX = 20 };
-    uint8_t digits[2 * DIGITS_MAX] = {0};
-    size_t count = 0;
-    for (; value || count < width; value /= 10)
-        digits[DIGITS_MAX - ++count] = (uint8_t)('0' + value % 10);
-    memcpy(buffer_extend(buffer, count), digits + DIGITS_MAX - count, DIGITS_MAX);
+    size_t count = 1;
+    for (uint64_t limit = 10; count < 20 && value >= limit; limit *= 10)
+        count++;
+    count = count > width ? count : width;
+    uint8_t *out = buffer_extend(buffer, count);
+    for (; count >= 2; count -= 2, value /= 100) {
+        unsigned pair = (unsigned)(value % 100);
+        out[count - 2] = (uint8_t)('0' + pair / 10);
+        out[count - 1] = (uint8_t)('0' + pair % 10);
+    }
+    if (count)
+        out[0] = (uint8_t)('0' + value);
 }
 
 void buffer_integer(struct buffer *buffer, int64_t value)

@@ -67,7 +67,7 @@ void buffer_json_string(struct buffer *buffer, struct bytes text);
 
 /* In decimal. */
 void buffer_integer(struct buffer *buffer, int64_t value);
-/* With zeros in front, to make at least `width` digits, which is at most 20. */
+/* With zeros in front, to make at least `width` digits. */
 void buffer_digits(struct buffer *buffer, uint64_t value, size_t width);
 void buffer_base64(struct buffer *buffer, struct bytes data);
 

@@ -63,6 +63,10 @@ WIRE_DEFINE_READ(be, 64)
 
 static inline uint64_t wire_varint(struct wire *wire)
 {
+    if (LIKELY(wire->left > 0 && *wire->next < 0x80)) {
+        wire->left--;
+        return *wire->next++;
+    }
     uint64_t value = 0;
     for (size_t i = 0; i < wire->left && i < 10; i++) {
         uint8_t byte = wire->next[i];

@@ -149,17 +149,6 @@ void packed_write_value(const struct field *field, struct value value, struct bu
     close_sized(out, start, 0);
 }
 
-bool packed_next(struct wire *fields, struct packed_field *out)
-{
-    if (fields->left == 0)
-        return false;
-    const uint8_t *start = fields->next;
-    out->id = (int32_t)wire_varint(fields);
-    out->value = wire_bytes(fields, wire_varint(fields));
-    out->whole = bytes_make(start, (size_t)(fields->next - start));
-    return !fields->failed;
-}
-
 bool packed_next_element(struct wire *elements, struct bytes *out)
 {
     if (elements->left == 0)
@@ -176,17 +165,6 @@ struct bytes packed_find(struct bytes packed, int32_t field_id)
         if (field.id == field_id)
             return field.value;
     return bytes_make(NULL, 0);
-}
-
-bool packed_locate(const struct field *parent, int32_t field_id, size_t *index)
-{
-    for (size_t tried = 0; tried < parent->child_count; tried++, (*index)++) {
-        if (*index >= parent->child_count)
-            *index = 0;
-        if (parent->children[*index]->id == field_id)
-            return true;
-    }
-    return false;
 }
 
 struct value packed_value(struct type type, struct bytes value)

@@ -33,11 +33,31 @@ void packed_write_value(const struct field *field, struct value value, struct bu
 /* Fills slot `rows->count`. Fields that the schema lacks are ignored. */
 void packed_read(struct bytes packed, struct rows *rows);
 
-bool packed_next(struct wire *fields, struct packed_field *out);
+static inline bool packed_next(struct wire *fields, struct packed_field *out)
+{
+    if (fields->left == 0)
+        return false;
+    const uint8_t *start = fields->next;
+    out->id = (int32_t)wire_varint(fields);
+    out->value = wire_bytes(fields, wire_varint(fields));
+    out->whole = bytes_make(start, (size_t)(fields->next - start));
+    return !fields->failed;
+}
+
 /* Steps through a list's or map's value. `data` is NULL for a null. */
 bool packed_next_element(struct wire *elements, struct bytes *out);
 /* Finds a field among `parent`'s, looking first at `*index` and those just after it. */
-bool packed_locate(const struct field *parent, int32_t field_id, size_t *index);
+static inline bool packed_locate(const struct field *parent, int32_t field_id, size_t *index)
+{
+    for (size_t tried = 0; tried < parent->child_count; tried++, (*index)++) {
+        if (*index >= parent->child_count)
+            *index = 0;
+        if (parent->children[*index]->id == field_id)
+            return true;
+    }
+    return false;
+}
+
 /* The value of a top-level field; `data` is NULL if it is null. */
 struct bytes packed_find(struct bytes packed, int32_t field_id);
 /* A primitive value, which borrows from `value`. Null for a NULL `data`. */

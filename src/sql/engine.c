@@ -58,6 +58,15 @@ static bool read_time_zone(struct query *query, const char *rest, struct error *
     return true;
 }
 
+static const char *quote_default(struct query *query, const char *statement)
+{
+    struct buffer text = {0};
+    text_quote_default(statement, &text);
+    const char *quoted = arena_copy(&query->arena, text.data, text.size);
+    buffer_free(&text);
+    return quoted;
+}
+
 static bool split_request(struct query *query, const struct sql_request *request, struct error *err)
 {
     query->requested_zone = request->time_zone;
@@ -78,7 +87,7 @@ static bool split_request(struct query *query, const struct sql_request *request
         else if (take_time_zone_words(&statement, "reset"))
             query->requested_zone = NULL;
         else
-            query->statement = statement;
+            query->statement = quote_default(query, statement);
     }
     return !is_empty || error_set(err, ERROR_INVALID, "the query is empty");
 }

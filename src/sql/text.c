@@ -97,6 +97,19 @@ const char *text_statement_end(const char *text)
     return text;
 }
 
+void text_quote_default(const char *text, struct buffer *out)
+{
+    while (*text) {
+        const char *next = skip_token(text);
+        size_t size = next ? (size_t)(next - text) : strlen(text);
+        if (size == strlen("default") && strncasecmp(text, "default.", size + 1) == 0)
+            buffer_text(out, "\"default\"");
+        else
+            buffer_append(out, text, size);
+        text += size;
+    }
+}
+
 bool text_take_words(const char **text, const char *words)
 {
     const char *at = *text;

@@ -2,7 +2,7 @@
  * which words they have. */
 #pragma once
 
-#include <stdbool.h>
+#include "base/buffer.h"
 
 /* Past any white space and whole comments. */
 const char *text_skip_blank(const char *text);
@@ -14,3 +14,6 @@ bool text_take_words(const char **text, const char *words);
 /* Just past the first place where `word` stands alone, in any letter case, even in a string or a
  * comment; or NULL. */
 const char *text_find_word(const char *text, const char *word);
+/* Appends the text with quotes around each `default` that a dot follows. That is a namespace here,
+ * and to DuckDB a keyword. */
+void text_quote_default(const char *text, struct buffer *out);

@@ -111,8 +111,8 @@ static void apply_delete(const struct contest *contest, struct outbox *changelog
         apply_emit(resolver, contest->waiting, contest->change->ordinal, contest->old, no_row,
                    changelog);
     drop_old_row(contest);
-    overlay_delete(&resolver->overlay, contest->version.slot, contest->waiting->key, remains,
-                   forget_at(contest));
+    overlay_delete(&resolver->overlay, contest->version.slot, contest->waiting->key);
+    overlay_keep(&resolver->overlay, contest->version.slot, remains, forget_at(contest));
 }
 
 /* Takes the lineage field, which comes last, off the old row, and gives the id that its successor
@@ -136,17 +136,18 @@ static struct value take_row_id(struct contest *contest)
     return id;
 }
 
-/* Adds the merged row to the buffer in place of the change's own, whose COLUMN_KAFKA it takes. */
-static uint32_t add_merged_row(const struct contest *contest, struct value row_id)
+/* Keeps `merged` in place of the change's own row, whose COLUMN_KAFKA it takes. */
+static void keep_merged_row(const struct contest *contest, struct value row_id)
 {
     struct resolver *resolver = contest->resolver;
-    struct rows *rows = resolver->rows;
     if (!row_id.is_null)
         packed_write_value(resolver->row_id, row_id, &resolver->merged);
+    keep_row(contest, resolver->rows->count);
+    overlay_keep(&resolver->overlay, contest->version.slot, buffer_bytes(&resolver->merged), 0);
     packed_write_field(resolver->kafka, contest->change->row, &resolver->merged);
-    packed_read(buffer_bytes(&resolver->merged), rows);
+    packed_read(buffer_bytes(&resolver->merged), resolver->rows);
+    resolver->rows->count++;
     build_delete_buffered(resolver->build, contest->change->row);
-    return rows->count++;
 }
 
 static bool loses(const struct contest *contest, struct bytes given)
@@ -188,8 +189,12 @@ static void apply_upsert(struct contest *contest, struct outbox *changelog, stru
         return;
     }
     apply_emit(resolver, contest->waiting, change->ordinal, before, after, changelog);
-    bool is_as_given = row_id.is_null && bytes_equal(after, given);
-    keep_row(contest, is_as_given ? change->row : add_merged_row(contest, row_id));
+    if (row_id.is_null && bytes_equal(after, given)) {
+        keep_row(contest, change->row);
+        overlay_keep(&resolver->overlay, contest->version.slot, given, 0);
+    } else {
+        keep_merged_row(contest, row_id);
+    }
 }
 
 bool apply_change(struct resolver *resolver, const struct change *change,

@@ -8,6 +8,7 @@ enum {
     REWIND_BYTES_MAX = 32 << 20, /* of input, for the sake of a new column */
 
     SETTLE_EVERY_BYTES = 64 << 10,
+    FIELD_BYTES = 900, /* about what the shape, the schemas and the decoder keep of a field */
     BUFFER_BYTES_MIN = 256 << 10,
     /* About 70,000 rows of a few hundred bytes: past that, row groups compress no better. */
     BUFFER_BYTES_MAX = 16 << 20,
@@ -120,7 +121,8 @@ static size_t resolver_bytes(const struct draft *draft)
 
 size_t draft_allocated(const struct draft *draft)
 {
-    return build_allocated(draft->build) + resolver_bytes(draft);
+    size_t field_count = (size_t)build_schema(draft->build)->last_field_id;
+    return build_allocated(draft->build) + resolver_bytes(draft) + field_count * FIELD_BYTES;
 }
 
 size_t draft_buffer_allocated(const struct draft *draft)

@@ -4,7 +4,7 @@
 
 #include "base/memory.h"
 
-enum { SLOTS_MIN = 64, REMAINS_HEADER_BYTES = 8 };
+enum { SLOTS_MIN = 64, KEPT_HEADER_BYTES = 8 };
 
 void overlay_reserve(struct overlay *overlay, size_t more)
 {
@@ -27,41 +27,40 @@ void overlay_clear(struct overlay *overlay)
     if (overlay->key_count)
         memset(overlay->slots, 0, overlay->slot_count * sizeof *overlay->slots);
     overlay->key_count = 0;
-    overlay->remains.size = 0;
+    overlay->packed.size = 0;
 }
 
 void overlay_free(struct overlay *overlay)
 {
     free(overlay->slots);
-    buffer_free(&overlay->remains);
+    buffer_free(&overlay->packed);
     *overlay = (struct overlay){0};
 }
 
 size_t overlay_allocated(const struct overlay *overlay)
 {
-    return overlay->slot_count * sizeof *overlay->slots + overlay->remains.capacity;
+    return overlay->slot_count * sizeof *overlay->slots + overlay->packed.capacity;
 }
 
-void overlay_delete(struct overlay *overlay, struct overlay_slot *slot, struct digest key,
-                    struct bytes remains, uint32_t until_s)
+void overlay_keep(struct overlay *overlay, struct overlay_slot *slot, struct bytes packed,
+                  uint32_t until_s)
 {
-    overlay_put(overlay, slot, key, OVERLAY_DELETED - 1);
-    if (remains.size == 0)
+    if (packed.size == 0)
         return;
-    slot->remains_at = (uint32_t)overlay->remains.size + 1;
-    uint8_t *header = buffer_extend(&overlay->remains, REMAINS_HEADER_BYTES);
+    slot->packed_at = (uint32_t)overlay->packed.size + 1;
+    uint8_t *header = buffer_extend(&overlay->packed, KEPT_HEADER_BYTES);
     store_le32(header, until_s);
-    store_le32(header + 4, (uint32_t)remains.size);
-    buffer_append(&overlay->remains, remains.data, remains.size);
+    store_le32(header + 4, (uint32_t)packed.size);
+    buffer_append(&overlay->packed, packed.data, packed.size);
 }
 
-struct bytes overlay_remains(const struct overlay *overlay, const struct overlay_slot *slot,
-                             uint32_t *until_s)
+struct bytes overlay_kept(const struct overlay *overlay, const struct overlay_slot *slot,
+                          uint32_t *until_s)
 {
     *until_s = 0;
-    if (slot->remains_at == 0)
+    if (slot->packed_at == 0)
         return bytes_make(NULL, 0);
-    const uint8_t *header = overlay->remains.data + slot->remains_at - 1;
+    const uint8_t *header = overlay->packed.data + slot->packed_at - 1;
     *until_s = load_le32(header);
-    return bytes_make(header + REMAINS_HEADER_BYTES, load_le32(header + 4));
+    return bytes_make(header + KEPT_HEADER_BYTES, load_le32(header + 4));
 }

@@ -8,9 +8,8 @@ enum { OVERLAY_DELETED = INT32_MAX };
 
 struct overlay_slot {
     struct digest key;
-    uint32_t row; /* in the buffer, plus one; OVERLAY_DELETED; or 0 in an unused slot */
-    /* For a deleted key that keeps its sequence: where that is in `remains`, plus one. */
-    uint32_t remains_at;
+    uint32_t row;       /* in the buffer, plus one; OVERLAY_DELETED; or 0 in an unused slot */
+    uint32_t packed_at; /* where the key's packed row is in `packed`, plus one; or 0 */
 };
 
 /* `{0}` is empty. */
@@ -18,7 +17,7 @@ struct overlay {
     struct overlay_slot *slots;
     size_t slot_count;
     size_t key_count;
-    struct buffer remains;
+    struct buffer packed;
 };
 
 /* Makes room for `more` keys, and keeps the slots in place until the next call. */
@@ -42,7 +41,7 @@ static inline struct overlay_slot *overlay_find(const struct overlay *overlay, s
     return &overlay->slots[at];
 }
 
-/* Each takes the slot that overlay_find has just given for the key. */
+/* Gives the key `row` of the buffer. `slot` is what overlay_find has just given for it. */
 static inline void overlay_put(struct overlay *overlay, struct overlay_slot *slot,
                                struct digest key, uint32_t row)
 {
@@ -50,9 +49,16 @@ static inline void overlay_put(struct overlay *overlay, struct overlay_slot *slo
     *slot = (struct overlay_slot){.key = key, .row = row + 1};
 }
 
-/* `remains` is a packed row to keep until `until_s`, or empty. */
-void overlay_delete(struct overlay *overlay, struct overlay_slot *slot, struct digest key,
-                    struct bytes remains, uint32_t until_s);
-/* What overlay_delete was given, valid until the overlay changes. */
-struct bytes overlay_remains(const struct overlay *overlay, const struct overlay_slot *slot,
-                             uint32_t *until_s);
+static inline void overlay_delete(struct overlay *overlay, struct overlay_slot *slot,
+                                  struct digest key)
+{
+    overlay_put(overlay, slot, key, OVERLAY_DELETED - 1);
+}
+
+/* Keeps a packed row with a slot until it next changes: a copy of the buffer's, which is quicker to
+ * read than the columns; or what remains of a deleted row, until `until_s`. */
+void overlay_keep(struct overlay *overlay, struct overlay_slot *slot, struct bytes packed,
+                  uint32_t until_s);
+/* What overlay_keep was given, valid until it is next called; or nothing. */
+struct bytes overlay_kept(const struct overlay *overlay, const struct overlay_slot *slot,
+                          uint32_t *until_s);

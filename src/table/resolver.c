@@ -146,7 +146,7 @@ struct version resolver_version(const struct resolver *resolver, struct digest k
     struct version version = {.slot = overlay_find(&resolver->overlay, key)};
     if (version.slot->row == OVERLAY_DELETED) {
         version.state = VERSION_DELETED;
-        overlay_remains(&resolver->overlay, version.slot, &version.until_s);
+        overlay_kept(&resolver->overlay, version.slot, &version.until_s);
     } else if (version.slot->row) {
         version.state = VERSION_BUFFERED;
     } else if (hit->found) {
@@ -163,13 +163,12 @@ bool resolver_read(struct resolver *resolver, const struct version *version, str
     if (version->hit)
         return index_read_row(resolver->keystore->index, version->hit, out, err) ||
                keystore_failed(resolver->keystore, err);
-    if (version->state == VERSION_BUFFERED) {
-        packed_write(resolver->rows, version->slot->row - 1, out);
-        return true;
-    }
     uint32_t until_s;
-    struct bytes remains = overlay_remains(&resolver->overlay, version->slot, &until_s);
-    buffer_append(out, remains.data, remains.size);
+    struct bytes kept = overlay_kept(&resolver->overlay, version->slot, &until_s);
+    if (version->state == VERSION_BUFFERED && kept.size == 0)
+        packed_write(resolver->rows, version->slot->row - 1, out);
+    else
+        buffer_append(out, kept.data, kept.size);
     return true;
 }
 
@@ -274,8 +273,9 @@ static void *reuse(struct buffer *buffer, size_t count, size_t size)
     return buffer_extend(buffer, count * size);
 }
 
-/* In the buffer's order, which reads each column from start to end. Gives the offsets of the packed
- * rows: row i lies between those at i and i + 1. */
+/* Packs the rows that the overlay has no copy of, in the buffer's order, which reads each column
+ * from start to end. Gives the offsets of the packed rows: row i lies between those at i and i + 1.
+ */
 static const uint32_t *pack_rows(struct resolver *resolver)
 {
     const struct overlay *overlay = &resolver->overlay;
@@ -284,7 +284,8 @@ static const uint32_t *pack_rows(struct resolver *resolver)
     uint32_t *offsets = reuse(&resolver->harvest.offsets, (size_t)count + 1, sizeof *offsets);
     memset(offsets, 0, resolver->harvest.offsets.size);
     for (size_t i = 0; i < overlay->slot_count; i++)
-        offsets[overlay->slots[i].row == OVERLAY_DELETED ? 0 : overlay->slots[i].row] = 1;
+        if (overlay->slots[i].row != OVERLAY_DELETED && !overlay->slots[i].packed_at)
+            offsets[overlay->slots[i].row] = 1;
     offsets[0] = 0;
     packed->size = 0;
     for (uint32_t row = 0; row < count; row++) {
@@ -307,13 +308,14 @@ static bool add_to_index(struct resolver *resolver, const uint32_t *offsets,
         if (slot->row == 0)
             continue;
         *entry = (struct index_entry){.key = slot->key, .place.file = PLACE_DELETED};
-        if (slot->row == OVERLAY_DELETED) {
-            entry->row = overlay_remains(overlay, slot, &entry->place.position);
-        } else {
+        entry->row = overlay_kept(overlay, slot, &entry->place.position);
+        if (slot->row != OVERLAY_DELETED) {
             const uint32_t *bounds = &offsets[slot->row - 1];
             struct build_place place = places[slot->row - 1];
             entry->place = (struct place){resolver->first_file + place.partition, place.position};
-            entry->row = bytes_make(resolver->harvest.rows.data + bounds[0], bounds[1] - bounds[0]);
+            if (!slot->packed_at)
+                entry->row =
+                    bytes_make(resolver->harvest.rows.data + bounds[0], bounds[1] - bounds[0]);
         }
         entry++;
     }

@@ -169,7 +169,7 @@ static void update_view(struct table *table)
     if (draft && draft->resolver)
         view->keyed_rows = commit_count_rows(writer->metadata, resolver_result(draft->resolver));
     view->memory_bytes = writer->memory_bytes;
-    view->buffer_bytes = draft ? draft_buffer_allocated(draft) : 0;
+    view->spare_bytes = writer->spare_bytes;
     mishaps_free(&view->uncommitted_mishaps);
     if (draft)
         mishaps_add(&view->uncommitted_mishaps, &draft->mishaps);

@@ -62,7 +62,7 @@ struct table_view {
     int64_t keyed_rows; /* after the uncommitted changes, if there are any */
     struct mishaps uncommitted_mishaps;
     size_t memory_bytes;
-    size_t buffer_bytes;
+    size_t spare_bytes;
     uint64_t live_bytes;
     uint64_t commit_count;
     struct error *error;   /* why the writer is not getting on, or NULL */

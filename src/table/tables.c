@@ -94,11 +94,10 @@ void tables_enforce_budget(struct tables *tables)
             if (table->spill_wanted)
                 continue;
             staying += table->view.memory_bytes;
-            if (!largest || table->view.buffer_bytes > largest->view.buffer_bytes)
+            if (!largest || table->view.spare_bytes > largest->view.spare_bytes)
                 largest = table;
         }
-        if (staying <= goal || !largest || largest->view.uncommitted_rows == 0 ||
-            largest->view.buffer_bytes < SPILLED_BYTES_MIN)
+        if (staying <= goal || !largest || largest->view.spare_bytes < SPILLED_BYTES_MIN)
             return;
         largest->spill_wanted = true;
         table_advance(largest);

@@ -10,6 +10,8 @@ enum {
     STEP_BYTES = 4 << 20, /* of records, before other tables get their turn */
     EVENT_COST_BYTES = 256,
     MERGE_STEP_BYTES = 16 << 20,
+    SNAPSHOT_HEAP_BYTES = 4096,
+    FIELD_HEAP_BYTES = 800,
 };
 
 void writer_init(struct writer *writer, struct writer_context *context, const struct topic *topic)
@@ -23,14 +25,31 @@ void writer_init(struct writer *writer, struct writer_context *context, const st
     };
 }
 
+/* An estimate of the parsed JSON. Old schemas stay in it, so each counts as the current one. */
+static size_t metadata_bytes(const struct metadata *metadata)
+{
+    size_t schema_count = json_array_size(json_object_get(metadata_json(metadata), "schemas"));
+    return metadata_snapshot_count(metadata) * SNAPSHOT_HEAP_BYTES +
+           schema_count * (size_t)metadata_schema(metadata)->last_field_id * FIELD_HEAP_BYTES;
+}
+
 static void measure(struct writer *writer)
 {
+    const struct draft *draft = writer->draft;
     const struct keystore *keystore = &writer->keystore;
-    size_t bytes = (writer->draft ? draft_allocated(writer->draft) : 0) +
-                   (keystore->ledger ? ledger_allocated(keystore->ledger) : 0);
-    writer->has_chores = keystore->index && index_wants_merging(keystore->index);
+    size_t bytes = writer->metadata ? metadata_bytes(writer->metadata) : 0;
+    writer->spare_bytes = bytes + (draft ? draft_buffer_allocated(draft) : 0);
+    bytes += (draft ? draft_allocated(draft) : 0) +
+             (keystore->ledger ? ledger_allocated(keystore->ledger) : 0);
     atomic_fetch_add(&writer->context->memory_bytes, bytes - writer->memory_bytes);
     writer->memory_bytes = bytes;
+    writer->has_chores = keystore->index && index_wants_merging(keystore->index);
+}
+
+static void forget_metadata(struct writer *writer)
+{
+    metadata_free(writer->metadata);
+    writer->metadata = NULL;
 }
 
 static void return_to_commit(struct writer *writer)
@@ -57,6 +76,7 @@ void writer_reset(struct writer *writer)
 {
     discard_draft(writer);
     keystore_close(&writer->keystore, &writer->context->keys, writer->topic->id);
+    forget_metadata(writer);
     measure(writer);
 }
 
@@ -67,7 +87,6 @@ void writer_free(struct writer *writer)
     for (size_t i = 0; i < COMPANION_COUNT; i++)
         buffer_free(&writer->outboxes[i].batch);
     stream_cursor_close(writer->cursor);
-    metadata_free(writer->metadata);
     topic_release(writer->topic);
 }
 
@@ -100,6 +119,7 @@ struct step {
     size_t work_bytes;
     bool at_goal;
     bool needs_index;
+    bool has_spilled;
 };
 
 static struct keystore *keystore_of(struct writer *writer)
@@ -275,11 +295,8 @@ static bool carry_out_orders(struct step *step, struct error *err)
         update_live(step);
     for (const struct lookup *lookup = orders->lookups; lookup; lookup = lookup->next)
         TRY(look_up(step, lookup, err));
-    if (orders->rest && !position_before(writer->topic->position, writer->position)) {
+    if (orders->rest && !position_before(writer->topic->position, writer->position))
         writer_reset(writer);
-        metadata_free(writer->metadata);
-        writer->metadata = NULL;
-    }
     return true;
 }
 
@@ -301,10 +318,12 @@ static bool read_on(struct step *step, struct error *err)
         !index_merge(writer->keystore.index, MERGE_STEP_BYTES, err))
         return keystore_failed(&writer->keystore, err);
     struct writer_context *context = writer->context;
-    bool spill = step->orders->spill || writer_context_bytes(context) > context->memory_limit_bytes;
-    if (spill && writer->draft && writer->phase == PHASE_READING)
-        TRY(draft_spill(writer->draft, step->bench, err));
-    return true;
+    step->has_spilled =
+        writer->phase == PHASE_READING &&
+        (step->orders->spill || writer_context_bytes(context) > context->memory_limit_bytes);
+    if (step->has_spilled && !step->orders->need_schema)
+        forget_metadata(writer);
+    return !step->has_spilled || !writer->draft || draft_spill(writer->draft, step->bench, err);
 }
 
 static bool finish_files(struct step *step, struct error *err)
@@ -323,6 +342,7 @@ static bool commit(struct step *step, struct error *err)
     struct writer *writer = step->writer;
     const struct draft *draft = writer->draft;
     static const struct mishaps none;
+    TRY(load_metadata(writer, err));
     struct catalog *catalog = writer->context->catalog;
     struct commit commit = {.catalog = catalog,
                             .store = writer->context->store,
@@ -372,5 +392,7 @@ enum step_outcome writer_step(struct writer *writer, const struct orders *orders
         return step.needs_index || was_damaged ? STEP_NEEDS_INDEX : STEP_FAILED;
     }
     measure(writer);
+    if (step.has_spilled)
+        writer->spare_bytes = 0;
     return step.at_goal && writer->phase == PHASE_READING ? STEP_DONE : STEP_MORE;
 }

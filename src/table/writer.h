@@ -39,7 +39,7 @@ struct orders {
     struct lookup *lookups;
     int64_t changelog_end; /* the offset after the changelog's last record */
     bool is_awaited;       /* leave for later whatever can be */
-    bool spill;            /* at once: give back the buffer's memory */
+    bool spill;            /* at once: give back what memory it can */
     bool rest;             /* at the goal, with nothing uncommitted: give back all memory */
 };
 
@@ -61,7 +61,8 @@ struct writer {
     struct draft *draft;       /* NULL with nothing uncommitted */
     enum writer_phase phase;
     size_t memory_bytes;
-    bool has_chores; /* it would use a step even with nothing to read */
+    size_t spare_bytes; /* the share of that which a spill would give back */
+    bool has_chores;    /* it would use a step even with nothing to read */
     struct error error;
     struct error
         live_error; /* after orders for `live` are done: ERROR_NONE if there is an answer */
@@ -87,7 +88,7 @@ struct writer {
 /* Does not block. The owner then sets each outbox's mark to the highest that its companion holds.
  */
 void writer_init(struct writer *writer, struct writer_context *context, const struct topic *topic);
-/* Returns to the last commit, and closes the key index. Blocks. Leaves `live.retired` for the
+/* Returns to the last commit, and gives back all memory. Blocks. Leaves `live.retired` for the
  * owner. */
 void writer_reset(struct writer *writer);
 void writer_free(struct writer *writer);

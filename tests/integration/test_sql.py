@@ -370,3 +370,8 @@ def test_duckdb_is_found_beside_an_installed_tarn(node, tmp_path, monkeypatch):
     installed.unlink()
     installed.symlink_to(library)
     assert node.sql("SELECT 1 AS a") == [{"a": 1}]
+
+
+def test_the_default_namespace_needs_no_quotes(node):
+    node.produce("t", [{"id": 1}])
+    assert node.sql("SELECT id, 'default.t' AS name FROM Default.t") == [{"id": 1, "name": "default.t"}]
