@@ -2,6 +2,8 @@
 
 #include "formats/packed.h"
 
+enum { ENVELOPE_COLUMN_COUNT = 8 }; /* op, ts_ms and those of source */
+
 void changelog_free(struct changelog *changelog)
 {
     buffer_free(&changelog->key);
@@ -12,13 +14,19 @@ static void format_columns(const struct schema *schema, struct buffer *out)
 {
     struct schema *row = schema_copy(schema);
     schema_remove(field_find_child(&row->root, bytes_of(COLUMN_KAFKA)));
-    schema_remove(field_find_child(&row->root, bytes_of(COLUMN_RAW)));
-    schema_remove(field_find_child(&row->root, bytes_of(COLUMN_RESCUED)));
+    /* What few records hold is left to be inferred, unless the limit on columns would stop that. */
+    bool is_wide = 2 * field_count_leaves(&row->root) + ENVELOPE_COLUMN_COUNT > SCHEMA_COLUMNS_MAX;
+    if (!is_wide) {
+        schema_remove(field_find_child(&row->root, bytes_of(COLUMN_RAW)));
+        schema_remove(field_find_child(&row->root, bytes_of(COLUMN_RESCUED)));
+    }
     buffer_text(out, "before ");
     field_format_type(&row->root, out);
     buffer_text(out, ", after ");
     field_format_type(&row->root, out);
-    buffer_text(out, ", op string, ts_ms long");
+    buffer_text(out, ", op string, ts_ms long, source struct<version: long, topic: string, "
+                     "partition: long, offset: long, ts_ms: long");
+    buffer_text(out, is_wide ? ", cut: boolean>" : ">");
     schema_free(row);
 }
 
