@@ -65,14 +65,15 @@ tarn_folder(workers USES base)
 tarn_folder(stream USES catalog journal records)
 tarn_folder(formats USES catalog records)
 
-tarn_folder(table USES formats index parquet stream PACKAGES libsodium)
+tarn_folder(table USES formats index parquet stream workers PACKAGES libsodium)
 tarn_folder(sql USES catalog iceberg)
 tarn_folder(client USES base PACKAGES libcurl)
 
 tarn_folder(kafka USES table)
 tarn_folder(http USES table workers PACKAGES libmicrohttpd)
+tarn_folder(jobs USES sql table)
 
-tarn_folder(node USES catalog client http kafka sql)
+tarn_folder(node USES catalog client http jobs kafka sql)
 tarn_folder(cli USES node PACKAGES libedit zlib)
 
 if(EXISTS ${PROJECT_SOURCE_DIR}/src/cli/main.c)

@@ -129,6 +129,8 @@ static void print_notes(const json_t *table)
         strcmp(setting_member(table, "retention.ms", "value"), "-1") != 0)
         puts("\nNote: retention.ms limits how long consumers can read a record. It expires no "
              "rows:\nthe table keeps them all.");
+    if (json_is_true(json_object_get(table, "rebuilding_index")))
+        puts("\nNote: the key index is being rebuilt. Records wait in the journal meanwhile.");
     if (!json_is_true(json_object_get(table, "caught_up")))
         puts("\nNote: the table's writer is behind, so the counts leave out the newest records.");
 }

@@ -70,11 +70,11 @@ static bool is_json(struct buffer *text)
 {
     struct buffer scratch = {0};
     struct json_token token;
-    const uint8_t *start = (const uint8_t *)buffer_string(text);
-    struct json_scan scan = {.end = start + text->size};
-    const uint8_t *after = json_read(&scan, start, &scratch, &token);
+    buffer_byte(text, '}'); /* what json_read needs to end the text */
+    struct json_scan scan = {.end = text->data + text->size--};
+    const uint8_t *after = json_read(&scan, text->data, &scratch, &token);
     buffer_free(&scratch);
-    return after && json_skip_space(after) == scan.end;
+    return after && json_skip_space(after) == scan.end - 1;
 }
 
 static bool add_word(struct getter *getter, const char *word, struct error *err)
@@ -92,7 +92,7 @@ static bool add_word(struct getter *getter, const char *word, struct error *err)
         return true;
     }
     buffer_text(key, word);
-    if (word[key->size - 1] == '}' && is_json(key))
+    if (is_json(key))
         return true;
     error_set(err, ERROR_INVALID, "the key %.200s is not a JSON object", word);
     return error_hint(err, "Give a value that starts with { as NAME=VALUE.");
@@ -162,7 +162,9 @@ static void print_line(struct bytes json)
 static enum exit_status print_rows(struct getter *getter)
 {
     const struct invocation *call = getter->call;
-    const uint8_t *at = (const uint8_t *)buffer_string(&getter->answer);
+    getter->answer.data[getter->answer.size - 1] =
+        '}'; /* for json_read, in place of the line feed */
+    const uint8_t *at = getter->answer.data;
     struct json_scan scan = {.end = at + getter->answer.size};
     struct buffer scratch = {0};
     struct json_token row;

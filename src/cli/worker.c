@@ -4,7 +4,9 @@
 #include "cli/commands.h"
 #include "cli/remote.h"
 #include "client/client.h"
+#include "jobs/job.h"
 #include "sql/engine.h"
+#include "table/reindex.h"
 #include "workers/channel.h"
 
 /* Gets the live warehouse's namespaces, the tables of one, or one table. */
@@ -82,9 +84,31 @@ static void rest_after_sql(void *engine)
     sql_engine_reset(engine);
 }
 
+static struct job_site site_of(const struct sql_engine *engine)
+{
+    return (struct job_site){&engine->catalog, engine->store, engine->scratch_folder,
+                             engine->memory_bytes, engine->write};
+}
+
+static bool run_snapshot(void *engine, struct bytes input, struct error *err)
+{
+    struct job_site site = site_of(engine);
+    return job_snapshot(&site, input, err);
+}
+
+static bool run_reindex(void *engine, struct bytes input, struct error *err)
+{
+    struct job_site site = site_of(engine);
+    return job_reindex(&site, input, err);
+}
+
 static enum exit_status run(const struct invocation *call)
 {
-    static const struct work_kind kinds[] = {{"sql", run_sql, rest_after_sql}};
+    static const struct work_kind kinds[] = {
+        {"sql", run_sql, rest_after_sql},
+        {"snapshot", run_snapshot, rest_after_sql},
+        {WORK_REINDEX, run_reindex, NULL},
+    };
     struct error err;
     int64_t memory_bytes = 0;
     const char *store = option_value(call, "store");
@@ -114,7 +138,7 @@ static enum exit_status run(const struct invocation *call)
 
 const struct command command_worker = {
     .name = "worker",
-    .summary = "Do a node's queries; only a node starts this",
+    .summary = "Do a node's queries and rebuilds; only a node starts this",
     .example = "tarn serve --set worker.count=8",
     .options =
         (const struct command_option[]){

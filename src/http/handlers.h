@@ -26,6 +26,7 @@ void api_flush_table(struct http_request *request);
 void api_look_up(struct http_request *request);
 void api_append_records(struct http_request *request);
 void api_read_records(struct http_request *request);
+void api_read_snapshot(struct http_request *request);
 
 /* About the node itself. */
 void site_home(struct http_request *request);

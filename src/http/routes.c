@@ -41,6 +41,7 @@ const struct http_route http_routes[] = {
     {"POST", "/api/v1/tables/{topic}/lookup", HTTP_BODY_JSON, api_look_up},
     {"POST", "/api/v1/tables/{topic}/records", HTTP_BODY_LINES, api_append_records},
     {"GET", "/api/v1/tables/{topic}/records", HTTP_BODY_NONE, api_read_records},
+    {"GET", "/api/v1/tables/{topic}/snapshot", HTTP_BODY_NONE, api_read_snapshot},
     {"POST", "/api/v1/sql", HTTP_BODY_JSON, sql_handle},
 
     {"GET", "/", HTTP_BODY_NONE, site_home},

@@ -96,6 +96,7 @@ static bool open_tables(struct parts *parts, const struct node_config *config, s
 {
     struct tables_options options = {
         .index_folder = parts->folder.index,
+        .workers = parts->rebuilders,
         .memory_bytes = table_memory_bytes(config),
         .live_lease_ms = config->live_lease_ms,
         .live_budget_bytes = (uint64_t)config->live_budget_bytes,
@@ -117,7 +118,19 @@ static bool open_workers(struct parts *parts, uv_loop_t *loop, const struct node
         .time_limit_ms = config->worker_time_limit_ms,
         .idle_ms = config->worker_idle_ms,
     };
-    return workers_open(loop, parts->runtime.io, &options, &parts->workers, err);
+    TRY(workers_open(loop, parts->runtime.io, &options, &parts->workers, err));
+
+    /* Indexes are rebuilt in a pool of their own: every other worker may be waiting for the very
+     * table that needs one, and a rebuild takes as long as its table is large. */
+    char *scratch = mem_printf("%s/rebuild", parts->folder.scratch);
+    options.scratch_folder = scratch;
+    options.count_max = 1;
+    options.queue_max = CATALOG_TOPICS_MAX;
+    options.time_limit_ms = INT64_MAX;
+    options.idle_ms = 0;
+    bool ok = workers_open(loop, parts->runtime.io, &options, &parts->rebuilders, err);
+    free(scratch);
+    return ok;
 }
 
 static void write_kafka_metrics(void *context, struct buffer *out)
@@ -172,7 +185,7 @@ bool parts_open(struct parts *parts, uv_loop_t *loop, const struct node_config *
               reserve_ports(parts, config, err) &&
               threads_start(loop, thread_count(config), &parts->runtime, &parts->threads, err) &&
               open_catalog(parts, config, err) && open_stream(parts, config, err) &&
-              open_tables(parts, config, err) && open_workers(parts, loop, config, err) &&
+              open_workers(parts, loop, config, err) && open_tables(parts, config, err) &&
               open_http(parts, loop, err) && open_kafka(parts, loop, config, err);
     endpoint_release(&parts->kafka_port);
     endpoint_release(&parts->http_port);
@@ -182,6 +195,7 @@ bool parts_open(struct parts *parts, uv_loop_t *loop, const struct node_config *
 void parts_close(struct parts *parts, uv_loop_t *loop)
 {
     workers_close(parts->workers);
+    workers_close(parts->rebuilders);
     http_server_close(parts->http);
     if (parts->threads)
         threads_stop(parts->threads);

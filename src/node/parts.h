@@ -21,6 +21,7 @@ struct parts {
     struct stream *stream;
     struct tables *tables;
     struct workers *workers;
+    struct workers *rebuilders;
     struct http_server *http;
     struct kafka_server *kafka;
 };

@@ -45,15 +45,18 @@ static bool format_row(const struct schema *schema, struct bytes row, struct buf
     return false;
 }
 
-static void format_value(const struct changelog *changelog, struct bytes before, struct bytes after,
-                         const struct origin *origin, struct buffer *out)
+static void format_record(struct changelog *changelog, uint8_t op, struct bytes before,
+                          struct bytes after, const struct origin *origin)
 {
+    struct buffer *out = &changelog->value;
+    changelog->key.size = changelog->value.size = 0;
+    packed_format_key(changelog->schema, after.size ? after : before, &changelog->key);
     buffer_text(out, "{\"before\":");
     bool whole = format_row(changelog->schema, before, out);
     buffer_text(out, ",\"after\":");
     whole &= format_row(changelog->schema, after, out);
     buffer_text(out, ",\"op\":\"");
-    buffer_byte(out, before.size == 0 ? 'c' : after.size == 0 ? 'd' : 'u');
+    buffer_byte(out, op);
     buffer_text(out, "\",\"ts_ms\":");
     buffer_integer(out, origin->stored_ms);
     buffer_text(out, ",\"source\":{\"version\":1,\"topic\":\"");
@@ -70,9 +73,11 @@ static void format_value(const struct changelog *changelog, struct bytes before,
 void changelog_add(struct changelog *changelog, struct batch_builder *batch, struct bytes before,
                    struct bytes after, const struct origin *origin)
 {
-    changelog->key.size = changelog->value.size = 0;
-    packed_format_key(changelog->schema, after.size ? after : before, &changelog->key);
-    format_value(changelog, before, after, origin, &changelog->value);
+    format_record(changelog,
+                  before.size == 0  ? 'c'
+                  : after.size == 0 ? 'd'
+                                    : 'u',
+                  before, after, origin);
 
     struct buffer columns = {0};
     if (!changelog->has_told_columns)
@@ -82,4 +87,11 @@ void changelog_add(struct changelog *changelog, struct batch_builder *batch, str
     batch_add(batch, origin->stored_ms, buffer_bytes(&changelog->key),
               buffer_bytes(&changelog->value), &header, columns.size > 0);
     buffer_free(&columns);
+}
+
+void changelog_format_read(struct changelog *changelog, struct bytes row, int64_t now_ms)
+{
+    struct origin none = {
+        .partition = -1, .offset = -1, .timestamp_ms = now_ms, .stored_ms = now_ms};
+    format_record(changelog, 'r', bytes_make(NULL, 0), row, &none);
 }

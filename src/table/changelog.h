@@ -41,3 +41,6 @@ void changelog_free(struct changelog *changelog);
 /* Takes packed rows, either of which may be empty. */
 void changelog_add(struct changelog *changelog, struct batch_builder *batch, struct bytes before,
                    struct bytes after, const struct origin *origin);
+/* Sets `key` and `value` for a row that was read from the table, with "r" as its `op`. No record
+ * made it, so its source's partition and offset are -1. */
+void changelog_format_read(struct changelog *changelog, struct bytes row, int64_t now_ms);

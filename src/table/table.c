@@ -91,6 +91,7 @@ void table_free(struct table *table)
     mishaps_free(&table->view.uncommitted_mishaps);
     free(table->view.error);
     free(table->view.warning);
+    free(table->reindex);
     free(table);
 }
 
@@ -363,6 +364,8 @@ void table_submit(struct table *table, struct ticket *ticket)
 void table_halt(struct table *table, struct halt *halt)
 {
     table->halt = halt;
-    if (!table->busy)
+    if (reindex_is_running(table))
+        reindex_cancel(table);
+    else if (!table->busy)
         become_idle(table);
 }

@@ -82,6 +82,7 @@ struct table {
     bool has_goal; /* `orders` stay as they are until they are done */
     bool spill_wanted;
     struct halt *halt;
+    struct reindex *reindex; /* NULL until its index first needs rebuilding */
 
     struct ticket *waiting;
     struct ticket *serving; /* those that the goal covers */
@@ -121,6 +122,11 @@ uint64_t companion_find(const struct tables *tables, uint64_t source_id, enum co
 /* In reindex.c: has a worker rebuild the key index for the table's last commit, and then calls
  * table_resume. The writer stands still meanwhile, with its keystore closed. */
 void reindex_start(struct table *table);
+/* Starts the rebuild that is wanted, or tries a failed one again when that is due. */
+void reindex_tick(struct table *table);
+bool reindex_is_running(const struct table *table);
+/* Ends a running one, for a table that halts or a node that stops, and calls table_resume. */
+void reindex_cancel(struct table *table);
 
 /* Ends what the writer was waiting for. `err` is NULL on success. */
 void table_resume(struct table *table, const struct error *err);

@@ -72,8 +72,10 @@ void tables_adopt(struct tables *tables, uint64_t topic_id)
 
 void tables_tick(struct tables *tables)
 {
-    for (size_t i = 0; i < tables->by_id.count; i++)
+    for (size_t i = 0; i < tables->by_id.count; i++) {
+        reindex_tick(tables->by_id.entries[i].value);
         table_advance(tables->by_id.entries[i].value);
+    }
     leases_tick(tables->leases);
 }
 
@@ -135,7 +137,9 @@ void tables_stop(struct tables *tables, struct table_request *request)
     stop->unfinished = count + 1;
     tables->stopping = true;
     for (size_t i = 0; i <= count; i++) {
-        const struct table *table = i < count ? tables->by_id.entries[i].value : NULL;
+        struct table *table = i < count ? tables->by_id.entries[i].value : NULL;
+        if (table && reindex_is_running(table))
+            reindex_cancel(table);
         stop->flushes[i] = (struct stop_flush){.request = {.done = flushed_to_stop}, .stop = stop};
         tables_flush(tables, table ? table->id : 0, &stop->flushes[i].request);
     }

@@ -11,6 +11,7 @@ struct catalog;
 struct store;
 struct stream;
 struct tables;
+struct workers;
 
 enum { LOOKUP_KEYS_MAX = 10000, LOOKUP_ANSWER_BYTES_MAX = 64 << 20 };
 
@@ -24,6 +25,7 @@ enum { LOOKUP_KEYS_MAX = 10000, LOOKUP_ANSWER_BYTES_MAX = 64 << 20 };
 
 struct tables_options {
     const char *index_folder;   /* holds a folder for each keyed table, named by its topic's id */
+    struct workers *workers;    /* that rebuild indexes; used from the first tick to tables_stop */
     size_t memory_bytes;        /* for the buffered rows of all tables together */
     int64_t live_lease_ms;      /* how long the files of a live read outlast its last reader */
     uint64_t live_budget_bytes; /* past this much in such files, live reads are refused */
@@ -86,7 +88,8 @@ void tables_lookup(struct tables *tables, uint64_t topic_id, struct bytes keys,
                    struct table_request *request);
 
 /* The writer's state as a new object, or NULL for an unknown topic:
- *   {"uncommitted_rows": 3, "lag_ms": 120, "error": null or {"message", "hint"},
+ *   {"uncommitted_rows": 3, "lag_ms": 120, "rebuilding_index": false,
+ *    "error": null or {"message", "hint"},
  *    "warning": likewise, for a tarn.partition-by that an inferred type rules out,
  *    "raw_rows": 0, "rescued": {"price": 2}, "dead_letters": {"invalid_json": 1}}
  * The last three count over the table's life, uncommitted rows included. For a keyed table

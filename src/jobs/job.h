@@ -1,0 +1,20 @@
+/* job.h: what a worker process lends to the work that it does. Calls block. */
+#pragma once
+
+#include "sql/resolve.h"
+
+struct job_site {
+    const struct sql_catalog *catalog;
+    struct store *store;
+    const char *scratch_folder;
+    size_t memory_bytes;
+    /* Takes the answer, a piece at a time. */
+    bool (*write)(struct bytes data, struct error *err);
+};
+
+/* Rebuilds a key index. table/reindex.h specifies the input and the answer. */
+bool job_reindex(const struct job_site *site, struct bytes input, struct error *err);
+
+/* Answers GET tables/T/snapshot, as docs/http.md specifies, but for an error's line. `input` is
+ * {"topic", "namespace", "table"}. */
+bool job_snapshot(const struct job_site *site, struct bytes input, struct error *err);
