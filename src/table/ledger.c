@@ -4,12 +4,11 @@
 
 #include "table/ledger_private.h"
 
+/* A random insert into a Roaring bitmap shifts up to 8 KiB, so deletes wait and go in together. */
 enum {
-    PENDING_FILE_BYTES = 256,
-    /* Roaring takes 2 bytes for a position, in arrays with room to grow, until one row in 16 is
-     * there. From then on it takes a bit for each row. */
-    PENDING_POSITION_BYTES = 3,
-    DENSE_ROWS_PER_POSITION = 16,
+    RECENT_MIN = 64,
+    ROWS_PER_RECENT = 64,         /* so that they take about a bit for each row of their file */
+    ROWS_PER_SORTED_MAX = 1 << 10 /* Fewer deletes do not repay a pass over all rows. */
 };
 
 struct ledger *ledger_new(void)
@@ -25,9 +24,10 @@ static void forget_pending(struct ledger *ledger)
     for (struct slot *slot = ledger->slots; slot < ledger->slots + ledger->slot_count; slot++) {
         if (slot->pending)
             roaring_bitmap_free(slot->pending);
-        slot->pending = NULL;
-        slot->pending_count = 0;
+        free(slot->recent);
+        *slot = (struct slot){.number = slot->number, .file = slot->file};
     }
+    ledger->recent_count = 0;
     ledger->pending_bytes = 0;
 }
 
@@ -68,7 +68,7 @@ void ledger_measure(struct ledger *ledger)
 size_t ledger_allocated(const struct ledger *ledger)
 {
     return sizeof *ledger + ledger->committed_bytes + ledger->pending_bytes +
-           ledger->tail.allocated;
+           ledger->recent_count * sizeof(uint32_t) + ledger->tail.allocated;
 }
 
 uint32_t ledger_next_file(const struct ledger *ledger)
@@ -81,18 +81,58 @@ int64_t ledger_row_id(const struct ledger *ledger, struct place place)
     return ledger_slot(ledger, place.file)->file->first_row_id + place.position;
 }
 
+/* Sorts by way of a bit for each row, drops repeats, and gives the number that is left. */
+static size_t sort_positions(uint32_t *positions, size_t count, uint32_t row_count)
+{
+    uint32_t word_count = row_count / 64 + 1;
+    uint64_t *words = mem_zalloc(word_count, sizeof *words);
+    for (size_t i = 0; i < count; i++)
+        words[positions[i] / 64] |= UINT64_C(1) << positions[i] % 64;
+    size_t sorted = 0;
+    for (uint32_t i = 0; i < word_count; i++)
+        for (uint64_t word = words[i]; word; word &= word - 1)
+            positions[sorted++] = i * 64 + (uint32_t)__builtin_ctzll(word);
+    free(words);
+    return sorted;
+}
+
+static void settle_slot(struct ledger *ledger, struct slot *slot)
+{
+    uint32_t row_count = slot->file->row_count;
+    ledger->pending_bytes -= bitmap_allocated(slot->pending);
+    if (!slot->pending)
+        slot->pending = roaring_bitmap_create();
+    if (slot->recent_count < RECENT_MIN || slot->recent_count < row_count / ROWS_PER_SORTED_MAX) {
+        roaring_bitmap_add_many(slot->pending, slot->recent_count, slot->recent);
+    } else {
+        size_t count = sort_positions(slot->recent, slot->recent_count, row_count);
+        roaring_bitmap_t *sorted = roaring_bitmap_of_ptr(count, slot->recent);
+        roaring_bitmap_or_inplace(slot->pending, sorted);
+        roaring_bitmap_free(sorted);
+    }
+    ledger->pending_bytes += bitmap_allocated(slot->pending);
+    ledger->recent_count -= slot->recent_count;
+    free(slot->recent);
+    slot->recent = NULL;
+    slot->recent_count = 0;
+}
+
+void ledger_settle(struct ledger *ledger)
+{
+    for (struct slot *slot = ledger->slots; ledger->recent_count > 0; slot++)
+        if (slot->recent_count > 0)
+            settle_slot(ledger, slot);
+}
+
 void ledger_delete(struct ledger *ledger, struct place place)
 {
     struct slot *slot = ledger_slot(ledger, place.file);
     uint32_t row_count = slot->file->row_count;
     assert(place.position < row_count && !ledger->is_truncated);
-    if (UNLIKELY(!slot->pending)) {
-        slot->pending = roaring_bitmap_create();
-        ledger->pending_bytes += PENDING_FILE_BYTES;
-    }
-    roaring_bitmap_add(slot->pending, place.position);
-    if (slot->pending_count++ < row_count / DENSE_ROWS_PER_POSITION)
-        ledger->pending_bytes += PENDING_POSITION_BYTES;
+    *ARRAY_PUSH(slot->recent, slot->recent_count) = place.position;
+    ledger->recent_count++;
+    if (slot->recent_count >= RECENT_MIN + row_count / ROWS_PER_RECENT)
+        settle_slot(ledger, slot);
 }
 
 void ledger_truncate(struct ledger *ledger)
@@ -103,7 +143,7 @@ void ledger_truncate(struct ledger *ledger)
 
 bool ledger_has_pending(const struct ledger *ledger)
 {
-    return ledger->is_truncated || ledger->pending_bytes > 0;
+    return ledger->is_truncated || ledger->recent_count > 0 || ledger->pending_bytes > 0;
 }
 
 void ledger_rollback(struct ledger *ledger, struct object_list *retired)

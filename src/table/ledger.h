@@ -53,7 +53,7 @@ struct ledger_change {
 
 /* As append_commit, for the pending deletes and the new files, which are numbered in order from
  * ledger_next_file. `*out` is a new ledger for the new snapshot; `ledger` stays as it was. */
-bool ledger_commit(const struct ledger *ledger, const struct ledger_change *change,
+bool ledger_commit(struct ledger *ledger, const struct ledger_change *change,
                    struct metadata *metadata, const json_t *summary, int64_t now_ms,
                    struct object_list *written, struct ledger **out, struct error *err);
 

@@ -244,10 +244,11 @@ static bool run_plan(struct plan *plan, struct metadata *metadata, struct append
     return true;
 }
 
-bool ledger_commit(const struct ledger *ledger, const struct ledger_change *change,
+bool ledger_commit(struct ledger *ledger, const struct ledger_change *change,
                    struct metadata *metadata, const json_t *summary, int64_t now_ms,
                    struct object_list *written, struct ledger **out, struct error *err)
 {
+    ledger_settle(ledger);
     struct plan plan = {.ledger = ledger, .change = change, .next = ledger_new()};
     plan.next->location =
         mem_strdup(ledger->location ? ledger->location : metadata_location(metadata));

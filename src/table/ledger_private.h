@@ -52,9 +52,11 @@ struct tracked {
 
 struct slot {
     uint32_t number;
-    uint32_t pending_count;
+    uint32_t recent_count;
     struct tracked *file;
-    roaring_bitmap_t *pending; /* or NULL */
+    /* Pending deletes: as they came, and after ledger_settle. Either may be NULL. */
+    uint32_t *recent;
+    roaring_bitmap_t *pending;
 };
 
 /* The delete files of live reads. `{0}` has none. */
@@ -72,7 +74,8 @@ struct ledger {
     struct slot *slots; /* in the order of their numbers */
     size_t slot_count;
     size_t committed_bytes;
-    size_t pending_bytes; /* an estimate, and 0 only if there are no pending deletes */
+    size_t recent_count;  /* in all slots */
+    size_t pending_bytes; /* of their bitmaps */
     bool is_truncated;
     struct ledger_tail tail;
 };
@@ -82,6 +85,8 @@ struct ledger {
 /* A URI, without the table's location if it lies under that. This saves half of its memory. */
 const char *ledger_name(const struct ledger *ledger, const char *uri);
 const char *ledger_uri(const struct ledger *ledger, const char *name, struct arena *arena);
+
+size_t bitmap_allocated(const roaring_bitmap_t *bitmap); /* roughly; takes NULL */
 
 /* Whatever these make has one reference. */
 struct delete_file *delete_file_new(enum delete_kind kind, const char *name);
@@ -117,6 +122,8 @@ struct removal part_removal(const struct ledger *ledger, const struct tracked *f
 /* Takes over the reference. Numbers must rise. */
 void ledger_add_slot(struct ledger *ledger, uint32_t number, struct tracked *file);
 struct slot *ledger_slot(const struct ledger *ledger, uint32_t number);
+/* Moves all recent deletes into `pending`. */
+void ledger_settle(struct ledger *ledger);
 /* Sets `committed_bytes`. */
 void ledger_measure(struct ledger *ledger);
 

@@ -19,6 +19,11 @@ const char *ledger_uri(const struct ledger *ledger, const char *name, struct are
     return arena_printf(arena, "%s%s", name[0] == '/' ? ledger->location : "", name);
 }
 
+size_t bitmap_allocated(const roaring_bitmap_t *bitmap)
+{
+    return bitmap ? BITMAP_OVERHEAD_BYTES + roaring_bitmap_portable_size_in_bytes(bitmap) : 0;
+}
+
 struct delete_file *delete_file_new(enum delete_kind kind, const char *name)
 {
     size_t name_size = strlen(name) + 1;
@@ -166,11 +171,9 @@ size_t tracked_allocated(const struct tracked *file)
     size_t bytes = sizeof *file + strlen(file->name) + file->partition.size;
     for (size_t i = 0; i < file->part_count; i++) {
         const struct part *part = file->parts[i];
-        bytes += sizeof *part;
+        bytes += sizeof *part + bitmap_allocated(part->positions);
         if (part->file->kind == DELETES_OWN)
             bytes += sizeof *part->file + strlen(part->file->name);
-        if (part->positions)
-            bytes += BITMAP_OVERHEAD_BYTES + roaring_bitmap_portable_size_in_bytes(part->positions);
     }
     return bytes;
 }

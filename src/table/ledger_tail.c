@@ -195,6 +195,7 @@ bool ledger_write_tail(struct ledger *ledger, const struct ledger_change *change
                        struct object_list *retired, struct error *err)
 {
     *out = (struct tail){0};
+    ledger_settle(ledger);
     struct update update = {.ledger = ledger,
                             .uses_vectors = metadata_format_version(request->committed) >= 3};
     update.writer = (struct delete_writer){
