@@ -196,7 +196,7 @@ def check_truncate(node, version, read_ids):
     node.create("mirror", settings | {"format-version": str(version)})
 
     def put(*ids):
-        node.produce("mirror", [({"id": n}, {"op": "c", "after": {"id": n}}) for n in ids])
+        node.produce("mirror", [({"id": n}, {"op": "c", "after": {"id": n, "batch": len(ids)}}) for n in ids])
 
     for ids in ((1, 2, 3), (2,)):
         put(*ids)
