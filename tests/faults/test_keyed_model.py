@@ -182,9 +182,11 @@ class Run:
         number, fields, deletes = self.changes.next()
         key = self.changes.key(number)
         record = self._key_object(key) | fields
-        if deletes and self.plan.format == "debezium" and "version" in fields:
-            self.model.delete(key, fields["version"])
-            value = {"op": "d", "before": record, "after": None}
+        if deletes and self.plan.format == "debezium":
+            # Under a sequence a tombstone does nothing, or it would make a late delete win.
+            value = self.chance.choice([{"op": "d", "before": record, "after": None}] * 3 + [None])
+            if value:
+                self.model.delete(key, fields.get("version"))
         elif deletes:
             self.model.delete(key)
             value = None
