@@ -2,11 +2,12 @@
 #
 #   make run         build, and start a node with sample traffic
 #   make test        unit tests under sanitizers, then integration tests  (PYTEST_FLAGS='-k fetch')
-#   make test-full   those and the slow ones, with Spark
+#   make test-full   those and the slow ones, with Spark and Flink
 #   make lint        formatting, static analysis and the order of the folders
 #   make format      fix formatting
 #   make bench       compare with Kafka and Connect                       (BENCH_FLAGS='--records 1000000')
 #   make bench-live  measure reads of uncommitted records
+#   make bench-keyed compare keyed tables with Flink and RocksDB          (BENCH_FLAGS=--help)
 #   make install     install under PREFIX
 
 PREFIX ?= /usr/local
@@ -14,7 +15,7 @@ VENV := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tarn/venv/bin
 PYTEST := $(VENV)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 C_FILES = $(shell find src tests bench -name '*.[ch]' -o -name '*.cc')
 
-.PHONY: build run test test-full test-unit lint format bench-programs bench bench-live install clean
+.PHONY: build run test test-full test-unit lint format bench-programs bench bench-live bench-keyed install clean
 .NOTPARALLEL:
 
 build:
@@ -37,7 +38,7 @@ test: build test-unit
 
 # Slow tests run one at a time: they measure, or start a JVM that takes every core.
 test-full: test
-	@scripts/install-deps pip-full maven-spark
+	@scripts/install-deps apt-jdk pip-full maven-spark maven-flink
 	$(VENV)/pytest -m slow $(PYTEST_FLAGS)
 
 lint:
@@ -68,6 +69,10 @@ bench: bench-programs
 
 bench-live: bench-programs
 	PYTHONPATH=tests $(VENV)/python bench/live.py $(BENCH_FLAGS)
+
+bench-keyed: bench-programs
+	@scripts/install-deps apt-jdk pip-full maven-spark maven-bench-kafka maven-flink maven-bench-flink-sink
+	PYTHONPATH=tests:bench $(VENV)/python -m keyed $(BENCH_FLAGS)
 
 install: build
 	cmake --install build --prefix "$(PREFIX)"

@@ -23,3 +23,5 @@ target_compile_options(bench_floor PRIVATE -O3 -march=native -DNDEBUG)
 bench_program(decode decode.cc tarn_formats simdjson::simdjson)
 target_compile_options(bench_decode PRIVATE -O3 -march=native -DNDEBUG -Wno-shadow)
 bench_program(index index.cc tarn_index rocksdb)
+
+add_subdirectory(keyed)

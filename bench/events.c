@@ -6,6 +6,8 @@
 #include <string.h>
 #include <time.h>
 
+#include "put.h"
+
 enum {
     VISITS = 20000, /* going on at any moment */
     EVENTS_PER_VISIT = 25,
@@ -95,28 +97,6 @@ struct events *events_new(uint64_t seed)
 void events_free(struct events *events)
 {
     free(events);
-}
-
-/* Each `put` returns where it stopped. printf would make the producer the slowest part. */
-
-static char *put(char *out, const char *text)
-{
-    return mempcpy(out, text, strlen(text));
-}
-
-static char *put_digits(char *out, uint64_t value, unsigned base, int digits)
-{
-    for (int i = digits - 1; i >= 0; i--, value /= base)
-        out[i] = "0123456789abcdef"[value % base];
-    return out + digits;
-}
-
-static char *put_number(char *out, uint32_t value)
-{
-    int digits = 1;
-    for (uint32_t rest = value; rest >= 10; rest /= 10)
-        digits++;
-    return put_digits(out, value, 10, digits);
 }
 
 static char *put_uuid(char *out, struct events *events)

@@ -5,6 +5,7 @@ docs/benchmarks.md has the trials behind these settings.
 
 import json
 import subprocess
+from abc import abstractmethod
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -83,31 +84,32 @@ def java(heap_mib: int, main: str, *arguments: object) -> list[str]:
     return ["java", *heap, *JAVA_FLAGS, "-cp", f"{jars('bench-kafka')}/*", main, *map(str, arguments)]
 
 
-class KafkaConnect(System):
-    name = "Kafka + Connect"
+class KafkaStack(System):
+    """A broker, and a sink that writes to a table in a Hadoop catalog."""
+
     warehouses = ("lake",)
 
-    def __init__(self, commit_seconds: int, broker_heap_mib: int, connect_heap_mib: int) -> None:
+    def __init__(self, commit_seconds: int, broker_heap_mib: int) -> None:
         super().__init__(commit_seconds)
         self._broker_heap_mib = broker_heap_mib
-        self._connect_heap_mib = connect_heap_mib
 
     def _start(self, folder: Path, cleanup: ExitStack) -> None:
         self._folder = folder
         self._cleanup = cleanup
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
-        self._metadata_folder = folder.joinpath("warehouse", *TOPIC.split("."), "metadata")
+        self._metadata_folder = folder.joinpath("warehouse", *self.topic.split("."), "metadata")
         self._start_broker()
         self._create_topics()
-        self._create_table()
-        self._start_connect()
+        self._start_sink()
 
     def _address(self) -> str:
         return f"127.0.0.1:{self._cleanup.enter_context(reserve_port()).getsockname()[1]}"
 
     def _spawn(self, name: str, command: list[str]) -> None:
         with (self._folder / f"{name}.log").open("wb") as log:
-            process = subprocess.Popen(command, stdout=log, stderr=log, cwd=self._folder)
+            process = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=log, stderr=log, cwd=self._folder
+            )
         self._processes[name] = self._cleanup.enter_context(process)
         self._cleanup.callback(process.kill)
 
@@ -125,48 +127,29 @@ class KafkaConnect(System):
 
     def _create_topics(self) -> None:
         admin = AdminClient({"bootstrap.servers": self.broker, "log_level": 0})
-        topics = [NewTopic(TOPIC, PARTITIONS, 1), NewTopic("control-iceberg", 1, 1)]
+        topics = [NewTopic(self.topic, PARTITIONS, 1), NewTopic("control-iceberg", 1, 1)]
         for created in admin.create_topics(topics, request_timeout=START_SECONDS).values():
             if error := created.exception():
                 raise RuntimeError(f"the broker did not start: {error}\n{self._log('broker')}")
 
-    def _create_table(self) -> None:
+    def _create_table(self, types: Mapping[str, str], properties: Mapping[str, str]) -> None:
         fields = [
             {"id": number, "name": name, "type": kind, "required": False}
-            for number, (name, kind) in enumerate(columns().items(), 1)
+            for number, (name, kind) in enumerate(types.items(), 1)
         ]
         metadata = new_table_metadata(
             Schema.model_validate({"fields": fields}),
             UNPARTITIONED_PARTITION_SPEC,
             UNSORTED_SORT_ORDER,
             f"file://{self._metadata_folder.parent}",
-            TABLE_PROPERTIES | SINK_TABLE,
+            {**TABLE_PROPERTIES, **properties},
         )
         self._metadata_folder.mkdir(parents=True)
         (self._metadata_folder / "v1.metadata.json").write_text(metadata.model_dump_json())
         (self._metadata_folder / "version-hint.text").write_text("1")
 
-    def _start_connect(self) -> None:
-        plugins = self._folder / "plugins"
-        plugins.mkdir()
-        (plugins / "iceberg").symlink_to(jars("bench-sink"))
-        worker = WORKER | {
-            "bootstrap.servers": self.broker,
-            "listeners": f"http://{self._address()}",
-            "plugin.path": plugins,
-            "offset.storage.file.filename": self._folder / "offsets",
-        }
-        sink = SINK | {
-            "iceberg.kafka.bootstrap.servers": self.broker,
-            "iceberg.catalog.warehouse": f"file://{self._folder}/warehouse",
-            "iceberg.control.commit.interval-ms": self.commit_seconds * 1000,
-        }
-        configs = [
-            write_properties(self._folder / "worker.properties", worker),
-            write_properties(self._folder / "sink.properties", sink),
-        ]
-        main = "org.apache.kafka.connect.cli.ConnectStandalone"
-        self._spawn("Connect", java(self._connect_heap_mib, main, *configs))
+    @abstractmethod
+    def _start_sink(self) -> None: ...
 
     def _log(self, name: str) -> str:
         return (self._folder / f"{name}.log").read_text()[-4000:]
@@ -187,3 +170,34 @@ class KafkaConnect(System):
 
     def table(self) -> Table:
         return StaticTable.from_metadata(f"file://{self._metadata_file()}")
+
+
+class KafkaConnect(KafkaStack):
+    name = "Kafka + Connect"
+
+    def __init__(self, commit_seconds: int, broker_heap_mib: int, connect_heap_mib: int) -> None:
+        super().__init__(commit_seconds, broker_heap_mib)
+        self._connect_heap_mib = connect_heap_mib
+
+    def _start_sink(self) -> None:
+        self._create_table(columns(), SINK_TABLE)
+        plugins = self._folder / "plugins"
+        plugins.mkdir()
+        (plugins / "iceberg").symlink_to(jars("bench-sink"))
+        worker = WORKER | {
+            "bootstrap.servers": self.broker,
+            "listeners": f"http://{self._address()}",
+            "plugin.path": plugins,
+            "offset.storage.file.filename": self._folder / "offsets",
+        }
+        sink = SINK | {
+            "iceberg.kafka.bootstrap.servers": self.broker,
+            "iceberg.catalog.warehouse": f"file://{self._folder}/warehouse",
+            "iceberg.control.commit.interval-ms": self.commit_seconds * 1000,
+        }
+        configs = [
+            write_properties(self._folder / "worker.properties", worker),
+            write_properties(self._folder / "sink.properties", sink),
+        ]
+        main = "org.apache.kafka.connect.cli.ConnectStandalone"
+        self._spawn("Connect", java(self._connect_heap_mib, main, *configs))

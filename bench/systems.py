@@ -20,6 +20,7 @@ class System(ABC):
     name: str
     warehouses: tuple[str, ...]  # Where a reader can look. "lake" is the committed table.
     broker: str
+    topic = TOPIC
 
     def __init__(self, commit_seconds: int) -> None:
         self.commit_seconds = commit_seconds
@@ -66,23 +67,23 @@ class Tarn(System):
 
     name = "tarn"
     warehouses = ("lake", "live")
+    flags: tuple[str, ...] = ()
 
     def _start(self, folder: Path, cleanup: ExitStack) -> None:
-        self.node = Node(folder)
+        self.node = Node(folder, *self.flags)
         cleanup.callback(self.node.close)
         self.node.start()
         self.broker = self.node.kafka
-        settings = {
-            "tarn.format": "json",
-            "tarn.columns": ", ".join(f"{name} {kind}" for name, kind in columns().items()),
-            "tarn.commit-interval": f"{self.commit_seconds}s",
-        }
-        self.node.create(TOPIC, settings | TABLE_PROPERTIES, PARTITIONS)
+        settings = {"tarn.format": "json", "tarn.commit-interval": f"{self.commit_seconds}s"}
+        self.node.create(self.topic, settings | self._table_settings() | TABLE_PROPERTIES, PARTITIONS)
         self._paths = {warehouse: self._table_path(warehouse) for warehouse in self.warehouses}
+
+    def _table_settings(self) -> dict[str, str]:
+        return {"tarn.columns": ", ".join(f"{name} {kind}" for name, kind in columns().items())}
 
     def _table_path(self, warehouse: str) -> str:
         prefix = self.node.get("/v1/config", params={"warehouse": warehouse}).json()["overrides"]["prefix"]
-        namespace, table = TOPIC.split(".")
+        namespace, table = self.topic.split(".")
         return f"/v1/{prefix}/namespaces/{namespace}/tables/{table}"
 
     def processes(self) -> dict[str, int]:
@@ -97,4 +98,4 @@ class Tarn(System):
         return dict(reply.json()["metadata"])
 
     def table(self) -> Table:
-        return self.node.table(TOPIC, "lake")
+        return self.node.table(self.topic, "lake")

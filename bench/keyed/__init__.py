@@ -1,0 +1,1 @@
+"""The benchmark of keyed tables. See docs/benchmarks.md."""

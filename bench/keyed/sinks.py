@@ -1,0 +1,158 @@
+"""tarn and Kafka with Flink as keyed tables, and the measurement that both get."""
+
+import time
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import measure
+import stack
+import usage
+from harness import flink
+from keyed.orders import TOPIC, Changes, columns
+from systems import System, Tarn
+
+FLINK_HEAP_MIB = 1024
+FLINK_PARALLELISM = 1
+COMMIT_TIMEOUT_SECONDS = 1800
+IDLE_CORES = 0.1
+SETTLE_SECONDS_MAX = 60
+
+FLINK = {
+    "pipeline.object-reuse": "true",
+    # The job keeps no state but its offsets.
+    "taskmanager.memory.managed.size": "1m",
+    "taskmanager.memory.network.min": "16m",
+    "taskmanager.memory.network.max": "16m",
+}
+FLINK_TABLE = {
+    "flink.max-continuous-empty-commits": "1",  # So that every checkpoint shows in the table.
+    "write.parquet.row-group-size-bytes": str(32 << 20),
+    **{
+        f"write.parquet.dict-encoding-enabled.column.{name}": "false"
+        for name in columns()
+        if name not in ("status", "quantity", "country")
+    },
+}
+
+
+@dataclass
+class Cost:
+    """From the first change sent until the last is committed. CPU and memory are by process."""
+
+    changes: int
+    wall_seconds: float
+    cpu_seconds: dict[str, float]
+    peak_bytes: dict[str, int]
+
+    @property
+    def per_cpu_second(self) -> float:
+        return self.changes / sum(self.cpu_seconds.values())
+
+    @property
+    def per_second(self) -> float:
+        return self.changes / self.wall_seconds
+
+    @property
+    def peak_mib(self) -> float:
+        return sum(self.peak_bytes.values()) / 2**20
+
+
+class KeyedSystem(System):
+    topic = TOPIC
+    sent: Changes | None = None  # All that the table has had.
+
+    @abstractmethod
+    def _commit(self, records: int) -> None:
+        """Returns once the committed table has that many records, which are all acknowledged."""
+
+    def _cpu_seconds(self) -> dict[str, float]:
+        return {name: usage.cpu_seconds(pid) for name, pid in self.processes().items()}
+
+    def settled_cpu_seconds(self) -> dict[str, float]:
+        """Waits out the work that a system has put off, such as merging an index."""
+        deadline = time.monotonic() + SETTLE_SECONDS_MAX
+        used = self._cpu_seconds()
+        while time.monotonic() < deadline:
+            time.sleep(0.5)
+            before, used = used, self._cpu_seconds()
+            if sum(used.values()) - sum(before.values()) < IDLE_CORES * 0.5:
+                break
+        return used
+
+    def apply(self, changes: Changes) -> Cost:
+        measure.say(f"{self.name}: sending {len(changes):,} changes")
+        self.sent = replace(changes, first=self.sent.first) if self.sent else changes
+        for pid in self.processes().values():
+            usage.reset_peak(pid)
+        before = self._cpu_seconds()
+        start = time.monotonic()
+        changes.send(self.broker)
+        self._commit(len(self.sent))
+        wall_seconds = time.monotonic() - start
+        cpu_seconds = {name: used - before[name] for name, used in self.settled_cpu_seconds().items()}
+        peaks = {name: usage.peak_bytes(pid) for name, pid in self.processes().items()}
+        return Cost(len(changes), wall_seconds, cpu_seconds, peaks)
+
+
+class KeyedTarn(KeyedSystem, Tarn):
+    def __init__(self, commit_seconds: int, memory_mib: int, changelog: bool) -> None:
+        super().__init__(commit_seconds)
+        self.name = "tarn + changelog" if changelog else "tarn"
+        self.flags = ("--set", f"memory={memory_mib}MiB")
+        self._changelog = changelog
+
+    def _table_settings(self) -> dict[str, str]:
+        return {
+            "tarn.columns": ", ".join(f"{name} {kind}" for name, kind in columns().items()),
+            "tarn.key": "id",
+            "tarn.changelog": str(self._changelog).lower(),
+        }
+
+    def post(self, action: str, body: bytes, topic: str = TOPIC) -> bytes:
+        path, headers = f"/api/v1/tables/{topic}/{action}", {"Content-Type": "application/json"}
+        reply = self.node.post(path, data=body, headers=headers, timeout=COMMIT_TIMEOUT_SECONDS, stream=True)
+        if not reply.ok:
+            raise RuntimeError(f"{path} failed: {reply.text}")
+        return reply.raw.read()  # `content` would take it 10 KB at a time.
+
+    def _commit(self, records: int) -> None:
+        self.post("flush", b"{}")
+        if self._changelog:
+            self.post("flush", b"{}", f"{TOPIC}__changelog")
+
+
+class KafkaFlink(KeyedSystem, stack.KafkaStack):
+    name = "Kafka + Flink"
+
+    def __init__(self, commit_seconds: int, heap_mib: int, parallelism: int) -> None:
+        super().__init__(commit_seconds, stack.BROKER_HEAP_MIB)
+        self._heap_mib = heap_mib
+        self._parallelism = parallelism
+
+    def _start_sink(self) -> None:
+        self._create_table(columns(), FLINK_TABLE)
+        config = FLINK | {
+            "execution.checkpointing.interval": f"{self.commit_seconds}s",
+            "execution.checkpointing.dir": f"file://{self._folder}/checkpoints",
+            "parallelism.default": str(self._parallelism),
+        }
+        job = flink.prepare(
+            Path(__file__).with_name("UpsertJob.java"), self._folder, config, ["bench-flink-sink"]
+        )
+        heap = [f"-Xms{self._heap_mib}m", f"-Xmx{self._heap_mib}m"]
+        table = str(self._metadata_folder.parent)
+        self._spawn("Flink", ["java", *heap, *stack.JAVA_FLAGS, *job, self.broker, TOPIC, table])
+
+    def _commit(self, records: int) -> None:
+        requests, answer = self._processes["Flink"].stdin, self._folder / "committed"
+        assert requests
+        requests.write(f"{records}\n".encode())
+        requests.flush()
+        deadline = time.monotonic() + COMMIT_TIMEOUT_SECONDS
+        for now in measure.ticks():
+            self.processes()
+            if answer.exists() and answer.read_text() == str(records):
+                return
+            if now > deadline:
+                raise RuntimeError(f"Flink is stuck:\n{self._log('Flink')}")
