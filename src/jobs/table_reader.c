@@ -140,8 +140,12 @@ bool table_reader_open(struct table_reader *reader, const struct job_site *site,
     choose_columns(reader, with_kafka);
     TRY(sandbox_open(session, store_io(site->store), site->scratch_folder, site->memory_bytes,
                      err));
-    /* Then DuckDB holds one row group at a time, and reads only as fast as rows are taken. */
-    TRY(duck_run(session, "SET threads = 1; SET preserve_insertion_order = false", err));
+    /* Then DuckDB holds one row group at a time, and reads no chunk ahead: it measures its buffer
+     * without the text of strings. */
+    TRY(duck_run(session,
+                 "SET threads = 1; SET preserve_insertion_order = false; "
+                 "SET streaming_buffer_size = '1B'",
+                 err));
     TRY(source_plan(&reader->source, session, site->store, &reader->arena, err));
     if (reader->source.file_count == 0)
         return true;

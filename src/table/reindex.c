@@ -99,6 +99,8 @@ static void on_done(struct work *work)
     reindex->pause_ms = MIN(MAX(2 * reindex->pause_ms, PAUSE_MS_MIN), PAUSE_MS_MAX);
     if (work->error.code) {
         error_format_context(&work->error, "cannot rebuild the key index");
+        if (work->error.code == ERROR_LIMIT)
+            error_format_hint(&work->error, "Raise the node setting worker.memory.");
         move_to(reindex, REINDEX_FAILED);
         table_resume(table, &work->error);
         return;

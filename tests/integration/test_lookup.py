@@ -114,7 +114,9 @@ def test_describe_and_tables_count_rows_and_not_changes(node):
     node.run("create", "t", "--key", "id")
     node.produce("t", [{"id": key, "v": 0} for key in range(10)])
     node.flush("t")
-    node.produce("t", [{"id": 1, "v": 1}, {"id": 1, "v": 2}, ({"id": 2}, None), ({"id": 3}, None), {"id": 10}])
+    node.produce(
+        "t", [{"id": 1, "v": 1}, {"id": 1, "v": 2}, ({"id": 2}, None), ({"id": 3}, None), {"id": 10}]
+    )
     assert json.loads(node.run("describe", "t", "--json"))["rows"] == listed()["rows"] == 9
     node.flush("t")
     assert [listed()[name] for name in ("rows", "committed_rows", "files", "delete_files")] == [9, 9, 2, 1]

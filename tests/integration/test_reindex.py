@@ -146,6 +146,35 @@ def test_a_compacted_topic_is_rebuilt_by_partition_and_key(node):
     assert found == [{"p": 0, "v": 1}, {"p": 0, "v": None}, {"p": 1, "v": 2}]
 
 
+def test_deletes_that_share_a_file_stay_deleted(node):
+    """A commit that touches hundreds of data files writes one delete file for several."""
+    node.create("t", {"tarn.key": "id", "tarn.columns": "id long, p int", "tarn.partition-by": "p"})
+    for start in range(0, 1800, 450):
+        node.produce("t", [{"id": key, "p": key % 90} for key in range(start, start + 450)])
+        node.flush("t")
+    keys = set(range(1800))
+    for step in range(3):
+        gone = {key for key in keys if key // 90 % 5 == step}
+        keys -= gone
+        node.produce("t", [({"id": key}, None) for key in gone])
+        node.flush("t")
+        if step == 0:
+            assert describe(node)["delete_files"] < describe(node)["files"]
+            restart_with(node, delete_index)
+        assert {row["id"] for row in node.sql("FROM t")} == keys
+        assert {row["id"] for row in look_up(node, range(1800)) if row} == keys
+        assert describe(node)["rows"] == len(keys)
+
+
+@pytest.mark.slow
+def test_a_rebuild_takes_less_memory_than_its_rows(start_node):
+    node = start_node("--set", "worker.memory=256MiB")
+    node.create("t", {"tarn.key": "id", "tarn.changelog": "false"})
+    node.produce("t", ({"id": key, "text": str(key) + "x" * 500_000} for key in range(800)))
+    restart_with(node, delete_index)
+    assert look_up(node, [799])[0]["text"] == "799" + "x" * 500_000
+
+
 def small_table(node):
     """Stops the node and deletes the index. Gives the only data file."""
     node.create("t", {"tarn.key": "id"})
@@ -222,8 +251,10 @@ def test_a_failed_rebuild_is_shown_and_tried_again_unasked(node):
     path = small_table(node)
     kept = path.rename(path.with_suffix(".kept"))
     node.start()
-    reply = node.post("/api/v1/tables/t/lookup", json=[1])
-    assert reply.status_code == 503 and "cannot rebuild the key index" in reply.text
+    for _ in range(30):
+        reply = node.post("/api/v1/tables/t/lookup", json=[1])
+        assert reply.status_code == 503 and "cannot rebuild the key index" in reply.text
+    assert node.log().count("rebuilding the key index") < 10
     assert path.name in json.loads(node.run("describe", "t", "--json"))["error"]["message"]
     kept.rename(path)
     wait_until(lambda: describe(node)["error"] is None)

@@ -38,7 +38,9 @@ def test_rows_and_changes_meet_exactly_under_concurrent_writes(node, version):
         producer = node.producer()
         for value in itertools.takewhile(lambda _: not stop.is_set(), itertools.count()):
             key = generator.randrange(3000)
-            producer.produce("t", key=str(key), value=json.dumps({"id": key, "v": value}) if value % 4 else None)
+            producer.produce(
+                "t", key=str(key), value=json.dumps({"id": key, "v": value}) if value % 4 else None
+            )
             if value % 20 == 0:
                 producer.flush()
         producer.flush()
@@ -61,7 +63,13 @@ def test_rows_and_changes_meet_exactly_under_concurrent_writes(node, version):
 
 def test_a_row_has_the_shape_of_the_change_that_made_it(node):
     node.run("create", "t", "--key", "id", "--columns", "price decimal(30,2), seen timestamptz, blob binary")
-    row = {"id": 1, "price": "1e20", "seen": "2024-06-01T10:00:00+02:00", "blob": "/w==", "tags": [{"a": "\n"}]}
+    row = {
+        "id": 1,
+        "price": "1e20",
+        "seen": "2024-06-01T10:00:00+02:00",
+        "blob": "/w==",
+        "tags": [{"a": "\n"}],
+    }
     node.produce("t", [row])
     (read,) = tail(node, "--snapshot", "--no-follow", "--json")
     (made,) = tail(node, "--changes", "--no-follow", "--json")
