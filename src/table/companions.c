@@ -16,9 +16,9 @@ bool companion_make(struct catalog *catalog, uint64_t source_id, enum companion 
                     uint64_t *id, struct error *err)
 {
     bool is_changelog = companion == COMPANION_CHANGELOG;
-    json_t *settings =
-        json_pack("{s:s, s:s, s:s}", "tarn.format", is_changelog ? "json" : "raw", "tarn.columns",
-                  is_changelog ? "" : DEAD_LETTER_COLUMNS, "tarn.partition-by", "");
+    json_t *settings = json_pack(
+        "{s:s, s:s, s:s, s:s}", "tarn.format", is_changelog ? "json" : "raw", "tarn.columns",
+        is_changelog ? "" : DEAD_LETTER_COLUMNS, "tarn.partition-by", "", "tarn.evolve", "true");
     const struct topic *topic = NULL;
     bool ok = catalog_create_companion(catalog, source_id, companion, settings, &topic, err);
     if (ok)

@@ -401,6 +401,14 @@ def test_a_changelog_holds_a_table_at_its_limits(node):
     assert (last["after"]["c997"], last["after"]["_rescued"]) == (-1, '{"extra":1}')
 
 
+def test_the_nodes_defaults_key_a_new_table_but_not_its_companions(start_node):
+    node = start_node("--set", "tarn.format=debezium", "--set", "tarn.evolve=false")
+    node.produce("t", [event("c", {"id": 1, "n": 2}), "words"])
+    assert table(node, "id", "_rescued") == [(1, '{"n":2}')]
+    assert reasons(node) == ["invalid_json"]
+    assert [row["after"]["id"] for row in node.rows("t__changelog")] == [1]
+
+
 def test_a_changelog_feeds_a_mirror_with_its_types(node):
     node.create("source", {"tarn.key": "id", "tarn.columns": "id int, cost decimal(6,2), seal binary"})
     node.create("t", {"tarn.format": "debezium"})

@@ -72,15 +72,17 @@ static void the_page_lists_exactly_the_settings_and_their_defaults(void **state)
     for (const char *name, *value; config_describe(node_count, &name, &value); node_count++)
         assert_documented(page, name, value);
     size_t table_count = 0;
-    struct setting_value *values = settings_describe(NULL, NULL, &table_count);
+    json_t *group = json_pack("{ss}", "tarn.sequence-group.<column>", "");
+    struct setting_value *values = settings_describe(group, NULL, &table_count);
     for (size_t i = 0; i < table_count; i++)
-        assert_documented(page, values[i].name, values[i].default_value);
+        assert_documented(page, values[i].name, values[i].value);
 
     size_t rows = 0;
     for (const char *at = page; (at = strstr(at, "\n| `")); at++)
         rows++;
     assert_int_equal(rows, node_count + table_count);
     free(values);
+    json_decref(group);
     buffer_free(&file);
 }
 
