@@ -120,8 +120,8 @@ int main(int argc, char **argv)
             next += record.size;
         }
         our_ns += time_batch(batch, &ours, [&](bytes one) { shredder_run(shredder, one); });
-        their_ns +=
-            time_batch(batch, &theirs, [&](bytes one) { read_with_simdjson(parser, &theirs, one); });
+        their_ns += time_batch(batch, &theirs,
+                               [&](bytes one) { read_with_simdjson(parser, &theirs, one); });
         if (!same_rows(&ours, &theirs))
             throw std::runtime_error("the two readers disagree");
     }

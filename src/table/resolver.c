@@ -172,10 +172,14 @@ bool resolver_read(struct resolver *resolver, const struct version *version, str
     return true;
 }
 
-static bool find_missed(struct resolver *resolver, size_t count, struct error *err)
+static bool find_missed(struct resolver *resolver, size_t count, bool needs_rows, struct error *err)
 {
-    return index_find(resolver->keystore->index, resolver->missed, count, resolver->hits, err) ||
-           keystore_failed(resolver->keystore, err);
+    struct index *index = resolver->keystore->index;
+    if (!index_find(index, resolver->missed, count, resolver->hits, err))
+        return keystore_failed(resolver->keystore, err);
+    if (needs_rows)
+        index_expect_rows(index, resolver->hits, count);
+    return true;
 }
 
 /* Hits last only until the index next merges, so this is done again after a pause. */
@@ -196,7 +200,7 @@ static bool look_up_waiting(struct resolver *resolver, struct error *err)
         resolver->missed[count] = waiting->key;
         count += overlay_find(&resolver->overlay, waiting->key)->row == 0;
     }
-    return find_missed(resolver, count, err);
+    return find_missed(resolver, count, resolver->needs_rows, err);
 }
 
 /* The changelog gets a delete for each row, since Debezium's own truncate stops Flink. The keys
@@ -351,7 +355,7 @@ bool resolver_look_up(struct resolver *resolver, const struct digest *keys, size
         if (i % CHANGES_AT_ONCE == 0) {
             size_t some = count - i < CHANGES_AT_ONCE ? count - i : CHANGES_AT_ONCE;
             memcpy(resolver->missed, keys + i, some * sizeof *keys);
-            TRY(find_missed(resolver, some, err));
+            TRY(find_missed(resolver, some, true, err));
         }
         struct version version =
             resolver_version(resolver, keys[i], &resolver->hits[i % CHANGES_AT_ONCE]);

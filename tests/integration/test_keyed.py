@@ -4,6 +4,7 @@ import json
 from decimal import Decimal
 
 import pytest
+
 from harness import wait_until
 
 OWN = ("_kafka", "_raw", "_rescued")
