@@ -12,7 +12,7 @@ from harness import flink
 from keyed.orders import TOPIC, Changes, columns
 from systems import System, Tarn
 
-FLINK_HEAP_MIB = 1024
+FLINK_HEAP_MIB = 2048
 FLINK_PARALLELISM = 1
 COMMIT_TIMEOUT_SECONDS = 1800
 IDLE_CORES = 0.1
@@ -140,7 +140,8 @@ class KafkaFlink(KeyedSystem, stack.KafkaStack):
         job = flink.prepare(
             Path(__file__).with_name("UpsertJob.java"), self._folder, config, ["bench-flink-sink"]
         )
-        heap = [f"-Xms{self._heap_mib}m", f"-Xmx{self._heap_mib}m"]
+        # The writer holds each key until the next checkpoint, so copying survivors again is wasted.
+        heap = [f"-Xms{self._heap_mib}m", f"-Xmx{self._heap_mib}m", "-XX:MaxTenuringThreshold=1"]
         table = str(self._metadata_folder.parent)
         self._spawn("Flink", ["java", *heap, *stack.JAVA_FLAGS, *job, self.broker, TOPIC, table])
 

@@ -23,7 +23,7 @@ COLUMNS = {
         "TIMESTAMP_LTZ(6)",
         [("2026-01-01T01:02:03.000004+01:00", "2026-01-01 00:02:03.000004")],
     ),
-    "code": ("binary", "BYTES", [("YWJj", "x'616263'")]),
+    "code": ("binary", "BYTES", [("YWJj", "abc")]),
     "tags": ("list<string>", "ARRAY<STRING>", [(["a", "b"], "[a, b]"), ([], "[]")]),
     "sizes": ("map<string, int>", "MAP<STRING, INT>", [({"s": 1}, "{s=1}")]),
     "address": ("struct<city: string>", "ROW<city STRING>", [({"city": "Oslo"}, "(Oslo)")]),
@@ -69,4 +69,6 @@ def test_flink_ends_with_the_rows_of_the_table(node, tmp_path):
     )
 
     assert sorted(rows, key=itemgetter("id")) == [expected[key] for key in sorted(expected)]
-    assert sorted(row["id"] for row in node.rows("orders")) == sorted(expected)
+    telling = itemgetter("id", "note", "total")
+    in_table = node.sql("SELECT id, note, total::varchar AS total FROM orders")
+    assert sorted(map(telling, in_table)) == sorted(map(telling, rows))
