@@ -26,6 +26,7 @@ struct append {
     bool removes_all; /* of the current snapshot's files */
     /* NULL, or a place for each of `files`. In format 3 it gets a data file's first row id. */
     int64_t *first_row_ids;
+    const char *operation; /* such as "replace"; NULL for the one that its changes make it */
 };
 
 /* Stores manifests and a manifest list durably, and makes their snapshot the current one in

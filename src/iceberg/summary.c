@@ -63,6 +63,8 @@ static int64_t count_in(const struct file_totals *totals, const struct count *co
 /* Incremental readers take an append's data files whole, so one that deletes any row is not one. */
 static const char *operation_of(const struct summary *summary, const struct append *append)
 {
+    if (append->operation)
+        return append->operation;
     if (summary->added.delete_files == 0 && append->removal_count == 0 && !append->removes_all)
         return "append";
     return summary->added.data_files > 0 ? "overwrite" : "delete";

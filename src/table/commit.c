@@ -115,7 +115,8 @@ static bool write_snapshot(struct attempt *attempt, const struct ledger_file *fi
 {
     const struct commit *commit = attempt->commit;
     if (commit->keystore) {
-        struct ledger_change change = {commit->store, commit->bench, files, count};
+        struct ledger_change change = {
+            .store = commit->store, .bench = commit->bench, .files = files, .file_count = count};
         return ledger_commit(commit->keystore->ledger, &change, attempt->metadata, summary,
                              attempt->now_ms, &attempt->written, &attempt->ledger, err);
     }

@@ -5,6 +5,7 @@
 
 #include <roaring/roaring.h>
 
+#include "iceberg/append.h"
 #include "iceberg/tail.h"
 #include "index/index.h"
 #include "table/workbench.h"
@@ -49,6 +50,10 @@ struct ledger_change {
     struct workbench *bench;
     const struct ledger_file *files;
     size_t file_count;
+    /* Only for a commit. Removals are of files that the ledger does not track. */
+    const struct removal *removals;
+    size_t removal_count;
+    const char *operation; /* as in struct append */
 };
 
 /* As append_commit, for the pending deletes and the new files, which are numbered in order from

@@ -233,6 +233,8 @@ static bool run_plan(struct plan *plan, struct metadata *metadata, struct append
                      &plan->added_count);
     if (!append.removes_all)
         list_removals(plan);
+    for (size_t i = 0; i < plan->change->removal_count; i++)
+        *ARRAY_PUSH(plan->removals, plan->removal_count) = plan->change->removals[i];
 
     append.files = plan->added;
     append.file_count = plan->added_count;
@@ -258,8 +260,10 @@ bool ledger_commit(struct ledger *ledger, const struct ledger_change *change,
         .change = change,
         .folder = arena_printf(&plan.arena, "%s/data", metadata_location(metadata)),
         .arena = &plan.arena};
-    struct append append = {
-        .summary = summary, .now_ms = now_ms, .removes_all = ledger->is_truncated};
+    struct append append = {.summary = summary,
+                            .now_ms = now_ms,
+                            .removes_all = ledger->is_truncated,
+                            .operation = change->operation};
     bool ok = run_plan(&plan, metadata, append, written, err);
     if (ok)
         *out = plan.next;

@@ -148,7 +148,8 @@ static bool write_keyed_answer(struct live *live, const struct live_source *sour
         if (file_is_all_deleted(&piece->description, piece->deleted))
             files[i].description.path = NULL;
     }
-    struct ledger_change change = {source->store, bench, files, live->piece_count};
+    struct ledger_change change = {
+        .store = source->store, .bench = bench, .files = files, .file_count = live->piece_count};
     bool ok =
         ledger_write_tail(source->ledger, &change, request, &live->answer, &live->retired, err);
     free(files);

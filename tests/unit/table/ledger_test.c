@@ -120,8 +120,10 @@ static struct ledger_change begin_change(struct model *model)
         files[count] = (struct ledger_file){file->description, file->deleted};
         files[count++].description.path = is_dead(file) ? NULL : file->description.path;
     }
-    return (struct ledger_change){model->table.store, workbench_borrow(&model->benches), files,
-                                  count};
+    return (struct ledger_change){.store = model->table.store,
+                                  .bench = workbench_borrow(&model->benches),
+                                  .files = files,
+                                  .file_count = count};
 }
 
 static struct seen check_rows(struct model *model, const struct metadata *metadata)
