@@ -21,6 +21,12 @@ struct sql_request {
     const char *query;     /* one statement, after any number of `SET TimeZone = ...;` */
     const char *time_zone; /* or NULL for UTC */
     bool explain;          /* answers with what each table's scan would read, and the plan */
+    /* Unless NULL, takes the planned query in place of answer.h, and the engine writes nothing.
+     * statement.h prepares or streams `sql`, also as a subquery with a line break after it. The
+     * session is sealed and lasts until sql_engine_reset. */
+    bool (*consume)(void *context, struct duck_session *session, const char *sql,
+                    struct error *err);
+    void *context;
 };
 
 /* Call sql_engine_reset between two of these. */

@@ -54,6 +54,10 @@ struct source {
     struct source_column *columns; /* of its view, in order */
     size_t column_count;
     struct filter *filter;
+    /* Unless NULL, chooses among the data files that `filter` leaves. Those that it takes become
+     * `files`, in the order of the calls. */
+    bool (*wants)(void *context, const struct manifest_entry *entry);
+    void *context;
     bool shows_places; /* its view's rows end with their file's `index` and their position */
     struct source_file **files;
     size_t file_count;
@@ -76,8 +80,8 @@ bool source_find_shown(const struct source *source, struct store *store, struct 
  * NULL `query`, all of them. */
 void source_choose_columns(struct source *source, unsigned shown, const char *query,
                            struct arena *arena);
-/* Fills `files` and `counts` with the files that `filter` does not rule out, and reads their
- * deletes. */
+/* Fills `files` and `counts` with the current snapshot's files that `filter` does not rule out, and
+ * reads their deletes. travel_to makes any snapshot the current one. */
 bool source_plan(struct source *source, struct duck_session *session, struct store *store,
                  struct arena *arena, struct error *err);
 /* ERROR_UNSUPPORTED unless it is Parquet. */
