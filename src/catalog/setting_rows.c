@@ -40,6 +40,8 @@ const struct setting_row setting_rows[] = {
      INTO(aggregate), .flags = ROW_FIXED_AT_CREATION},
     {"tarn.changelog", "true", "Whether a keyed table publishes its changes as a topic.", BOOLEAN,
      INTO(changelog), .flags = ROW_FIXED_AT_CREATION},
+    {"tarn.column-notes", "", "Kept by tarn: the former names of columns, and the like.", TEXT,
+     .flags = ROW_FIXED_AT_CREATION},
 
     {"retention.ms", "604800000", "How long consumers get the records; -1 is for ever.",
      LONG(QUANTITY_MILLISECONDS, -1), INTO(retention_ms)},

@@ -7,6 +7,7 @@
 
 #include "base/memory.h"
 #include "base/nearest.h"
+#include "catalog/column_notes.h"
 #include "catalog/keying.h"
 #include "catalog/setting_rows.h"
 #include "catalog/time_zone.h"
@@ -320,7 +321,7 @@ bool settings_parse(const json_t *explicit, const json_t *node_defaults, struct 
                     struct error *err)
 {
     *out = (struct settings){.columns = ""};
-    TRY(check_entries(explicit, err));
+    TRY(check_entries(explicit, err) && column_notes_check(explicit, err));
     TRY(read_values(explicit, node_defaults, out, err));
     if (!time_zone_check(out->time_zone, err))
         return error_wrap(err, "tarn.time-zone");

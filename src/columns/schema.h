@@ -131,3 +131,5 @@ size_t field_count_leaves(const struct field *field);
 bool schema_parse(const char *text, struct schema **out, struct error *err);
 /* The same, with the wide limits. */
 bool schema_parse_wide(const char *text, struct schema **out, struct error *err);
+/* Appends the list that schema_parse reads. */
+void schema_format(const struct schema *schema, struct buffer *out);

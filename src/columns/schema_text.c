@@ -61,6 +61,16 @@ void field_format_type(const struct field *field, struct buffer *out)
     buffer_byte(out, '>');
 }
 
+void schema_format(const struct schema *schema, struct buffer *out)
+{
+    for (size_t i = 0; i < schema->root.child_count; i++) {
+        buffer_text(out, i ? ", " : "");
+        format_name(schema->root.children[i]->name, out);
+        buffer_byte(out, ' ');
+        field_format_type(schema->root.children[i], out);
+    }
+}
+
 static char peek(struct parser *parser)
 {
     parser->at += strspn(parser->at, TYPE_SPACES);
