@@ -32,7 +32,7 @@ static void drop_old_row(const struct contest *contest)
     struct resolver *resolver = contest->resolver;
     const struct version *version = &contest->version;
     resolver->result.change_count++;
-    resolver->result.row_gain -= contest->has_row;
+    resolver->result.row_count -= contest->has_row;
     if (version->state == VERSION_BUFFERED) {
         build_delete_buffered(resolver->build, version->slot->row - 1);
     } else if (version->state == VERSION_PLACED) {
@@ -49,7 +49,7 @@ static void drop_old_row(const struct contest *contest)
 static void keep_row(const struct contest *contest, uint32_t row)
 {
     drop_old_row(contest);
-    contest->resolver->result.row_gain++;
+    contest->resolver->result.row_count++;
     overlay_put(&contest->resolver->overlay, contest->version.slot, contest->waiting->key, row);
 }
 

@@ -82,21 +82,13 @@ static void add_object(struct attempt *attempt, struct publication *publication,
     object_list_add(&attempt->written, uri, upload_size(upload));
 }
 
-int64_t commit_count_rows(const struct metadata *committed, const struct resolved *resolved)
-{
-    struct snapshot head;
-    bool starts_empty = resolved->truncated || !metadata_current_snapshot(committed, &head);
-    return (starts_empty ? 0 : snapshot_count(&head, SUMMARY_ROWS)) + resolved->row_gain;
-}
-
 static void describe_deletes(struct attempt *attempt, struct publication *publication,
                              json_t *summary)
 {
     const struct commit *commit = attempt->commit;
     const struct tombstones *tombstones = &commit->resolved->tombstones;
-    json_object_set_new(
-        summary, SUMMARY_ROWS,
-        json_sprintf("%" PRId64, commit_count_rows(commit->metadata, commit->resolved)));
+    json_object_set_new(summary, SUMMARY_ROWS,
+                        json_sprintf("%" PRId64, commit->resolved->row_count));
     if (commit->resolved->truncated)
         json_object_set_new(summary, SUMMARY_TRUNCATED, json_string("true"));
     if (!tombstones->upload)
@@ -228,6 +220,7 @@ static void commit_keys(struct attempt *attempt)
     index_commit(keystore->index, commit->resolved ? commit->resolved->last_stored_s : 0);
     if (!attempt->ledger)
         return;
+    keystore->row_count = commit->resolved->row_count;
     ledger_rollback(keystore->ledger, commit->retired);
     struct ledger *old = keystore->ledger;
     keystore->ledger = attempt->ledger;

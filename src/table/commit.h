@@ -38,5 +38,3 @@ void commit_read_mishaps(const struct topic *topic, struct mishaps *out);
  * why a column that exists is not in it. */
 void commit_bind_spec(const struct settings *settings, const struct schema *schema,
                       struct partition_spec *out, struct error *left_out);
-/* The rows that a keyed table has after these changes. */
-int64_t commit_count_rows(const struct metadata *committed, const struct resolved *resolved);

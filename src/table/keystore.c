@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "catalog/keying.h"
+#include "table/tables.h"
 
 char *keystore_folder(const char *index_folder, uint64_t topic_id)
 {
@@ -52,6 +53,9 @@ bool keystore_open(struct keystore *keystore, const struct keystore_place *place
              index_create(&options, &keystore->index, err);
         keystore->ledger = ok ? ledger_new() : NULL;
     }
+    struct snapshot head;
+    if (ok && metadata_current_snapshot(committed, &head))
+        keystore->row_count = snapshot_count(&head, SUMMARY_ROWS);
     free(folder);
     return ok;
 }

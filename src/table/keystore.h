@@ -9,6 +9,7 @@
 struct keystore {
     struct index *index;
     struct ledger *ledger;
+    int64_t row_count; /* as last committed */
     bool is_damaged;
 };
 

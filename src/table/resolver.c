@@ -32,6 +32,7 @@ struct resolver *resolver_new(const struct topic *topic, struct keystore *keysto
         .keystore = keystore,
         .build = build,
         .store = store,
+        .result.row_count = keystore->row_count,
         .rows = rows,
         .first_file = ledger_next_file(keystore->ledger),
         .merger = merger_new(&keying, rows->schema),
@@ -242,7 +243,7 @@ static bool truncate_table(struct resolver *resolver, struct workbench *bench,
     build_delete_all(resolver->build);
     tombstones_free(&resolver->result.tombstones);
     resolver->result.truncated = true;
-    resolver->result.row_gain = 0;
+    resolver->result.row_count = 0;
     resolver->result.change_count++;
     resolver->truncated_count = 0;
     return true;

@@ -45,7 +45,7 @@ void resolver_release_buffer(struct resolver *resolver);
 /* What has been done since the last commit. */
 struct resolved {
     uint64_t change_count; /* of those that had an effect */
-    int64_t row_gain;      /* rows added less rows deleted, since the last truncate if any */
+    int64_t row_count;     /* of the table, after them */
     bool truncated;
     uint32_t last_stored_s; /* when the journal stored the last record */
     struct tombstones tombstones;

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "base/log.h"
-#include "table/commit.h"
 
 enum {
     FIRST_COMMIT_MS = 1000, /* after a quiet spell */
@@ -168,7 +167,7 @@ static void update_view(struct table *table)
     view->position_ms = writer->position_ms;
     view->uncommitted_rows = draft ? draft_change_count(draft) : 0;
     if (draft && draft->resolver)
-        view->keyed_rows = commit_count_rows(writer->metadata, resolver_result(draft->resolver));
+        view->keyed_rows = resolver_result(draft->resolver)->row_count;
     view->memory_bytes = writer->memory_bytes;
     view->spare_bytes = writer->spare_bytes;
     mishaps_free(&view->uncommitted_mishaps);

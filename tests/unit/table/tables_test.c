@@ -1,21 +1,11 @@
 /* The catalog, the stream and the tables together, on one simulated machine. */
-#include "support/test.h"
-
-#include <stdlib.h>
-
-#include "catalog/catalog.h"
 #include "iceberg/manifest.h"
-#include "iceberg/metadata.h"
-#include "metastore/metastore.h"
-#include "records/batch.h"
-#include "storage/store.h"
-#include "stream/stream.h"
-#include "support/sim.h"
-#include "table/tables.h"
+#include "rig.h"
 
 /* Each batch has its number in the first column, by which the table is partitioned. So a file's
  * bounds tell whose rows it counts. */
 enum { BATCHES_MAX = 8, BATCH_ROWS = 4, BATCH_LETTERS = 2, BATCH_FIELD_ID = 1 };
+enum { STRIDE = 4 };
 
 /* What a client has been told about one topic. */
 struct ledger {
@@ -27,117 +17,6 @@ struct ledger {
     bool drop_asked;
     bool dropped;
 };
-
-struct rig {
-    struct sim *sim;
-    struct metastore *metastore;
-    struct store *store;
-    struct catalog *catalog;
-    struct stream *stream;
-    struct tables *tables;
-    size_t unanswered;
-    size_t failures;
-    struct error err;
-};
-
-struct question {
-    struct table_request request;
-    struct rig *rig;
-};
-
-/* ---- The node ---- */
-
-static void on_journal_failed(void *context, const struct error *err)
-{
-    (void)err;
-    sim_power_off(((struct rig *)context)->sim);
-}
-
-static void rig_open(struct rig *rig)
-{
-    struct io *io = sim_io(rig->sim);
-    const struct runtime *runtime = sim_runtime(rig->sim);
-    struct catalog_options catalog = {.node_id = 1, .partition_count = 2};
-    struct stream_options stream = {.folder = "/journal",
-                                    .reserve_bytes = 64 << 10,
-                                    .segment_bytes = 1 << 10,
-                                    .cache_bytes = 32 << 10,
-                                    .failed = on_journal_failed,
-                                    .context = rig};
-    /* So little memory that every step ends in a spill. */
-    struct tables_options tables = {
-        .memory_bytes = 2 << 10, .live_lease_ms = 1000, .live_budget_bytes = 1 << 20};
-    struct error *err = &rig->err;
-    assert_ok(
-        metastore_open_sqlite(io, "/metastore.db", &rig->metastore, err) &&
-            store_open_local(io, "/store", "/staging", &rig->store, err) &&
-            catalog_open(rig->metastore, rig->store, &catalog, &rig->catalog, err) &&
-            stream_open(runtime, rig->catalog, &stream, &rig->stream, err) &&
-            tables_open(runtime, rig->catalog, rig->stream, rig->store, &tables, &rig->tables, err),
-        err);
-}
-
-static void rig_start(struct rig *rig, uint64_t seed)
-{
-    *rig = (struct rig){.sim = sim_new(seed)};
-    rig_open(rig);
-}
-
-static void rig_crash(struct rig *rig)
-{
-    sim_power_off(rig->sim);
-    sim_run(rig->sim);
-    tables_close(rig->tables);
-    stream_close(rig->stream);
-    catalog_close(rig->catalog);
-    store_close(rig->store);
-    rig->metastore->close(rig->metastore);
-    sim_crash(rig->sim);
-}
-
-static void rig_finish(struct rig *rig)
-{
-    rig_crash(rig);
-    sim_free(rig->sim);
-}
-
-static void wait_ms(struct rig *rig, int64_t ms)
-{
-    sim_advance(rig->sim, ms);
-    stream_tick(rig->stream);
-    tables_tick(rig->tables);
-    sim_run(rig->sim);
-}
-
-/* Whatever fails, every request is answered by a writer's next attempt at the latest. */
-static void settle(struct rig *rig)
-{
-    sim_run(rig->sim);
-    if (rig->unanswered > 0)
-        wait_ms(rig, 5000);
-    assert_int_equal(rig->unanswered, 0);
-}
-
-static void on_answer(struct table_request *request)
-{
-    struct rig *rig = CONTAINER_OF(request, struct question, request)->rig;
-    rig->unanswered--;
-    rig->failures += request->error.code != ERROR_NONE;
-}
-
-static struct table_request *ask(struct rig *rig, struct question *question)
-{
-    *question = (struct question){{.done = on_answer}, rig};
-    rig->unanswered++;
-    return &question->request;
-}
-
-static bool succeeds(struct rig *rig, const struct question *question)
-{
-    settle(rig);
-    rig->err = question->request.error;
-    return rig->err.code == ERROR_NONE;
-}
 
 /* ---- Counting rows ---- */
 
@@ -181,19 +60,16 @@ static void count_manifest(struct rig *rig, const struct metadata *metadata,
 
 static struct counts count_committed(struct rig *rig, uint64_t topic_id)
 {
-    const struct topic *topic = catalog_find_id(rig->catalog, topic_id);
-    struct metadata *metadata = NULL;
+    struct metadata *metadata = committed_metadata(rig, topic_id);
     struct manifest_list list = {0};
     struct snapshot head;
     struct counts counts = {0};
-    assert_ok(metadata_load(rig->store, topic->metadata_location, &metadata, &rig->err), &rig->err);
     if (metadata_current_snapshot(metadata, &head))
         assert_ok(manifest_list_read(rig->store, head.manifest_list, &list, &rig->err), &rig->err);
     for (size_t i = 0; i < list.count; i++)
         count_manifest(rig, metadata, &list.items[i], &counts);
     manifest_list_free(&list);
     metadata_free(metadata);
-    topic_release(topic);
     return counts;
 }
 
@@ -225,21 +101,6 @@ static void create(struct rig *rig, struct ledger *ledger)
     ledger->id = succeeds(rig, &question) ? question.request.topic_id : 0;
 }
 
-struct sending {
-    struct stream_produce produce;
-    struct stream_produce_part part;
-    struct rig *rig;
-    bool *acknowledged;
-};
-
-static void on_produced(struct stream_request *request)
-{
-    struct sending *sending = CONTAINER_OF(request, struct sending, produce.request);
-    *sending->acknowledged = sending->part.result == STREAM_OK;
-    sending->rig->unanswered--;
-    free(sending);
-}
-
 /* Leaves the batch in flight. `more` is further members for its last row, each after a comma. */
 static void produce(struct rig *rig, struct ledger *ledger, const char *more)
 {
@@ -254,30 +115,16 @@ static void produce(struct rig *rig, struct ledger *ledger, const char *more)
             batch_add(&builder, 0, (struct bytes){0}, bytes_of("not JSON"), NULL, 0);
         free(row);
     }
-    struct sending *sending = mem_alloc(sizeof *sending);
-    *sending = (struct sending){
-        .produce = {.request.done = on_produced, .parts = &sending->part, .part_count = 1},
-        .part = {.topic_id = ledger->id, .partition = number % 2, .batch = batch_finish(&builder)},
-        .rig = rig,
-        .acknowledged = &ledger->acknowledged[number]};
-    rig->unanswered++;
-    stream_produce(rig->stream, &sending->produce);
+    send_batch(rig, ledger->id, number % 2, batch_finish(&builder), &ledger->acknowledged[number]);
     buffer_free(&batch);
 }
 
 static void read_live(struct rig *rig, const struct ledger *ledger)
 {
-    settle(rig);
-    struct question question;
-    struct table_request *answer = ask(rig, &question);
-    tables_live(rig->tables, ledger->id, answer);
-    if (!succeeds(rig, &question))
+    struct metadata *metadata = live_metadata(rig, ledger->id);
+    if (!metadata)
         return;
-    struct metadata *metadata = NULL;
     struct snapshot head;
-    assert_ok(metadata_parse(buffer_bytes(&answer->metadata), answer->metadata_location, &metadata,
-                             &rig->err),
-              &rig->err);
     int64_t rows =
         metadata_current_snapshot(metadata, &head) ? snapshot_count(&head, "total-records") : 0;
     int64_t batches = 0;
@@ -285,15 +132,6 @@ static void read_live(struct rig *rig, const struct ledger *ledger)
         batches += ledger->acknowledged[i];
     assert_int_equal(rows, batches * BATCH_ROWS);
     metadata_free(metadata);
-    free(answer->metadata_location);
-    buffer_free(&answer->metadata);
-}
-
-static bool flush(struct rig *rig, uint64_t topic_id)
-{
-    struct question question;
-    tables_flush(rig->tables, topic_id, ask(rig, &question));
-    return succeeds(rig, &question);
 }
 
 static void alter(struct rig *rig, struct ledger *ledger)
@@ -338,7 +176,8 @@ static void work(struct rig *rig, struct ledger *kept, struct ledger *doomed)
 
 static void check_letters(struct rig *rig, uint64_t topic_id, int64_t expected)
 {
-    const struct topic *companion = catalog_find_dead_letters(rig->catalog, topic_id);
+    const struct topic *companion =
+        catalog_find_companion(rig->catalog, topic_id, COMPANION_DEAD_LETTERS);
     assert_int_equal(companion ? count_in_stream(rig, companion->id) : 0, expected);
     assert_int_equal(companion ? count_committed(rig, companion->id).total : 0, expected);
     topic_release(companion);
@@ -376,11 +215,11 @@ static void check(struct rig *rig, const struct ledger *ledger)
 
 static void sweep(bool persistent)
 {
-    for (unsigned call = 1;; call++) {
+    for (unsigned call = 1;; call = next_call(call, STRIDE)) {
         struct rig rig;
         struct ledger kept = {.name = "kept"};
         struct ledger doomed = {.name = "doomed"};
-        rig_start(&rig, call);
+        rig_start(&rig, call, SPILLING_BYTES);
         sim_fail_call(rig.sim, call, persistent);
         work(&rig, &kept, &doomed);
         bool fired = sim_fault_fired(rig.sim);
@@ -415,7 +254,7 @@ static void a_topic_takes_records_as_soon_as_the_catalog_shows_it(void **state)
     struct question creation;
     const struct topic *topic;
     struct stream_bounds bounds;
-    rig_start(&rig, 1);
+    rig_start(&rig, 1, SPILLING_BYTES);
     ask_to_create(&rig, "early", &creation);
     while (!(topic = catalog_find(rig.catalog, bytes_of("early"))))
         assert_true(sim_step(rig.sim));
