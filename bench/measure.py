@@ -112,7 +112,7 @@ def ingest(system: System, load: Load) -> Ingest:
         peak_bytes={name: usage.peak_bytes(pid) for name, pid in processes.items()},
         acknowledged_seconds=acknowledged - start,
         committed_seconds=time.monotonic() - start,
-        table_bytes=sum(path.stat().st_size for path in system.table_files()),
+        table_bytes=system.table_bytes(),
     )
 
 

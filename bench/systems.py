@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -60,6 +60,13 @@ class System(ABC):
         """Data and metadata, old versions included."""
         folder = Path(self.metadata("lake")["location"].removeprefix("file://"))
         return sorted(path for path in folder.rglob("*") if path.is_file())
+
+    def table_bytes(self) -> int:
+        total = 0
+        for path in self.table_files():
+            with suppress(FileNotFoundError):  # A commit may still be renaming a file.
+                total += path.stat().st_size
+        return total
 
 
 class Tarn(System):

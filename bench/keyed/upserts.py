@@ -16,7 +16,7 @@ def _measure(system: KeyedSystem, changes: Changes, reader: orders.Reader) -> Fi
     with system.running():
         system.apply(warm_up)
         cost = system.apply(warm_up.then(len(changes) - len(warm_up)))
-        table_bytes = sum(path.stat().st_size for path in system.table_files())
+        table_bytes = system.table_bytes()
         scan = reader.check(system, changes)
     return {
         **cost_figures("changes", cost),
