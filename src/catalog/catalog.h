@@ -6,9 +6,11 @@
 
 #include "base/io.h"
 #include "base/position.h"
+#include "catalog/identifier.h"
 #include "catalog/settings.h"
 
 struct catalog;
+struct metadata;
 struct metastore;
 struct store;
 
@@ -17,9 +19,9 @@ enum {
     TOPIC_PARTITIONS_MAX = 10000,
     CATALOG_TOPICS_MAX = 10000,      /* companions aside */
     CATALOG_PARTITIONS_MAX = 100000, /* of all those topics together */
+    STAGED_FOLDERS_MAX = 1000,
 };
 
-#define NAMESPACE_DEFAULT "default"
 #define DEAD_LETTERS_SUFFIX "__dead_letters"
 #define CHANGELOG_SUFFIX "__changelog"
 
@@ -30,7 +32,7 @@ struct topic {
     uint64_t id;              /* from 1, rising, never reused */
     uint8_t uuid[UUID_BYTES]; /* Kafka's topic id */
     const char *name;
-    const char *namespace_name;
+    const char *namespace_name; /* these two are its table's identifier */
     const char *table_name;
     int32_t partition_count;
     uint64_t source_id; /* the topic whose companion this is, or 0 */
@@ -38,7 +40,10 @@ struct topic {
     const json_t *explicit_settings; /* an object of strings: read or deep-copy it */
     struct settings settings;
 
-    const char *location;          /* the table's folder, as a URI with no slash at the end */
+    const char *location; /* the table's folder, as a URI with no slash at the end */
+    /* The one folder in which tarn may delete this table's files, and which no other table uses.
+     * It is `location` unless a client put the table elsewhere, and "" if it was never tarn's. */
+    const char *own_folder;
     const char *metadata_location; /* of the last commit */
     struct position position;      /* the table holds exactly the records before this */
     const char *writer_state;      /* the writer's own versioned text; "" before its first commit */
@@ -119,6 +124,35 @@ bool catalog_check_create(struct catalog *catalog, const char *name, int32_t par
 bool catalog_create(struct catalog *catalog, const char *name, int32_t partition_count,
                     const json_t *settings, const struct topic **out, struct error *err);
 
+/* Whether a client could give a new table this identifier now.
+ *   ERROR_INVALID    a bad name
+ *   ERROR_NOT_FOUND  no such namespace
+ *   ERROR_EXISTS     a table or a view has it, or one that tarn cannot tell from it
+ *   ERROR_LIMIT      too many topics */
+bool catalog_check_table(struct catalog *catalog, struct identifier identifier, struct error *err);
+
+/* Blocks. The first step of a create, staged or not: after catalog_check_table, gives the new
+ * table's location for the caller to free. That is `requested`, which is ERROR_FORBIDDEN unless it
+ * lies under one of the store's outer roots, or for NULL a new folder of tarn's. Unless a table
+ * takes that folder it is deleted: at the next start, or after STAGED_FOLDERS_MAX newer ones. */
+bool catalog_place_table(struct catalog *catalog, struct identifier identifier,
+                         const char *requested, char **location, struct error *err);
+
+/* Blocks. Makes a topic for a table that has `metadata`, with `settings` (or NULL) as all its
+ * explicit ones. Metadata that has no file yet is written here, and its location must be one that
+ * catalog_place_table gives. Metadata that was read from a file is registered as it is, from under
+ * an outer root or from the folder of a table that was unregistered. Any other location is
+ * ERROR_FORBIDDEN. Also fails as catalog_check_table and settings_parse do. ERROR_IO leaves the
+ * outcome unknown. The caller releases `*out`. */
+bool catalog_create_table(struct catalog *catalog, struct identifier identifier,
+                          struct metadata *metadata, const json_t *settings,
+                          const struct topic **out, struct error *err);
+
+/* Whether the table's location may become this one: ERROR_FORBIDDEN unless it is the present one,
+ * the table's own folder, or under an outer root. Ask before writing anything there. */
+bool catalog_check_move(struct catalog *catalog, const struct topic *topic, const char *location,
+                        struct error *err);
+
 /* Blocks. Gives the source's companion, first making it if need be, with one partition and
  * `settings`. No limit or clash can refuse it. ERROR_NOT_FOUND if the source has gone. */
 bool catalog_create_companion(struct catalog *catalog, uint64_t source_id, enum companion companion,
@@ -132,6 +166,7 @@ struct catalog_change {
     struct position position;               /* never before the committed one */
     const char *writer_state;               /* NULL keeps the one there is */
     const json_t *settings;                 /* all explicit settings; NULL keeps those there are */
+    const char *location;                   /* has passed catalog_check_move; NULL keeps it */
 };
 
 /* Blocks. Applies all changes in one durable transaction; look-ups then see them together.
@@ -151,3 +186,11 @@ bool catalog_commit(struct catalog *catalog, const struct catalog_change *change
 /* Blocks. Removes the topic and its companions, then their files: stop their writers first. Files
  * that cannot be deleted now go at the next open. ERROR_NOT_FOUND if there is no such topic. */
 bool catalog_drop(struct catalog *catalog, uint64_t topic_id, struct error *err);
+/* Blocks. The same, but their files stay for good. */
+bool catalog_unregister(struct catalog *catalog, uint64_t topic_id, struct error *err);
+
+/* Blocks. Gives the table and its companions new identifiers, and their topics the names that
+ * follow. Ids and files stay. Fails as catalog_check_table does; also ERROR_NOT_FOUND if the topic
+ * has gone, and ERROR_INVALID for a companion. ERROR_IO leaves the outcome unknown. */
+bool catalog_rename(struct catalog *catalog, uint64_t topic_id, struct identifier to,
+                    struct error *err);

@@ -9,3 +9,25 @@ enum warehouse { WAREHOUSE_LAKE, WAREHOUSE_LIVE };
 bool rest_find_warehouse(struct http_request *request, enum warehouse *out);
 /* As request_find_topic, for a path with a warehouse, a namespace and a table. */
 const struct topic *rest_find_table(struct http_request *request, enum warehouse *warehouse);
+
+/* The path's namespace, for a route that writes; or NULL, having failed the request, for a
+ * warehouse other than `lake`. The namespace may not exist. */
+const char *rest_find_lake(struct http_request *request);
+/* As rest_find_lake, for a route that has no namespace. */
+bool rest_check_lake(struct http_request *request);
+/* The body as a JSON object with any members, which the request owns; or NULL, having failed it. */
+json_t *rest_body(struct http_request *request);
+/* Reads {"namespace": [...], "name": ...} into the request's arena. ERROR_INVALID. */
+bool rest_read_identifier(struct http_request *request, const json_t *json, struct identifier *out,
+                          struct error *err);
+
+/* What an ERROR_NOT_FOUND says is missing. */
+enum rest_subject { REST_NAMESPACE, REST_TABLE, REST_VIEW, REST_FILE };
+
+/* As http_fail, with the hint in the message, since Iceberg's clients show nothing else. */
+void rest_fail(struct http_request *request, enum rest_subject subject, const struct error *err);
+/* Fails the request in the words that Iceberg's clients expect. */
+void rest_fail_missing(struct http_request *request, enum rest_subject subject,
+                       struct identifier identifier);
+/* Answers as loadTable and loadView do. `location` is NULL for a staged table. */
+void rest_reply_metadata(struct http_request *request, const char *location, struct bytes metadata);

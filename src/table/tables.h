@@ -6,8 +6,10 @@
 #include <jansson.h>
 
 #include "base/executor.h"
+#include "catalog/identifier.h"
 
 struct catalog;
+struct metadata;
 struct store;
 struct stream;
 struct tables;
@@ -62,6 +64,16 @@ void tables_close(struct tables *tables);
  * one succeeds and the others get ERROR_EXISTS once the topic can be used. */
 void tables_create(struct tables *tables, const char *name, int32_t partition_count,
                    const json_t *settings, struct table_request *request);
+/* The same through catalog_create_table, for a table that a client defines. Takes `metadata`, and
+ * copies the rest. Success fills the request's `metadata_location` and `metadata`. */
+void tables_create_table(struct tables *tables, struct identifier identifier,
+                         struct metadata *metadata, const json_t *settings,
+                         struct table_request *request);
+/* Renames the table, its topic and its companions. Fails as catalog_rename does. */
+void tables_rename(struct tables *tables, uint64_t topic_id, struct identifier to,
+                   struct table_request *request);
+/* Commits, and then removes the topic and its companions but none of their files. */
+void tables_unregister(struct tables *tables, uint64_t topic_id, struct table_request *request);
 /* A new topic is in the catalog a moment before the stream and the tables hear of it. Whoever has
  * found a topic there calls this before using it with the stream. Does nothing for one that is
  * known or gone. */

@@ -177,8 +177,15 @@ static void a_commit_changes_all_tables_or_none(void **state)
     int64_t epoch = catalog_owner(f.catalog, 1).epoch;
     json_t *settings = json_pack("{ss}", "retention.ms", "5");
     struct catalog_change changes[] = {
-        {1, epoch, before.topics[0]->metadata_location, "a2", {UINT64_MAX}, "state", settings},
-        {2, epoch, "stale", "b2", {7}, NULL, NULL},
+        {1,
+         epoch,
+         before.topics[0]->metadata_location,
+         "a2",
+         {UINT64_MAX},
+         "state",
+         settings,
+         NULL},
+        {2, epoch, "stale", "b2", {7}, NULL, NULL, NULL},
     };
     assert_false(catalog_commit(f.catalog, changes, 2, &f.err));
     assert_int_equal(f.err.code, ERROR_CONFLICT);
@@ -195,7 +202,7 @@ static void a_commit_changes_all_tables_or_none(void **state)
         topic_list_free(&after);
         crash_and_start(&f);
     }
-    struct catalog_change next = {2, epoch, "b2", "b3", {8}, NULL, NULL};
+    struct catalog_change next = {2, epoch, "b2", "b3", {8}, NULL, NULL, NULL};
     assert_false(catalog_commit(f.catalog, &next, 1, &f.err));
     next.epoch = catalog_owner(f.catalog, 2).epoch;
     next.position.opaque = 6;
@@ -232,7 +239,7 @@ static void look_ups_give_the_old_state_while_a_commit_syncs(void **state)
     struct io *io = sim_io(f.sim);
     spy = (struct spy){f.catalog, io->sync, 0};
     io->sync = look_up_and_sync;
-    struct catalog_change change = {1, 1, topic->metadata_location, "next", {9}, NULL, NULL};
+    struct catalog_change change = {1, 1, topic->metadata_location, "next", {9}, NULL, NULL, NULL};
     assert_ok(catalog_commit(f.catalog, &change, 1, &f.err), &f.err);
     io->sync = spy.sync;
     assert_true(spy.look_ups > 0);
