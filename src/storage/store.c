@@ -136,6 +136,17 @@ bool store_get(struct store *store, const char *uri, size_t size_max, struct buf
     return io_read_file(store->io, path, size_max, out, err);
 }
 
+bool store_size(struct store *store, const char *uri, uint64_t *out, struct error *err)
+{
+    const char *path = NULL;
+    struct io_file *file = NULL;
+    TRY(store_local_path(store, uri, &path, err) &&
+        store->io->open(store->io, path, 0, &file, err));
+    bool ok = store->io->size(store->io, file, out, err);
+    store->io->close(store->io, file);
+    return ok;
+}
+
 bool store_put(struct store *store, const char *uri, struct bytes data,
                enum store_durability durability, struct error *err)
 {

@@ -31,6 +31,8 @@ bool store_local_path(const struct store *store, const char *uri, const char **o
 /* Appends the whole object to `out`. ERROR_NOT_FOUND; ERROR_LIMIT past `size_max`. */
 bool store_get(struct store *store, const char *uri, size_t size_max, struct buffer *out,
                struct error *err);
+/* ERROR_NOT_FOUND. */
+bool store_size(struct store *store, const char *uri, uint64_t *out, struct error *err);
 /* The object appears whole or not at all. */
 bool store_put(struct store *store, const char *uri, struct bytes data,
                enum store_durability durability, struct error *err);
