@@ -37,6 +37,10 @@ struct data_file {
     bool has_first_row_id;
     int64_t first_row_id;
 
+    /* Of equality deletes: the fields that they compare. */
+    const int32_t *equality_ids;
+    size_t equality_id_count;
+
     /* Of position deletes: the only data file that they are for, or NULL. */
     const char *referenced_data_file;
     /* Of a deletion vector: its place in the Puffin file `path`. Otherwise the size is 0. */
@@ -95,7 +99,9 @@ struct manifest_list {
     struct arena arena; /* holds what the items point to */
 };
 
-/* Appends the entries of the list at `uri`. Free `list` after a failure too. ERROR_CORRUPT. */
+/* Appends the entries of the list at `uri`. Counts that format 1 leaves out are taken from the
+ * manifests. Free `list` after a failure too. ERROR_CORRUPT; here and below, ERROR_UNSUPPORTED for
+ * what is encrypted. */
 bool manifest_list_read(struct store *store, const char *uri, struct manifest_list *list,
                         struct error *err);
 void manifest_list_free(struct manifest_list *list);
@@ -117,6 +123,17 @@ typedef bool manifest_visit(void *context, const struct manifest_entry *entry, s
 bool manifest_each(struct store *store, const struct manifest *manifest,
                    const struct partition_spec *spec, manifest_visit *visit, void *context,
                    struct error *err);
+
+/* The columns whose statistics are wanted, their sizes aside. */
+struct stats_choice {
+    const int32_t *field_ids;
+    size_t count;
+};
+
+/* The same, but faster: entries have only those statistics. A NULL `choice` keeps all. */
+bool manifest_skim(struct store *store, const struct manifest *manifest,
+                   const struct partition_spec *spec, const struct stats_choice *choice,
+                   manifest_visit *visit, void *context, struct error *err);
 
 /* NULL if the file has none for that column. */
 const struct column_stats *data_file_stats(const struct data_file *file, int32_t field_id);
