@@ -66,7 +66,7 @@ tarn_folder(stream USES catalog journal records)
 tarn_folder(formats USES catalog records)
 
 tarn_folder(table USES formats index parquet stream workers PACKAGES libsodium)
-tarn_folder(sql USES catalog iceberg)
+tarn_folder(sql USES formats)
 tarn_folder(client USES base PACKAGES libcurl)
 
 tarn_folder(kafka USES table)

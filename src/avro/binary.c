@@ -44,6 +44,7 @@ struct decoder {
     struct wire *wire;
     struct arena *arena;
     size_t values_left;
+    bool keeps_pairs;
 };
 
 static void decode(struct decoder *decoder, const struct avro_schema *schema, unsigned depth,
@@ -100,6 +101,45 @@ static void decode_blocks(struct decoder *decoder, unsigned depth, struct avro_v
     }
 }
 
+bool avro_is_pairs(const struct avro_schema *schema)
+{
+    const struct avro_schema *pair = schema->items;
+    if (schema->type != AVRO_ARRAY || pair->type != AVRO_RECORD || pair->member_count != 2)
+        return false;
+    enum avro_type value = pair->members[1].schema->type;
+    return pair->members[0].schema->type == AVRO_INT && (value == AVRO_LONG || value == AVRO_BYTES);
+}
+
+static void skip_varints(struct wire *wire, uint64_t count)
+{
+    size_t size = 0;
+    /* Each ends with the only one of its bytes that lacks the top bit. */
+    for (; count >= 8 && size + 8 <= wire->left; size += 8) {
+        uint64_t ends = ~load_le64(wire->next + size) >> 7 & UINT64_C(0x0101010101010101);
+        count -= ends * UINT64_C(0x0101010101010101) >> 56;
+    }
+    for (; count > 0 && size < wire->left; size++)
+        count -= wire->next[size] < 0x80;
+    wire_take(wire, count ? SIZE_MAX : size);
+}
+
+static void measure_pairs(struct decoder *decoder, struct avro_value *out)
+{
+    struct wire wire = *decoder->wire;
+    bool holds_bytes = out->schema->items->members[1].schema->type == AVRO_BYTES;
+    uint64_t count;
+    while ((count = avro_take_count(&wire)) && spend(decoder, count, 3)) {
+        if (!holds_bytes)
+            skip_varints(&wire, 2 * count);
+        for (; holds_bytes && count > 0; count--) {
+            wire_varint(&wire);
+            avro_take_bytes(&wire);
+        }
+    }
+    out->bytes =
+        wire_bytes(decoder->wire, wire.failed ? SIZE_MAX : decoder->wire->left - wire.left);
+}
+
 static void decode(struct decoder *decoder, const struct avro_schema *schema, unsigned depth,
                    struct avro_value *out)
 {
@@ -142,7 +182,10 @@ static void decode(struct decoder *decoder, const struct avro_schema *schema, un
         break;
     case AVRO_ARRAY:
     case AVRO_MAP:
-        decode_blocks(decoder, depth, out);
+        if (decoder->keeps_pairs && avro_is_pairs(schema))
+            measure_pairs(decoder, out);
+        else
+            decode_blocks(decoder, depth, out);
         break;
     case AVRO_UNION: {
         int64_t branch = take_between(wire, 0, (int64_t)schema->member_count - 1);
@@ -153,17 +196,28 @@ static void decode(struct decoder *decoder, const struct avro_schema *schema, un
     }
 }
 
-bool avro_decode(const struct avro_schema *schema, struct wire *wire, struct arena *arena,
-                 struct avro_value *out, struct error *err)
+static bool decode_whole(struct decoder decoder, const struct avro_schema *schema,
+                         struct avro_value *out, struct error *err)
 {
-    struct decoder decoder = {wire, arena, AVRO_VALUES_MAX};
     decode(&decoder, schema, 0, out);
-    if (wire->failed)
+    if (decoder.wire->failed)
         return error_set(err, ERROR_CORRUPT,
                          "Avro data does not match its schema, or has more than %d values or %d "
                          "levels",
                          AVRO_VALUES_MAX, AVRO_DEPTH_MAX);
     return true;
+}
+
+bool avro_decode(const struct avro_schema *schema, struct wire *wire, struct arena *arena,
+                 struct avro_value *out, struct error *err)
+{
+    return decode_whole((struct decoder){wire, arena, AVRO_VALUES_MAX, false}, schema, out, err);
+}
+
+bool avro_decode_but_pairs(const struct avro_schema *schema, struct wire *wire, struct arena *arena,
+                           struct avro_value *out, struct error *err)
+{
+    return decode_whole((struct decoder){wire, arena, AVRO_VALUES_MAX, true}, schema, out, err);
 }
 
 const struct avro_value *avro_field(const struct avro_value *record, int32_t id)

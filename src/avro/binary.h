@@ -48,6 +48,13 @@ struct avro_value {
 bool avro_decode(const struct avro_schema *schema, struct wire *wire, struct arena *arena,
                  struct avro_value *out, struct error *err);
 
+/* Whether it is an array of records that hold an int and then a long or bytes: Iceberg's maps of
+ * statistics, and most of a manifest. */
+bool avro_is_pairs(const struct avro_schema *schema);
+/* As avro_decode, but such an array is only measured: its value's `bytes` are its encoding. */
+bool avro_decode_but_pairs(const struct avro_schema *schema, struct wire *wire, struct arena *arena,
+                           struct avro_value *out, struct error *err);
+
 /* The field with that "field-id". NULL if it is missing or null, or if `record` is NULL or not a
  * record. */
 const struct avro_value *avro_field(const struct avro_value *record, int32_t id);

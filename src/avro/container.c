@@ -126,7 +126,8 @@ bool avro_reader_next(struct avro_reader *reader, const struct avro_value **out,
         TRY(open_block(reader, err));
     }
     reader->block_count--;
-    TRY(avro_decode(reader->schema, &reader->block, &reader->value_arena, &reader->value, err));
+    TRY((reader->keeps_pairs ? avro_decode_but_pairs : avro_decode)(
+        reader->schema, &reader->block, &reader->value_arena, &reader->value, err));
     *out = &reader->value;
     return true;
 }

@@ -40,6 +40,7 @@ void avro_writer_free(struct avro_writer *writer);
 
 struct avro_reader {
     const struct avro_schema *schema;
+    bool keeps_pairs; /* The caller may set it: see avro_decode_but_pairs. */
     struct avro_value properties;
     struct arena header_arena;
     struct arena value_arena; /* Holds the last value; the caller may add to it. */

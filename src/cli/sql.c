@@ -63,10 +63,16 @@ static enum exit_status run(const struct invocation *call)
     static const struct sql_format *const formats[] = {&sql_format_table, &sql_format_csv,
                                                        &sql_format_json};
     struct sql_session session = {.format = call->json ? &sql_format_json : &sql_format_table,
+                                  .at = option_value(call, "at"),
+                                  .tag = option_value(call, "tag"),
                                   .explain = option_given(call, "explain"),
                                   .verbatim = option_given(call, "verbatim")};
     int choice = -1;
     struct error err;
+    if (session.at && session.tag) {
+        error_format(&err, ERROR_INVALID, "--at does not go with --tag");
+        return command_misuse(call, &err);
+    }
     if (!option_choice(call, "output", names, &choice, &err) ||
         !client_open(call->server, &session.client, &err))
         return command_misuse(call, &err);
@@ -97,6 +103,10 @@ const struct command command_sql = {
             {.name = "output",
              .value = "FORMAT",
              .help = "table, csv, or json for an object a line"},
+            {.name = "at",
+             .value = "SNAPSHOT|TIME",
+             .help = "read the tables as they were committed then"},
+            {.name = "tag", .value = "NAME", .help = "read the tables at a tag or branch"},
             {.name = "explain",
              .help = "show the files read and skipped, and the plan; run nothing"},
             {.name = "verbatim", .help = "in CSV, put no ' before text that looks like a formula"},

@@ -121,8 +121,9 @@ static bool is_interrupted(void *context)
 static bool send_statement(struct reader *reader, const char *statement, struct error *err)
 {
     struct sql_session *session = reader->session;
-    json_t *body = json_pack("{ss sb ss*}", "query", statement, "explain", session->explain,
-                             "time_zone", session->time_zone);
+    json_t *body =
+        json_pack("{ss sb ss* ss* ss*}", "query", statement, "explain", session->explain,
+                  "time_zone", session->time_zone, "at", session->at, "tag", session->tag);
     if (!body) {
         error_set(err, ERROR_INVALID, "the query is not UTF-8");
         return error_hint(err, "Save it as UTF-8, or convert it with iconv.");

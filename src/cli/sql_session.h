@@ -10,6 +10,8 @@
 struct sql_session {
     struct client *client;
     const struct sql_format *format;
+    const char *at; /* these two are NULL unless given */
+    const char *tag;
     bool explain;
     bool verbatim;   /* see sql_printer */
     char *time_zone; /* as the last statement left it, or NULL; the owner frees it */

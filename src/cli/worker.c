@@ -9,15 +9,16 @@
 #include "table/reindex.h"
 #include "workers/channel.h"
 
-/* Gets the live warehouse's namespaces, the tables of one, or one table. */
-static bool get_live(struct client *client, struct table_name name, json_t **out, struct error *err)
+/* Gets a warehouse's namespaces, the "tables" or "views" of one, or one of those. */
+static bool get_listed(struct client *client, const char *warehouse, const char *kind,
+                       struct table_name name, json_t **out, struct error *err)
 {
     struct buffer path = {0};
-    buffer_text(&path, "/v1/live/namespaces");
+    buffer_printf(&path, "/v1/%s/namespaces", warehouse);
     if (name.namespace) {
         buffer_byte(&path, '/');
         client_escape(&path, name.namespace);
-        buffer_text(&path, "/tables");
+        buffer_printf(&path, "/%s", kind);
     }
     if (name.table) {
         buffer_byte(&path, '/');
@@ -26,6 +27,11 @@ static bool get_live(struct client *client, struct table_name name, json_t **out
     bool ok = client_call(client, "GET", buffer_string(&path), NULL, out, err);
     buffer_free(&path);
     return ok;
+}
+
+static bool get_live(struct client *client, struct table_name name, json_t **out, struct error *err)
+{
+    return get_listed(client, "live", "tables", name, out, err);
 }
 
 static bool list_tables(void *client, struct arena *arena, struct table_name **names, size_t *count,
@@ -52,11 +58,11 @@ static bool list_tables(void *client, struct arena *arena, struct table_name **n
     return ok;
 }
 
-static bool load_table(void *client, struct table_name name, struct metadata **out,
-                       struct error *err)
+static bool load_from(struct client *client, const char *warehouse, struct table_name name,
+                      struct metadata **out, struct error *err)
 {
     json_t *answer = NULL;
-    TRY(get_live(client, name, &answer, err));
+    TRY(get_listed(client, warehouse, "tables", name, &answer, err));
     char *text = json_dumps(json_object_get(answer, "metadata"), JSON_COMPACT);
     bool ok = metadata_parse(bytes_of(text ? text : ""), answer_text(answer, "metadata-location"),
                              out, err);
@@ -65,7 +71,26 @@ static bool load_table(void *client, struct table_name name, struct metadata **o
     return ok;
 }
 
-/* `input` is the body of POST /api/v1/sql. */
+static bool load_table(void *client, struct table_name name, struct metadata **out,
+                       struct error *err)
+{
+    return load_from(client, "live", name, out, err);
+}
+
+static bool load_committed(void *client, struct table_name name, struct metadata **out,
+                           struct error *err)
+{
+    return load_from(client, "lake", name, out, err);
+}
+
+static bool has_view(void *client, struct table_name name)
+{
+    struct error ignored;
+    return get_listed(client, "lake", "views", name, NULL, &ignored);
+}
+
+/* `input` is the body of POST /api/v1/sql, and perhaps the node's tarn.time-zone as "table_zone".
+ */
 static bool run_sql(void *engine, struct bytes input, struct error *err)
 {
     json_t *body = json_loadb((const char *)input.data, input.size, 0, NULL);
@@ -73,6 +98,9 @@ static bool run_sql(void *engine, struct bytes input, struct error *err)
         .query = answer_text(body, "query"),
         .time_zone = json_string_value(json_object_get(body, "time_zone")),
         .explain = json_is_true(json_object_get(body, "explain")),
+        .at = json_string_value(json_object_get(body, "at")),
+        .tag = json_string_value(json_object_get(body, "tag")),
+        .table_zone = json_string_value(json_object_get(body, "table_zone")),
     };
     bool ok = sql_engine_run(engine, &request, err);
     json_decref(body);
@@ -124,11 +152,12 @@ static enum exit_status run(const struct invocation *call)
     struct client *client = NULL;
     if (!client_open(call->server, &client, &err))
         return command_misuse(call, &err);
-    struct sql_engine engine = {.catalog = {client, list_tables, load_table},
-                                .store = store_open_local_reader(io_system(), store),
-                                .scratch_folder = scratch,
-                                .memory_bytes = (size_t)memory_bytes,
-                                .write = channel_write};
+    struct sql_engine engine = {
+        .catalog = {client, list_tables, load_table, load_committed, has_view},
+        .store = store_open_local_reader(io_system(), store),
+        .scratch_folder = scratch,
+        .memory_bytes = (size_t)memory_bytes,
+        .write = channel_write};
     bool ok = channel_serve(kinds, ARRAY_COUNT(kinds), &engine, &err);
     sql_engine_free(&engine);
     store_close(engine.store);

@@ -1,20 +1,24 @@
 #include "http/sql.h"
 
+#include <stdlib.h>
+
+#include "catalog/catalog.h"
 #include "http/relay.h"
 
-static bool check_body(struct http_request *request, struct error *err)
+static bool read_body(struct http_request *request, json_t **out, struct error *err)
 {
-    static const char *const members[] = {"query", "explain", "time_zone", NULL};
-    json_t *body = NULL;
-    TRY(http_body_object(request, members, &body, err));
+    static const char *const members[] = {"query", "explain", "time_zone", "at", "tag", NULL};
+    TRY(http_body_object(request, members, out, err));
     const char *text = NULL;
+    const char *at = NULL;
+    const char *tag = NULL;
     int explain = 0;
-    if (json_unpack(body, "{s:s, s?b, s?s}", "query", &text, "explain", &explain, "time_zone",
-                    &text) == 0)
-        return true;
+    if (json_unpack(*out, "{s:s, s?b, s?s, s?s, s?s}", "query", &text, "explain", &explain,
+                    "time_zone", &text, "at", &at, "tag", &tag) == 0)
+        return !at || !tag || error_set(err, ERROR_INVALID, "\"at\" does not go with \"tag\"");
     error_set(err, ERROR_INVALID,
-              "\"query\" must be a string; \"explain\", if given, a boolean, and \"time_zone\" a "
-              "string");
+              "\"query\" must be a string; \"explain\", if given, a boolean, and \"time_zone\", "
+              "\"at\" and \"tag\" strings");
     return error_hint(err, "Send a body such as {\"query\": \"SELECT count(*) FROM clicks\"}.");
 }
 
@@ -22,8 +26,15 @@ void sql_handle(struct http_request *request)
 {
     static const struct relay_form form = {"sql", HTTP_JSON, "\n],"};
     struct error err;
-    if (check_body(request, &err))
-        relay_start(request, &form, buffer_bytes(&request->body));
-    else
+    json_t *body = NULL;
+    if (!read_body(request, &body, &err)) {
         http_fail(request, &err);
+        return;
+    }
+    const json_t *defaults = catalog_node_defaults(request->services->catalog);
+    json_object_set_new(body, "table_zone",
+                        json_deep_copy(json_object_get(defaults, "tarn.time-zone")));
+    char *input = json_dumps(body, JSON_COMPACT);
+    relay_start(request, &form, bytes_of(input));
+    free(input);
 }

@@ -5,6 +5,8 @@
 #include "iceberg/manifest.h"
 #include "iceberg/manifest_schema.h"
 
+enum { COUNT_UNKNOWN = -1 };
+
 /* Takes typed fields out of decoded records. As with a wire, a fault sticks: take all fields, then
  * check. */
 struct picker {
@@ -24,6 +26,15 @@ static bool check(const struct picker *picker, struct error *err)
 {
     return !picker->failed ||
            error_set(err, ERROR_CORRUPT, "field %d is missing or not valid", picker->failed_id);
+}
+
+static bool check_plain(const struct avro_value *record, int32_t key_id, struct error *err)
+{
+    const struct avro_value *key = avro_field(record, key_id);
+    if (!key || (key->schema->type == AVRO_BYTES && key->bytes.size == 0))
+        return true;
+    error_set(err, ERROR_UNSUPPORTED, "it lists encrypted files, which tarn cannot read");
+    return error_hint(err, "Read the table with an engine that has its keys.");
 }
 
 /* Whether the value is a `type`, or a narrower one that is held in the same way. */
@@ -58,6 +69,17 @@ static const struct avro_value *pick(struct picker *picker, const struct avro_va
     return value ? value : &empty;
 }
 
+/* An array whose items were decoded, or NULL. */
+static const struct avro_value *pick_items(struct picker *picker, const struct avro_value *record,
+                                           int32_t id)
+{
+    const struct avro_value *array = pick_optional(picker, record, id, AVRO_ARRAY);
+    if (!array || !avro_is_pairs(array->schema))
+        return array;
+    fail(picker, id);
+    return NULL;
+}
+
 static int64_t pick_long_or(struct picker *picker, const struct avro_value *record, int32_t id,
                             int64_t otherwise)
 {
@@ -77,6 +99,13 @@ static int64_t at_most(struct picker *picker, int32_t id, int64_t value, int64_t
 static int64_t pick_count(struct picker *picker, const struct avro_value *record, int32_t id)
 {
     return at_most(picker, id, pick(picker, record, id, AVRO_LONG)->integer, INT64_C(1) << 48);
+}
+
+/* Format 1 may leave a manifest's counts out. */
+static int64_t pick_count_or_unknown(struct picker *picker, const struct avro_value *record,
+                                     int32_t id)
+{
+    return avro_field(record, id) ? pick_count(picker, record, id) : COUNT_UNKNOWN;
 }
 
 /* Whether the record has one. The bound leaves room to add counts. */
@@ -116,7 +145,7 @@ static struct bytes pick_bound(struct picker *picker, const struct avro_value *r
 static void pick_summaries(struct picker *picker, const struct avro_value *record,
                            struct manifest *out)
 {
-    const struct avro_value *array = pick_optional(picker, record, ID_SUMMARIES, AVRO_ARRAY);
+    const struct avro_value *array = pick_items(picker, record, ID_SUMMARIES);
     if (!array)
         return;
     struct partition_summary *summaries =
@@ -142,19 +171,70 @@ static void pick_manifest(struct picker *picker, const struct avro_value *record
     out->content = pick_code(picker, record, ID_MANIFEST_CONTENT, MANIFEST_DELETES);
     out->sequence_number = pick_long_or(picker, record, ID_MANIFEST_SEQUENCE, 0);
     out->min_sequence_number = pick_long_or(picker, record, ID_MANIFEST_MIN_SEQUENCE, 0);
-    out->snapshot_id = pick(picker, record, ID_MANIFEST_SNAPSHOT, AVRO_LONG)->integer;
-    out->file_counts[ENTRY_ADDED] = pick_count(picker, record, ID_ADDED_FILES);
-    out->file_counts[ENTRY_EXISTING] = pick_count(picker, record, ID_EXISTING_FILES);
-    out->file_counts[ENTRY_DELETED] = pick_count(picker, record, ID_DELETED_FILES);
-    out->row_counts[ENTRY_ADDED] = pick_count(picker, record, ID_ADDED_ROWS);
-    out->row_counts[ENTRY_EXISTING] = pick_count(picker, record, ID_EXISTING_ROWS);
-    out->row_counts[ENTRY_DELETED] = pick_count(picker, record, ID_DELETED_ROWS);
+    out->snapshot_id = pick_long_or(picker, record, ID_MANIFEST_SNAPSHOT, -1);
+    out->file_counts[ENTRY_ADDED] = pick_count_or_unknown(picker, record, ID_ADDED_FILES);
+    out->file_counts[ENTRY_EXISTING] = pick_count_or_unknown(picker, record, ID_EXISTING_FILES);
+    out->file_counts[ENTRY_DELETED] = pick_count_or_unknown(picker, record, ID_DELETED_FILES);
+    out->row_counts[ENTRY_ADDED] = pick_count_or_unknown(picker, record, ID_ADDED_ROWS);
+    out->row_counts[ENTRY_EXISTING] = pick_count_or_unknown(picker, record, ID_EXISTING_ROWS);
+    out->row_counts[ENTRY_DELETED] = pick_count_or_unknown(picker, record, ID_DELETED_ROWS);
     pick_summaries(picker, record, out);
     out->has_first_row_id =
         pick_row_id(picker, record, ID_MANIFEST_FIRST_ROW_ID, &out->first_row_id);
 }
 
-static bool read_manifests(struct avro_reader *avro, struct manifest_list *list, struct error *err)
+static bool open_avro(struct store *store, const char *kind, const char *uri, struct buffer *file,
+                      struct avro_reader *avro, struct error *err)
+{
+    TRY(store_get(store, uri, MANIFEST_BYTES_MAX, file, err));
+    if (file->size >= 4 && memcmp(file->data, "AGS1", 4) == 0)
+        return error_set(err, ERROR_UNSUPPORTED, "%s \"%s\" is encrypted, so tarn cannot read it",
+                         kind, uri);
+    if (!avro_reader_init(avro, buffer_bytes(file), err))
+        return error_wrap(err, "%s \"%s\"", kind, uri);
+    avro->keeps_pairs = true;
+    return true;
+}
+
+static bool count_entries(struct avro_reader *avro, struct manifest *manifest, struct error *err)
+{
+    memset(manifest->file_counts, 0, sizeof manifest->file_counts);
+    memset(manifest->row_counts, 0, sizeof manifest->row_counts);
+    for (;;) {
+        const struct avro_value *record = NULL;
+        TRY(avro_reader_next(avro, &record, err));
+        if (!record)
+            return true;
+        struct picker picker = {0};
+        int64_t status = pick_code(&picker, record, ID_STATUS, ENTRY_DELETED);
+        const struct avro_value *file = pick(&picker, record, ID_DATA_FILE, AVRO_RECORD);
+        int64_t rows = manifest->row_counts[status] + pick_count(&picker, file, ID_RECORD_COUNT);
+        manifest->row_counts[status] = at_most(&picker, ID_RECORD_COUNT, rows, INT64_MAX / 2);
+        manifest->file_counts[status]++;
+        TRY(check(&picker, err));
+    }
+}
+
+static bool complete_counts(struct store *store, struct manifest *manifest, struct error *err)
+{
+    bool is_known = true;
+    for (size_t i = 0; i < ARRAY_COUNT(manifest->file_counts); i++)
+        is_known &=
+            manifest->file_counts[i] != COUNT_UNKNOWN && manifest->row_counts[i] != COUNT_UNKNOWN;
+    if (is_known)
+        return true;
+    struct buffer file = {0};
+    struct avro_reader avro = {0};
+    bool ok =
+        open_avro(store, "manifest", manifest->path, &file, &avro, err) &&
+        (count_entries(&avro, manifest, err) || error_wrap(err, "manifest \"%s\"", manifest->path));
+    avro_reader_free(&avro);
+    buffer_free(&file);
+    return ok;
+}
+
+static bool read_manifests(struct store *store, struct avro_reader *avro,
+                           struct manifest_list *list, struct error *err)
 {
     for (;;) {
         const struct avro_value *record = NULL;
@@ -162,8 +242,11 @@ static bool read_manifests(struct avro_reader *avro, struct manifest_list *list,
         if (!record)
             return true;
         struct picker picker = {.arena = &list->arena};
-        pick_manifest(&picker, record, ARRAY_PUSH(list->items, list->count));
+        struct manifest *manifest = ARRAY_PUSH(list->items, list->count);
+        pick_manifest(&picker, record, manifest);
         TRY(check(&picker, err));
+        TRY(check_plain(record, ID_MANIFEST_KEY, err));
+        TRY(complete_counts(store, manifest, err));
     }
 }
 
@@ -172,10 +255,9 @@ bool manifest_list_read(struct store *store, const char *uri, struct manifest_li
 {
     struct buffer file = {0};
     struct avro_reader avro = {0};
-    bool ok = store_get(store, uri, MANIFEST_BYTES_MAX, &file, err);
-    if (ok &&
-        !(avro_reader_init(&avro, buffer_bytes(&file), err) && read_manifests(&avro, list, err)))
-        ok = error_wrap(err, "manifest list \"%s\"", uri);
+    bool ok =
+        open_avro(store, "manifest list", uri, &file, &avro, err) &&
+        (read_manifests(store, &avro, list, err) || error_wrap(err, "manifest list \"%s\"", uri));
     avro_reader_free(&avro);
     buffer_free(&file);
     return ok;
@@ -197,7 +279,8 @@ struct manifest_reader {
     int64_t next_row_id;
     struct manifest_entry entry;
     struct buffer key;
-    struct buffer stats; /* the entry's column_stats */
+    struct buffer stats;               /* the entry's column_stats */
+    const struct stats_choice *choice; /* or NULL for all */
 };
 
 static enum avro_type avro_type_of(enum type_id type)
@@ -270,26 +353,75 @@ static struct column_stats *stats_of(struct buffer *all, int32_t field_id, size_
     return stats;
 }
 
+static bool is_chosen(const struct stats_choice *choice, int64_t field_id)
+{
+    for (size_t i = 0; choice && i < choice->count; i++)
+        if (choice->field_ids[i] == field_id)
+            return true;
+    return !choice;
+}
+
 static void pick_stats_map(struct manifest_reader *reader, struct picker *picker,
                            const struct avro_value *file, const struct stats_map *map)
 {
     const struct avro_value *array = pick_optional(picker, file, map->id, AVRO_ARRAY);
-    size_t next = 0;
-    for (size_t i = 0; array && i < array->count; i++) {
-        const struct avro_value *pair = &array->items[i];
-        int32_t field_id = (int32_t)pick(picker, pair, map->key_id, AVRO_INT)->integer;
-        void *member = (char *)stats_of(&reader->stats, field_id, &next) + map->offset;
-        if (map->holds_bounds)
-            *(struct bytes *)member = pick(picker, pair, map->key_id + 1, AVRO_BYTES)->bytes;
-        else
-            *(int64_t *)member = pick(picker, pair, map->key_id + 1, AVRO_LONG)->integer;
+    if (!array)
+        return;
+    if (!avro_is_pairs(array->schema) ||
+        (array->schema->items->members[1].schema->type == AVRO_BYTES) != map->holds_bounds) {
+        fail(picker, map->id);
+        return;
     }
+    struct wire wire = wire_make(array->bytes);
+    size_t next = 0;
+    for (uint64_t count = 0; count > 0 || (count = avro_take_count(&wire)) > 0; count--) {
+        int64_t field_id = wire_zigzag(&wire);
+        int64_t number = wire_zigzag(&wire); /* the count, or the bound's size */
+        struct bytes bound = wire_bytes(&wire, map->holds_bounds ? (size_t)number : 0);
+        if (!is_chosen(reader->choice, field_id))
+            continue;
+        void *member = (char *)stats_of(&reader->stats, (int32_t)field_id, &next) + map->offset;
+        if (map->holds_bounds)
+            *(struct bytes *)member = bound;
+        else
+            *(int64_t *)member = number;
+    }
+    if (wire.failed)
+        fail(picker, map->id);
+}
+
+static void pick_stats(struct manifest_reader *reader, struct picker *picker,
+                       const struct avro_value *file, struct data_file *out)
+{
+    reader->stats.size = 0;
+    for (size_t i = 0; i < STATS_MAP_COUNT && (!reader->choice || reader->choice->count > 0); i++)
+        if (!reader->choice || stats_maps[i].id != ID_COLUMN_SIZES)
+            pick_stats_map(reader, picker, file, &stats_maps[i]);
+    out->stats = (const struct column_stats *)reader->stats.data;
+    out->stats_count = reader->stats.size / sizeof *out->stats;
+}
+
+static void pick_equality_ids(struct picker *picker, const struct avro_value *file,
+                              struct data_file *out)
+{
+    const struct avro_value *array = pick_items(picker, file, ID_EQUALITY_IDS);
+    if (!array || array->count == 0) {
+        fail(picker, ID_EQUALITY_IDS);
+        return;
+    }
+    int32_t *ids = arena_alloc(picker->arena, array->count, sizeof *ids);
+    for (size_t i = 0; i < array->count; i++) {
+        int64_t id = is_a(&array->items[i], AVRO_LONG) ? array->items[i].integer : -1;
+        ids[i] = (int32_t)at_most(picker, ID_EQUALITY_IDS, id, INT32_MAX);
+    }
+    out->equality_ids = ids;
+    out->equality_id_count = array->count;
 }
 
 static void pick_split_offsets(struct picker *picker, const struct avro_value *file,
                                struct data_file *out)
 {
-    const struct avro_value *array = pick_optional(picker, file, ID_SPLIT_OFFSETS, AVRO_ARRAY);
+    const struct avro_value *array = pick_items(picker, file, ID_SPLIT_OFFSETS);
     if (!array)
         return;
     int64_t *offsets = arena_alloc(picker->arena, array->count, sizeof *offsets);
@@ -331,11 +463,9 @@ static void pick_data_file(struct manifest_reader *reader, struct picker *picker
     out->partition = pick_partition(reader, picker, file);
     out->record_count = pick_count(picker, file, ID_RECORD_COUNT);
     out->size_bytes = pick_count(picker, file, ID_FILE_SIZE);
-    reader->stats.size = 0;
-    for (size_t i = 0; i < STATS_MAP_COUNT; i++)
-        pick_stats_map(reader, picker, file, &stats_maps[i]);
-    out->stats = (const struct column_stats *)reader->stats.data;
-    out->stats_count = reader->stats.size / sizeof *out->stats;
+    pick_stats(reader, picker, file, out);
+    if (out->content == FILE_EQUALITY_DELETES)
+        pick_equality_ids(picker, file, out);
     pick_split_offsets(picker, file, out);
     out->has_first_row_id = pick_row_id(picker, file, ID_FIRST_ROW_ID, &out->first_row_id);
     pick_target(picker, file, out);
@@ -367,8 +497,9 @@ static bool read_entry(struct manifest_reader *reader, const struct avro_value *
     entry->file_sequence_number = pick_long_or(
         &picker, record, ID_FILE_SEQUENCE,
         entry->status == ENTRY_ADDED ? manifest->sequence_number : entry->sequence_number);
-    pick_data_file(reader, &picker, pick(&picker, record, ID_DATA_FILE, AVRO_RECORD), &entry->file);
-    return check(&picker, err);
+    const struct avro_value *file = pick(&picker, record, ID_DATA_FILE, AVRO_RECORD);
+    pick_data_file(reader, &picker, file, &entry->file);
+    return check(&picker, err) && check_plain(file, ID_FILE_KEY, err);
 }
 
 /* A manifest that ends early at a block's end is valid Avro, and would lose files in silence. */
@@ -414,9 +545,7 @@ bool manifest_open(struct store *store, const struct manifest *manifest,
     reader->manifest = manifest;
     reader->spec = spec;
     reader->next_row_id = manifest->first_row_id;
-    bool ok = store_get(store, manifest->path, MANIFEST_BYTES_MAX, &reader->file, err);
-    if (ok && !avro_reader_init(&reader->avro, buffer_bytes(&reader->file), err))
-        ok = error_wrap(err, "manifest \"%s\"", manifest->path);
+    bool ok = open_avro(store, "manifest", manifest->path, &reader->file, &reader->avro, err);
     if (ok)
         *out = reader;
     else
@@ -435,18 +564,26 @@ void manifest_close(struct manifest_reader *reader)
     free(reader);
 }
 
-bool manifest_each(struct store *store, const struct manifest *manifest,
-                   const struct partition_spec *spec, manifest_visit *visit, void *context,
-                   struct error *err)
+bool manifest_skim(struct store *store, const struct manifest *manifest,
+                   const struct partition_spec *spec, const struct stats_choice *choice,
+                   manifest_visit *visit, void *context, struct error *err)
 {
     struct manifest_reader *reader = NULL;
     TRY(manifest_open(store, manifest, spec, &reader, err));
+    reader->choice = choice;
     const struct manifest_entry *entry = NULL;
     bool ok = manifest_next(reader, &entry, err);
     while (ok && entry)
         ok = visit(context, entry, err) && manifest_next(reader, &entry, err);
     manifest_close(reader);
     return ok;
+}
+
+bool manifest_each(struct store *store, const struct manifest *manifest,
+                   const struct partition_spec *spec, manifest_visit *visit, void *context,
+                   struct error *err)
+{
+    return manifest_skim(store, manifest, spec, NULL, visit, context, err);
 }
 
 const struct column_stats *data_file_stats(const struct data_file *file, int32_t field_id)

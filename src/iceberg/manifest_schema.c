@@ -125,6 +125,9 @@ static void put_data_file(struct buffer *out, const struct partition_spec *spec,
     buffer_printf(out, "{\"type\":\"array\",\"element-id\":%d,\"items\":\"long\"}",
                   ID_SPLIT_OFFSET);
     close_field(out, OPTIONAL);
+    open_field(out, "equality_ids", ID_EQUALITY_IDS, OPTIONAL);
+    buffer_printf(out, "{\"type\":\"array\",\"element-id\":%d,\"items\":\"int\"}", ID_EQUALITY_ID);
+    close_field(out, OPTIONAL);
     put_field(out, "sort_order_id", ID_SORT_ORDER, OPTIONAL, "int");
     put_field(out, "referenced_data_file", ID_REFERENCED_FILE, OPTIONAL, "string");
     if (format_version >= 3) {

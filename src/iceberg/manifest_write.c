@@ -238,6 +238,12 @@ static void put_data_file(struct manifest_writer *writer, const struct data_file
             buffer_zigzag(out, file->split_offsets[i]);
         buffer_zigzag(out, 0);
     }
+    if (put_presence(out, file->equality_id_count > 0)) {
+        put_array_count(out, file->equality_id_count);
+        for (size_t i = 0; i < file->equality_id_count; i++)
+            buffer_zigzag(out, file->equality_ids[i]);
+        buffer_zigzag(out, 0);
+    }
     put_optional_long(out, file->has_sort_order, file->sort_order_id);
     if (put_presence(out, file->referenced_data_file != NULL))
         avro_put_bytes(out, bytes_of(file->referenced_data_file));

@@ -3,8 +3,7 @@
 #include <stdlib.h>
 
 #include "iceberg/puffin.h"
-
-enum { POSITIONS_AT_ONCE = 2048 };
+#include "sql/reach.h"
 
 enum delete_form { FORM_VECTOR, FORM_ONE_FILE, FORM_ANY_FILES };
 
@@ -12,19 +11,38 @@ struct delete_entry {
     enum delete_form form;
     struct data_file file;      /* only its path, size and place in a Puffin file */
     struct source_file *target; /* NULL for FORM_ANY_FILES */
-    const void *partition;
+    const char *path;           /* local, unless it is a vector */
+    const struct source_partition *partition;
     int64_t sequence_number;
 };
 
-/* Gives what stands for the file's partition: NULL if no data file has it, unless `adds`. */
-static const void *find_partition(struct deletes *deletes, const struct data_file *file, bool adds)
+static const struct partition_spec *keep_spec(struct deletes *deletes,
+                                              const struct partition_spec *spec)
+{
+    struct partition_spec *kept = map_get(&deletes->specs, MAP_KEY(spec->id));
+    if (!kept) {
+        kept = memcpy(arena_alloc(deletes->arena, 1, sizeof *kept), spec, sizeof *kept);
+        map_put(&deletes->specs, MAP_KEY(spec->id), kept);
+    }
+    return kept;
+}
+
+/* If no data file so far has the file's partition, adds it under `spec`, unless that is NULL. */
+static struct source_partition *find_partition(struct deletes *deletes,
+                                               const struct data_file *file,
+                                               const struct partition_spec *spec)
 {
     struct buffer key = {0};
     buffer_append(&key, &file->spec_id, sizeof file->spec_id);
     buffer_append(&key, file->partition.data, file->partition.size);
-    void *partition = map_get(&deletes->partitions, buffer_bytes(&key));
-    if (!partition && adds) {
-        partition = arena_alloc(deletes->arena, 1, 1);
+    struct source_partition *partition = map_get(&deletes->partitions, buffer_bytes(&key));
+    if (!partition && spec) {
+        size_t size = file->partition.size;
+        partition = arena_alloc(deletes->arena, 1, sizeof *partition);
+        *partition = (struct source_partition){
+            keep_spec(deletes, spec),
+            bytes_make(arena_copy(deletes->arena, file->partition.data, size), size),
+            deletes->partitions.count, INT64_MAX};
         map_put(&deletes->partitions, buffer_bytes(&key), partition);
     }
     buffer_free(&key);
@@ -32,11 +50,52 @@ static const void *find_partition(struct deletes *deletes, const struct data_fil
 }
 
 void deletes_add_data(struct deletes *deletes, struct source_file *file,
-                      const struct manifest_entry *entry)
+                      const struct partition_spec *spec, const struct manifest_entry *entry)
 {
-    file->partition = find_partition(deletes, &entry->file, true);
+    struct source_partition *partition = find_partition(deletes, &entry->file, spec);
+    file->partition = partition;
     file->sequence_number = entry->sequence_number;
+    if (file->sequence_number < partition->min_sequence_number)
+        partition->min_sequence_number = file->sequence_number;
+    if (file->sequence_number < deletes->min_sequence_number || deletes->files.count == 0)
+        deletes->min_sequence_number = file->sequence_number;
     map_put(&deletes->files, bytes_of(file->uri), file);
+}
+
+/* Gives the path by which DuckDB will read the file. `uri` is a lasting copy of the file's. */
+static bool locate(struct deletes *deletes, const struct data_file *file, const char *uri,
+                   const char **path, struct error *err)
+{
+    TRY(source_check_format(file, err));
+    TRY(store_local_path(deletes->store, uri, path, err));
+    reach_require(deletes->source->reach, *path);
+    return true;
+}
+
+static bool is_unpartitioned(const struct partition_spec *spec)
+{
+    for (size_t i = 0; i < spec->count; i++)
+        if (spec->fields[i].transform.id != TRANSFORM_VOID)
+            return false;
+    return true;
+}
+
+static bool add_equality(struct deletes *deletes, const struct partition_spec *spec,
+                         const struct manifest_entry *entry, struct error *err)
+{
+    bool is_global = is_unpartitioned(spec);
+    const struct source_partition *partition =
+        find_partition(deletes, &entry->file, is_global ? spec : NULL);
+    if (!partition || entry->sequence_number <= (is_global ? deletes->min_sequence_number
+                                                           : partition->min_sequence_number))
+        return true;
+    struct source_file file = {.uri = arena_strdup(deletes->arena, entry->file.path),
+                               .row_count = entry->file.record_count,
+                               .partition = partition,
+                               .sequence_number = entry->sequence_number};
+    TRY(locate(deletes, &entry->file, file.uri, &file.path, err));
+    equality_add(&deletes->equalities, &file, &entry->file, is_global);
+    return true;
 }
 
 static bool applies(const struct delete_entry *entry, const struct source_file *file)
@@ -45,14 +104,15 @@ static bool applies(const struct delete_entry *entry, const struct source_file *
            file->sequence_number <= entry->sequence_number;
 }
 
-bool deletes_add(struct deletes *deletes, const struct manifest_entry *entry, struct error *err)
+bool deletes_add(struct deletes *deletes, const struct partition_spec *spec,
+                 const struct manifest_entry *entry, struct error *err)
 {
     const struct data_file *file = &entry->file;
-    struct delete_entry chosen = {.form = FORM_ANY_FILES,
-                                  .partition = find_partition(deletes, file, false),
-                                  .sequence_number = entry->sequence_number};
     if (file->content == FILE_EQUALITY_DELETES)
-        return error_set(err, ERROR_UNSUPPORTED, "it has equality deletes, which SQL cannot apply");
+        return add_equality(deletes, spec, entry, err);
+    struct delete_entry chosen = {.form = FORM_ANY_FILES,
+                                  .partition = find_partition(deletes, file, NULL),
+                                  .sequence_number = entry->sequence_number};
     struct bytes target = data_file_target(file);
     if (target.data) {
         chosen.form = data_file_is_vector(file) ? FORM_VECTOR : FORM_ONE_FILE;
@@ -60,13 +120,13 @@ bool deletes_add(struct deletes *deletes, const struct manifest_entry *entry, st
     }
     if (target.data ? !applies(&chosen, chosen.target) : !chosen.partition)
         return true;
-    if (chosen.form != FORM_VECTOR)
-        TRY(source_check_format(file, err));
     chosen.file = (struct data_file){.path = arena_strdup(deletes->arena, file->path),
                                      .record_count = file->record_count,
                                      .size_bytes = file->size_bytes,
                                      .content_offset = file->content_offset,
                                      .content_size_bytes = file->content_size_bytes};
+    if (chosen.form != FORM_VECTOR)
+        TRY(locate(deletes, file, chosen.file.path, &chosen.path, err));
     *ARRAY_PUSH(deletes->chosen, deletes->chosen_count) = chosen;
     return true;
 }
@@ -99,19 +159,6 @@ struct reading {
 
 enum { AT_FILE_INDEX, AT_POSITION, AT_PATH };
 
-static void add_positions(struct source_file *file, const int64_t *positions, size_t count)
-{
-    uint32_t narrow[POSITIONS_AT_ONCE];
-    size_t kept = 0;
-    for (size_t i = 0; i < count; i++) {
-        narrow[kept] = (uint32_t)positions[i];
-        kept += positions[i] >= 0 && positions[i] < file->row_count;
-    }
-    if (!file->deleted)
-        file->deleted = roaring_bitmap_create();
-    roaring_bitmap_add_many(file->deleted, kept, narrow);
-}
-
 /* Paths from one dictionary entry are equal without a look at their text. */
 static bool is_same_path(const duckdb_string_t *paths, idx_t a, idx_t b)
 {
@@ -119,26 +166,27 @@ static bool is_same_path(const duckdb_string_t *paths, idx_t a, idx_t b)
            bytes_equal(duck_bytes(paths, a), duck_bytes(paths, b));
 }
 
-static void take_chunk(const struct reading *reading, duckdb_data_chunk chunk)
+static void take_chunk(void *context, duckdb_data_chunk chunk)
 {
+    const struct reading *reading = context;
     const uint64_t *indexes = duck_column(chunk, AT_FILE_INDEX);
     const int64_t *positions = duck_column(chunk, AT_POSITION);
     const duckdb_string_t *paths =
         reading->form == FORM_ANY_FILES ? duck_column(chunk, AT_PATH) : NULL;
     idx_t count = duck.data_chunk_get_size(chunk);
     for (idx_t start = 0, end = 0; start < count; start = end) {
-        while (end < count && end - start < POSITIONS_AT_ONCE && indexes[end] == indexes[start] &&
+        while (end < count && indexes[end] == indexes[start] &&
                (!paths || is_same_path(paths, start, end)))
             end++;
         const struct delete_entry *entry = reading->entries[indexes[start]];
         struct source_file *file =
             paths ? map_get(&reading->deletes->files, duck_bytes(paths, start)) : entry->target;
         if (applies(entry, file))
-            add_positions(file, positions + start, end - start);
+            source_file_delete(file, positions + start, end - start);
     }
 }
 
-static bool format_query(struct reading *reading, struct buffer *sql, struct error *err)
+static void format_query(struct reading *reading, struct buffer *sql)
 {
     const struct deletes *deletes = reading->deletes;
     bool has_paths = reading->form == FORM_ANY_FILES;
@@ -146,11 +194,9 @@ static bool format_query(struct reading *reading, struct buffer *sql, struct err
                   has_paths ? ", path" : "");
     for (size_t i = 0; i < deletes->chosen_count; i++) {
         const struct delete_entry *entry = &deletes->chosen[i];
-        const char *path = NULL;
         if (entry->form != reading->form)
             continue;
-        TRY(store_local_path(deletes->store, entry->file.path, &path, err));
-        duck_quote_path(sql, path);
+        duck_quote_path(sql, entry->path);
         buffer_text(sql, ", ");
         *ARRAY_PUSH(reading->entries, reading->entry_count) = entry;
     }
@@ -161,22 +207,6 @@ static bool format_query(struct reading *reading, struct buffer *sql, struct err
                   "WHERE pos IS NOT NULL%s",
                   FIELD_ID_DELETE_POSITION, FIELD_ID_DELETE_PATH,
                   has_paths ? " AND path IS NOT NULL" : "");
-    return true;
-}
-
-static bool run_query(const struct reading *reading, struct duck_session *session, const char *sql,
-                      struct error *err)
-{
-    duckdb_result result;
-    duckdb_data_chunk chunk = NULL;
-    TRY(duck_stream(session, sql, &result, err));
-    bool ok;
-    while ((ok = duck_fetch(&result, &chunk, err)) && chunk) {
-        take_chunk(reading, chunk);
-        duck.destroy_data_chunk(&chunk);
-    }
-    duck.destroy_result(&result);
-    return ok;
 }
 
 static bool read_positions(struct deletes *deletes, struct duck_session *session,
@@ -184,8 +214,9 @@ static bool read_positions(struct deletes *deletes, struct duck_session *session
 {
     struct reading reading = {.deletes = deletes, .form = form};
     struct buffer sql = {0};
-    bool ok = format_query(&reading, &sql, err) &&
-              (reading.entry_count == 0 || run_query(&reading, session, buffer_string(&sql), err));
+    format_query(&reading, &sql);
+    bool ok = reading.entry_count == 0 ||
+              duck_each(session, buffer_string(&sql), take_chunk, &reading, err);
     buffer_free(&sql);
     free(reading.entries);
     return ok;
@@ -194,12 +225,15 @@ static bool read_positions(struct deletes *deletes, struct duck_session *session
 bool deletes_read(struct deletes *deletes, struct duck_session *session, struct error *err)
 {
     return read_vectors(deletes, err) && read_positions(deletes, session, FORM_ONE_FILE, err) &&
-           read_positions(deletes, session, FORM_ANY_FILES, err);
+           read_positions(deletes, session, FORM_ANY_FILES, err) &&
+           equality_apply(&deletes->equalities, deletes->source, session, err);
 }
 
 void deletes_free(struct deletes *deletes)
 {
     map_free(&deletes->files, NULL);
     map_free(&deletes->partitions, NULL);
+    map_free(&deletes->specs, NULL);
+    equalities_free(&deletes->equalities);
     free(deletes->chosen);
 }

@@ -222,6 +222,22 @@ bool duck_fetch(duckdb_result *result, duckdb_data_chunk *out, struct error *err
     return !message || duck_fail(message, err);
 }
 
+bool duck_each(struct duck_session *session, const char *sql,
+               void (*take)(void *context, duckdb_data_chunk chunk), void *context,
+               struct error *err)
+{
+    duckdb_result result;
+    duckdb_data_chunk chunk = NULL;
+    TRY(duck_stream(session, sql, &result, err));
+    bool ok;
+    while ((ok = duck_fetch(&result, &chunk, err)) && chunk) {
+        take(context, chunk);
+        duck.destroy_data_chunk(&chunk);
+    }
+    duck.destroy_result(&result);
+    return ok;
+}
+
 static void quote(struct buffer *sql, const char *text, char mark, const char *wildcards)
 {
     buffer_byte(sql, mark);

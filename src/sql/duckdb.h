@@ -108,6 +108,10 @@ bool duck_stream_prepared(duckdb_prepared_statement statement, duckdb_result *ou
                           struct error *err);
 /* The next rows, for duck.destroy_data_chunk, or NULL at the end. */
 bool duck_fetch(duckdb_result *result, duckdb_data_chunk *out, struct error *err);
+/* Runs a query, and passes its rows to `take`. */
+bool duck_each(struct duck_session *session, const char *sql,
+               void (*take)(void *context, duckdb_data_chunk chunk), void *context,
+               struct error *err);
 /* Appends the value of an expression, as text. `argument`, unless NULL, stands for its "?". */
 bool duck_evaluate(struct duck_session *session, const char *expression, const char *argument,
                    struct buffer *out, struct error *err);

@@ -5,11 +5,14 @@
 #include <stdlib.h>
 
 #include "sql/answer.h"
+#include "sql/point.h"
 #include "sql/pushdown.h"
 #include "sql/sandbox.h"
 #include "sql/statement.h"
 #include "sql/text.h"
 #include "sql/view.h"
+
+enum { ATTEMPTS_MAX = 4 };
 
 struct query {
     struct sql_engine *engine;
@@ -20,6 +23,7 @@ struct query {
     const char *explain;        /* "EXPLAIN", "EXPLAIN ANALYZE" or NULL */
     struct syntax syntax;
     struct resolver tables;
+    struct reach *reach;
     struct buffer time_zone;
     struct buffer sql; /* the statement, as it is run */
     struct buffer plan;
@@ -123,8 +127,13 @@ static bool expand_show_tables(struct query *query, struct error *err)
 
 static bool enter_sandbox(struct query *query, struct error *err)
 {
-    TRY(sandbox_seal(query->session, query->engine->store, query->tables.sources,
-                     query->tables.source_count, err));
+    for (size_t i = 0; i < query->tables.source_count; i++) {
+        struct source *source = &query->tables.sources[i];
+        source->reach = query->reach;
+        if (source->scanned)
+            TRY(reach_add_table(query->reach, query->engine->store, source->metadata, err));
+    }
+    TRY(sandbox_seal(query->session, query->reach, err));
     if (!query->requested_zone || strcmp(query->requested_zone, "UTC") == 0) {
         buffer_text(&query->time_zone, "UTC");
         return true;
@@ -157,7 +166,7 @@ static bool create_view(struct query *query, struct source *source, struct error
 {
     if (source->scanned)
         return source_plan(source, query->session, query->engine->store, &query->arena, err) &&
-               view_create(query->session, source, err);
+               (reach_fell_short(query->reach) || view_create(query->session, source, err));
     /* DuckDB keeps this schema to itself, and one such topic must not hide the others. */
     if (strcasecmp(source->name.namespace, "information_schema") == 0 ||
         strcasecmp(source->name.namespace, "pg_catalog") == 0)
@@ -250,6 +259,14 @@ static bool run(struct query *query, const struct sql_request *request, struct e
     TRY(enter_sandbox(query, err));
     if (query->statement)
         TRY(plan(query, err));
+    if (reach_fell_short(query->reach))
+        return error_set(err, ERROR_UNAVAILABLE, "a table keeps gaining files outside its folder");
+    if (request->consume)
+        return query->statement && !query->explain
+                   ? request->consume(request->context, query->session, buffer_string(&query->sql),
+                                      err)
+                   : error_set(err, ERROR_INVALID,
+                               "only a query has rows to write, and not EXPLAIN or SET");
     if (query->explain) {
         TRY(read_plan(query, err));
         select_counts(query);
@@ -280,11 +297,17 @@ static bool open_session(struct sql_engine *engine, struct error *err)
                         engine->memory_bytes, err);
 }
 
-bool sql_engine_run(struct sql_engine *engine, const struct sql_request *request, struct error *err)
+static bool attempt(struct sql_engine *engine, const struct sql_request *request,
+                    struct reach *reach, struct error *err)
 {
     TRY(open_session(engine, err));
-    struct query query = {.engine = engine, .session = &engine->session};
-    query.tables = (struct resolver){.catalog = &engine->catalog, .arena = &query.arena};
+    struct query query = {.engine = engine, .session = &engine->session, .reach = reach};
+    query.tables =
+        (struct resolver){.catalog = &engine->catalog,
+                          .arena = &query.arena,
+                          .point = request->tag ? request->tag : request->at,
+                          .point_kinds = request->tag ? POINT_TAG : POINT_SNAPSHOT_OR_TIME,
+                          .table_zone = request->table_zone};
     bool ok = run(&query, request, err);
     if (!ok)
         advise(&query, err);
@@ -294,6 +317,19 @@ bool sql_engine_run(struct sql_engine *engine, const struct sql_request *request
     buffer_free(&query.sql);
     buffer_free(&query.plan);
     arena_free(&query.arena);
+    return ok;
+}
+
+bool sql_engine_run(struct sql_engine *engine, const struct sql_request *request, struct error *err)
+{
+    struct reach reach = {0};
+    bool ok = attempt(engine, request, &reach, err);
+    for (unsigned count = 1; !ok && reach.fell_short && count < ATTEMPTS_MAX; count++) {
+        duck_close(&engine->session);
+        reach.fell_short = false;
+        ok = attempt(engine, request, &reach, err);
+    }
+    reach_free(&reach);
     return ok;
 }
 

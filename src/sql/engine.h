@@ -21,6 +21,10 @@ struct sql_request {
     const char *query;     /* one statement, after any number of `SET TimeZone = ...;` */
     const char *time_zone; /* or NULL for UTC */
     bool explain;          /* answers with what each table's scan would read, and the plan */
+    /* At most one of these: the point in history at which every table is read, from `lake`. */
+    const char *at; /* a snapshot's id or a time */
+    const char *tag;
+    const char *table_zone; /* the node's default tarn.time-zone, or NULL for UTC */
     /* Unless NULL, takes the planned query in place of answer.h, and the engine writes nothing.
      * statement.h prepares or streams `sql`, also as a subquery with a line break after it. The
      * session is sealed and lasts until sql_engine_reset. */

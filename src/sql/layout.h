@@ -1,33 +1,35 @@
-/* layout.h: fields as DuckDB spells them, and as files that were written earlier hold them.
+/* layout.h: fields as DuckDB spells them, and how to get them from files that hold them otherwise.
  *
- * DuckDB's Parquet reader matches columns by field id, but the fields inside them by name. That is
- * enough until a nested field is renamed or dropped. From then on files are grouped by layout, each
- * group is read under its own names, and expressions rebuild today's columns. */
+ * DuckDB's Parquet reader matches columns by field id, but the fields inside them by name, and it
+ * casts whatever it finds. That is enough for tarn's own files until a nested field is renamed or
+ * dropped. All others are grouped by footer.h; each group is read under its own names and types,
+ * and expressions make today's columns of those. */
 #pragma once
 
-#include "sql/duckdb.h"
-#include "sql/source.h"
+#include "sql/footer.h"
 
-/* Files whose nested fields have the same ids and names. */
-struct layout {
-    struct map names;       /* field id to its name in these files */
-    struct map first_child; /* field id to the name of its first child in these files */
-    struct source_file **files;
-    size_t file_count;
-};
-
-/* Whether every nested field that the table has ever had is still there, under the same name. */
-bool layout_is_stable(const struct metadata *metadata, bool *out, struct error *err);
-/* Reads the footers of the source's files. `out` gains a `struct layout` for each group; free it
- * with map_free(out, layout_release), after a failure too. */
-bool layout_group_files(struct duck_session *session, const struct source *source, struct map *out,
-                        struct error *err);
-void layout_release(void *layout);
+/* Whether every nested field that the table has ever had is known to be there still, under the same
+ * name. */
+bool layout_is_stable(const struct metadata *metadata);
 
 /* Appends a field's name, quoted. */
 void layout_format_name(const struct field *field, struct buffer *sql);
-/* Appends DuckDB's type for a field: as such files hold it or, with a NULL `layout`, as it is. */
-void layout_format_type(const struct layout *layout, const struct field *field, struct buffer *sql);
-/* Appends an expression that makes `value`, of the first of those types, into the second. */
-void layout_format_conversion(const struct layout *layout, const struct field *field,
-                              const char *value, struct buffer *sql);
+/* Appends DuckDB's type for a field. */
+void layout_format_type(const struct field *field, struct buffer *sql);
+
+/* Files that one read_parquet() reads, in its order. */
+struct layout {
+    const struct footer_group *group; /* NULL if they hold their fields as the schema has them */
+    struct source_file **files;
+    size_t file_count;
+    const struct map *defaults; /* from absent.h */
+    bool lacks_nothing;         /* otherwise the query fails */
+};
+
+/* Appends the reader's `schema` option for these columns. */
+void layout_format_reading(const struct layout *layout, const struct source_column *columns,
+                           size_t count, struct buffer *sql);
+/* Appends an expression for one of them. Where the files hold something that its type cannot be
+ * read from, the expression raises an error: so only a query that uses it fails. */
+void layout_format_column(const struct layout *layout, const struct field *field,
+                          struct buffer *sql);

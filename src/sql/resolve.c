@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/nearest.h"
+#include "sql/point.h"
 #include "sql/text.h"
 
 bool resolve_list(struct resolver *resolver, struct error *err)
@@ -24,18 +25,37 @@ static struct source *find_source(const struct resolver *resolver, struct table_
     return NULL;
 }
 
+static bool go_back(const struct resolver *resolver, struct source *source, struct error *err)
+{
+    const char *zone = metadata_property(source->metadata, "tarn.time-zone");
+    zone = zone ? zone : resolver->table_zone;
+    struct snapshot snapshot;
+    struct metadata *then = NULL;
+    TRY(point_find(source->metadata, resolver->point, resolver->point_kinds, zone ? zone : "UTC",
+                   &snapshot, err));
+    TRY(travel_to(source->metadata, &snapshot, TRAVEL_SCHEMA_THEN, &then, err));
+    metadata_free(source->metadata);
+    source->metadata = then;
+    return true;
+}
+
 /* Adds nothing if there is no such table. */
 static bool load(struct resolver *resolver, struct table_name name, bool scanned, struct error *err)
 {
     if (find_source(resolver, name))
         return true;
     struct metadata *metadata = NULL;
-    if (!resolver->catalog->load(resolver->catalog->context, name, &metadata, err))
-        return err->code == ERROR_NOT_FOUND ||
-               error_wrap(err, "table \"%s\"", table_name_format(name, resolver->arena));
-    *ARRAY_PUSH(resolver->sources, resolver->source_count) =
-        (struct source){.name = name, .metadata = metadata, .scanned = scanned};
-    return true;
+    const struct sql_catalog *catalog = resolver->catalog;
+    if ((resolver->point ? catalog->load_committed : catalog->load)(catalog->context, name,
+                                                                    &metadata, err)) {
+        struct source *source = ARRAY_PUSH(resolver->sources, resolver->source_count);
+        *source = (struct source){.name = name, .metadata = metadata, .scanned = scanned};
+        if (!resolver->point || !scanned || go_back(resolver, source, err))
+            return true;
+    } else if (err->code == ERROR_NOT_FOUND) {
+        return true;
+    }
+    return error_wrap(err, "table \"%s\"", table_name_format(name, resolver->arena));
 }
 
 static bool fits_topic_name(const char *part)
@@ -88,6 +108,12 @@ static void report_unknown(const struct resolver *resolver, struct table_name na
                            struct error *err)
 {
     struct nearest nearest = {.typed = table_name_format(name, resolver->arena)};
+    if (resolver->catalog->has_view(resolver->catalog->context, name)) {
+        error_format(err, ERROR_UNSUPPORTED, "\"%s\" is a view, and tarn's SQL reads only tables",
+                     nearest.typed);
+        error_format_hint(err, "Query its tables, or read it with the engine that created it.");
+        return;
+    }
     const char *elsewhere = NULL;
     for (size_t i = 0; i < resolver->name_count; i++) {
         const char *other = table_name_format(resolver->names[i], resolver->arena);

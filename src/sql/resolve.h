@@ -11,12 +11,19 @@ struct sql_catalog {
                  struct error *err);
     /* With every acknowledged record. ERROR_NOT_FOUND. */
     bool (*load)(void *context, struct table_name name, struct metadata **out, struct error *err);
+    /* The same, but as it was last committed. */
+    bool (*load_committed)(void *context, struct table_name name, struct metadata **out,
+                           struct error *err);
+    bool (*has_view)(void *context, struct table_name name);
 };
 
-/* Zero it and set the first two. */
+/* Zero it and set the first five. */
 struct resolver {
     const struct sql_catalog *catalog;
     struct arena *arena;
+    const char *point; /* of history, or NULL for now; with these, as point_find takes them */
+    unsigned point_kinds;
+    const char *table_zone; /* for tables that set none; or NULL */
     struct source *sources;
     size_t source_count;
     bool lists_tables; /* then `sources` has them all */

@@ -46,44 +46,28 @@ bool sandbox_open(struct duck_session *session, struct io *io, const char *scrat
 }
 
 /* DuckDB checks a path as it was given, and again once its wildcards are resolved. */
-static bool allow_folder(const struct store *store, const char *uri, struct buffer *sql,
-                         struct error *err)
+static void allow(const struct map *paths, struct buffer *sql)
 {
-    const char *path = NULL;
-    TRY(store_local_path(store, uri, &path, err));
-    duck_quote_string(sql, path);
-    buffer_text(sql, ", ");
-    duck_quote_path(sql, path);
-    buffer_text(sql, ", ");
-    return true;
+    for (size_t i = 0; i < paths->count; i++) {
+        const char *path = (const char *)paths->entries[i].key.data;
+        duck_quote_string(sql, path);
+        buffer_text(sql, ", ");
+        duck_quote_path(sql, path);
+        buffer_text(sql, ", ");
+    }
 }
 
-/* Which files are needed is known only once the query is bound, so their folders are allowed: the
- * table's, and that of its live metadata, which holds the uncommitted rows. */
-static bool allow_source(const struct store *store, const struct source *source, struct buffer *sql,
-                         struct error *err)
-{
-    const char *file = metadata_file(source->metadata);
-    const char *slash = strrchr(file, '/');
-    char *folder = mem_copy(file, slash ? (size_t)(slash - file) : 0);
-    bool ok = allow_folder(store, metadata_location(source->metadata), sql, err) &&
-              allow_folder(store, folder, sql, err);
-    free(folder);
-    return ok;
-}
-
-bool sandbox_seal(struct duck_session *session, const struct store *store,
-                  const struct source *sources, size_t source_count, struct error *err)
+bool sandbox_seal(struct duck_session *session, const struct reach *reach, struct error *err)
 {
     struct buffer sql = {0};
     buffer_text(&sql, "SET allowed_directories = [");
-    bool ok = true;
-    for (size_t i = 0; ok && i < source_count; i++)
-        ok = !sources[i].scanned || allow_source(store, &sources[i], &sql, err);
+    allow(&reach->folders, &sql);
+    buffer_text(&sql, "]; SET allowed_paths = [");
+    allow(&reach->files, &sql);
     buffer_text(&sql, "]; SET enable_external_access = false"
                       "; SET allowed_configs = ['TimeZone', 'disabled_optimizers']"
                       "; SET lock_configuration = true");
-    ok = ok && duck_run(session, buffer_string(&sql), err);
+    bool ok = duck_run(session, buffer_string(&sql), err);
     buffer_free(&sql);
     return ok;
 }

@@ -2,12 +2,11 @@
 #pragma once
 
 #include "sql/duckdb.h"
-#include "sql/source.h"
+#include "sql/reach.h"
 
 /* Opens a session that keeps within the worker's memory, spilling to `scratch_folder`. */
 bool sandbox_open(struct duck_session *session, struct io *io, const char *scratch_folder,
                   size_t memory_bytes, struct error *err);
-/* From here on the session reaches no files but those of the scanned sources, and no network, and
+/* From here on the session reaches no files but those in `reach`, and no network, and
  * only its time zone and optimizers can change. Call before any of the user's SQL is bound. */
-bool sandbox_seal(struct duck_session *session, const struct store *store,
-                  const struct source *sources, size_t source_count, struct error *err);
+bool sandbox_seal(struct duck_session *session, const struct reach *reach, struct error *err);

@@ -4,9 +4,14 @@
 #include <strings.h>
 
 #include "sql/deletes.h"
+#include "sql/reach.h"
 #include "sql/text.h"
 
-enum { CACHED_MANIFESTS_MAX = 10000, SHOWS_BOTH = SHOWS_RAW | SHOWS_RESCUED };
+enum {
+    POSITIONS_AT_ONCE = 2048,
+    CACHED_MANIFESTS_MAX = 10000,
+    SHOWS_BOTH = SHOWS_RAW | SHOWS_RESCUED
+};
 
 static const struct own_column {
     const char *name;
@@ -32,6 +37,21 @@ void source_free(struct source *source)
         if (source->files[i]->deleted)
             roaring_bitmap_free(source->files[i]->deleted);
     free(source->files);
+}
+
+void source_file_delete(struct source_file *file, const int64_t *positions, size_t count)
+{
+    if (!file->deleted)
+        file->deleted = roaring_bitmap_create();
+    for (size_t i = 0; i < count;) {
+        uint32_t narrow[POSITIONS_AT_ONCE];
+        size_t kept = 0;
+        for (; i < count && kept < POSITIONS_AT_ONCE; i++) {
+            narrow[kept] = (uint32_t)positions[i];
+            kept += positions[i] >= 0 && positions[i] < file->row_count;
+        }
+        roaring_bitmap_add_many(file->deleted, kept, narrow);
+    }
 }
 
 static const struct field *find_own(const struct source *source, const struct own_column *own)
@@ -75,11 +95,13 @@ struct walk {
     struct partition_spec spec; /* of the manifest at hand */
     bool (*visit_manifest)(struct walk *walk, const struct manifest *manifest, struct error *err);
     manifest_visit *visit_file; /* its context is the walk */
+    const struct stats_choice *choice;
 };
 
 static bool walk_files(struct walk *walk, const struct manifest *manifest, struct error *err)
 {
-    return manifest_each(walk->store, manifest, &walk->spec, walk->visit_file, walk, err);
+    return manifest_skim(walk->store, manifest, &walk->spec, walk->choice, walk->visit_file, walk,
+                         err);
 }
 
 /* Visits the data manifests, and then those of deletes. */
@@ -158,9 +180,16 @@ bool source_find_shown(const struct source *source, struct store *store, struct 
                                         .visit_manifest = note_shown_in_manifest,
                                         .visit_file = note_shown_in_file},
                                .cache = cache};
-    for (size_t i = 0; i < ARRAY_COUNT(own_columns); i++)
+    int32_t field_ids[ARRAY_COUNT(own_columns)];
+    struct stats_choice choice = {field_ids, 0};
+    shown.walk.choice = &choice;
+    for (size_t i = 0; i < ARRAY_COUNT(own_columns); i++) {
         shown.fields[i] = find_own(source, &own_columns[i]);
-    TRY(walk_manifests(&shown.walk, err));
+        if (shown.fields[i] && own_columns[i].flag)
+            field_ids[choice.count++] = shown.fields[i]->id;
+    }
+    if (choice.count > 0)
+        TRY(walk_manifests(&shown.walk, err));
     *out = shown.in_table;
     return true;
 }
@@ -171,13 +200,28 @@ struct plan_walk {
     struct walk walk;
     struct source *source;
     struct deletes deletes;
+    int32_t *filter_ids; /* of the fields that the filter tests */
+    size_t filter_id_count;
+    struct stats_choice choice;
 };
 
 bool source_check_format(const struct data_file *file, struct error *err)
 {
-    return !file->format || strcasecmp(file->format, "PARQUET") == 0 ||
-           error_set(err, ERROR_UNSUPPORTED, "it has %s files, and SQL reads only Parquet",
-                     file->format);
+    if (!file->format || strcasecmp(file->format, "PARQUET") == 0)
+        return true;
+    error_set(err, ERROR_UNSUPPORTED, "\"%s\" is in %s format, and tarn reads only Parquet",
+              file->path, file->format);
+    return error_hint(err,
+                      "Rewrite the table's files as Parquet, with Spark's rewrite_data_files.");
+}
+
+/* tarn names a file with a UUID and nothing more, which no engine does. */
+static bool is_own_file(const char *uri)
+{
+    const char *slash = strrchr(uri, '/');
+    const char *name = slash ? slash + 1 : uri;
+    size_t size = strspn(name, "0123456789abcdef-");
+    return size == UUID_TEXT_BYTES - 1 && strcmp(name + size, ".parquet") == 0;
 }
 
 static bool plan_data_file(void *walk, const struct manifest_entry *entry, struct error *err)
@@ -185,18 +229,21 @@ static bool plan_data_file(void *walk, const struct manifest_entry *entry, struc
     struct plan_walk *plan = CONTAINER_OF(walk, struct plan_walk, walk);
     struct source *source = plan->source;
     struct arena *arena = plan->deletes.arena;
-    if (!filter_may_match_file(source->filter, &plan->walk.spec, &entry->file)) {
+    if (!filter_may_match_file(source->filter, &plan->walk.spec, &entry->file) ||
+        (source->wants && !source->wants(source->context, entry))) {
         source->counts.files_skipped++;
         return true;
     }
     struct source_file *file = arena_alloc(arena, 1, sizeof *file);
     *file = (struct source_file){.uri = arena_strdup(arena, entry->file.path),
                                  .index = source->file_count,
-                                 .row_count = entry->file.record_count};
+                                 .row_count = entry->file.record_count,
+                                 .needs_footer = !is_own_file(entry->file.path)};
     TRY(source_check_format(&entry->file, err));
     TRY(store_local_path(plan->walk.store, file->uri, &file->path, err));
     *ARRAY_PUSH(source->files, source->file_count) = file;
-    deletes_add_data(&plan->deletes, file, entry);
+    reach_require(source->reach, file->path);
+    deletes_add_data(&plan->deletes, file, &plan->walk.spec, entry);
     source->counts.files_read++;
     source->counts.rows += entry->file.record_count;
     source->counts.bytes += entry->file.size_bytes;
@@ -205,13 +252,16 @@ static bool plan_data_file(void *walk, const struct manifest_entry *entry, struc
 
 static bool plan_delete_file(void *walk, const struct manifest_entry *entry, struct error *err)
 {
-    return deletes_add(&CONTAINER_OF(walk, struct plan_walk, walk)->deletes, entry, err);
+    struct plan_walk *plan = CONTAINER_OF(walk, struct plan_walk, walk);
+    return deletes_add(&plan->deletes, &plan->walk.spec, entry, err);
 }
 
 /* Deletes in a partition that the filter rules out are for rows that it rules out too. */
 static bool plan_manifest(struct walk *walk, const struct manifest *manifest, struct error *err)
 {
-    struct source *source = CONTAINER_OF(walk, struct plan_walk, walk)->source;
+    static const int32_t path_id = FIELD_ID_DELETE_PATH;
+    struct plan_walk *plan = CONTAINER_OF(walk, struct plan_walk, walk);
+    struct source *source = plan->source;
     bool is_data = manifest->content == MANIFEST_DATA;
     if ((!is_data && source->file_count == 0) ||
         !filter_may_match_manifest(source->filter, &walk->spec, manifest)) {
@@ -220,8 +270,23 @@ static bool plan_manifest(struct walk *walk, const struct manifest *manifest, st
         return true;
     }
     source->counts.manifests_read++;
+    plan->choice = is_data ? (struct stats_choice){plan->filter_ids, plan->filter_id_count}
+                           : (struct stats_choice){&path_id, 1};
+    walk->choice = is_data && source->wants ? NULL : &plan->choice;
     walk->visit_file = is_data ? plan_data_file : plan_delete_file;
     return walk_files(walk, manifest, err);
+}
+
+static void note_filter_ids(struct plan_walk *plan, const struct filter *filter)
+{
+    for (const struct filter *child = filter->children; child; child = child->next)
+        note_filter_ids(plan, child);
+    if (!filter->field)
+        return;
+    for (size_t i = 0; i < plan->filter_id_count; i++)
+        if (plan->filter_ids[i] == filter->field->id)
+            return;
+    *ARRAY_PUSH(plan->filter_ids, plan->filter_id_count) = filter->field->id;
 }
 
 bool source_plan(struct source *source, struct duck_session *session, struct store *store,
@@ -230,8 +295,11 @@ bool source_plan(struct source *source, struct duck_session *session, struct sto
     struct plan_walk plan = {
         .walk = {.source = source, .store = store, .visit_manifest = plan_manifest},
         .source = source,
-        .deletes = {.store = store, .arena = arena}};
-    bool ok = walk_manifests(&plan.walk, err) && deletes_read(&plan.deletes, session, err);
+        .deletes = {.source = source, .store = store, .arena = arena}};
+    note_filter_ids(&plan, source->filter);
+    bool ok = walk_manifests(&plan.walk, err) &&
+              (reach_fell_short(source->reach) || deletes_read(&plan.deletes, session, err));
+    free(plan.filter_ids);
     deletes_free(&plan.deletes);
     return ok;
 }

@@ -11,6 +11,7 @@
 #define NAMESPACE_DEFAULT "default"
 
 struct duck_session;
+struct reach;
 
 struct table_name {
     const char *namespace;
@@ -22,6 +23,14 @@ struct source_column {
     bool hidden; /* from `*` */
 };
 
+/* What the files of one partition share. */
+struct source_partition {
+    const struct partition_spec *spec;
+    struct bytes key;
+    size_t index;
+    int64_t min_sequence_number; /* of its data files that are read */
+};
+
 /* A data file to read. */
 struct source_file {
     const char *uri;
@@ -30,9 +39,9 @@ struct source_file {
     int64_t row_count;
     roaring_bitmap_t *deleted; /* positions; or NULL */
 
-    /* For deletes.h. */
-    const void *partition;
+    const struct source_partition *partition;
     int64_t sequence_number;
+    bool needs_footer; /* to be read right, as when another engine wrote it: see layout.h */
     bool has_vector;
 };
 
@@ -58,7 +67,9 @@ struct source {
      * `files`, in the order of the calls. */
     bool (*wants)(void *context, const struct manifest_entry *entry);
     void *context;
-    bool shows_places; /* its view's rows end with their file's `index` and their position */
+    bool shows_places;   /* its view's rows end with their file's `index` and their position */
+    bool lacks_nothing;  /* a file that lacks one of `columns` is an error */
+    struct reach *reach; /* or NULL if the session may read any file */
     struct source_file **files;
     size_t file_count;
     struct scan_counts counts;
@@ -81,9 +92,12 @@ bool source_find_shown(const struct source *source, struct store *store, struct 
 void source_choose_columns(struct source *source, unsigned shown, const char *query,
                            struct arena *arena);
 /* Fills `files` and `counts` with the current snapshot's files that `filter` does not rule out, and
- * reads their deletes. travel_to makes any snapshot the current one. */
+ * reads their deletes, of any kind. travel_to makes any snapshot the current one. If some file is
+ * out of `reach`, no deletes are read, and the source is good for nothing but source_free. */
 bool source_plan(struct source *source, struct duck_session *session, struct store *store,
                  struct arena *arena, struct error *err);
 /* ERROR_UNSUPPORTED unless it is Parquet. */
 bool source_check_format(const struct data_file *file, struct error *err);
+/* Adds to `deleted` the positions that the file has. */
+void source_file_delete(struct source_file *file, const int64_t *positions, size_t count);
 void source_free(struct source *source);

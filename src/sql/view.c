@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "sql/absent.h"
 #include "sql/layout.h"
 #include "sql/sieve.h"
 
@@ -33,130 +34,114 @@ void view_format_nulls(const struct source *source, struct buffer *sql)
 {
     for (size_t i = 0; i < source->column_count; i++) {
         buffer_text(sql, i ? ", NULL::" : "NULL::");
-        layout_format_type(NULL, source->columns[i].field, sql);
+        layout_format_type(source->columns[i].field, sql);
     }
     buffer_text(sql, source->column_count ? "" : "NULL::BLOB");
 }
 
-/* With its id, no column clashes with one of the reader's own, such as `filename`. */
-static void quote_reader_name(const struct field *field,
-                              void (*quote)(struct buffer *sql, const char *text),
-                              struct buffer *sql)
+static void format_select_list(const struct source *source, const struct layout *layout,
+                               struct buffer *sql)
 {
-    char *name = mem_printf("%s#%d", field->name, field->id);
-    quote(sql, name);
-    free(name);
-}
-
-static void format_reader_schema(const struct source *source, const struct layout *layout,
-                                 struct buffer *sql)
-{
-    struct buffer type = {0};
-    buffer_text(sql, "MAP {");
     for (size_t i = 0; i < source->column_count; i++) {
-        const struct field *field = source->columns[i].field;
-        type.size = 0;
-        layout_format_type(layout, field, &type);
-        buffer_printf(sql, "%s%d: {name: ", i ? ", " : "", field->id);
-        quote_reader_name(field, duck_quote_string, sql);
-        buffer_text(sql, ", type: ");
-        duck_quote_string(sql, buffer_string(&type));
-        buffer_text(sql, ", default_value: NULL}");
-    }
-    buffer_text(sql, "}");
-    buffer_free(&type);
-}
-
-/* Files that one read_parquet() reads. */
-struct scan {
-    const struct source *source;
-    const struct layout *layout; /* or NULL */
-    struct source_file **files;
-    size_t file_count;
-};
-
-static void format_select_list(const struct scan *scan, struct buffer *sql)
-{
-    const struct source *source = scan->source;
-    struct buffer value = {0};
-    for (size_t i = 0; i < source->column_count; i++) {
-        const struct field *field = source->columns[i].field;
-        value.size = 0;
-        quote_reader_name(field, duck_quote_name, &value);
         buffer_text(sql, i ? ", " : "");
-        layout_format_conversion(scan->layout, field, buffer_string(&value), sql);
+        layout_format_column(layout, source->columns[i].field, sql);
     }
-    buffer_free(&value);
-    if (!source->shows_places)
+    if (!source->shows_places) {
+        buffer_text(sql, source->column_count ? "" : "NULL::BLOB");
         return;
-    buffer_text(sql, ", ([");
-    for (size_t i = 0; i < scan->file_count; i++)
-        buffer_printf(sql, "%zu, ", scan->files[i]->index);
+    }
+    buffer_text(sql, source->column_count ? ", ([" : "([");
+    for (size_t i = 0; i < layout->file_count; i++)
+        buffer_printf(sql, "%zu, ", layout->files[i]->index);
     buffer_text(sql, "]::BIGINT[])[file_index::BIGINT + 1], file_row_number");
 }
 
-static void format_scan(const struct scan *scan, struct buffer *sql)
+/* The scans whose union is a view's query. */
+struct scans {
+    struct duck_session *session;
+    const struct source *source;
+    struct buffer *sql;
+    size_t count;
+};
+
+static void format_scan(struct scans *scans, const struct layout *layout)
 {
-    buffer_text(sql, "SELECT ");
-    format_select_list(scan, sql);
+    struct buffer *sql = scans->sql;
+    buffer_text(sql, scans->count++ ? " UNION ALL SELECT " : "SELECT ");
+    format_select_list(scans->source, layout, sql);
     buffer_text(sql, " FROM read_parquet([");
     int64_t rows = 0;
-    for (size_t i = 0; i < scan->file_count; i++) {
+    for (size_t i = 0; i < layout->file_count; i++) {
         buffer_text(sql, i ? ", " : "");
-        duck_quote_path(sql, scan->files[i]->path);
-        rows += scan->files[i]->row_count;
+        duck_quote_path(sql, layout->files[i]->path);
+        rows += layout->files[i]->row_count;
     }
     /* Parquet's bounds leave NaN out, so DuckDB must be told not to skip rows by them alone. */
     buffer_printf(sql,
                   "], hive_partitioning = false, can_have_nan = true, "
                   "explicit_cardinality = %" PRId64 ", schema = ",
                   rows);
-    format_reader_schema(scan->source, scan->layout, sql);
+    layout_format_reading(layout, scans->source->columns, scans->source->column_count, sql);
     buffer_text(sql, ")");
 }
 
 /* Files with no deletes get a scan of their own, which pays nothing for those of the others. */
-static bool format_scans(struct duck_session *session, const struct scan *all, struct buffer *sql,
-                         struct error *err)
+static bool format_scans(struct scans *scans, const struct layout *all, struct error *err)
 {
-    struct scan whole = {.source = all->source, .layout = all->layout};
-    struct scan sifted = whole;
+    struct layout whole = *all;
+    whole.files = NULL;
+    whole.file_count = 0;
+    struct layout sifted = whole;
     for (size_t i = 0; i < all->file_count; i++) {
-        struct scan *scan = all->files[i]->deleted ? &sifted : &whole;
-        *ARRAY_PUSH(scan->files, scan->file_count) = all->files[i];
+        struct layout *layout = all->files[i]->deleted ? &sifted : &whole;
+        *ARRAY_PUSH(layout->files, layout->file_count) = all->files[i];
     }
     bool ok = true;
     if (sifted.file_count > 0) {
-        format_scan(&sifted, sql);
-        buffer_text(sql, " WHERE ");
-        ok = sieve_format(session, sifted.files, sifted.file_count, sql, err);
+        format_scan(scans, &sifted);
+        buffer_text(scans->sql, " WHERE ");
+        ok = sieve_format(scans->session, sifted.files, sifted.file_count, scans->sql, err);
     }
-    if (whole.file_count > 0) {
-        buffer_text(sql, sifted.file_count > 0 ? " UNION ALL " : "");
-        format_scan(&whole, sql);
-    }
+    if (whole.file_count > 0)
+        format_scan(scans, &whole);
     free(whole.files);
     free(sifted.files);
+    return ok;
+}
+
+static bool format_by_footers(struct scans *scans, struct layout all, struct error *err)
+{
+    struct footer_groups groups = {0};
+    bool ok = footer_group_files(scans->session, scans->source->metadata, all.files, all.file_count,
+                                 &groups, err);
+    for (size_t i = 0; ok && i < groups.by_schema.count; i++) {
+        all.group = groups.by_schema.entries[i].value;
+        all.files = all.group->files;
+        all.file_count = all.group->file_count;
+        ok = format_scans(scans, &all, err);
+    }
+    footer_groups_free(&groups);
     return ok;
 }
 
 bool view_format_query(struct duck_session *session, const struct source *source,
                        struct buffer *sql, struct error *err)
 {
-    bool stable = false;
-    TRY(layout_is_stable(source->metadata, &stable, err));
-    if (stable)
-        return format_scans(
-            session, &(struct scan){source, NULL, source->files, source->file_count}, sql, err);
-    struct map layouts = {0};
-    bool ok = layout_group_files(session, source, &layouts, err);
-    for (size_t i = 0; ok && i < layouts.count; i++) {
-        const struct layout *layout = layouts.entries[i].value;
-        buffer_text(sql, i ? " UNION ALL " : "");
-        ok = format_scans(
-            session, &(struct scan){source, layout, layout->files, layout->file_count}, sql, err);
+    struct map defaults = {0};
+    absent_find_defaults(source->metadata, &defaults);
+    bool is_simple = defaults.count == 0 && !footer_may_lack_ids(source->metadata) &&
+                     layout_is_stable(source->metadata);
+    struct layout plain = {.defaults = &defaults, .lacks_nothing = source->lacks_nothing};
+    struct layout others = plain;
+    for (size_t i = 0; i < source->file_count; i++) {
+        struct layout *layout = is_simple && !source->files[i]->needs_footer ? &plain : &others;
+        *ARRAY_PUSH(layout->files, layout->file_count) = source->files[i];
     }
-    map_free(&layouts, layout_release);
+    struct scans scans = {.session = session, .source = source, .sql = sql};
+    bool ok = format_by_footers(&scans, others, err) && format_scans(&scans, &plain, err);
+    free(plain.files);
+    free(others.files);
+    map_free(&defaults, NULL);
     return ok;
 }
 
