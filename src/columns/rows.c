@@ -188,6 +188,48 @@ size_t rows_allocated(const struct rows *rows)
     return column_allocated(&rows->root);
 }
 
+/* Of slots [first, end). */
+static uint32_t span_size(const struct column *column, uint32_t first, uint32_t end)
+{
+    end = end < column->count ? end : column->count;
+    if (first >= end)
+        return 0;
+    uint32_t size = (end - first) * (1 + column->width);
+    if (has_data(column))
+        size += column->offsets[end] - column->offsets[first];
+    for (size_t i = 0; i < column->field->child_count; i++)
+        size += span_size(&column->children[i], child_slot(column, first), child_slot(column, end));
+    return size;
+}
+
+/* Adds what differs from row to row to `sizes`, and returns what does not. */
+static uint32_t measure_children(const struct column *parent, uint32_t *sizes)
+{
+    uint32_t shared = 0;
+    for (size_t i = 0; i < parent->field->child_count; i++) {
+        const struct column *column = &parent->children[i];
+        if (column->count == 0)
+            continue;
+        if (has_elements(column) && column->offsets[column->count] > 0) {
+            for (uint32_t row = 0; row < column->count; row++)
+                sizes[row] += span_size(column, row, row + 1);
+            continue;
+        }
+        shared += 1 + column->width + measure_children(column, sizes);
+        for (uint32_t row = 0; column->data.size > 0 && row < column->count; row++)
+            sizes[row] += column->offsets[row + 1] - column->offsets[row];
+    }
+    return shared;
+}
+
+void rows_measure(const struct rows *rows, uint32_t *sizes)
+{
+    memset(sizes, 0, rows->count * sizeof *sizes);
+    uint32_t shared = measure_children(&rows->root, sizes);
+    for (uint32_t row = 0; row < rows->count; row++)
+        sizes[row] += shared;
+}
+
 struct column *rows_column(const struct rows *rows, const struct field *field)
 {
     if (!field->parent)

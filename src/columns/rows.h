@@ -40,6 +40,8 @@ void rows_truncate(struct rows *rows, uint32_t count);
 /* Bytes in use, and bytes allocated. */
 size_t rows_size(const struct rows *rows);
 size_t rows_allocated(const struct rows *rows);
+/* Sets `sizes[i]` to about the bytes that row i takes. */
+void rows_measure(const struct rows *rows, uint32_t *sizes);
 
 /* Appends the rows of `source` that `picks` names, in that order. Both have the same schema. */
 void rows_gather(struct rows *rows, const struct rows *source, const uint32_t *picks, size_t count);

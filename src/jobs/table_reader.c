@@ -1,143 +1,99 @@
 #include "jobs/table_reader.h"
 
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "jobs/chunk.h"
 #include "sql/sandbox.h"
 #include "sql/view.h"
 
-/* The most digits of a decimal that DuckDB keeps in each size of integer. */
-enum { DIGITS_IN_16_BITS = 4, DIGITS_IN_32_BITS = 9, DIGITS_IN_64_BITS = 18 };
-
-static int128 read_decimal(const void *data, idx_t row, uint8_t precision)
-{
-    if (precision <= DIGITS_IN_16_BITS)
-        return ((const int16_t *)data)[row];
-    if (precision <= DIGITS_IN_32_BITS)
-        return ((const int32_t *)data)[row];
-    if (precision <= DIGITS_IN_64_BITS)
-        return ((const int64_t *)data)[row];
-    const duckdb_hugeint *wide = (const duckdb_hugeint *)data + row;
-    return (int128)((uint128)(uint64_t)wide->upper << 64 | wide->lower);
-}
-
-/* DuckDB flips the top bit, so that UUIDs sort as signed numbers. */
-static void put_uuid(struct column *column, uint32_t slot, const duckdb_hugeint *number)
-{
-    uint8_t uuid[UUID_BYTES];
-    store_be64(uuid, (uint64_t)number->upper ^ (uint64_t)1 << 63);
-    store_be64(uuid + 8, number->lower);
-    column_put(column, slot, (struct value){.bytes = bytes_make(uuid, sizeof uuid)});
-}
-
-static void put_primitive(struct column *column, uint32_t slot, const void *data, idx_t row)
-{
-    struct type type = column->field->type;
-    struct value value = {0};
-    switch (type.id) {
-    case TYPE_BOOLEAN:
-        value.integer = ((const bool *)data)[row];
-        break;
-    case TYPE_INT:
-    case TYPE_DATE:
-        value.integer = ((const int32_t *)data)[row];
-        break;
-    case TYPE_FLOAT:
-        value.real = ((const float *)data)[row];
-        break;
-    case TYPE_DOUBLE:
-        value.real = ((const double *)data)[row];
-        break;
-    case TYPE_DECIMAL:
-        value.unscaled = read_decimal(data, row, type.precision);
-        break;
-    case TYPE_UUID:
-        put_uuid(column, slot, (const duckdb_hugeint *)data + row);
-        return;
-    case TYPE_STRING:
-    case TYPE_BINARY:
-    case TYPE_FIXED:
-        value.bytes = duck_bytes(data, row);
-        value.is_null = type.id == TYPE_FIXED && value.bytes.size != type.length;
-        break;
-    default:
-        value.integer = ((const int64_t *)data)[row];
-    }
-    column_put(column, slot, value);
-}
-
-/* Some rows of a vector, and the slots that they go to. */
-struct span {
-    idx_t row;
-    uint32_t slot;
-    idx_t count;
+enum {
+    QUERY_FILES_MAX = 256,
+    ROWS_SHARES = 64, /* of the site's memory, for one table_reader_next */
 };
 
-static void put_span(struct column *column, duckdb_vector vector, struct span span);
+/* What the rows of a file inherit. */
+struct lineage {
+    bool is_known;
+    int64_t first_row_id;
+    int64_t sequence_number;
+};
 
-static void put_members(struct column *column, duckdb_vector vector, struct span span)
+struct table_scan {
+    size_t rows_bytes_max;
+    struct map chosen;   /* a `struct choice` by URI */
+    bool chooses;        /* otherwise every file is read */
+    struct map lineages; /* by URI; empty unless they are to be filled in */
+    bool fills_lineage;
+
+    /* The columns that are read: the others of `rows` stay empty. */
+    struct source_column *columns;
+    size_t *column_indexes;
+    size_t column_count;
+
+    size_t next_file; /* for the next query */
+    size_t end_file;
+    size_t query_files;
+    duckdb_result result;
+    bool is_querying;
+    size_t due_file; /* the place that the next row must have */
+    int64_t due_position;
+
+    duckdb_data_chunk chunk;
+    uint32_t *picks; /* its rows that are not deleted, and their places */
+    int64_t *files;
+    int64_t *positions;
+    size_t pick_count;
+    size_t taken_count;
+};
+
+/* ---- Planning ---- */
+
+static void add_lineage_column(struct schema *schema, const char *name, int32_t id)
 {
-    for (size_t i = 0; i < column->field->child_count; i++)
-        put_span(&column->children[i], duck.struct_vector_get_child(vector, i), span);
+    schema_add(schema, &schema->root, schema->root.child_count, bytes_of(name),
+               (struct type){.id = TYPE_LONG})
+        ->id = id;
 }
 
-static void put_elements(struct column *column, uint32_t slot, duckdb_vector vector,
-                         duckdb_list_entry entry)
+static bool wants_file(void *context, const struct manifest_entry *entry)
 {
-    column_open_list(column, slot);
-    struct span span = {entry.offset, column->offsets[slot], entry.length};
-    for (idx_t i = 0; i < entry.length; i++)
-        column_add_element(column);
-    duckdb_vector elements = duck.list_vector_get_child(vector);
-    if (column->field->type.id == TYPE_MAP)
-        put_members(column, elements, span);
-    else
-        put_span(&column->children[0], elements, span);
-}
-
-static void put_span(struct column *column, duckdb_vector vector, struct span span)
-{
-    const uint64_t *validity = duck.vector_get_validity(vector);
-    const void *data = duck.vector_get_data(vector);
-    struct type type = column->field->type;
-    for (idx_t i = 0; i < span.count; i++) {
-        idx_t row = span.row + i;
-        uint32_t slot = span.slot + (uint32_t)i;
-        if (duck_is_null(validity, row))
-            continue;
-        if (!type_is_nested(type)) {
-            put_primitive(column, slot, data, row);
-        } else if (type.id == TYPE_STRUCT) {
-            column_open(column, slot);
-            put_members(column, vector, (struct span){row, slot, 1});
-        } else {
-            put_elements(column, slot, vector, ((const duckdb_list_entry *)data)[row]);
-        }
+    struct table_reader *reader = context;
+    struct table_scan *scan = reader->scan;
+    struct bytes uri = bytes_of(entry->file.path);
+    if (scan->chooses && !map_get(&scan->chosen, uri))
+        return false;
+    if (scan->fills_lineage) {
+        struct lineage *lineage = arena_alloc(&reader->arena, 1, sizeof *lineage);
+        *lineage = (struct lineage){entry->file.has_first_row_id, entry->file.first_row_id,
+                                    entry->sequence_number};
+        map_put(&scan->lineages, uri, lineage);
     }
+    return true;
 }
 
-static void choose_columns(struct table_reader *reader, bool with_kafka)
+static void begin(struct table_reader *reader, const struct job_site *site,
+                  struct metadata *metadata)
 {
-    struct source *source = &reader->source;
-    struct schema *schema = reader->schema = schema_copy(metadata_schema(source->metadata));
-    struct field *kafka = field_find_child(&schema->root, bytes_of(COLUMN_KAFKA));
-    if (kafka && !with_kafka)
-        schema_remove(kafka);
-    if (metadata_format_version(source->metadata) >= 3)
-        schema_add(schema, &schema->root, schema->root.child_count, bytes_of(COLUMN_ROW_ID),
-                   (struct type){.id = TYPE_LONG})
-            ->id = FIELD_ID_ROW_ID;
-    source->column_count = schema->root.child_count;
-    source->columns = arena_alloc(&reader->arena, source->column_count, sizeof *source->columns);
-    for (size_t i = 0; i < source->column_count; i++)
-        source->columns[i].field = schema->root.children[i];
-    rows_init(&reader->rows, schema);
-}
-
-bool table_reader_open(struct table_reader *reader, const struct job_site *site,
-                       struct metadata *metadata, bool with_kafka, struct error *err)
-{
-    *reader = (struct table_reader){.source = {.metadata = metadata, .shows_places = true}};
-    struct duck_session *session = &reader->session;
+    *reader = (struct table_reader){
+        .schema = schema_copy(metadata_schema(metadata)),
+        .source = {
+            .metadata = metadata, .wants = wants_file, .context = reader, .shows_places = true}};
     reader->source.filter = filter_group(&reader->arena, FILTER_AND);
-    choose_columns(reader, with_kafka);
+    reader->scan = arena_alloc(&reader->arena, 1, sizeof *reader->scan);
+    reader->scan->rows_bytes_max = site->memory_bytes / ROWS_SHARES;
+    if (metadata_format_version(metadata) >= 3)
+        add_lineage_column(reader->schema, COLUMN_ROW_ID, FIELD_ID_ROW_ID);
+}
+
+static bool plan(struct table_reader *reader, const struct job_site *site, struct error *err)
+{
+    struct duck_session *session = &reader->session;
+    struct table_scan *scan = reader->scan;
+    size_t count = reader->schema->root.child_count;
+    scan->columns = arena_alloc(&reader->arena, count + 1, sizeof *scan->columns);
+    scan->column_indexes = arena_alloc(&reader->arena, count + 1, sizeof *scan->column_indexes);
+    rows_init(&reader->rows, reader->schema);
     TRY(sandbox_open(session, store_io(site->store), site->scratch_folder, site->memory_bytes,
                      err));
     /* Then DuckDB holds one row group at a time, and reads no chunk ahead: it measures its buffer
@@ -147,45 +103,314 @@ bool table_reader_open(struct table_reader *reader, const struct job_site *site,
                  "SET streaming_buffer_size = '1B'",
                  err));
     TRY(source_plan(&reader->source, session, site->store, &reader->arena, err));
-    if (reader->source.file_count == 0)
-        return true;
+    table_reader_seek(reader, 0, reader->source.file_count, NULL, 0);
+    return true;
+}
+
+bool table_reader_open(struct table_reader *reader, const struct job_site *site,
+                       struct metadata *metadata, bool with_kafka, struct error *err)
+{
+    begin(reader, site, metadata);
+    struct field *kafka = field_find_child(&reader->schema->root, bytes_of(COLUMN_KAFKA));
+    if (kafka && !with_kafka)
+        schema_remove(kafka);
+    return plan(reader, site, err);
+}
+
+struct choice {
+    struct source_file *file;
+};
+
+static bool put_in_order(struct table_reader *reader, struct choice *choices,
+                         const char *const *uris, size_t count, struct error *err)
+{
+    struct source *source = &reader->source;
+    for (size_t i = 0; i < source->file_count; i++) {
+        struct choice *choice = map_get(&reader->scan->chosen, bytes_of(source->files[i]->uri));
+        if (choice->file)
+            return error_set(err, ERROR_CORRUPT, "the table lists \"%s\" twice", choice->file->uri);
+        choice->file = source->files[i];
+    }
+    for (size_t i = 0; i < count; i++)
+        if (!choices[i].file)
+            return error_set(err, ERROR_CONFLICT, "the table does not have \"%s\"", uris[i]);
+    for (size_t i = 0; i < count; i++) {
+        source->files[i] = choices[i].file;
+        source->files[i]->index = i;
+    }
+    return true;
+}
+
+bool table_reader_open_files(struct table_reader *reader, const struct job_site *site,
+                             struct metadata *metadata, const char *const *uris, size_t count,
+                             struct error *err)
+{
+    begin(reader, site, metadata);
+    struct table_scan *scan = reader->scan;
+    scan->fills_lineage = metadata_format_version(metadata) >= 3;
+    if (scan->fills_lineage)
+        add_lineage_column(reader->schema, COLUMN_LAST_UPDATED, FIELD_ID_LAST_UPDATED);
+    scan->chooses = uris != NULL;
+    struct choice *choices = arena_alloc(&reader->arena, count + 1, sizeof *choices);
+    for (size_t i = 0; uris && i < count; i++)
+        map_put(&scan->chosen, bytes_of(uris[i]), &choices[i]);
+    return plan(reader, site, err) && (!uris || put_in_order(reader, choices, uris, count, err));
+}
+
+/* ---- Queries ---- */
+
+static void end_query(struct table_scan *scan)
+{
+    if (scan->is_querying) {
+        duck.destroy_data_chunk(&scan->chunk);
+        duck.destroy_result(&scan->result);
+    }
+    scan->is_querying = false;
+    scan->pick_count = scan->taken_count = 0;
+}
+
+static bool holds_any(const struct field *field, const int32_t *ids, size_t count)
+{
+    bool holds = false;
+    for (size_t i = 0; i < count; i++)
+        holds |= field->id == ids[i];
+    for (size_t i = 0; !holds && i < field->child_count; i++)
+        holds = holds_any(field->children[i], ids, count);
+    return holds;
+}
+
+void table_reader_seek(struct table_reader *reader, size_t first, size_t count, const int32_t *ids,
+                       size_t id_count)
+{
+    struct table_scan *scan = reader->scan;
+    const struct field *root = &reader->schema->root;
+    end_query(scan);
+    scan->next_file = scan->due_file = first;
+    scan->end_file = first + count;
+    scan->due_position = 0;
+    scan->query_files = QUERY_FILES_MAX;
+    scan->column_count = 0;
+    for (size_t i = 0; i < root->child_count; i++) {
+        if (ids && !holds_any(root->children[i], ids, id_count))
+            continue;
+        scan->column_indexes[scan->column_count] = i;
+        scan->columns[scan->column_count++].field = root->children[i];
+    }
+}
+
+/* Deleted rows are left out later, since DuckDB would copy the others to do that. */
+static bool format_query(struct table_reader *reader, size_t count, struct buffer *sql,
+                         struct error *err)
+{
+    struct table_scan *scan = reader->scan;
+    struct source_file whole[QUERY_FILES_MAX];
+    struct source_file *files[QUERY_FILES_MAX];
+    for (size_t i = 0; i < count; i++) {
+        whole[i] = *reader->source.files[scan->next_file + i];
+        whole[i].deleted = NULL;
+        files[i] = &whole[i];
+    }
+    struct source part = reader->source;
+    part.files = files;
+    part.file_count = count;
+    part.columns = scan->columns;
+    part.column_count = scan->column_count;
+    sql->size = 0;
+    return view_format_query(&reader->session, &part, sql, err);
+}
+
+/* Files of different layouts make a union, which does not keep their order. */
+static bool start_query(struct table_reader *reader, struct error *err)
+{
+    struct table_scan *scan = reader->scan;
+    size_t count = MIN(scan->query_files, scan->end_file - scan->next_file);
     struct buffer sql = {0};
-    reader->is_reading = view_format_query(session, &reader->source, &sql, err) &&
-                         duck_stream(session, buffer_string(&sql), &reader->result, err);
+    bool ok = format_query(reader, count, &sql, err);
+    while (ok && count > 1 && strstr(buffer_string(&sql), " UNION ALL "))
+        ok = format_query(reader, count /= 2, &sql, err);
+    scan->is_querying =
+        ok && duck_stream(&reader->session, buffer_string(&sql), &scan->result, err);
     buffer_free(&sql);
-    return reader->is_reading;
+    scan->next_file += count;
+    scan->query_files = MIN(2 * count, QUERY_FILES_MAX);
+    return scan->is_querying;
+}
+
+/* ---- Rows ---- */
+
+static void pass_finished_files(const struct table_reader *reader)
+{
+    struct table_scan *scan = reader->scan;
+    while (scan->due_file < scan->next_file &&
+           scan->due_position == reader->source.files[scan->due_file]->row_count) {
+        scan->due_file++;
+        scan->due_position = 0;
+    }
+}
+
+static bool refuse_count(const struct table_reader *reader, size_t file, struct error *err)
+{
+    return error_set(err, ERROR_CORRUPT, "\"%s\" has another number of rows than its manifest says",
+                     reader->source.files[file]->uri);
+}
+
+/* The chunk's rows from `first` to `end` are the ones that are due. */
+static void pick_run(struct table_scan *scan, const roaring_bitmap_t *deleted, uint32_t first,
+                     uint32_t end)
+{
+    roaring_uint32_iterator_t gone = {0};
+    if (deleted && scan->due_position <= UINT32_MAX) {
+        roaring_init_iterator(deleted, &gone);
+        roaring_move_uint32_iterator_equalorlarger(&gone, (uint32_t)scan->due_position);
+    }
+    for (uint32_t row = first; row < end; row++, scan->due_position++) {
+        if (gone.has_value && gone.current_value == scan->due_position) {
+            roaring_advance_uint32_iterator(&gone);
+            continue;
+        }
+        scan->files[scan->pick_count] = (int64_t)scan->due_file;
+        scan->positions[scan->pick_count] = scan->due_position;
+        scan->picks[scan->pick_count++] = row;
+    }
+}
+
+static bool pick_rows(struct table_reader *reader, struct error *err)
+{
+    struct table_scan *scan = reader->scan;
+    uint32_t count = (uint32_t)duck.data_chunk_get_size(scan->chunk);
+    const int64_t *files = duck_column(scan->chunk, scan->column_count);
+    const int64_t *positions = duck_column(scan->chunk, scan->column_count + 1);
+    scan->picks = mem_resize(scan->picks, count + 1, sizeof *scan->picks);
+    scan->files = mem_resize(scan->files, count + 1, sizeof *scan->files);
+    scan->positions = mem_resize(scan->positions, count + 1, sizeof *scan->positions);
+    for (uint32_t first = 0, end = 0; first < count; first = end) {
+        pass_finished_files(reader);
+        if (files[first] != (int64_t)scan->due_file || positions[first] != scan->due_position)
+            return refuse_count(reader, MIN((size_t)files[first], scan->due_file), err);
+        const struct source_file *file = reader->source.files[scan->due_file];
+        end = (uint32_t)MIN(count, first + file->row_count - scan->due_position);
+        if (files[end - 1] != files[first])
+            return refuse_count(reader, scan->due_file, err);
+        pick_run(scan, file->deleted, first, end);
+    }
+    return true;
+}
+
+static bool fetch_chunk(struct table_reader *reader, struct error *err)
+{
+    struct table_scan *scan = reader->scan;
+    scan->pick_count = scan->taken_count = 0;
+    TRY(scan->is_querying || start_query(reader, err));
+    duck.destroy_data_chunk(&scan->chunk);
+    TRY(duck_fetch(&scan->result, &scan->chunk, err));
+    if (scan->chunk)
+        return pick_rows(reader, err);
+    end_query(scan);
+    pass_finished_files(reader);
+    return scan->due_file == scan->next_file || refuse_count(reader, scan->due_file, err);
+}
+
+static void fill_lineage(struct table_reader *reader)
+{
+    struct rows *rows = &reader->rows;
+    struct column *ids = &rows->root.children[reader->schema->root.child_count - 2];
+    struct column *updates = ids + 1;
+    column_seek(ids, rows->count);
+    column_seek(updates, rows->count);
+    const struct lineage *lineage = NULL;
+    for (uint32_t row = 0; row < rows->count; row++) {
+        if (!lineage || reader->files[row] != reader->files[row - 1])
+            lineage = map_get(&reader->scan->lineages,
+                              bytes_of(reader->source.files[reader->files[row]]->uri));
+        if (lineage->is_known && !ids->valid[row]) {
+            ((int64_t *)ids->values)[row] = lineage->first_row_id + reader->positions[row];
+            ids->valid[row] = 1;
+            ids->null_count--;
+        }
+        if (lineage->is_known && !updates->valid[row]) {
+            ((int64_t *)updates->values)[row] = lineage->sequence_number;
+            updates->valid[row] = 1;
+            updates->null_count--;
+        }
+    }
 }
 
 bool table_reader_next(struct table_reader *reader, struct error *err)
 {
-    struct rows *rows = &reader->rows;
-    rows_truncate(rows, 0);
-    if (!reader->is_reading)
-        return true;
-    duck.destroy_data_chunk(&reader->chunk);
-    TRY(duck_fetch(&reader->result, &reader->chunk, err));
-    if (!reader->chunk)
-        return true;
-    size_t column_count = reader->source.column_count;
-    idx_t count = duck.data_chunk_get_size(reader->chunk);
-    for (size_t i = 0; i < column_count; i++)
-        put_span(&rows->root.children[i], duck.data_chunk_get_vector(reader->chunk, i),
-                 (struct span){.count = count});
-    rows->count = (uint32_t)count;
-    reader->files = duck_column(reader->chunk, column_count);
-    reader->positions = duck_column(reader->chunk, column_count + 1);
+    struct table_scan *scan = reader->scan;
+    rows_truncate(&reader->rows, 0);
+    while (scan->taken_count == scan->pick_count) {
+        if (!scan->is_querying && scan->next_file == scan->end_file)
+            return true;
+        TRY(fetch_chunk(reader, err));
+    }
+    size_t first = scan->taken_count;
+    struct chunk_part part = {.chunk = scan->chunk,
+                              .picks = scan->picks + first,
+                              .count = scan->pick_count - first,
+                              .columns = scan->column_indexes,
+                              .column_count = scan->column_count};
+    TRY(chunk_to_rows(&part, scan->rows_bytes_max, &reader->rows, err));
+    scan->taken_count += reader->rows.count;
+    reader->files = scan->files + first;
+    reader->positions = scan->positions + first;
+    if (scan->fills_lineage)
+        fill_lineage(reader);
     return true;
 }
 
 void table_reader_close(struct table_reader *reader)
 {
-    if (reader->is_reading) {
-        duck.destroy_data_chunk(&reader->chunk);
-        duck.destroy_result(&reader->result);
+    struct table_scan *scan = reader->scan;
+    if (scan) {
+        end_query(scan);
+        map_free(&scan->chosen, NULL);
+        map_free(&scan->lineages, NULL);
+        free(scan->picks);
+        free(scan->files);
+        free(scan->positions);
     }
     duck_close(&reader->session);
     rows_free(&reader->rows);
     schema_free(reader->schema);
     source_free(&reader->source);
     arena_free(&reader->arena);
+}
+
+/* ---- What cannot be rewritten ---- */
+
+static bool has_default(const json_t *json)
+{
+    const json_t *value = json_object_get(json, "initial-default");
+    bool found = value && !json_is_null(value);
+    for (size_t i = 0; !found && i < json_array_size(json); i++)
+        found = has_default(json_array_get(json, i));
+    static const char *const members[] = {"fields", "type", "element", "key", "value"};
+    for (size_t i = 0; !found && json_is_object(json) && i < ARRAY_COUNT(members); i++)
+        found = has_default(json_object_get(json, members[i]));
+    return found;
+}
+
+static bool has_empty_struct(const struct field *field)
+{
+    bool found = field->parent && field->type.id == TYPE_STRUCT && field->child_count == 0;
+    for (size_t i = 0; !found && i < field->child_count; i++)
+        found = has_empty_struct(field->children[i]);
+    return found;
+}
+
+bool table_reader_check_lossless(const struct metadata *metadata, struct error *err)
+{
+    const char *reason = NULL;
+    if (metadata_format_version(metadata) < 2)
+        reason = "it has format version 1";
+    else if (metadata_property(metadata, "schema.name-mapping.default"))
+        reason = "it has a name mapping, so its files may lack field ids or partition columns";
+    else if (metadata_property(metadata, "encryption.key-id"))
+        reason = "it is encrypted";
+    else if (has_default(json_object_get(metadata_json(metadata), "schemas")))
+        reason = "a column has an initial default";
+    else if (has_empty_struct(&metadata_schema(metadata)->root))
+        reason = "a struct has no fields";
+    return !reason || error_set(err, ERROR_UNSUPPORTED, "%s", reason);
 }

@@ -22,9 +22,7 @@ struct table_reader {
 
     struct arena arena;
     struct duck_session session;
-    duckdb_result result;
-    duckdb_data_chunk chunk;
-    bool is_reading;
+    struct table_scan *scan;
 };
 
 /* Reads the whole table. Its schema has the table's fields, but COLUMN_KAFKA only `with_kafka`, and

@@ -31,9 +31,9 @@ struct table_writer_options {
     uint32_t group_rows;     /* 0 for as many as the settings and memory allow */
     const char *name_prefix; /* of the files; or NULL */
 
-    /* Or NULL. Says which rows come next in the file that will have index `file`. Rows are numbered
+    /* Or NULL. Says which rows come next in the files, taken one after another. Rows are numbered
      * from 0 as they were added. */
-    void (*place)(void *context, size_t file, const uint64_t *numbers, size_t count);
+    void (*place)(void *context, const uint64_t *numbers, size_t count);
     void *context;
 };
 
