@@ -71,7 +71,7 @@ tarn_folder(client USES base PACKAGES libcurl)
 
 tarn_folder(kafka USES table)
 tarn_folder(http USES table workers PACKAGES libmicrohttpd)
-tarn_folder(jobs USES sql table)
+tarn_folder(jobs USES client sql table)
 
 tarn_folder(node USES catalog client http jobs kafka sql)
 tarn_folder(cli USES node PACKAGES libedit zlib)

@@ -10,6 +10,7 @@
 #define LONG(unit, min)                                                                            \
     .type = SETTING_LONG, .kind = VALUE_QUANTITY, .quantity = {unit, min, INT64_MAX}
 #define NO_EFFECT "Kept for Kafka's tools; it has no effect."
+#define AGE_MS_MAX (1000 * 366 * 86400000LL)
 #define LONG_MAX_TEXT "9223372036854775807"
 
 const struct setting_row setting_rows[] = {
@@ -42,6 +43,22 @@ const struct setting_row setting_rows[] = {
      INTO(changelog), .flags = ROW_FIXED_AT_CREATION},
     {"tarn.column-notes", "", "Kept by tarn: the former names of columns, and the like.", TEXT,
      .flags = ROW_FIXED_AT_CREATION},
+
+    {"tarn.sort-by", "", "The order of compacted files: country, at desc or zorder(x, y).", TEXT,
+     INTO(sort_by), .flags = ROW_FIXED_AT_CREATION},
+    {"tarn.event-time", "", "The column that gives a row's time, for tarn.ttl.", TEXT,
+     INTO(event_time), .flags = ROW_FIXED_AT_CREATION},
+    {"tarn.ttl", "none", "Rows older than this are removed.", .type = SETTING_STRING,
+     .kind = VALUE_QUANTITY, .quantity = {QUANTITY_DURATION, 1000, AGE_MS_MAX}, INTO(ttl_ms),
+     .flags = ROW_POLICY | ROW_TAKES_NONE},
+    {"tarn.maintenance", "true", "Whether the table is kept in shape without being asked.", BOOLEAN,
+     INTO(maintenance), .flags = ROW_POLICY},
+    {"tarn.max-snapshots", "500", "The snapshots to keep, unless their age is set.",
+     INT(QUANTITY_COUNT, 1, INT32_MAX), INTO(snapshots_max), .flags = ROW_POLICY},
+    {"tarn.orphan-age", "3d", "The age at which a file that the table does not name is deleted.",
+     .type = SETTING_STRING, .kind = VALUE_QUANTITY,
+     .quantity = {QUANTITY_DURATION, 3600000, AGE_MS_MAX}, INTO(orphan_age_ms),
+     .flags = ROW_POLICY | ROW_TAKES_NONE},
 
     {"retention.ms", "604800000", "How long consumers get the records; -1 is for ever.",
      LONG(QUANTITY_MILLISECONDS, -1), INTO(retention_ms)},
@@ -79,6 +96,16 @@ const struct setting_row setting_rows[] = {
      INT(QUANTITY_SIZE, 1, 64 << 20), INTO(dictionary_bytes)},
     {"commit.manifest-merge.enabled", "true", "Whether commits merge small manifests.", BOOLEAN,
      INTO(manifest_merge)},
+    {"write.parquet.bloom-filter-max-bytes", "1048576", "The largest Bloom filter.",
+     INT(QUANTITY_SIZE, 32, 128 << 20), INTO(bloom_bytes_max)},
+    {SETTING_SNAPSHOT_AGE, "432000000", "Snapshots older than this expire.",
+     LONG(QUANTITY_MILLISECONDS, 0), INTO(snapshot_age_ms), .flags = ROW_POLICY},
+    {"history.expire.min-snapshots-to-keep", "1", "The snapshots that a branch keeps at any age.",
+     INT(QUANTITY_COUNT, 1, INT32_MAX), INTO(snapshots_min), .flags = ROW_POLICY},
+    {"history.expire.max-ref-age-ms", LONG_MAX_TEXT, "Tags and branches older than this expire.",
+     LONG(QUANTITY_MILLISECONDS, 1), INTO(ref_age_ms), .flags = ROW_POLICY},
+    {"gc.enabled", "true", "Whether snapshots expire and files are deleted.", BOOLEAN,
+     INTO(collects_garbage), .flags = ROW_POLICY},
 
     {"compression.type", "producer", NO_EFFECT,
      CHOICE("producer", "uncompressed", "gzip", "snappy", "lz4", "zstd")},
@@ -107,17 +134,18 @@ const struct setting_row setting_rows[] = {
 
 const size_t setting_row_count = ARRAY_COUNT(setting_rows);
 
+const struct setting_row column_setting_rows[] = {
+    {BLOOM_ENABLED_PREFIX, "false", "", BOOLEAN},
+    {BLOOM_FPP_PREFIX, "0.01", "", .type = SETTING_DOUBLE, .kind = VALUE_RATIO},
+    {0},
+};
+
 const struct later_setting later_settings[] = {
-    {"tarn.sort-by", "sort tables"},
     {"tarn.replay", "replay records past retention"},
     {"tarn.table", "have topics without a table"},
-    {"tarn.event-time", "have watermarks"},
     {"tarn.lateness", "have watermarks"},
     {"tarn.tag-every", "tag snapshots"},
     {"tarn.tag-retention", "tag snapshots"},
-    {"tarn.ttl", "expire rows"},
-    {"history.expire.*", "expire snapshots"},
-    {"write.parquet.bloom-filter-*", "write Bloom filters"},
     {"write.data.path", "write files outside a table's folder"},
     {"write.metadata.path", "write files outside a table's folder"},
     {0},

@@ -13,8 +13,13 @@ enum row_flag {
     ROW_ALWAYS_A_PROPERTY = 1 << 1,
     /* Iceberg keeps it outside the properties. */
     ROW_NEVER_A_PROPERTY = 1 << 2,
+    /* A namespace's property is the default for its tables. */
+    ROW_POLICY = 1 << 3,
+    /* A quantity that may be "none", which reads as 0. */
+    ROW_TAKES_NONE = 1 << 4,
 };
 
+#define SETTING_SNAPSHOT_AGE "history.expire.max-snapshot-age-ms"
 #define SETTING_GROUP_PREFIX "tarn.sequence-group."
 #define SETTING_GROUP_HELP "With partial: the columns that this version column guards."
 
@@ -33,6 +38,8 @@ struct setting_row {
 
 extern const struct setting_row setting_rows[];
 extern const size_t setting_row_count;
+/* Properties whose names go on with a column's path. They are only checked. Ends with `{0}`. */
+extern const struct setting_row column_setting_rows[];
 
 /* A name, or with a final "*" the start of names, that tarn refuses for now. */
 struct later_setting {

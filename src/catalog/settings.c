@@ -33,6 +33,14 @@ static const struct setting_row *find_row(const char *name)
     return NULL;
 }
 
+static const struct setting_row *find_column_row(const char *name)
+{
+    for (const struct setting_row *row = column_setting_rows; row->name; row++)
+        if (strncmp(row->name, name, strlen(row->name)) == 0)
+            return row;
+    return NULL;
+}
+
 static const struct later_setting *find_later(const char *name)
 {
     for (const struct later_setting *later = later_settings; later->pattern; later++) {
@@ -51,7 +59,8 @@ const char *settings_group_guard(const char *name)
 
 bool settings_knows(const char *name)
 {
-    return find_row(name) || settings_group_guard(name) || find_later(name);
+    return find_row(name) || settings_group_guard(name) || find_column_row(name) ||
+           find_later(name);
 }
 
 void settings_offer_names(struct nearest *nearest)
@@ -138,7 +147,9 @@ static bool parse_value(const struct setting_row *row, const char *text, union p
         ok = parse_choice(row, text, &out->choice, err);
         break;
     case VALUE_QUANTITY:
-        ok = units_parse_quantity(text, &row->quantity, &out->quantity, err);
+        out->quantity = 0;
+        ok = (row->flags & ROW_TAKES_NONE && strcasecmp(text, "none") == 0) ||
+             units_parse_quantity(text, &row->quantity, &out->quantity, err);
         break;
     case VALUE_RATIO:
         ok = check_ratio(text, err);
@@ -165,6 +176,8 @@ static bool read_values(const json_t *explicit, const json_t *node_defaults, str
             memcpy((char *)out + row->member - 1, &parsed, member_sizes[row->kind]);
     }
     out->explicit = explicit;
+    out->has_snapshot_age =
+        text_of(explicit, SETTING_SNAPSHOT_AGE) || text_of(node_defaults, SETTING_SNAPSHOT_AGE);
     const char *encoding = "tarn.decimal-encoding";
     if (out->format == FORMAT_DEBEZIUM && !text_of(explicit, encoding) &&
         !text_of(node_defaults, encoding))
@@ -222,7 +235,8 @@ static bool check_entry(const char *name, const json_t *value, struct error *err
     if (json_string_length(value) > SETTING_VALUE_BYTES_MAX)
         return error_set(err, ERROR_LIMIT, "%s: the value has %zu bytes, and the limit is %d", name,
                          json_string_length(value), SETTING_VALUE_BYTES_MAX);
-    return true;
+    const struct setting_row *row = find_column_row(name);
+    return !row || parse_value(row, json_string_value(value), &(union parsed){0}, err);
 }
 
 static bool check_object(const json_t *object, struct error *err)
@@ -250,6 +264,38 @@ static bool check_entries(const json_t *explicit, struct error *err)
         return error_set(err, ERROR_LIMIT, "the settings have %zu bytes, and the limit is %d", size,
                          SETTINGS_BYTES_MAX);
     return true;
+}
+
+bool settings_check_namespace(const json_t *properties, struct error *err)
+{
+    const char *name = NULL;
+    const json_t *value = NULL;
+    EACH_SETTING(properties, name, value)
+    {
+        const struct setting_row *row = find_row(name);
+        if (row && row->flags & ROW_POLICY) {
+            TRY(check_entry(name, value, err));
+            TRY(parse_value(row, json_string_value(value), &(union parsed){0}, err));
+        } else if (strncasecmp(name, "tarn.", 5) == 0) {
+            TRY(check_name(name, err));
+            error_set(err, ERROR_INVALID, "a namespace cannot set %s", name);
+            return error_hint(err, "Set it for each table, or for the node.");
+        }
+    }
+    return true;
+}
+
+json_t *settings_namespace_defaults(const json_t *properties, const json_t *node_defaults)
+{
+    json_t *defaults = node_defaults ? json_deep_copy(node_defaults) : json_object();
+    for (size_t i = 0; i < setting_row_count; i++) {
+        const struct setting_row *row = &setting_rows[i];
+        const char *text = row->flags & ROW_POLICY ? text_of(properties, row->name) : NULL;
+        struct error ignored;
+        if (text && parse_value(row, text, &(union parsed){0}, &ignored))
+            json_object_set_new(defaults, row->name, json_string(text));
+    }
+    return defaults;
 }
 
 /* Whether the column is one that the first record brings, whatever is declared. */
@@ -287,6 +333,18 @@ static bool bind_partitioning(const struct settings *settings, const struct sche
     return ok || error_wrap(err, "tarn.partition-by");
 }
 
+static bool check_event_time(const struct settings *settings, const struct schema *declared,
+                             struct error *err)
+{
+    const struct field *field = schema_find_path(declared, settings->event_time);
+    enum type_id type = field ? field->type.id : TYPE_DATE;
+    if (type == TYPE_DATE || type == TYPE_TIMESTAMP || type == TYPE_TIMESTAMPTZ)
+        return true;
+    error_set(err, ERROR_INVALID, "tarn.event-time: column \"%s\" holds no date or timestamp",
+              settings->event_time);
+    return error_hint(err, "Name another column, or declare this one as timestamptz.");
+}
+
 static bool check_lineage(const struct settings *settings, const struct schema *declared,
                           struct error *err)
 {
@@ -309,6 +367,7 @@ bool settings_layout(const struct settings *settings, struct schema **schema,
     else if (!schema_parse(settings->columns, &declared, err))
         return error_wrap(err, "tarn.columns");
     if (!check_lineage(settings, declared, err) || !keying_bind(settings, declared, err) ||
+        !check_event_time(settings, declared, err) ||
         !bind_partitioning(settings, declared, spec, err)) {
         schema_free(declared);
         return false;

@@ -22,6 +22,11 @@ enum {
     MESSAGE_BYTES_MAX = 15 << 20,    /* the highest max.message.bytes */
 };
 
+/* Each goes on with a column's dotted path. The values are checked, and kept as plain properties.
+ */
+#define BLOOM_ENABLED_PREFIX "write.parquet.bloom-filter-enabled.column."
+#define BLOOM_FPP_PREFIX "write.parquet.bloom-filter-fpp.column."
+
 enum table_format {
     FORMAT_AUTO,
     FORMAT_JSON,
@@ -69,6 +74,19 @@ struct settings {
     enum merge_mode merge;
     int64_t format_version;
     int64_t delete_retention_ms;
+    const char *sort_by;    /* "" for none */
+    const char *event_time; /* a column's path; "" for none */
+    int64_t bloom_bytes_max;
+    /* Policies. A namespace can set these too: see settings_namespace_defaults. */
+    bool maintenance;
+    bool collects_garbage;
+    bool has_snapshot_age; /* somebody set it, so `snapshots_max` does not apply */
+    int64_t ttl_ms;        /* 0 for ever */
+    int64_t orphan_age_ms; /* 0 for ever */
+    int64_t snapshot_age_ms;
+    int64_t snapshots_min;
+    int64_t snapshots_max;
+    int64_t ref_age_ms;
     /* Read the rest through keying.h. */
     enum cleanup_policy cleanup_policy;
     bool changelog;
@@ -109,6 +127,12 @@ bool settings_for_new_topic(const json_t *given, const json_t *node_defaults, js
  * together again, so that no later default of the node can make a table unusable. */
 bool settings_read(const json_t *explicit, const json_t *node_defaults, struct settings *out,
                    struct error *err);
+
+/* Checks the policies among a namespace's properties, and that it has no other tarn.* name. */
+bool settings_check_namespace(const json_t *properties, struct error *err);
+/* A new object to use as the node's defaults, with a namespace's policies laid over them. Either
+ * may be NULL. */
+json_t *settings_namespace_defaults(const json_t *properties, const json_t *node_defaults);
 
 /* The declared columns, for the caller to free, and the partitioning that they allow. */
 bool settings_layout(const struct settings *settings, struct schema **schema,

@@ -9,6 +9,11 @@
 #include "table/reindex.h"
 #include "workers/channel.h"
 
+struct worker {
+    struct sql_engine engine;
+    struct job_site site;
+};
+
 /* Gets a warehouse's namespaces, the "tables" or "views" of one, or one of those. */
 static bool get_listed(struct client *client, const char *warehouse, const char *kind,
                        struct table_name name, json_t **out, struct error *err)
@@ -91,7 +96,7 @@ static bool has_view(void *client, struct table_name name)
 
 /* `input` is the body of POST /api/v1/sql, and perhaps the node's tarn.time-zone as "table_zone".
  */
-static bool run_sql(void *engine, struct bytes input, struct error *err)
+static bool run_sql(void *worker, struct bytes input, struct error *err)
 {
     json_t *body = json_loadb((const char *)input.data, input.size, 0, NULL);
     struct sql_request request = {
@@ -102,41 +107,58 @@ static bool run_sql(void *engine, struct bytes input, struct error *err)
         .tag = json_string_value(json_object_get(body, "tag")),
         .table_zone = json_string_value(json_object_get(body, "table_zone")),
     };
-    bool ok = sql_engine_run(engine, &request, err);
+    bool ok = sql_engine_run(&((struct worker *)worker)->engine, &request, err);
     json_decref(body);
     return ok;
 }
 
-static void rest_after_sql(void *engine)
+static void rest_after_sql(void *worker)
 {
-    sql_engine_reset(engine);
+    sql_engine_reset(&((struct worker *)worker)->engine);
 }
 
-static struct job_site site_of(const struct sql_engine *engine)
+static bool run_snapshot(void *worker, struct bytes input, struct error *err)
 {
-    return (struct job_site){&engine->catalog, engine->store, engine->scratch_folder,
-                             engine->memory_bytes, engine->write};
+    return job_snapshot(&((struct worker *)worker)->site, input, err);
 }
 
-static bool run_snapshot(void *engine, struct bytes input, struct error *err)
+static bool run_reindex(void *worker, struct bytes input, struct error *err)
 {
-    struct job_site site = site_of(engine);
-    return job_snapshot(&site, input, err);
+    return job_reindex(&((struct worker *)worker)->site, input, err);
 }
 
-static bool run_reindex(void *engine, struct bytes input, struct error *err)
-{
-    struct job_site site = site_of(engine);
-    return job_reindex(&site, input, err);
-}
-
-static enum exit_status run(const struct invocation *call)
+static bool serve(struct client *client, const char *store_folder, const char *scratch,
+                  size_t memory_bytes, struct error *err)
 {
     static const struct work_kind kinds[] = {
         {"sql", run_sql, rest_after_sql},
         {"snapshot", run_snapshot, rest_after_sql},
         {WORK_REINDEX, run_reindex, NULL},
     };
+    struct worker worker = {
+        .engine = {.catalog = {client, list_tables, load_table, load_committed, has_view},
+                   .store = store_open_local_reader(io_system(), store_folder),
+                   .scratch_folder = scratch,
+                   .memory_bytes = memory_bytes,
+                   .write = channel_write},
+        .site = {.catalog = &worker.engine.catalog,
+                 .client = client,
+                 .scratch_folder = scratch,
+                 .memory_bytes = memory_bytes,
+                 .write = channel_write},
+    };
+    char *staging = mem_printf("%s/staging", scratch);
+    bool ok = store_open_local(io_system(), store_folder, staging, &worker.site.store, err) &&
+              channel_serve(kinds, ARRAY_COUNT(kinds), &worker, err);
+    free(staging);
+    sql_engine_free(&worker.engine);
+    store_close(worker.engine.store);
+    store_close(worker.site.store);
+    return ok;
+}
+
+static enum exit_status run(const struct invocation *call)
+{
     struct error err;
     int64_t memory_bytes = 0;
     const char *store = option_value(call, "store");
@@ -152,15 +174,7 @@ static enum exit_status run(const struct invocation *call)
     struct client *client = NULL;
     if (!client_open(call->server, &client, &err))
         return command_misuse(call, &err);
-    struct sql_engine engine = {
-        .catalog = {client, list_tables, load_table, load_committed, has_view},
-        .store = store_open_local_reader(io_system(), store),
-        .scratch_folder = scratch,
-        .memory_bytes = (size_t)memory_bytes,
-        .write = channel_write};
-    bool ok = channel_serve(kinds, ARRAY_COUNT(kinds), &engine, &err);
-    sql_engine_free(&engine);
-    store_close(engine.store);
+    bool ok = serve(client, store, scratch, (size_t)memory_bytes, &err);
     client_close(client);
     return ok ? EXIT_OK : command_fail(call, &err);
 }

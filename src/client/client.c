@@ -250,6 +250,8 @@ static bool perform(struct transfer *transfer)
     char *url = mem_printf("%s%s", client->url, request->path);
     char *type = mem_printf("Content-Type: %s", request->content_type ? request->content_type : "");
     struct curl_slist *headers = curl_slist_append(curl_slist_append(NULL, type), "Expect:");
+    if (request->header)
+        headers = curl_slist_append(headers, request->header);
     set_options(transfer, url, headers);
     CURLcode code = curl_easy_perform(client->curl);
     curl_slist_free_all(headers);

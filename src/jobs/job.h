@@ -3,9 +3,12 @@
 
 #include "sql/resolve.h"
 
+struct client;
+
 struct job_site {
     const struct sql_catalog *catalog;
-    struct store *store;
+    struct client *client; /* of the node */
+    struct store *store;   /* can write */
     const char *scratch_folder;
     size_t memory_bytes;
     /* Takes the answer, a piece at a time. */

@@ -122,7 +122,7 @@ static void each_refusal_names_cause_or_remedy(void **state)
         {"{\"min.cleanable.dirty.ratio\": \"nan\"}", ERROR_INVALID, "0.5"},
         {"{\"retention.ms \": \"1\"}", ERROR_INVALID, "spaces"},
         {"[]", ERROR_INVALID, "object"},
-        {"{\"tarn.ttl\": \"1d\"}", ERROR_UNSUPPORTED, "this version does not"},
+        {"{\"tarn.lateness\": \"1d\"}", ERROR_UNSUPPORTED, "this version does not"},
         {"{\"tarn.format\": \"avro\"}", ERROR_UNSUPPORTED, "this version does not"},
         {"{\"format-version\": \"1\"}", ERROR_INVALID, "2"},
     };
