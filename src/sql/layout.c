@@ -22,6 +22,8 @@ static bool keeps_names(const struct field *old, const struct field *current)
             return false;
         if (is_nested && strchr(child->name, '.')) /* Files may hold it escaped. */
             return false;
+        if (same && same->type.id != child->type.id && child->type.id != TYPE_INT)
+            return false;
         if (same && !keeps_names(child, same))
             return false;
     }
@@ -49,13 +51,13 @@ bool layout_is_stable(const struct metadata *metadata)
 /* ---- What a field can be read from ---- */
 
 #define INTEGERS "|TINYINT|SMALLINT|INTEGER|BIGINT|UTINYINT|USMALLINT|UINTEGER|UBIGINT|"
-#define LOCAL_TIMESTAMPS "|TIMESTAMP|TIMESTAMP_S|TIMESTAMP_MS|TIMESTAMP_NS|"
 #define ZONED_TIMESTAMP "|TIMESTAMP WITH TIME ZONE|"
 
 static const struct spelling {
     enum type_id type;
     const char *stored_types;
-    /* Unless these are NULL, a cast would go by the session's zone, or escape bytes. */
+    /* Unless these are NULL, the reader's own cast would go by the session's zone, escape bytes, or
+     * round a filter's constant to the stored type. */
     const char *read_type;
     const char *before;
     const char *after;
@@ -64,13 +66,19 @@ static const struct spelling {
     {.type = TYPE_INT, INTEGERS},
     {.type = TYPE_LONG, INTEGERS},
     {.type = TYPE_FLOAT, "|FLOAT|"},
-    {.type = TYPE_DOUBLE, "|FLOAT|DOUBLE|"},
+    {.type = TYPE_DOUBLE, "|DOUBLE|"},
+    {TYPE_DOUBLE, "|FLOAT|", "FLOAT", "(", ")::DOUBLE"},
     {.type = TYPE_DATE, "|DATE|"},
-    {.type = TYPE_TIME, "|TIME|TIME_NS|TIME WITH TIME ZONE|"},
-    {.type = TYPE_TIMESTAMP, LOCAL_TIMESTAMPS "DATE|"},
+    {.type = TYPE_TIME, "|TIME|"},
+    {TYPE_TIME, "|TIME_NS|", "TIME_NS", "(", ")::VARCHAR::TIME"},
+    {TYPE_TIME, "|TIME WITH TIME ZONE|", "TIMETZ", "((", ")::TIME + INTERVAL 0 SECOND)"},
+    {.type = TYPE_TIMESTAMP, "|TIMESTAMP|"},
+    {TYPE_TIMESTAMP, "|DATE|", "DATE", "make_timestamp(epoch_us(", "))"},
+    {TYPE_TIMESTAMP, "|TIMESTAMP_NS|", "TIMESTAMP_NS", "make_timestamp(epoch_us(", "))"},
     {TYPE_TIMESTAMP, ZONED_TIMESTAMP, "TIMESTAMPTZ", "make_timestamp(epoch_us(", "))"},
     {.type = TYPE_TIMESTAMPTZ, ZONED_TIMESTAMP},
-    {TYPE_TIMESTAMPTZ, LOCAL_TIMESTAMPS, "TIMESTAMP", "make_timestamptz(epoch_us(", "))"},
+    {TYPE_TIMESTAMPTZ, "|TIMESTAMP|", "TIMESTAMP", "make_timestamptz(epoch_us(", "))"},
+    {TYPE_TIMESTAMPTZ, "|TIMESTAMP_NS|", "TIMESTAMP_NS", "make_timestamptz(epoch_us(", "))"},
     {.type = TYPE_STRING, "|VARCHAR|JSON|"},
     {TYPE_STRING, "|BLOB|", "BLOB", "decode(", ")"},
     {.type = TYPE_UUID, "|UUID|"},
@@ -94,7 +102,7 @@ static const struct spelling *find_spelling(const struct stored *leaf, struct ty
 {
     static const struct spelling by_cast = {0};
     const char *scale = strncmp(leaf->type, "DECIMAL(", 8) == 0 ? strchr(leaf->type, ',') : NULL;
-    if (scale && type.id == TYPE_DECIMAL && strtol(scale + 1, NULL, 10) <= type.scale)
+    if (scale && type.id == TYPE_DECIMAL && strtol(scale + 1, NULL, 10) == type.scale)
         return &by_cast;
     for (size_t i = 0; i < ARRAY_COUNT(spellings); i++)
         if (spellings[i].type == type.id && is_among(spellings[i].stored_types, leaf->type))

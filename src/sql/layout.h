@@ -9,7 +9,7 @@
 #include "sql/footer.h"
 
 /* Whether every nested field that the table has ever had is known to be there still, under the same
- * name. */
+ * name, and no float or date has been promoted. */
 bool layout_is_stable(const struct metadata *metadata);
 
 /* Appends a field's name, quoted. */
