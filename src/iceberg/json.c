@@ -25,6 +25,13 @@ int32_t json_next_id(const json_t *array, const char *name)
     return next;
 }
 
+bool json_lists_equal(const json_t *a, const json_t *b, const char *name)
+{
+    const json_t *x = json_object_get(a, name);
+    const json_t *y = json_object_get(b, name);
+    return json_array_size(x) + json_array_size(y) == 0 || json_equal(x, y);
+}
+
 json_t *json_unshare(json_t *object, const char *name)
 {
     json_t *copy = json_copy(json_object_get(object, name));

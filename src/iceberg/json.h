@@ -34,6 +34,9 @@ json_t *json_find(const json_t *array, const char *name, int64_t id);
 /* One more than the highest `name` among the objects in `array`; 0 if there are none. */
 int32_t json_next_id(const json_t *array, const char *name);
 
+/* Whether two objects have equal lists of that name. A missing one counts as empty. */
+bool json_lists_equal(const json_t *a, const json_t *b, const char *name);
+
 /* Replaces a child, which others may share, with a shallow copy that can be changed. */
 json_t *json_unshare(json_t *object, const char *name);
 

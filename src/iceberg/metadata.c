@@ -6,8 +6,6 @@
 #include "iceberg/metadata_private.h"
 #include "iceberg/schema_json.h"
 
-enum { FORMAT_VERSION_MIN = 2, FORMAT_VERSION_MAX = 3, PARTITION_ID_NONE = 999 };
-
 void metadata_random_uuid(struct io *io, char out[UUID_TEXT_BYTES])
 {
     uint8_t uuid[UUID_BYTES];
@@ -33,28 +31,43 @@ static bool complete(json_t *json, struct error *err)
         else if (json_typeof(member) != members[i].type)
             return error_set(err, ERROR_CORRUPT, "\"%s\" has the wrong type", members[i].name);
     }
+    int64_t head = json_integer_at(json, "current-snapshot-id", -1);
+    if (head != -1 && !json_object_get(json_object_get(json, "refs"), "main"))
+        json_object_set_new(json_unshare(json, "refs"), "main",
+                            json_pack("{s:s, s:I}", "type", "branch", "snapshot-id", (json_int_t)head));
     return true;
+}
+
+struct metadata *metadata_begin(struct io *io, const char *location, int64_t now_ms)
+{
+    char uuid[UUID_TEXT_BYTES];
+    metadata_random_uuid(io, uuid);
+    struct metadata *metadata = mem_zalloc(1, sizeof *metadata);
+    metadata->json = json_pack(
+        "{s:i, s:s, s:s, s:i, s:I, s:i, s:i, s:[], s:i, s:[], s:i, s:i, s:[], s:i}",
+        "format-version", FORMAT_VERSION_MIN, "table-uuid", uuid, "location", location,
+        "last-sequence-number", 0, "last-updated-ms", (json_int_t)now_ms, "last-column-id", 0,
+        "current-schema-id", 0, "schemas", "default-spec-id", 0, "partition-specs",
+        "last-partition-id", PARTITION_ID_FIRST - 1, "default-sort-order-id", 0, "sort-orders",
+        "current-snapshot-id", -1);
+    struct error err;
+    bool is_whole = metadata->json && complete(metadata->json, &err);
+    assert(is_whole);
+    return metadata;
 }
 
 struct metadata *metadata_create(struct io *io, const char *location, const struct schema *schema,
                                  const struct partition_spec *spec, const json_t *properties,
                                  int64_t now_ms)
 {
-    char uuid[UUID_TEXT_BYTES];
-    metadata_random_uuid(io, uuid);
-    struct metadata *metadata = mem_zalloc(1, sizeof *metadata);
-    metadata->json = json_pack(
-        "{s:i, s:s, s:s, s:i, s:I, s:i, s:i, s:[], s:i, s:[{s:i, s:[]}], s:i, s:i, s:[{s:i, s:[]}],"
-        " s:o?, s:i}",
-        "format-version", FORMAT_VERSION_MIN, "table-uuid", uuid, "location", location,
-        "last-sequence-number", 0, "last-updated-ms", (json_int_t)now_ms, "last-column-id", 0,
-        "current-schema-id", 0, "schemas", "default-spec-id", 0, "partition-specs", "spec-id", 0,
-        "fields", "last-partition-id", PARTITION_ID_NONE, "default-sort-order-id", 0, "sort-orders",
-        "order-id", 0, "fields", "properties", json_deep_copy(properties), "current-snapshot-id",
-        -1);
-    struct error err;
-    bool is_whole = metadata->json && complete(metadata->json, &err);
-    assert(is_whole);
+    struct metadata *metadata = metadata_begin(io, location, now_ms);
+    metadata_upgrade(metadata, 2);
+    json_array_append_new(json_object_get(metadata->json, "partition-specs"),
+                          json_pack("{s:i, s:[]}", "spec-id", 0, "fields"));
+    json_array_append_new(json_object_get(metadata->json, "sort-orders"),
+                          json_pack("{s:i, s:[]}", "order-id", 0, "fields"));
+    if (properties)
+        json_object_set_new(metadata->json, "properties", json_deep_copy(properties));
     metadata_set_schema(metadata, schema);
     if (spec)
         metadata_set_default_spec(metadata, spec);
@@ -68,9 +81,9 @@ static bool check_members(const json_t *json, struct error *err)
     static const char *const ids[] = {"format-version", "last-column-id", "current-schema-id",
                                       "default-spec-id", "last-partition-id"};
     int32_t version = json_id_at(json, "format-version");
-    if (version > 0 && (version < FORMAT_VERSION_MIN || version > FORMAT_VERSION_MAX))
+    if (version == 0 || version > FORMAT_VERSION_MAX)
         return error_set(err, ERROR_UNSUPPORTED,
-                         "it has format version %d, and tarn reads only %d and %d", version,
+                         "it has format version %d, and tarn reads only %d to %d", version,
                          FORMAT_VERSION_MIN, FORMAT_VERSION_MAX);
     const char *missing = NULL;
     if (version >= 3 && (uint64_t)json_integer_at(json, "next-row-id", -1) > INT64_MAX / 2)
@@ -87,18 +100,43 @@ static bool check_members(const json_t *json, struct error *err)
     return !missing || error_set(err, ERROR_CORRUPT, "it lacks a valid \"%s\"", missing);
 }
 
+json_t *metadata_schema_json(const struct metadata *metadata)
+{
+    return json_find(json_object_get(metadata->json, "schemas"), "schema-id",
+                     metadata_schema_id(metadata));
+}
+
+static void take_last_column_id(const struct metadata *metadata, struct schema *schema)
+{
+    int32_t last_id = json_id_at(metadata->json, "last-column-id");
+    if (schema->last_field_id < last_id)
+        schema->last_field_id = last_id;
+}
+
+bool metadata_read(struct metadata *metadata, struct error *err)
+{
+    struct schema *schema = NULL;
+    metadata_complete_format_1(metadata->json);
+    TRY(check_members(metadata->json, err));
+    TRY(complete(metadata->json, err));
+    TRY(schema_from_any_json(metadata_schema_json(metadata), &schema, err) ||
+        error_wrap(err, "the current schema"));
+    take_last_column_id(metadata, schema);
+    schema_free(metadata->schema);
+    metadata->schema = schema;
+    TRY(metadata_read_default_spec(metadata, err));
+    metadata_mirror_format_1(metadata->json);
+    return metadata_check_snapshots(metadata, err);
+}
+
 static bool read_json(struct metadata *metadata, struct bytes text, struct error *err)
 {
     json_error_t fault;
     metadata->json = json_loadb(text.size ? (const char *)text.data : "", text.size, 0, &fault);
     if (!metadata->json)
         return error_set(err, ERROR_CORRUPT, "it is not JSON: %s", fault.text);
-    TRY(check_members(metadata->json, err));
-    TRY(complete(metadata->json, err));
-    TRY(metadata_find_schema(metadata, metadata_schema_id(metadata), &metadata->schema, err));
-    TRY(metadata_read_default_spec(metadata, err));
     metadata->file_updated_ms = metadata_updated_ms(metadata);
-    return metadata_check_snapshots(metadata, err);
+    return metadata_read(metadata, err);
 }
 
 bool metadata_parse(struct bytes text, const char *uri, struct metadata **out, struct error *err)
@@ -155,7 +193,10 @@ void metadata_upgrade(struct metadata *metadata, int version)
     if (version <= metadata_format_version(metadata))
         return;
     json_set_integer(metadata->json, "format-version", version);
-    json_set_integer(metadata->json, "next-row-id", 0);
+    json_object_del(metadata->json, "schema");
+    json_object_del(metadata->json, "partition-spec");
+    if (version >= 3)
+        json_set_integer(metadata->json, "next-row-id", 0);
 }
 
 void metadata_format(const struct metadata *metadata, struct buffer *out)
@@ -170,6 +211,15 @@ int64_t metadata_stamp(struct metadata *metadata, int64_t now_ms)
     return metadata_updated_ms(metadata);
 }
 
+/* The log of a table that was registered or moved may name any file. */
+static bool is_in_folder(const struct metadata *metadata, const char *file)
+{
+    char *folder = mem_printf("%s/metadata/", metadata_location(metadata));
+    bool is_inside = strncmp(file, folder, strlen(folder)) == 0 && !strchr(file + strlen(folder), '/');
+    free(folder);
+    return is_inside;
+}
+
 static void log_previous_file(struct metadata *metadata, struct object_list *obsolete)
 {
     int64_t kept = count_parse(metadata_property(metadata, "write.metadata.previous-versions-max"),
@@ -182,7 +232,7 @@ static void log_previous_file(struct metadata *metadata, struct object_list *obs
     /* The file just replaced always stays: a reader may have been told of it a moment ago. */
     while (json_array_size(log) > (size_t)(kept ? kept : 1)) {
         const char *file = json_text_at(json_array_get(log, 0), "metadata-file");
-        if (obsolete && file && !(deletes && strcasecmp(deletes, "false") == 0))
+        if (obsolete && file && is_in_folder(metadata, file) && !(deletes && strcasecmp(deletes, "false") == 0))
             object_list_add(obsolete, file, 0);
         json_array_remove(log, 0);
     }
@@ -208,11 +258,16 @@ bool metadata_write(struct metadata *metadata, struct store *store, int64_t now_
     free(metadata->file);
     metadata->file = file;
     metadata->file_updated_ms = metadata_stamp(metadata, now_ms);
+    metadata_mirror_format_1(metadata->json);
     struct buffer text = {0};
     metadata_format(metadata, &text);
     if (written)
         object_list_add(written, file, text.size);
-    bool ok = store_put(store, file, buffer_bytes(&text), STORE_DURABLE, err);
+    bool ok = text.size <= METADATA_BYTES_MAX
+                  ? store_put(store, file, buffer_bytes(&text), STORE_DURABLE, err)
+                  : error_set(err, ERROR_LIMIT,
+                              "the table's metadata would pass %d MiB: expire some snapshots",
+                              METADATA_BYTES_MAX >> 20);
     buffer_free(&text);
     return ok;
 }
@@ -252,13 +307,6 @@ int32_t metadata_schema_id(const struct metadata *metadata)
     return json_id_at(metadata->json, "current-schema-id");
 }
 
-static void take_last_column_id(const struct metadata *metadata, struct schema *schema)
-{
-    int32_t last_id = json_id_at(metadata->json, "last-column-id");
-    if (schema->last_field_id < last_id)
-        schema->last_field_id = last_id;
-}
-
 bool metadata_find_schema(const struct metadata *metadata, int32_t id, struct schema **out,
                           struct error *err)
 {
@@ -270,24 +318,26 @@ bool metadata_find_schema(const struct metadata *metadata, int32_t id, struct sc
     return true;
 }
 
+int32_t metadata_intern(json_t *list, const char *id_key, json_t *definition, int32_t new_id)
+{
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const json_t *old = json_array_get(list, i);
+        if (json_lists_equal(old, definition, "fields") &&
+            json_lists_equal(old, definition, "identifier-field-ids"))
+            return json_id_at(old, id_key);
+    }
+    json_set_integer(definition, id_key, new_id);
+    json_array_append(list, definition);
+    return new_id;
+}
+
 static int32_t add_schema(struct metadata *metadata, const struct schema *schema)
 {
     json_t *schemas = json_unshare(metadata->json, "schemas");
-    int32_t id = json_next_id(schemas, "schema-id");
-    json_t *json = schema_to_json(schema, id);
-    for (size_t i = 0; i < json_array_size(schemas); i++) {
-        const json_t *old = json_array_get(schemas, i);
-        if (json_equal(json_object_get(old, "fields"), json_object_get(json, "fields"))) {
-            json_decref(json);
-            return json_id_at(old, "schema-id");
-        }
-    }
-    /* A row's identity belongs to the table, though the format keeps it in each schema. */
-    const json_t *current = json_find(schemas, "schema-id", metadata_schema_id(metadata));
-    json_t *identifiers = json_object_get(current, "identifier-field-ids");
-    if (identifiers)
-        json_object_set(json, "identifier-field-ids", identifiers);
-    json_array_append_new(schemas, json);
+    json_t *json = schema_to_json(schema, 0);
+    schema_json_carry(metadata_schema_json(metadata), json);
+    int32_t id = metadata_intern(schemas, "schema-id", json, json_next_id(schemas, "schema-id"));
+    json_decref(json);
     return id;
 }
 

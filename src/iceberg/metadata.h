@@ -13,6 +13,7 @@
 
 enum {
     METADATA_BYTES_MAX = 256 << 20,
+    METADATA_FIELD_ID_MAX = 100000, /* for a table that tarn writes, and in a client's commit */
     METADATA_LOG_DEFAULT = 100, /* unless write.metadata.previous-versions-max is set */
 };
 
@@ -37,14 +38,19 @@ struct snapshot {
 struct metadata *metadata_create(struct io *io, const char *location, const struct schema *schema,
                                  const struct partition_spec *spec, const json_t *properties,
                                  int64_t now_ms);
-/* Reads the metadata file at `uri`. ERROR_CORRUPT; ERROR_UNSUPPORTED unless its format is 2 or 3.
- */
+/* Reads the metadata file at `uri`. ERROR_CORRUPT; ERROR_UNSUPPORTED past format 3. */
 bool metadata_load(struct store *store, const char *uri, struct metadata **out, struct error *err);
 /* The same from that file's text. */
 bool metadata_parse(struct bytes text, const char *uri, struct metadata **out, struct error *err);
 /* Cheap, whatever the history's length: versions share all that they do not change. */
 struct metadata *metadata_copy(const struct metadata *metadata);
 void metadata_free(struct metadata *metadata); /* takes NULL */
+
+/* Another engine's table may have what tarn does not know. Its metadata can still be loaded, changed
+ * and written, but ask here before touching its rows: ERROR_UNSUPPORTED names the obstacle. Reading
+ * needs every column's type; writing also its defaults, and the default spec's transforms. */
+bool metadata_check_readable(const struct metadata *metadata, struct error *err);
+bool metadata_check_writable(const struct metadata *metadata, struct error *err);
 
 int metadata_format_version(const struct metadata *metadata);
 /* Raises the format to `version`, which is 2 or 3. It never falls. */
@@ -66,22 +72,26 @@ const char *metadata_uuid(const struct metadata *metadata);
 int64_t metadata_updated_ms(const struct metadata *metadata);
 const json_t *metadata_json(const struct metadata *metadata);
 
-/* The current schema, with the table's last-column-id as `last_field_id`. */
+/* The current schema, with the table's last-column-id as `last_field_id`. A column of a type that
+ * tarn does not know appears as an empty struct. */
 const struct schema *metadata_schema(const struct metadata *metadata);
 int32_t metadata_schema_id(const struct metadata *metadata);
-/* Any schema, for the caller to free. ERROR_NOT_FOUND. */
+/* Any schema, for the caller to free. ERROR_NOT_FOUND; ERROR_UNSUPPORTED for such a type. */
 bool metadata_find_schema(const struct metadata *metadata, int32_t id, struct schema **out,
                           struct error *err);
 /* Makes a copy of `schema` current, under the id of an equal one if there is one. A partition field
- * whose name a new column takes is renamed, since engines refuse the clash. */
+ * whose name a new column takes is renamed, since engines refuse the clash. Columns keep what
+ * `struct field` cannot say of them, such as defaults. */
 void metadata_set_schema(struct metadata *metadata, const struct schema *schema);
 
+/* It has no fields if metadata_find_spec cannot give it. */
 const struct partition_spec *metadata_default_spec(const struct metadata *metadata);
 /* Any spec. ERROR_NOT_FOUND; ERROR_UNSUPPORTED for a transform that tarn does not know. */
 bool metadata_find_spec(const struct metadata *metadata, int32_t id, struct partition_spec *out,
                         struct error *err);
 /* Makes `spec`, whose columns are in the current schema, the default, and returns its id: that of
- * an equivalent one if there is one. Fields that the table has had keep their ids and names. */
+ * an equivalent one if there is one. Fields that the table has had keep their ids and names.
+ * tarn writes no format 1, and every write starts here, so this raises that to 2. */
 int32_t metadata_set_default_spec(struct metadata *metadata, const struct partition_spec *spec);
 /* The same, but leaves the default as it is. */
 int32_t metadata_add_spec(struct metadata *metadata, const struct partition_spec *spec);

@@ -23,6 +23,8 @@ static bool read_field(const json_t *json, struct partition_field *out, struct e
     const char *transform = json_text_at(json, "transform");
     out->source_id = json_id_at(json, "source-id");
     out->field_id = json_id_at(json, "field-id");
+    if (json_object_get(json, "source-ids") && out->source_id < 0)
+        return error_set(err, ERROR_UNSUPPORTED, "a partition field has several source columns");
     if (!name || !transform || out->source_id < 0 || out->field_id < 0)
         return error_set(err, ERROR_CORRUPT, "a partition field is incomplete");
     snprintf(out->name, sizeof out->name, "%s", name);
@@ -52,6 +54,10 @@ static bool find_types(const struct metadata *metadata, struct partition_field *
         found = take_source_type(old, field);
         schema_free(old);
     }
+    if (!found && field->transform.id == TRANSFORM_VOID) {
+        field->source_type = field->type = (struct type){.id = TYPE_INT};
+        return true;
+    }
     return found || error_set(err, ERROR_CORRUPT, "partition field \"%s\" has no suitable column",
                               field->name);
 }
@@ -75,8 +81,11 @@ bool metadata_find_spec(const struct metadata *metadata, int32_t id, struct part
 
 bool metadata_read_default_spec(struct metadata *metadata, struct error *err)
 {
-    return metadata_find_spec(metadata, json_id_at(metadata->json, "default-spec-id"),
-                              &metadata->default_spec, err);
+    int32_t id = json_id_at(metadata->json, "default-spec-id");
+    if (metadata_find_spec(metadata, id, &metadata->default_spec, err))
+        return true;
+    metadata->default_spec = (struct partition_spec){.id = id};
+    return err->code == ERROR_UNSUPPORTED;
 }
 
 const struct partition_spec *metadata_default_spec(const struct metadata *metadata)
@@ -133,12 +142,24 @@ void metadata_rename_partition_fields(struct metadata *metadata)
             rename_field(metadata, walk.field);
 }
 
-/* The JSON of the table's own such field, or else of a new one. */
-static json_t *intern_field(struct metadata *metadata, struct partition_field field)
+/* Other engines may give one name, and in format 1 one id, to different fields of two specs. */
+static bool clashes(const json_t *field, const json_t *chosen)
+{
+    for (size_t i = 0; i < json_array_size(chosen); i++) {
+        const json_t *other = json_array_get(chosen, i);
+        if (json_equal(json_object_get(field, "name"), json_object_get(other, "name")) ||
+            json_id_at(field, "field-id") == json_id_at(other, "field-id"))
+            return true;
+    }
+    return false;
+}
+
+/* The JSON of the table's own such field, or else of a new one, to go after those `chosen`. */
+static json_t *intern_field(struct metadata *metadata, struct partition_field field, const json_t *chosen)
 {
     for (struct field_walk walk = {.metadata = metadata}; walk_next(&walk);)
         if (walk.field.source_id == field.source_id &&
-            transform_equal(walk.field.transform, field.transform))
+            transform_equal(walk.field.transform, field.transform) && !clashes(walk.json, chosen))
             return json_incref(walk.json);
     field.field_id = json_id_at(metadata->json, "last-partition-id") + 1;
     json_set_integer(metadata->json, "last-partition-id", field.field_id);
@@ -154,6 +175,7 @@ static json_t *intern_field(struct metadata *metadata, struct partition_field fi
 
 int32_t metadata_add_spec(struct metadata *metadata, const struct partition_spec *spec)
 {
+    metadata_upgrade(metadata, 2);
     for (size_t i = 0; i < json_array_size(specs_of(metadata)); i++) {
         struct partition_spec old;
         struct error ignored;
@@ -167,12 +189,13 @@ int32_t metadata_add_spec(struct metadata *metadata, const struct partition_spec
     json_array_append_new(json_unshare(metadata->json, "partition-specs"),
                           json_pack("{s:i, s:o}", "spec-id", id, "fields", fields));
     for (size_t i = 0; i < spec->count; i++)
-        json_array_append_new(fields, intern_field(metadata, spec->fields[i]));
+        json_array_append_new(fields, intern_field(metadata, spec->fields[i], fields));
     return id;
 }
 
 int32_t metadata_set_default_spec(struct metadata *metadata, const struct partition_spec *spec)
 {
+    metadata_upgrade(metadata, 2);
     if (!partition_spec_equivalent(spec, &metadata->default_spec)) {
         json_set_integer(metadata->json, "default-spec-id", metadata_add_spec(metadata, spec));
         struct error err;

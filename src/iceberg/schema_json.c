@@ -4,21 +4,13 @@
 
 #include "base/map.h"
 #include "base/memory.h"
-#include "iceberg/json.h"
+#include "iceberg/schema_index.h"
+#include "iceberg/type_json.h"
 
-/* How JSON spells the children of a list and of a map. */
-struct slot {
-    enum type_id owner;
-    const char *name;
-    const char *id_key;
-    const char *required_key; /* NULL where the child is always required */
-};
-
-static const struct slot slots[] = {
-    {TYPE_LIST, "element", "element-id", "element-required"},
-    {TYPE_MAP, "key", "key-id", NULL},
-    {TYPE_MAP, "value", "value-id", "value-required"},
-};
+static bool slot_is_of(const struct schema_slot *slot, struct type type)
+{
+    return type.id == (strcmp(slot->owner, "list") == 0 ? TYPE_LIST : TYPE_MAP);
+}
 
 static json_t *type_to_json(const struct field *field);
 
@@ -48,8 +40,8 @@ static json_t *type_to_json(const struct field *field)
     if (field->type.id == TYPE_STRUCT)
         json_object_set_new(json, "fields", fields_to_json(field));
     size_t next = 0;
-    for (const struct slot *slot = slots; slot < slots + ARRAY_COUNT(slots); slot++) {
-        if (slot->owner != field->type.id)
+    for (const struct schema_slot *slot = schema_slots; slot->name; slot++) {
+        if (!slot_is_of(slot, field->type))
             continue;
         const struct field *child = field->children[next++];
         json_set_integer(json, slot->id_key, child->id);
@@ -78,6 +70,7 @@ struct reader {
     struct schema *schema;
     struct map ids;
     int32_t highest_id;
+    bool takes_foreign;
     struct error *err;
 };
 
@@ -120,7 +113,15 @@ static bool read_child(struct reader *reader, struct field *parent, struct child
                          SCHEMA_WIDE_DEPTH_MAX);
     if (map_put(&reader->ids, MAP_KEY(child.id), parent))
         return error_set(err, ERROR_INVALID, "two fields have the id %d", child.id);
-    if (!read_type(child.type, &type, err))
+    const char *type_name = json_string_value(child.type);
+    bool is_foreign = type_json_is_foreign(type_name);
+    if (is_foreign && !reader->takes_foreign)
+        return error_set(err, ERROR_UNSUPPORTED,
+                         "column \"%.200s\" has type %.100s, which tarn cannot read or write",
+                         child.name, type_name);
+    if (is_foreign)
+        type.id = TYPE_STRUCT;
+    else if (!read_type(child.type, &type, err))
         return error_wrap(err, "field \"%s\"", child.name);
     struct field *field =
         schema_add(reader->schema, parent, parent->child_count, bytes_of(child.name), type);
@@ -129,7 +130,7 @@ static bool read_child(struct reader *reader, struct field *parent, struct child
     field->doc = child.doc ? mem_strdup(child.doc) : NULL;
     if (child.id > reader->highest_id)
         reader->highest_id = child.id;
-    return read_children(reader, field, child.type, depth + 1);
+    return is_foreign || read_children(reader, field, child.type, depth + 1);
 }
 
 static bool read_fields(struct reader *reader, struct field *parent, const json_t *fields,
@@ -156,8 +157,8 @@ static bool read_children(struct reader *reader, struct field *parent, const jso
 {
     if (parent->type.id == TYPE_STRUCT)
         return read_fields(reader, parent, json_object_get(json, "fields"), depth);
-    for (const struct slot *slot = slots; slot < slots + ARRAY_COUNT(slots); slot++) {
-        if (slot->owner != parent->type.id)
+    for (const struct schema_slot *slot = schema_slots; slot->name; slot++) {
+        if (!slot_is_of(slot, parent->type))
             continue;
         struct child child = {
             .id = json_id_at(json, slot->id_key),
@@ -176,16 +177,16 @@ static bool read_key(struct schema *schema, const json_t *ids, struct error *err
     for (size_t i = 0; i < json_array_size(ids); i++) {
         struct field *field =
             schema_find_id(schema, (int32_t)json_integer_value(json_array_get(ids, i)));
-        if (!field || field->parent != &schema->root)
-            return error_set(err, ERROR_INVALID, "an identifier field is not a top-level column");
-        field->is_key = true;
+        if (!field)
+            return error_set(err, ERROR_INVALID, "an identifier field is not in the schema");
+        field->is_key = field->parent == &schema->root;
     }
     return true;
 }
 
-bool schema_from_json(const json_t *json, struct schema **out, struct error *err)
+static bool read_schema(const json_t *json, bool takes_foreign, struct schema **out, struct error *err)
 {
-    struct reader reader = {.schema = schema_new(), .err = err};
+    struct reader reader = {.schema = schema_new(), .takes_foreign = takes_foreign, .err = err};
     bool ok = read_children(&reader, &reader.schema->root, json, 1) &&
               read_key(reader.schema, json_object_get(json, "identifier-field-ids"), err);
     map_free(&reader.ids, NULL);
@@ -195,4 +196,57 @@ bool schema_from_json(const json_t *json, struct schema **out, struct error *err
     else
         schema_free(reader.schema);
     return ok;
+}
+
+bool schema_from_json(const json_t *json, struct schema **out, struct error *err)
+{
+    return read_schema(json, false, out, err);
+}
+
+bool schema_from_any_json(const json_t *json, struct schema **out, struct error *err)
+{
+    return read_schema(json, true, out, err);
+}
+
+static void carry_field(const struct indexed_field *was, const struct indexed_field *is)
+{
+    static const char *const defaults[] = {"initial-default", "write-default"};
+    const json_t *fields = json_object_get(json_object_get(is->owner, is->type_key), "fields");
+    if (type_json_is_foreign(was->type) && fields && json_array_size(fields) == 0)
+        json_object_set_new(is->owner, is->type_key, json_string(was->type));
+    const char *type = json_text_at(is->owner, is->type_key);
+    for (size_t i = 0; type && i < ARRAY_COUNT(defaults); i++) {
+        json_t *value = json_object_get(was->owner, defaults[i]);
+        if (type_json_has_value(type, value))
+            json_object_set(is->owner, defaults[i], value);
+    }
+}
+
+static void carry_nested_identifiers(const json_t *from, const struct map *index, json_t *to)
+{
+    const json_t *ids = json_object_get(from, "identifier-field-ids");
+    for (size_t i = 0; i < json_array_size(ids); i++) {
+        json_t *id = json_array_get(ids, i);
+        const struct indexed_field *field = schema_index_find(index, (int32_t)json_integer_value(id));
+        if (!field || !field->parent || !indexed_field_is_required(field))
+            continue;
+        if (!json_object_get(to, "identifier-field-ids"))
+            json_object_set_new(to, "identifier-field-ids", json_array());
+        json_array_append(json_object_get(to, "identifier-field-ids"), id);
+    }
+}
+
+void schema_json_carry(const json_t *from, json_t *to)
+{
+    struct map before = schema_index_make(from);
+    struct map after = schema_index_make(to);
+    carry_nested_identifiers(from, &after, to);
+    for (size_t i = 0; i < after.count; i++) {
+        const struct indexed_field *is = schema_index_at(&after, i);
+        const struct indexed_field *was = schema_index_find(&before, is->id);
+        if (was)
+            carry_field(was, is);
+    }
+    schema_index_free(&before);
+    schema_index_free(&after);
 }
