@@ -67,7 +67,7 @@ struct metadata *metadata_create(struct io *io, const char *location, const stru
     json_array_append_new(json_object_get(metadata->json, "sort-orders"),
                           json_pack("{s:i, s:[]}", "order-id", 0, "fields"));
     if (properties)
-        json_object_set_new(metadata->json, "properties", json_deep_copy(properties));
+ metadata_set_properties(metadata, properties);
     metadata_set_schema(metadata, schema);
     if (spec)
         metadata_set_default_spec(metadata, spec);
@@ -282,6 +282,14 @@ const char *metadata_location(const struct metadata *metadata)
     return json_text_at(metadata->json, "location");
 }
 
+void metadata_set_location(struct metadata *metadata, const char *location)
+{
+    size_t size = strlen(location);
+    while (size > 1 && location[size - 1] == '/')
+        size--;
+    json_object_set_new(metadata->json, "location", json_stringn(location, size));
+}
+
 const char *metadata_uuid(const struct metadata *metadata)
 {
     return json_text_at(metadata->json, "table-uuid");
@@ -374,4 +382,9 @@ void metadata_set_property(struct metadata *metadata, const char *name, const ch
         json_object_set_new(properties, name, json_string(value));
     else
         json_object_del(properties, name);
+}
+
+void metadata_set_properties(struct metadata *metadata, const json_t *properties)
+{
+    json_object_set_new(metadata->json, "properties", json_deep_copy(properties));
 }

@@ -68,6 +68,7 @@ bool metadata_write(struct metadata *metadata, struct store *store, int64_t now_
 /* The URI of the file that this version was read from or written to; NULL before there is one. */
 const char *metadata_file(const struct metadata *metadata);
 const char *metadata_location(const struct metadata *metadata); /* the table's folder */
+void metadata_set_location(struct metadata *metadata, const char *location);
 const char *metadata_uuid(const struct metadata *metadata);
 int64_t metadata_updated_ms(const struct metadata *metadata);
 const json_t *metadata_json(const struct metadata *metadata);
@@ -100,6 +101,9 @@ const json_t *metadata_properties(const struct metadata *metadata); /* an object
 const char *metadata_property(const struct metadata *metadata, const char *name); /* or NULL */
 /* A NULL value removes the property. Both are UTF-8. */
 void metadata_set_property(struct metadata *metadata, const char *name, const char *value);
+
+/* Replaces them all. */
+void metadata_set_properties(struct metadata *metadata, const json_t *properties);
 
 /* In the order in which they were added. */
 size_t metadata_snapshot_count(const struct metadata *metadata);

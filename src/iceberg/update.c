@@ -61,12 +61,8 @@ static bool upgrade_format(struct updating *updating, const json_t *update)
 
 static bool set_location(struct updating *updating, const json_t *update)
 {
-    const char *location = json_text_at(update, "location");
-    size_t size = strlen(location);
-    while (size > 1 && location[size - 1] == '/')
-        size--;
-    json_object_set_new(updating->json, "location", json_stringn(location, size));
-    return true;
+    metadata_set_location(updating->metadata, json_text_at(update, "location"));
+return true;
 }
 
 static bool set_properties(struct updating *updating, const json_t *update)
@@ -211,7 +207,7 @@ bool update_apply(struct metadata *metadata, const json_t *updates, int64_t now_
     return run(metadata, false, updates, now_ms, err);
 }
 
-bool update_make_table(struct io *io, const char *location, int format_version,
+bool update_make_table(struct io *io, int format_version,
                        const json_t *updates, struct metadata **out, struct error *err)
 {
     int64_t version = 0;
@@ -220,7 +216,7 @@ bool update_make_table(struct io *io, const char *location, int format_version,
     if (version < FORMAT_VERSION_MIN || version > FORMAT_VERSION_MAX)
         version = format_version; /* If it was asked for, its update fails. */
     int64_t now_ms = io->wall_ms(io);
-    struct metadata *metadata = metadata_begin(io, location, now_ms);
+    struct metadata *metadata = metadata_begin(io, "", now_ms);
     metadata_upgrade(metadata, (int)version);
     if (run(metadata, true, updates, now_ms, err)) {
         *out = metadata;

@@ -26,9 +26,9 @@ bool update_check_requirements(const struct metadata *metadata, const json_t *re
 bool update_apply(struct metadata *metadata, const json_t *updates, int64_t now_ms,
                   struct error *err);
 
-/* A new table from the updates of a commit that asserts its creation, not yet written. It is at
- * `location` unless they move it, and has `format_version` unless they name one. */
-bool update_make_table(struct io *io, const char *location, int format_version,
+/* A new table from the updates of a commit that asserts its creation, not yet written. Unless they
+ * say otherwise, it has `format_version` and an empty location. */
+bool update_make_table(struct io *io, int format_version,
                        const json_t *updates, struct metadata **out, struct error *err);
 /* The updates that stand for the "schema", "partition-spec", "write-order" and "properties" of a
  * request to create a table, with fields numbered afresh. The caller releases `*out`. */

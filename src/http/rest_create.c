@@ -1,0 +1,229 @@
+/* The catalog's ways to make a table: at once, or staged and then committed. */
+#include <stdlib.h>
+
+#include "base/log.h"
+#include "catalog/keying.h"
+#include "catalog/reflect.h"
+#include "http/handlers.h"
+#include "http/rest_commit.h"
+#include "iceberg/update.h"
+
+enum creation_kind { CREATE_AT_ONCE, CREATE_STAGED, CREATE_FROM_COMMIT };
+
+/* In the request's arena. No step waits for a table that can be stuck, so none is cancelled. */
+struct creation {
+    struct call call;
+    struct table_request result;
+    struct http_request *request;
+    enum creation_kind kind;
+    struct identifier identifier;
+    const json_t *body;
+
+    struct metadata *metadata;
+    json_t *settings;
+    json_t *keying; /* properties to set once the table is there, or NULL */
+    uint64_t topic_id;
+    struct error error;
+};
+
+/* ---- Off the loop ---- */
+
+static bool make_metadata(struct creation *creation, const json_t *updates, struct error *err)
+{
+    const struct http_services *services = creation->request->services;
+    const char *version = json_string_value(
+        json_object_get(catalog_node_defaults(services->catalog), "format-version"));
+    return update_make_table(store_io(services->store), version ? (int)strtol(version, NULL, 10) : 2,
+                             updates, &creation->metadata, err);
+}
+
+static bool read_request(struct creation *creation, struct error *err)
+{
+    const json_t *body = creation->body;
+    if (creation->kind == CREATE_FROM_COMMIT)
+        return update_check_requirements(NULL, json_object_get(body, "requirements"), err) &&
+               make_metadata(creation, json_object_get(body, "updates"), err);
+    json_t *updates = NULL;
+    bool ok = update_list_for_create(body, &updates, err) && make_metadata(creation, updates, err);
+    json_decref(updates);
+    return ok;
+}
+
+/* Whether the table as asked for is sound, and whether it has a key. */
+static bool try_whole(struct creation *creation, const json_t *defaults, bool *is_keyed,
+                      struct error *err)
+{
+    struct metadata *trial = metadata_copy(creation->metadata);
+    json_t *explicit = NULL;
+    struct settings settings;
+    bool ok = reflect_new_table(defaults, trial, &explicit, err) &&
+              settings_read(explicit, defaults, &settings, err);
+    *is_keyed = ok && settings_is_keyed(&settings);
+    json_decref(explicit);
+    metadata_free(trial);
+    return ok;
+}
+
+/* Only an edit can index rows. And a staged table has no key yet, since that would make columns
+ * required, which engines then refuse to fill from a query. */
+static bool choose_settings(struct creation *creation, struct error *err)
+{
+    const json_t *defaults = catalog_node_defaults(creation->request->services->catalog);
+    struct metadata *metadata = creation->metadata;
+    bool is_keyed = false;
+    TRY(try_whole(creation, defaults, &is_keyed, err));
+    json_t *asked = json_copy((json_t *)metadata_properties(metadata));
+    if (is_keyed && (creation->kind == CREATE_STAGED || metadata_snapshot_count(metadata) > 0))
+        creation->keying = reflect_take_keying(metadata);
+    bool ok = reflect_new_table(defaults, metadata, &creation->settings, err);
+    /* The client sends these back, perhaps with other columns: what was derived would be stale. */
+    if (creation->kind == CREATE_STAGED)
+        metadata_set_properties(metadata, asked);
+    json_decref(asked);
+    return ok;
+}
+
+static bool place(struct creation *creation, struct error *err)
+{
+    const char *requested = metadata_location(creation->metadata);
+    if (creation->kind == CREATE_FROM_COMMIT && *requested)
+        return true;
+    const json_t *given =
+        creation->kind == CREATE_FROM_COMMIT ? NULL : json_object_get(creation->body, "location");
+    if (given && !json_is_null(given) && !json_is_string(given))
+        return error_set(err, ERROR_INVALID, "\"location\" must be a string");
+    char *location = NULL;
+    TRY(catalog_place_table(creation->request->services->catalog, creation->identifier,
+                            json_string_length(given) ? json_string_value(given) : NULL, &location,
+                            err));
+    metadata_set_location(creation->metadata, location);
+    free(location);
+    return true;
+}
+
+static bool prepare(struct creation *creation, struct error *err)
+{
+    const struct http_services *services = creation->request->services;
+    TRY(catalog_check_table(services->catalog, creation->identifier, err));
+    TRY(read_request(creation, err));
+    TRY(choose_settings(creation, err));
+    TRY(rest_check_head(services->store, NULL, creation->metadata, err));
+    return place(creation, err);
+}
+
+static void prepare_work(struct call *call)
+{
+    struct creation *creation = CONTAINER_OF(call, struct creation, call);
+    if (prepare(creation, &creation->error))
+        creation->error.code = ERROR_NONE;
+}
+
+/* ---- On the loop ---- */
+
+static void creation_clear(struct creation *creation)
+{
+    metadata_free(creation->metadata);
+    json_decref(creation->settings);
+    json_decref(creation->keying);
+}
+
+static void fail(struct creation *creation, struct error *err)
+{
+    creation_clear(creation);
+    if (err->code == ERROR_EXISTS && creation->kind == CREATE_FROM_COMMIT)
+        error_format_context(err, "Requirement failed: table already exists");
+    rest_fail_commit(creation->request, REST_NAMESPACE, err);
+}
+
+static void on_dropped(struct table_request *result)
+{
+    struct creation *creation = CONTAINER_OF(result, struct creation, result);
+    if (result->error.code && result->error.code != ERROR_NOT_FOUND) {
+        log_error(&result->error, "cannot drop a new table that failed to gain its key");
+        creation->error.code = ERROR_IO;
+        error_format_context(&creation->error, "the table was made, but has no key");
+    }
+    rest_fail_commit(creation->request, REST_TABLE, &creation->error);
+}
+
+static void on_keying_failed(struct http_request *request, struct error *err)
+{
+    struct creation *creation = request->state;
+    creation->error = *err;
+    creation->result = (struct table_request){.done = on_dropped};
+    tables_drop(request->services->tables, creation->topic_id, &creation->result);
+}
+
+static void on_created(struct table_request *result)
+{
+    struct creation *creation = CONTAINER_OF(result, struct creation, result);
+    if (result->error.code) {
+        fail(creation, &result->error);
+        return;
+    }
+    struct http_request *request = creation->request;
+    char *location = result->metadata_location;
+    struct buffer text = result->metadata;
+    json_t *commit = creation->keying ? json_pack("{s:[], s:[{s:s, s:O}]}", "requirements", "updates",
+                                                  "action", "set-properties", "updates",
+                                                  creation->keying)
+                                      : NULL;
+    creation->topic_id = result->topic_id;
+    creation_clear(creation);
+    if (commit)
+        rest_commit_and_answer(request, creation->topic_id, commit, on_keying_failed);
+    else
+        rest_reply_metadata(request, location, buffer_bytes(&text));
+    json_decref(commit);
+    buffer_free(&text);
+    free(location);
+}
+
+static void on_prepared(struct call *call)
+{
+    struct creation *creation = CONTAINER_OF(call, struct creation, call);
+    struct http_request *request = creation->request;
+    if (creation->error.code) {
+        fail(creation, &creation->error);
+    } else if (creation->kind == CREATE_STAGED) {
+        struct buffer text = {0};
+        metadata_format(creation->metadata, &text);
+        creation_clear(creation);
+        rest_reply_metadata(request, NULL, buffer_bytes(&text));
+        buffer_free(&text);
+    } else {
+        struct metadata *metadata = creation->metadata;
+        creation->metadata = NULL;
+        creation->result.done = on_created;
+        tables_create_table(request->services->tables, creation->identifier, metadata,
+                            creation->settings, &creation->result);
+    }
+}
+
+static void start(struct http_request *request, enum creation_kind kind,
+                  struct identifier identifier, const json_t *body)
+{
+    struct creation *creation = arena_alloc(&request->arena, 1, sizeof *creation);
+    *creation =
+        (struct creation){.request = request, .kind = kind, .identifier = identifier, .body = body};
+    request->state = creation;
+    runtime_call(request->services->runtime, &creation->call, prepare_work, on_prepared);
+}
+
+void rest_create_from_commit(struct http_request *request, struct identifier identifier,
+                             json_t *body)
+{
+    start(request, CREATE_FROM_COMMIT, identifier, body);
+}
+
+void rest_create_table(struct http_request *request)
+{
+    const char *namespace_name = rest_find_lake(request);
+    const json_t *body = namespace_name ? rest_body(request) : NULL;
+    if (!body)
+        return;
+    const char *name = json_string_value(json_object_get(body, "name"));
+    start(request,
+          json_is_true(json_object_get(body, "stage-create")) ? CREATE_STAGED : CREATE_AT_ONCE,
+          (struct identifier){namespace_name, name ? name : ""}, body);
+}
