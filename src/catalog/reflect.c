@@ -162,8 +162,8 @@ static bool has_new_order(const struct reflection *reflection)
 /* Starts `wanted` with the settings that the commit does not replace. */
 static bool keep_others(struct reflection *reflection)
 {
-    json_t *kept = reflection->topic ? json_deep_copy(reflection->topic->explicit_settings)
-                                     : json_object();
+    json_t *kept =
+        reflection->topic ? json_deep_copy(reflection->topic->explicit_settings) : json_object();
     const char *name;
     json_t *value;
     json_object_foreach(reflection->changes, name, value)
@@ -176,9 +176,9 @@ static bool keep_others(struct reflection *reflection)
         reflection->wanted = kept;
         return true;
     }
-    bool ok = renames_follow(kept, metadata_schema(reflection->before),
-                             metadata_schema(reflection->after), &reflection->wanted,
-                             reflection->err);
+    bool ok =
+        renames_follow(kept, metadata_schema(reflection->before),
+                       metadata_schema(reflection->after), &reflection->wanted, reflection->err);
     json_decref(kept);
     return ok;
 }
@@ -204,7 +204,8 @@ static bool bind_spec(const char *text, const struct schema *schema, struct part
     return ok;
 }
 
-/* Format 1 keeps a void field for each that was removed, and so may repeat one or lack its column. */
+/* Format 1 keeps a void field for each that was removed, and so may repeat one or lack its column.
+ */
 static bool can_spell(const struct partition_spec *spec, const struct partition_field *field,
                       const struct schema *schema)
 {
@@ -270,7 +271,8 @@ static void declare_column(const struct field *column, struct buffer *list)
     schema_add_copy(alone, &alone->root, 0, column);
     field_format_type(&alone->root, &spelt);
     spelt.size -= strlen(">");
-    if (declare_more(buffer_string(list), buffer_string(&spelt) + strlen("struct<"), &longer, &ignored)) {
+    if (declare_more(buffer_string(list), buffer_string(&spelt) + strlen("struct<"), &longer,
+                     &ignored)) {
         list->size = 0;
         buffer_text(list, buffer_string(&longer));
     }
@@ -306,8 +308,9 @@ static bool describe_metadata(struct reflection *reflection)
         describe_order(reflection);
     /* For a table of format 1 it is the version that tarn's first commit brings. */
     if (!reflection->before || has_changed(reflection, "format-version"))
-        json_object_set_new(reflection->wanted, "format-version",
-                            json_string(metadata_format_version(reflection->after) < 3 ? "2" : "3"));
+        json_object_set_new(
+            reflection->wanted, "format-version",
+            json_string(metadata_format_version(reflection->after) < 3 ? "2" : "3"));
     describe_columns(reflection);
     return settings_apply_changes(NULL, reflection->wanted, reflection->node_defaults,
                                   &reflection->explicit, reflection->err) &&

@@ -2,8 +2,9 @@
  * client of the catalog changes. Any thread; nothing blocks.
  *
  * Properties become settings, and those that shape a table change its schema, spec and order. A
- * change of those three, or of the format, is written into the settings; where a commit changes both
- * sides, it wins. A property that Iceberg allows and tarn's settings do not stays only a property. */
+ * change of those three, or of the format, is written into the settings; where a commit changes
+ * both sides, it wins. A property that Iceberg allows and tarn's settings do not stays only a
+ * property. */
 #pragma once
 
 #include "catalog/catalog.h"

@@ -3,6 +3,7 @@
 
 #include "catalog/keying.h"
 #include "catalog/reflect_private.h"
+#include "columns/declare.h"
 
 static bool has_same_form(const struct field *field, const struct field *model)
 {
@@ -32,7 +33,7 @@ static bool check_own_columns(const struct schema *schema, struct error *err)
     if (count == 0)
         return true;
     struct schema *model = schema_new();
-    schema_add_own_columns(model);
+    declare_own_columns(model);
     bool ok = count == model->root.child_count;
     for (size_t i = 0; ok && i < count; i++) {
         const struct field *own = model->root.children[i];
@@ -164,10 +165,10 @@ static bool mark_key(const struct rekeying *rekeying)
 bool reflect_key(const struct reflection *reflection, struct schema *schema)
 {
     struct schema *none = schema_new();
-    struct rekeying rekeying = {
-        .reflection = reflection,
-        .before = reflection->before ? metadata_schema(reflection->before) : none,
-        .after = schema};
+    struct rekeying rekeying = {.reflection = reflection,
+                                .before =
+                                    reflection->before ? metadata_schema(reflection->before) : none,
+                                .after = schema};
     bool ok = (!reflection->topic ||
                keying_parse(&reflection->topic->settings, &rekeying.was, reflection->err)) &&
               keying_parse(&reflection->settings, &rekeying.is, reflection->err) &&

@@ -21,7 +21,8 @@ static inline bool reflect_sets(const struct reflection *reflection, const char 
     return json_object_get(reflection->changes, property) != NULL;
 }
 
-/* Whether tarn's writer would find its own columns in `schema` as it needs them, or none of them. */
+/* Whether tarn's writer would find its own columns in `schema` as it needs them, or none of them.
+ */
 bool reflect_check_columns(const struct reflection *reflection, const struct schema *schema);
 /* Checks the key against the table's past, and makes it the identifier fields of `schema`. */
 bool reflect_key(const struct reflection *reflection, struct schema *schema);

@@ -33,8 +33,9 @@ static bool make_metadata(struct creation *creation, const json_t *updates, stru
     const struct http_services *services = creation->request->services;
     const char *version = json_string_value(
         json_object_get(catalog_node_defaults(services->catalog), "format-version"));
-    return update_make_table(store_io(services->store), version ? (int)strtol(version, NULL, 10) : 2,
-                             updates, &creation->metadata, err);
+    return update_make_table(store_io(services->store),
+                             version ? (int)strtol(version, NULL, 10) : 2, updates,
+                             &creation->metadata, err);
 }
 
 static bool read_request(struct creation *creation, struct error *err)
@@ -164,10 +165,10 @@ static void on_created(struct table_request *result)
     struct http_request *request = creation->request;
     char *location = result->metadata_location;
     struct buffer text = result->metadata;
-    json_t *commit = creation->keying ? json_pack("{s:[], s:[{s:s, s:O}]}", "requirements", "updates",
-                                                  "action", "set-properties", "updates",
-                                                  creation->keying)
-                                      : NULL;
+    json_t *commit = creation->keying
+                         ? json_pack("{s:[], s:[{s:s, s:O}]}", "requirements", "updates", "action",
+                                     "set-properties", "updates", creation->keying)
+                         : NULL;
     creation->topic_id = result->topic_id;
     creation_clear(creation);
     if (commit)

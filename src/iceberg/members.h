@@ -31,8 +31,14 @@ struct member {
     bool is_optional; /* may be missing or null */
 };
 
-#define MUST(name, kind) {name, MEMBER_##kind, false}
-#define MAY(name, kind) {name, MEMBER_##kind, true}
+#define MUST(name, kind)                                                                           \
+    {                                                                                              \
+        name, MEMBER_##kind, false                                                                 \
+    }
+#define MAY(name, kind)                                                                            \
+    {                                                                                              \
+        name, MEMBER_##kind, true                                                                  \
+    }
 #define MEMBERS(...) ((const struct member[]){__VA_ARGS__, {0}})
 
 /* ERROR_INVALID names the first member that is missing or of another kind. Others are ignored. */

@@ -33,8 +33,9 @@ static bool complete(json_t *json, struct error *err)
     }
     int64_t head = json_integer_at(json, "current-snapshot-id", -1);
     if (head != -1 && !json_object_get(json_object_get(json, "refs"), "main"))
-        json_object_set_new(json_unshare(json, "refs"), "main",
-                            json_pack("{s:s, s:I}", "type", "branch", "snapshot-id", (json_int_t)head));
+        json_object_set_new(
+            json_unshare(json, "refs"), "main",
+            json_pack("{s:s, s:I}", "type", "branch", "snapshot-id", (json_int_t)head));
     return true;
 }
 
@@ -43,13 +44,13 @@ struct metadata *metadata_begin(struct io *io, const char *location, int64_t now
     char uuid[UUID_TEXT_BYTES];
     metadata_random_uuid(io, uuid);
     struct metadata *metadata = mem_zalloc(1, sizeof *metadata);
-    metadata->json = json_pack(
-        "{s:i, s:s, s:s, s:i, s:I, s:i, s:i, s:[], s:i, s:[], s:i, s:i, s:[], s:i}",
-        "format-version", FORMAT_VERSION_MIN, "table-uuid", uuid, "location", location,
-        "last-sequence-number", 0, "last-updated-ms", (json_int_t)now_ms, "last-column-id", 0,
-        "current-schema-id", 0, "schemas", "default-spec-id", 0, "partition-specs",
-        "last-partition-id", PARTITION_ID_FIRST - 1, "default-sort-order-id", 0, "sort-orders",
-        "current-snapshot-id", -1);
+    metadata->json =
+        json_pack("{s:i, s:s, s:s, s:i, s:I, s:i, s:i, s:[], s:i, s:[], s:i, s:i, s:[], s:i}",
+                  "format-version", FORMAT_VERSION_MIN, "table-uuid", uuid, "location", location,
+                  "last-sequence-number", 0, "last-updated-ms", (json_int_t)now_ms,
+                  "last-column-id", 0, "current-schema-id", 0, "schemas", "default-spec-id", 0,
+                  "partition-specs", "last-partition-id", PARTITION_ID_FIRST - 1,
+                  "default-sort-order-id", 0, "sort-orders", "current-snapshot-id", -1);
     struct error err;
     bool is_whole = metadata->json && complete(metadata->json, &err);
     assert(is_whole);
@@ -67,7 +68,7 @@ struct metadata *metadata_create(struct io *io, const char *location, const stru
     json_array_append_new(json_object_get(metadata->json, "sort-orders"),
                           json_pack("{s:i, s:[]}", "order-id", 0, "fields"));
     if (properties)
- metadata_set_properties(metadata, properties);
+        metadata_set_properties(metadata, properties);
     metadata_set_schema(metadata, schema);
     if (spec)
         metadata_set_default_spec(metadata, spec);
@@ -215,7 +216,8 @@ int64_t metadata_stamp(struct metadata *metadata, int64_t now_ms)
 static bool is_in_folder(const struct metadata *metadata, const char *file)
 {
     char *folder = mem_printf("%s/metadata/", metadata_location(metadata));
-    bool is_inside = strncmp(file, folder, strlen(folder)) == 0 && !strchr(file + strlen(folder), '/');
+    bool is_inside =
+        strncmp(file, folder, strlen(folder)) == 0 && !strchr(file + strlen(folder), '/');
     free(folder);
     return is_inside;
 }
@@ -232,7 +234,8 @@ static void log_previous_file(struct metadata *metadata, struct object_list *obs
     /* The file just replaced always stays: a reader may have been told of it a moment ago. */
     while (json_array_size(log) > (size_t)(kept ? kept : 1)) {
         const char *file = json_text_at(json_array_get(log, 0), "metadata-file");
-        if (obsolete && file && is_in_folder(metadata, file) && !(deletes && strcasecmp(deletes, "false") == 0))
+        if (obsolete && file && is_in_folder(metadata, file) &&
+            !(deletes && strcasecmp(deletes, "false") == 0))
             object_list_add(obsolete, file, 0);
         json_array_remove(log, 0);
     }

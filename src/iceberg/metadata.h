@@ -14,7 +14,7 @@
 enum {
     METADATA_BYTES_MAX = 256 << 20,
     METADATA_FIELD_ID_MAX = 100000, /* for a table that tarn writes, and in a client's commit */
-    METADATA_LOG_DEFAULT = 100, /* unless write.metadata.previous-versions-max is set */
+    METADATA_LOG_DEFAULT = 100,     /* unless write.metadata.previous-versions-max is set */
 };
 
 struct metadata;
@@ -46,9 +46,10 @@ bool metadata_parse(struct bytes text, const char *uri, struct metadata **out, s
 struct metadata *metadata_copy(const struct metadata *metadata);
 void metadata_free(struct metadata *metadata); /* takes NULL */
 
-/* Another engine's table may have what tarn does not know. Its metadata can still be loaded, changed
- * and written, but ask here before touching its rows: ERROR_UNSUPPORTED names the obstacle. Reading
- * needs every column's type; writing also its defaults, and the default spec's transforms. */
+/* Another engine's table may have what tarn does not know. Its metadata can still be loaded,
+ * changed and written, but ask here before touching its rows: ERROR_UNSUPPORTED names the obstacle.
+ * Reading needs every column's type; writing also its defaults, and the default spec's transforms.
+ */
 bool metadata_check_readable(const struct metadata *metadata, struct error *err);
 bool metadata_check_writable(const struct metadata *metadata, struct error *err);
 

@@ -84,7 +84,8 @@ static bool has_member(const json_t *json, const char *name)
 
 static const char *bar_to_writing(const struct indexed_field *field, struct buffer *text)
 {
-    const json_t *fields = json_object_get(json_object_get(field->owner, field->type_key), "fields");
+    const json_t *fields =
+        json_object_get(json_object_get(field->owner, field->type_key), "fields");
     if (has_member(field->owner, "initial-default") || has_member(field->owner, "write-default"))
         return "a default value";
     if (fields && json_array_size(fields) == 0)

@@ -155,7 +155,8 @@ static bool clashes(const json_t *field, const json_t *chosen)
 }
 
 /* The JSON of the table's own such field, or else of a new one, to go after those `chosen`. */
-static json_t *intern_field(struct metadata *metadata, struct partition_field field, const json_t *chosen)
+static json_t *intern_field(struct metadata *metadata, struct partition_field field,
+                            const json_t *chosen)
 {
     for (struct field_walk walk = {.metadata = metadata}; walk_next(&walk);)
         if (walk.field.source_id == field.source_id &&

@@ -23,8 +23,8 @@ static const struct id_requirement {
      "default sort order"},
 };
 
-static bool check_id(const json_t *json, const json_t *requirement, const struct id_requirement *row,
-                     struct error *err)
+static bool check_id(const json_t *json, const json_t *requirement,
+                     const struct id_requirement *row, struct error *err)
 {
     TRY(members_check(requirement, MEMBERS(MUST(row->given, LONG)), err));
     int64_t expected = json_integer_at(requirement, row->given, -1);
@@ -47,8 +47,7 @@ static bool check_uuid(const struct metadata *metadata, const json_t *requiremen
 
 static bool check_ref(const json_t *json, const json_t *requirement, struct error *err)
 {
-    TRY(members_check(requirement,
-                      MEMBERS(MUST("ref", TEXT), MAY("snapshot-id", LONG)), err));
+    TRY(members_check(requirement, MEMBERS(MUST("ref", TEXT), MAY("snapshot-id", LONG)), err));
     const char *name = json_text_at(requirement, "ref");
     const json_t *ref = json_object_get(json_object_get(json, "refs"), name);
     int64_t expected = json_integer_at(requirement, "snapshot-id", -1);

@@ -39,8 +39,8 @@ static void add_children(struct map *index, const struct indexed_field *parent, 
         if (strcmp(slot->owner, parent->type) == 0)
             add_field(index, (struct indexed_field){
                                  .name = slot->name,
-                                 .required = !slot->required_key ||
-                                             json_is_true(json_object_get(type, slot->required_key)),
+                                 .required = !slot->required_key || json_is_true(json_object_get(
+                                                                        type, slot->required_key)),
                                  .parent = parent,
                                  .owner = type,
                                  .id_key = slot->id_key,

@@ -184,7 +184,8 @@ static bool read_key(struct schema *schema, const json_t *ids, struct error *err
     return true;
 }
 
-static bool read_schema(const json_t *json, bool takes_foreign, struct schema **out, struct error *err)
+static bool read_schema(const json_t *json, bool takes_foreign, struct schema **out,
+                        struct error *err)
 {
     struct reader reader = {.schema = schema_new(), .takes_foreign = takes_foreign, .err = err};
     bool ok = read_children(&reader, &reader.schema->root, json, 1) &&
@@ -227,7 +228,8 @@ static void carry_nested_identifiers(const json_t *from, const struct map *index
     const json_t *ids = json_object_get(from, "identifier-field-ids");
     for (size_t i = 0; i < json_array_size(ids); i++) {
         json_t *id = json_array_get(ids, i);
-        const struct indexed_field *field = schema_index_find(index, (int32_t)json_integer_value(id));
+        const struct indexed_field *field =
+            schema_index_find(index, (int32_t)json_integer_value(id));
         if (!field || !field->parent || !indexed_field_is_required(field))
             continue;
         if (!json_object_get(to, "identifier-field-ids"))

@@ -51,9 +51,8 @@ static bool take_field(struct taker *taker, const json_t *given, json_t *fields,
 {
     json_t *field = members_take(
         given,
-        MEMBERS(MUST("id", ID), MUST("name", NAME), MUST("required", BOOLEAN),
-                MUST("type", ANY), MAY("doc", TEXT),
-                MAY("initial-default", ANY), MAY("write-default", ANY)),
+        MEMBERS(MUST("id", ID), MUST("name", NAME), MUST("required", BOOLEAN), MUST("type", ANY),
+                MAY("doc", TEXT), MAY("initial-default", ANY), MAY("write-default", ANY)),
         fields, taker->err);
     TRY(field);
     const char *name = json_text_at(field, "name");

@@ -80,7 +80,8 @@ static bool differ_only_in_spaces(const char *a, const char *b)
 bool type_json_spell(const char *name, int format_version, struct buffer *out, struct error *err)
 {
     if (format_version < 3 && is_of_format_3(name))
-        return error_set(err, ERROR_INVALID, "%.100s is not supported until v3 of the format", name);
+        return error_set(err, ERROR_INVALID, "%.100s is not supported until v3 of the format",
+                         name);
     if (type_json_is_foreign(name)) {
         buffer_text(out, name);
         return true;

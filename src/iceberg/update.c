@@ -38,8 +38,8 @@ static bool set_version(struct updating *updating, int64_t version)
         return error_set(updating->err, ERROR_INVALID, "format-version must be from %d to %d",
                          FORMAT_VERSION_MIN, FORMAT_VERSION_MAX);
     if (version < current)
-        return error_set(updating->err, ERROR_INVALID, "a table cannot go back from format %d to %d",
-                         current, (int)version);
+        return error_set(updating->err, ERROR_INVALID,
+                         "a table cannot go back from format %d to %d", current, (int)version);
     metadata_upgrade(updating->metadata, (int)version);
     return true;
 }
@@ -62,7 +62,7 @@ static bool upgrade_format(struct updating *updating, const json_t *update)
 static bool set_location(struct updating *updating, const json_t *update)
 {
     metadata_set_location(updating->metadata, json_text_at(update, "location"));
-return true;
+    return true;
 }
 
 static bool set_properties(struct updating *updating, const json_t *update)
@@ -100,8 +100,7 @@ static bool add_encryption_key(struct updating *updating, const json_t *update)
     update_remove_where(updating, "encryption-keys", "key-id", json_object_get(given, "key-id"));
     TRY(members_take(given,
                      MEMBERS(MUST("key-id", NAME), MUST("encrypted-key-metadata", TEXT),
-                             MAY("encrypted-by-id", TEXT),
-                             MAY("properties", TEXT_MAP)),
+                             MAY("encrypted-by-id", TEXT), MAY("properties", TEXT_MAP)),
                      update_list(updating, "encryption-keys"), updating->err));
     return is_base64(json_text_at(given, "encrypted-key-metadata")) ||
            error_set(updating->err, ERROR_INVALID, "\"encrypted-key-metadata\" is not base64");
@@ -141,12 +140,9 @@ static const struct action {
     {"remove-snapshot-ref", update_remove_ref, MUST("ref-name", TEXT)},
     {"set-statistics", update_set_statistics, MUST("statistics", OBJECT)},
     {"remove-statistics", update_remove_statistics, MUST("snapshot-id", LONG)},
-    {"set-partition-statistics",
-     update_set_partition_statistics,
+    {"set-partition-statistics", update_set_partition_statistics,
      MUST("partition-statistics", OBJECT)},
-    {"remove-partition-statistics",
-     update_remove_partition_statistics,
-     MUST("snapshot-id", LONG)},
+    {"remove-partition-statistics", update_remove_partition_statistics, MUST("snapshot-id", LONG)},
 };
 
 static bool apply_one(struct updating *updating, const json_t *update)
@@ -207,8 +203,8 @@ bool update_apply(struct metadata *metadata, const json_t *updates, int64_t now_
     return run(metadata, false, updates, now_ms, err);
 }
 
-bool update_make_table(struct io *io, int format_version,
-                       const json_t *updates, struct metadata **out, struct error *err)
+bool update_make_table(struct io *io, int format_version, const json_t *updates,
+                       struct metadata **out, struct error *err)
 {
     int64_t version = 0;
     for (size_t i = 0; !version && i < json_array_size(updates); i++)

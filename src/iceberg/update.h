@@ -28,8 +28,8 @@ bool update_apply(struct metadata *metadata, const json_t *updates, int64_t now_
 
 /* A new table from the updates of a commit that asserts its creation, not yet written. Unless they
  * say otherwise, it has `format_version` and an empty location. */
-bool update_make_table(struct io *io, int format_version,
-                       const json_t *updates, struct metadata **out, struct error *err);
+bool update_make_table(struct io *io, int format_version, const json_t *updates,
+                       struct metadata **out, struct error *err);
 /* The updates that stand for the "schema", "partition-spec", "write-order" and "properties" of a
  * request to create a table, with fields numbered afresh. The caller releases `*out`. */
 bool update_list_for_create(const json_t *request, json_t **out, struct error *err);

@@ -50,17 +50,16 @@ bool update_list_for_create(const json_t *request, json_t **out, struct error *e
     json_t *schema = NULL;
     TRY(members_check(request,
                       MEMBERS(MUST("schema", OBJECT), MAY("partition-spec", OBJECT),
-                              MAY("write-order", OBJECT),
-                              MAY("properties", TEXT_MAP)),
+                              MAY("write-order", OBJECT), MAY("properties", TEXT_MAP)),
                       err));
     TRY(update_take_schema(json_object_get(request, "schema"), FORMAT_VERSION_MAX, &schema, err));
     struct map index = schema_index_make(schema);
     renumber_schema(&index, schema);
     json_t *properties = json_object_get(request, "properties");
-    json_t *updates = json_pack(
-        "[{s:s, s:o}, {s:s, s:o}]", "action", "set-properties", "updates",
-        json_is_object(properties) ? json_incref(properties) : json_object(), "action",
-        "add-schema", "schema", schema);
+    json_t *updates =
+        json_pack("[{s:s, s:o}, {s:s, s:o}]", "action", "set-properties", "updates",
+                  json_is_object(properties) ? json_incref(properties) : json_object(), "action",
+                  "add-schema", "schema", schema);
     choose_last(updates, "set-current-schema", "schema-id");
     bool ok = add_layout(&index, json_object_get(request, "partition-spec"), "add-spec", "spec",
                          updates, err) &&

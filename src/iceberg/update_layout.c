@@ -258,8 +258,9 @@ bool update_add_sort_order(struct updating *updating, const json_t *update)
                           order, err) &&
               check_sources(updating, &orders, order);
     for (size_t i = 0; ok && i < json_array_size(fields); i++)
-        ok = check_either(json_array_get(fields, i), "direction", "asc", "desc", err) &&
-             check_either(json_array_get(fields, i), "null-order", "nulls-first", "nulls-last", err);
+        ok =
+            check_either(json_array_get(fields, i), "direction", "asc", "desc", err) &&
+            check_either(json_array_get(fields, i), "null-order", "nulls-first", "nulls-last", err);
     if (ok)
         updating->last_order_id = intern(updating, &orders, order);
     json_decref(order);
@@ -351,7 +352,8 @@ static bool check_evolution(struct updating *updating, const struct map *index)
 }
 
 /* A schema stays if it has the type of a dropped column that a partition spec still uses. */
-static void spare_sources(struct updating *updating, const json_t *schema, const struct map *current)
+static void spare_sources(struct updating *updating, const json_t *schema,
+                          const struct map *current)
 {
     struct map index = schema_index_make(schema);
     int32_t id = json_id_at(schema, "schema-id");
@@ -416,11 +418,11 @@ bool update_finish_layout(struct updating *updating)
         is_changed |= !have_same(updating->json, updating->before, (*kind)->chosen_key) ||
                       !have_same(updating->json, updating->before, (*kind)->list);
     struct map index = schema_index_make(schema);
-    bool ok = remove_schemas(updating, &index) && check_snapshot_schemas(updating) &&
-              (!is_changed ||
-               (check_sources(updating, &specs, chosen_in(updating->json, &specs)) &&
-                check_sources(updating, &orders, chosen_in(updating->json, &orders)) &&
-                check_evolution(updating, &index) && check_all_specs(updating, &index)));
+    bool ok =
+        remove_schemas(updating, &index) && check_snapshot_schemas(updating) &&
+        (!is_changed || (check_sources(updating, &specs, chosen_in(updating->json, &specs)) &&
+                         check_sources(updating, &orders, chosen_in(updating->json, &orders)) &&
+                         check_evolution(updating, &index) && check_all_specs(updating, &index)));
     schema_index_free(&index);
     return ok;
 }

@@ -12,7 +12,7 @@ struct updating {
     json_t *json;
     const json_t *before; /* the whole JSON as it was */
     int64_t now_ms;
-    bool is_new; /* the table is being created */
+    bool is_new;            /* the table is being created */
     int32_t last_schema_id; /* these three are of the one last added, or -1 */
     int32_t last_spec_id;
     int32_t last_order_id;

@@ -73,9 +73,8 @@ bool update_add_snapshot(struct updating *updating, const json_t *update)
         given,
         MEMBERS(MUST("snapshot-id", POSITIVE), MAY("parent-snapshot-id", LONG),
                 MAY("sequence-number", COUNT), MUST("timestamp-ms", COUNT),
-                MUST("manifest-list", NAME), MUST("summary", TEXT_MAP),
-                MAY("schema-id", ID), MAY("first-row-id", COUNT),
-                MAY("added-rows", COUNT), MAY("key-id", TEXT)),
+                MUST("manifest-list", NAME), MUST("summary", TEXT_MAP), MAY("schema-id", ID),
+                MAY("first-row-id", COUNT), MAY("added-rows", COUNT), MAY("key-id", TEXT)),
         snapshots, err);
     TRY(snapshot && check_operation(json_object_get(snapshot, "summary"), err));
     /* The second test keeps every line of ancestors from becoming a ring. */
@@ -123,12 +122,12 @@ bool update_set_ref(struct updating *updating, const json_t *update)
 {
     const char *name = json_text_at(update, "ref-name");
     json_t *taken = json_array();
-    json_t *ref = members_take(update,
-                               MEMBERS(MUST("snapshot-id", LONG), MUST("type", TEXT),
-                                       MAY("min-snapshots-to-keep", POSITIVE),
-                                       MAY("max-snapshot-age-ms", POSITIVE),
-                                       MAY("max-ref-age-ms", POSITIVE)),
-                               taken, updating->err);
+    json_t *ref =
+        members_take(update,
+                     MEMBERS(MUST("snapshot-id", LONG), MUST("type", TEXT),
+                             MAY("min-snapshots-to-keep", POSITIVE),
+                             MAY("max-snapshot-age-ms", POSITIVE), MAY("max-ref-age-ms", POSITIVE)),
+                     taken, updating->err);
     bool ok = ref && check_ref(updating, name, ref);
     if (ok)
         json_object_set(json_object_get(updating->json, "refs"), name, ref);
@@ -159,12 +158,12 @@ bool update_set_statistics(struct updating *updating, const json_t *update)
 {
     const json_t *given = json_object_get(update, "statistics");
     update_remove_statistics(updating, given);
-    json_t *file = members_take(
-        given,
-        MEMBERS(MUST("snapshot-id", LONG), MUST("statistics-path", NAME),
-                MUST("file-size-in-bytes", COUNT), MUST("file-footer-size-in-bytes", COUNT),
-                MAY("key-metadata", TEXT), MUST("blob-metadata", ARRAY)),
-        update_list(updating, "statistics"), updating->err);
+    json_t *file = members_take(given,
+                                MEMBERS(MUST("snapshot-id", LONG), MUST("statistics-path", NAME),
+                                        MUST("file-size-in-bytes", COUNT),
+                                        MUST("file-footer-size-in-bytes", COUNT),
+                                        MAY("key-metadata", TEXT), MUST("blob-metadata", ARRAY)),
+                                update_list(updating, "statistics"), updating->err);
     TRY(file);
     const json_t *blobs = json_object_get(given, "blob-metadata");
     json_object_set_new(file, "blob-metadata", json_array());
