@@ -147,10 +147,14 @@ size_t build_allocated(const struct build *build)
            build->partitions.count * (sizeof(struct partition) + sizeof(struct map_entry));
 }
 
-bool build_is_ripe(const struct build *build)
+bool build_has_full_file(const struct build *build)
 {
-    return build->largest_file_bytes >= build->options.target_file_bytes ||
-           build->partitions.count >= BUILD_PARTITIONS_SOFT_MAX ||
+    return build->largest_file_bytes >= build->options.target_file_bytes;
+}
+
+bool build_is_at_limit(const struct build *build)
+{
+    return build->partitions.count >= BUILD_PARTITIONS_SOFT_MAX ||
            build->slice_count >= SLICES_SOFT_MAX || build->buffer_first_row >= ROWS_SOFT_MAX;
 }
 
@@ -414,11 +418,6 @@ static const struct run *find_run(const struct build *build, uint64_t row)
     return count > 0 && build->runs[count - 1].first_row == row ? &build->runs[count - 1] : NULL;
 }
 
-bool build_can_export(const struct build *build, uint64_t row)
-{
-    return row >= build->buffer_first_row || find_run(build, row);
-}
-
 static bool export_slices(struct build *build, struct workbench *bench, size_t first,
                           struct rows *collected, struct file *file, struct error *err)
 {
@@ -440,20 +439,18 @@ static bool export_slices(struct build *build, struct workbench *bench, size_t f
 bool build_export(struct build *build, struct workbench *bench, uint64_t row, struct file *file,
                   struct error *err)
 {
-    assert(build_can_export(build, row));
-    if (row < build->buffer_first_row) {
-        struct rows collected;
-        rows_init(&collected, build->file_schema);
-        size_t first = find_run(build, row)->first_slice;
-        bool ok = export_slices(build, bench, first, &collected, file, err);
-        rows_free(&collected);
-        TRY(ok);
-        row = build->buffer_first_row;
+    if (row >= build->buffer_first_row) {
+        uint32_t first = (uint32_t)(row - build->buffer_first_row);
+        return file_add_rows(file, bench, &build->options.parquet, &build->buffer, first,
+                             build->buffer.count - first, err);
     }
-    uint32_t first = (uint32_t)(row - build->buffer_first_row);
-    return first == build->buffer.count ||
-           file_add_rows(file, bench, &build->options.parquet, &build->buffer, first,
-                         build->buffer.count - first, err);
+    const struct run *run = find_run(build, row);
+    assert(run);
+    struct rows collected;
+    rows_init(&collected, build->file_schema);
+    bool ok = export_slices(build, bench, run->first_slice, &collected, file, err);
+    rows_free(&collected);
+    return ok;
 }
 
 /* Encodes a row group from the next partition's spilled slices, and finishes its file if they were

@@ -44,8 +44,9 @@ uint64_t build_row_count(const struct build *build);
 /* The heap that it takes, and the share that build_release_buffer would give back. */
 size_t build_allocated(const struct build *build);
 size_t build_buffer_allocated(const struct build *build);
-/* Whether a file has reached its target size, or the build one of its limits. */
-bool build_is_ripe(const struct build *build);
+/* Whether a file has reached its target size, and whether the build has one of its limits. */
+bool build_has_full_file(const struct build *build);
+bool build_is_at_limit(const struct build *build);
 
 /* Where a row will be: in the file of which partition, counted in the order of build_file. */
 struct build_place {
@@ -72,10 +73,8 @@ void build_delete_all(struct build *build);
 /* The numbers of the deleted rows. */
 const roaring_bitmap_t *build_deleted(const struct build *build);
 
-/* Whether `row` starts a run or is in the buffer, so that build_export can start there. */
-bool build_can_export(const struct build *build, uint64_t row);
-/* Adds the rows from `row` on to `file`, in order and deleted or not, and leaves the build as it
- * was. */
+/* Adds to `file` the buffer's rows from `row` on or, if `row` starts a run, that run and the later
+ * ones: in order, and deleted or not. Leaves the build as it was. */
 bool build_export(struct build *build, struct workbench *bench, uint64_t row, struct file *file,
                   struct error *err);
 

@@ -45,14 +45,19 @@ static bool format_row(const struct schema *schema, struct bytes row, struct buf
     return false;
 }
 
-static void format_record(struct changelog *changelog, uint8_t op, struct bytes before,
-                          struct bytes after, const struct origin *origin)
+/* Gives whether the row before was whole. */
+static bool begin_record(struct changelog *changelog, struct bytes before, struct bytes after)
 {
-    struct buffer *out = &changelog->value;
     changelog->key.size = changelog->value.size = 0;
     packed_format_key(changelog->schema, after.size ? after : before, &changelog->key);
-    buffer_text(out, "{\"before\":");
-    bool whole = format_row(changelog->schema, before, out);
+    buffer_text(&changelog->value, "{\"before\":");
+    return format_row(changelog->schema, before, &changelog->value);
+}
+
+static void end_record(struct changelog *changelog, uint8_t op, bool whole, struct bytes after,
+                       const struct origin *origin)
+{
+    struct buffer *out = &changelog->value;
     buffer_text(out, ",\"after\":");
     whole &= format_row(changelog->schema, after, out);
     buffer_text(out, ",\"op\":\"");
@@ -70,28 +75,68 @@ static void format_record(struct changelog *changelog, uint8_t op, struct bytes 
     buffer_text(out, whole ? "}}" : ",\"cut\":true}}");
 }
 
-void changelog_add(struct changelog *changelog, struct batch_builder *batch, struct bytes before,
-                   struct bytes after, const struct origin *origin)
+static uint8_t op_of(struct bytes before, struct bytes after)
 {
-    format_record(changelog,
-                  before.size == 0  ? 'c'
-                  : after.size == 0 ? 'd'
-                                    : 'u',
-                  before, after, origin);
+    if (before.size == 0)
+        return 'c';
+    return after.size == 0 ? 'd' : 'u';
+}
 
+static void add_to_batch(struct changelog *changelog, struct batch_builder *batch, int64_t time_ms)
+{
     struct buffer columns = {0};
     if (!changelog->has_told_columns)
         format_columns(changelog->schema, &columns);
     changelog->has_told_columns = true;
     struct record_header header = {bytes_of("tarn.columns"), buffer_bytes(&columns)};
-    batch_add(batch, origin->stored_ms, buffer_bytes(&changelog->key),
-              buffer_bytes(&changelog->value), &header, columns.size > 0);
+    batch_add(batch, time_ms, buffer_bytes(&changelog->key), buffer_bytes(&changelog->value),
+              &header, columns.size > 0);
     buffer_free(&columns);
+}
+
+void changelog_add(struct changelog *changelog, struct batch_builder *batch, struct bytes before,
+                   struct bytes after, const struct origin *origin)
+{
+    bool whole = begin_record(changelog, before, after);
+    end_record(changelog, op_of(before, after), whole, after, origin);
+    add_to_batch(changelog, batch, origin->stored_ms);
+}
+
+struct changelog_text changelog_spell(struct changelog *changelog, struct bytes row)
+{
+    if (row.size == 0)
+        return (struct changelog_text){0};
+    changelog->key.size = changelog->value.size = 0;
+    packed_format_key(changelog->schema, row, &changelog->key);
+    bool whole = format_row(changelog->schema, row, &changelog->value);
+    return (struct changelog_text){buffer_bytes(&changelog->key), buffer_bytes(&changelog->value),
+                                   !whole};
+}
+
+static struct origin no_origin(int64_t now_ms)
+{
+    return (struct origin){
+        .partition = -1, .offset = -1, .timestamp_ms = now_ms, .stored_ms = now_ms};
+}
+
+void changelog_add_edit(struct changelog *changelog, struct batch_builder *batch,
+                        struct changelog_text before, struct bytes after, int64_t now_ms)
+{
+    struct bytes row = before.row.size ? before.row : bytes_of("null");
+    struct origin origin = no_origin(now_ms);
+    changelog->key.size = changelog->value.size = 0;
+    if (after.size)
+        packed_format_key(changelog->schema, after, &changelog->key);
+    else
+        buffer_append(&changelog->key, before.key.data, before.key.size);
+    buffer_text(&changelog->value, "{\"before\":");
+    buffer_append(&changelog->value, row.data, row.size);
+    end_record(changelog, op_of(before.row, after), !before.is_cut, after, &origin);
+    add_to_batch(changelog, batch, now_ms);
 }
 
 void changelog_format_read(struct changelog *changelog, struct bytes row, int64_t now_ms)
 {
-    struct origin none = {
-        .partition = -1, .offset = -1, .timestamp_ms = now_ms, .stored_ms = now_ms};
-    format_record(changelog, 'r', bytes_make(NULL, 0), row, &none);
+    struct origin origin = no_origin(now_ms);
+    end_record(changelog, 'r', begin_record(changelog, bytes_make(NULL, 0), row), row, &origin);
 }

@@ -41,6 +41,18 @@ void changelog_free(struct changelog *changelog);
 /* Takes packed rows, either of which may be empty. */
 void changelog_add(struct changelog *changelog, struct batch_builder *batch, struct bytes before,
                    struct bytes after, const struct origin *origin);
-/* Sets `key` and `value` for a row that was read from the table, with "r" as its `op`. No record
- * made it, so its source's partition and offset are -1. */
+/* A row and its key as JSON; both empty for no row. */
+struct changelog_text {
+    struct bytes key;
+    struct bytes row;
+    bool is_cut;
+};
+
+/* Spells a packed row, which may be empty. The text lasts until the changelog's next use. */
+struct changelog_text changelog_spell(struct changelog *changelog, struct bytes row);
+/* For a change that no record made. Its source's partition and offset are -1. */
+void changelog_add_edit(struct changelog *changelog, struct batch_builder *batch,
+                        struct changelog_text before, struct bytes after, int64_t now_ms);
+/* Sets `key` and `value` for a row that was read from the table, with "r" as its `op` and no
+ * record for its source either. */
 void changelog_format_read(struct changelog *changelog, struct bytes row, int64_t now_ms);

@@ -7,8 +7,6 @@
 #include "iceberg/append.h"
 #include "table/tables.h"
 
-enum { WRITER_STATE_VERSION = 1, UNPARTITIONED_SPEC_ID = 0 };
-
 /* What one attempt makes. */
 struct attempt {
     const struct commit *commit;
@@ -133,7 +131,9 @@ static bool add_snapshot(struct attempt *attempt, struct error *err)
         .uris = arena_alloc(&attempt->arena, count + 1, sizeof *publication.uris)};
     for (size_t i = 0; i < count; i++) {
         struct built_file file = build_file(commit->build, i);
-        file.description.spec_id = file.partitioned ? spec_id : UNPARTITIONED_SPEC_ID;
+        file.description.spec_id =
+            file.partitioned ? spec_id
+                             : metadata_add_spec(attempt->metadata, &(struct partition_spec){0});
         if (!file_is_all_deleted(&file.description, file.deleted)) {
             file.description.path = make_uri(attempt, &file);
             add_object(attempt, &publication, file.upload, file.description.path);
@@ -209,22 +209,16 @@ static bool try_commit(struct attempt *attempt, struct error *err)
     struct keystore *keystore = commit->keystore;
     if (keystore)
         TRY(keystore_prepare(keystore, attempt->ledger ? attempt->ledger : keystore->ledger,
-                             commit->position, metadata_file(attempt->metadata), err));
+                             commit->position, attempt->metadata, err));
     return swap_pointer(attempt, err);
 }
 
 static void commit_keys(struct attempt *attempt)
 {
     const struct commit *commit = attempt->commit;
-    struct keystore *keystore = commit->keystore;
-    index_commit(keystore->index, commit->resolved ? commit->resolved->last_stored_s : 0);
-    if (!attempt->ledger)
-        return;
-    keystore->row_count = commit->resolved->row_count;
-    ledger_rollback(keystore->ledger, commit->retired);
-    struct ledger *old = keystore->ledger;
-    keystore->ledger = attempt->ledger;
-    attempt->ledger = old;
+    struct resolved resolved = commit->resolved ? *commit->resolved : (struct resolved){0};
+    keystore_commit(commit->keystore, &attempt->ledger, resolved.row_count, resolved.last_stored_s,
+                    commit->retired);
 }
 
 bool commit_run(const struct commit *commit, struct metadata **out, struct error *err)

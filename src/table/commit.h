@@ -11,6 +11,8 @@
 #include "table/alter.h"
 #include "table/resolver.h"
 
+enum { WRITER_STATE_VERSION = 1 };
+
 struct commit {
     struct catalog *catalog;
     struct store *store;

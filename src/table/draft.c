@@ -64,7 +64,7 @@ struct draft *draft_new(const struct topic *topic, const struct schema *committe
     const struct settings *settings = &topic->settings;
     struct draft *draft = mem_alloc(sizeof *draft);
     *draft = (struct draft){
-        .topic = topic,
+        .topic = topic_retain(topic),
         .keystore = keystore,
         .options = {.store = store,
                     .parquet = file_options(settings),
@@ -87,6 +87,7 @@ void draft_free(struct draft *draft)
     shape_free(draft->shape);
     mishaps_free(&draft->mishaps);
     mishaps_free(&draft->batch_mishaps);
+    topic_release(draft->topic);
     free(draft);
 }
 
@@ -110,7 +111,8 @@ bool draft_is_ripe(const struct draft *draft)
 {
     const struct upload *tombstones =
         draft->resolver ? resolver_result(draft->resolver)->tombstones.upload : NULL;
-    return build_is_ripe(draft->build) ||
+    return build_is_at_limit(draft->build) ||
+           (!draft->is_held && build_has_full_file(draft->build)) ||
            (tombstones && upload_size(tombstones) >= TOMBSTONES_BYTES_SOFT_MAX);
 }
 
@@ -198,7 +200,7 @@ static void add_letter(struct draft *draft, const struct batch_in_hand *batch,
 static bool commit_first(struct draft *draft, enum row_outcome outcome)
 {
     return outcome == ROW_NEEDS_NEW_COLUMNS && !draft_is_scouting(draft) && !draft->resolver &&
-           draft->input_bytes > REWIND_BYTES_MAX && draft->batch_first_row > 0 &&
+           !draft->is_held && draft->input_bytes > REWIND_BYTES_MAX && draft->batch_first_row > 0 &&
            build_truncate(draft->build, draft->batch_first_row);
 }
 

@@ -19,7 +19,7 @@ struct batch_in_hand {
 };
 
 struct draft {
-    const struct topic *topic; /* borrowed */
+    const struct topic *topic;
     struct build_options options;
     struct shape *shape;
     struct build *build;
@@ -34,9 +34,11 @@ struct draft {
     struct mishaps mishaps;     /* of whole batches */
     struct mishaps batch_mishaps;
     uint64_t batch_first_row;
+    bool is_held; /* its owner's to set: it asks for a commit only at a limit */
 };
 
-/* `topic` and `keystore` must outlive the draft. `budget_bytes` is that of all tables together. */
+/* Retains `topic`; `keystore` must outlive the draft. `budget_bytes` is that of all tables
+ * together. */
 struct draft *draft_new(const struct topic *topic, const struct schema *committed,
                         struct keystore *keystore, struct store *store, size_t budget_bytes);
 void draft_free(struct draft *draft); /* takes NULL */

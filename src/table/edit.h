@@ -28,8 +28,8 @@ struct edit_subject {
     int64_t now_ms;
 
     /* For `apply` to change. Unless it does, no file is written. */
-    struct metadata *metadata; /* a copy of `before` */
-    json_t *settings;          /* NULL, or a reference to all the new explicit settings */
+    struct metadata *metadata;  /* a copy of `before` */
+    json_t *settings;           /* NULL, or a reference to all the new explicit settings */
     struct object_list written; /* deleted if the edit certainly fails */
 
     /* For EDIT_REWRITE of a keyed table, with nothing pending; otherwise NULL. What `apply` leaves
@@ -63,7 +63,8 @@ void tables_edit(struct tables *tables, struct table_edit *const *edits, size_t 
 enum { HOLD_MS_MAX = 24 * 3600 * 1000 };
 
 /* Commits, and then commits no more for `duration_ms`, or until a flush or a restart. Only an
- * alter, EDIT_AFTER_RECORDS or a limit of the writer's makes a commit meanwhile. */
+ * alter, EDIT_AFTER_RECORDS or a limit of the writer's makes a commit meanwhile. A duration of 0
+ * only ends a hold. */
 void tables_hold(struct tables *tables, uint64_t topic_id, int64_t duration_ms,
                  struct table_request *request);
 /* How much longer the table is held; 0 if it is not. */

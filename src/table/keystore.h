@@ -13,10 +13,9 @@ struct keystore {
     bool is_damaged;
 };
 
-/* Where a topic's index is, under the node's index folder. The caller frees it. */
+/* Where a topic's index is, and its delta, under the node's index folder. The caller frees them. */
 char *keystore_folder(const char *index_folder, uint64_t topic_id);
-/* The tag of the index that belongs to a committed state of its table. The caller frees it. */
-char *keystore_tag(struct position position, const char *metadata_location);
+char *keystore_delta_folder(const char *index_folder, uint64_t topic_id);
 
 struct keystore_place {
     struct store *store;
@@ -27,12 +26,16 @@ struct keystore_place {
 /* ERROR_NOT_FOUND if the index is missing, damaged or of another state, so must be rebuilt. */
 bool keystore_open(struct keystore *keystore, const struct keystore_place *place,
                    const struct topic *topic, const struct metadata *committed, struct error *err);
+/* For a table with no snapshot. */
+bool keystore_create(struct keystore *keystore, const struct keystore_place *place,
+                     uint64_t topic_id, const struct settings *settings, struct error *err);
 /* Roll back first. Deletes a damaged index. */
 void keystore_close(struct keystore *keystore, const struct keystore_place *place,
                     uint64_t topic_id);
 
 /* Of a closed index. A failure is only logged. */
 void keystore_delete(const struct keystore_place *place, uint64_t topic_id);
+void keystore_delete_delta(const struct keystore_place *place, uint64_t topic_id);
 /* Whether, under these settings, every change needs the row that it replaces. */
 bool keystore_rows_are_hot(const struct settings *settings);
 
@@ -44,4 +47,8 @@ void keystore_rollback(struct keystore *keystore, struct object_list *retired);
 
 /* Stores the index, and `ledger`, as the version for a commit that is about to be made. */
 bool keystore_prepare(struct keystore *keystore, const struct ledger *ledger,
-                      struct position position, const char *metadata_location, struct error *err);
+                      struct position position, const struct metadata *metadata, struct error *err);
+/* Once that commit is made. Unless `*ledger` is NULL it is exchanged for the old one, whose live
+ * files go to `retired`. `forget_before_s` is as for index_commit. */
+void keystore_commit(struct keystore *keystore, struct ledger **ledger, int64_t row_count,
+                     uint32_t forget_before_s, struct object_list *retired);

@@ -40,6 +40,8 @@ void ledger_free(struct ledger *ledger)
         tracked_release(ledger->slots[i].file);
     free(ledger->slots);
     free(ledger->location);
+    free(ledger->equality);
+    arena_free(&ledger->arena);
     free(ledger);
 }
 

@@ -75,8 +75,7 @@ uint64_t ledger_tail_bytes(const struct ledger *ledger);
 /* ---- Rebuilding an index ---- */
 
 /* Of the current snapshot, from its manifests and deletion vectors. Its data files get the numbers
- * from 1 up to ledger_next_file, the same in any process. ERROR_UNSUPPORTED for equality deletes.
- */
+ * from 1 up to ledger_next_file, the same in any process. */
 bool ledger_scan(const struct metadata *committed, struct store *store, struct ledger **out,
                  struct error *err);
 

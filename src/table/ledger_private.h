@@ -78,6 +78,9 @@ struct ledger {
     size_t pending_bytes; /* of their bitmaps */
     bool is_truncated;
     struct ledger_tail tail;
+    struct removal *equality; /* the equality-delete files of another engine's snapshot */
+    size_t equality_count;
+    struct arena arena; /* for their paths */
 };
 
 /* ---- ledger_records.c ---- */
@@ -132,6 +135,11 @@ void ledger_measure(struct ledger *ledger);
 /* As ledger_scan, but no part has its positions yet, not even a vector. */
 bool ledger_scan_manifests(const struct metadata *committed, struct store *store,
                            struct ledger **out, struct error *err);
+
+/* ---- ledger_state.c ---- */
+
+/* After their numbers have changed. */
+void ledger_sort_slots(struct ledger *ledger);
 
 /* ---- ledger_tail.c ---- */
 

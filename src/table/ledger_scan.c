@@ -35,10 +35,6 @@ static struct members *members_of(struct scan *scan, const struct data_file *fil
 
 static bool check_entry(const struct data_file *file, struct error *err)
 {
-    if (file->content == FILE_EQUALITY_DELETES)
-        return error_set(err, ERROR_UNSUPPORTED,
-                         "\"%s\" has equality deletes, which a keyed table cannot have",
-                         file->path);
     if (file->path[0] == '/')
         return error_set(err, ERROR_UNSUPPORTED, "the path \"%s\" is not a URI", file->path);
     if (file->content == FILE_DATA && file->record_count > UINT32_MAX)
@@ -98,6 +94,14 @@ static bool add_delete_file(void *context, const struct manifest_entry *entry, s
 {
     struct scan *scan = context;
     TRY(check_entry(&entry->file, err));
+    if (entry->file.content == FILE_EQUALITY_DELETES) {
+        *ARRAY_PUSH(scan->ledger->equality, scan->ledger->equality_count) =
+            (struct removal){.content = MANIFEST_DELETES,
+                             .spec_id = entry->file.spec_id,
+                             .sequence_number = entry->sequence_number,
+                             .path = arena_strdup(&scan->ledger->arena, entry->file.path)};
+        return true;
+    }
     struct bytes target = data_file_target(&entry->file);
     enum delete_kind kind = target.data ? DELETES_OWN : DELETES_POOLED;
     if (data_file_is_vector(&entry->file))

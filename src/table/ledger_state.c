@@ -120,6 +120,12 @@ static int compare_numbers(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
+void ledger_sort_slots(struct ledger *ledger)
+{
+    if (ledger->slot_count > 0)
+        qsort(ledger->slots, ledger->slot_count, sizeof *ledger->slots, compare_numbers);
+}
+
 static bool apply_state(struct wire *wire, struct ledger *ledger)
 {
     struct map unseen = {0};
@@ -129,8 +135,7 @@ static bool apply_state(struct wire *wire, struct ledger *ledger)
     }
     bool fits = take_files(wire, ledger, &unseen);
     map_free(&unseen, NULL);
-    if (ledger->slot_count > 0)
-        qsort(ledger->slots, ledger->slot_count, sizeof *ledger->slots, compare_numbers);
+    ledger_sort_slots(ledger);
     ledger_measure(ledger);
     return fits;
 }

@@ -31,7 +31,7 @@ static void retire_last_piece(struct live *live)
         roaring_bitmap_free(last->deleted);
 }
 
-static void retire_answer(struct live *live)
+void live_retire_answer(struct live *live)
 {
     const struct object_list *objects = &live->answer.objects;
     for (size_t i = 0; i < objects->count; i++)
@@ -42,7 +42,7 @@ static void retire_answer(struct live *live)
 
 void live_reset(struct live *live)
 {
-    retire_answer(live);
+    live_retire_answer(live);
     while (live->piece_count > 0)
         retire_last_piece(live);
     free(live->pieces);
@@ -65,15 +65,15 @@ static void retire_renumbered(struct live *live, const struct build *build)
         retire_last_piece(live);
 }
 
-/* Retires the small pieces that the next one replaces, so that each is at least twice the size of
- * the one after it. */
-static void make_way(struct live *live, const struct build *build)
+/* Retires the small pieces from `start` on that the next one, up to `end`, replaces. So each is at
+ * least twice the size of the one after it. */
+static void make_way(struct live *live, uint64_t start, uint64_t end)
 {
-    uint64_t end = build_row_count(build);
     while (live->piece_count > 0) {
         uint64_t first = live->pieces[live->piece_count - 1].first_row;
         uint64_t covered = covered_rows(live);
-        if (covered - first >= 2 * (end - covered) || end - first > MERGED_ROWS_MAX)
+        if (first < start || covered - first >= 2 * (end - covered) ||
+            end - first > MERGED_ROWS_MAX)
             break;
         retire_last_piece(live);
     }
@@ -94,23 +94,31 @@ static bool write_piece(const struct live_source *source, struct workbench *benc
     return ok;
 }
 
-static bool cover_new_rows(struct live *live, const struct live_source *source,
-                           struct workbench *bench, struct error *err)
+static bool cover(struct live *live, const struct live_source *source, struct workbench *bench,
+                  uint64_t start, uint64_t end, uint64_t generation, struct error *err)
 {
-    const struct build *build = source->build;
-    retire_renumbered(live, build);
-    if (covered_rows(live) == build_row_count(build))
+    if (covered_rows(live) >= end)
         return true;
-    make_way(live, build);
-    bool has_buffered = build_row_count(build) > build_buffer_first_row(build);
-    struct piece piece = {.first_row = covered_rows(live),
-                          .generation = has_buffered ? build_generation(build) : UINT64_MAX};
+    make_way(live, start, end);
+    struct piece piece = {.first_row = covered_rows(live), .generation = generation};
     if (!write_piece(source, bench, &piece, err)) {
         arena_free(&piece.arena);
         return false;
     }
     *ARRAY_PUSH(live->pieces, live->piece_count) = piece;
     return true;
+}
+
+/* No piece has rows of both runs and the buffer, or it would not outlast the buffer's. */
+static bool cover_new_rows(struct live *live, const struct live_source *source,
+                           struct workbench *bench, struct error *err)
+{
+    const struct build *build = source->build;
+    uint64_t in_runs = build_buffer_first_row(build);
+    retire_renumbered(live, build);
+    return cover(live, source, bench, 0, in_runs, UINT64_MAX, err) &&
+           cover(live, source, bench, in_runs, build_row_count(build), build_generation(build),
+                 err);
 }
 
 static void update_deleted(struct piece *piece, const roaring_bitmap_t *deleted)
@@ -188,7 +196,7 @@ bool live_update(struct live *live, const struct live_source *source, struct wor
 {
     if (live->answer.location && live->change_count == source->change_count)
         return true;
-    retire_answer(live);
+    live_retire_answer(live);
     live->change_count = source->change_count;
     if (source->change_count == 0) {
         answer_committed(live, source->committed);

@@ -30,6 +30,8 @@ struct live_source {
  * there is no answer, and the call may be repeated. */
 bool live_update(struct live *live, const struct live_source *source, struct workbench *bench,
                  struct error *err);
+/* Call when the committed metadata changes under a build that stays. */
+void live_retire_answer(struct live *live);
 /* Retires everything. Call when the build is replaced, and after each commit. */
 void live_reset(struct live *live);
 /* Of the files that are not retired. */

@@ -6,6 +6,7 @@
 #include <sys/param.h>
 
 #include "base/log.h"
+#include "catalog/keying.h"
 #include "table/table.h"
 #include "workers/workers.h"
 
@@ -28,32 +29,49 @@ struct reindex {
     uint64_t key_count;
 };
 
-#define ORDER_SHAPE "{s:s, s:s, s:I, s:[I,I], s:o, s:o}"
-
-static char *format_order(const struct table *table)
+/* Takes `folder`. */
+static bool submit_order(const struct table *table, char *folder, struct reindex_order order,
+                         struct work *work)
 {
     const struct topic *topic = table->writer.topic;
     const json_t *defaults = catalog_node_defaults(table->tables->context.catalog);
-    char *folder = keystore_folder(table->tables->options.index_folder, table->id);
     json_t *json =
-        json_pack(ORDER_SHAPE, "folder", folder, "metadata", topic->metadata_location, "position",
+        json_pack("{s:s, s:s, s:s*, s:I, s:[I,I], s:o, s:o}", "folder", folder, "metadata",
+                  order.metadata_location, "base", order.base_location, "position",
                   (json_int_t)topic->position.opaque, "uuid", (json_int_t)load_le64(topic->uuid),
                   (json_int_t)load_le64(topic->uuid + 8), "settings",
-                  json_deep_copy(topic->explicit_settings), "defaults",
-                  defaults ? json_deep_copy(defaults) : json_object());
+                  json_deep_copy(order.explicit_settings ? order.explicit_settings
+                                                         : topic->explicit_settings),
+                  "defaults", defaults ? json_deep_copy(defaults) : json_object());
     char *text = json_dumps(json, JSON_COMPACT);
+    bool ok = workers_submit(table->tables->options.workers, WORK_REINDEX,
+                             bytes_of(text ? text : ""), work, &work->error);
     json_decref(json);
+    free(text);
     free(folder);
-    return text;
+    return ok;
+}
+
+bool reindex_submit_delta(const struct table *table, const char *metadata_location,
+                          const json_t *settings, struct work *work)
+{
+    const struct topic *topic = table->writer.topic;
+    struct reindex_order order = {
+        .metadata_location = metadata_location,
+        .base_location = settings_is_keyed(&topic->settings) ? topic->metadata_location : "",
+        .explicit_settings = settings};
+    return submit_order(
+        table, keystore_delta_folder(table->tables->options.index_folder, table->id), order, work);
 }
 
 bool reindex_order_read(json_t *json, struct reindex_order *out, struct error *err)
 {
     json_int_t position = 0;
     json_int_t uuid[2] = {0};
-    if (json_unpack(json, ORDER_SHAPE, "folder", &out->folder, "metadata", &out->metadata_location,
-                    "position", &position, "uuid", &uuid[0], &uuid[1], "settings",
-                    &out->explicit_settings, "defaults", &out->node_defaults) != 0)
+    if (json_unpack(json, "{s:s, s:s, s?s, s:I, s:[I,I], s:o, s:o}", "folder", &out->folder,
+                    "metadata", &out->metadata_location, "base", &out->base_location, "position",
+                    &position, "uuid", &uuid[0], &uuid[1], "settings", &out->explicit_settings,
+                    "defaults", &out->node_defaults) != 0)
         return error_set(err, ERROR_PROTOCOL, "the order to rebuild an index cannot be read");
     out->position.opaque = (uint64_t)position;
     store_le64(out->uuid, (uint64_t)uuid[0]);
@@ -120,11 +138,9 @@ static void submit(struct reindex *reindex)
     *work = (struct work){.output = on_output, .done = on_done};
     table->busy = true;
     move_to(reindex, REINDEX_RUNNING);
-    char *order = format_order(table);
-    bool ok = workers_submit(table->tables->options.workers, WORK_REINDEX,
-                             bytes_of(order ? order : ""), work, &work->error);
-    free(order);
-    if (!ok)
+    struct reindex_order order = {.metadata_location = table->writer.topic->metadata_location};
+    if (!submit_order(table, keystore_folder(table->tables->options.index_folder, table->id), order,
+                      work))
         on_done(work);
 }
 

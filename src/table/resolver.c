@@ -98,6 +98,11 @@ const struct resolved *resolver_result(const struct resolver *resolver)
     return &resolver->result;
 }
 
+struct changelog *resolver_changelog(struct resolver *resolver)
+{
+    return &resolver->changelog;
+}
+
 struct changes *resolver_changes(struct resolver *resolver)
 {
     return &resolver->changes;

@@ -52,6 +52,8 @@ struct resolved {
 };
 
 const struct resolved *resolver_result(const struct resolver *resolver);
+/* It spells rows under the build's schema. */
+struct changelog *resolver_changelog(struct resolver *resolver);
 
 /* Appends the packed row of each key to `rows`, and sets `ends[i]` to the size that has then been
  * reached: a key with no row adds nothing. No changes may wait. ERROR_LIMIT past `bytes_max`. */

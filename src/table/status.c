@@ -39,6 +39,7 @@ json_t *tables_status(struct tables *tables, uint64_t topic_id)
                                (json_int_t)table->view.uncommitted_rows, "lag_ms",
                                (json_int_t)lag_ms(table), "error", error_to_json(table->view.error),
                                "warning", error_to_json(table->view.warning));
+    json_object_set_new(status, "held_ms", json_integer(table_held_ms(table)));
     json_object_set_new(status, "rebuilding_index", json_boolean(reindex_is_running(table)));
     if (table->view.uncommitted_rows > 0 && settings_is_keyed(&table->view.topic->settings))
         json_object_set_new(status, "rows", json_integer(table->view.keyed_rows));

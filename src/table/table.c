@@ -23,6 +23,17 @@ static bool is_due(int64_t due_ms, int64_t now)
     return due_ms != 0 && due_ms <= now;
 }
 
+int64_t table_held_ms(const struct table *table)
+{
+    int64_t left_ms = table->held_until_ms - now_ms(table);
+    return left_ms > 0 ? left_ms : 0;
+}
+
+static bool commit_is_due(const struct table *table, int64_t now)
+{
+    return is_due(table->commit_due_ms, now) && now >= table->held_until_ms;
+}
+
 static struct position topic_end(const struct table *table)
 {
     return stream_topic_end(table->tables->context.stream, table->id);
@@ -69,6 +80,8 @@ struct table *table_add(struct tables *tables, const struct topic *topic)
             stream_topic_mark(tables->context.stream, companion_find(tables, topic->id, kind));
 
     map_put(&tables->by_id, MAP_KEY(table->id), table);
+    if (table->writer.difference.folder)
+        table->outcome = STEP_MORE;
     if (position_before(topic->position, topic_end(table)))
         table_notice_event(table);
     return table;
@@ -121,11 +134,14 @@ static void notice_commit(struct table *table)
 {
     struct table_view *view = &table->view;
     struct stream *stream = table->tables->context.stream;
+    const struct topic *topic = table->writer.topic;
+    bool is_altered = !json_equal(view->topic->explicit_settings, topic->explicit_settings) ||
+                      strcmp(view->topic->name, topic->name) != 0;
+    view->commit_count += position_before(view->topic->position, topic->position);
     topic_release(view->topic);
-    view->topic = topic_retain(table->writer.topic);
-    view->commit_count++;
+    view->topic = topic_retain(topic);
     stream_table_committed(stream, table->id, view->topic->position);
-    if (table->writer.settled_alter_id)
+    if (is_altered)
         stream_update_topic(stream, view->topic);
 
     if (position_before(view->topic->position, topic_end(table)))
@@ -209,20 +225,59 @@ static void answer_check(const struct writer *writer, struct ticket *ticket)
     ticket_finish(ticket, ok ? NULL : &err);
 }
 
-static void reach_goal(struct table *table)
+static void add_ticket(struct ticket **list, struct ticket *ticket)
 {
+    ticket->next = *list;
+    *list = ticket;
+}
+
+static bool must_yield(const struct table *table, const struct ticket *ticket)
+{
+    return ticket->yields_to_hold && table_held_ms(table) > 0;
+}
+
+/* Lends the table for the oldest of the loans, and has the others wait. False if none takes it. */
+static bool lend(struct table *table, struct ticket *loans)
+{
+    bool is_lent = false;
+    for (struct ticket *ticket = loans, *next; ticket; ticket = next) {
+        next = ticket->next;
+        if (must_yield(table, ticket)) {
+            struct error err;
+            error_format(&err, ERROR_CONFLICT, "table \"%s\" is held", table->view.topic->name);
+            error_format_hint(&err, "Try again when the hold is over; tarn flush ends it.");
+            ticket_finish(ticket, &err);
+        } else if (is_lent) {
+            add_ticket(&table->waiting, ticket);
+        } else {
+            ticket_finish(ticket, NULL);
+            is_lent = true;
+        }
+    }
+    return is_lent;
+}
+
+/* True if the table is then lent. */
+static bool reach_goal(struct table *table)
+{
+    struct ticket *loans = NULL;
     for (struct ticket *ticket = table->serving, *next; ticket; ticket = next) {
         next = ticket->next;
+        if (ticket->kind == TICKET_HOLD)
+            table->held_until_ms = now_ms(table) + ticket->hold_ms;
         if (ticket->kind == TICKET_LIVE)
             answer_live(&table->writer, ticket);
         else if (ticket->kind == TICKET_CHECK_ALTER)
             answer_check(&table->writer, ticket);
+        else if (ticket->kind == TICKET_LOAN)
+            add_ticket(&loans, ticket);
         else
             ticket_finish(ticket, NULL);
     }
     table->serving = NULL;
     table->has_goal = false;
     table->rest_due_ms = table->orders.rest ? 0 : now_ms(table) + REST_AFTER_MS;
+    return lend(table, loans);
 }
 
 static void back_off(struct table *table, const struct error *cause)
@@ -259,6 +314,13 @@ void table_resume(struct table *table, const struct error *err)
     become_idle(table);
 }
 
+void table_give_back(struct table *table)
+{
+    update_view(table);
+    table->outcome = STEP_MORE;
+    become_idle(table);
+}
+
 static void finish_step(struct task *task)
 {
     struct table *table = CONTAINER_OF(task, struct table, task);
@@ -270,9 +332,9 @@ static void finish_step(struct task *task)
         reindex_start(table);
         return;
     }
-    if (table->outcome == STEP_DONE)
-        reach_goal(table);
-    else if (table->outcome == STEP_FAILED)
+    if (table->outcome == STEP_DONE && reach_goal(table))
+        return;
+    if (table->outcome == STEP_FAILED)
         back_off(table, &table->writer.error);
     become_idle(table);
     tables_enforce_budget(tables);
@@ -292,7 +354,8 @@ static void give_orders(struct table *table, int64_t now)
     struct orders *orders = &table->orders;
     uint64_t live_bytes = tables->live_bytes + leases_size_bytes(tables->leases);
     *orders = (struct orders){.goal = topic_end(table),
-                              .commit = is_due(table->commit_due_ms, now),
+                              .commit = commit_is_due(table, now),
+                              .is_held = now < table->held_until_ms,
                               .may_grow_live = live_bytes < tables->options.live_budget_bytes,
                               .rest = !table->waiting && is_due(table->rest_due_ms, now)};
     table->serving = table->waiting;
@@ -303,9 +366,11 @@ static void give_orders(struct table *table, int64_t now)
             ticket->lookup.next = orders->lookups;
             orders->lookups = &ticket->lookup;
         }
-        orders->commit |= ticket->kind == TICKET_FLUSH;
+        orders->commit |= ticket->kind == TICKET_FLUSH || ticket->kind == TICKET_HOLD ||
+                          (ticket->commits_first && !must_yield(table, ticket));
+        orders->need_table |= ticket->kind == TICKET_LOAN;
         orders->live |= ticket->kind == TICKET_LIVE;
-        orders->need_schema |= ticket->kind == TICKET_CHECK_ALTER;
+        orders->need_schema |= ticket->kind == TICKET_CHECK_ALTER || ticket->kind == TICKET_LOAN;
     }
     if (orders->commit)
         table->commit_due_ms = 0;
@@ -319,7 +384,7 @@ static bool has_work(const struct table *table, int64_t now)
     if (table->tables->stopping || now < table->retry_due_ms)
         return false;
     return table->outcome != STEP_DONE || table->writer.has_chores || table->spill_wanted ||
-           is_due(table->commit_due_ms, now) || is_due(table->rest_due_ms, now) ||
+           commit_is_due(table, now) || is_due(table->rest_due_ms, now) ||
            (table->behind_since_ms && position_before(table->view.position, topic_end(table)));
 }
 
@@ -347,16 +412,16 @@ void table_advance(struct table *table)
         stream_bounds(tables->context.stream,
                       companion_find(tables, table->id, COMPANION_CHANGELOG), 0, &changelog);
     table->orders.changelog_end = changelog.high_watermark;
-    bool only_waits = table->writer.phase == PHASE_COMMITTING;
+    bool only_waits = table->writer.phase >= PHASE_COMMITTING;
     executor_post(only_waits ? tables->runtime->blocking : tables->runtime->compute, &table->task,
                   run_step);
 }
 
 void table_submit(struct table *table, struct ticket *ticket)
 {
-    struct ticket **list = ticket->kind == TICKET_ALTER ? &table->alters : &table->waiting;
-    ticket->next = *list;
-    *list = ticket;
+    if (ticket->kind == TICKET_FLUSH)
+        table->held_until_ms = 0;
+    add_ticket(ticket->kind == TICKET_ALTER ? &table->alters : &table->waiting, ticket);
     table_advance(table);
 }
 

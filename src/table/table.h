@@ -7,6 +7,8 @@
 #include "table/tables.h"
 #include "table/writer.h"
 
+struct work;
+
 struct tables {
     const struct runtime *runtime;
     struct tables_options options;
@@ -21,6 +23,8 @@ struct tables {
 enum ticket_kind {
     TICKET_CATCH_UP,
     TICKET_FLUSH,
+    TICKET_HOLD,
+    TICKET_LOAN, /* the table is then its holder's, until table_give_back */
     TICKET_LIVE,
     TICKET_LOOKUP,
     TICKET_CHECK_ALTER,
@@ -38,6 +42,9 @@ struct ticket {
     enum ticket_kind then_kind;
     enum companion next_companion; /* for a flush to go on to */
     struct lookup lookup;
+    int64_t hold_ms;
+    bool commits_first;  /* of a loan */
+    bool yields_to_hold; /* likewise */
     json_t *changes;
     int64_t alter_id;
     struct stream_request append;
@@ -45,6 +52,7 @@ struct ticket {
 };
 
 struct ticket *ticket_new(struct tables *tables, uint64_t topic_id, struct table_request *request);
+void ticket_submit(struct ticket *ticket, uint64_t topic_id, enum ticket_kind kind);
 /* Ends the stage, later on the loop. `err` is NULL on success. */
 void ticket_finish(struct ticket *ticket, const struct error *err);
 
@@ -90,6 +98,7 @@ struct table {
 
     int64_t commit_due_ms;   /* on the steady clock; 0 for never */
     int64_t rest_due_ms;     /* likewise */
+    int64_t held_until_ms;   /* likewise */
     int64_t retry_due_ms;    /* after a failure only a request starts a step before this */
     int64_t retry_delay_ms;  /* 0 unless the last attempt failed */
     int64_t last_event_ms;   /* 0 if there has been none since the start */
@@ -108,6 +117,8 @@ void table_notice_event(struct table *table);
 /* Starts a step if there is a reason to and none is running. */
 void table_advance(struct table *table);
 void table_submit(struct table *table, struct ticket *ticket);
+void table_give_back(struct table *table);
+int64_t table_held_ms(const struct table *table);
 /* Starts no more steps, and calls `halted` once none runs, perhaps at once. NULL resumes. */
 void table_halt(struct table *table, struct halt *halt);
 
@@ -127,6 +138,11 @@ void reindex_tick(struct table *table);
 bool reindex_is_running(const struct table *table);
 /* Ends a running one, for a table that halts or a node that stops, and calls table_resume. */
 void reindex_cancel(struct table *table);
+
+/* Has a worker make the delta from the table's last commit to that metadata, under `settings`, or
+ * the table's for NULL. Fails as workers_submit does, into the work's error. */
+bool reindex_submit_delta(const struct table *table, const char *metadata_location,
+                          const json_t *settings, struct work *work);
 
 /* Ends what the writer was waiting for. `err` is NULL on success. */
 void table_resume(struct table *table, const struct error *err);

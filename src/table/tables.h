@@ -100,7 +100,7 @@ void tables_lookup(struct tables *tables, uint64_t topic_id, struct bytes keys,
                    struct table_request *request);
 
 /* The writer's state as a new object, or NULL for an unknown topic:
- *   {"uncommitted_rows": 3, "lag_ms": 120, "rebuilding_index": false,
+ *   {"uncommitted_rows": 3, "lag_ms": 120, "held_ms": 0, "rebuilding_index": false,
  *    "error": null or {"message", "hint"},
  *    "warning": likewise, for a tarn.partition-by that an inferred type rules out,
  *    "raw_rows": 0, "rescued": {"price": 2}, "dead_letters": {"invalid_json": 1}}

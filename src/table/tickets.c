@@ -1,6 +1,7 @@
 /* Requests that wait for a table's writer. */
 #include <stdlib.h>
 
+#include "table/edit.h"
 #include "table/table.h"
 
 struct ticket *ticket_new(struct tables *tables, uint64_t topic_id, struct table_request *request)
@@ -35,7 +36,7 @@ void ticket_finish(struct ticket *ticket, const struct error *err)
     executor_post(ticket->tables->runtime->loop, &ticket->task, end_stage);
 }
 
-static void submit(struct ticket *ticket, uint64_t topic_id, enum ticket_kind kind)
+void ticket_submit(struct ticket *ticket, uint64_t topic_id, enum ticket_kind kind)
 {
     tables_adopt(ticket->tables, topic_id);
     struct table *table = table_find(ticket->tables, topic_id);
@@ -51,7 +52,7 @@ static void submit(struct ticket *ticket, uint64_t topic_id, enum ticket_kind ki
 
 static void submit_to_own_table(struct ticket *ticket)
 {
-    submit(ticket, ticket->request->topic_id, ticket->then_kind);
+    ticket_submit(ticket, ticket->request->topic_id, ticket->then_kind);
 }
 
 static void flush_companions(struct ticket *ticket)
@@ -61,7 +62,7 @@ static void flush_companions(struct ticket *ticket)
         id = companion_find(ticket->tables, ticket->request->topic_id, ticket->next_companion++);
     ticket->then = id ? flush_companions : NULL;
     if (id)
-        submit(ticket, id, TICKET_FLUSH);
+        ticket_submit(ticket, id, TICKET_FLUSH);
     else
         ticket_finish(ticket, NULL);
 }
@@ -76,10 +77,10 @@ static void request_of_writer(struct tables *tables, uint64_t topic_id, enum tic
     if (source_id) {
         ticket->then = submit_to_own_table;
         ticket->then_kind = kind;
-        submit(ticket, source_id, TICKET_CATCH_UP);
+        ticket_submit(ticket, source_id, TICKET_CATCH_UP);
     } else {
         ticket->then = kind == TICKET_FLUSH ? flush_companions : NULL;
-        submit(ticket, topic_id, kind);
+        ticket_submit(ticket, topic_id, kind);
     }
 }
 
@@ -98,12 +99,32 @@ void tables_live(struct tables *tables, uint64_t topic_id, struct table_request 
     request_of_writer(tables, topic_id, TICKET_LIVE, request);
 }
 
+void tables_hold(struct tables *tables, uint64_t topic_id, int64_t duration_ms,
+                 struct table_request *request)
+{
+    struct ticket *ticket = ticket_new(tables, topic_id, request);
+    struct table *table = table_find(tables, topic_id);
+    ticket->hold_ms = duration_ms;
+    if (duration_ms > 0 || !table) {
+        ticket_submit(ticket, topic_id, TICKET_HOLD);
+        return;
+    }
+    table->held_until_ms = 0;
+    ticket_finish(ticket, NULL);
+}
+
+int64_t tables_held_ms(struct tables *tables, uint64_t topic_id)
+{
+    const struct table *table = table_find(tables, topic_id);
+    return table ? table_held_ms(table) : 0;
+}
+
 void tables_lookup(struct tables *tables, uint64_t topic_id, struct bytes keys,
                    struct table_request *request)
 {
     struct ticket *ticket = ticket_new(tables, topic_id, request);
     ticket->lookup = (struct lookup){keys, &request->rows, &request->error, NULL};
-    submit(ticket, topic_id, TICKET_LOOKUP);
+    ticket_submit(ticket, topic_id, TICKET_LOOKUP);
 }
 
 /* No step that has met the entry can have reported yet: that takes a turn of the loop. */
@@ -113,7 +134,7 @@ static void alter_appended(struct stream_request *append)
     if (append->error.code)
         ticket_finish(ticket, &append->error);
     else
-        submit(ticket, ticket->request->topic_id, TICKET_ALTER);
+        ticket_submit(ticket, ticket->request->topic_id, TICKET_ALTER);
 }
 
 static void append_alter(struct ticket *ticket)
@@ -136,5 +157,5 @@ void tables_alter(struct tables *tables, uint64_t topic_id, const json_t *change
     struct ticket *ticket = ticket_new(tables, topic_id, request);
     ticket->changes = json_deep_copy(changes);
     ticket->then = dry_run ? NULL : append_alter;
-    submit(ticket, topic_id, TICKET_CHECK_ALTER);
+    ticket_submit(ticket, topic_id, TICKET_CHECK_ALTER);
 }

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/log.h"
 #include "catalog/keying.h"
 #include "table/commit.h"
 #include "table/tables.h"
@@ -21,8 +22,8 @@ void writer_init(struct writer *writer, struct writer_context *context, const st
         .topic = topic_retain(topic),
         .position = topic->position,
         .cursor = stream_cursor_open(context->stream, topic->id, topic->position),
-
     };
+    difference_read(topic, &writer->difference);
 }
 
 /* An estimate of the parsed JSON. Old schemas stay in it, so each counts as the current one. */
@@ -62,19 +63,21 @@ static void return_to_commit(struct writer *writer)
     keystore_rollback(&writer->keystore, &writer->live.retired);
 }
 
-static void discard_draft(struct writer *writer)
+void writer_discard_draft(struct writer *writer)
 {
     draft_free(writer->draft);
     writer->draft = NULL;
     altered_free(&writer->altered);
     writer->alter_id = 0;
-    writer->phase = PHASE_READING;
+    writer->phase = writer->doubts_edit ? PHASE_SETTLING : PHASE_READING;
+    difference_free(&writer->difference);
+    difference_read(writer->topic, &writer->difference);
     return_to_commit(writer);
 }
 
 void writer_reset(struct writer *writer)
 {
-    discard_draft(writer);
+    writer_discard_draft(writer);
     keystore_close(&writer->keystore, &writer->context->keys, writer->topic->id);
     forget_metadata(writer);
     measure(writer);
@@ -86,6 +89,7 @@ void writer_free(struct writer *writer)
     object_list_free(&writer->live.retired);
     for (size_t i = 0; i < COMPANION_COUNT; i++)
         buffer_free(&writer->outboxes[i].batch);
+    difference_free(&writer->difference);
     stream_cursor_close(writer->cursor);
     topic_release(writer->topic);
 }
@@ -111,6 +115,60 @@ bool writer_plan_alter(const struct writer *writer, const json_t *changes, struc
     return alter_plan(&subject, changes, out, err);
 }
 
+static struct keystore *keystore_of(struct writer *writer)
+{
+    return writer->keystore.index ? &writer->keystore : NULL;
+}
+
+void writer_open_draft(struct writer *writer)
+{
+    if (!writer->draft)
+        writer->draft =
+            draft_new(writer->topic, metadata_schema(writer->metadata), keystore_of(writer),
+                      writer->context->store, writer->context->memory_limit_bytes);
+}
+
+/* A topic is only dropped while its writer is between steps, so it is still there. */
+static void renew_topic(struct writer *writer)
+{
+    const struct topic *before = writer->topic;
+    writer->topic = catalog_find_id(writer->context->catalog, before->id);
+    topic_release(before);
+}
+
+static bool suits_draft(const struct metadata *before, const struct metadata *after)
+{
+    return schema_equal(metadata_schema(before), metadata_schema(after)) &&
+           metadata_schema(before)->last_field_id == metadata_schema(after)->last_field_id &&
+           metadata_format_version(before) == metadata_format_version(after);
+}
+
+void writer_take_edit(struct writer *writer, struct metadata *metadata)
+{
+    const struct topic *before = topic_retain(writer->topic);
+    renew_topic(writer);
+    bool has_same_settings =
+        json_equal(before->explicit_settings, writer->topic->explicit_settings);
+    bool keeps_draft = writer->draft && suits_draft(writer->metadata, metadata) &&
+                       strcmp(before->name, writer->topic->name) == 0;
+    topic_release(before);
+    metadata_free(writer->metadata);
+    writer->metadata = metadata;
+    if (!has_same_settings)
+        writer_reset(writer);
+    else if (!keeps_draft)
+        writer_discard_draft(writer);
+    else
+        live_retire_answer(&writer->live);
+    measure(writer);
+}
+
+void writer_doubt_edit(struct writer *writer)
+{
+    writer->doubts_edit = true;
+    writer_reset(writer);
+}
+
 /* One step's surroundings. */
 struct step {
     struct writer *writer;
@@ -121,11 +179,6 @@ struct step {
     bool needs_index;
     bool has_spilled;
 };
-
-static struct keystore *keystore_of(struct writer *writer)
-{
-    return writer->keystore.index ? &writer->keystore : NULL;
-}
 
 /* Loads what a commit builds on. */
 static bool load_table(struct step *step, struct error *err)
@@ -143,11 +196,10 @@ static bool load_table(struct step *step, struct error *err)
 static bool open_draft(struct step *step, struct error *err)
 {
     struct writer *writer = step->writer;
-    if (writer->draft)
-        return true;
-    TRY(load_table(step, err));
-    writer->draft = draft_new(writer->topic, metadata_schema(writer->metadata), keystore_of(writer),
-                              writer->context->store, writer->context->memory_limit_bytes);
+    if (!writer->draft)
+        TRY(load_table(step, err));
+    writer_open_draft(writer);
+    writer->draft->is_held = step->orders->is_held;
     return true;
 }
 
@@ -214,17 +266,38 @@ static bool take_alter(struct step *step, const struct stream_event *event, stru
     return true;
 }
 
+/* The writer is at the position of an edit that its changelog has yet to report. */
+static bool report_edit(struct step *step, struct error *err)
+{
+    struct writer *writer = step->writer;
+    bool done = false;
+    step->work_bytes = STEP_BYTES;
+    /* The edit is settled only once all its records are durable. */
+    if (writer->outboxes[COMPANION_CHANGELOG].batch.size > 0)
+        return true;
+    TRY(open_draft(step, err));
+    TRY(difference_report(&writer->difference, writer->draft, writer->context->store,
+                          &writer->outboxes[COMPANION_CHANGELOG], &done, err));
+    if (done)
+        writer->phase = PHASE_SETTLING;
+    return true;
+}
+
 static bool take_event(struct step *step, struct error *err)
 {
     struct writer *writer = step->writer;
     struct draft *draft = writer->draft;
     bool scouting = draft && draft_is_scouting(draft);
-    if (draft && !scouting && draft_is_ripe(draft)) {
+    const struct difference *difference = &writer->difference;
+    if (draft)
+        draft->is_held = step->orders->is_held;
+    if (draft && !scouting && !difference->folder && draft_is_ripe(draft)) {
         writer->phase = PHASE_FINISHING_FILES;
         return true;
     }
     struct stream_event event;
-    TRY(stream_cursor_next(writer->cursor, step->orders->goal, &event, err));
+    struct position goal = difference->folder ? difference->floor.position : step->orders->goal;
+    TRY(stream_cursor_next(writer->cursor, goal, &event, err));
     step->work_bytes += EVENT_COST_BYTES;
     if (scouting && (event.type != STREAM_EVENT_RECORDS || draft_has_scouted_enough(draft))) {
         draft_rewind(draft);
@@ -237,6 +310,8 @@ static bool take_event(struct step *step, struct error *err)
     case STREAM_EVENT_ALTER:
         return take_alter(step, &event, err);
     case STREAM_EVENT_END:
+        if (difference->folder)
+            return report_edit(step, err);
         step->at_goal = true;
     }
     return true;
@@ -291,6 +366,8 @@ static bool carry_out_orders(struct step *step, struct error *err)
     }
     if (orders->live || orders->need_schema)
         TRY(load_metadata(writer, err));
+    if (orders->need_table)
+        TRY(load_table(step, err));
     if (orders->live)
         update_live(step);
     for (const struct lookup *lookup = orders->lookups; lookup; lookup = lookup->next)
@@ -303,6 +380,9 @@ static bool carry_out_orders(struct step *step, struct error *err)
 static bool read_on(struct step *step, struct error *err)
 {
     struct writer *writer = step->writer;
+    struct stream_mark *mark = &writer->outboxes[COMPANION_CHANGELOG].mark;
+    if (stream_mark_before(*mark, writer->difference.floor))
+        *mark = writer->difference.floor;
     if (writer->has_batch)
         TRY(take_batch(step, err));
     while (writer->phase == PHASE_READING && !step->at_goal && step->work_bytes < STEP_BYTES)
@@ -363,14 +443,41 @@ static bool commit(struct step *step, struct error *err)
     writer->metadata = metadata;
     writer->settled_alter_id = writer->alter_id;
 
-    /* A topic is only dropped while its writer is between steps, so it is still there. */
-    const struct topic *before = writer->topic;
-    writer->topic = catalog_find_id(catalog, before->id);
+    renew_topic(writer);
     if (commit.altered)
         writer_reset(writer);
     else
-        discard_draft(writer);
-    topic_release(before);
+        writer_discard_draft(writer);
+    return true;
+}
+
+/* Any commit rules out an earlier one whose outcome was unknown. */
+static bool settle(struct step *step, struct error *err)
+{
+    struct writer *writer = step->writer;
+    struct catalog *catalog = writer->context->catalog;
+    const struct topic *topic = writer->topic;
+    struct difference reported = {.floor = writer->difference.floor,
+                                  .made_ms = writer->difference.made_ms};
+    char *state = writer->doubts_edit ? NULL : difference_format_state(topic, &reported);
+    struct catalog_change change = {.topic_id = topic->id,
+                                    .epoch = catalog_owner(catalog, topic->id).epoch,
+                                    .previous_metadata_location = topic->metadata_location,
+                                    .metadata_location = topic->metadata_location,
+                                    .position = topic->position,
+                                    .writer_state = state};
+    bool ok = catalog_commit(catalog, &change, 1, err);
+    free(state);
+    TRY(ok);
+    struct error cleanup;
+    if (!writer->doubts_edit &&
+        !store_delete_under(writer->context->store, writer->difference.folder, &cleanup))
+        log_error(&cleanup, "table \"%s\" keeps files that it does not need", topic->name);
+    renew_topic(writer);
+    difference_free(&writer->difference);
+    difference_read(writer->topic, &writer->difference);
+    writer->doubts_edit = false;
+    writer->phase = PHASE_READING;
     return true;
 }
 
@@ -379,7 +486,8 @@ enum step_outcome writer_step(struct writer *writer, const struct orders *orders
     static bool (*const phases[])(struct step * step,
                                   struct error * err) = {[PHASE_READING] = read_on,
                                                          [PHASE_FINISHING_FILES] = finish_files,
-                                                         [PHASE_COMMITTING] = commit};
+                                                         [PHASE_COMMITTING] = commit,
+                                                         [PHASE_SETTLING] = settle};
     struct step step = {.writer = writer, .orders = orders};
     struct error *err = &writer->error;
     step.bench = workbench_borrow(&writer->context->benches);

@@ -7,6 +7,7 @@
 #include <stdatomic.h>
 
 #include "table/alter.h"
+#include "table/difference.h"
 #include "table/live.h"
 #include "table/lookup.h"
 
@@ -36,6 +37,8 @@ struct orders {
     bool live;          /* bring the live answer up to date */
     bool may_grow_live; /* false past the live budget */
     bool need_schema;   /* make writer_plan_alter possible */
+    bool need_table;    /* that, and open the keystore */
+    bool is_held;       /* commit only when told to, or at a limit */
     struct lookup *lookups;
     int64_t changelog_end; /* the offset after the changelog's last record */
     bool is_awaited;       /* leave for later whatever can be */
@@ -50,8 +53,13 @@ enum step_outcome {
     STEP_FAILED,      /* see `error`; the writer is back at its last commit */
 };
 
-/* What the next step does. Committing only waits for the disk; the others compute. */
-enum writer_phase { PHASE_READING, PHASE_FINISHING_FILES, PHASE_COMMITTING };
+/* What the next step does. The first two compute; the others only wait for the disk. */
+enum writer_phase {
+    PHASE_READING,
+    PHASE_FINISHING_FILES,
+    PHASE_COMMITTING,
+    PHASE_SETTLING, /* stores that the last edit is reported, or that it was not made */
+};
 
 struct writer {
     /* For the owner to read. */
@@ -76,6 +84,8 @@ struct writer {
     struct writer_context *context;
     struct metadata *metadata; /* as last committed; NULL until it is needed */
     struct keystore keystore;  /* likewise closed */
+    struct difference difference;
+    bool doubts_edit;
     struct stream_cursor *cursor;
     bool has_batch;
     struct batch_in_hand batch;
@@ -99,3 +109,14 @@ enum step_outcome writer_step(struct writer *writer, const struct orders *orders
 /* What an alter would do at the writer's position, once orders with `need_schema` are done. */
 bool writer_plan_alter(const struct writer *writer, const json_t *changes, struct altered *out,
                        struct error *err);
+
+/* ---- For whoever edits the table, once orders with `need_table` are done. These block. ---- */
+
+/* Makes `draft`, if there is none. */
+void writer_open_draft(struct writer *writer);
+/* The records since the last commit will be taken again. */
+void writer_discard_draft(struct writer *writer);
+/* Takes over the metadata of an edit that the catalog has committed. */
+void writer_take_edit(struct writer *writer, struct metadata *metadata);
+/* The edit has failed, but a restart might find it made. Nothing is reported until it cannot. */
+void writer_doubt_edit(struct writer *writer);

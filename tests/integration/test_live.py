@@ -68,6 +68,18 @@ def test_the_tail_holds_rows_that_have_left_memory(start_node, partition_by):
     assert ids(node.table("t", "lake")) == list(range(-1, end))
 
 
+def test_polling_does_not_copy_a_long_tail_again_and_again(start_node):
+    node = start_node("--set", "memory=16MiB")
+    uncommitted_table(node, **{"write.parquet.row-group-size-bytes": "262144"})
+    append(node, range(200_000))
+    tails = []
+    for number in range(3):
+        append(node, range(200_000 + 5_001 * number, 205_001 + 5_001 * number))
+        tails.append({task.file.file_path: task.file.record_count for task in node.table("t").scan().plan_files()})
+    largest = max(tails[0], key=tails[0].get)
+    assert tails[0][largest] > 190_000 and largest in tails[-1]
+
+
 def test_concurrent_readers_each_see_their_own_writes(node):
     uncommitted_table(node)
 

@@ -1,0 +1,182 @@
+#include "jobs/index_filler.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "catalog/keying.h"
+#include "formats/packed.h"
+
+enum {
+    BATCH_BYTES_MAX = 32 << 20,
+    MEMORY_SHARES = 16, /* of the worker's: one for a batch, and one for the index */
+    MERGE_STEP_BYTES = 16 << 20,
+    ENTRY_COST_BYTES = 128,
+};
+
+bool filler_open(struct index_filler *filler, json_t *order, struct error *err)
+{
+    TRY(reindex_order_read(order, &filler->order, err));
+    memcpy(filler->topic.uuid, filler->order.uuid, sizeof filler->topic.uuid);
+    TRY(settings_read(filler->order.explicit_settings, filler->order.node_defaults,
+                      &filler->topic.settings, err));
+    filler->budget.limit_bytes = filler->site->memory_bytes / MEMORY_SHARES;
+    struct index_options options = {.io = store_io(filler->site->store),
+                                    .folder = filler->order.folder,
+                                    .budget = &filler->budget};
+    return io_make_folders(options.io, options.folder, err) &&
+           index_create(&options, &filler->index, err);
+}
+
+void filler_close(struct index_filler *filler)
+{
+    index_close(filler->index);
+    free(filler->entries);
+    buffer_free(&filler->rows);
+}
+
+bool filler_open_reader(const struct index_filler *filler, struct metadata *metadata,
+                        struct table_reader *reader, struct key_hasher *hasher, struct error *err)
+{
+    const struct settings *settings = &filler->topic.settings;
+    TRY(table_reader_open(reader, filler->site, metadata, settings_keys_by_record(settings), err));
+    int32_t ids[KEY_COLUMNS_MAX];
+    size_t count = keying_key_ids(settings, reader->schema, ids);
+    key_hasher_init(hasher, &filler->topic, &reader->rows, ids, count);
+    return count > 0 || reader->source.file_count == 0 ||
+           error_set(err, ERROR_CORRUPT, "the table has rows, but not the columns of its key");
+}
+
+/* The ledger and the reader list the same files, each in its own order. */
+bool filler_make_ledger(const struct index_filler *filler, struct table_reader *reader,
+                        struct ledger **ledger, uint32_t **numbers, struct error *err)
+{
+    const struct source *source = &reader->source;
+    TRY(ledger_scan(source->metadata, filler->site->store, ledger, err));
+    struct map by_uri = {0};
+    for (size_t i = 0; i < source->file_count; i++)
+        map_put(&by_uri, bytes_of(source->files[i]->uri), source->files[i]);
+    *numbers = mem_zalloc(source->file_count, sizeof **numbers);
+    roaring_bitmap_t *none = roaring_bitmap_create();
+    bool ok = by_uri.count == source->file_count;
+    for (uint32_t number = 1; ok && number < ledger_next_file(*ledger); number++) {
+        struct ledger_entry entry = ledger_describe(*ledger, number, &reader->arena);
+        const struct source_file *file = map_get(&by_uri, bytes_of(entry.path));
+        if (file)
+            (*numbers)[file->index] = number;
+        if (entry.needs_deleted)
+            ledger_set_deleted(*ledger, number, file && file->deleted ? file->deleted : none);
+    }
+    roaring_bitmap_free(none);
+    map_free(&by_uri, NULL);
+    return ok || error_set(err, ERROR_CORRUPT, "the table lists a data file twice");
+}
+
+/* By key, and then as they came. */
+static int compare_entries(const void *a, const void *b)
+{
+    const struct index_entry *left = a;
+    const struct index_entry *right = b;
+    if (left->key.high != right->key.high)
+        return left->key.high < right->key.high ? -1 : 1;
+    if (left->key.low != right->key.low)
+        return left->key.low < right->key.low ? -1 : 1;
+    return (left->row.data > right->row.data) - (left->row.data < right->row.data);
+}
+
+static bool wins(struct index_filler *filler, struct place old, struct place place)
+{
+    return !filler->replaces || filler->replaces(filler->context, old, place);
+}
+
+static size_t drop_repeats(struct index_filler *filler)
+{
+    struct index_entry *entries = filler->entries;
+    size_t count = 1;
+    qsort(entries, filler->entry_count, sizeof *entries, compare_entries);
+    for (size_t i = 1; i < filler->entry_count; i++) {
+        if (!digest_equal(entries[i].key, entries[count - 1].key))
+            entries[count++] = entries[i];
+        else if (wins(filler, entries[count - 1].place, entries[i].place))
+            entries[count - 1] = entries[i];
+    }
+    return count;
+}
+
+static bool drop_losers(struct index_filler *filler, size_t *count, struct error *err)
+{
+    struct index_entry *entries = filler->entries;
+    struct digest *keys = mem_zalloc(*count, sizeof *keys);
+    struct index_hit *hits = mem_zalloc(*count, sizeof *hits);
+    for (size_t i = 0; i < *count; i++)
+        keys[i] = entries[i].key;
+    bool ok = index_find(filler->index, keys, *count, hits, err);
+    size_t kept = 0;
+    for (size_t i = 0; ok && i < *count; i++)
+        if (!hits[i].found || wins(filler, hits[i].place, entries[i].place))
+            entries[kept++] = entries[i];
+    *count = kept;
+    free(keys);
+    free(hits);
+    return ok;
+}
+
+static bool store_batch(struct index_filler *filler, struct error *err)
+{
+    if (filler->entry_count == 0)
+        return true;
+    const uint8_t *row = buffer_reserve(&filler->rows, 1) - filler->rows.size;
+    for (size_t i = 0; i < filler->entry_count; row += filler->entries[i++].row.size)
+        filler->entries[i].row.data = row;
+    size_t count = drop_repeats(filler);
+    filler->entry_count = filler->rows.size = 0;
+    if (filler->replaces)
+        TRY(drop_losers(filler, &count, err));
+    return count == 0 || index_add(filler->index, filler->entries, count, err);
+}
+
+bool filler_add(struct index_filler *filler, struct digest key, struct place place,
+                size_t row_start, struct error *err)
+{
+    *ARRAY_PUSH(filler->entries, filler->entry_count) =
+        (struct index_entry){key, place, {.size = filler->rows.size - row_start}};
+    size_t bytes = filler->rows.size + filler->entry_count * ENTRY_COST_BYTES;
+    return bytes < MIN(filler->site->memory_bytes / MEMORY_SHARES, BATCH_BYTES_MAX) ||
+           store_batch(filler, err);
+}
+
+static bool check_key(const struct table_reader *reader, const struct key_hasher *hasher,
+                      uint32_t row, struct error *err)
+{
+    for (size_t i = 0; i < hasher->count; i++)
+        if (column_get(hasher->columns[i], row).is_null)
+            return error_set(
+                err, ERROR_INVALID, "a row of \"%s\" has no value for the key's \"%s\"",
+                reader->source.files[reader->files[row]]->uri, hasher->columns[i]->field->name);
+    return true;
+}
+
+bool filler_add_rows(struct index_filler *filler, struct table_reader *reader,
+                     struct key_hasher *hasher, const uint32_t *numbers, uint64_t *count,
+                     struct error *err)
+{
+    do {
+        TRY(table_reader_next(reader, err));
+        for (uint32_t row = 0; row < reader->rows.count; row++) {
+            size_t start = filler->rows.size;
+            TRY(check_key(reader, hasher, row, err));
+            packed_write(&reader->rows, row, &filler->rows);
+            struct place place = {numbers[reader->files[row]], (uint32_t)reader->positions[row]};
+            TRY(filler_add(filler, key_digest(hasher, row), place, start, err));
+        }
+        *count += reader->rows.count;
+    } while (reader->rows.count > 0);
+    return true;
+}
+
+bool filler_finish(struct index_filler *filler, struct error *err)
+{
+    TRY(store_batch(filler, err));
+    while (index_wants_merging(filler->index))
+        TRY(index_merge(filler->index, MERGE_STEP_BYTES, err));
+    return true;
+}

@@ -1,0 +1,48 @@
+/* index_filler.h: makes a key index in a worker, an entry at a time. Calls block. */
+#pragma once
+
+#include "base/map.h"
+#include "jobs/table_reader.h"
+#include "table/key.h"
+#include "table/ledger.h"
+#include "table/reindex.h"
+
+/* Zero it and set `site`. */
+struct index_filler {
+    const struct job_site *site;
+    struct reindex_order order;
+    struct topic topic; /* only its UUID and settings */
+    struct index_budget budget;
+    struct index *index;
+    /* Unless NULL, decides between a new entry and one that its key has: true for the new one. */
+    bool (*replaces)(void *context, struct place old, struct place place);
+    void *context;
+
+    /* The next index_add. */
+    struct index_entry *entries;
+    size_t entry_count;
+    struct buffer rows; /* those of the entries, in order; their `data` is not yet set */
+};
+
+/* Reads the order, from JSON that must outlive the filler, and makes an empty index. */
+bool filler_open(struct index_filler *filler, json_t *order, struct error *err);
+void filler_close(struct index_filler *filler);
+
+/* Opens a reader for a keyed table, and a hasher for its rows. Takes over `metadata`. */
+bool filler_open_reader(const struct index_filler *filler, struct metadata *metadata,
+                        struct table_reader *reader, struct key_hasher *hasher, struct error *err);
+/* Scans the ledger of the reader's snapshot. `*numbers`, for the caller to free, has its number for
+ * each of the reader's files. */
+bool filler_make_ledger(const struct index_filler *filler, struct table_reader *reader,
+                        struct ledger **ledger, uint32_t **numbers, struct error *err);
+
+/* The entry's row is what `rows` holds from `row_start` on. Without `replaces`, of the entries for
+ * one key the last stands. */
+bool filler_add(struct index_filler *filler, struct digest key, struct place place,
+                size_t row_start, struct error *err);
+/* Adds the reader's rows, and counts them in `*count`. ERROR_INVALID for one with no key. */
+bool filler_add_rows(struct index_filler *filler, struct table_reader *reader,
+                     struct key_hasher *hasher, const uint32_t *numbers, uint64_t *count,
+                     struct error *err);
+/* Stores the last entries, and merges. */
+bool filler_finish(struct index_filler *filler, struct error *err);
