@@ -27,6 +27,7 @@ void api_alter_table(struct http_request *request);
 void api_drop_table(struct http_request *request);
 void api_flush_table(struct http_request *request);
 void api_hold_table(struct http_request *request);
+void api_commit_rewrite(struct http_request *request);
 void api_look_up(struct http_request *request);
 void api_append_records(struct http_request *request);
 void api_read_records(struct http_request *request);

@@ -2,7 +2,6 @@
 #include <assert.h>
 #include <stdlib.h>
 
-#include "base/checksum.h"
 #include "base/memory.h"
 #include "index/run_writer.h"
 
@@ -75,24 +74,9 @@ static bool write_entry(struct run_writer *writer, const struct index_entry *fro
     uint8_t *entry = NULL;
     TRY(run_writer_entry(writer, &entry, err));
     digest_store(entry, from->key);
-    store_le32(entry + ENTRY_PLACE_AT, from->place.file);
-    store_le32(entry + ENTRY_PLACE_AT + 4, from->place.position);
+    entry_set_place(entry, from->place);
     store_le64(entry + ENTRY_LOCATOR_AT, 0);
-    if (from->row.size == 0)
-        return true;
-    if (from->row.size > ROW_BYTES_MAX)
-        return error_set(err, ERROR_LIMIT, "a row has %zu bytes, and an index takes at most %d",
-                         from->row.size, ROW_BYTES_MAX);
-    size_t span = record_span(from->row.size);
-    size_t size = RECORD_HEADER_BYTES + from->row.size;
-    uint8_t *record = NULL;
-    TRY(run_writer_record(writer, entry, span, &record, err));
-    store_le32(record, checksum_crc32c((uint32_t)from->row.size, from->row));
-    store_le32(record + CHECKSUM_BYTES, (uint32_t)from->row.size);
-    memcpy(record + RECORD_HEADER_BYTES, from->row.data, from->row.size);
-    if (span > size)
-        memset(record + size, 0, span - size);
-    return true;
+    return from->row.size == 0 || run_writer_row(writer, entry, from->row, err);
 }
 
 static bool write_entries(struct run_writer *writer, const struct index_entry *entries,

@@ -6,7 +6,6 @@
 #include <assert.h>
 #include <stdlib.h>
 
-#include "base/checksum.h"
 #include "base/memory.h"
 #include "index/merge.h"
 #include "index/residency.h"
@@ -175,9 +174,8 @@ bool index_read_row(struct index *index, const struct index_hit *hit, struct buf
         index->cold_reads_left = COLD_READS;
         TRY(part_read(part, PART_CACHED, locator_offset(hit->row), record, span, err));
     }
-    struct bytes row = bytes_make(record + RECORD_HEADER_BYTES, load_le32(record + CHECKSUM_BYTES));
-    if (record_span(row.size) != span ||
-        load_le32(record) != checksum_crc32c((uint32_t)row.size, row))
+    struct bytes row;
+    if (!record_row(record, span, &row))
         return part_damaged(part, err);
     memmove(record, row.data, row.size);
     out->size += row.size;
@@ -302,15 +300,12 @@ bool index_wants_merging(const struct index *index)
     return index->merge || choose_merge(index, &first) > 0 || residency_should_yield(&index->home);
 }
 
-static bool start_due_merge(struct index *index, struct error *err)
+static bool start_merge(struct index *index, size_t first, size_t count,
+                        const struct index_remap *remap, struct error *err)
 {
-    size_t first = 0;
-    size_t count = choose_merge(index, &first);
-    if (count == 0)
-        return true;
     struct merge *merge = NULL;
     TRY(merge_start(&index->current.runs[first], count, first == 0 ? index->forget_before_s : 0,
-                    &merge, err));
+                    remap, &merge, err));
     merge->older = index->merge;
     index->merge = merge;
     return true;
@@ -334,20 +329,63 @@ static bool install_merge(struct index *index, struct error *err)
     return true;
 }
 
+/* Works on the newest merge, and ends it if it is done or fails. */
+static bool advance_merge(struct index *index, size_t *work_bytes, struct error *err)
+{
+    bool ok = merge_step(index->merge, work_bytes, err);
+    if (ok && !merge_is_done(index->merge))
+        return true;
+    ok = ok && install_merge(index, err);
+    end_merge(index);
+    return ok;
+}
+
 bool index_merge(struct index *index, size_t work_bytes, struct error *err)
 {
     residency_yield(&index->home);
     while (work_bytes > 0) {
-        TRY(start_due_merge(index, err));
+        size_t first = 0;
+        size_t count = choose_merge(index, &first);
+        if (count > 0)
+            TRY(start_merge(index, first, count, NULL, err));
         if (!index->merge)
             break;
-        bool ok = merge_step(index->merge, &work_bytes, err);
-        if (ok && !merge_is_done(index->merge))
-            break;
-        ok = ok && install_merge(index, err);
-        end_merge(index);
-        TRY(ok);
+        TRY(advance_merge(index, &work_bytes, err));
     }
+    return true;
+}
+
+static bool finish_merge(struct index *index, struct error *err)
+{
+    size_t unbounded = SIZE_MAX;
+    return advance_merge(index, &unbounded, err);
+}
+
+static bool is_touched(const struct index_run *run, const struct index_remap *remap)
+{
+    for (size_t i = 0; i < remap->file_count; i++)
+        if (file_set_may_hold(&run->files, remap->files[i]))
+            return true;
+    return false;
+}
+
+static bool touches_a_merge(const struct index *index, const struct index_remap *remap)
+{
+    for (const struct merge *merge = index->merge; merge; merge = merge->older)
+        for (size_t i = 0; i < merge->inputs.count; i++)
+            if (is_touched(merge->inputs.runs[i], remap))
+                return true;
+    return false;
+}
+
+bool index_remap(struct index *index, const struct index_remap *remap, struct error *err)
+{
+    /* Were such merges dropped instead, frequent rewrites would keep a long one from ending. */
+    while (touches_a_merge(index, remap))
+        TRY(finish_merge(index, err));
+    for (size_t i = index->current.count; i-- > 0;)
+        if (is_touched(index->current.runs[i], remap))
+            TRY(start_merge(index, i, 1, remap, err) && finish_merge(index, err));
     return true;
 }
 

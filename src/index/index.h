@@ -66,6 +66,22 @@ bool index_add(struct index *index, struct index_entry *entries, size_t count, s
 /* Forgets every key. */
 void index_clear(struct index *index);
 
+/* Rows that have moved to other data files. */
+struct index_remap {
+    const uint32_t *files; /* that they have left, in rising order */
+    size_t file_count;
+    uint64_t row_count; /* roughly */
+    /* Changes a place in `files[which]`. False if the row was deleted before it could move. */
+    bool (*move)(void *context, size_t which, struct place *place);
+    /* Optional. Appends to `suffix` whatever the row at its old place must gain at its end. */
+    void (*amend)(void *context, struct place place, struct bytes row, struct buffer *suffix);
+    void *context;
+};
+
+/* A pending change like any other. It reads and writes the entries of each run that may name one of
+ * the files, and no rows unless they are to be amended or would move in a merge. */
+bool index_remap(struct index *index, const struct index_remap *remap, struct error *err);
+
 /* Valid until the index next changes or merges. */
 struct index_hit {
     bool found;

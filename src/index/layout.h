@@ -30,6 +30,7 @@
  *              8     N  the row, then zeros to fill the span */
 #pragma once
 
+#include "base/checksum.h"
 #include "index/index.h"
 
 enum {
@@ -84,6 +85,12 @@ static inline struct place entry_place(const uint8_t *entry)
     return (struct place){load_le32(entry + ENTRY_PLACE_AT), load_le32(entry + ENTRY_PLACE_AT + 4)};
 }
 
+static inline void entry_set_place(uint8_t *entry, struct place place)
+{
+    store_le32(entry + ENTRY_PLACE_AT, place.file);
+    store_le32(entry + ENTRY_PLACE_AT + 4, place.position);
+}
+
 static inline uint64_t entry_locator(const uint8_t *entry)
 {
     return load_le64(entry + ENTRY_LOCATOR_AT);
@@ -99,6 +106,14 @@ static inline size_t record_span(size_t row_size)
     size_t size = RECORD_HEADER_BYTES + row_size;
     return size < SPAN_IN_UNITS ? size
                                 : (size + SPAN_UNIT_BYTES - 1) / SPAN_UNIT_BYTES * SPAN_UNIT_BYTES;
+}
+
+/* The row in a record of `span` bytes. False if the record is damaged. */
+static inline bool record_row(const uint8_t *record, size_t span, struct bytes *out)
+{
+    *out = bytes_make(record + RECORD_HEADER_BYTES, load_le32(record + CHECKSUM_BYTES));
+    return record_span(out->size) == span &&
+           load_le32(record) == checksum_crc32c((uint32_t)out->size, *out);
 }
 
 static inline uint64_t locator_make(size_t part, uint64_t offset, size_t span)

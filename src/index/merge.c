@@ -16,6 +16,7 @@ enum {
     ENTRIES_PER_READ = 2048,
     WINDOWS_BYTES = 4 << 20, /* for all parts whose rows move */
     WINDOW_BYTES_MAX = 512 << 10,
+    SPARSE_RATIO = 256, /* To amend fewer than one in so many, rows are read singly. */
 };
 _Static_assert(ROW_PARTS_MAX + 1 <= LOCATOR_PARTS, "a locator can name each row part");
 
@@ -76,7 +77,13 @@ static bool is_worth_keeping(const struct row_part *rows)
            rows->used_bytes >= rows->part->size / 2;
 }
 
-/* Gives each part that stays its number in the output. Returns the size of the rows that move. */
+static bool amends_rows(const struct merge *merge)
+{
+    return merge->remap && merge->remap->amend;
+}
+
+/* Gives each part that stays its number in the output. Returns the size of the rows that may move.
+ */
 static uint64_t plan_rows(struct merge *merge)
 {
     size_t worthy = 0;
@@ -98,7 +105,7 @@ static uint64_t plan_rows(struct merge *merge)
     size_t moving_count = 1;
     for (size_t i = 0; i < merge->source_count; i++) {
         const struct row_source *source = &merge->sources[i];
-        if (source->target == OWN_ROW_PART && source->from.part) {
+        if ((source->target == OWN_ROW_PART || amends_rows(merge)) && source->from.part) {
             moving_bytes += source->from.used_bytes;
             moving_count++;
         }
@@ -109,11 +116,12 @@ static uint64_t plan_rows(struct merge *merge)
 }
 
 bool merge_start(struct index_run **runs, size_t count, uint32_t forget_before_s,
-                 struct merge **out, struct error *err)
+                 const struct index_remap *remap, struct merge **out, struct error *err)
 {
     struct merge *merge = mem_zalloc(1, sizeof *merge);
     merge->inputs = run_list_copy(&(struct run_list){runs, count});
     merge->forget_before_s = forget_before_s;
+    merge->remap = remap;
     uint64_t entry_count = 0;
     for (size_t i = 0; i < count; i++) {
         entry_count += runs[i]->count;
@@ -143,6 +151,8 @@ void merge_free(struct merge *merge)
     for (size_t i = 0; i < merge->source_count; i++)
         free(merge->sources[i].window);
     free(merge->sources);
+    buffer_free(&merge->amended);
+    buffer_free(&merge->suffix);
     cursor_free(&merge->cursor);
     run_writer_free(&merge->writer);
     run_list_free(&merge->inputs);
@@ -169,18 +179,70 @@ static bool move_window(struct row_source *source, uint64_t offset, size_t span,
                      source->window, source->window_size, err);
 }
 
-/* A record moves with its checksum, so damage to it is still found when it is read. */
-static bool move_row(struct merge *merge, struct row_source *source, uint8_t *entry,
-                     struct error *err)
+static inline bool read_record(const struct merge *merge, struct row_source *source,
+                               uint64_t locator, const uint8_t **out, struct error *err)
 {
-    uint64_t offset = locator_offset(entry_locator(entry));
-    size_t span = locator_span(entry_locator(entry));
-    if (offset + span > source->window_offset + source->window_size)
-        TRY(move_window(source, offset, span, merge->window_bytes, err));
-    uint8_t *record = NULL;
-    TRY(run_writer_record(&merge->writer, entry, span, &record, err));
-    memcpy(record, source->window + (offset - source->window_offset), span);
+    uint64_t offset = locator_offset(locator);
+    size_t span = locator_span(locator);
+    if (offset + span > source->window_offset + source->window_size) {
+        bool is_sparse = source->target != OWN_ROW_PART &&
+                         merge->remap->row_count < merge->writer.run->planned_count / SPARSE_RATIO;
+        TRY(move_window(source, offset, span, is_sparse ? 0 : merge->window_bytes, err));
+    }
+    *out = source->window + (offset - source->window_offset);
     return true;
+}
+
+/* A record moves with its checksum, so damage to it is still found when it is read. */
+static inline bool carry_row(struct merge *merge, struct row_source *source, uint8_t *entry,
+                             uint64_t *moved_bytes, struct error *err)
+{
+    uint64_t locator = entry_locator(entry);
+    size_t span = locator_span(locator);
+    if (source->target != OWN_ROW_PART) {
+        store_le64(entry + ENTRY_LOCATOR_AT,
+                   locator_make(source->target, locator_offset(locator), span));
+        merge->writer.run->rows[source->target].used_bytes += span;
+        return true;
+    }
+    const uint8_t *from = NULL;
+    uint8_t *to = NULL;
+    TRY(read_record(merge, source, locator, &from, err));
+    TRY(run_writer_record(&merge->writer, entry, span, &to, err));
+    memcpy(to, from, span);
+    *moved_bytes += span;
+    return true;
+}
+
+/* `source` is NULL for an empty row. Leaves `suffix` empty, and the entry alone, unless the row
+ * changes. */
+static bool amend_row(struct merge *merge, struct row_source *source, uint8_t *entry,
+                      struct place old, struct error *err)
+{
+    struct bytes row = {0};
+    if (source) {
+        const uint8_t *record = NULL;
+        TRY(read_record(merge, source, entry_locator(entry), &record, err));
+        if (!record_row(record, locator_span(entry_locator(entry)), &row))
+            return part_damaged(source->from.part, err);
+    }
+    merge->suffix.size = merge->amended.size = 0;
+    merge->remap->amend(merge->remap->context, old, row, &merge->suffix);
+    if (merge->suffix.size == 0)
+        return true;
+    buffer_append(&merge->amended, row.data, row.size);
+    buffer_append(&merge->amended, merge->suffix.data, merge->suffix.size);
+    return run_writer_row(&merge->writer, entry, buffer_bytes(&merge->amended), err);
+}
+
+static inline bool find_file(const struct index_remap *remap, uint32_t file, size_t *which)
+{
+    const uint32_t *at = remap->files;
+    for (size_t left = remap->file_count; left > 1;
+         left -= left / 2) /* No branch: the order is random. */
+        at += at[left / 2] <= file ? left / 2 : 0;
+    *which = (size_t)(at - remap->files);
+    return *at == file;
 }
 
 static bool merge_entry(struct merge *merge, uint64_t *moved_bytes, struct error *err)
@@ -188,25 +250,29 @@ static bool merge_entry(struct merge *merge, uint64_t *moved_bytes, struct error
     uint8_t next[ENTRY_BYTES];
     size_t input = 0;
     TRY(cursor_next(&merge->cursor, next, &input, err));
-    struct place place = entry_place(next);
-    if (place.file == PLACE_DELETED && place.position < merge->forget_before_s)
+    const struct place old = entry_place(next);
+    if (old.file == PLACE_DELETED && old.position < merge->forget_before_s)
+        return true;
+    size_t which = 0;
+    struct place place = old;
+    bool moves = merge->remap && find_file(merge->remap, old.file, &which);
+    /* A newer run has the key of a deleted row, and hides any older entry as it hid this one. */
+    if (moves && !merge->remap->move(merge->remap->context, which, &place))
         return true;
     uint8_t *entry = NULL;
     TRY(run_writer_entry(&merge->writer, &entry, err));
     memcpy(entry, next, ENTRY_BYTES);
     uint64_t locator = entry_locator(next);
-    if (locator == 0)
-        return true;
-    struct row_source *source = &merge->sources[merge->first_source[input] + locator_part(locator)];
-    size_t span = locator_span(locator);
-    if (source->target == OWN_ROW_PART) {
-        *moved_bytes += span;
-        return move_row(merge, source, entry, err);
+    struct row_source *source =
+        locator ? &merge->sources[merge->first_source[input] + locator_part(locator)] : NULL;
+    if (moves)
+        entry_set_place(entry, place);
+    if (moves && amends_rows(merge)) {
+        TRY(amend_row(merge, source, entry, old, err));
+        if (merge->suffix.size > 0)
+            return true;
     }
-    store_le64(entry + ENTRY_LOCATOR_AT,
-               locator_make(source->target, locator_offset(locator), span));
-    merge->writer.run->rows[source->target].used_bytes += span;
-    return true;
+    return !source || carry_row(merge, source, entry, moved_bytes, err);
 }
 
 static void drop_merged_slices(struct merge *merge)

@@ -13,6 +13,8 @@ struct merge {
     struct run_list inputs;
     /* Deleted keys with an earlier time are dropped. 0 if an older run may hold them. */
     uint32_t forget_before_s;
+    const struct index_remap *remap; /* or NULL */
+    struct buffer amended, suffix;
 
     struct cursor cursor;
     struct run_writer writer;
@@ -27,8 +29,9 @@ struct merge {
  * `first_free`. 0 runs if none is due. */
 size_t merge_choose(const struct run_list *list, size_t first_free, size_t *first);
 
+/* `remap`, unless NULL, is applied on the way, and must outlast the merge. */
 bool merge_start(struct index_run **runs, size_t count, uint32_t forget_before_s,
-                 struct merge **out, struct error *err);
+                 const struct index_remap *remap, struct merge **out, struct error *err);
 /* Takes what it does off `*work_bytes`. After a failure it can only be freed. */
 bool merge_step(struct merge *merge, size_t *work_bytes, struct error *err);
 void merge_free(struct merge *merge);

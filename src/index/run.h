@@ -1,6 +1,7 @@
 /* run.h: a sorted set of entries that never changes, and the row parts that they point into. */
 #pragma once
 
+#include "index/files.h"
 #include "index/layout.h"
 #include "index/part.h"
 
@@ -32,6 +33,7 @@ struct index_run {
     size_t slice_count;
     struct spread ranks; /* guesses an entry's number from its digest */
     size_t resident_count[SECTION_COUNT];
+    struct file_set files; /* that its entries name */
 
     struct row_part *rows;
     size_t row_part_count;

@@ -100,6 +100,8 @@ static bool write_slice(struct run_writer *writer, bool is_last, struct error *e
     TRY(write_rows(writer, writer->rows_size, is_last, err));
     struct digest last = digest_load(writer->entries + (writer->count - 1) * ENTRY_BYTES);
     run_add_slice(run, run_next_slice(run, last, writer->count));
+    for (size_t i = 0; i < writer->count; i++)
+        file_set_add(&run->files, entry_place(writer->entries + i * ENTRY_BYTES).file);
     writer->count = 0;
 
     struct slice *slice = &run->slices[run->slice_count - 1];

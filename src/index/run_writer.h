@@ -50,6 +50,25 @@ static inline bool run_writer_record(struct run_writer *writer, uint8_t *entry, 
     return true;
 }
 
+/* Gives that entry a row that is not empty. */
+static inline bool run_writer_row(struct run_writer *writer, uint8_t *entry, struct bytes row,
+                                  struct error *err)
+{
+    if (UNLIKELY(row.size > ROW_BYTES_MAX))
+        return error_set(err, ERROR_LIMIT, "a row has %zu bytes, and an index takes at most %d",
+                         row.size, ROW_BYTES_MAX);
+    size_t span = record_span(row.size);
+    size_t size = RECORD_HEADER_BYTES + row.size;
+    uint8_t *record = NULL;
+    TRY(run_writer_record(writer, entry, span, &record, err));
+    store_le32(record, checksum_crc32c((uint32_t)row.size, row));
+    store_le32(record + CHECKSUM_BYTES, (uint32_t)row.size);
+    memcpy(record + RECORD_HEADER_BYTES, row.data, row.size);
+    if (span > size)
+        memset(record + size, 0, span - size);
+    return true;
+}
+
 /* Makes a run of at least one entry, in any order. */
 bool run_from_entries(struct home *home, struct index_entry *entries, size_t count,
                       struct index_run **out, struct error *err);

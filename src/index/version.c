@@ -2,11 +2,12 @@
  * string is a number of bytes and then those. Other integers are little-endian.
  *
  *   8 bytes  "tarn-idx"
- *   4 bytes  format version: 1. It covers layout.h too.
+ *   4 bytes  format version: 2. It covers layout.h too.
  *   string   the tag
  *   string   the caller's state
  *   number   of runs, and for each, oldest first:
  *     number   of entries
+ *     numbers  its file set, as in files.h: the lowest, the highest, and the 16 words
  *     part     its keys
  *     number   of row parts, and for each:
  *       number   of bytes that the run uses in it; if not 0, then:
@@ -32,7 +33,7 @@
 
 #define MAGIC "tarn-idx"
 
-enum { FORMAT_VERSION = 1, VERSION_BYTES_MAX = 1 << 30 };
+enum { FORMAT_VERSION = 2, VERSION_BYTES_MAX = 1 << 30 };
 
 struct version version_make(const char *tag, const struct run_list *list)
 {
@@ -63,6 +64,14 @@ static void put_part(struct buffer *out, const struct part *part)
         buffer_append(out, part->contents, part->size);
 }
 
+static void put_files(struct buffer *out, const struct file_set *files)
+{
+    buffer_varint(out, files->lowest);
+    buffer_varint(out, files->highest);
+    for (size_t i = 0; i < FILE_SET_WORDS; i++)
+        buffer_varint(out, files->words[i]);
+}
+
 static void encode(const struct run_list *list, const char *tag, struct bytes state,
                    struct buffer *out)
 {
@@ -74,6 +83,7 @@ static void encode(const struct run_list *list, const char *tag, struct bytes st
     for (size_t i = 0; i < list->count; i++) {
         const struct index_run *run = list->runs[i];
         buffer_varint(out, run->count);
+        put_files(out, &run->files);
         put_part(out, run->keys);
         buffer_varint(out, run->row_part_count);
         for (size_t k = 0; k < run->row_part_count; k++) {
@@ -135,10 +145,21 @@ static struct part *take_part(struct home *home, struct wire *wire)
     return part_stored(home, id, size, wire_varint(wire) ? wire_take(wire, size) : NULL);
 }
 
+static struct file_set take_files(struct wire *wire)
+{
+    struct file_set files = {.lowest = (uint32_t)wire_varint(wire)};
+    files.highest = (uint32_t)wire_varint(wire);
+    for (size_t i = 0; i < FILE_SET_WORDS; i++)
+        files.words[i] = wire_varint(wire);
+    return files;
+}
+
 static struct index_run *take_run(struct home *home, struct wire *wire)
 {
     uint64_t count = wire_varint(wire);
+    struct file_set files = take_files(wire);
     struct index_run *run = run_new(take_part(home, wire), count);
+    run->files = files;
     for (uint64_t left = wire_varint(wire); left > 0 && !wire->failed; left--) {
         struct row_part *rows = ARRAY_PUSH(run->rows, run->row_part_count);
         rows->used_bytes = wire_varint(wire);

@@ -78,6 +78,23 @@ uint32_t ledger_next_file(const struct ledger *ledger)
     return ledger->next_file;
 }
 
+void ledger_find_files(const struct ledger *ledger, const char *const *uris, size_t count,
+                       uint32_t *numbers)
+{
+    struct map wanted = {0};
+    for (size_t i = 0; i < count; i++) {
+        numbers[i] = 0;
+        map_put(&wanted, bytes_of(ledger_name(ledger, uris[i])), &numbers[i]);
+    }
+    for (const struct slot *slot = ledger->slots; slot < ledger->slots + ledger->slot_count;
+         slot++) {
+        uint32_t *number = map_get(&wanted, bytes_of(slot->file->name));
+        if (number)
+            *number = slot->number;
+    }
+    map_free(&wanted, NULL);
+}
+
 int64_t ledger_row_id(const struct ledger *ledger, struct place place)
 {
     return ledger_slot(ledger, place.file)->file->first_row_id + place.position;
@@ -135,6 +152,16 @@ void ledger_delete(struct ledger *ledger, struct place place)
     ledger->recent_count++;
     if (slot->recent_count >= RECENT_MIN + row_count / ROWS_PER_RECENT)
         settle_slot(ledger, slot);
+}
+
+void ledger_delete_file(struct ledger *ledger, uint32_t file)
+{
+    struct slot *slot = ledger_slot(ledger, file);
+    ledger->pending_bytes -= bitmap_allocated(slot->pending);
+    if (!slot->pending)
+        slot->pending = roaring_bitmap_create();
+    roaring_bitmap_add_range(slot->pending, 0, slot->file->row_count);
+    ledger->pending_bytes += bitmap_allocated(slot->pending);
 }
 
 void ledger_truncate(struct ledger *ledger)

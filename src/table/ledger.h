@@ -26,12 +26,17 @@ bool ledger_load(struct bytes state, const struct metadata *committed, struct st
 /* Committed files have numbers from 1 up to this, and the next commit's files those from here on.
  */
 uint32_t ledger_next_file(const struct ledger *ledger);
+/* Gives each URI's committed file number, or 0 if it is none of the ledger's. They are distinct. */
+void ledger_find_files(const struct ledger *ledger, const char *const *uris, size_t count,
+                       uint32_t *numbers);
 /* In format 3: the `_row_id` that a committed row inherits from its file. */
 int64_t ledger_row_id(const struct ledger *ledger, struct place place);
 
 /* Deletes a committed row that is not yet deleted. Called for nearly every change, so it is quick.
  */
 void ledger_delete(struct ledger *ledger, struct place place);
+/* Deletes all rows of a committed file, so that the next commit removes it and its delete files. */
+void ledger_delete_file(struct ledger *ledger, uint32_t file);
 /* Deletes every committed row. */
 void ledger_truncate(struct ledger *ledger);
 bool ledger_has_pending(const struct ledger *ledger);

@@ -15,14 +15,14 @@
 enum {
     REWRITE_FILES_MAX = 100000, /* inputs; and likewise outputs, and dropped files */
     REWRITE_BYTES_MAX = 192 << 20,
-    /* Only for a map. The node takes two bits for each row of the inputs, deleted ones included,
+    /* Only for a map. The node takes three bits for each row of the inputs, deleted ones included,
      * and if their order changes, 4 bytes for each row of the outputs. */
     REWRITE_INPUT_ROWS_MAX = 1 << 28,
     REWRITE_REORDERED_ROWS_MAX = 1 << 25,
 };
 
-/* In the summary of a rewrite's snapshot: the id of its base. */
-#define SUMMARY_REWRITE_BASE "tarn.rewrite-base"
+/* In the summary of a rewrite's snapshot: the name of its object. */
+#define SUMMARY_REWRITE "tarn.rewrite"
 
 struct rewrite_input {
     const char *path;
@@ -65,6 +65,6 @@ bool rewrite_store(const struct rewrite *rewrite, struct store *store, char **ur
  *
  * ERROR_CONFLICT if the table is held, or has changed since the base by anything but appends,
  * tarn's own upserts and deletes, and rewrites of other files. Only ERROR_IO leaves the outcome
- * unknown. The same rewrite is never applied twice. */
+ * unknown. Sending a committed rewrite again succeeds, and changes nothing. */
 void tables_rewrite(struct tables *tables, uint64_t topic_id, const char *uri,
                     struct table_request *request);
