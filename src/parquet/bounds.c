@@ -36,6 +36,24 @@ static struct value deserialize(struct type type, struct bytes bytes)
     return value;
 }
 
+/* Iceberg's serialization is Parquet's PLAIN, but for two things: a decimal takes its column's
+ * width, and a zero takes the sign that makes the bound hold for both zeros. */
+struct bytes bound_as_plain(struct type type, struct bytes bound, bool is_upper,
+                            uint8_t room[BOUND_ROOM_BYTES])
+{
+    struct physical physical = physical_of(type);
+    struct value value = deserialize(type, bound);
+    if (type.id == TYPE_DECIMAL) {
+        values_store_decimal(physical, value.unscaled, room);
+    } else if ((type.id == TYPE_FLOAT || type.id == TYPE_DOUBLE) && value.real == 0) {
+        memset(room, 0, physical.width);
+        room[physical.width - 1] = is_upper ? 0 : 0x80;
+    } else {
+        return bound;
+    }
+    return bytes_make(room, physical.width);
+}
+
 /* `direction` is -1 for a lower bound and 1 for an upper. */
 static void widen(struct bound *bound, int direction, struct type type, struct value value)
 {

@@ -30,5 +30,11 @@ void bounds_add_serialized(struct bounds *bounds, struct type type, struct bytes
 bool bound_cut_lower(struct bound *bound, struct type type, size_t length);
 bool bound_cut_upper(struct bound *bound, struct type type, size_t length);
 
+enum { BOUND_ROOM_BYTES = sizeof(int128) };
+
+/* A serialized bound as Parquet's statistics hold it, borrowing from `bound` or `room`. */
+struct bytes bound_as_plain(struct type type, struct bytes bound, bool is_upper,
+                            uint8_t room[BOUND_ROOM_BYTES]);
+
 /* `data` is NULL if the bound is unknown. */
 struct bytes bound_bytes(const struct bound *bound);

@@ -1,9 +1,10 @@
-/* Writes a row group: for each primitive column in turn, a chunk of pages. */
+/* Writes a row group: a chunk of pages for each primitive column, and then any Bloom filters. */
 #include <assert.h>
 #include <isa-l/crc.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "parquet/bloom.h"
 #include "parquet/bounds.h"
 #include "parquet/codec.h"
 #include "parquet/dictionary.h"
@@ -26,6 +27,9 @@ enum {
     SCRATCH_KEPT_BYTES_MAX = 2 << 20,
     /* Longer than a manifest's, since URLs and paths differ only after a long shared start. */
     CHUNK_BOUND_LENGTH = 64,
+    INDEXED_PAGE_ROWS_MAX = 20000,
+    BLOOM_BYTES_DEFAULT = 1 << 20,
+    BLOOM_ROWS_AT_ONCE = 4096,
 };
 
 struct parquet_encoder {
@@ -33,12 +37,15 @@ struct parquet_encoder {
     struct dictionary dictionary;
     struct levels levels;
     struct bounds bounds;
+    struct bounds page_bounds;
+    struct bloom bloom;
     struct buffer dense;   /* a page's values, without nulls */
     struct buffer indexes; /* a page's values, as the dictionary's indexes */
     struct buffer page;    /* before compression */
     struct buffer waiting; /* whole pages, until their dictionary is written */
     struct buffer ready;   /* whole pages, for the sink */
     struct buffer packed;  /* the group's chunks so far */
+    struct buffer notes;   /* the chunk's pages so far, for a page index */
 };
 
 /* One call of parquet_encode. */
@@ -67,6 +74,10 @@ static void free_scratch_above(struct parquet_encoder *encoder, size_t capacity_
                                 &encoder->levels.definition,
                                 &encoder->bounds.lower.bytes,
                                 &encoder->bounds.upper.bytes,
+                                &encoder->page_bounds.lower.bytes,
+                                &encoder->page_bounds.upper.bytes,
+                                &encoder->bloom.bits,
+                                &encoder->notes,
                                 &encoder->dense,
                                 &encoder->indexes,
                                 &encoder->page,
@@ -163,29 +174,80 @@ static void add_bounds(struct job *job, const struct values *values)
     bounds_add_values(&job->encoder->bounds, path_leaf(&job->path)->field->type, values);
 }
 
-static bool write_plain_pages(struct job *job, struct physical physical, struct slots rows,
-                              struct error *err)
+static struct slots next_page_rows(const struct job *job, struct slots rows,
+                                   struct page_limit limit)
 {
-    struct page_limit limit = {job->options.page_bytes, physical.width ? physical.width : 4,
-                               physical.id == PHYSICAL_BYTE_ARRAY};
-    while (rows.first < rows.end) {
-        struct slots page_rows = path_page_rows(&job->path, rows, limit);
-        struct values values = take_values(job, page_rows);
-        size_t count = start_data_page(job, page_rows, &values);
-        values_encode_plain(&values, &job->encoder->page);
-        add_bounds(job, &values);
-        finish_page(job, CONTENT_VALUES, count, &job->encoder->ready);
-        job->chunk.plain_pages++;
-        TRY(drain(job, PIECE_BYTES_MIN, err));
-        rows.first = page_rows.end;
+    if (job->options.page_index && rows.end - rows.first > INDEXED_PAGE_ROWS_MAX)
+        rows.end = rows.first + INDEXED_PAGE_ROWS_MAX;
+    return path_page_rows(&job->path, rows, limit);
+}
+
+static size_t bound_length(const struct job *job)
+{
+    return job->options.whole_bounds ? SIZE_MAX : CHUNK_BOUND_LENGTH;
+}
+
+/* For a page index. Also widens the chunk's bounds, as add_bounds would. */
+static void note_page(struct job *job, const struct values *values, struct page_note page)
+{
+    struct type type = path_leaf(&job->path)->field->type;
+    struct bounds *bounds = &job->encoder->page_bounds;
+    bounds_reset(bounds);
+    bounds_add_values(bounds, type, values);
+    job->encoder->bounds.nan_count += bounds->nan_count;
+    if (bounds->lower.known) {
+        bounds_add_serialized(&job->encoder->bounds, type, bound_bytes(&bounds->lower));
+        bounds_add_serialized(&job->encoder->bounds, type, bound_bytes(&bounds->upper));
     }
-    return true;
+    bound_cut_lower(&bounds->lower, type, bound_length(job));
+    bound_cut_upper(&bounds->upper, type, bound_length(job));
+    page.has_values = values->count > 0;
+    if (bounds->nan_count == 0) {
+        page.lower = bound_bytes(&bounds->lower);
+        page.upper = bound_bytes(&bounds->upper);
+    }
+    page_pack(&page, &job->encoder->notes);
 }
 
 /* A dictionary has all that bounds need, but not how often NaN occurs. */
 static bool may_hold_nan(struct physical physical)
 {
     return physical.id == PHYSICAL_FLOAT || physical.id == PHYSICAL_DOUBLE;
+}
+
+/* Ends the page of `rows`, which has `count` levels. */
+static void finish_data_page(struct job *job, enum page_content content, struct slots rows,
+                             const struct values *values, size_t count)
+{
+    bool is_plain = content == CONTENT_VALUES;
+    struct buffer *out = is_plain ? &job->encoder->ready : &job->encoder->waiting;
+    size_t start = out->size;
+    finish_page(job, content, count, out);
+    ++*(is_plain ? &job->chunk.plain_pages : &job->chunk.indexed_pages);
+    if (job->options.page_index)
+        note_page(job, values,
+                  (struct page_note){.size_bytes = out->size - start,
+                                     .row_count = rows.end - rows.first,
+                                     .null_count = count - values->count});
+    else if (is_plain || may_hold_nan(values->physical))
+        add_bounds(job, values);
+}
+
+static bool write_plain_pages(struct job *job, struct physical physical, struct slots rows,
+                              struct error *err)
+{
+    struct page_limit limit = {job->options.page_bytes, physical.width ? physical.width : 4,
+                               physical.id == PHYSICAL_BYTE_ARRAY};
+    while (rows.first < rows.end) {
+        struct slots page_rows = next_page_rows(job, rows, limit);
+        struct values values = take_values(job, page_rows);
+        size_t count = start_data_page(job, page_rows, &values);
+        values_encode_plain(&values, &job->encoder->page);
+        finish_data_page(job, CONTENT_VALUES, page_rows, &values, count);
+        TRY(drain(job, PIECE_BYTES_MIN, err));
+        rows.first = page_rows.end;
+    }
+    return true;
 }
 
 /* False, with nothing written, if the dictionary does not take the values. */
@@ -196,14 +258,11 @@ static bool write_indexed_page(struct job *job, struct slots rows)
     uint16_t *indexes =
         (uint16_t *)buffer_reserve(&encoder->indexes, values.count * sizeof *indexes);
     TRY(dictionary_encode(&encoder->dictionary, &values, indexes));
-    if (may_hold_nan(values.physical))
-        add_bounds(job, &values);
     size_t count = start_data_page(job, rows, &values);
     unsigned width = rle_width((uint32_t)MAX(encoder->dictionary.count, 1) - 1);
     buffer_byte(&encoder->page, (uint8_t)width);
     rle_encode(indexes, values.count, width, &encoder->page);
-    finish_page(job, CONTENT_INDEXES, count, &encoder->waiting);
-    job->chunk.indexed_pages++;
+    finish_data_page(job, CONTENT_INDEXES, rows, &values, count);
     return true;
 }
 
@@ -232,13 +291,14 @@ static struct slots write_with_dictionary(struct job *job, struct physical physi
     encoder->waiting.size = 0;
     struct page_limit limit = {.bytes = job->options.page_bytes, .slot_bytes = sizeof(uint16_t)};
     while (rows.first < rows.end && encoder->waiting.size < WAITING_BYTES_MAX) {
-        struct slots page_rows = path_page_rows(&job->path, rows, limit);
+        struct slots page_rows = next_page_rows(job, rows, limit);
         if (!write_indexed_page(job, page_rows))
             break;
         rows.first = page_rows.end;
     }
     if (encoder->dictionary.count == 0) { /* Any pages so far hold only nulls. */
         job->chunk = (struct chunk){0};
+        encoder->notes.size = 0;
         return job->rows;
     }
     write_dictionary_page(job);
@@ -276,13 +336,14 @@ static void finish_chunk(struct job *job, const struct field *field)
 {
     struct bounds *bounds = &job->encoder->bounds;
     struct chunk *chunk = &job->chunk;
-    size_t length = job->options.whole_bounds ? SIZE_MAX : CHUNK_BOUND_LENGTH;
+    size_t length = bound_length(job);
     chunk->field_id = field->id;
     chunk->nan_count = bounds->nan_count;
     chunk->lower_is_exact = bound_cut_lower(&bounds->lower, field->type, length);
     chunk->upper_is_exact = bound_cut_upper(&bounds->upper, field->type, length);
     chunk->lower = bound_bytes(&bounds->lower);
     chunk->upper = bound_bytes(&bounds->upper);
+    chunk->pages = buffer_bytes(&job->encoder->notes);
     chunk_pack(chunk, &job->encoder->packed);
     job->size_bytes += chunk->size_bytes;
 }
@@ -291,6 +352,7 @@ static bool write_chunk(struct job *job, const struct field *field, struct error
 {
     struct physical physical = physical_of(field->type);
     job->chunk = (struct chunk){0};
+    job->encoder->notes.size = 0;
     bounds_reset(&job->encoder->bounds);
     compressor_start(&job->encoder->compressor, job->options.codec, job->options.level);
     if (job->runs)
@@ -301,16 +363,41 @@ static bool write_chunk(struct job *job, const struct field *field, struct error
     return drain(job, PIECE_BYTES_MIN, err);
 }
 
-static bool write_children(struct job *job, const struct column *parent, struct error *err)
+static bool write_filter(struct job *job, const struct field *field, struct error *err)
 {
-    assert(parent->field->child_count > 0 && job->path.depth < PATH_DEPTH_MAX);
-    size_t depth = job->path.depth;
+    struct parquet_encoder *encoder = job->encoder;
+    double rate = job->options.bloom_rate(job->options.bloom_context, field);
+    size_t count = rate > 0 && field->type.id != TYPE_BOOLEAN
+                       ? values_count(path_leaf(&job->path), path_slots(&job->path, job->rows))
+                       : 0;
+    size_t start = encoder->ready.size;
+    if (count > 0) {
+        bloom_start(&encoder->bloom, count, MIN(rate, 1), job->options.bloom_bytes);
+        for (struct slots rows = job->rows; rows.first < job->rows.end; rows.first = rows.end) {
+            rows.end = rows.first + MIN(job->rows.end - rows.first, BLOOM_ROWS_AT_ONCE);
+            struct values values = take_values(job, rows);
+            bloom_add(&encoder->bloom, &values);
+        }
+        bloom_finish(&encoder->bloom, &encoder->ready);
+    }
+    buffer_varint(&encoder->packed, encoder->ready.size - start);
+    job->size_bytes += encoder->ready.size - start;
+    return drain(job, PIECE_BYTES_MIN, err);
+}
+
+typedef bool leaf_writer(struct job *job, const struct field *field, struct error *err);
+
+static bool write_children(struct job *job, const struct column *parent, size_t depth,
+                           leaf_writer *write_leaf, struct error *err)
+{
+    assert(parent->field->child_count > 0 && depth < PATH_DEPTH_MAX);
     for (size_t i = 0; i < parent->field->child_count; i++) {
         const struct column *column = &parent->children[i];
         job->path.columns[depth] = column;
         job->path.depth = depth + 1;
-        TRY(type_is_nested(column->field->type) ? write_children(job, column, err)
-                                                : write_chunk(job, column->field, err));
+        TRY(type_is_nested(column->field->type)
+                ? write_children(job, column, depth + 1, write_leaf, err)
+                : write_leaf(job, column->field, err));
     }
     return true;
 }
@@ -323,6 +410,8 @@ static struct parquet_options settle_options(struct parquet_options options)
         options.page_bytes = PAGE_BYTES_MAX;
     if (options.dictionary_bytes == 0)
         options.dictionary_bytes = DICTIONARY_BYTES_DEFAULT;
+    if (options.bloom_bytes == 0)
+        options.bloom_bytes = BLOOM_BYTES_DEFAULT;
     options.page_bytes = MAX(PAGE_BYTES_MIN, MIN(options.page_bytes, PAGE_BYTES_MAX));
     options.dictionary_bytes = MIN(options.dictionary_bytes, DICTIONARY_BYTES_MAX);
     return options;
@@ -335,10 +424,14 @@ static bool run_job(struct job *job, const struct rows *rows, struct parquet_gro
     job->options = settle_options(job->options);
     encoder->ready.size = 0;
     encoder->packed.size = 0;
-    bool ok = write_children(job, &rows->root, err) && drain(job, 1, err);
+    bool ok = write_children(job, &rows->root, 0, write_chunk, err);
+    size_t chunk_bytes = encoder->packed.size;
+    ok = ok &&
+         (!job->options.bloom_rate || write_children(job, &rows->root, 0, write_filter, err)) &&
+         drain(job, 1, err);
     if (ok)
         *out = group_new(&job->options, job->rows.end - job->rows.first, job->size_bytes,
-                         buffer_bytes(&encoder->packed));
+                         buffer_bytes(&encoder->packed), encoder->packed.size - chunk_bytes);
     free_scratch_above(encoder, SCRATCH_KEPT_BYTES_MAX);
     return ok;
 }
@@ -357,7 +450,8 @@ bool parquet_encode_runs(struct parquet_encoder *encoder, const struct parquet_o
                          const struct rows *rows, const struct parquet_run *runs, size_t run_count,
                          struct parquet_sink sink, struct parquet_group **out, struct error *err)
 {
-    assert(run_count > 0 && run_count <= PARQUET_RUNS_MAX);
+    assert(run_count > 0 && run_count <= PARQUET_RUNS_MAX && !options->page_index &&
+           !options->bloom_rate);
     struct job job = {.encoder = encoder,
                       .options = *options,
                       .sink = sink,

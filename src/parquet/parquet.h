@@ -20,6 +20,13 @@ struct parquet_options {
     size_t page_bytes;       /* before compression, up to 256 KiB; a page holds at least one row */
     size_t dictionary_bytes; /* a column chunk whose distinct values take more is written plain */
     bool whole_bounds;       /* never cut the bounds of strings and binary */
+    bool page_index;         /* column and offset indexes, over pages of at most 20,000 rows */
+
+    /* Or NULL. Gives the rate of false positives for a primitive column's Bloom filter, or 0 for no
+     * filter. Booleans get none. A group's filters follow its columns, as part of its bytes. */
+    double (*bloom_rate)(const void *context, const struct field *field);
+    const void *bloom_context;
+    size_t bloom_bytes; /* of one filter, at most; 0 means 1 MiB */
 };
 
 /* Takes a row group's bytes in order, at most 256 KiB at a time. They last only for the call. */
@@ -64,9 +71,9 @@ struct parquet_run {
 
 enum { PARQUET_RUNS_MAX = 1 << 15 };
 
-/* As parquet_encode for all the rows. Their first column is a required string that holds nothing:
- * `runs` gives its values, each of them once, so that a long one need not be copied for each row.
- */
+/* As parquet_encode for all the rows, with no page index or filter. Their first column is a
+ * required string that holds nothing: `runs` gives its values, each of them once, so that a long
+ * one need not be copied for each row. */
 bool parquet_encode_runs(struct parquet_encoder *encoder, const struct parquet_options *options,
                          const struct rows *rows, const struct parquet_run *runs, size_t run_count,
                          struct parquet_sink sink, struct parquet_group **out, struct error *err);
@@ -79,7 +86,7 @@ struct parquet_placement {
 /* The two calls below take a file's groups in the file's order. Each group was encoded under a
  * schema with the same ids, types, order and requiredness as `schema`; names may differ. */
 
-/* Appends all that follows the last group: the metadata, its length and the closing magic. */
+/* Appends all that follows the last group: page indexes, the metadata, its length and the magic. */
 void parquet_footer(const struct schema *schema, const struct parquet_placement *groups,
                     size_t group_count, struct buffer *out);
 

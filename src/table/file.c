@@ -1,8 +1,49 @@
 #include "table/file.h"
 
 #include <stdlib.h>
+#include <strings.h>
+#include <sys/param.h>
 
 enum { WRITE_BYTES = 512 << 10 };
+
+#define BLOOM_RATE_DEFAULT 0.01
+#define BLOOM_RATE_MIN 1e-12
+
+static const char *find_column_setting(const json_t *explicit, const char *prefix,
+                                       const struct field *field)
+{
+    struct buffer name = {0};
+    buffer_text(&name, prefix);
+    field_format_path(field, &name);
+    const char *value = json_string_value(json_object_get(explicit, buffer_string(&name)));
+    buffer_free(&name);
+    return value;
+}
+
+static double find_bloom_rate(const void *explicit, const struct field *field)
+{
+    const char *enabled = find_column_setting(explicit, BLOOM_ENABLED_PREFIX, field);
+    if (!enabled || strcasecmp(enabled, "true") != 0 || type_is_nested(field->type) ||
+        field->type.id == TYPE_BOOLEAN)
+        return 0;
+    const char *rate = find_column_setting(explicit, BLOOM_FPP_PREFIX, field);
+    return rate ? MAX(strtod(rate, NULL), BLOOM_RATE_MIN) : BLOOM_RATE_DEFAULT;
+}
+
+double file_bloom_rate(const struct settings *settings, const struct field *field)
+{
+    return find_bloom_rate(settings->explicit, field);
+}
+
+static bool mentions_bloom_filters(const json_t *explicit)
+{
+    const char *name;
+    const json_t *value;
+    json_object_foreach((json_t *)explicit, name, value)
+        if (strncmp(name, BLOOM_ENABLED_PREFIX, strlen(BLOOM_ENABLED_PREFIX)) == 0)
+            return true;
+    return false;
+}
 
 struct parquet_options file_options(const struct settings *settings)
 {
@@ -11,10 +52,14 @@ struct parquet_options file_options(const struct settings *settings)
         [TABLE_CODEC_GZIP] = PARQUET_GZIP,         [TABLE_CODEC_LZ4] = PARQUET_LZ4_RAW,
         [TABLE_CODEC_UNCOMPRESSED] = PARQUET_NONE,
     };
-    return (struct parquet_options){.codec = codecs[settings->codec],
-                                    .level = (int)settings->compression_level,
-                                    .page_bytes = (size_t)settings->page_bytes,
-                                    .dictionary_bytes = (size_t)settings->dictionary_bytes};
+    return (struct parquet_options){
+        .codec = codecs[settings->codec],
+        .level = (int)settings->compression_level,
+        .page_bytes = (size_t)settings->page_bytes,
+        .dictionary_bytes = (size_t)settings->dictionary_bytes,
+        .bloom_rate = mentions_bloom_filters(settings->explicit) ? find_bloom_rate : NULL,
+        .bloom_context = settings->explicit,
+        .bloom_bytes = (size_t)settings->bloom_bytes_max};
 }
 
 void file_begin(struct file *file, struct store *store, struct workbench *bench)

@@ -1,0 +1,72 @@
+"""Bloom filters and page indexes, as DuckDB and pyarrow find them."""
+
+import datetime
+import json
+
+import duckdb
+import pyarrow.parquet as pq
+
+ENABLED = "write.parquet.bloom-filter-enabled.column."
+RATE = "write.parquet.bloom-filter-fpp.column."
+COUNT = 3000
+VALUES = {
+    "int": lambda n: n - 70,
+    "long": lambda n: n << 33,
+    "float": lambda n: n / 4,
+    "double": lambda n: n / 3,
+    "string": lambda n: f"é{n}" * (1 + n % 9),
+    "date": lambda n: datetime.date(2000, 1, 1) + datetime.timedelta(days=n),
+}
+
+
+def data_files(node):
+    return [
+        task.file.file_path.removeprefix("file://") for task in node.table("t", "lake").scan().plan_files()
+    ]
+
+
+def excludes(database, path, column, value):
+    query = "SELECT bool_and(bloom_filter_excludes) FROM parquet_bloom_probe(?, ?, ?)"
+    return database.execute(query, [path, column, value]).fetchone()[0]
+
+
+def filter_sizes(path):
+    query = (
+        "SELECT path_in_schema, bloom_filter_length FROM parquet_metadata(?) WHERE bloom_filter_length > 0"
+    )
+    return dict(duckdb.execute(query, [path]).fetchall())
+
+
+def test_a_filter_has_every_value_and_few_others(node):
+    columns = ", ".join(f"a_{kind} {kind}" for kind in VALUES)
+    node.create("t", {"tarn.columns": columns} | {f"{ENABLED}a_{kind}": "true" for kind in VALUES})
+    rows = [{f"a_{kind}": value(n) for kind, value in VALUES.items()} for n in range(0, 2 * COUNT, 2)]
+    node.post("/api/v1/tables/t/records", data="\n".join(json.dumps(row, default=str) for row in [*rows, {}]))
+    node.flush("t")
+    (path,) = data_files(node)
+    database = duckdb.connect()
+    for kind, value in VALUES.items():
+        answers = [excludes(database, path, f"a_{kind}", value(n)) for n in range(100)]
+        assert not any(answers[::2]) and sum(answers[1::2]) >= 46, kind
+    assert node.sql("SELECT a_int FROM t WHERE a_double = -0.0::DOUBLE") == [{"a_int": -70}]
+    assert pq.read_table(path, columns=list(rows[0])).to_pylist()[:COUNT] == rows
+
+
+def test_settings_choose_the_columns_and_sizes_of_filters(node):
+    wanted = ["unique", "exact", "repeated", "geo.city", "flag", "empty", "geo", "unknown"]
+    settings = {ENABLED + name: "true" for name in wanted} | {
+        ENABLED + "off": "false",
+        RATE + "exact": "1e-9",
+    }
+    node.create(
+        "t", settings | {"tarn.columns": "empty long", "write.parquet.bloom-filter-max-bytes": "16384"}
+    )
+    rows = [
+        {"unique": n, "exact": n, "repeated": n % 3, "geo": {"city": "x"}, "flag": True, "off": n}
+        for n in range(COUNT)
+    ]
+    node.post("/api/v1/tables/t/records", data="\n".join(map(json.dumps, rows)))
+    node.flush("t")
+    (path,) = data_files(node)
+    without_headers = {name: 1 << size.bit_length() - 1 for name, size in filter_sizes(path).items()}
+    assert without_headers == {"unique": 4096, "exact": 16384, "repeated": 32, "geo, city": 32}
