@@ -379,18 +379,7 @@ void table_reader_close(struct table_reader *reader)
 
 /* ---- What cannot be rewritten ---- */
 
-static bool has_default(const json_t *json)
-{
-    const json_t *value = json_object_get(json, "initial-default");
-    bool found = value && !json_is_null(value);
-    for (size_t i = 0; !found && i < json_array_size(json); i++)
-        found = has_default(json_array_get(json, i));
-    static const char *const members[] = {"fields", "type", "element", "key", "value"};
-    for (size_t i = 0; !found && json_is_object(json) && i < ARRAY_COUNT(members); i++)
-        found = has_default(json_object_get(json, members[i]));
-    return found;
-}
-
+/* Such a struct also stands for any type that tarn does not have. */
 static bool has_empty_struct(const struct field *field)
 {
     bool found = field->parent && field->type.id == TYPE_STRUCT && field->child_count == 0;
@@ -404,13 +393,9 @@ bool table_reader_check_lossless(const struct metadata *metadata, struct error *
     const char *reason = NULL;
     if (metadata_format_version(metadata) < 2)
         reason = "it has format version 1";
-    else if (metadata_property(metadata, "schema.name-mapping.default"))
-        reason = "it has a name mapping, so its files may lack field ids or partition columns";
     else if (metadata_property(metadata, "encryption.key-id"))
         reason = "it is encrypted";
-    else if (has_default(json_object_get(metadata_json(metadata), "schemas")))
-        reason = "a column has an initial default";
     else if (has_empty_struct(&metadata_schema(metadata)->root))
-        reason = "a struct has no fields";
+        reason = "a column has a type that tarn cannot write";
     return !reason || error_set(err, ERROR_UNSUPPORTED, "%s", reason);
 }

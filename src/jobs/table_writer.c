@@ -1,6 +1,7 @@
 #include "jobs/table_writer.h"
 
 #include <stdlib.h>
+#include <strings.h>
 #include <sys/param.h>
 
 #include "base/log.h"
@@ -25,7 +26,7 @@ struct table_writer {
     size_t group_bytes;
     struct workbenches benches;
     struct workbench *bench;
-    char uuid[UUID_TEXT_BYTES];
+
     uint64_t row_count;
 
     struct map partitions; /* from key to partition_number, in the order of the numbers */
@@ -43,7 +44,38 @@ struct table_writer {
     struct arena arena;
 };
 
+#define BLOOM_RATE_DEFAULT 0.01
+
 static const struct sort_order unsorted;
+
+static const char *find_column_property(const struct metadata *metadata, const char *prefix,
+                                        const struct field *field)
+{
+    struct buffer name = {0};
+    buffer_text(&name, prefix);
+    field_format_path(field, &name);
+    const char *value = metadata_property(metadata, buffer_string(&name));
+    buffer_free(&name);
+    return value;
+}
+
+double table_writer_bloom_rate(const struct metadata *metadata, const struct field *field)
+{
+    const char *enabled =
+        find_column_property(metadata, "write.parquet.bloom-filter-enabled.column.", field);
+    if (!enabled || strcasecmp(enabled, "true") != 0 || type_is_nested(field->type) ||
+        field->type.id == TYPE_BOOLEAN)
+        return 0;
+    const char *text =
+        find_column_property(metadata, "write.parquet.bloom-filter-fpp.column.", field);
+    double rate = text ? strtod(text, NULL) : 0;
+    return rate > 0 && rate < 1 ? rate : BLOOM_RATE_DEFAULT;
+}
+
+static double give_bloom_rate(const void *metadata, const struct field *field)
+{
+    return table_writer_bloom_rate(metadata, field);
+}
 
 struct table_writer *table_writer_new(const struct job_site *site,
                                       const struct table_writer_options *given)
@@ -56,7 +88,7 @@ struct table_writer *table_writer_new(const struct job_site *site,
     struct table_writer_options *options = &writer->options;
     options->spec = given->spec ? given->spec : metadata_default_spec(given->metadata);
     options->order = given->order ? given->order : &unsorted;
-    options->name_prefix = given->name_prefix ? given->name_prefix : "";
+
     if (options->file_bytes == 0)
         options->file_bytes = (uint64_t)given->settings->target_file_bytes;
     if (options->group_rows == 0 || options->group_rows > GROUP_ROWS_MAX)
@@ -65,9 +97,10 @@ struct table_writer *table_writer_new(const struct job_site *site,
     writer->group_bytes = MIN(MIN(site->memory_bytes / GROUP_SHARES, GROUP_BYTES_MAX),
                               MIN((size_t)given->settings->row_group_bytes, options->file_bytes));
 
-    uint8_t uuid[UUID_BYTES];
-    io_uuid(store_io(site->store), uuid);
-    uuid_format(uuid, writer->uuid);
+    writer->parquet.page_index = true;
+    writer->parquet.bloom_rate = give_bloom_rate;
+    writer->parquet.bloom_context = given->metadata;
+    writer->parquet.bloom_bytes = (size_t)given->settings->bloom_bytes_max;
     writer->bench = workbench_borrow(&writer->benches);
     writer->partition = given->partition ? *given->partition : bytes_of("");
     rows_init(&writer->group, options->schema);
@@ -95,12 +128,21 @@ static bool end_group(struct table_writer *writer, struct error *err)
 static char *make_uri(struct table_writer *writer)
 {
     const struct table_writer_options *options = &writer->options;
+    uint8_t uuid[UUID_BYTES];
+    if (options->first_name) {
+        memcpy(uuid, options->first_name, sizeof uuid);
+        uint8_t *index = uuid + sizeof uuid - sizeof(uint32_t);
+        store_be32(index, load_be32(index) + (uint32_t)writer->file_count);
+    } else {
+        io_uuid(store_io(writer->store), uuid);
+    }
+    char name[UUID_TEXT_BYTES];
+    uuid_format(uuid, name);
     struct buffer folder = {0};
     partition_key_path(options->spec, writer->partition, &folder);
     buffer_text(&folder, folder.size ? "/" : "");
-    char *uri = arena_printf(&writer->arena, "%s/data/%s%s%s-%05zu.parquet",
-                             metadata_location(options->metadata), buffer_string(&folder),
-                             options->name_prefix, writer->uuid, writer->file_count);
+    char *uri = arena_printf(&writer->arena, "%s/data/%s%s.parquet",
+                             metadata_location(options->metadata), buffer_string(&folder), name);
     buffer_free(&folder);
     return uri;
 }

@@ -1,6 +1,7 @@
-/* table_writer.h: rows in, a table's data files out, cut by partition and size. Memory does not
- * depend on the number of rows or partitions: what must be reordered goes through a spill file.
- * Calls block; one thread at a time. After a failure a writer can only be freed. */
+/* table_writer.h: rows in, a table's data files out, cut by partition and size, with page indexes
+ * and the Bloom filters that the table asks for. Memory does not depend on the number of rows or
+ * partitions: what must be reordered goes through a spill file. Calls block; one thread at a time.
+ * After a failure a writer can only be freed. */
 #pragma once
 
 #include "iceberg/sort_order.h"
@@ -27,15 +28,21 @@ struct table_writer_options {
     const struct sort_order *order;
     const struct zorder *zorder;
 
-    uint64_t file_bytes;     /* 0 for the table's target */
-    uint32_t group_rows;     /* 0 for as many as the settings and memory allow */
-    const char *name_prefix; /* of the files; or NULL */
+    uint64_t file_bytes; /* 0 for the table's target */
+    uint32_t group_rows; /* 0 for as many as the settings and memory allow */
+    /* NULL gives each file a random UUID for a name. Otherwise files are named by this one with
+     * their index added to its last 4 bytes. SQL knows tarn's files by such names. */
+    const uint8_t *first_name;
 
     /* Or NULL. Says which rows come next in the files, taken one after another. Rows are numbered
      * from 0 as they were added. */
     void (*place)(void *context, const uint64_t *numbers, size_t count);
     void *context;
 };
+
+/* The rate of false positives that the table's properties ask of a column's Bloom filters, or 0 if
+ * they ask for none. */
+double table_writer_bloom_rate(const struct metadata *metadata, const struct field *field);
 
 /* It takes up to about a quarter of the site's memory. */
 struct table_writer *table_writer_new(const struct job_site *site,
