@@ -147,7 +147,7 @@ static bool read_groups(struct parser *parser, const json_t *explicit, struct ke
 
 bool keying_parse(const struct settings *settings, struct keying *out, struct error *err)
 {
-    *out = (struct keying){0};
+    *out = (struct keying){.explicit = settings->explicit};
     struct parser parser = {.arena = &out->arena};
     struct name_list sequence = {0};
     bool ok = read_names(&parser, "tarn.key", settings->key, KEY_COLUMNS_MAX, &out->key, err) &&

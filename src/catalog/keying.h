@@ -31,6 +31,7 @@ struct keying {
     size_t group_count;
     struct aggregate *aggregates;
     size_t aggregate_count;
+    const json_t *explicit; /* the settings', for the former names of columns */
     struct arena arena;
 };
 

@@ -87,6 +87,7 @@ struct settings {
     int64_t snapshots_min;
     int64_t snapshots_max;
     int64_t ref_age_ms;
+    int64_t retype_bytes_max;
     /* Read the rest through keying.h. */
     enum cleanup_policy cleanup_policy;
     bool changelog;

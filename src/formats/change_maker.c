@@ -8,6 +8,17 @@ static message_decoder *const decoders[FORMAT_MAXWELL + 1] = {
     [FORMAT_MAXWELL] = maxwell_decode,
 };
 
+static void add_aliases(struct change_maker *keyed, size_t index, const struct field *field)
+{
+    struct shape *shape = keyed->maker->shape;
+    const json_t *names = shape_former_names(shape, field);
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        const char *name = json_string_value(json_array_get(names, i));
+        if (shape_find(shape, 0, bytes_of(name)) == field)
+            key_finder_add_alias(&keyed->finder, index, name);
+    }
+}
+
 static void find_columns(struct change_maker *keyed)
 {
     struct shape *shape = keyed->maker->shape;
@@ -19,6 +30,8 @@ static void find_columns(struct change_maker *keyed)
         const struct field *field = shape_find(shape, 0, bytes_of(finder->names[i]));
         keyed->columns[i] =
             field ? rows_column(rows, schema_find_id(rows->schema, field->id)) : NULL;
+        if (field)
+            add_aliases(keyed, i, field);
         if (i == finder->key_count || (field && !shape_is_provisional(shape, field->id)))
             continue;
         keyed->key_is_fixed = false;

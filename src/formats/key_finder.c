@@ -1,5 +1,7 @@
 #include "formats/key_finder.h"
 
+#include <stdlib.h>
+
 #include "base/utf8.h"
 
 static struct bytes fold(struct key_finder *finder, struct bytes name)
@@ -9,21 +11,34 @@ static struct bytes fold(struct key_finder *finder, struct bytes name)
     return buffer_bytes(&finder->scratch);
 }
 
+static struct bytes keep_folded(struct key_finder *finder, const char *name)
+{
+    struct bytes folded = fold(finder, bytes_of(name));
+    return bytes_make(arena_copy(&finder->arena, folded.data, folded.size), folded.size);
+}
+
 void key_finder_set(struct key_finder *finder, struct name_list key, const char *sequence)
 {
     arena_free(&finder->arena);
+    finder->alias_count = 0;
     finder->key_count = key.count;
     finder->count = key.count + (sequence != NULL);
     for (size_t i = 0; i < finder->count; i++) {
         finder->names[i] = arena_strdup(&finder->arena, i < key.count ? key.names[i] : sequence);
-        struct bytes folded = fold(finder, bytes_of(finder->names[i]));
-        finder->folded[i] =
-            bytes_make(arena_copy(&finder->arena, folded.data, folded.size), folded.size);
+        finder->spellings[i] = finder->names[i];
+        finder->folded[i] = keep_folded(finder, finder->names[i]);
     }
+}
+
+void key_finder_add_alias(struct key_finder *finder, size_t index, const char *name)
+{
+    *ARRAY_PUSH(finder->aliases, finder->alias_count) =
+        (struct key_alias){arena_strdup(&finder->arena, name), keep_folded(finder, name), index};
 }
 
 void key_finder_free(struct key_finder *finder)
 {
+    free(finder->aliases);
     arena_free(&finder->arena);
     json_walk_free(&finder->walk);
     buffer_free(&finder->scratch);
@@ -32,10 +47,20 @@ void key_finder_free(struct key_finder *finder)
 size_t key_finder_index(struct key_finder *finder, struct bytes name)
 {
     struct bytes folded = fold(finder, name);
-    size_t index = 0;
-    while (index < finder->count && !bytes_equal(folded, finder->folded[index]))
-        index++;
-    return index;
+    for (size_t i = 0; i < finder->count; i++) {
+        if (bytes_equal(folded, finder->folded[i])) {
+            finder->spellings[i] = finder->names[i];
+            return i;
+        }
+    }
+    for (size_t i = 0; i < finder->alias_count; i++) {
+        const struct key_alias *alias = &finder->aliases[i];
+        if (bytes_equal(folded, alias->folded)) {
+            finder->spellings[alias->index] = alias->name;
+            return alias->index;
+        }
+    }
+    return finder->count;
 }
 
 static void find(struct key_finder *finder, struct bytes object, size_t wanted,
@@ -90,7 +115,7 @@ void key_write(const struct key_finder *finder, const struct key_values *values,
             continue;
         if (out->size > 1)
             buffer_byte(out, ',');
-        buffer_json_string(out, bytes_of(finder->names[i]));
+        buffer_json_string(out, bytes_of(finder->spellings[i]));
         buffer_byte(out, ':');
         buffer_append(out, values->items[i].data, values->items[i].size);
     }
@@ -115,7 +140,7 @@ bool key_to_object(struct key_finder *finder, struct bytes key, struct buffer *o
     TRY(finder->key_count == 1 && utf8_valid(key));
     out->size = 0;
     buffer_byte(out, '{');
-    buffer_json_string(out, bytes_of(finder->names[0]));
+    buffer_json_string(out, bytes_of(finder->spellings[0]));
     buffer_byte(out, ':');
     size_t start = out->size;
     buffer_append(out, key.data, key.size);

@@ -15,6 +15,14 @@ struct key_finder {
     size_t count; /* one more if there is a sequence, which comes last */
     const char *names[KEY_COLUMNS_MAX + 1];
     struct bytes folded[KEY_COLUMNS_MAX + 1];
+    struct key_alias {
+        const char *name;
+        struct bytes folded;
+        size_t index;
+    } * aliases;
+    size_t alias_count;
+    /* The name that each value last came under: a message's own types know it by that. */
+    const char *spellings[KEY_COLUMNS_MAX + 1];
     struct arena arena;
     struct json_walk walk;
     struct buffer scratch;
@@ -22,6 +30,8 @@ struct key_finder {
 
 /* Copies the names. `sequence` may be NULL. */
 void key_finder_set(struct key_finder *finder, struct name_list key, const char *sequence);
+/* Until the next key_finder_set, `name` stands for the one at `index` too. */
+void key_finder_add_alias(struct key_finder *finder, size_t index, const char *name);
 void key_finder_free(struct key_finder *finder);
 /* The index of a name, whatever its letter case; or `count`. */
 size_t key_finder_index(struct key_finder *finder, struct bytes name);

@@ -127,3 +127,34 @@ bool number_to_real(const struct number *number, enum type_id type, double *out)
     snprintf(digits, sizeof digits, "%.0f", fabs(*out));
     return bytes_equal(bytes_of(digits), number->whole);
 }
+
+bool number_parse_json(struct bytes value, struct number *out)
+{
+    bool is_quoted = value.size >= 2 && value.data[0] == '"';
+    return number_parse(is_quoted ? bytes_make(value.data + 1, value.size - 2) : value, out);
+}
+
+void number_format_decimal(int128 unscaled, size_t scale, struct buffer *out)
+{
+    uint8_t digits[48];
+    size_t count = 0;
+    if (unscaled < 0)
+        buffer_byte(out, '-');
+    for (uint128 left = unscaled < 0 ? -(uint128)unscaled : (uint128)unscaled;
+         left || count <= scale; left /= 10)
+        digits[sizeof digits - ++count] = (uint8_t)('0' + left % 10);
+    buffer_append(out, digits + sizeof digits - count, count - scale);
+    if (scale)
+        buffer_byte(out, '.');
+    buffer_append(out, digits + sizeof digits - scale, scale);
+}
+
+void number_format_real(double value, bool as_float, struct buffer *out)
+{
+    char *text = (char *)buffer_reserve(out, REAL_TEXT_BYTES);
+    size_t size = real_format(value, as_float, text);
+    out->size += size;
+    /* Without a point it would be an integer, which a reader must hold exactly or refuse. */
+    if (!memchr(text, '.', size) && !memchr(text, 'e', size))
+        buffer_text(out, ".0");
+}

@@ -1,6 +1,7 @@
 /* number.h: a JSON number, kept as digits so that it reaches each type without rounding. */
 #pragma once
 
+#include "base/buffer.h"
 #include "columns/value.h"
 
 struct number {
@@ -14,6 +15,8 @@ struct number {
 
 /* False unless all of `text` is a number in JSON's syntax: "007", "+7" and " 7" are not. */
 bool number_parse(struct bytes text, struct number *out);
+/* The same for a JSON value, which may have the number in quotes. */
+bool number_parse_json(struct bytes value, struct number *out);
 
 /* The number times 10^scale, rounded down; `*exact` tells whether nothing was cut.
  * False if that has more than 38 digits. */
@@ -27,3 +30,7 @@ bool number_to_real(const struct number *number, enum type_id type, double *out)
 
 /* Whether `unscaled` has at most `precision` digits. */
 bool decimal_fits(int128 unscaled, unsigned precision);
+
+/* These append a number in JSON's syntax. `value` is finite, and gets a point or an exponent. */
+void number_format_decimal(int128 unscaled, size_t scale, struct buffer *out);
+void number_format_real(double value, bool as_float, struct buffer *out);

@@ -191,6 +191,51 @@ int packed_compare(const struct field *field, struct bytes a, struct bytes b)
                                 : value_compare(type, packed_value(type, a), packed_value(type, b));
 }
 
+static bool same_value(const struct field *field, struct bytes a, struct bytes b);
+
+/* Steps through both together for as long as they have the same fields, as most pairs do. */
+static bool same_fields(const struct field *parent, struct bytes a, struct bytes b)
+{
+    struct wire left = wire_make(a);
+    struct wire right = wire_make(b);
+    size_t index = 0;
+    for (struct packed_field x, y;
+         packed_next(&left, &x) && packed_next(&right, &y) && x.id == y.id;) {
+        if (!bytes_equal(x.value, y.value) && packed_locate(parent, x.id, &index))
+            TRY(same_value(parent->children[index], x.value, y.value));
+        a = bytes_make(left.next, left.left);
+        b = bytes_make(right.next, right.left);
+    }
+    for (int side = 0; side < 2; side++) {
+        struct wire fields = wire_make(side ? b : a);
+        for (struct packed_field x; packed_next(&fields, &x);)
+            if (packed_locate(parent, x.id, &index))
+                TRY(same_value(parent->children[index], x.value, packed_find(side ? a : b, x.id)));
+    }
+    return true;
+}
+
+static bool same_value(const struct field *field, struct bytes a, struct bytes b)
+{
+    if (!a.data || !b.data)
+        return a.data == b.data;
+    if (!type_is_nested(field->type))
+        return bytes_equal(a, b);
+    if (field->type.id == TYPE_STRUCT)
+        return same_fields(field, a, b);
+    struct wire left = wire_make(a);
+    struct wire right = wire_make(b);
+    for (size_t i = 0; packed_next_element(&left, &a); i++)
+        TRY(packed_next_element(&right, &b) &&
+            same_value(field->children[i % field->child_count], a, b));
+    return right.left == 0;
+}
+
+bool packed_same(const struct schema *schema, struct bytes a, struct bytes b)
+{
+    return same_fields(&schema->root, a, b);
+}
+
 static void read_value(struct column *column, uint32_t slot, struct bytes value);
 
 static void read_fields(struct column *parent, uint32_t slot, struct bytes packed)

@@ -10,8 +10,8 @@
  *                                        null, and the value
  *   map                                  the same, with keys and values in turn
  *
- * So equal rows have equal bytes, and a row still reads after its table gains or widens a column.
- */
+ * So under one schema equal rows have equal bytes. A row still reads after its table's columns are
+ * added, dropped, renamed, reordered or widened, and packed_same then compares it. */
 #pragma once
 
 #include "base/wire.h"
@@ -62,6 +62,9 @@ static inline bool packed_locate(const struct field *parent, int32_t field_id, s
 struct bytes packed_find(struct bytes packed, int32_t field_id);
 /* A primitive value, which borrows from `value`. Null for a NULL `data`. */
 struct value packed_value(struct type type, struct bytes value);
+
+/* Whether two rows have the same values in the fields that `schema` has. */
+bool packed_same(const struct schema *schema, struct bytes a, struct bytes b);
 
 /* Orders two values of a field, null first. Nested ones have no order, so they all tie. */
 int packed_compare(const struct field *field, struct bytes a, struct bytes b);

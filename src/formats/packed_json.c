@@ -3,33 +3,8 @@
 
 #include "base/io.h"
 #include "formats/moment.h"
+#include "formats/number.h"
 #include "formats/packed.h"
-#include "formats/real.h"
-
-static void format_decimal(int128 unscaled, size_t scale, struct buffer *out)
-{
-    uint8_t digits[48];
-    size_t count = 0;
-    if (unscaled < 0)
-        buffer_byte(out, '-');
-    for (uint128 left = unscaled < 0 ? -(uint128)unscaled : (uint128)unscaled;
-         left || count <= scale; left /= 10)
-        digits[sizeof digits - ++count] = (uint8_t)('0' + left % 10);
-    buffer_append(out, digits + sizeof digits - count, count - scale);
-    if (scale)
-        buffer_byte(out, '.');
-    buffer_append(out, digits + sizeof digits - scale, scale);
-}
-
-static void format_real(double value, bool as_float, struct buffer *out)
-{
-    char *text = (char *)buffer_reserve(out, REAL_TEXT_BYTES);
-    size_t size = real_format(value, as_float, text);
-    out->size += size;
-    /* Without a point it would be an integer, which a reader must hold exactly or refuse. */
-    if (!memchr(text, '.', size) && !memchr(text, 'e', size))
-        buffer_text(out, ".0");
-}
 
 static void format_date(int64_t days, struct buffer *out)
 {
@@ -88,12 +63,12 @@ static void format_bare(struct type type, struct value value, struct buffer *out
     case TYPE_FLOAT:
     case TYPE_DOUBLE:
         if (isfinite(value.real))
-            format_real(value.real, type.id == TYPE_FLOAT, out);
+            number_format_real(value.real, type.id == TYPE_FLOAT, out);
         else
             buffer_text(out, isnan(value.real) ? "NaN" : value.real < 0 ? "-Infinity" : "Infinity");
         break;
     case TYPE_DECIMAL:
-        format_decimal(value.unscaled, type.scale, out);
+        number_format_decimal(value.unscaled, type.scale, out);
         break;
     case TYPE_DATE:
         format_date(value.integer, out);
@@ -144,7 +119,21 @@ static bool is_selected(const struct field *field, bool has_value, enum selectio
     return field->id != FIELD_ID_ROW_ID && strcmp(field->name, COLUMN_KAFKA) != 0;
 }
 
-/* The packed fields are in the schema's order, but may include some that it lacks. */
+/* Whether the fields that `parent` still has come in its order. */
+static bool is_in_order(const struct field *parent, struct bytes packed)
+{
+    struct wire fields = wire_make(packed);
+    size_t last = 0;
+    for (struct packed_field field; packed_next(&fields, &field);) {
+        size_t index = last;
+        if (!packed_locate(parent, field.id, &index))
+            continue;
+        TRY(index >= last);
+        last = index;
+    }
+    return true;
+}
+
 static void format_fields(const struct field *parent, struct bytes packed, enum selection selection,
                           struct buffer *out)
 {
@@ -152,6 +141,7 @@ static void format_fields(const struct field *parent, struct bytes packed, enum 
     struct packed_field next = {0};
     size_t next_index = 0;
     bool has_next = false;
+    enum { ORDER_UNKNOWN, ORDER_KEPT, ORDER_CHANGED } order = ORDER_UNKNOWN;
     uint8_t separator = '{';
     for (size_t i = 0; i < parent->child_count; i++) {
         while (!has_next && packed_next(&fields, &next))
@@ -159,6 +149,11 @@ static void format_fields(const struct field *parent, struct bytes packed, enum 
         struct bytes value = has_next && next_index == i ? next.value : bytes_make(NULL, 0);
         has_next &= next_index != i;
         const struct field *field = parent->children[i];
+        /* A field that is not next is null, unless the columns have been reordered. */
+        if (has_next && order == ORDER_UNKNOWN)
+            order = is_in_order(parent, packed) ? ORDER_KEPT : ORDER_CHANGED;
+        if (order == ORDER_CHANGED)
+            value = packed_find(packed, field->id);
         if (!is_selected(field, value.data != NULL, selection))
             continue;
         buffer_byte(out, separator);

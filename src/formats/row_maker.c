@@ -5,6 +5,7 @@
 #include "base/utf8.h"
 #include "formats/maker.h"
 #include "formats/moment.h"
+#include "formats/number.h"
 
 static struct column *own_column(const struct rows *rows, const char *name)
 {
@@ -134,6 +135,19 @@ static enum row_outcome add_undecodable(struct row_maker *maker, int32_t partiti
     return maker_reject(maker, mishaps);
 }
 
+/* Whether a double would have held what an integer column could not. */
+static bool is_fraction(const struct rescue *rescue)
+{
+    enum type_id type = rescue->field->type.id;
+    struct number number;
+    int128 whole;
+    bool exact;
+    double real;
+    return (type == TYPE_INT || type == TYPE_LONG) && number_parse_json(rescue->source, &number) &&
+           number_scale(&number, 0, &whole, &exact) && !exact &&
+           number_to_real(&number, TYPE_DOUBLE, &real);
+}
+
 static void count_rescues(struct row_maker *maker, const struct rescues *rescues,
                           struct mishaps *mishaps)
 {
@@ -148,6 +162,11 @@ static void count_rescues(struct row_maker *maker, const struct rescues *rescues
         if (!rescue->has_column)
             buffer_text(path, path->size ? ".*" : "*");
         tally_add(&mishaps->rescued, buffer_bytes(path), 1);
+        if (is_fraction(rescue)) {
+            path->size = 0;
+            buffer_integer(path, rescue->field->id);
+            tally_add(&mishaps->fractions, buffer_bytes(path), 1);
+        }
     }
 }
 

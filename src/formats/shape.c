@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "catalog/column_notes.h"
 #include "formats/shape_state.h"
 
 static struct bytes name_key(struct shape *shape, int32_t parent_id, struct bytes name)
@@ -38,6 +39,26 @@ struct facts *shape_facts(struct shape *shape, const struct field *field)
     return &shape->facts[field->id];
 }
 
+const json_t *shape_former_names(const struct shape *shape, const struct field *field)
+{
+    return json_object_get(column_notes_find(shape->notes, field), "was");
+}
+
+static void index_former_names(struct shape *shape, const struct field *parent)
+{
+    for (size_t i = 0; i < parent->child_count; i++) {
+        if (is_own_column(parent->children[i]))
+            continue;
+        const json_t *names = shape_former_names(shape, parent->children[i]);
+        for (size_t j = 0; j < json_array_size(names); j++) {
+            struct bytes name = bytes_of(json_string_value(json_array_get(names, j)));
+            if (!shape_find(shape, parent->id, name))
+                map_put(&shape->names, name_key(shape, parent->id, name), parent->children[i]);
+        }
+        index_former_names(shape, parent->children[i]);
+    }
+}
+
 /* `declared` is the same struct, list or map in tarn.columns, or NULL. */
 static void index_children(struct shape *shape, const struct field *parent,
                            const struct field *declared, bool fillable)
@@ -63,7 +84,7 @@ static struct field *add_last(struct schema *schema, struct field *parent, const
                       (struct type){.id = type});
 }
 
-static void add_own_columns(struct schema *schema)
+static void add_kafka_column(struct schema *schema)
 {
     struct field *kafka = add_last(schema, &schema->root, COLUMN_KAFKA, TYPE_STRUCT);
     add_last(schema, kafka, "partition", TYPE_INT);
@@ -75,8 +96,17 @@ static void add_own_columns(struct schema *schema)
     add_last(schema, header, "key", TYPE_STRING);
     add_last(schema, header, "value", TYPE_BINARY);
     add_last(schema, kafka, "schema_id", TYPE_INT);
-    add_last(schema, &schema->root, COLUMN_RAW, TYPE_BINARY);
-    add_last(schema, &schema->root, COLUMN_RESCUED, TYPE_STRING);
+}
+
+/* Another engine may have dropped any of them. */
+static void add_own_columns(struct schema *schema)
+{
+    if (!field_find_child(&schema->root, bytes_of(COLUMN_KAFKA)))
+        add_kafka_column(schema);
+    if (!field_find_child(&schema->root, bytes_of(COLUMN_RAW)))
+        add_last(schema, &schema->root, COLUMN_RAW, TYPE_BINARY);
+    if (!field_find_child(&schema->root, bytes_of(COLUMN_RESCUED)))
+        add_last(schema, &schema->root, COLUMN_RESCUED, TYPE_STRING);
 }
 
 struct shape *shape_new(const struct schema *committed, const struct settings *settings)
@@ -84,8 +114,7 @@ struct shape *shape_new(const struct schema *committed, const struct settings *s
     struct shape *shape = mem_zalloc(1, sizeof *shape);
     shape->schema = schema_copy(committed);
     shape->evolve = settings->evolve && settings->format != FORMAT_RAW;
-    if (!field_find_child(&shape->schema->root, bytes_of(COLUMN_KAFKA)))
-        add_own_columns(shape->schema);
+    add_own_columns(shape->schema);
     shape->last_fixed_id = shape->schema->last_field_id;
 
     /* Settings were checked when they were set, so these fail only on an empty text. */
@@ -95,6 +124,8 @@ struct shape *shape_new(const struct schema *committed, const struct settings *s
     (void)partition_terms_parse(settings->partition_by, &shape->terms, &ignored);
     index_children(shape, &shape->schema->root, declared ? &declared->root : NULL, true);
     schema_free(declared);
+    shape->notes = column_notes_read(settings->explicit);
+    index_former_names(shape, &shape->schema->root);
     if (settings->format_version >= 3) {
         map_put(&shape->paths, bytes_of(COLUMN_ROW_ID), &shape->schema->root);
         map_put(&shape->paths, bytes_of(COLUMN_LAST_UPDATED), &shape->schema->root);
@@ -109,6 +140,7 @@ void shape_free(struct shape *shape)
         return;
     schema_free(shape->schema);
     free(shape->facts);
+    json_decref(shape->notes);
     map_free(&shape->names, NULL);
     map_free(&shape->paths, NULL);
     keying_free(&shape->keying);
@@ -173,7 +205,10 @@ enum time_use shape_time_use(struct shape *shape, const struct field *field)
 
 size_t shape_end_of(const struct field *parent)
 {
-    return parent->child_count - (parent->id == 0 ? OWN_COLUMN_COUNT : 0);
+    size_t end = parent->child_count;
+    while (end > 0 && is_own_column(parent->children[end - 1]))
+        end--;
+    return end;
 }
 
 bool shape_path_is_taken(struct shape *shape, const struct field *field)

@@ -27,9 +27,11 @@ void shape_free(struct shape *shape); /* takes NULL */
 /* Valid, and unchanged, until a call that gives a shape_change. */
 const struct schema *shape_schema(const struct shape *shape);
 
-/* The child of a struct that a record's field fills, whatever its letter case; or NULL. Never one
- * of tarn's own columns. */
+/* The child of a struct that a record's field fills, by its name or a former one, whatever the
+ * letter case; or NULL. Never one of tarn's own columns. */
 const struct field *shape_find(struct shape *shape, int32_t parent_id, struct bytes name);
+/* An array of strings, or NULL. */
+const json_t *shape_former_names(const struct shape *shape, const struct field *field);
 bool shape_is_provisional(const struct shape *shape, int32_t field_id);
 /* Whether it is provisional, and no record has declared its type. */
 bool shape_is_inferring(const struct shape *shape, int32_t field_id);

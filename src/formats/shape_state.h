@@ -6,8 +6,6 @@
 #include "formats/shape.h"
 #include "iceberg/partition.h"
 
-enum { OWN_COLUMN_COUNT = 3 };
-
 /* What is known of a field beside its schema. */
 struct facts {
     bool declared;
@@ -25,6 +23,7 @@ struct shape {
     size_t fact_count;
     struct map names; /* a parent's id and a folded name, to the field */
     struct map paths; /* a folded dotted path, to the field */
+    json_t *notes;
     struct partition_terms terms;
     struct buffer key;
     struct keying keying;

@@ -97,7 +97,8 @@ static void init_node(struct shredder *shredder, struct node *node, struct colum
         return;
     node->first = arena_alloc(&shredder->arena, 2, sizeof *node->first);
     node->children = arena_alloc(&shredder->arena, field->child_count, sizeof *node->children);
-    for (size_t i = 0; i < field->child_count && field->children[i]->id != FIELD_ID_ROW_ID; i++) {
+    int32_t last_id = shape_schema(shredder->shape)->last_field_id;
+    for (size_t i = 0; i < field->child_count && field->children[i]->id <= last_id; i++) {
         node->children[i].depth = node->depth + 1;
         init_node(shredder, &node->children[i], &column->children[i]);
         node->element_bytes += shred_slot_bytes(&column->children[i]);
@@ -469,17 +470,37 @@ static const uint8_t *shred_general(struct shredder *shredder, struct node *node
     return shredder->too_wide ? NULL : after;
 }
 
-enum shred_outcome shredder_run(struct shredder *shredder, struct bytes text)
+static inline void begin_run(struct shredder *shredder, const uint8_t *end)
 {
     struct shred_report *report = &shredder->report;
     if (UNLIKELY(report->rescues.count))
         rescues_reset(&report->rescues);
-    report->scan.end = text.data + text.size;
+    report->scan.end = end;
     report->needs_learning = false;
     report->element_bytes = 0;
     shredder->too_wide = false;
     shredder->run++;
+}
 
+bool shredder_run_value(struct shredder *shredder, const struct field *field, uint32_t slot,
+                        struct bytes text, struct bytes path)
+{
+    struct rescues *rescues = &shredder->report.rescues;
+    struct node *node = shredder->nodes[field->id];
+    begin_run(shredder, text.data + text.size + 1);
+    bool ok = shred_value(shredder, node, text.data, slot) != NULL;
+    if (rescues->count)
+        rescues_leave_member(rescues, 0, NULL, path, false);
+    if (ok && !rescues->overflowed)
+        return true;
+    column_truncate(node->column, slot);
+    return false;
+}
+
+enum shred_outcome shredder_run(struct shredder *shredder, struct bytes text)
+{
+    struct shred_report *report = &shredder->report;
+    begin_run(shredder, text.data + text.size);
     const uint8_t *after =
         shred_members(shredder, &shredder->root, text.data, shredder->rows->count);
     if (LIKELY(after == report->scan.end))

@@ -13,7 +13,7 @@ enum {
 
 struct shredder;
 
-/* `rows` has a copy of the shape's schema, perhaps with a last column FIELD_ID_ROW_ID. Both must
+/* `rows` has a copy of the shape's schema, perhaps with format 3's lineage after it. Both must
  * outlive the shredder, which is of no more use once the shape's schema has changed. */
 struct shredder *shredder_new(struct shape *shape, struct rows *rows,
                               const struct settings *settings);
@@ -39,6 +39,10 @@ enum shred_outcome shredder_run(struct shredder *shredder, struct bytes text);
 
 /* The same, but lists and maps are rescued, so that no text is too wide. */
 enum shred_outcome shredder_run_flat(struct shredder *shredder, struct bytes text);
+/* Fills `slot` of one column from a JSON value, which '}' and JSON_PADDING_BYTES follow. The paths
+ * of the rescues start with `path`. False, with the slot left null, if the value is too large. */
+bool shredder_run_value(struct shredder *shredder, const struct field *field, uint32_t slot,
+                        struct bytes text, struct bytes path);
 /* Sets the bit of each top-level column, by its index, that the last text had a member for. */
 void shredder_mark_given(const struct shredder *shredder, uint64_t *given);
 

@@ -50,6 +50,7 @@ void mishaps_add(struct mishaps *mishaps, const struct mishaps *more)
 {
     mishaps->raw_rows += more->raw_rows;
     tally_add_all(&mishaps->rescued, &more->rescued);
+    tally_add_all(&mishaps->fractions, &more->fractions);
     tally_add_all(&mishaps->dead_letters, &more->dead_letters);
 }
 
@@ -57,6 +58,7 @@ void mishaps_free(struct mishaps *mishaps)
 {
     mishaps->raw_rows = 0;
     tally_free(&mishaps->rescued);
+    tally_free(&mishaps->fractions);
     tally_free(&mishaps->dead_letters);
 }
 
@@ -65,6 +67,8 @@ void mishaps_to_json(const struct mishaps *mishaps, json_t *object)
     json_object_set_new(object, "raw_rows", json_integer((json_int_t)mishaps->raw_rows));
     json_object_set_new(object, "rescued", tally_to_json(&mishaps->rescued));
     json_object_set_new(object, "dead_letters", tally_to_json(&mishaps->dead_letters));
+    if (mishaps->fractions.counts.count > 0)
+        json_object_set_new(object, "fractions", tally_to_json(&mishaps->fractions));
 }
 
 void mishaps_add_json(struct mishaps *mishaps, const json_t *object)
@@ -72,4 +76,5 @@ void mishaps_add_json(struct mishaps *mishaps, const json_t *object)
     mishaps->raw_rows += (uint64_t)json_integer_value(json_object_get(object, "raw_rows"));
     tally_add_json(&mishaps->rescued, json_object_get(object, "rescued"));
     tally_add_json(&mishaps->dead_letters, json_object_get(object, "dead_letters"));
+    tally_add_json(&mishaps->fractions, json_object_get(object, "fractions"));
 }

@@ -22,11 +22,12 @@ struct mishaps {
     uint64_t raw_rows;         /* rows whose value is kept whole in COLUMN_RAW */
     struct tally rescued;      /* by column; "*" or "geo.*" for fields that have none */
     struct tally dead_letters; /* by reason */
+    struct tally fractions;    /* those rescued from an int or a long, by its field id */
 };
 
 void mishaps_add(struct mishaps *mishaps, const struct mishaps *more);
 void mishaps_free(struct mishaps *mishaps); /* leaves them empty */
 
-/* Sets, or adds from, the members "raw_rows", "rescued" and "dead_letters" of `object`. */
+/* Sets, or adds from, the members of `object` that have these names. "fractions" may be absent. */
 void mishaps_to_json(const struct mishaps *mishaps, json_t *object);
 void mishaps_add_json(struct mishaps *mishaps, const json_t *object);

@@ -184,7 +184,7 @@ static void apply_upsert(struct contest *contest, struct outbox *changelog, stru
         after = buffer_bytes(&resolver->merged);
 
     /* A table keyed by record must show each record's offset, even when its value is the same. */
-    if (resolver->is_keyed_by_columns && bytes_equal(before, after)) {
+    if (resolver->is_keyed_by_columns && packed_same(resolver->rows->schema, before, after)) {
         build_delete_buffered(resolver->build, change->row);
         return;
     }

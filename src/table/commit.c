@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "iceberg/append.h"
+#include "iceberg/sort_order.h"
 #include "table/tables.h"
 
 /* What one attempt makes. */
@@ -174,6 +175,17 @@ static void apply_alter(struct attempt *attempt)
     json_decref(after);
 }
 
+/* Its columns may only just have been inferred. Another engine's order that tarn.sort-by cannot
+ * spell stays. */
+static void follow_sort_order(struct attempt *attempt)
+{
+    const struct commit *commit = attempt->commit;
+    const char *before = commit->topic->settings.sort_by;
+    const char *after = commit->altered ? commit->altered->settings.sort_by : before;
+    if (*before || *after)
+        sort_order_set_default(attempt->metadata, after);
+}
+
 static bool swap_pointer(struct attempt *attempt, struct error *err)
 {
     const struct commit *commit = attempt->commit;
@@ -202,9 +214,11 @@ static bool try_commit(struct attempt *attempt, struct error *err)
         TRY(add_snapshot(attempt, err));
     if (commit->altered)
         apply_alter(attempt);
-    if (has_changes || commit->altered)
+    if (has_changes || commit->altered) {
+        follow_sort_order(attempt);
         TRY(metadata_write(attempt->metadata, commit->store, attempt->now_ms, &attempt->written,
                            &attempt->obsolete, err));
+    }
     /* The index goes first, so that whichever state a crash leaves the table in has its own. */
     struct keystore *keystore = commit->keystore;
     if (keystore)

@@ -3,11 +3,13 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "catalog/column_notes.h"
+#include "formats/aggregate.h"
 #include "formats/json_scan.h"
 #include "formats/number.h"
 #include "formats/packed.h"
 
-enum rule { RULE_PLAIN, RULE_GUARDED, RULE_AGGREGATE, RULE_RESCUED };
+enum rule { RULE_PLAIN, RULE_GUARDED, RULE_AGGREGATE };
 
 /* One top-level column. */
 struct part {
@@ -24,17 +26,20 @@ struct part {
 
 struct merger {
     const struct schema *schema;
+    json_t *notes;
+    const struct part *rescued;
     struct part *parts;
     size_t count;
     struct buffer overflows; /* members for COLUMN_RESCUED, each with a comma before it */
     struct buffer old_text;
     struct buffer given_text;
+    struct buffer folded;
     struct buffer scratch;
 };
 
 static struct part *find_part(const struct merger *merger, struct bytes name)
 {
-    const struct field *field = field_find_child(&merger->schema->root, name);
+    const struct field *field = column_notes_child(merger->notes, &merger->schema->root, name);
     size_t index = 0;
     return field && packed_locate(&merger->schema->root, field->id, &index) ? &merger->parts[index]
                                                                             : NULL;
@@ -53,12 +58,13 @@ struct merger *merger_new(const struct keying *keying, const struct schema *sche
 {
     struct merger *merger = mem_zalloc(1, sizeof *merger);
     merger->schema = schema;
+    merger->notes = column_notes_read(keying->explicit);
     merger->count = schema->root.child_count;
     merger->parts = mem_zalloc(merger->count, sizeof *merger->parts);
     for (size_t i = 0; i < merger->count; i++)
         merger->parts[i].field = schema->root.children[i];
 
-    set_rule(merger, COLUMN_RESCUED, (struct part){.rule = RULE_RESCUED});
+    merger->rescued = find_part(merger, bytes_of(COLUMN_RESCUED));
     for (size_t i = 0; i < keying->aggregate_count; i++)
         set_rule(merger, keying->aggregates[i].column,
                  (struct part){.rule = RULE_AGGREGATE, .op = keying->aggregates[i].op});
@@ -78,9 +84,11 @@ void merger_free(struct merger *merger)
     if (!merger)
         return;
     free(merger->parts);
+    json_decref(merger->notes);
     buffer_free(&merger->overflows);
     buffer_free(&merger->old_text);
     buffer_free(&merger->given_text);
+    buffer_free(&merger->folded);
     buffer_free(&merger->scratch);
     free(merger);
 }
@@ -166,8 +174,37 @@ static const struct part *find_owner(const struct merger *merger, struct bytes p
     return part;
 }
 
-/* Adds the members of the JSON object in `text` to `members`, from path to text. A column's rescues
- * follow its value: they stay while it does, and go when a change replaces it. */
+/* One member of COLUMN_RESCUED. */
+struct member {
+    struct bytes head; /* its name and the colon */
+    struct bytes value;
+};
+
+/* A column's rescues follow its value: they stay while it does, and go when a change replaces it.
+ */
+static bool keeps_rescue(const struct part *owner, bool is_old)
+{
+    if (!owner)
+        return true;
+    if (is_old && owner->rule == RULE_AGGREGATE)
+        return owner->op != AGGREGATE_LAST || !owner->is_taken || !owner->given.value.data;
+    return owner->is_taken != is_old;
+}
+
+/* The fractions of an integer column are aggregated where they are, so that none is lost. */
+static void fold_fractions(struct merger *merger, const struct part *owner,
+                           const struct member *earlier, struct member *later, struct arena *arena)
+{
+    struct buffer *text = &merger->folded;
+    text->size = 0;
+    if (owner && owner->rule == RULE_AGGREGATE &&
+        (owner->field->type.id == TYPE_INT || owner->field->type.id == TYPE_LONG) &&
+        aggregate_is_fraction(earlier->value) && aggregate_is_fraction(later->value) &&
+        aggregate_fold(owner->op, earlier->value, later->value, text))
+        later->value = bytes_make(arena_copy(arena, text->data, text->size), text->size);
+}
+
+/* Adds the members of the JSON object in `text` to `members`, by their paths. */
 static void collect_rescues(struct merger *merger, struct buffer *text, bool is_old,
                             struct map *members, struct arena *arena)
 {
@@ -179,13 +216,15 @@ static void collect_rescues(struct merger *merger, struct buffer *text, bool is_
         return;
     while (json_next(&at)) {
         const uint8_t *start = at;
-        at = json_read_name(&scan, at, &merger->scratch, &token);
+        const uint8_t *value = json_read_name(&scan, at, &merger->scratch, &token);
         const struct part *owner = find_owner(merger, token.text);
-        struct bytes *member = arena_alloc(arena, 1, sizeof *member);
-        if (!owner || owner->is_taken != is_old || (is_old && owner->rule == RULE_AGGREGATE))
-            map_put(members, token.text, member);
-        at = json_read(&scan, at, &merger->scratch, &token);
-        *member = bytes_make(start, (size_t)(at - start));
+        struct member *member = arena_alloc(arena, 1, sizeof *member);
+        const struct member *earlier =
+            keeps_rescue(owner, is_old) ? map_put(members, token.text, member) : NULL;
+        at = json_read(&scan, value, &merger->scratch, &token);
+        *member = (struct member){bytes_make(start, (size_t)(value - start)), token.source};
+        if (earlier)
+            fold_fractions(merger, owner, earlier, member, arena);
     }
 }
 
@@ -209,9 +248,10 @@ static void write_rescued(struct merger *merger, const struct part *part, struct
     struct buffer *text = &merger->scratch;
     text->size = 0;
     for (size_t i = 0; i < members.count; i++) {
-        const struct bytes *member = members.entries[i].value;
+        const struct member *member = members.entries[i].value;
         buffer_byte(text, i ? ',' : '{');
-        buffer_append(text, member->data, member->size);
+        buffer_append(text, member->head.data, member->head.size);
+        buffer_append(text, member->value.data, member->value.size);
     }
     buffer_byte(text, '}');
     if (members.count)
@@ -228,19 +268,20 @@ void merger_run(struct merger *merger, struct bytes old, struct bytes given,
     split(merger, old, true);
     split(merger, given, false);
     merger->overflows.size = 0;
-    /* COLUMN_RESCUED comes after every column of the user's. */
+
     for (size_t i = 0; i < merger->count; i++) {
         struct part *part = &merger->parts[i];
-        if (part->field->id == FIELD_ID_ROW_ID)
+        if (part->field->id == FIELD_ID_ROW_ID || part == merger->rescued)
             continue;
         part->is_taken =
             change_gives(change, i) && (part->rule != RULE_GUARDED || guard_passes(part->guard));
         struct bytes chosen = part->is_taken ? part->given.whole : part->old.whole;
-        if (part->rule == RULE_RESCUED)
-            write_rescued(merger, part, out);
-        else if (part->rule == RULE_AGGREGATE && part->is_taken)
+        if (part->rule == RULE_AGGREGATE && part->is_taken)
             write_aggregate(merger, part, out, mishaps);
         else
             buffer_append(out, chosen.data, chosen.size);
     }
+    /* Last wherever it stands, since it depends on all the others. */
+    if (merger->rescued)
+        write_rescued(merger, merger->rescued, out);
 }
