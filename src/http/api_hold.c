@@ -1,5 +1,6 @@
 /* POST tables/T/hold. */
 #include "http/handlers.h"
+#include "http/lull.h"
 #include "http/table_call.h"
 #include "table/edit.h"
 
@@ -33,7 +34,9 @@ void api_hold_table(struct http_request *request)
         return;
     }
     const struct topic *topic = request_find_topic(request);
-    struct table_request *call = topic ? table_call_new(request, topic->id, NULL, on_held) : NULL;
+    if (!topic || lull_defers(request, topic->id))
+        return;
+    struct table_request *call = table_call_new(request, topic->id, NULL, on_held);
     if (call)
         tables_hold(request->services->tables, topic->id, duration_ms, call);
 }

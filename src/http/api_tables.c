@@ -1,5 +1,6 @@
 /* Listing, describing, flushing and dropping tables. */
 #include "http/handlers.h"
+#include "http/lull.h"
 #include "http/survey.h"
 #include "http/table_call.h"
 
@@ -110,8 +111,9 @@ static void on_flushed(struct http_request *request, struct table_request *resul
 void api_flush_table(struct http_request *request)
 {
     const struct topic *topic = request_find_topic(request);
-    struct table_request *call =
-        topic ? table_call_new(request, topic->id, NULL, on_flushed) : NULL;
+    if (!topic || lull_defers(request, topic->id))
+        return;
+    struct table_request *call = table_call_new(request, topic->id, NULL, on_flushed);
     if (call)
         tables_flush(request->services->tables, topic->id, call);
 }

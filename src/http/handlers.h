@@ -28,6 +28,8 @@ void api_drop_table(struct http_request *request);
 void api_flush_table(struct http_request *request);
 void api_hold_table(struct http_request *request);
 void api_commit_rewrite(struct http_request *request);
+void api_lull_table(struct http_request *request);
+void api_read_rescues(struct http_request *request);
 void api_look_up(struct http_request *request);
 void api_append_records(struct http_request *request);
 void api_read_records(struct http_request *request);

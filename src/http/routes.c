@@ -40,6 +40,8 @@ const struct http_route http_routes[] = {
     {"POST", "/api/v1/tables/{topic}/flush", HTTP_BODY_NONE, api_flush_table},
     {"POST", "/api/v1/tables/{topic}/hold", HTTP_BODY_JSON, api_hold_table},
     {"POST", "/api/v1/tables/{topic}/rewrites", HTTP_BODY_JSON, api_commit_rewrite},
+    {"POST", "/api/v1/tables/{topic}/lull", HTTP_BODY_JSON, api_lull_table},
+    {"GET", "/api/v1/tables/{topic}/rescues", HTTP_BODY_NONE, api_read_rescues},
     {"POST", "/api/v1/tables/{topic}/lookup", HTTP_BODY_JSON, api_look_up},
     {"POST", "/api/v1/tables/{topic}/records", HTTP_BODY_LINES, api_append_records},
     {"GET", "/api/v1/tables/{topic}/records", HTTP_BODY_NONE, api_read_records},
