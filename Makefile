@@ -38,7 +38,7 @@ test: build test-unit
 
 # Slow tests run one at a time: they measure, or start a JVM that takes every core.
 test-full: test
-	@scripts/install-deps apt-jdk pip-full maven-spark maven-flink
+	@scripts/install-deps apt-jdk pip-full maven-spark maven-rest-kit maven-flink
 	$(VENV)/pytest -m slow $(PYTEST_FLAGS)
 
 lint:

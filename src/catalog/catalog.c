@@ -2,51 +2,20 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "base/log.h"
 #include "base/memory.h"
 #include "catalog/internal.h"
 #include "catalog/time_zone.h"
-#include "storage/store.h"
 
 bool catalog_topic_gone(uint64_t id, struct error *err)
 {
     return error_set(err, ERROR_NOT_FOUND, "topic %" PRIu64 " has been dropped", id);
 }
 
-void catalog_sweep(struct catalog *catalog, const char *location)
+bool catalog_take_id(struct catalog *catalog, uint64_t *id, struct error *err)
 {
-    struct error err;
-    /* A folder outside the store belongs to the data folder that this one was copied from. */
-    bool ok = store_delete_under(catalog->store, location, &err) || err.code == ERROR_FORBIDDEN;
-    if (ok) {
-        pthread_mutex_lock(&catalog->writing);
-        ok = catalog->metastore->forget_orphan(catalog->metastore, location, &err);
-        pthread_mutex_unlock(&catalog->writing);
-    }
-    if (!ok)
-        log_error(&err, "\"%s\" will be removed at the next start", location);
-}
-
-struct locations {
-    char **items;
-    size_t count;
-};
-
-static void note_orphan(void *context, const char *location)
-{
-    struct locations *orphans = context;
-    *ARRAY_PUSH(orphans->items, orphans->count) = mem_strdup(location);
-}
-
-static bool sweep_orphans(struct catalog *catalog, struct error *err)
-{
-    struct locations orphans = {0};
-    bool ok = catalog->metastore->list_orphans(catalog->metastore, note_orphan, &orphans, err);
-    for (size_t i = 0; i < orphans.count; i++) {
-        catalog_sweep(catalog, orphans.items[i]);
-        free(orphans.items[i]);
-    }
-    free(orphans.items);
+    pthread_mutex_lock(&catalog->writing);
+    bool ok = catalog->metastore->reserve_id(catalog->metastore, NULL, id, err);
+    pthread_mutex_unlock(&catalog->writing);
     return ok;
 }
 
@@ -75,8 +44,10 @@ static bool load(struct catalog *catalog, const struct catalog_options *options,
     TRY(metastore->claim(metastore, options->node_id, &claim, err));
     catalog->owner = (struct owner){options->node_id, claim.epoch};
     memcpy(catalog->cluster_id, claim.cluster_id, sizeof claim.cluster_id);
+    TRY(namespaces_load(catalog, err));
     TRY(metastore->list_topics(metastore, load_topic, catalog, err));
-    return sweep_orphans(catalog, err);
+    TRY(views_load(catalog, err));
+    return folders_sweep_orphans(catalog, err);
 }
 
 bool catalog_open(struct metastore *metastore, struct store *store,
@@ -104,6 +75,8 @@ void catalog_close(struct catalog *catalog)
     if (!catalog)
         return;
     index_remove_all(catalog);
+    for (size_t i = 0; i < STAGED_FOLDERS_MAX; i++)
+        free(catalog->staged[i]);
     json_decref(catalog->node_defaults);
     free(catalog);
 }
@@ -124,7 +97,7 @@ const json_t *catalog_node_defaults(const struct catalog *catalog)
     return catalog->node_defaults;
 }
 
-bool catalog_drop(struct catalog *catalog, uint64_t topic_id, struct error *err)
+static bool drop(struct catalog *catalog, uint64_t topic_id, bool keeps_files, struct error *err)
 {
     pthread_mutex_lock(&catalog->naming);
     pthread_mutex_lock(&catalog->writing);
@@ -132,16 +105,27 @@ bool catalog_drop(struct catalog *catalog, uint64_t topic_id, struct error *err)
         catalog_find_id(catalog, topic_id),
         catalog_find_companion(catalog, topic_id, COMPANION_DEAD_LETTERS),
         catalog_find_companion(catalog, topic_id, COMPANION_CHANGELOG)};
-    bool ok = topics[0] ? catalog->metastore->drop_topic(catalog->metastore, topic_id, err)
-                        : catalog_topic_gone(topic_id, err);
+    bool ok = topics[0]
+                  ? catalog->metastore->drop_topic(catalog->metastore, topic_id, keeps_files, err)
+                  : catalog_topic_gone(topic_id, err);
     if (ok)
         index_remove(catalog, topics, ARRAY_COUNT(topics));
     pthread_mutex_unlock(&catalog->writing);
     pthread_mutex_unlock(&catalog->naming);
     for (size_t i = 0; i < ARRAY_COUNT(topics); i++) {
-        if (ok && topics[i])
-            catalog_sweep(catalog, topics[i]->location);
+        if (ok && topics[i] && !keeps_files)
+            folders_sweep(catalog, topics[i]->own_folder);
         topic_release(topics[i]);
     }
     return ok;
+}
+
+bool catalog_drop(struct catalog *catalog, uint64_t topic_id, struct error *err)
+{
+    return drop(catalog, topic_id, false, err);
+}
+
+bool catalog_unregister(struct catalog *catalog, uint64_t topic_id, struct error *err)
+{
+    return drop(catalog, topic_id, true, err);
 }

@@ -98,8 +98,6 @@ bool catalog_unknown_topic(struct catalog *catalog, const char *name, struct err
 
 /* The topics of a namespace, or all for NULL, ordered by name. */
 struct topic_list catalog_list(struct catalog *catalog, const char *namespace_name);
-/* A new, sorted array of strings. NAMESPACE_DEFAULT is always there; others while in use. */
-json_t *catalog_namespaces(struct catalog *catalog);
 
 struct owner catalog_owner(struct catalog *catalog, uint64_t topic_id);
 /* 22 characters, as Kafka spells its own. Lasts as long as the data folder. */

@@ -11,17 +11,15 @@ static bool make_next(struct catalog *catalog, const struct topic *old,
     if (position_before(change->position, old->position))
         return error_set(err, ERROR_CONFLICT, "a commit would move \"%s\" back in the journal",
                          old->name);
-    struct topic_row row = {
-        .id = old->id,
-        .name = old->name,
-        .partition_count = old->partition_count,
-        .source_id = old->source_id,
-        .location = old->location,
-        .state = {.metadata_location = change->metadata_location,
-                  .position = change->position,
-                  .writer_state = change->writer_state ? change->writer_state : old->writer_state},
-    };
-    memcpy(row.uuid, old->uuid, UUID_BYTES);
+    struct topic_row row = topic_to_row(old);
+    row.state.metadata_location = change->metadata_location;
+    row.state.position = change->position;
+    if (change->writer_state)
+        row.state.writer_state = change->writer_state;
+    if (change->location) {
+        TRY(catalog_check_move(catalog, old, change->location, err));
+        row.state.location = change->location;
+    }
     json_t *changed = NULL;
     if (change->settings && !json_equal(change->settings, old->explicit_settings))
         TRY(settings_apply_changes(NULL, change->settings, catalog->node_defaults, &changed, err));
@@ -46,11 +44,9 @@ static bool prepare(struct catalog *catalog, const struct catalog_change *change
         .topic_id = topic->id,
         .epoch = change->epoch,
         .previous_metadata_location = change->previous_metadata_location,
-        .state = {.settings = json_dumps(topic->explicit_settings, JSON_COMPACT),
-                  .metadata_location = topic->metadata_location,
-                  .position = topic->position,
-                  .writer_state = topic->writer_state},
+        .state = topic_to_row(topic).state,
     };
+    swap->state.settings = json_dumps(topic->explicit_settings, JSON_COMPACT);
     return true;
 }
 

@@ -1,6 +1,5 @@
 /* Makes topics. The order is: list the folder as an orphan, write the first metadata, add the row.
  */
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "base/memory.h"
@@ -9,11 +8,11 @@
 #include "iceberg/metadata.h"
 #include "storage/store.h"
 
-/* Leaves room for the id within a file name's 255 bytes. */
-enum { FOLDER_TABLE_BYTES_MAX = 200 };
+#define TABLES_AREA "tables"
 
 struct plan {
     const char *name;
+    struct identifier identifier;
     int32_t partition_count;
     uint64_t source_id;
     json_t *settings; /* checked; the planner releases it */
@@ -25,12 +24,12 @@ static bool plan_topic(struct catalog *catalog, const char *name, int32_t partit
     if (partition_count == -1)
         partition_count = catalog->default_partition_count;
     *plan = (struct plan){.name = name, .partition_count = partition_count};
-    TRY(index_check_name(catalog, name, err));
+    TRY(clashes_check_topic(catalog, name, err));
     if (partition_count < 1 || partition_count > TOPIC_PARTITIONS_MAX) {
         error_set(err, ERROR_INVALID, "a topic cannot have %d partitions", partition_count);
         return error_hint(err, "Ask for 1 to %d.", TOPIC_PARTITIONS_MAX);
     }
-    TRY(index_check_room(catalog, partition_count, err));
+    TRY(clashes_check_room(catalog, partition_count, err));
     return settings_for_new_topic(settings, catalog->node_defaults, &plan->settings, err);
 }
 
@@ -40,22 +39,6 @@ bool catalog_check_create(struct catalog *catalog, const char *name, int32_t par
     struct plan plan;
     bool ok = plan_topic(catalog, name, partition_count, settings, &plan, err);
     json_decref(plan.settings);
-    return ok;
-}
-
-static bool reserve_folder(struct catalog *catalog, const char *topic, uint64_t *id,
-                           char **location, struct error *err)
-{
-    struct table_name name;
-    names_split(topic, &name);
-    char *prefix = mem_printf("%s/tables/%s/%.*s-", store_root(catalog->store), name.namespace_name,
-                              FOLDER_TABLE_BYTES_MAX, name.table);
-    pthread_mutex_lock(&catalog->writing);
-    bool ok = catalog->metastore->reserve_topic(catalog->metastore, prefix, id, err);
-    pthread_mutex_unlock(&catalog->writing);
-    if (ok)
-        *location = mem_printf("%s%" PRIu64, prefix, *id);
-    free(prefix);
     return ok;
 }
 
@@ -81,6 +64,13 @@ static bool write_first_metadata(struct catalog *catalog, const struct plan *pla
 static bool add_row(struct catalog *catalog, const struct plan *plan, struct topic_row row,
                     const struct topic **out, struct error *err)
 {
+    row.name = plan->name;
+    row.namespace_name = plan->identifier.namespace_name;
+    row.table_name = plan->identifier.name;
+    row.partition_count = plan->partition_count;
+    row.source_id = plan->source_id;
+    row.state.writer_state = "";
+    io_uuid(store_io(catalog->store), row.uuid);
     const struct topic *topic = NULL;
     TRY(topic_make(&row, plan->settings, catalog->node_defaults, &topic, err));
     char *settings_text = json_dumps(plan->settings, JSON_COMPACT);
@@ -102,14 +92,10 @@ static bool add_row(struct catalog *catalog, const struct plan *plan, struct top
 static bool carry_out(struct catalog *catalog, const struct plan *plan, const struct topic **out,
                       struct error *err)
 {
-    struct topic_row row = {.name = plan->name,
-                            .partition_count = plan->partition_count,
-                            .source_id = plan->source_id,
-                            .state.writer_state = ""};
-    io_uuid(store_io(catalog->store), row.uuid);
+    struct topic_row row = {0};
     char *location = NULL;
-    TRY(reserve_folder(catalog, plan->name, &row.id, &location, err));
-    row.location = location;
+    TRY(folders_reserve(catalog, TABLES_AREA, plan->name, &row.id, &location, err));
+    row.own_folder = row.state.location = location;
     struct metadata *metadata = NULL;
     bool written = write_first_metadata(catalog, plan, location, &metadata, err);
     if (written)
@@ -117,7 +103,7 @@ static bool carry_out(struct catalog *catalog, const struct plan *plan, const st
     bool ok = written && add_row(catalog, plan, row, out, err);
     /* A row whose fate is unknown may be there after a restart, and would need its files. */
     if (!written || (!ok && err->code != ERROR_IO))
-        catalog_sweep(catalog, location);
+        folders_sweep(catalog, location);
     metadata_free(metadata);
     free(location);
     return ok;
@@ -128,8 +114,11 @@ bool catalog_create(struct catalog *catalog, const char *name, int32_t partition
 {
     struct plan plan;
     pthread_mutex_lock(&catalog->naming);
-    bool ok = plan_topic(catalog, name, partition_count, settings, &plan, err) &&
-              carry_out(catalog, &plan, out, err);
+    bool ok = plan_topic(catalog, name, partition_count, settings, &plan, err);
+    struct flat_name flat;
+    names_split(name, &flat);
+    plan.identifier = (struct identifier){flat.namespace_name, flat.table};
+    ok = ok && carry_out(catalog, &plan, out, err);
     pthread_mutex_unlock(&catalog->naming);
     json_decref(plan.settings);
     return ok;
@@ -142,12 +131,17 @@ static bool create_companion(struct catalog *catalog, uint64_t source_id, enum c
     if (!source)
         return catalog_topic_gone(source_id, err);
     char *name = mem_printf("%s%s", source->name, companion_suffix(companion));
-    struct plan plan = {.name = name, .partition_count = 1, .source_id = source_id};
+    char *table = mem_printf("%s%s", source->table_name, companion_suffix(companion));
+    struct plan plan = {.name = name,
+                        .identifier = {source->namespace_name, table},
+                        .partition_count = 1,
+                        .source_id = source_id};
     bool ok = (!source->source_id ||
                error_set(err, ERROR_INVALID, "companion \"%s\" cannot have one", source->name)) &&
               settings_apply_changes(NULL, settings, catalog->node_defaults, &plan.settings, err) &&
               carry_out(catalog, &plan, out, err);
     json_decref(plan.settings);
+    free(table);
     free(name);
     topic_release(source);
     return ok;
@@ -160,5 +154,59 @@ bool catalog_create_companion(struct catalog *catalog, uint64_t source_id, enum 
     *out = catalog_find_companion(catalog, source_id, companion);
     bool ok = *out || create_companion(catalog, source_id, companion, settings, out, err);
     pthread_mutex_unlock(&catalog->naming);
+    return ok;
+}
+
+bool catalog_check_table(struct catalog *catalog, struct identifier identifier, struct error *err)
+{
+    return clashes_check_identifier(catalog, identifier, (struct claimant){0}, err) &&
+           clashes_check_room(catalog, catalog->default_partition_count, err);
+}
+
+bool catalog_place_table(struct catalog *catalog, struct identifier identifier,
+                         const char *requested, char **location, struct error *err)
+{
+    pthread_mutex_lock(&catalog->naming);
+    bool ok = catalog_check_table(catalog, identifier, err) &&
+              folders_place(catalog, TABLES_AREA, identifier, requested, location, err);
+    pthread_mutex_unlock(&catalog->naming);
+    return ok;
+}
+
+/* Call with `naming` held. A failure deletes nothing: the files may be all that a client has. */
+static bool add_table(struct catalog *catalog, const struct plan *plan, const char *own,
+                      struct metadata *metadata, const struct topic **out, struct error *err)
+{
+    struct io *io = store_io(catalog->store);
+    struct topic_row row = {.own_folder = own, .state.location = metadata_location(metadata)};
+    TRY(metadata_file(metadata) ||
+        metadata_write(metadata, catalog->store, io->wall_ms(io), NULL, NULL, err));
+    row.state.metadata_location = metadata_file(metadata);
+    TRY(catalog_take_id(catalog, &row.id, err));
+    bool ok = add_row(catalog, plan, row, out, err);
+    if (ok || err->code == ERROR_IO)
+        folders_unstage(catalog, own);
+    return ok;
+}
+
+bool catalog_create_table(struct catalog *catalog, struct identifier identifier,
+                          struct metadata *metadata, const json_t *settings,
+                          const struct topic **out, struct error *err)
+{
+    char name[NAME_BYTES];
+    names_topic(identifier, name);
+    struct plan plan = {.name = name,
+                        .identifier = identifier,
+                        .partition_count = catalog->default_partition_count};
+    char *own = NULL;
+    pthread_mutex_lock(&catalog->naming);
+    bool ok =
+        catalog_check_table(catalog, identifier, err) &&
+        settings_apply_changes(NULL, settings, catalog->node_defaults, &plan.settings, err) &&
+        folders_admit(catalog, metadata_location(metadata), metadata_file(metadata), &own, err) &&
+        add_table(catalog, &plan, own, metadata, out, err);
+    pthread_mutex_unlock(&catalog->naming);
+    json_decref(plan.settings);
+    free(own);
     return ok;
 }

@@ -1,7 +1,6 @@
 /* The catalog in memory: all that is answered without I/O. */
 #include <stdio.h>
 #include <stdlib.h>
-#include <strings.h>
 
 #include "base/memory.h"
 #include "base/nearest.h"
@@ -11,40 +10,18 @@
 /* Bounds the time that one mistyped name can take from the loop. */
 enum { SUGGESTION_TOPICS_MAX = 1000 };
 
-struct namespace_use {
-    size_t topic_count;
-    char name[];
-};
-
-static void add_to_totals(struct catalog *catalog, const struct topic *topic)
+static void take_out(struct catalog *catalog, const struct topic *topic)
 {
-    struct name_key storage;
-    struct bytes key = names_key(topic->namespace_name, "", &storage);
-    struct namespace_use *use = map_get(&catalog->namespaces, key);
-    if (!use) {
-        size_t size = strlen(topic->namespace_name) + 1;
-        use = mem_zalloc(1, sizeof *use + size);
-        memcpy(use->name, topic->namespace_name, size);
-        map_put(&catalog->namespaces, key, use);
-    }
-    use->topic_count++;
-    if (!topic->source_id) {
-        catalog->topic_count++;
-        catalog->partition_count += (size_t)topic->partition_count;
-    }
-}
-
-static void take_from_totals(struct catalog *catalog, const struct topic *topic)
-{
-    struct name_key storage;
-    struct bytes key = names_key(topic->namespace_name, "", &storage);
-    struct namespace_use *use = map_get(&catalog->namespaces, key);
-    if (--use->topic_count == 0)
-        free(map_remove(&catalog->namespaces, key));
+    struct name_key key;
+    map_remove(&catalog->by_name, bytes_of(topic->name));
+    map_remove(&catalog->by_table, names_key(topic->namespace_name, topic->table_name, &key));
+    map_remove(&catalog->by_flat, names_flat_key(topic->name, &key));
+    namespaces_leave(catalog, topic->namespace_name);
     if (!topic->source_id) {
         catalog->topic_count--;
         catalog->partition_count -= (size_t)topic->partition_count;
     }
+    topic_release(topic);
 }
 
 void index_put(struct catalog *catalog, const struct topic *const *topics, size_t count)
@@ -53,15 +30,19 @@ void index_put(struct catalog *catalog, const struct topic *const *topics, size_
     for (size_t i = 0; i < count; i++) {
         struct topic *topic = (struct topic *)topic_retain(topics[i]);
         struct name_key key;
+        namespaces_use(catalog, topic->namespace_name);
+        const struct topic *old = map_put(&catalog->by_id, MAP_KEY(topic->id), topic);
+        if (old)
+            take_out(catalog, old);
         map_put(&catalog->by_name, bytes_of(topic->name), topic);
         map_put(&catalog->by_uuid, MAP_KEY(topic->uuid), topic);
         map_put(&catalog->by_table, names_key(topic->namespace_name, topic->table_name, &key),
                 topic);
-        const struct topic *old = map_put(&catalog->by_id, MAP_KEY(topic->id), topic);
-        add_to_totals(catalog, topic);
-        if (old)
-            take_from_totals(catalog, old);
-        topic_release(old);
+        map_put(&catalog->by_flat, names_flat_key(topic->name, &key), topic);
+        if (!topic->source_id) {
+            catalog->topic_count++;
+            catalog->partition_count += (size_t)topic->partition_count;
+        }
     }
     pthread_mutex_unlock(&catalog->index);
 }
@@ -74,12 +55,8 @@ void index_remove(struct catalog *catalog, const struct topic *const *topics, si
             topics[i] ? map_remove(&catalog->by_id, MAP_KEY(topics[i]->id)) : NULL;
         if (!topic)
             continue;
-        struct name_key key;
-        map_remove(&catalog->by_name, bytes_of(topic->name));
         map_remove(&catalog->by_uuid, MAP_KEY(topic->uuid));
-        map_remove(&catalog->by_table, names_key(topic->namespace_name, topic->table_name, &key));
-        take_from_totals(catalog, topic);
-        topic_release(topic);
+        take_out(catalog, topic);
     }
     pthread_mutex_unlock(&catalog->index);
 }
@@ -94,7 +71,9 @@ void index_remove_all(struct catalog *catalog)
     map_free(&catalog->by_name, NULL);
     map_free(&catalog->by_uuid, NULL);
     map_free(&catalog->by_table, NULL);
-    map_free(&catalog->namespaces, free);
+    map_free(&catalog->by_flat, NULL);
+    map_free(&catalog->views, free);
+    namespaces_free(catalog);
     map_free(&catalog->by_id, release_value);
 }
 
@@ -139,17 +118,18 @@ const struct topic *catalog_find_table(struct catalog *catalog, const char *name
 const struct topic *catalog_find_companion(struct catalog *catalog, uint64_t source_id,
                                            enum companion companion)
 {
-    const struct topic *source = catalog_find_id(catalog, source_id);
-    if (!source)
-        return NULL;
-    char name[2 * NAME_BYTES];
-    snprintf(name, sizeof name, "%s%s", source->name, companion_suffix(companion));
-    topic_release(source);
-    const struct topic *found = catalog_find(catalog, bytes_of(name));
-    if (found && found->source_id == source_id)
-        return found;
-    topic_release(found);
-    return NULL;
+    const struct topic *found = NULL;
+    pthread_mutex_lock(
+        &catalog->index); /* Held across both steps, or a rename could come between. */
+    const struct topic *source = map_get(&catalog->by_id, MAP_KEY(source_id));
+    if (source) {
+        char name[2 * NAME_BYTES];
+        snprintf(name, sizeof name, "%s%s", source->name, companion_suffix(companion));
+        found = map_get(&catalog->by_name, bytes_of(name));
+    }
+    found = found && found->source_id == source_id ? topic_retain(found) : NULL;
+    pthread_mutex_unlock(&catalog->index);
+    return found;
 }
 
 bool catalog_unknown_topic(struct catalog *catalog, const char *name, struct error *err)
@@ -185,83 +165,4 @@ struct topic_list catalog_list(struct catalog *catalog, const char *namespace_na
     if (list.count > 1)
         qsort(list.topics, list.count, sizeof(const struct topic *), compare_topics);
     return list;
-}
-
-static int compare_names(const void *a, const void *b)
-{
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
-json_t *catalog_namespaces(struct catalog *catalog)
-{
-    const char **names = NULL;
-    size_t count = 0;
-    *ARRAY_PUSH(names, count) = NAMESPACE_DEFAULT;
-    json_t *array = json_array();
-    pthread_mutex_lock(&catalog->index);
-    for (size_t i = 0; i < catalog->namespaces.count; i++) {
-        const struct namespace_use *use = catalog->namespaces.entries[i].value;
-        if (strcmp(use->name, NAMESPACE_DEFAULT) != 0)
-            *ARRAY_PUSH(names, count) = use->name;
-    }
-    qsort(names, count, sizeof *names, compare_names);
-    for (size_t i = 0; i < count; i++)
-        json_array_append_new(array, json_string(names[i]));
-    pthread_mutex_unlock(&catalog->index);
-    free(names);
-    return array;
-}
-
-/* Call with `index` held. */
-static bool check_clashes(struct catalog *catalog, const char *topic, struct error *err)
-{
-    struct table_name name;
-    struct name_key key;
-    names_split(topic, &name);
-    const struct topic *other =
-        map_get(&catalog->by_table, names_key(name.namespace_name, name.table, &key));
-    if (other) {
-        error_set(err, ERROR_CONFLICT, "topic \"%s\" would have the same table as topic \"%s\"",
-                  topic, other->name);
-        return error_hint(err, "Use that topic, or another name. In a table's name letter case "
-                               "does not count, and dots after the first become \"_\".");
-    }
-    const struct namespace_use *use =
-        map_get(&catalog->namespaces, names_key(name.namespace_name, "", &key));
-    const char *spelling = use ? use->name : NAMESPACE_DEFAULT;
-    if (strcasecmp(spelling, name.namespace_name) == 0 &&
-        strcmp(spelling, name.namespace_name) != 0) {
-        error_set(err, ERROR_CONFLICT, "namespace \"%s\" differs from \"%s\" only in letter case",
-                  name.namespace_name, spelling);
-        return error_hint(err, "Spell it the same way, or use another namespace.");
-    }
-    return true;
-}
-
-bool index_check_name(struct catalog *catalog, const char *name, struct error *err)
-{
-    pthread_mutex_lock(&catalog->index);
-    bool ok = map_get(&catalog->by_name, bytes_of(name))
-                  ? error_set(err, ERROR_EXISTS, "topic \"%s\" already exists", name)
-                  : catalog_check_name(bytes_of(name), err) && check_clashes(catalog, name, err);
-    pthread_mutex_unlock(&catalog->index);
-    return ok;
-}
-
-bool index_check_room(struct catalog *catalog, int32_t partition_count, struct error *err)
-{
-    pthread_mutex_lock(&catalog->index);
-    size_t topics = catalog->topic_count;
-    size_t partitions = catalog->partition_count + (size_t)partition_count;
-    pthread_mutex_unlock(&catalog->index);
-    if (topics >= CATALOG_TOPICS_MAX) {
-        error_set(err, ERROR_LIMIT, "the node has its limit of %d topics", CATALOG_TOPICS_MAX);
-        return error_hint(err, "Drop a topic that is no longer used.");
-    }
-    if (partitions > CATALOG_PARTITIONS_MAX) {
-        error_set(err, ERROR_LIMIT, "the node would have %zu partitions, and the limit is %d",
-                  partitions, CATALOG_PARTITIONS_MAX);
-        return error_hint(err, "Ask for fewer, or drop a topic that is no longer used.");
-    }
-    return true;
 }

@@ -16,10 +16,10 @@ json_t *catalog_namespaces(struct catalog *catalog, const char *parent);
 /* Its own properties as a new object of strings; NULL if it does not exist. */
 json_t *catalog_namespace_properties(struct catalog *catalog, const char *name);
 /* A new object of the maintenance settings that a namespace gives its tables: its own, and those of
- * the namespaces around it that it leaves out. They have passed settings_parse. */
+ * the namespaces around it that it leaves out. */
 json_t *catalog_namespace_policy(struct catalog *catalog, const char *name);
 
-/* Blocks. `properties` is an object of strings, or NULL. Fails as settings_parse does, or with
+/* Blocks. `properties` is an object of strings, or NULL. Fails as settings_check_namespace, or with
  * ERROR_EXISTS, or ERROR_CONFLICT for a name that differs from another only in letter case. */
 bool catalog_create_namespace(struct catalog *catalog, const char *name, const json_t *properties,
                               struct error *err);
@@ -27,5 +27,7 @@ bool catalog_create_namespace(struct catalog *catalog, const char *name, const j
  * Gives the properties as they were before, unless `before` is NULL. ERROR_NOT_FOUND. */
 bool catalog_change_namespace(struct catalog *catalog, const char *name, const json_t *changes,
                               json_t **before, struct error *err);
+/* Blocks. Makes one that exists last. A failure is only logged. */
+void catalog_keep_namespace(struct catalog *catalog, const char *name);
 /* Blocks. ERROR_NOT_FOUND; ERROR_CONFLICT unless it is empty. */
 bool catalog_drop_namespace(struct catalog *catalog, const char *name, struct error *err);

@@ -10,7 +10,6 @@ struct counted_topic {
     atomic_size_t references;
     json_t *explicit; /* `topic.settings` points into these two */
     json_t *node_defaults;
-    char strings[];
 };
 
 static struct counted_topic *counted_of(const struct topic *topic)
@@ -21,18 +20,10 @@ static struct counted_topic *counted_of(const struct topic *topic)
 /* Allocates the topic and copies of its strings as one block. */
 static struct counted_topic *copy_topic(struct topic *topic)
 {
-    const char **strings[] = {&topic->name,     &topic->namespace_name,    &topic->table_name,
-                              &topic->location, &topic->metadata_location, &topic->writer_state};
-    size_t size = sizeof(struct counted_topic);
-    for (size_t i = 0; i < ARRAY_COUNT(strings); i++)
-        size += strlen(*strings[i]) + 1;
-    struct counted_topic *counted = mem_alloc(size);
-    char *next = counted->strings;
-    for (size_t i = 0; i < ARRAY_COUNT(strings); i++) {
-        const char *copy = next;
-        next = mempcpy(next, *strings[i], strlen(*strings[i]) + 1);
-        *strings[i] = copy;
-    }
+    const char **strings[] = {
+        &topic->name,       &topic->namespace_name,    &topic->table_name,  &topic->location,
+        &topic->own_folder, &topic->metadata_location, &topic->writer_state};
+    struct counted_topic *counted = names_pack(sizeof *counted, strings, ARRAY_COUNT(strings));
     counted->topic = *topic;
     return counted;
 }
@@ -40,17 +31,16 @@ static struct counted_topic *copy_topic(struct topic *topic)
 bool topic_make(const struct topic_row *row, const json_t *explicit, const json_t *node_defaults,
                 const struct topic **out, struct error *err)
 {
-    struct table_name name;
-    names_split(row->name, &name);
     struct topic topic = {
         .id = row->id,
         .name = row->name,
-        .namespace_name = name.namespace_name,
-        .table_name = name.table,
+        .namespace_name = row->namespace_name,
+        .table_name = row->table_name,
         .partition_count = row->partition_count,
         .source_id = row->source_id,
         .explicit_settings = explicit,
-        .location = row->location,
+        .location = row->state.location,
+        .own_folder = row->own_folder,
         .metadata_location = row->state.metadata_location,
         .position = row->state.position,
         .writer_state = row->state.writer_state,
@@ -63,6 +53,25 @@ bool topic_make(const struct topic_row *row, const json_t *explicit, const json_
     counted->node_defaults = json_incref((json_t *)node_defaults);
     *out = &counted->topic;
     return true;
+}
+
+struct topic_row topic_to_row(const struct topic *topic)
+{
+    struct topic_row row = {
+        .id = topic->id,
+        .name = topic->name,
+        .namespace_name = topic->namespace_name,
+        .table_name = topic->table_name,
+        .partition_count = topic->partition_count,
+        .source_id = topic->source_id,
+        .own_folder = topic->own_folder,
+        .state = {.location = topic->location,
+                  .metadata_location = topic->metadata_location,
+                  .position = topic->position,
+                  .writer_state = topic->writer_state},
+    };
+    memcpy(row.uuid, topic->uuid, UUID_BYTES);
+    return row;
 }
 
 const struct topic *topic_retain(const struct topic *topic)

@@ -60,9 +60,12 @@ static bool admit_origin(struct exchange *exchange)
 }
 
 /* Gives NULL, and refuses the request, for a broken escape or one that stands for NUL. */
-static const char *decode(struct exchange *exchange, const char *text, size_t size)
+static const char *decode(struct exchange *exchange, const char *text, size_t size,
+                          bool plus_is_space)
 {
     char *copy = arena_copy(&exchange->request.arena, text, size);
+    for (char *at = copy; plus_is_space && (at = strchr(at, '+'));)
+        *at = ' ';
     for (const char *at = copy; (at = strchr(at, '%')); at++) {
         if (isxdigit((uint8_t)at[1]) && isxdigit((uint8_t)at[2]) && strncmp(at, "%00", 3) != 0)
             continue;
@@ -79,8 +82,8 @@ static enum MHD_Result add_query_pair(void *context, enum MHD_ValueKind kind, co
 {
     (void)kind;
     struct exchange *exchange = context;
-    name = decode(exchange, name, strlen(name));
-    value = value ? decode(exchange, value, strlen(value)) : "";
+    name = decode(exchange, name, strlen(name), false);
+    value = value ? decode(exchange, value, strlen(value), false) : "";
     if (!name || !value)
         return MHD_NO;
     pair_add(&exchange->request.arena, &exchange->query, name, value);
@@ -96,7 +99,9 @@ static bool split_path(struct exchange *exchange, const char *text, struct path 
             break;
         }
         size_t size = strcspn(text, "/");
-        TRY(path->segments[path->count++] = decode(exchange, text, size));
+        /* Iceberg's Java client encodes the catalog's paths as it would a form. */
+        bool is_catalog = path->count > 0 && strcmp(path->segments[0], "v1") == 0;
+        TRY(path->segments[path->count++] = decode(exchange, text, size, is_catalog));
         text += size;
     }
     return true;

@@ -8,15 +8,26 @@ void rest_config(struct http_request *request);
 void rest_list_namespaces(struct http_request *request);
 void rest_check_namespace(struct http_request *request);
 void rest_load_namespace(struct http_request *request);
+void rest_create_namespace(struct http_request *request);
+void rest_update_namespace(struct http_request *request);
+void rest_drop_namespace(struct http_request *request);
 void rest_list_tables(struct http_request *request);
 void rest_check_table(struct http_request *request);
+void rest_rename_table(struct http_request *request);
+void rest_drop_table(struct http_request *request);
 void rest_load_table(struct http_request *request);
 void rest_create_table(struct http_request *request);
 void rest_commit_table(struct http_request *request);
 void rest_commit_transaction(struct http_request *request);
 void rest_report_metrics(struct http_request *request);
 void rest_list_views(struct http_request *request);
+void rest_check_view(struct http_request *request);
 void rest_load_view(struct http_request *request);
+void rest_create_view(struct http_request *request);
+void rest_register_view(struct http_request *request);
+void rest_commit_view(struct http_request *request);
+void rest_rename_view(struct http_request *request);
+void rest_drop_view(struct http_request *request);
 void rest_refuse_write(struct http_request *request);
 
 /* /api/v1 */

@@ -104,7 +104,7 @@ bool http_body_object(struct http_request *request, const char *const *members, 
     const char *name;
     json_t *value;
     json_object_foreach(exchange->body_json, name, value)
-        TRY(check_member("body", name, members, err));
+        TRY(!members || check_member("body", name, members, err));
     *out = exchange->body_json;
     return true;
 }

@@ -48,7 +48,8 @@ bool http_query_flag(const struct http_request *request, const char *name, bool 
 bool http_query_only(const struct http_request *request, const char *const *names,
                      struct error *err);
 /* The body as a JSON object, which the request owns; an empty body is an empty object. `members`
- * lists the names that it may have and ends with NULL. ERROR_INVALID for anything else. */
+ * lists the names that it may have and ends with NULL; NULL allows any. ERROR_INVALID for
+ * anything else. */
 bool http_body_object(struct http_request *request, const char *const *members, json_t **out,
                       struct error *err);
 

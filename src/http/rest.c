@@ -1,6 +1,8 @@
-/* The Iceberg REST catalog, but for loading a table. */
+/* The Iceberg REST catalog: its configuration, its lists, and what its routes share. */
 #include "http/rest.h"
 
+#include "catalog/namespaces.h"
+#include "catalog/views.h"
 #include "http/handlers.h"
 #include "http/routes.h"
 
@@ -91,86 +93,205 @@ static void page_reply(struct http_request *request, const struct page *page, co
                               page->has_more ? page->last_key : NULL));
 }
 
-/* False has failed the request. */
-static bool find_namespace(struct http_request *request, const char *name)
+bool rest_check_lake(struct http_request *request)
 {
     enum warehouse warehouse;
     TRY(rest_find_warehouse(request, &warehouse));
-    struct topic_list list = catalog_list(request->services->catalog, name);
-    bool exists = list.count > 0 || strcmp(name, NAMESPACE_DEFAULT) == 0;
-    topic_list_free(&list);
-    if (!exists) {
-        struct error err;
-        error_set(&err, ERROR_NOT_FOUND, "there is no namespace \"%s\"", name);
-        http_fail_as(request, 404, "NoSuchNamespaceException", &err);
+    if (warehouse == WAREHOUSE_LAKE)
+        return true;
+    struct error err;
+    error_set(&err, ERROR_FORBIDDEN,
+              "warehouse \"live\" is read-only: it is a view of warehouse \"lake\"");
+    http_fail(request, &err);
+    return false;
+}
+
+const char *rest_find_lake(struct http_request *request)
+{
+    return rest_check_lake(request) ? http_param(request, "namespace") : NULL;
+}
+
+json_t *rest_body(struct http_request *request)
+{
+    json_t *body = NULL;
+    struct error err;
+    if (http_body_object(request, NULL, &body, &err))
+        return body;
+    http_fail(request, &err);
+    return NULL;
+}
+
+bool rest_read_identifier(struct http_request *request, const json_t *json, struct identifier *out,
+                          struct error *err)
+{
+    struct identifier_text text;
+    const char *name = json_string_value(json_object_get(json, "name"));
+    if (!name)
+        return error_set(err, ERROR_INVALID, "an identifier needs a \"namespace\" and a \"name\"");
+    TRY(namespace_from_json(json_object_get(json, "namespace"), &text, err));
+    *out = (struct identifier){arena_strdup(&request->arena, text.text),
+                               arena_strdup(&request->arena, name)};
+    return true;
+}
+
+static const struct {
+    const char *noun;
+    const char *missing_type;
+} subjects[] = {
+    [REST_NAMESPACE] = {"Namespace", "NoSuchNamespaceException"},
+    [REST_TABLE] = {"Table", "NoSuchTableException"},
+    [REST_VIEW] = {"View", "NoSuchViewException"},
+    [REST_FILE] = {"File", "NotFoundException"},
+};
+
+struct error rest_error(const struct error *err)
+{
+    struct error whole = *err;
+    if (err->hint[0])
+        error_format(&whole, err->code, "%s. %s", err->message, err->hint);
+    return whole;
+}
+
+void rest_fail(struct http_request *request, enum rest_subject subject, const struct error *err)
+{
+    struct error whole = rest_error(err);
+    if (err->code == ERROR_NOT_FOUND)
+        http_fail_as(request, 404, subjects[subject].missing_type, &whole);
+    else
+        http_fail(request, &whole);
+}
+
+void rest_fail_missing(struct http_request *request, enum rest_subject subject,
+                       struct identifier identifier)
+{
+    struct identifier_text text;
+    struct error err;
+    if (subject == REST_NAMESPACE)
+        identifier.name = NULL;
+    error_format(&err, ERROR_NOT_FOUND, "%s does not exist: %s", subjects[subject].noun,
+                 identifier_format(identifier, &text));
+    rest_fail(request, subject, &err);
+}
+
+void rest_reply_metadata(struct http_request *request, const char *location, struct bytes metadata)
+{
+    struct buffer answer = {0};
+    buffer_byte(&answer, '{');
+    if (location) {
+        buffer_text(&answer, "\"metadata-location\":");
+        buffer_json_string(&answer, bytes_of(location));
+        buffer_byte(&answer, ',');
     }
-    return exists;
+    buffer_text(&answer, "\"config\":{},\"metadata\":");
+    buffer_append(&answer, metadata.data, metadata.size);
+    buffer_byte(&answer, '}');
+    http_reply(request, 200, HTTP_JSON, &answer);
+}
+
+bool rest_find_namespace(struct http_request *request, const char *name)
+{
+    enum warehouse warehouse;
+    struct error err;
+    TRY(rest_find_warehouse(request, &warehouse));
+    if (catalog_check_namespace(request->services->catalog, name, &err))
+        return true;
+    rest_fail(request, REST_NAMESPACE, &err);
+    return false;
+}
+
+bool rest_read_rename(struct http_request *request, struct identifier *from, struct identifier *to)
+{
+    struct error err;
+    const json_t *body = rest_check_lake(request) ? rest_body(request) : NULL;
+    TRY(body);
+    if (rest_read_identifier(request, json_object_get(body, "source"), from, &err) &&
+        rest_read_identifier(request, json_object_get(body, "destination"), to, &err))
+        return rest_find_namespace(request, to->namespace_name);
+    rest_fail(request, REST_NAMESPACE, &err);
+    return false;
+}
+
+const char *rest_read_text(struct http_request *request, const json_t *body, const char *member)
+{
+    const char *text = json_string_value(json_object_get(body, member));
+    struct error err;
+    if (!text) {
+        error_format(&err, ERROR_INVALID, "the body lacks the string \"%s\"", member);
+        http_fail(request, &err);
+    }
+    return text;
 }
 
 void rest_list_namespaces(struct http_request *request)
 {
     const char *parent = http_query(request, "parent");
-    bool has_parent = parent && parent[0];
     struct page page;
-    if (!find_namespace(request, has_parent ? parent : NAMESPACE_DEFAULT) ||
+    parent = parent && parent[0] ? parent : NULL;
+    if (!rest_find_namespace(request, parent ? parent : NAMESPACE_DEFAULT) ||
         !page_begin(request, &page))
         return;
-    /* Namespaces have one level, so none has children. */
-    json_t *names = has_parent ? json_array() : catalog_namespaces(request->services->catalog);
+    json_t *names = catalog_namespaces(request->services->catalog, parent);
     size_t index;
     json_t *name;
     json_array_foreach(names, index, name)
         if (page_takes(&page, json_string_value(name)))
-            json_array_append_new(page.items, json_pack("[O]", name));
+            json_array_append_new(page.items, namespace_to_json(json_string_value(name)));
     page_reply(request, &page, "namespaces");
     json_decref(names);
 }
 
-void rest_check_namespace(struct http_request *request)
+static void page_offer(struct page *page, const char *key, struct identifier identifier)
 {
-    if (find_namespace(request, http_param(request, "namespace")))
-        http_reply_empty(request, 204);
-}
-
-void rest_load_namespace(struct http_request *request)
-{
-    const char *name = http_param(request, "namespace");
-    if (find_namespace(request, name))
-        http_reply_json(request, 200, json_pack("{s:[s],s:{}}", "namespace", name, "properties"));
+    if (page_takes(page, key))
+        json_array_append_new(page->items, json_pack("{s:o,s:s}", "namespace",
+                                                     namespace_to_json(identifier.namespace_name),
+                                                     "name", identifier.name));
 }
 
 void rest_list_tables(struct http_request *request)
 {
     const char *name = http_param(request, "namespace");
     struct page page;
-    if (!find_namespace(request, name) || !page_begin(request, &page))
+    if (!rest_find_namespace(request, name) || !page_begin(request, &page))
         return;
     struct topic_list list = catalog_list(request->services->catalog, name);
     for (size_t i = 0; i < list.count; i++)
-        if (page_takes(&page, list.topics[i]->name))
-            json_array_append_new(page.items, json_pack("{s:[s],s:s}", "namespace", name, "name",
-                                                        list.topics[i]->table_name));
+        page_offer(&page, list.topics[i]->name,
+                   (struct identifier){name, list.topics[i]->table_name});
     page_reply(request, &page, "identifiers");
     topic_list_free(&list);
 }
 
+void rest_list_views(struct http_request *request)
+{
+    const char *name = http_param(request, "namespace");
+    struct page page;
+    if (!rest_find_namespace(request, name) || !page_begin(request, &page))
+        return;
+    json_t *views = catalog_views(request->services->catalog, name);
+    for (size_t i = 0; i < json_array_size(views); i++) {
+        const char *view = json_string_value(json_array_get(views, i));
+        page_offer(&page, view, (struct identifier){name, view});
+    }
+    page_reply(request, &page, "identifiers");
+    json_decref(views);
+}
+
+const struct topic *rest_hold_table(struct http_request *request, struct identifier table)
+{
+    const struct topic *topic = request_hold_topic(
+        request, catalog_find_table(request->services->catalog, table.namespace_name, table.name));
+    /* Also when the namespace is unknown: only after this error does Spark try `t.snapshots` as a
+     * metadata table. */
+    if (!topic)
+        rest_fail_missing(request, REST_TABLE, table);
+    return topic;
+}
+
 const struct topic *rest_find_table(struct http_request *request, enum warehouse *warehouse)
 {
-    if (!rest_find_warehouse(request, warehouse))
-        return NULL;
-    const char *namespace_name = http_param(request, "namespace");
-    const char *name = http_param(request, "table");
-    const struct topic *topic = request_hold_topic(
-        request, catalog_find_table(request->services->catalog, namespace_name, name));
-    if (!topic) {
-        /* Also when the namespace is unknown: only after this error does Spark try `t.snapshots`
-         * as a metadata table. */
-        struct error err;
-        error_set(&err, ERROR_NOT_FOUND, "there is no table \"%s\" in namespace \"%s\"", name,
-                  namespace_name);
-        request_fail_table(request, &err);
-    }
-    return topic;
+    struct identifier table = {http_param(request, "namespace"), http_param(request, "table")};
+    return rest_find_warehouse(request, warehouse) ? rest_hold_table(request, table) : NULL;
 }
 
 void rest_check_table(struct http_request *request)
@@ -185,32 +306,10 @@ void rest_report_metrics(struct http_request *request)
     rest_check_table(request); /* The report itself is dropped. */
 }
 
-void rest_list_views(struct http_request *request)
-{
-    struct page page;
-    if (find_namespace(request, http_param(request, "namespace")) && page_begin(request, &page))
-        page_reply(request, &page, "identifiers");
-}
-
-void rest_load_view(struct http_request *request)
-{
-    struct error err;
-    error_set(&err, ERROR_NOT_FOUND, "there is no view \"%s\"", http_param(request, "view"));
-    http_fail_as(request, 404, "NoSuchViewException", &err);
-}
-
 void rest_refuse_write(struct http_request *request)
 {
-    enum warehouse warehouse;
-    if (!rest_find_warehouse(request, &warehouse))
-        return;
     struct error err;
-    if (warehouse == WAREHOUSE_LIVE)
-        error_set(&err, ERROR_FORBIDDEN,
-                  "warehouse \"live\" is read-only: it is a view of warehouse \"lake\"");
-    else
-        error_set(&err, ERROR_UNSUPPORTED,
-                  "writing through the catalog is unsupported: produce records or use `tarn load`, "
-                  "and manage tables with `tarn create`, `tarn alter` and `tarn drop`");
-    http_fail(request, &err);
+    error_set(&err, ERROR_UNSUPPORTED, "this write through the catalog is unsupported");
+    if (rest_check_lake(request))
+        http_fail(request, &err);
 }

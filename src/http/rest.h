@@ -31,3 +31,16 @@ void rest_fail_missing(struct http_request *request, enum rest_subject subject,
                        struct identifier identifier);
 /* Answers as loadTable and loadView do. `location` is NULL for a staged table. */
 void rest_reply_metadata(struct http_request *request, const char *location, struct bytes metadata);
+/* The error with its hint in its message. */
+struct error rest_error(const struct error *err);
+
+/* False or NULL from any of these has failed the request. */
+
+/* Checks the warehouse too. */
+bool rest_find_namespace(struct http_request *request, const char *name);
+/* As request_find_topic. */
+const struct topic *rest_hold_table(struct http_request *request, struct identifier table);
+/* A member of the body that must be a string. */
+const char *rest_read_text(struct http_request *request, const json_t *body, const char *member);
+/* The body of a rename on `lake`, to a namespace that exists. */
+bool rest_read_rename(struct http_request *request, struct identifier *from, struct identifier *to);

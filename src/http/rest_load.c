@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <xxhash.h>
 
+#include "base/log.h"
 #include "http/handlers.h"
 #include "http/rest.h"
 #include "iceberg/metadata.h"
@@ -61,6 +62,28 @@ static void load_work(struct call *call)
         keep_only_refs(load, &load->error);
 }
 
+static void fail_missing_file(struct load *load)
+{
+    struct http_request *request = load->request;
+    const char *file = load->topic->metadata_location;
+    const struct topic *now = catalog_find_id(request->services->catalog, load->topic->id);
+    if (!now) {
+        rest_fail_missing(
+            request, REST_TABLE,
+            (struct identifier){load->topic->namespace_name, load->topic->table_name});
+    } else if (strcmp(now->metadata_location, file) != 0) {
+        error_format(&load->error, ERROR_UNAVAILABLE, "the table changed while it was being read");
+        http_fail(request, &load->error);
+    } else { /* Damage, which Iceberg's clients tell from "no such table" by its type and words. */
+        error_format(&load->error, ERROR_NOT_FOUND, "Failed to open input stream for file: %s",
+                     file);
+        error_format_hint(&load->error, "The table exists. Restore that file from a backup.");
+        log_error(&load->error, "table \"%s\" has lost its metadata", now->name);
+        rest_fail(request, REST_FILE, &load->error);
+    }
+    topic_release(now);
+}
+
 static void load_done(struct call *call)
 {
     struct load *load = CONTAINER_OF(call, struct load, call);
@@ -72,11 +95,10 @@ static void load_done(struct call *call)
         return;
     }
     buffer_free(&load->answer);
-    /* A file that is missing from a table that is still there is damage, not "no such table". */
-    if (load->error.code == ERROR_NOT_FOUND &&
-        request_hold_topic(request, catalog_find_id(request->services->catalog, load->topic->id)))
-        load->error.code = ERROR_CORRUPT;
-    request_fail_table(request, &load->error);
+    if (load->error.code == ERROR_NOT_FOUND)
+        fail_missing_file(load);
+    else
+        http_fail(request, &load->error);
 }
 
 /* Starts the answer, up to the metadata. False has finished the request: the client has it. */

@@ -7,7 +7,7 @@
 #define NAMESPACE NAMESPACES "/{namespace}"
 
 /* The catalog's patterns are spelt as in Iceberg's specification, because /v1/config lists them as
- * its endpoints. The writes are among them so that a client asks, and so learns why not. */
+ * its endpoints. */
 const struct http_route http_routes[] = {
     {"GET", "/v1/config", HTTP_BODY_NONE, rest_config},
     {"GET", NAMESPACES, HTTP_BODY_NONE, rest_list_namespaces},
@@ -18,17 +18,22 @@ const struct http_route http_routes[] = {
     {"GET", NAMESPACE "/tables/{table}", HTTP_BODY_NONE, rest_load_table},
     {"POST", NAMESPACE "/tables/{table}/metrics", HTTP_BODY_JSON, rest_report_metrics},
     {"GET", NAMESPACE "/views", HTTP_BODY_NONE, rest_list_views},
+    {"HEAD", NAMESPACE "/views/{view}", HTTP_BODY_NONE, rest_check_view},
     {"GET", NAMESPACE "/views/{view}", HTTP_BODY_NONE, rest_load_view},
 
-    {"POST", NAMESPACES, HTTP_BODY_JSON, rest_refuse_write},
-    {"DELETE", NAMESPACE, HTTP_BODY_NONE, rest_refuse_write},
-    {"POST", NAMESPACE "/properties", HTTP_BODY_JSON, rest_refuse_write},
+    {"POST", NAMESPACES, HTTP_BODY_JSON, rest_create_namespace},
+    {"DELETE", NAMESPACE, HTTP_BODY_NONE, rest_drop_namespace},
+    {"POST", NAMESPACE "/properties", HTTP_BODY_JSON, rest_update_namespace},
     {"POST", NAMESPACE "/register", HTTP_BODY_JSON, rest_refuse_write},
     {"POST", NAMESPACE "/tables", HTTP_BODY_JSON, rest_refuse_write},
     {"POST", NAMESPACE "/tables/{table}", HTTP_BODY_JSON, rest_refuse_write},
-    {"DELETE", NAMESPACE "/tables/{table}", HTTP_BODY_NONE, rest_refuse_write},
-    {"POST", NAMESPACE "/views", HTTP_BODY_JSON, rest_refuse_write},
-    {"POST", "/v1/{prefix}/tables/rename", HTTP_BODY_JSON, rest_refuse_write},
+    {"DELETE", NAMESPACE "/tables/{table}", HTTP_BODY_NONE, rest_drop_table},
+    {"POST", NAMESPACE "/views", HTTP_BODY_JSON, rest_create_view},
+    {"POST", NAMESPACE "/views/{view}", HTTP_BODY_JSON, rest_commit_view},
+    {"DELETE", NAMESPACE "/views/{view}", HTTP_BODY_NONE, rest_drop_view},
+    {"POST", NAMESPACE "/register-view", HTTP_BODY_JSON, rest_register_view},
+    {"POST", "/v1/{prefix}/views/rename", HTTP_BODY_JSON, rest_rename_view},
+    {"POST", "/v1/{prefix}/tables/rename", HTTP_BODY_JSON, rest_rename_table},
     {"POST", "/v1/{prefix}/transactions/commit", HTTP_BODY_JSON, rest_refuse_write},
 
     {"GET", "/api/v1/openapi.json", HTTP_BODY_NONE, site_openapi},

@@ -1,4 +1,5 @@
-/* metastore.h: the durable facts of a node: which topics exist, and where each table stands.
+/* metastore.h: the durable facts of a node: its topics, namespaces and views, and where each
+ * table stands.
  *
  * Calls block, and the caller makes one at a time. Each is one transaction. One that fails with
  * ERROR_IO has an unknown outcome: the next open may find it applied, unless a later write has
@@ -17,16 +18,27 @@ struct table_state {
     const char *metadata_location;
     struct position position;
     const char *writer_state;
+    const char *location;
 };
 
 struct topic_row {
     uint64_t id;
     uint8_t uuid[UUID_BYTES];
     const char *name;
+    const char *namespace_name;
+    const char *table_name;
     int32_t partition_count;
-    uint64_t source_id; /* or 0 */
-    const char *location;
+    uint64_t source_id;     /* or 0 */
+    const char *own_folder; /* or "" */
     struct table_state state;
+};
+
+struct view_row {
+    uint64_t id;
+    const char *namespace_name;
+    const char *name;
+    const char *own_folder; /* or "" */
+    const char *metadata_location;
 };
 
 struct table_swap {
@@ -43,11 +55,14 @@ struct claim {
 
 /* A visitor borrows what it is given, makes no call to the metastore, and may fail. */
 typedef bool topic_visit(void *context, const struct topic_row *row, struct error *err);
+typedef bool view_visit(void *context, const struct view_row *row, struct error *err);
+typedef bool namespace_visit(void *context, const char *name, const char *properties,
+                             struct error *err);
 typedef void orphan_visit(void *context, const char *location);
 
-/* An orphan is a table's folder that no topic owns: its table is being made, or was dropped.
- * Folders are listed here before they exist and until they are gone, so a crash never strands one.
- */
+/* An orphan is a folder that no topic or view owns: that is being made, or was dropped. Folders are
+ * listed as such before they exist and until they are gone, so a crash never strands one. A kept
+ * folder has no owner either, but is never deleted. */
 struct metastore {
     /* Makes this node the owner of every topic, under an epoch above all earlier ones. */
     bool (*claim)(struct metastore *metastore, int32_t node_id, struct claim *out,
@@ -55,17 +70,37 @@ struct metastore {
     /* In the order of their ids. */
     bool (*list_topics)(struct metastore *metastore, topic_visit *visit, void *context,
                         struct error *err);
-    /* Takes an id that was never used, and lists `location_prefix` + id as an orphan. */
-    bool (*reserve_topic)(struct metastore *metastore, const char *location_prefix, uint64_t *id,
-                          struct error *err);
-    /* Adds a reserved topic, whose folder then is no orphan. */
+    /* Takes an id that was never used. Unless it is NULL, `location_prefix` + id is an orphan. */
+    bool (*reserve_id)(struct metastore *metastore, const char *location_prefix, uint64_t *id,
+                       struct error *err);
+    /* Adds a topic under a reserved id. Its folder is then neither an orphan nor kept. */
     bool (*add_topic)(struct metastore *metastore, const struct topic_row *row, struct error *err);
     /* Changes all of the tables or none. ERROR_CONFLICT if one has gone, is owned under another
      * epoch, or has another metadata location. */
     bool (*swap_tables)(struct metastore *metastore, const struct table_swap *swaps, size_t count,
                         struct error *err);
-    /* Removes a topic and its companions, and lists their folders as orphans. */
-    bool (*drop_topic)(struct metastore *metastore, uint64_t id, struct error *err);
+    /* Gives the topics with these ids the three names in their rows. */
+    bool (*rename_topics)(struct metastore *metastore, const struct topic_row *rows, size_t count,
+                          struct error *err);
+    /* Removes a topic and its companions, and lists their folders as kept or as orphans. */
+    bool (*drop_topic)(struct metastore *metastore, uint64_t id, bool keeps_files,
+                       struct error *err);
+
+    bool (*list_namespaces)(struct metastore *metastore, namespace_visit *visit, void *context,
+                            struct error *err);
+    /* `properties` is a JSON object; NULL removes the namespace. */
+    bool (*put_namespace)(struct metastore *metastore, const char *name, const char *properties,
+                          struct error *err);
+
+    bool (*list_views)(struct metastore *metastore, view_visit *visit, void *context,
+                       struct error *err);
+    /* Adds the view as add_topic does a topic, or replaces the one with its id. */
+    bool (*put_view)(struct metastore *metastore, const struct view_row *row, struct error *err);
+    bool (*drop_view)(struct metastore *metastore, uint64_t id, bool keeps_files,
+                      struct error *err);
+
+    bool (*is_kept)(struct metastore *metastore, const char *location, bool *out,
+                    struct error *err);
     bool (*list_orphans)(struct metastore *metastore, orphan_visit *visit, void *context,
                          struct error *err);
     /* Once the folder is gone. */

@@ -16,20 +16,32 @@ static const char schema[] =
     " id TEXT NOT NULL,"
     " owner_node INTEGER NOT NULL,"
     " owner_epoch INTEGER NOT NULL,"
-    " last_topic_id INTEGER NOT NULL,"
+    " last_id INTEGER NOT NULL,"
     " writes INTEGER NOT NULL) STRICT;"
     "CREATE TABLE topics ("
     " id INTEGER PRIMARY KEY,"
     " uuid BLOB NOT NULL CHECK (length(uuid) = 16),"
     " name TEXT NOT NULL UNIQUE,"
+    " namespace TEXT NOT NULL,"
+    " table_name TEXT NOT NULL,"
     " partition_count INTEGER NOT NULL,"
     " source_id INTEGER NOT NULL,"
+    " own_folder TEXT NOT NULL,"
     " location TEXT NOT NULL,"
     " settings TEXT NOT NULL,"
     " metadata_location TEXT NOT NULL,"
     " position INTEGER NOT NULL,"
     " writer_state TEXT NOT NULL) STRICT;"
-    "CREATE TABLE orphans (location TEXT PRIMARY KEY) STRICT, WITHOUT ROWID;";
+    "CREATE TABLE namespaces (name TEXT PRIMARY KEY, properties TEXT NOT NULL) STRICT;"
+    "CREATE TABLE views ("
+    " id INTEGER PRIMARY KEY,"
+    " namespace TEXT NOT NULL,"
+    " name TEXT NOT NULL,"
+    " own_folder TEXT NOT NULL,"
+    " metadata_location TEXT NOT NULL) STRICT;"
+    "CREATE TABLE unowned ("
+    " location TEXT PRIMARY KEY,"
+    " kept INTEGER NOT NULL) STRICT, WITHOUT ROWID;";
 
 struct sqlite_metastore {
     struct metastore metastore;
@@ -78,6 +90,8 @@ static bool claim(struct metastore *metastore, int32_t node_id, struct claim *ou
 
 struct listing {
     topic_visit *visit_topic;
+    view_visit *visit_view;
+    namespace_visit *visit_namespace;
     orphan_visit *visit_orphan;
     void *context;
 };
@@ -90,8 +104,11 @@ static bool read_topic(void *context, sqlite3_stmt *row, struct error *err)
         .name = text_at(row, 2),
         .partition_count = sqlite3_column_int(row, 3),
         .source_id = (uint64_t)sqlite3_column_int64(row, 4),
-        .location = text_at(row, 5),
-        .state = {.settings = text_at(row, 6),
+        .own_folder = text_at(row, 10),
+        .namespace_name = text_at(row, 11),
+        .table_name = text_at(row, 12),
+        .state = {.location = text_at(row, 5),
+                  .settings = text_at(row, 6),
                   .metadata_location = text_at(row, 7),
                   .position = {(uint64_t)sqlite3_column_int64(row, 8)},
                   .writer_state = text_at(row, 9)},
@@ -108,41 +125,44 @@ static bool list_topics(struct metastore *metastore, topic_visit *visit, void *c
     struct listing listing = {.visit_topic = visit, .context = context};
     return database_query(database_of(metastore), read_topic, &listing, err,
                           "SELECT id, uuid, name, partition_count, source_id, location, settings,"
-                          " metadata_location, position, writer_state FROM topics ORDER BY id",
+                          " metadata_location, position, writer_state, own_folder, namespace,"
+                          " table_name FROM topics ORDER BY id",
                           "");
 }
 
-static bool reserve_topic(struct metastore *metastore, const char *location_prefix, uint64_t *id,
-                          struct error *err)
+static bool reserve_id(struct metastore *metastore, const char *location_prefix, uint64_t *id,
+                       struct error *err)
 {
     struct database *database = database_of(metastore);
     int64_t next = 0;
-    bool ok = begin_write(database, err) &&
-              database_query(database, database_read_integer, &next, err,
-                             "UPDATE cluster SET last_topic_id = last_topic_id + 1"
-                             " RETURNING last_topic_id",
-                             "") &&
-              database_run(database, err, "INSERT INTO orphans VALUES (? || ?)", "ti",
-                           location_prefix, next);
+    bool ok =
+        begin_write(database, err) &&
+        database_query(database, database_read_integer, &next, err,
+                       "UPDATE cluster SET last_id = last_id + 1"
+                       " RETURNING last_id",
+                       "") &&
+        (!location_prefix || database_run(database, err, "INSERT INTO unowned VALUES (? || ?, 0)",
+                                          "ti", location_prefix, next));
     *id = (uint64_t)next;
     return database_finish(database, ok, err);
 }
 
-static bool delete_orphan(struct database *database, const char *location, struct error *err)
+static bool delete_unowned(struct database *database, const char *location, struct error *err)
 {
-    return database_run(database, err, "DELETE FROM orphans WHERE location = ?", "t", location);
+    return database_run(database, err, "DELETE FROM unowned WHERE location = ?", "t", location);
 }
 
 static bool add_topic(struct metastore *metastore, const struct topic_row *row, struct error *err)
 {
     struct database *database = database_of(metastore);
     const struct table_state *state = &row->state;
-    bool ok = begin_write(database, err) && delete_orphan(database, row->location, err) &&
-              database_run(database, err, "INSERT INTO topics VALUES (?,?,?,?,?,?,?,?,?,?)",
-                           "iutiitttit", (int64_t)row->id, row->uuid, row->name,
-                           (int64_t)row->partition_count, (int64_t)row->source_id, row->location,
-                           state->settings, state->metadata_location,
-                           (int64_t)state->position.opaque, state->writer_state);
+    bool ok =
+        begin_write(database, err) && delete_unowned(database, row->own_folder, err) &&
+        database_run(database, err, "INSERT INTO topics VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?)",
+                     "iutttiittttit", (int64_t)row->id, row->uuid, row->name, row->namespace_name,
+                     row->table_name, (int64_t)row->partition_count, (int64_t)row->source_id,
+                     row->own_folder, state->location, state->settings, state->metadata_location,
+                     (int64_t)state->position.opaque, state->writer_state);
     return database_finish(database, ok, err);
 }
 
@@ -151,11 +171,11 @@ static bool swap_table(struct database *database, const struct table_swap *swap,
     const struct table_state *state = &swap->state;
     TRY(database_run(database, err,
                      "UPDATE topics SET settings = ?, metadata_location = ?, position = ?,"
-                     " writer_state = ? WHERE id = ? AND metadata_location = ?"
+                     " writer_state = ?, location = ? WHERE id = ? AND metadata_location = ?"
                      " AND (SELECT owner_epoch FROM cluster) = ?",
-                     "ttititi", state->settings, state->metadata_location,
-                     (int64_t)state->position.opaque, state->writer_state, (int64_t)swap->topic_id,
-                     swap->previous_metadata_location, swap->epoch));
+                     "ttittiti", state->settings, state->metadata_location,
+                     (int64_t)state->position.opaque, state->writer_state, state->location,
+                     (int64_t)swap->topic_id, swap->previous_metadata_location, swap->epoch));
     if (sqlite3_changes(database->connection) == 1)
         return true;
     return error_set(err, ERROR_CONFLICT,
@@ -173,17 +193,103 @@ static bool swap_tables(struct metastore *metastore, const struct table_swap *sw
     return database_finish(database, ok, err);
 }
 
-static bool drop_topic(struct metastore *metastore, uint64_t id, struct error *err)
+static bool rename_topics(struct metastore *metastore, const struct topic_row *rows, size_t count,
+                          struct error *err)
+{
+    struct database *database = database_of(metastore);
+    bool ok = begin_write(database, err);
+    for (const struct topic_row *row = rows; ok && row < rows + count; row++)
+        ok = database_run(
+            database, err, "UPDATE topics SET name = ?, namespace = ?, table_name = ? WHERE id = ?",
+            "ttti", row->name, row->namespace_name, row->table_name, (int64_t)row->id);
+    return database_finish(database, ok, err);
+}
+
+static bool drop_topic(struct metastore *metastore, uint64_t id, bool keeps_files,
+                       struct error *err)
 {
     struct database *database = database_of(metastore);
     bool ok = begin_write(database, err) &&
               database_run(database, err,
-                           "INSERT INTO orphans SELECT location FROM topics"
-                           " WHERE ? IN (id, source_id)",
-                           "i", (int64_t)id) &&
+                           "INSERT INTO unowned SELECT own_folder, ? FROM topics"
+                           " WHERE ? IN (id, source_id) AND own_folder != ''",
+                           "ii", (int64_t)keeps_files, (int64_t)id) &&
               database_run(database, err, "DELETE FROM topics WHERE ? IN (id, source_id)", "i",
                            (int64_t)id);
     return database_finish(database, ok, err);
+}
+
+static bool read_namespace(void *context, sqlite3_stmt *row, struct error *err)
+{
+    const struct listing *listing = context;
+    return listing->visit_namespace(listing->context, text_at(row, 0), text_at(row, 1), err);
+}
+
+static bool list_namespaces(struct metastore *metastore, namespace_visit *visit, void *context,
+                            struct error *err)
+{
+    struct listing listing = {.visit_namespace = visit, .context = context};
+    return database_query(database_of(metastore), read_namespace, &listing, err,
+                          "SELECT name, properties FROM namespaces", "");
+}
+
+static bool put_namespace(struct metastore *metastore, const char *name, const char *properties,
+                          struct error *err)
+{
+    struct database *database = database_of(metastore);
+    bool ok = begin_write(database, err) &&
+              database_run(database, err, "DELETE FROM namespaces WHERE name = ?", "t", name) &&
+              (!properties || database_run(database, err, "INSERT INTO namespaces VALUES (?, ?)",
+                                           "tt", name, properties));
+    return database_finish(database, ok, err);
+}
+
+static bool read_view(void *context, sqlite3_stmt *row, struct error *err)
+{
+    const struct listing *listing = context;
+    struct view_row view = {(uint64_t)sqlite3_column_int64(row, 0), text_at(row, 1),
+                            text_at(row, 2), text_at(row, 3), text_at(row, 4)};
+    return listing->visit_view(listing->context, &view, err);
+}
+
+static bool list_views(struct metastore *metastore, view_visit *visit, void *context,
+                       struct error *err)
+{
+    struct listing listing = {.visit_view = visit, .context = context};
+    return database_query(database_of(metastore), read_view, &listing, err,
+                          "SELECT id, namespace, name, own_folder, metadata_location FROM views",
+                          "");
+}
+
+static bool put_view(struct metastore *metastore, const struct view_row *row, struct error *err)
+{
+    struct database *database = database_of(metastore);
+    bool ok = begin_write(database, err) && delete_unowned(database, row->own_folder, err) &&
+              database_run(database, err, "REPLACE INTO views VALUES (?,?,?,?,?)", "itttt",
+                           (int64_t)row->id, row->namespace_name, row->name, row->own_folder,
+                           row->metadata_location);
+    return database_finish(database, ok, err);
+}
+
+static bool drop_view(struct metastore *metastore, uint64_t id, bool keeps_files, struct error *err)
+{
+    struct database *database = database_of(metastore);
+    bool ok = begin_write(database, err) &&
+              database_run(database, err,
+                           "INSERT INTO unowned SELECT own_folder, ? FROM views"
+                           " WHERE id = ? AND own_folder != ''",
+                           "ii", (int64_t)keeps_files, (int64_t)id) &&
+              database_run(database, err, "DELETE FROM views WHERE id = ?", "i", (int64_t)id);
+    return database_finish(database, ok, err);
+}
+
+static bool is_kept(struct metastore *metastore, const char *location, bool *out, struct error *err)
+{
+    int64_t kept = 0;
+    TRY(database_query(database_of(metastore), database_read_integer, &kept, err,
+                       "SELECT kept FROM unowned WHERE location = ?", "t", location));
+    *out = kept != 0;
+    return true;
 }
 
 static bool read_orphan(void *context, sqlite3_stmt *row, struct error *err)
@@ -199,13 +305,13 @@ static bool list_orphans(struct metastore *metastore, orphan_visit *visit, void 
 {
     struct listing listing = {.visit_orphan = visit, .context = context};
     return database_query(database_of(metastore), read_orphan, &listing, err,
-                          "SELECT location FROM orphans", "");
+                          "SELECT location FROM unowned WHERE NOT kept", "");
 }
 
 static bool forget_orphan(struct metastore *metastore, const char *location, struct error *err)
 {
     struct database *database = database_of(metastore);
-    bool ok = begin_write(database, err) && delete_orphan(database, location, err);
+    bool ok = begin_write(database, err) && delete_unowned(database, location, err);
     return database_finish(database, ok, err);
 }
 
@@ -277,10 +383,17 @@ bool metastore_open_sqlite(struct io *io, const char *path, struct metastore **o
     sqlite->metastore = (struct metastore){
         .claim = claim,
         .list_topics = list_topics,
-        .reserve_topic = reserve_topic,
+        .reserve_id = reserve_id,
         .add_topic = add_topic,
         .swap_tables = swap_tables,
+        .rename_topics = rename_topics,
         .drop_topic = drop_topic,
+        .list_namespaces = list_namespaces,
+        .put_namespace = put_namespace,
+        .list_views = list_views,
+        .put_view = put_view,
+        .drop_view = drop_view,
+        .is_kept = is_kept,
         .list_orphans = list_orphans,
         .forget_orphan = forget_orphan,
         .close = close_metastore,

@@ -90,7 +90,9 @@ static bool check_unused(struct data_folder *folder, struct error *err)
 static bool follow_table(void *context, const struct topic_row *row, struct error *err)
 {
     struct data_folder *folder = context;
-    const char *path = row->location + strnlen(row->location, strlen(FILE_SCHEME));
+    if (!*row->own_folder)
+        return true;
+    const char *path = row->own_folder + strnlen(row->own_folder, strlen(FILE_SCHEME));
     size_t size = strlen(path);
     for (int slashes = 0; size > 0 && slashes < 4;) /* DATA/store/tables/NAMESPACE/TABLE */
         slashes += path[--size] == '/';

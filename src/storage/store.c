@@ -28,7 +28,8 @@ enum {
 struct store {
     struct io *io;
     char *root;
-    size_t root_size;
+    char **outer_roots; /* paths, with no slash at the end */
+    size_t outer_count;
     char *staging; /* NULL in a store that only reads */
     atomic_uint_fast64_t upload_count;
 };
@@ -61,7 +62,6 @@ struct store *store_open_local_reader(struct io *io, const char *folder)
     struct store *store = mem_zalloc(1, sizeof *store);
     store->io = io;
     store->root = mem_printf(SCHEME "%.*s", (int)size, folder);
-    store->root_size = SCHEME_BYTES + size;
     return store;
 }
 
@@ -81,6 +81,9 @@ void store_close(struct store *store)
 {
     if (!store)
         return;
+    for (size_t i = 0; i < store->outer_count; i++)
+        free(store->outer_roots[i]);
+    free(store->outer_roots);
     free(store->root);
     free(store->staging);
     free(store);
@@ -110,16 +113,101 @@ static bool stays_below(const char *rest)
     return true;
 }
 
+/* The path that a URI names, or "" if it is not a local one. */
+static const char *path_of(const char *uri)
+{
+    if (strncmp(uri, SCHEME, SCHEME_BYTES) == 0)
+        uri += SCHEME_BYTES;
+    else if (strncmp(uri, "file:", strlen("file:")) == 0)
+        uri += strlen("file:");
+    return uri[0] == '/' ? uri : "";
+}
+
+static bool is_below(const char *path, const char *folder)
+{
+    size_t size = strlen(folder);
+    return strncmp(path, folder, size) == 0 && stays_below(path + size);
+}
+
+static bool is_own(const struct store *store, const char *path)
+{
+    return is_below(path, store->root + SCHEME_BYTES);
+}
+
+/* The path of the root above `path`, or NULL. */
+static const char *root_of(const struct store *store, const char *path)
+{
+    if (is_own(store, path))
+        return store->root + SCHEME_BYTES;
+    for (size_t i = 0; i < store->outer_count; i++)
+        if (is_below(path, store->outer_roots[i]))
+            return store->outer_roots[i];
+    return NULL;
+}
+
+static bool add_root(struct store *store, char *uri, struct error *err)
+{
+    for (size_t size = strlen(uri); size > 1 && strchr("/ ", uri[size - 1]);)
+        uri[--size] = '\0';
+    const char *path = path_of(uri);
+    if (!*path && strstr(uri, "://")) {
+        error_format(err, ERROR_UNSUPPORTED, "this version cannot reach \"%s\"", uri);
+        return error_hint(err, "Give a local folder.");
+    }
+    if (!stays_below(path)) {
+        error_format(err, ERROR_INVALID, "\"%s\" is not the full path of a folder", uri);
+        return error_hint(err, "Give one such as /srv/lake, with no \"..\" in it.");
+    }
+    TRY(check_folder(path, err));
+    *ARRAY_PUSH(store->outer_roots, store->outer_count) = mem_strdup(path);
+    return true;
+}
+
+bool store_add_roots(struct store *store, const char *list, struct error *err)
+{
+    char *copy = mem_strdup(list);
+    bool ok = true;
+    for (char *rest = copy, *uri; ok && (uri = strsep(&rest, ","));) {
+        uri += strspn(uri, " ");
+        ok = !*uri || add_root(store, uri, err);
+    }
+    free(copy);
+    return ok;
+}
+
+const char *store_outer_root(const struct store *store, size_t index)
+{
+    return index < store->outer_count ? store->outer_roots[index] : NULL;
+}
+
+bool store_is_outer(const struct store *store, const char *uri)
+{
+    const char *path = path_of(uri);
+    struct error ignored;
+    return !is_own(store, path) && root_of(store, path) && check_folder(path, &ignored);
+}
+
+char *store_own_uri(const struct store *store, const char *uri)
+{
+    return is_own(store, path_of(uri)) ? mem_printf(SCHEME "%s", path_of(uri)) : NULL;
+}
+
+bool store_is_under(const struct store *store, const char *uri, const char *folder)
+{
+    const char *above = path_of(folder);
+    return root_of(store, above) && is_below(path_of(uri), above);
+}
+
 bool store_local_path(const struct store *store, const char *uri, const char **out,
                       struct error *err)
 {
-    if (strncmp(uri, store->root, store->root_size) != 0 || !stays_below(uri + store->root_size)) {
+    if (!root_of(store, path_of(uri))) {
         error_format(err, ERROR_FORBIDDEN, "\"%s\" is outside the store at \"%s\"", uri,
                      store->root);
-        return error_hint(err, "Iceberg names files by their full path: if the data folder was "
-                               "moved, move it back.");
+        return error_hint(err, "To use files elsewhere, list their folder in the node setting "
+                               "storage.roots. If the data folder was moved, move it back.");
     }
-    *out = uri + SCHEME_BYTES;
+    *out = path_of(uri);
     return true;
 }
 
@@ -169,13 +257,16 @@ bool store_delete(struct store *store, const char *uri, struct error *err)
 {
     const char *path = NULL;
     TRY(check_writable(store, err) && store_local_path(store, uri, &path, err));
-    return store->io->remove(store->io, path, err) || err->code == ERROR_NOT_FOUND;
+    return !is_own(store, path) || store->io->remove(store->io, path, err) ||
+           err->code == ERROR_NOT_FOUND;
 }
 
 bool store_delete_under(struct store *store, const char *uri, struct error *err)
 {
     const char *path = NULL;
     TRY(check_writable(store, err) && store_local_path(store, uri, &path, err));
+    if (!is_own(store, path))
+        return error_set(err, ERROR_FORBIDDEN, "\"%s\" is not tarn's to delete", uri);
     TRY(io_remove_tree(store->io, path, err));
     return io_sync_parent(store->io, path, err) || err->code == ERROR_NOT_FOUND;
 }
@@ -288,7 +379,7 @@ static bool seal(struct upload *upload, enum store_durability durability, struct
 static bool make_parents(const struct store *store, const char *path, struct error *err)
 {
     char *folder = mem_strdup(path);
-    char *slash = folder + store->root_size - SCHEME_BYTES;
+    char *slash = folder + strlen(root_of(store, path));
     bool ok = true;
     while (ok && (slash = strchr(slash + 1, '/'))) {
         *slash = '\0';
@@ -299,15 +390,51 @@ static bool make_parents(const struct store *store, const char *path, struct err
     return ok;
 }
 
+static bool copy_upload(struct upload *upload, const char *path, struct error *err)
+{
+    struct io *io = upload->store->io;
+    struct io_file *file = NULL;
+    TRY(io->open(io, path, IO_WRITE | IO_CREATE | IO_EXCLUSIVE, &file, err));
+    uint8_t *chunk = mem_alloc(DIRECT_CHUNK_BYTES);
+    bool ok = true;
+    for (uint64_t at = 0; ok && at < upload->size; at += DIRECT_CHUNK_BYTES) {
+        size_t size =
+            upload->size - at < DIRECT_CHUNK_BYTES ? upload->size - at : DIRECT_CHUNK_BYTES;
+        ok = upload_read(upload, at, chunk, size, err) &&
+             io->write(io, file, at, bytes_make(chunk, size), err);
+    }
+    ok = ok && io->sync(io, file, err);
+    io->close(io, file);
+    free(chunk);
+    return ok;
+}
+
+/* An outer root may be on another file system, which no rename reaches. */
+static bool copy_into_place(struct upload *upload, const char *path, struct error *err)
+{
+    struct io *io = upload->store->io;
+    uint64_t salt = 0;
+    io->random(io, &salt, sizeof salt);
+    char *draft =
+        mem_printf("%.*s/.tarn-%016" PRIx64, (int)(strrchr(path, '/') - path), path, salt);
+    bool ok = copy_upload(upload, draft, err) && io->rename(io, draft, path, err);
+    struct error ignored;
+    if (!ok)
+        io->remove(io, draft, &ignored);
+    free(draft);
+    return ok;
+}
+
 static bool move_into_place(struct upload *upload, const char *path, struct error *err)
 {
     struct io *io = upload->store->io;
-    if (!io->rename(io, upload->path, path, err)) {
-        TRY(err->code == ERROR_NOT_FOUND && make_parents(upload->store, path, err));
-        TRY(io->rename(io, upload->path, path, err));
+    bool moved = io->rename(io, upload->path, path, err);
+    if (!moved && err->code == ERROR_NOT_FOUND) {
+        TRY(make_parents(upload->store, path, err));
+        moved = io->rename(io, upload->path, path, err);
     }
-    upload->is_staged = false;
-    return true;
+    upload->is_staged = !moved;
+    return moved || (!is_own(upload->store, path) && copy_into_place(upload, path, err));
 }
 
 /* Syncs every folder from each object's up to the root, since one that was already there may have
@@ -316,12 +443,14 @@ static bool sync_folders(struct store *store, const char *const *uris, size_t co
                          struct error *err)
 {
     struct map folders = {0};
-    for (size_t i = 0; i < count; i++)
-        for (const char *at = uris[i] + store->root_size; at; at = strchr(at + 1, '/'))
-            map_put(&folders, bytes_make(uris[i], (size_t)(at - uris[i])), store);
+    for (size_t i = 0; i < count; i++) {
+        const char *path = path_of(uris[i]);
+        for (const char *at = path + strlen(root_of(store, path)); at; at = strchr(at + 1, '/'))
+            map_put(&folders, bytes_make(path, (size_t)(at - path)), store);
+    }
     bool ok = true;
     for (size_t i = 0; ok && i < folders.count; i++) {
-        const char *path = (const char *)folders.entries[i].key.data + SCHEME_BYTES;
+        const char *path = (const char *)folders.entries[i].key.data;
         ok = store->io->sync_folder(store->io, path, err);
     }
     map_free(&folders, NULL);
@@ -338,6 +467,6 @@ bool store_publish(struct store *store, struct upload *const *uploads, const cha
         TRY(seal(uploads[i], durability, err));
     }
     for (size_t i = 0; i < count; i++)
-        TRY(move_into_place(uploads[i], uris[i] + SCHEME_BYTES, err));
+        TRY(move_into_place(uploads[i], path_of(uris[i]), err));
     return durability == STORE_VOLATILE || sync_folders(store, uris, count, err);
 }

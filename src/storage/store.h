@@ -20,10 +20,24 @@ bool store_open_local(struct io *io, const char *folder, const char *staging, st
 struct store *store_open_local_reader(struct io *io, const char *folder);
 void store_close(struct store *store);
 
-/* The URI that every object's starts with, with no slash at the end: "file:///srv/tarn".
- * Any other URI, or one that climbs out with "..", is ERROR_FORBIDDEN in all calls below. */
+/* Adds outer roots: folders of others, in which objects may be read and written but are never
+ * deleted. `list` has absolute paths or file: URIs, with commas between. Call before the store is
+ * shared. ERROR_INVALID; ERROR_UNSUPPORTED for another scheme. */
+bool store_add_roots(struct store *store, const char *list, struct error *err);
+/* The path of the outer root at `index`; NULL past the last. */
+const char *store_outer_root(const struct store *store, size_t index);
+
+/* The URI of the store's own root, with no slash at the end: "file:///srv/tarn". A URI under no
+ * root, or one that climbs out with "..", is ERROR_FORBIDDEN in all calls below. Engines also spell
+ * one as "file:/srv" or "/srv", so compare two by their store_local_path. */
 const char *store_root(const struct store *store);
 struct io *store_io(const struct store *store);
+/* Whether it lies under an outer root, and is a name that engines can read. */
+bool store_is_outer(const struct store *store, const char *uri);
+/* For a URI under the store's own root, tarn's spelling of it, for the caller to free; or NULL. */
+char *store_own_uri(const struct store *store, const char *uri);
+/* Whether `uri` lies under the URI `folder`, however each is spelt. False if `folder` is "". */
+bool store_is_under(const struct store *store, const char *uri, const char *folder);
 /* The path of the file that holds an object, for DuckDB. It points into `uri`. */
 bool store_local_path(const struct store *store, const char *uri, const char **out,
                       struct error *err);
@@ -39,9 +53,9 @@ bool store_put(struct store *store, const char *uri, struct bytes data,
 /* Visits the names directly under `uri` + "/". That there are none is no error. */
 bool store_list(struct store *store, const char *uri, io_visit *visit, void *context,
                 struct error *err);
-/* A missing object is no error. */
+/* A missing object is no error. Nor is one under an outer root, which stays. */
 bool store_delete(struct store *store, const char *uri, struct error *err);
-/* Deletes every object under `uri` + "/", durably. */
+/* Deletes every object under `uri` + "/", durably. ERROR_FORBIDDEN under an outer root. */
 bool store_delete_under(struct store *store, const char *uri, struct error *err);
 
 /* An object in the making: local, nameless and gone after a crash. It holds no descriptor between

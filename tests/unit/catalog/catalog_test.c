@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "catalog/catalog.h"
+#include "catalog/namespaces.h"
 #include "iceberg/metadata.h"
 #include "metastore/metastore.h"
 #include "storage/store.h"
@@ -137,7 +137,7 @@ static void names_that_are_illegal_or_clash_are_refused(void **state)
             fail_msg("\"%s\" gave %d: %s", cases[i].name, f.err.code, f.err.message);
     assert_ok(catalog_drop(f.catalog, id, &f.err), &f.err);
     assert_int_equal(create(&f, "WEB.other", 1, NULL), 3);
-    json_t *namespaces = catalog_namespaces(f.catalog);
+    json_t *namespaces = catalog_namespaces(f.catalog, NULL);
     json_t *expected = json_pack("[ss]", "WEB", "default");
     assert_true(json_equal(namespaces, expected));
     json_decref(namespaces);

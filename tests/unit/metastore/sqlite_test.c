@@ -45,12 +45,16 @@ static void crash_and_start(struct fixture *f)
 
 static uint64_t add(struct fixture *f, const char *name, uint64_t source_id)
 {
-    struct topic_row row = {
-        .name = name, .partition_count = 1, .source_id = source_id, .state = {"{}", "0", {0}, ""}};
-    assert_ok(f->metastore->reserve_topic(f->metastore, "t-", &row.id, &f->err), &f->err);
+    struct topic_row row = {.name = name,
+                            .namespace_name = "n",
+                            .table_name = name,
+                            .partition_count = 1,
+                            .source_id = source_id,
+                            .state = {"{}", "0", {0}, "", "place"}};
+    assert_ok(f->metastore->reserve_id(f->metastore, "t-", &row.id, &f->err), &f->err);
     char location[32];
     snprintf(location, sizeof location, "t-%d", (int)row.id);
-    row.location = location;
+    row.own_folder = location;
     assert_ok(f->metastore->add_topic(f->metastore, &row, &f->err), &f->err);
     return row.id;
 }
@@ -78,7 +82,8 @@ static bool swap(struct fixture *f, uint64_t from, uint64_t to)
     memset(state, 'a' + (int)(to % 26), sizeof state - 1);
     struct table_swap swaps[TABLES];
     for (size_t i = 0; i < TABLES; i++)
-        swaps[i] = (struct table_swap){i + 1, f->claim.epoch, previous, {"{}", next, {to}, state}};
+        swaps[i] = (struct table_swap){
+            i + 1, f->claim.epoch, previous, {"{}", next, {to}, state, "place"}};
     return f->metastore->swap_tables(f->metastore, swaps, TABLES, &f->err);
 }
 
@@ -125,7 +130,7 @@ static void identity_lasts_and_ids_never_return(void **state)
     struct claim first = f.claim;
     assert_int_equal(strlen(first.cluster_id), 22);
     assert_int_equal(add(&f, "b__dead_letters", 2), 3);
-    assert_ok(f.metastore->drop_topic(f.metastore, 2, &f.err), &f.err);
+    assert_ok(f.metastore->drop_topic(f.metastore, 2, false, &f.err), &f.err);
     crash_and_start(&f);
     assert_string_equal(f.claim.cluster_id, first.cluster_id);
     assert_int_equal(f.claim.epoch, first.epoch + 1);
@@ -211,7 +216,7 @@ static void it_starts_and_drops_on_a_full_disk(void **state)
     stop(&f);
     sim_set_disk_bytes(f.sim, sim_used_bytes(f.sim));
     assert_ok(try_start(&f), &f.err);
-    assert_ok(f.metastore->drop_topic(f.metastore, 1, &f.err), &f.err);
+    assert_ok(f.metastore->drop_topic(f.metastore, 1, false, &f.err), &f.err);
     tear_down(&f);
 }
 

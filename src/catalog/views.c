@@ -1,0 +1,311 @@
+/* Views change seldom and are small, so each change holds `naming` throughout. */
+#include "catalog/views.h"
+
+#include <stdlib.h>
+#include <strings.h>
+
+#include "base/memory.h"
+#include "catalog/internal.h"
+#include "catalog/names.h"
+#include "iceberg/view_metadata.h"
+#include "storage/store.h"
+
+#define VIEWS_AREA "views"
+
+void view_file_free(struct view_file *file)
+{
+    free(file->location);
+    buffer_free(&file->text);
+    file->location = NULL;
+}
+
+static struct view_row *entry_new(struct view_row row)
+{
+    const char **strings[] = {&row.namespace_name, &row.name, &row.own_folder,
+                              &row.metadata_location};
+    struct view_row *entry = names_pack(sizeof row, strings, ARRAY_COUNT(strings));
+    *entry = row;
+    return entry;
+}
+
+/* Replaces `old` by `row` at one moment. Either may be NULL. */
+static void remember(struct catalog *catalog, const struct view_row *old,
+                     const struct view_row *row)
+{
+    struct name_key key;
+    struct view_row *added = row ? entry_new(*row) : NULL;
+    struct view_row *removed = NULL;
+    pthread_mutex_lock(&catalog->index);
+    if (old)
+        removed = map_remove(&catalog->views, names_key(old->namespace_name, old->name, &key));
+    if (row) {
+        map_put(&catalog->views, names_key(row->namespace_name, row->name, &key), added);
+        namespaces_use(catalog, row->namespace_name);
+    }
+    if (old)
+        namespaces_leave(catalog, old->namespace_name);
+    pthread_mutex_unlock(&catalog->index);
+    free(removed);
+}
+
+static bool load_one(void *context, const struct view_row *row, struct error *err)
+{
+    if (!identifier_check((struct identifier){row->namespace_name, row->name}, err))
+        return error_set(err, ERROR_CORRUPT, "stored view \"%s\" is damaged", row->name);
+    remember(context, NULL, row);
+    return true;
+}
+
+bool views_load(struct catalog *catalog, struct error *err)
+{
+    return catalog->metastore->list_views(catalog->metastore, load_one, catalog, err);
+}
+
+/* A copy for the caller to free, or NULL. */
+static struct view_row *find(struct catalog *catalog, struct identifier view, struct error *err)
+{
+    struct name_key key;
+    struct view_row *copy = NULL;
+    pthread_mutex_lock(&catalog->index);
+    const struct view_row *entry =
+        map_get(&catalog->views, names_key(view.namespace_name, view.name, &key));
+    if (entry && strcmp(entry->namespace_name, view.namespace_name) == 0 &&
+        strcmp(entry->name, view.name) == 0)
+        copy = entry_new(*entry);
+    pthread_mutex_unlock(&catalog->index);
+    struct identifier_text text;
+    if (!copy)
+        error_format(err, ERROR_NOT_FOUND, "View does not exist: %s",
+                     identifier_format(view, &text));
+    return copy;
+}
+
+bool catalog_check_view(struct catalog *catalog, struct identifier view, struct error *err)
+{
+    struct view_row *entry = find(catalog, view, err);
+    bool exists = entry != NULL;
+    free(entry);
+    return exists;
+}
+
+json_t *catalog_views(struct catalog *catalog, const char *namespace_name)
+{
+    const char **names = NULL;
+    size_t count = 0;
+    pthread_mutex_lock(&catalog->index);
+    for (size_t i = 0; i < catalog->views.count; i++) {
+        const struct view_row *entry = catalog->views.entries[i].value;
+        if (strcmp(entry->namespace_name, namespace_name) == 0)
+            *ARRAY_PUSH(names, count) = entry->name;
+    }
+    json_t *array = names_sorted(names, count);
+    pthread_mutex_unlock(&catalog->index);
+    free(names);
+    return array;
+}
+
+/* A file that is missing, or no view's, fails with `code`. */
+static bool read_file(struct catalog *catalog, const char *location, enum error_code code,
+                      struct view_file *file, json_t **metadata, struct error *err)
+{
+    file->location = mem_strdup(location);
+    if (store_get(catalog->store, location, VIEW_BYTES_MAX, &file->text, err) &&
+        view_metadata_parse(buffer_bytes(&file->text), metadata, err))
+        return true;
+    if (err->code == ERROR_NOT_FOUND || err->code == ERROR_INVALID)
+        err->code = code;
+    return error_wrap(err, "view metadata \"%s\"", location);
+}
+
+bool catalog_load_view(struct catalog *catalog, struct identifier view, struct view_file *out,
+                       struct error *err)
+{
+    struct view_row *entry = find(catalog, view, err);
+    TRY(entry);
+    json_t *metadata = NULL;
+    bool ok = read_file(catalog, entry->metadata_location, ERROR_CORRUPT, out, &metadata, err);
+    if (!ok) /* It may just have been dropped. */
+        catalog_check_view(catalog, view, err);
+    json_decref(metadata);
+    free(entry);
+    return ok;
+}
+
+/* `previous` is the file that the metadata came from, or NULL. */
+static bool write_file(struct catalog *catalog, const char *own, const char *previous,
+                       const json_t *metadata, struct view_file *out, struct error *err)
+{
+    const char *location = view_metadata_location(metadata);
+    TRY(folders_check_move(catalog, own, location, err));
+    out->location = view_metadata_next_file(metadata, previous, store_io(catalog->store));
+    if (!store_is_outer(catalog->store, out->location) &&
+        !store_is_under(catalog->store, out->location, own)) {
+        error_set(err, ERROR_FORBIDDEN, "write.metadata.path is not under any of storage.roots");
+        return error_hint(err, "Leave the property out.");
+    }
+    TRY(view_metadata_format(metadata, &out->text, err));
+    return store_put(catalog->store, out->location, buffer_bytes(&out->text), STORE_DURABLE, err);
+}
+
+/* `old` is NULL for a new view. */
+static bool put(struct catalog *catalog, const struct view_row *old, const struct view_row *row,
+                struct error *err)
+{
+    pthread_mutex_lock(&catalog->writing);
+    bool ok = catalog->metastore->put_view(catalog->metastore, row, err);
+    if (ok)
+        remember(catalog, old, row);
+    pthread_mutex_unlock(&catalog->writing);
+    return ok;
+}
+
+static bool check_new(struct catalog *catalog, struct identifier view, struct error *err)
+{
+    TRY(clashes_check_identifier(catalog, view, (struct claimant){.is_view = true}, err));
+    if (catalog->views.count < CATALOG_VIEWS_MAX)
+        return true;
+    error_set(err, ERROR_LIMIT, "the node has its limit of %d views", CATALOG_VIEWS_MAX);
+    return error_hint(err, "Drop one that is no longer used.");
+}
+
+static bool add(struct catalog *catalog, struct identifier view, const char *own, const char *file,
+                struct error *err)
+{
+    struct view_row row = {0, view.namespace_name, view.name, own, file};
+    TRY(catalog_take_id(catalog, &row.id, err));
+    return put(catalog, NULL, &row, err);
+}
+
+static bool create(struct catalog *catalog, struct identifier view, json_t *metadata,
+                   const char *requested, struct view_file *out, struct error *err)
+{
+    char *location = NULL;
+    TRY(check_new(catalog, view, err));
+    TRY(folders_place(catalog, VIEWS_AREA, view, requested, &location, err));
+    const char *own = requested ? "" : location;
+    folders_unstage(catalog, own);
+    view_metadata_set_location(metadata, location);
+    bool written = write_file(catalog, own, NULL, metadata, out, err);
+    bool ok = written && add(catalog, view, own, out->location, err);
+    /* A row whose fate is unknown may be there after a restart, and would need its file. */
+    if (!written || (!ok && err->code != ERROR_IO))
+        folders_sweep(catalog, own);
+    free(location);
+    return ok;
+}
+
+bool catalog_create_view(struct catalog *catalog, struct identifier view, const json_t *request,
+                         struct view_file *out, struct error *err)
+{
+    json_t *metadata = NULL;
+    TRY(view_metadata_create(request, store_io(catalog->store), &metadata, err));
+    pthread_mutex_lock(&catalog->naming);
+    bool ok = create(catalog, view, metadata,
+                     json_string_value(json_object_get(request, "location")), out, err);
+    pthread_mutex_unlock(&catalog->naming);
+    json_decref(metadata);
+    return ok;
+}
+
+bool catalog_register_view(struct catalog *catalog, struct identifier view, const char *file,
+                           struct view_file *out, struct error *err)
+{
+    json_t *metadata = NULL;
+    char *own = NULL;
+    pthread_mutex_lock(&catalog->naming);
+    bool ok = check_new(catalog, view, err) &&
+              read_file(catalog, file, ERROR_INVALID, out, &metadata, err) &&
+              folders_admit(catalog, view_metadata_location(metadata), file, &own, err) &&
+              add(catalog, view, own, file, err);
+    pthread_mutex_unlock(&catalog->naming);
+    json_decref(metadata);
+    free(own);
+    return ok;
+}
+
+static bool commit(struct catalog *catalog, const struct view_row *old, const json_t *request,
+                   struct view_file *out, struct error *err)
+{
+    json_t *base = NULL, *next = NULL;
+    bool ok = read_file(catalog, old->metadata_location, ERROR_CORRUPT, out, &base, err) &&
+              view_metadata_commit(base, request, store_io(catalog->store), &next, err);
+    if (ok && !json_equal(base, next)) {
+        struct view_row row = *old;
+        view_file_free(out);
+        ok = write_file(catalog, old->own_folder, old->metadata_location, next, out, err);
+        row.metadata_location = out->location;
+        ok = ok && put(catalog, old, &row, err);
+    }
+    json_decref(base);
+    json_decref(next);
+    return ok;
+}
+
+bool catalog_commit_view(struct catalog *catalog, struct identifier view, const json_t *request,
+                         struct view_file *out, struct error *err)
+{
+    pthread_mutex_lock(&catalog->naming);
+    struct view_row *entry = find(catalog, view, err);
+    bool ok = entry && commit(catalog, entry, request, out, err);
+    pthread_mutex_unlock(&catalog->naming);
+    free(entry);
+    return ok;
+}
+
+static bool move(struct catalog *catalog, const struct view_row *old, struct identifier to,
+                 struct error *err)
+{
+    struct claimant claimant = {true, old->id, {old->namespace_name, old->name}};
+    struct view_row row = *old;
+    row.namespace_name = to.namespace_name;
+    row.name = to.name;
+    return clashes_check_identifier(catalog, to, claimant, err) && put(catalog, old, &row, err);
+}
+
+bool catalog_rename_view(struct catalog *catalog, struct identifier from, struct identifier to,
+                         struct error *err)
+{
+    pthread_mutex_lock(&catalog->naming);
+    struct view_row *entry = find(catalog, from, err);
+    bool ok = entry && move(catalog, entry, to, err);
+    pthread_mutex_unlock(&catalog->naming);
+    free(entry);
+    return ok;
+}
+
+/* Also when the metadata cannot be read, and so might ask for it. */
+static bool keeps_files(struct catalog *catalog, const struct view_row *row)
+{
+    struct view_file file = {0};
+    json_t *metadata = NULL;
+    struct error ignored;
+    bool keeps =
+        !read_file(catalog, row->metadata_location, ERROR_CORRUPT, &file, &metadata, &ignored) ||
+        strcasecmp(view_metadata_property(metadata, "gc.enabled", "true"), "false") == 0;
+    json_decref(metadata);
+    view_file_free(&file);
+    return keeps;
+}
+
+static bool drop(struct catalog *catalog, const struct view_row *row, struct error *err)
+{
+    bool keeps = keeps_files(catalog, row);
+    pthread_mutex_lock(&catalog->writing);
+    bool ok = catalog->metastore->drop_view(catalog->metastore, row->id, keeps, err);
+    if (ok)
+        remember(catalog, row, NULL);
+    pthread_mutex_unlock(&catalog->writing);
+    if (ok && !keeps)
+        folders_sweep(catalog, row->own_folder);
+    return ok;
+}
+
+bool catalog_drop_view(struct catalog *catalog, struct identifier view, struct error *err)
+{
+    pthread_mutex_lock(&catalog->naming);
+    struct view_row *entry = find(catalog, view, err);
+    bool ok = entry && drop(catalog, entry, err);
+    pthread_mutex_unlock(&catalog->naming);
+    free(entry);
+    return ok;
+}

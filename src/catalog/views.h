@@ -1,0 +1,40 @@
+/* views.h: the catalog's Iceberg views. They share identifiers with tables, but have no topic. Any
+ * thread. Calls that say "Blocks" stay off the loop, and their ERROR_IO leaves the outcome unknown.
+ * ERROR_NOT_FOUND means that the view is missing, or for a new name its namespace. */
+#pragma once
+
+#include "catalog/catalog.h"
+
+enum { CATALOG_VIEWS_MAX = 10000 };
+
+/* A view's metadata file. `{0}` is empty. */
+struct view_file {
+    char *location;
+    struct buffer text;
+};
+
+void view_file_free(struct view_file *file);
+
+/* ERROR_NOT_FOUND unless it exists. Names match exactly. */
+bool catalog_check_view(struct catalog *catalog, struct identifier view, struct error *err);
+/* A new, sorted array of the names in a namespace. */
+json_t *catalog_views(struct catalog *catalog, const char *namespace_name);
+
+/* These block. The caller frees `out`, also after a failure. */
+
+bool catalog_load_view(struct catalog *catalog, struct identifier view, struct view_file *out,
+                       struct error *err);
+/* `request` is the REST catalog's CreateViewRequest. Names and locations are checked as a table's
+ * are, and the rest as in iceberg/view_metadata.h. */
+bool catalog_create_view(struct catalog *catalog, struct identifier view, const json_t *request,
+                         struct view_file *out, struct error *err);
+/* From a file under an outer root, or in the folder that a dropped view left. */
+bool catalog_register_view(struct catalog *catalog, struct identifier view, const char *file,
+                           struct view_file *out, struct error *err);
+/* `request` is a CommitViewRequest. ERROR_CONFLICT if a requirement fails. */
+bool catalog_commit_view(struct catalog *catalog, struct identifier view, const json_t *request,
+                         struct view_file *out, struct error *err);
+bool catalog_rename_view(struct catalog *catalog, struct identifier from, struct identifier to,
+                         struct error *err);
+/* Deletes its own folder too, unless its property gc.enabled is false. */
+bool catalog_drop_view(struct catalog *catalog, struct identifier view, struct error *err);

@@ -1,0 +1,145 @@
+/* The catalog's views, but for listing them. */
+#include "catalog/namespaces.h"
+#include "catalog/views.h"
+#include "http/handlers.h"
+#include "http/rest.h"
+
+enum view_action { VIEW_LOAD, VIEW_CREATE, VIEW_REGISTER, VIEW_COMMIT, VIEW_RENAME, VIEW_DROP };
+
+struct view_call {
+    struct call call;
+    struct http_request *request;
+    enum view_action action;
+    struct identifier view;
+    struct identifier to;
+    const json_t *body;
+    const char *registered;
+    struct view_file file;
+    bool ok;
+    struct error error;
+};
+
+static bool act(struct view_call *call, struct catalog *catalog, struct error *err)
+{
+    switch (call->action) {
+    case VIEW_LOAD:
+        return catalog_load_view(catalog, call->view, &call->file, err);
+    case VIEW_CREATE:
+        return catalog_create_view(catalog, call->view, call->body, &call->file, err);
+    case VIEW_REGISTER:
+        return catalog_register_view(catalog, call->view, call->registered, &call->file, err);
+    case VIEW_COMMIT:
+        return catalog_commit_view(catalog, call->view, call->body, &call->file, err);
+    case VIEW_RENAME:
+        catalog_keep_namespace(catalog, call->view.namespace_name);
+        return catalog_rename_view(catalog, call->view, call->to, err);
+    case VIEW_DROP:
+        catalog_keep_namespace(catalog, call->view.namespace_name);
+        return catalog_drop_view(catalog, call->view, err);
+    }
+    return false;
+}
+
+static void work(struct call *base)
+{
+    struct view_call *call = CONTAINER_OF(base, struct view_call, call);
+    call->ok = act(call, call->request->services->catalog, &call->error);
+}
+
+static void done(struct call *base)
+{
+    struct view_call *call = CONTAINER_OF(base, struct view_call, call);
+    struct view_file file = call->file; /* The answer frees `call`. */
+    bool is_new = call->action == VIEW_CREATE || call->action == VIEW_REGISTER;
+    if (!call->ok)
+        rest_fail(call->request, is_new ? REST_NAMESPACE : REST_VIEW, &call->error);
+    else if (file.location)
+        rest_reply_metadata(call->request, file.location, buffer_bytes(&file.text));
+    else
+        http_reply_empty(call->request, 204);
+    view_file_free(&file);
+}
+
+static void start(struct http_request *request, struct view_call filled)
+{
+    struct view_call *call = arena_alloc(&request->arena, 1, sizeof *call);
+    *call = filled;
+    call->request = request;
+    runtime_call(request->services->runtime, &call->call, work, done);
+}
+
+static struct identifier path_view(const struct http_request *request)
+{
+    return (struct identifier){http_param(request, "namespace"), http_param(request, "view")};
+}
+
+/* False has failed the request. */
+static bool find_view(struct http_request *request, struct identifier view)
+{
+    enum warehouse warehouse;
+    struct error err;
+    TRY(rest_find_warehouse(request, &warehouse));
+    if (catalog_check_view(request->services->catalog, view, &err))
+        return true;
+    rest_fail(request, REST_VIEW, &err);
+    return false;
+}
+
+void rest_check_view(struct http_request *request)
+{
+    if (find_view(request, path_view(request)))
+        http_reply_empty(request, 204);
+}
+
+void rest_load_view(struct http_request *request)
+{
+    if (find_view(request, path_view(request)))
+        start(request, (struct view_call){.action = VIEW_LOAD, .view = path_view(request)});
+}
+
+/* Reads the body and the name in it. False has failed the request. */
+static bool read_new(struct http_request *request, struct view_call *call)
+{
+    TRY(call->view.namespace_name = rest_find_lake(request));
+    TRY(call->body = rest_body(request));
+    call->view.name = rest_read_text(request, call->body, "name");
+    return call->view.name != NULL;
+}
+
+void rest_create_view(struct http_request *request)
+{
+    struct view_call call = {.action = VIEW_CREATE};
+    if (read_new(request, &call))
+        start(request, call);
+}
+
+void rest_register_view(struct http_request *request)
+{
+    struct view_call call = {.action = VIEW_REGISTER};
+    if (!read_new(request, &call))
+        return;
+    call.registered = rest_read_text(request, call.body, "metadata-location");
+    if (call.registered)
+        start(request, call);
+}
+
+void rest_commit_view(struct http_request *request)
+{
+    const json_t *body = rest_check_lake(request) ? rest_body(request) : NULL;
+    if (body)
+        start(request,
+              (struct view_call){.action = VIEW_COMMIT, .view = path_view(request), .body = body});
+}
+
+void rest_rename_view(struct http_request *request)
+{
+    struct view_call call = {.action = VIEW_RENAME};
+    if (rest_read_rename(request, &call.view, &call.to) && find_view(request, call.view))
+        start(request, call);
+}
+
+void rest_drop_view(struct http_request *request)
+{
+    if (rest_check_lake(request) && find_view(request, path_view(request)))
+        start(request, (struct view_call){.action = VIEW_DROP, .view = path_view(request)});
+}
