@@ -146,6 +146,11 @@ bool catalog_create_table(struct catalog *catalog, struct identifier identifier,
                           struct metadata *metadata, const json_t *settings,
                           const struct topic **out, struct error *err);
 
+/* Blocks. Whether catalog_create_table would accept the places of metadata that was read from a
+ * file. Ask before writing anything there. */
+bool catalog_check_register(struct catalog *catalog, const struct metadata *metadata,
+                            struct error *err);
+
 /* Whether the table's location may become this one: ERROR_FORBIDDEN unless it is the present one,
  * the table's own folder, or under an outer root. Ask before writing anything there. */
 bool catalog_check_move(struct catalog *catalog, const struct topic *topic, const char *location,

@@ -210,3 +210,15 @@ bool catalog_create_table(struct catalog *catalog, struct identifier identifier,
     free(own);
     return ok;
 }
+
+bool catalog_check_register(struct catalog *catalog, const struct metadata *metadata,
+                            struct error *err)
+{
+    char *own = NULL;
+    pthread_mutex_lock(&catalog->naming);
+    bool ok =
+        folders_admit(catalog, metadata_location(metadata), metadata_file(metadata), &own, err);
+    pthread_mutex_unlock(&catalog->naming);
+    free(own);
+    return ok;
+}

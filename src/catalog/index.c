@@ -119,8 +119,8 @@ const struct topic *catalog_find_companion(struct catalog *catalog, uint64_t sou
                                            enum companion companion)
 {
     const struct topic *found = NULL;
-    pthread_mutex_lock(
-        &catalog->index); /* Held across both steps, or a rename could come between. */
+    /* The lock is held across both steps, or a rename could come between. */
+    pthread_mutex_lock(&catalog->index);
     const struct topic *source = map_get(&catalog->by_id, MAP_KEY(source_id));
     if (source) {
         char name[2 * NAME_BYTES];

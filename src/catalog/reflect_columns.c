@@ -123,7 +123,9 @@ static bool check_history(const struct rekeying *rekeying)
     }
     int32_t ids[KEY_COLUMNS_MAX];
     struct snapshot head;
-    if (!is_keyed || !metadata_current_snapshot(reflection->after, &head) ||
+    bool is_registered =
+        !topic && metadata_file(reflection->after); /* It may have had its key all along. */
+    if (!is_keyed || is_registered || !metadata_current_snapshot(reflection->after, &head) ||
         (!settings_keys_by_record(&reflection->settings) &&
          keying_key_ids(&reflection->settings, rekeying->after, ids) > 0))
         return true;

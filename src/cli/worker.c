@@ -127,8 +127,8 @@ static bool run_reindex(void *worker, struct bytes input, struct error *err)
     return job_reindex(&((struct worker *)worker)->site, input, err);
 }
 
-static bool serve(struct client *client, const char *store_folder, const char *scratch,
-                  size_t memory_bytes, struct error *err)
+static bool serve(struct client *client, const char *store_folder, const char *roots,
+                  const char *scratch, size_t memory_bytes, struct error *err)
 {
     static const struct work_kind kinds[] = {
         {"sql", run_sql, rest_after_sql},
@@ -149,6 +149,8 @@ static bool serve(struct client *client, const char *store_folder, const char *s
     };
     char *staging = mem_printf("%s/staging", scratch);
     bool ok = store_open_local(io_system(), store_folder, staging, &worker.site.store, err) &&
+              store_add_roots(worker.site.store, roots, NULL, err) &&
+              store_add_roots(worker.engine.store, roots, NULL, err) &&
               channel_serve(kinds, ARRAY_COUNT(kinds), &worker, err);
     free(staging);
     sql_engine_free(&worker.engine);
@@ -162,6 +164,7 @@ static enum exit_status run(const struct invocation *call)
     struct error err;
     int64_t memory_bytes = 0;
     const char *store = option_value(call, "store");
+    const char *roots = option_value(call, "roots");
     const char *scratch = option_value(call, "scratch");
     if (!option_integer(call, "memory", 1, INT64_MAX, &memory_bytes, &err))
         return command_misuse(call, &err);
@@ -174,7 +177,7 @@ static enum exit_status run(const struct invocation *call)
     struct client *client = NULL;
     if (!client_open(call->server, &client, &err))
         return command_misuse(call, &err);
-    bool ok = serve(client, store, scratch, (size_t)memory_bytes, &err);
+    bool ok = serve(client, store, roots ? roots : "", scratch, (size_t)memory_bytes, &err);
     client_close(client);
     return ok ? EXIT_OK : command_fail(call, &err);
 }
@@ -186,6 +189,7 @@ const struct command command_worker = {
     .options =
         (const struct command_option[]){
             {.name = "store", .value = "DIR", .help = "the root of the node's tables"},
+            {.name = "roots", .value = "LIST", .help = "the node's storage.roots"},
             {.name = "scratch", .value = "DIR", .help = "a folder for spill files"},
             {.name = "memory", .value = "BYTES", .help = "the limit that the node enforces"},
             {0},

@@ -17,6 +17,7 @@ void rest_rename_table(struct http_request *request);
 void rest_drop_table(struct http_request *request);
 void rest_load_table(struct http_request *request);
 void rest_create_table(struct http_request *request);
+void rest_register_table(struct http_request *request);
 void rest_commit_table(struct http_request *request);
 void rest_commit_transaction(struct http_request *request);
 void rest_report_metrics(struct http_request *request);
@@ -28,7 +29,6 @@ void rest_register_view(struct http_request *request);
 void rest_commit_view(struct http_request *request);
 void rest_rename_view(struct http_request *request);
 void rest_drop_view(struct http_request *request);
-void rest_refuse_write(struct http_request *request);
 
 /* /api/v1 */
 void api_list_tables(struct http_request *request);

@@ -222,6 +222,14 @@ const char *rest_read_text(struct http_request *request, const json_t *body, con
     return text;
 }
 
+bool rest_read_new(struct http_request *request, struct identifier *identifier, const json_t **body)
+{
+    TRY(identifier->namespace_name = rest_find_lake(request));
+    TRY(*body = rest_body(request));
+    identifier->name = rest_read_text(request, *body, "name");
+    return identifier->name != NULL;
+}
+
 void rest_list_namespaces(struct http_request *request)
 {
     const char *parent = http_query(request, "parent");
@@ -304,12 +312,4 @@ void rest_check_table(struct http_request *request)
 void rest_report_metrics(struct http_request *request)
 {
     rest_check_table(request); /* The report itself is dropped. */
-}
-
-void rest_refuse_write(struct http_request *request)
-{
-    struct error err;
-    error_set(&err, ERROR_UNSUPPORTED, "this write through the catalog is unsupported");
-    if (rest_check_lake(request))
-        http_fail(request, &err);
 }

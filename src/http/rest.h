@@ -42,5 +42,8 @@ bool rest_find_namespace(struct http_request *request, const char *name);
 const struct topic *rest_hold_table(struct http_request *request, struct identifier table);
 /* A member of the body that must be a string. */
 const char *rest_read_text(struct http_request *request, const json_t *body, const char *member);
+/* The body of a request on `lake` that makes something, and the name that it gives to that. */
+bool rest_read_new(struct http_request *request, struct identifier *identifier,
+                   const json_t **body);
 /* The body of a rename on `lake`, to a namespace that exists. */
 bool rest_read_rename(struct http_request *request, struct identifier *from, struct identifier *to);

@@ -281,12 +281,9 @@ static bool add_named_change(struct commit *commit, const json_t *json)
         fail_table(request, &err);
         return false;
     }
-    const struct topic *topic = request_hold_topic(
-        request, catalog_find_table(commit->catalog, identifier.namespace_name, identifier.name));
+    const struct topic *topic = rest_hold_table(request, identifier);
     if (topic)
         add_change(commit, topic->id, json);
-    else
-        rest_fail_missing(request, REST_TABLE, identifier);
     return topic != NULL;
 }
 

@@ -1,4 +1,4 @@
-/* The catalog's ways to make a table: at once, or staged and then committed. */
+/* The catalog's ways to make a table: at once, staged and then committed, or from a file. */
 #include <stdlib.h>
 
 #include "base/log.h"
@@ -8,7 +8,7 @@
 #include "http/rest_commit.h"
 #include "iceberg/update.h"
 
-enum creation_kind { CREATE_AT_ONCE, CREATE_STAGED, CREATE_FROM_COMMIT };
+enum creation_kind { CREATE_AT_ONCE, CREATE_STAGED, CREATE_FROM_COMMIT, CREATE_FROM_FILE };
 
 /* In the request's arena. No step waits for a table that can be stuck, so none is cancelled. */
 struct creation {
@@ -18,6 +18,7 @@ struct creation {
     enum creation_kind kind;
     struct identifier identifier;
     const json_t *body;
+    const char *file; /* for CREATE_FROM_FILE */
 
     struct metadata *metadata;
     json_t *settings;
@@ -38,9 +39,22 @@ static bool make_metadata(struct creation *creation, const json_t *updates, stru
                              &creation->metadata, err);
 }
 
+static bool read_file(struct creation *creation, struct error *err)
+{
+    const struct http_services *services = creation->request->services;
+    if (metadata_load(services->store, creation->file, &creation->metadata, err))
+        return catalog_check_register(services->catalog, creation->metadata, err);
+    if (err->code != ERROR_NOT_FOUND && err->code != ERROR_CORRUPT)
+        return false;
+    err->code = ERROR_INVALID;
+    return error_hint(err, "Give the table's newest .metadata.json file, uncompressed.");
+}
+
 static bool read_request(struct creation *creation, struct error *err)
 {
     const json_t *body = creation->body;
+    if (creation->kind == CREATE_FROM_FILE)
+        return read_file(creation, err);
     if (creation->kind == CREATE_FROM_COMMIT)
         return update_check_requirements(NULL, json_object_get(body, "requirements"), err) &&
                make_metadata(creation, json_object_get(body, "updates"), err);
@@ -65,8 +79,16 @@ static bool try_whole(struct creation *creation, const json_t *defaults, bool *i
     return ok;
 }
 
-/* Only an edit can index rows. And a staged table has no key yet, since that would make columns
- * required, which engines then refuse to fill from a query. */
+/* Only an edit can make the keys of another engine's rows unique. And a staged table has no key
+ * yet, since that would make columns required, which engines then refuse to fill from a query. */
+static bool is_keyed_later(const struct creation *creation)
+{
+    struct snapshot head;
+    if (creation->kind == CREATE_FROM_FILE &&
+        metadata_current_snapshot(creation->metadata, &head) && snapshot_text(&head, SUMMARY_ROWS))
+        return false;
+    return creation->kind == CREATE_STAGED || metadata_snapshot_count(creation->metadata) > 0;
+}
 static bool choose_settings(struct creation *creation, struct error *err)
 {
     const json_t *defaults = catalog_node_defaults(creation->request->services->catalog);
@@ -74,7 +96,7 @@ static bool choose_settings(struct creation *creation, struct error *err)
     bool is_keyed = false;
     TRY(try_whole(creation, defaults, &is_keyed, err));
     json_t *asked = json_copy((json_t *)metadata_properties(metadata));
-    if (is_keyed && (creation->kind == CREATE_STAGED || metadata_snapshot_count(metadata) > 0))
+    if (is_keyed && is_keyed_later(creation))
         creation->keying = reflect_take_keying(metadata);
     bool ok = reflect_new_table(defaults, metadata, &creation->settings, err);
     /* The client sends these back, perhaps with other columns: what was derived would be stale. */
@@ -102,14 +124,33 @@ static bool place(struct creation *creation, struct error *err)
     return true;
 }
 
+/* A file is registered as it is, unless the settings change more of it than their own spelling. */
+static bool renew_file(struct creation *creation, const struct metadata *given, struct error *err)
+{
+    struct store *store = creation->request->services->store;
+    struct io *io = store_io(store);
+    struct metadata *plain = metadata_copy(creation->metadata);
+    metadata_set_properties(plain, metadata_properties(given));
+    bool stays = !creation->keying && json_equal(metadata_json(plain), metadata_json(given));
+    metadata_free(plain);
+    if (!stays)
+        return metadata_write(creation->metadata, store, io->wall_ms(io), NULL, NULL, err);
+    metadata_set_properties(creation->metadata, metadata_properties(given));
+    return true;
+}
+
 static bool prepare(struct creation *creation, struct error *err)
 {
     const struct http_services *services = creation->request->services;
     TRY(catalog_check_table(services->catalog, creation->identifier, err));
     TRY(read_request(creation, err));
-    TRY(choose_settings(creation, err));
     TRY(rest_check_head(services->store, NULL, creation->metadata, err));
-    return place(creation, err);
+    struct metadata *given = metadata_copy(creation->metadata);
+    bool ok = choose_settings(creation, err) &&
+              (creation->kind == CREATE_FROM_FILE ? renew_file(creation, given, err)
+                                                  : place(creation, err));
+    metadata_free(given);
+    return ok;
 }
 
 static void prepare_work(struct call *call)
@@ -133,6 +174,8 @@ static void fail(struct creation *creation, struct error *err)
     creation_clear(creation);
     if (err->code == ERROR_EXISTS && creation->kind == CREATE_FROM_COMMIT)
         error_format_context(err, "Requirement failed: table already exists");
+    if (err->code == ERROR_EXISTS && json_is_true(json_object_get(creation->body, "overwrite")))
+        error_format_hint(err, "tarn registers no table over another: drop that one first.");
     rest_fail_commit(creation->request, REST_NAMESPACE, err);
 }
 
@@ -152,7 +195,10 @@ static void on_keying_failed(struct http_request *request, struct error *err)
     struct creation *creation = request->state;
     creation->error = *err;
     creation->result = (struct table_request){.done = on_dropped};
-    tables_drop(request->services->tables, creation->topic_id, &creation->result);
+    if (creation->kind == CREATE_FROM_FILE)
+        tables_unregister(request->services->tables, creation->topic_id, &creation->result);
+    else
+        tables_drop(request->services->tables, creation->topic_id, &creation->result);
 }
 
 static void on_created(struct table_request *result)
@@ -201,12 +247,11 @@ static void on_prepared(struct call *call)
     }
 }
 
-static void start(struct http_request *request, enum creation_kind kind,
-                  struct identifier identifier, const json_t *body)
+static void start(struct http_request *request, struct creation filled)
 {
     struct creation *creation = arena_alloc(&request->arena, 1, sizeof *creation);
-    *creation =
-        (struct creation){.request = request, .kind = kind, .identifier = identifier, .body = body};
+    *creation = filled;
+    creation->request = request;
     request->state = creation;
     runtime_call(request->services->runtime, &creation->call, prepare_work, on_prepared);
 }
@@ -214,17 +259,26 @@ static void start(struct http_request *request, enum creation_kind kind,
 void rest_create_from_commit(struct http_request *request, struct identifier identifier,
                              json_t *body)
 {
-    start(request, CREATE_FROM_COMMIT, identifier, body);
+    start(request,
+          (struct creation){.kind = CREATE_FROM_COMMIT, .identifier = identifier, .body = body});
 }
 
 void rest_create_table(struct http_request *request)
 {
-    const char *namespace_name = rest_find_lake(request);
-    const json_t *body = namespace_name ? rest_body(request) : NULL;
-    if (!body)
+    struct creation creation = {0};
+    if (!rest_read_new(request, &creation.identifier, &creation.body))
         return;
-    const char *name = json_string_value(json_object_get(body, "name"));
-    start(request,
-          json_is_true(json_object_get(body, "stage-create")) ? CREATE_STAGED : CREATE_AT_ONCE,
-          (struct identifier){namespace_name, name ? name : ""}, body);
+    creation.kind = json_is_true(json_object_get(creation.body, "stage-create")) ? CREATE_STAGED
+                                                                                 : CREATE_AT_ONCE;
+    start(request, creation);
+}
+
+void rest_register_table(struct http_request *request)
+{
+    struct creation creation = {.kind = CREATE_FROM_FILE};
+    if (!rest_read_new(request, &creation.identifier, &creation.body))
+        return;
+    creation.file = rest_read_text(request, creation.body, "metadata-location");
+    if (creation.file)
+        start(request, creation);
 }

@@ -97,26 +97,17 @@ void rest_load_view(struct http_request *request)
         start(request, (struct view_call){.action = VIEW_LOAD, .view = path_view(request)});
 }
 
-/* Reads the body and the name in it. False has failed the request. */
-static bool read_new(struct http_request *request, struct view_call *call)
-{
-    TRY(call->view.namespace_name = rest_find_lake(request));
-    TRY(call->body = rest_body(request));
-    call->view.name = rest_read_text(request, call->body, "name");
-    return call->view.name != NULL;
-}
-
 void rest_create_view(struct http_request *request)
 {
     struct view_call call = {.action = VIEW_CREATE};
-    if (read_new(request, &call))
+    if (rest_read_new(request, &call.view, &call.body))
         start(request, call);
 }
 
 void rest_register_view(struct http_request *request)
 {
     struct view_call call = {.action = VIEW_REGISTER};
-    if (!read_new(request, &call))
+    if (!rest_read_new(request, &call.view, &call.body))
         return;
     call.registered = rest_read_text(request, call.body, "metadata-location");
     if (call.registered)

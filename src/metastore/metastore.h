@@ -10,7 +10,7 @@
 #include "base/io.h"
 #include "base/position.h"
 
-enum { METASTORE_VERSION = 1, CLUSTER_ID_TEXT_BYTES = 23 };
+enum { METASTORE_VERSION = 2, CLUSTER_ID_TEXT_BYTES = 23 };
 
 /* What changes with each commit. */
 struct table_state {

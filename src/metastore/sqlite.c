@@ -7,17 +7,18 @@
 #include "metastore/database.h"
 #include "metastore/metastore.h"
 
-/* METASTORE, version 1. The file's application_id is "tarn" in ASCII, and its user_version is the
+/* METASTORE, version 2. The file's application_id is "tarn" in ASCII, and its user_version is the
  * version. `position` holds the 64 bits of a journal position as a signed number. */
 enum { APPLICATION_ID = 0x7461726e };
 
-static const char schema[] =
-    "CREATE TABLE cluster ("
-    " id TEXT NOT NULL,"
-    " owner_node INTEGER NOT NULL,"
-    " owner_epoch INTEGER NOT NULL,"
-    " last_id INTEGER NOT NULL,"
-    " writes INTEGER NOT NULL) STRICT;"
+static const char cluster_schema[] = "CREATE TABLE cluster ("
+                                     " id TEXT NOT NULL,"
+                                     " owner_node INTEGER NOT NULL,"
+                                     " owner_epoch INTEGER NOT NULL,"
+                                     " last_id INTEGER NOT NULL,"
+                                     " writes INTEGER NOT NULL) STRICT";
+
+static const char catalog_schema[] =
     "CREATE TABLE topics ("
     " id INTEGER PRIMARY KEY,"
     " uuid BLOB NOT NULL CHECK (length(uuid) = 16),"
@@ -42,6 +43,18 @@ static const char schema[] =
     "CREATE TABLE unowned ("
     " location TEXT PRIMARY KEY,"
     " kept INTEGER NOT NULL) STRICT, WITHOUT ROWID;";
+
+/* In version 1 a table's identifier followed from its topic's name, and its folder was its own. */
+static const char set_aside_version_1[] = "ALTER TABLE cluster RENAME last_topic_id TO last_id;"
+                                          "ALTER TABLE topics RENAME TO topics_1";
+static const char copy_version_1[] =
+    "INSERT INTO topics SELECT id, uuid, name,"
+    " iif(instr(name, '.'), substr(name, 1, instr(name, '.') - 1), 'default'),"
+    " replace(substr(name, instr(name, '.') + 1), '.', '_'), partition_count, source_id,"
+    " location, location, settings, metadata_location, position, writer_state FROM topics_1;"
+    "INSERT INTO unowned SELECT location, 0 FROM orphans;"
+    "DROP TABLE topics_1;"
+    "DROP TABLE orphans";
 
 struct sqlite_metastore {
     struct metastore metastore;
@@ -334,17 +347,31 @@ static void make_cluster_id(struct io *io, char out[CLUSTER_ID_TEXT_BYTES])
     out[sizeof random] = '\0';
 }
 
+static bool stamp(struct database *database, struct error *err)
+{
+    char sql[96];
+    snprintf(sql, sizeof sql, "PRAGMA application_id = %d; PRAGMA user_version = %d",
+             APPLICATION_ID, METASTORE_VERSION);
+    return database_script(database, sql, err);
+}
+
 static bool create_schema(struct database *database, struct error *err)
 {
     char cluster_id[CLUSTER_ID_TEXT_BYTES];
     make_cluster_id(database->vfs.io, cluster_id);
-    char stamp[96];
-    snprintf(stamp, sizeof stamp, "PRAGMA application_id = %d; PRAGMA user_version = %d",
-             APPLICATION_ID, METASTORE_VERSION);
     bool ok =
-        database_begin(database, err) && database_script(database, schema, err) &&
-        database_script(database, stamp, err) &&
+        database_begin(database, err) && database_script(database, cluster_schema, err) &&
+        database_script(database, catalog_schema, err) && stamp(database, err) &&
         database_run(database, err, "INSERT INTO cluster VALUES (?, 0, 0, 0, 0)", "t", cluster_id);
+    return database_finish(database, ok, err);
+}
+
+static bool upgrade(struct database *database, struct error *err)
+{
+    bool ok = database_begin(database, err) &&
+              database_script(database, set_aside_version_1, err) &&
+              database_script(database, catalog_schema, err) &&
+              database_script(database, copy_version_1, err) && stamp(database, err);
     return database_finish(database, ok, err);
 }
 
@@ -373,7 +400,9 @@ static bool prepare(struct database *database, struct error *err)
         return error_hint(err, "Give --data a folder that only tarn uses.");
     }
     TRY(database_start_writing(database, err));
-    return objects > 0 || create_schema(database, err);
+    if (objects == 0)
+        return create_schema(database, err);
+    return version == METASTORE_VERSION || upgrade(database, err);
 }
 
 bool metastore_open_sqlite(struct io *io, const char *path, struct metastore **out,

@@ -36,7 +36,7 @@ static bool parse_path(const struct config_row *row, const char *text, void *mem
                        struct error *err)
 {
     char **path = member;
-    if (!*text) {
+    if (!*text && *row->default_value) {
         error_set(err, ERROR_INVALID, "the path is empty");
         return error_hint(err, "Give a folder, such as %s.", row->default_value);
     }
@@ -87,6 +87,7 @@ static const struct config_row rows[] = {
     {"metadata", "", refuse, .lacks = "keep its metastore in PostgreSQL"},
     {"pg", "", refuse, .lacks = "have a PostgreSQL port"},
 
+    {"storage.roots", "", INTO(parse_path, storage_roots)},
     {"memory", "256MiB", AMOUNT(memory_bytes, QUANTITY_SIZE, 16 * MIB, PIB)},
     {"threads", "auto", AMOUNT(threads, QUANTITY_COUNT, 1, 256)},
     {"num.partitions", "1", AMOUNT(partition_count, QUANTITY_COUNT, 1, TOPIC_PARTITIONS_MAX)},
@@ -120,6 +121,7 @@ void config_init(struct node_config *config)
 void config_free(struct node_config *config)
 {
     free(config->data);
+    free(config->storage_roots);
     json_decref(config->table_defaults);
 }
 

@@ -17,6 +17,7 @@ struct endpoint {
 /* A number is 0 where its setting is "auto" or "none". */
 struct node_config {
     char *data;
+    char *storage_roots; /* or NULL */
     struct endpoint kafka;
     struct endpoint http;
     struct endpoint advertise;

@@ -66,6 +66,9 @@ static bool open_catalog(struct parts *parts, const struct node_config *config, 
                                       .partition_count = (int32_t)config->partition_count,
                                       .node_defaults = config->table_defaults};
     TRY(store_open_local(folder->io, folder->store, folder->staging, &parts->store, err));
+    if (config->storage_roots &&
+        !store_add_roots(parts->store, config->storage_roots, folder->path, err))
+        return error_wrap(err, "storage.roots");
     return catalog_open(folder->metastore, parts->store, &options, &parts->catalog, err);
 }
 
@@ -111,6 +114,7 @@ static bool open_workers(struct parts *parts, uv_loop_t *loop, const struct node
     struct workers_options options = {
         .node_url = parts->http_url,
         .store_folder = parts->folder.store,
+        .storage_roots = config->storage_roots,
         .scratch_folder = parts->folder.scratch,
         .count_max = (unsigned)config->worker_count,
         .queue_max = (unsigned)config->worker_queue,

@@ -30,6 +30,7 @@ struct store {
     char *root;
     char **outer_roots; /* paths, with no slash at the end */
     size_t outer_count;
+    char *barred;  /* or NULL */
     char *staging; /* NULL in a store that only reads */
     atomic_uint_fast64_t upload_count;
 };
@@ -84,6 +85,7 @@ void store_close(struct store *store)
     for (size_t i = 0; i < store->outer_count; i++)
         free(store->outer_roots[i]);
     free(store->outer_roots);
+    free(store->barred);
     free(store->root);
     free(store->staging);
     free(store);
@@ -139,6 +141,8 @@ static const char *root_of(const struct store *store, const char *path)
 {
     if (is_own(store, path))
         return store->root + SCHEME_BYTES;
+    if (store->barred && (strcmp(path, store->barred) == 0 || is_below(path, store->barred)))
+        return NULL;
     for (size_t i = 0; i < store->outer_count; i++)
         if (is_below(path, store->outer_roots[i]))
             return store->outer_roots[i];
@@ -163,8 +167,9 @@ static bool add_root(struct store *store, char *uri, struct error *err)
     return true;
 }
 
-bool store_add_roots(struct store *store, const char *list, struct error *err)
+bool store_add_roots(struct store *store, const char *list, const char *barred, struct error *err)
 {
+    store->barred = barred ? mem_strdup(barred) : NULL;
     char *copy = mem_strdup(list);
     bool ok = true;
     for (char *rest = copy, *uri; ok && (uri = strsep(&rest, ","));) {
@@ -173,11 +178,6 @@ bool store_add_roots(struct store *store, const char *list, struct error *err)
     }
     free(copy);
     return ok;
-}
-
-const char *store_outer_root(const struct store *store, size_t index)
-{
-    return index < store->outer_count ? store->outer_roots[index] : NULL;
 }
 
 bool store_is_outer(const struct store *store, const char *uri)

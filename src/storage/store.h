@@ -21,11 +21,10 @@ struct store *store_open_local_reader(struct io *io, const char *folder);
 void store_close(struct store *store);
 
 /* Adds outer roots: folders of others, in which objects may be read and written but are never
- * deleted. `list` has absolute paths or file: URIs, with commas between. Call before the store is
+ * deleted. `list` has absolute paths or file: URIs, with commas between. Nothing in the folder at
+ * the path `barred`, unless that is NULL, counts as under one. Call once, before the store is
  * shared. ERROR_INVALID; ERROR_UNSUPPORTED for another scheme. */
-bool store_add_roots(struct store *store, const char *list, struct error *err);
-/* The path of the outer root at `index`; NULL past the last. */
-const char *store_outer_root(const struct store *store, size_t index);
+bool store_add_roots(struct store *store, const char *list, const char *barred, struct error *err);
 
 /* The URI of the store's own root, with no slash at the end: "file:///srv/tarn". A URI under no
  * root, or one that climbs out with "..", is ERROR_FORBIDDEN in all calls below. Engines also spell

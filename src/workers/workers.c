@@ -224,6 +224,7 @@ static bool slot_start(struct slot *slot, struct error *err)
         "worker",
         arena_printf(&arena, "--server=%s", options->node_url),
         arena_printf(&arena, "--store=%s", options->store_folder),
+        arena_printf(&arena, "--roots=%s", options->storage_roots),
         arena_printf(&arena, "--scratch=%s", slot->scratch_folder),
         arena_printf(&arena, "--memory=%zu", options->memory_bytes),
         NULL,
@@ -319,6 +320,8 @@ bool workers_open(uv_loop_t *loop, struct io *io, const struct workers_options *
         arena_strdup(arena, options->program ? options->program : "/proc/self/exe");
     workers->options.node_url = arena_strdup(arena, options->node_url);
     workers->options.store_folder = arena_strdup(arena, options->store_folder);
+    workers->options.storage_roots =
+        arena_strdup(arena, options->storage_roots ? options->storage_roots : "");
     workers->slots = arena_alloc(arena, options->count_max, sizeof *workers->slots);
     for (unsigned i = 0; i < options->count_max; i++) {
         workers->slots[i].workers = workers;

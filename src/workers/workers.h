@@ -17,6 +17,7 @@ struct workers_options {
     const char *program;        /* run as `program worker ...`; NULL for this executable */
     const char *node_url;       /* where workers reach the node: "http://127.0.0.1:8181" */
     const char *store_folder;   /* the local store's root, as an absolute path */
+    const char *storage_roots;  /* as store_add_roots takes them, or NULL */
     const char *scratch_folder; /* absolute, for spill files; made and emptied by workers_open */
     unsigned count_max;         /* processes at once */
     unsigned queue_max;         /* pieces of work that may wait for one */

@@ -147,11 +147,12 @@ static void a_swap_checks_epoch_and_location_of_every_table(void **state)
     (void)state;
     struct fixture f;
     set_up(&f, 2);
-    const struct table_swap wrong[] = {{2, f.claim.epoch + 1, "0", {"{}", "1", {1}, ""}},
-                                       {2, f.claim.epoch, "7", {"{}", "1", {1}, ""}},
-                                       {9, f.claim.epoch, "0", {"{}", "1", {1}, ""}}};
+    const struct table_swap wrong[] = {{2, f.claim.epoch + 1, "0", {"{}", "1", {1}, "", "place"}},
+                                       {2, f.claim.epoch, "7", {"{}", "1", {1}, "", "place"}},
+                                       {9, f.claim.epoch, "0", {"{}", "1", {1}, "", "place"}}};
     for (size_t i = 0; i < ARRAY_COUNT(wrong); i++) {
-        struct table_swap swaps[] = {{1, f.claim.epoch, "0", {"{}", "1", {1}, ""}}, wrong[i]};
+        struct table_swap swaps[] = {{1, f.claim.epoch, "0", {"{}", "1", {1}, "", "place"}},
+                                     wrong[i]};
         assert_false(f.metastore->swap_tables(f.metastore, swaps, 2, &f.err));
         assert_int_equal(f.err.code, ERROR_CONFLICT);
         assert_int_equal(stored_version(&f), 0);
@@ -269,8 +270,54 @@ static void refuses_untouched(const char *change, enum error_code code)
 static void a_newer_or_foreign_file_is_left_alone(void **state)
 {
     (void)state;
-    refuses_untouched("PRAGMA user_version = 2", ERROR_UNSUPPORTED);
+    refuses_untouched("PRAGMA user_version = 3", ERROR_UNSUPPORTED);
     refuses_untouched("PRAGMA application_id = 7", ERROR_CORRUPT);
+}
+
+static bool describe_topic(void *context, const struct topic_row *row, struct error *err)
+{
+    (void)err;
+    buffer_printf(context, "%s %s %s %s;", row->namespace_name, row->table_name, row->own_folder,
+                  row->state.metadata_location);
+    return true;
+}
+
+static void version_1_is_upgraded_whole_or_not_at_all(void **state)
+{
+    (void)state;
+    static const char version_1[] =
+        "CREATE TABLE cluster (id, owner_node, owner_epoch, last_topic_id, writes);"
+        "CREATE TABLE topics (id, uuid, name UNIQUE, partition_count, source_id, location,"
+        " settings, metadata_location, position, writer_state);"
+        "CREATE TABLE orphans (location);"
+        "INSERT INTO cluster VALUES ('c', 1, 1, 7, 0);"
+        "INSERT INTO orphans VALUES ('t-7');"
+        "INSERT INTO topics VALUES (1, zeroblob(16), 'a', 1, 0, 't-1', '{}', '0', 0, ''),"
+        " (2, zeroblob(16), 'web.b.c', 1, 0, 't-2', '{}', '0', 0, '');"
+        "PRAGMA application_id = 0x7461726e; PRAGMA user_version = 1";
+    bool fired = true;
+    for (unsigned call = 1; fired; call++) {
+        struct fixture f = {.sim = sim_new(call)};
+        struct database database = {0};
+        assert_ok(database_open(&database, sim_io(f.sim), PATH, &f.err) &&
+                      database_start_writing(&database, &f.err) &&
+                      database_script(&database, version_1, &f.err),
+                  &f.err);
+        database_close(&database);
+        sim_fail_call(f.sim, call, true);
+        bool started = try_start(&f);
+        fired = sim_fault_fired(f.sim);
+        assert_true(fired || started);
+        crash_and_start(&f);
+        struct buffer text = {0};
+        assert_ok(f.metastore->list_topics(f.metastore, describe_topic, &text, &f.err), &f.err);
+        assert_string_equal(buffer_string(&text), "default a t-1 0;web b_c t-2 0;");
+        buffer_free(&text);
+        list(&f);
+        assert_int_equal(f.orphan_count, 1);
+        assert_int_equal(add(&f, "d", 0), 8);
+        tear_down(&f);
+    }
 }
 
 int main(void)
@@ -283,6 +330,7 @@ int main(void)
         cmocka_unit_test(it_starts_and_drops_on_a_full_disk),
         cmocka_unit_test(full_means_not_applied_and_passes_by_itself),
         cmocka_unit_test(a_newer_or_foreign_file_is_left_alone),
+        cmocka_unit_test(version_1_is_upgraded_whole_or_not_at_all),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
