@@ -7,7 +7,7 @@ from urllib.parse import urlparse
 import pyarrow as pa
 import pytest
 from pyiceberg.catalog import load_catalog
-from pyiceberg.exceptions import ForbiddenError, NoSuchNamespaceError, NoSuchTableError, RESTError
+from pyiceberg.exceptions import ForbiddenError, NoSuchNamespaceError, NoSuchTableError
 
 WAREHOUSES = ["lake", "live"]
 EVENTS = "namespaces/default/tables/events"
@@ -35,7 +35,7 @@ def test_config_names_the_warehouse_and_its_endpoints(node):
     for endpoint in config["endpoints"]:
         method, pattern = endpoint.split()
         path = pattern.format(prefix="live", namespace="default", table="events", view="v")
-        expected = {404} if "{view}" in pattern else {200, 204, 403}
+        expected = {403, 404} if "{view}" in pattern else {200, 204, 403}
         assert node.request(method, path).status_code in expected, endpoint
 
 
@@ -73,7 +73,7 @@ def test_a_path_is_split_before_it_is_decoded(node):
     assert node.get("/v1/lake/namespaces/default%2Ftables%2Fevents").json()["error"] == {
         "code": 404,
         "type": "NoSuchNamespaceException",
-        "message": 'there is no namespace "default/tables/events"',
+        "message": "Namespace does not exist: default/tables/events",
     }
 
 
@@ -139,7 +139,8 @@ def test_a_lost_metadata_file_is_not_a_missing_table(node):
     node.create("events")
     path = Path(urlparse(node.table("events", "lake").metadata_location).path)
     path.unlink()
-    assert node.get(f"/v1/lake/{EVENTS}").status_code == 500
+    error = node.get(f"/v1/lake/{EVENTS}").json()["error"]
+    assert error["type"] == "NotFoundException" and path.name in error["message"]
     [listed] = node.get("/api/v1/tables").json()["tables"]
     assert path.name in listed["error"]["message"]
 
@@ -149,12 +150,9 @@ def test_metrics_reports_are_accepted(node):
     assert node.post(f"/v1/live/{EVENTS}/metrics", json={"report-type": "scan-report"}).status_code == 204
 
 
-@pytest.mark.parametrize(
-    ("warehouse", "error", "words"), [("live", ForbiddenError, '"lake"'), ("lake", RESTError, "unsupported")]
-)
-def test_writes_are_refused_with_the_reason(node, warehouse, error, words):
+def test_live_refuses_writes_and_names_lake(node):
     commit(node, {"n": 1})
-    catalog = node.catalog(warehouse)
+    catalog = node.catalog("live")
     writes = [
         lambda: catalog.create_namespace("shop"),
         lambda: catalog.create_table("default.other", pa.schema([("n", pa.int64())])),
@@ -163,9 +161,9 @@ def test_writes_are_refused_with_the_reason(node, warehouse, error, words):
         lambda: catalog.load_table("default.events").transaction().set_properties(a="b").commit_transaction(),
     ]
     for write in writes:
-        with pytest.raises(error, match=words):
+        with pytest.raises(ForbiddenError, match='"lake"'):
             write()
-    assert [row["n"] for row in node.rows("events", warehouse)] == [1]
+    assert [row["n"] for row in node.rows("events")] == [1]
 
 
 @pytest.mark.slow

@@ -1,0 +1,331 @@
+"""Namespaces and views; and renaming, dropping, placing and registering tables."""
+
+import itertools
+import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pyarrow as pa
+import pytest
+from pyiceberg.exceptions import (
+    BadRequestError,
+    ForbiddenError,
+    NamespaceAlreadyExistsError,
+    NamespaceNotEmptyError,
+    NoSuchNamespaceError,
+    NoSuchViewError,
+    TableAlreadyExistsError,
+    ViewAlreadyExistsError,
+)
+from pyiceberg.view.metadata import ViewVersion
+
+from harness import foreign, wait_until
+
+SCHEMA = pa.schema([pa.field("id", pa.int64(), nullable=False), ("name", pa.string())])
+
+
+@pytest.fixture
+def outside(tmp_path):
+    """The node's only storage root. Its data folder is in there too."""
+    return tmp_path
+
+
+@pytest.fixture
+def node(start_node, outside):
+    return start_node("--set", f"storage.roots={outside}")
+
+
+@pytest.fixture
+def lake(node):
+    return node.catalog("lake")
+
+
+def path_of(uri):
+    return Path(uri.removeprefix("file://"))
+
+
+def files_in(folder):
+    return {path for path in folder.rglob("*") if path.is_file()}
+
+
+def arrow(*pairs):
+    return pa.Table.from_pylist([{"id": number, "name": name} for number, name in pairs], SCHEMA)
+
+
+def pairs(node, topic):
+    return sorted((row["id"], row["name"]) for row in node.rows(topic))
+
+
+def topics(node):
+    return [table["name"] for table in node.get("/api/v1/tables").json()["tables"]]
+
+
+def test_namespaces_nest_and_last(node, lake):
+    lake.create_namespace(("sales", "eu"), {"owner": "ann", "tier": "gold"})
+    summary = lake.update_namespace_properties(("sales", "eu"), {"tier", "none"}, {"tarn.ttl": "7d"})
+    assert (summary.updated, summary.removed, summary.missing) == (["tarn.ttl"], ["tier"], ["none"])
+    node.restart()
+    assert lake.list_namespaces() == [("default",), ("sales",)]
+    assert lake.list_namespaces("sales") == [("sales", "eu")]
+    assert lake.load_namespace_properties("sales.eu") == {"owner": "ann", "tarn.ttl": "7d"}
+
+    for name in ["sales", "Sales.us", "sales.EU"]:
+        with pytest.raises(NamespaceAlreadyExistsError):
+            lake.create_namespace(name)
+    for properties in [{"tarn.ttl": "soon"}, {"tarn.key": "id"}]:
+        with pytest.raises(BadRequestError, match=next(iter(properties))):
+            lake.update_namespace_properties("sales", updates=properties)
+    with pytest.raises(NamespaceNotEmptyError):
+        lake.drop_namespace("sales")
+    with pytest.raises(NoSuchNamespaceError):
+        lake.create_table("shop.t", SCHEMA)
+    lake.drop_namespace("sales.eu")
+    assert lake.list_namespaces() == [("default",)]
+
+
+def test_any_identifier_has_a_topic(node, lake):
+    names = {
+        ("sales", "eu", "orders"): "sales.eu.orders",
+        ("default", "a.b"): "a_2eb",
+        ("my shop", "é+/%"): "my_20shop._c3_a9_2b_2f_25",
+        ("..", ".."): "_2e_2e._2e_2e",
+    }
+    for identifier, topic in names.items():
+        lake.create_namespace_if_not_exists(identifier[:-1])
+        table = lake.create_table(identifier, SCHEMA)
+        assert path_of(table.location()).resolve().parents[1] == node.data / "store/tables"
+        assert topic in topics(node)
+    node.restart()
+    for identifier, topic in list(names.items())[:3]:
+        node.produce(topic, [{"id": 1, "name": topic}])
+        assert node.catalog().load_table(identifier).scan().to_arrow()["name"].to_pylist() == [topic]
+    for clash in [("sales", "eu_orders"), ("sales", "eu", "ORDERS")]:
+        with pytest.raises(TableAlreadyExistsError):
+            lake.create_table(clash, SCHEMA)
+    for name in ["t__changelog", "n" * 250, "a\tb"]:
+        with pytest.raises(BadRequestError):
+            lake.create_table(("default", name), SCHEMA)
+
+
+def test_a_rename_under_traffic_loses_no_record(start_node):
+    node = start_node("--set", "auto.create.topics.enable=false")
+    lake = node.catalog("lake")
+    node.create("shop.old", {"tarn.key": "id", "tarn.format": "json", "tarn.commit-interval": "100ms"})
+    node.produce("shop.old", ["not JSON"])
+    node.flush("shop.old")
+    acknowledged, stopping = [], threading.Event()
+
+    def produce():
+        producer = node.producer({"linger.ms": 0, "enable.idempotence": False, "retries": 0})
+        for number in itertools.takewhile(lambda _: not stopping.is_set(), itertools.count()):
+            errors = []
+            record = json.dumps({"id": number})
+            producer.produce("shop.old", record, on_delivery=lambda error, _, to=errors: to.append(error))
+            producer.flush(30)
+            if errors != [None]:
+                return
+            acknowledged.append(number)
+
+    with ThreadPoolExecutor() as pool:
+        producing = pool.submit(produce)
+        try:
+            wait_until(lambda: len(acknowledged) > 20)
+            lake.rename_table("shop.old", "default.new")
+        finally:
+            stopping.set()
+        producing.result()
+    node.produce("new", [{"id": -1}])
+    node.restart()
+    assert topics(node) == ["new", "new__changelog", "new__dead_letters"]
+    assert lake.list_tables("shop") == []
+    assert sorted(row["id"] for row in node.rows("new")) == [-1, *acknowledged]
+    assert len(node.consume("new")) == len(acknowledged) + 2
+    changes = [json.loads(message.value()) for message in node.consume("new__changelog")]
+    assert [change["after"]["id"] for change in changes] == [*acknowledged, -1]
+    with pytest.raises(BadRequestError, match="Rename that table"):
+        lake.rename_table("default.new__changelog", "default.log")
+
+
+def test_a_dropped_table_keeps_its_records_until_it_is_purged(node, lake):
+    node.create("t", {"tarn.key": "id", "tarn.sequence": "v", "tarn.commit-interval": "1h"})
+    node.produce("t", [{"id": 1, "name": "a", "v": 5}, {"id": 2, "name": "b", "v": 5}])
+    node.flush("t")
+    node.produce("t", [{"id": 3, "name": "c", "v": 5}, ({"id": 2}, None)])
+    table = node.table("t", "lake")
+    folder = path_of(table.location())
+    with pytest.raises(ForbiddenError, match="share a folder"):
+        lake.register_table("default.twin", table.metadata_location)
+    lake.drop_table("default.t")
+    node.restart()
+    assert topics(node) == []
+
+    newest = max(folder.glob("metadata/*.metadata.json"))
+    assert lake.register_table("default.back", f"file://{newest}").metadata_location == f"file://{newest}"
+    node.produce("back", [{"id": number, "name": "new", "v": v} for number, v in [(1, 6), (2, 4), (3, 4)]])
+    node.flush("back")
+    assert pairs(node, "back") == [(1, "new"), (3, "c")]
+    assert len(node.consume("back__changelog")) == 1
+    lake.purge_table("default.back")
+    assert not folder.exists()
+
+
+def test_a_compacted_topic_can_be_registered_again(node, lake):
+    node.create("t", {"cleanup.policy": "compact"})
+    node.produce("t", [("k", "old"), ("other", "stays")])
+    node.flush("t")
+    file = node.table("t", "lake").metadata_location
+    lake.drop_table("default.t")
+    lake.register_table("default.t", file)
+    node.produce("t", [("k", "new")])
+    assert sorted(row["_raw"] for row in node.rows("t")) == [b"new", b"stays"]
+
+
+def test_a_table_outside_is_written_but_never_deleted(node, lake, outside):
+    table = lake.create_table(
+        "default.t", SCHEMA, location=f"file://{outside}/t/", properties={"tarn.key": "id"}
+    )
+    table.append(arrow((1, "a"), (2, "b")))
+    node.produce("t", [{"id": 2, "name": "c"}])
+    node.flush("t")
+    node.restart()
+    assert node.sql("SELECT name FROM t ORDER BY id") == [{"name": "a"}, {"name": "c"}]
+    assert all(
+        task.file.file_path.startswith(f"file://{outside}/t/") for task in table.refresh().scan().plan_files()
+    )
+    before = files_in(outside / "t")
+    lake.purge_table("default.t")
+    node.restart()
+    assert files_in(outside / "t") == before
+
+
+@pytest.mark.parametrize("properties", [{}, {"tarn.key": "id"}])
+def test_a_table_can_move(node, lake, outside, properties):
+    home = path_of(lake.create_table("default.t", SCHEMA, properties=properties).location())
+    node.produce("t", [{"id": 1, "name": "a"}])
+    node.flush("t")
+    move = {"requirements": [], "updates": [{"action": "set-location", "location": f"file://{outside}/t"}]}
+    assert node.post("/v1/lake/namespaces/default/tables/t", json=move).ok
+    node.produce("t", [{"id": 2, "name": "b"}])
+    node.flush("t")
+    node.restart()
+    assert node.post("/api/v1/tables/t/records", json={"id": 1, "name": "c"}).ok
+    assert pairs(node, "t") == [(1, "a"), (1, "c"), (2, "b")][len(properties) :]
+    assert list(outside.glob("t/data/*.parquet"))
+    node.run("drop", "t")
+    assert not home.exists() and list(outside.glob("t/data/*.parquet"))
+
+
+def test_other_locations_are_refused(node, lake, outside):
+    other = lake.create_table("default.other", SCHEMA).location()
+    places = [
+        other,
+        f"{other}/data",
+        node.data,
+        node.data / "staging/t",
+        f"{outside}/../t",
+        f"{outside}2/t",
+        "t",
+    ]
+    for location in places:
+        with pytest.raises(ForbiddenError, match=r"storage\.roots"):
+            lake.create_table("default.t", SCHEMA, location=str(location))
+    with pytest.raises(ForbiddenError, match=r"storage\.roots"):
+        lake.register_table("default.t", str(node.data / "metastore.db"))
+    for file in [outside / "none.json", node.log_path]:
+        with pytest.raises(BadRequestError, match=r"\.metadata\.json"):
+            lake.register_table("default.t", str(file))
+    assert topics(node) == ["other"]
+
+
+def test_a_bad_root_stops_the_node(start_node):
+    with pytest.raises(RuntimeError, match=r"storage\.roots.*full path"):
+        start_node("--set", "storage.roots=lake")
+
+
+def foreign_file(lake, outside, properties):
+    """The metadata of a table such as Flink leaves, which no catalog has. Its rows are 1c, 3d and 3e."""
+    table = lake.create_table("default.maker", SCHEMA, location=f"file://{outside}/foreign")
+    table.append(arrow((1, "a"), (2, "b"), (3, "d")))
+    deletes = foreign.equality_deletes(table, ["id"], [{"id": 1}, {"id": 2}])
+    foreign.commit(table, deletes, foreign.data(table, [{"id": 1, "name": "c"}, {"id": 3, "name": "e"}]))
+    lake.drop_table("default.maker")
+    metadata = json.loads(path_of(table.metadata_location).read_text())
+    file = outside / "foreign/metadata/v9.metadata.json"
+    file.write_text(json.dumps(metadata | {"properties": properties}))
+    return str(file)
+
+
+def test_a_foreign_table_is_registered_as_it_is(node, lake, outside):
+    file = foreign_file(lake, outside, {"owner": "ann", "retention.ms": "1d"})
+    assert lake.register_table("default.t", file).metadata_location == file
+    with pytest.raises(TableAlreadyExistsError, match="drop that one first"):
+        lake.register_table("default.t", file, overwrite=True)
+    node.produce("t", [{"id": 2, "name": "f"}])
+    node.flush("t")
+    assert [row["name"] for row in node.sql("SELECT name FROM t ORDER BY name")] == list("cdef")
+    assert node.get("/api/v1/tables/t").json()["settings"]["retention.ms"]["value"] == "86400000"
+
+
+def test_a_foreign_table_with_a_key_loses_its_equality_deletes(node, lake, outside):
+    lake.register_table("default.t", foreign_file(lake, outside, {"tarn.key": "id"}))
+    assert pairs(node, "t") == [(1, "c"), (3, "e")]  # PyIceberg reads no equality deletes.
+    node.produce("t", [{"id": 3, "name": "f"}])
+    node.restart()
+    assert pairs(node, "t") == [(1, "c"), (3, "f")]
+    assert len(node.consume("t__changelog")) == 3
+
+
+def test_a_foreign_table_that_cannot_be_keyed_is_refused_and_kept(node, lake, outside):
+    file = foreign_file(lake, outside, {"tarn.key": "id"})
+    for data in outside.glob("foreign/data/foreign-*"):
+        data.write_bytes(b"damaged")
+    before = files_in(outside / "foreign")
+    with pytest.raises(BadRequestError, match="cannot index"):
+        lake.register_table("default.t", file)
+    assert topics(node) == [] and files_in(outside / "foreign") >= before
+
+
+def version(sql):
+    return {
+        "version-id": 1,
+        "schema-id": 0,
+        "timestamp-ms": 1,
+        "summary": {},
+        "representations": [{"type": "sql", "sql": sql, "dialect": "spark"}],
+        "default-namespace": ["default"],
+    }
+
+
+def test_views_share_names_with_tables(node, lake):
+    first = ViewVersion.model_validate(version("SELECT 1"))
+    view = lake.create_view("default.v", SCHEMA, first)
+    node.create("t")
+    with pytest.raises(TableAlreadyExistsError, match="View with same name"):
+        lake.create_table("default.v", SCHEMA)
+    with pytest.raises(ViewAlreadyExistsError, match="Table with same name"):
+        lake.create_view("default.t", SCHEMA, first)
+    assert "view" in node.cli("create", "v", status=1).stderr
+
+    updates = [
+        {"action": "add-view-version", "view-version": version("SELECT 2")},
+        {"action": "set-current-view-version", "view-version-id": -1},
+    ]
+    for uuid, status in [("other", 409), (str(view.metadata.view_uuid), 200)]:
+        body = {"requirements": [{"type": "assert-view-uuid", "uuid": uuid}], "updates": updates}
+        assert node.post("/v1/lake/namespaces/default/views/v", json=body).status_code == status
+    names = {
+        role: {"namespace": ["default"], "name": name}
+        for role, name in [("source", "v"), ("destination", "w")]
+    }
+    assert node.post("/v1/lake/views/rename", json=names).status_code == 204
+    node.restart()
+    assert lake.list_views("default") == [("default", "w")] and topics(node) == ["t"]
+    loaded = node.get("/v1/live/namespaces/default/views/w").json()["metadata"]
+    assert loaded["current-version-id"] == 2
+    assert [each["representations"][0]["sql"] for each in loaded["versions"]] == ["SELECT 1", "SELECT 2"]
+
+    lake.drop_view("default.w")
+    assert not path_of(loaded["location"]).exists()
+    with pytest.raises(NoSuchViewError):
+        lake.load_view("default.w")
