@@ -131,6 +131,11 @@ static bool is_below(const char *path, const char *folder)
     return strncmp(path, folder, size) == 0 && stays_below(path + size);
 }
 
+static bool overlap(const char *a, const char *b)
+{
+    return strcmp(a, b) == 0 || is_below(a, b) || is_below(b, a);
+}
+
 static bool is_own(const struct store *store, const char *path)
 {
     return is_below(path, store->root + SCHEME_BYTES);
@@ -141,7 +146,7 @@ static const char *root_of(const struct store *store, const char *path)
 {
     if (is_own(store, path))
         return store->root + SCHEME_BYTES;
-    if (store->barred && (strcmp(path, store->barred) == 0 || is_below(path, store->barred)))
+    if (store->barred && overlap(path, store->barred))
         return NULL;
     for (size_t i = 0; i < store->outer_count; i++)
         if (is_below(path, store->outer_roots[i]))

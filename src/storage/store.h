@@ -21,9 +21,9 @@ struct store *store_open_local_reader(struct io *io, const char *folder);
 void store_close(struct store *store);
 
 /* Adds outer roots: folders of others, in which objects may be read and written but are never
- * deleted. `list` has absolute paths or file: URIs, with commas between. Nothing in the folder at
- * the path `barred`, unless that is NULL, counts as under one. Call once, before the store is
- * shared. ERROR_INVALID; ERROR_UNSUPPORTED for another scheme. */
+ * deleted. `list` has absolute paths or file: URIs, with commas between. Nothing in or above the
+ * folder at the path `barred`, unless that is NULL, counts as under one. Call once, before the
+ * store is shared. ERROR_INVALID; ERROR_UNSUPPORTED for another scheme. */
 bool store_add_roots(struct store *store, const char *list, const char *barred, struct error *err);
 
 /* The URI of the store's own root, with no slash at the end: "file:///srv/tarn". A URI under no

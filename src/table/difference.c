@@ -70,10 +70,10 @@ void difference_begin(struct difference *difference, const struct topic *topic, 
     io_uuid(store_io(store), uuid);
     uuid_format(uuid, name);
     struct stream_mark floor = {position, FIRST_ORDINAL};
-    *difference =
-        (struct difference){.floor = stream_mark_before(floor, mark) ? mark : floor,
-                            .made_ms = now_ms,
-                            .folder = mem_printf("%s/differences/%s", topic->location, name)};
+    const char *deletable = *topic->own_folder ? topic->own_folder : store_root(store);
+    *difference = (struct difference){.floor = stream_mark_before(floor, mark) ? mark : floor,
+                                      .made_ms = now_ms,
+                                      .folder = mem_printf("%s/differences/%s", deletable, name)};
 }
 
 /* One key of an object. Its bytes are the object's. */

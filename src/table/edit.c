@@ -52,7 +52,8 @@ static bool is_changed(const struct edit_subject *subject)
     return !json_equal(metadata_json(subject->before), metadata_json(subject->metadata));
 }
 
-/* The index knows a key by its fields' ids, and a row of format 3 by its lineage. */
+/* The index knows a key by its fields' ids, a row of format 3 by its lineage, and a file by its
+ * path below the table's location. */
 static bool check_keying(const struct edit_part *part, struct error *err)
 {
     const struct edit_subject *subject = &part->subject;
@@ -74,6 +75,10 @@ static bool check_keying(const struct edit_part *part, struct error *err)
     if (metadata_format_version(subject->before) != metadata_format_version(subject->metadata))
         return error_set(err, ERROR_INVALID,
                          "keyed table \"%s\" cannot change its format-version: make a new table",
+                         subject->topic->name);
+    if (strcmp(metadata_location(subject->before), metadata_location(subject->metadata)) != 0)
+        return error_set(err, ERROR_INVALID,
+                         "keyed table \"%s\" cannot change its location: make a new table",
                          subject->topic->name);
     return true;
 }
@@ -155,7 +160,8 @@ static bool swap_all(struct edit_run *run, struct error *err)
                                         .metadata_location = metadata_file(subject->metadata),
                                         .position = topic->position,
                                         .writer_state = part->writer_state,
-                                        .settings = subject->settings};
+                                        .settings = subject->settings,
+                                        .location = metadata_location(subject->metadata)};
     }
     bool ok = count == 0 || catalog_commit(catalog, changes, count, err);
     run->may_be_applied = ok || err->code == ERROR_IO;

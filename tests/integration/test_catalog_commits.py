@@ -65,7 +65,7 @@ def test_a_stale_commit_is_a_conflict_and_changes_nothing(node, lake):
     table.append(rows(1))
     node.produce("t", [{"id": 2}])
     node.flush("t")
-    with pytest.raises(CommitFailedException, match="branch main has changed.*tarn hold"):
+    with pytest.raises(CommitFailedException, match=r"branch main has changed.*tarn hold"):
         table.overwrite(rows(3))
     assert ids(node, warehouse="lake") == [1, 2]
 

@@ -199,18 +199,19 @@ def test_a_table_outside_is_written_but_never_deleted(node, lake, outside):
     assert files_in(outside / "t") == before
 
 
-@pytest.mark.parametrize("properties", [{}, {"tarn.key": "id"}])
-def test_a_table_can_move(node, lake, outside, properties):
-    home = path_of(lake.create_table("default.t", SCHEMA, properties=properties).location())
-    node.produce("t", [{"id": 1, "name": "a"}])
-    node.flush("t")
+def test_a_table_without_a_key_can_move(node, lake, outside):
+    home = path_of(lake.create_table("default.t", SCHEMA).location())
+    node.create("keyed", {"tarn.key": "id"})
     move = {"requirements": [], "updates": [{"action": "set-location", "location": f"file://{outside}/t"}]}
-    assert node.post("/v1/lake/namespaces/default/tables/t", json=move).ok
+    for name, status in [("t", 200), ("keyed", 400)]:
+        node.produce(name, [{"id": 1, "name": "a"}])
+        node.flush(name)
+        assert node.post(f"/v1/lake/namespaces/default/tables/{name}", json=move).status_code == status
     node.produce("t", [{"id": 2, "name": "b"}])
     node.flush("t")
     node.restart()
     assert node.post("/api/v1/tables/t/records", json={"id": 1, "name": "c"}).ok
-    assert pairs(node, "t") == [(1, "a"), (1, "c"), (2, "b")][len(properties) :]
+    assert pairs(node, "t") == [(1, "a"), (1, "c"), (2, "b")]
     assert list(outside.glob("t/data/*.parquet"))
     node.run("drop", "t")
     assert not home.exists() and list(outside.glob("t/data/*.parquet"))
@@ -223,6 +224,7 @@ def test_other_locations_are_refused(node, lake, outside):
         f"{other}/data",
         node.data,
         node.data / "staging/t",
+        node.data.parent,
         f"{outside}/../t",
         f"{outside}2/t",
         "t",
