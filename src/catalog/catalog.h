@@ -146,9 +146,9 @@ bool catalog_create_table(struct catalog *catalog, struct identifier identifier,
                           struct metadata *metadata, const json_t *settings,
                           const struct topic **out, struct error *err);
 
-/* Blocks. Whether catalog_create_table would accept the places of metadata that was read from a
- * file. Ask before writing anything there. */
-bool catalog_check_register(struct catalog *catalog, const struct metadata *metadata,
+/* Blocks. Whether catalog_create_table would accept the metadata's location, and its file if it has
+ * one. Ask before writing anything there. */
+bool catalog_check_location(struct catalog *catalog, const struct metadata *metadata,
                             struct error *err);
 
 /* Whether the table's location may become this one: ERROR_FORBIDDEN unless it is the present one,

@@ -211,7 +211,7 @@ bool catalog_create_table(struct catalog *catalog, struct identifier identifier,
     return ok;
 }
 
-bool catalog_check_register(struct catalog *catalog, const struct metadata *metadata,
+bool catalog_check_location(struct catalog *catalog, const struct metadata *metadata,
                             struct error *err)
 {
     char *own = NULL;

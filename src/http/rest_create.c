@@ -43,7 +43,7 @@ static bool read_file(struct creation *creation, struct error *err)
 {
     const struct http_services *services = creation->request->services;
     if (metadata_load(services->store, creation->file, &creation->metadata, err))
-        return catalog_check_register(services->catalog, creation->metadata, err);
+        return true;
     if (err->code != ERROR_NOT_FOUND && err->code != ERROR_CORRUPT)
         return false;
     err->code = ERROR_INVALID;
@@ -108,9 +108,6 @@ static bool choose_settings(struct creation *creation, struct error *err)
 
 static bool place(struct creation *creation, struct error *err)
 {
-    const char *requested = metadata_location(creation->metadata);
-    if (creation->kind == CREATE_FROM_COMMIT && *requested)
-        return true;
     const json_t *given =
         creation->kind == CREATE_FROM_COMMIT ? NULL : json_object_get(creation->body, "location");
     if (given && !json_is_null(given) && !json_is_string(given))
@@ -144,11 +141,14 @@ static bool prepare(struct creation *creation, struct error *err)
     const struct http_services *services = creation->request->services;
     TRY(catalog_check_table(services->catalog, creation->identifier, err));
     TRY(read_request(creation, err));
+    bool is_placed = creation->kind == CREATE_FROM_FILE || (creation->kind == CREATE_FROM_COMMIT &&
+                                                            *metadata_location(creation->metadata));
+    TRY(!is_placed || catalog_check_location(services->catalog, creation->metadata, err));
     TRY(rest_check_head(services->store, NULL, creation->metadata, err));
     struct metadata *given = metadata_copy(creation->metadata);
     bool ok = choose_settings(creation, err) &&
               (creation->kind == CREATE_FROM_FILE ? renew_file(creation, given, err)
-                                                  : place(creation, err));
+                                                  : is_placed || place(creation, err));
     metadata_free(given);
     return ok;
 }
