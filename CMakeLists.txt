@@ -64,14 +64,15 @@ tarn_folder(workers USES base)
 
 tarn_folder(stream USES catalog journal records)
 tarn_folder(formats USES catalog records)
+tarn_folder(scheduler USES catalog workers)
 
 tarn_folder(table USES formats index parquet stream workers PACKAGES libsodium)
 tarn_folder(sql USES formats)
 tarn_folder(client USES base PACKAGES libcurl)
 
 tarn_folder(kafka USES table)
-tarn_folder(http USES table workers PACKAGES libmicrohttpd)
-tarn_folder(jobs USES client sql table)
+tarn_folder(http USES scheduler table workers PACKAGES libmicrohttpd)
+tarn_folder(jobs USES client scheduler sql table)
 
 tarn_folder(node USES catalog client http jobs kafka sql)
 tarn_folder(cli USES node PACKAGES libedit zlib)

@@ -11,7 +11,7 @@ ROWS = [
     "node",
     "kafka http jobs",
     "table sql client",
-    "stream formats",
+    "stream formats scheduler",
     "catalog registry auth workers",
     "journal iceberg index",
     "records avro parquet",

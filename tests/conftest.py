@@ -16,9 +16,10 @@ LOG_TAIL_CHARACTERS = 20_000
 def start_node(request, tmp_path):
     """Starts a node with extra flags: start_node("--set", "memory=64MiB")."""
     nodes = request.node.stash.setdefault(NODES, [])
+    first = ["--set", "tarn.maintenance=false"] if request.node.get_closest_marker("unmaintained") else []
 
     def start(*flags, environment=None):
-        node = Node(tmp_path / f"node{len(nodes)}", *flags, environment=environment)
+        node = Node(tmp_path / f"node{len(nodes)}", *first, *flags, environment=environment)
         nodes.append(node)
         node.start()
         return node

@@ -47,6 +47,8 @@ struct io {
     bool (*sync_folder)(struct io *io, const char *path, struct error *err);
     bool (*list)(struct io *io, const char *path, io_visit *visit, void *context,
                  struct error *err);
+    /* The wall time of a file's or folder's last change. ERROR_NOT_FOUND for a link or a device. */
+    bool (*changed_ms)(struct io *io, const char *path, int64_t *out, struct error *err);
     /* Atomic; replaces `to`. */
     bool (*rename)(struct io *io, const char *from, const char *to, struct error *err);
     /* Removes a file or an empty folder. */

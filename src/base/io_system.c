@@ -160,6 +160,17 @@ static bool system_list(UNUSED struct io *io, const char *path, io_visit *visit,
     return ok;
 }
 
+static bool system_changed_ms(UNUSED struct io *io, const char *path, int64_t *out,
+                              struct error *err)
+{
+    struct stat status;
+    if (lstat(path, &status) != 0)
+        return error_errno(err, errno, "cannot get the age of \"%s\"", path);
+    *out = status.st_mtim.tv_sec * 1000 + status.st_mtim.tv_nsec / 1000000;
+    return S_ISREG(status.st_mode) || S_ISDIR(status.st_mode) ||
+           error_set(err, ERROR_NOT_FOUND, "\"%s\" is neither a file nor a folder", path);
+}
+
 static bool system_rename(UNUSED struct io *io, const char *from, const char *to, struct error *err)
 {
     return rename(from, to) == 0 ||
@@ -223,6 +234,7 @@ struct io *io_system(void)
         .make_folder = system_make_folder,
         .sync_folder = system_sync_folder,
         .list = system_list,
+        .changed_ms = system_changed_ms,
         .rename = system_rename,
         .remove = system_remove,
         .free_bytes = system_free_bytes,

@@ -30,6 +30,7 @@ void index_put(struct catalog *catalog, const struct topic *const *topics, size_
     for (size_t i = 0; i < count; i++) {
         struct topic *topic = (struct topic *)topic_retain(topics[i]);
         struct name_key key;
+        changes_note(catalog, topic->id);
         namespaces_use(catalog, topic->namespace_name);
         const struct topic *old = map_put(&catalog->by_id, MAP_KEY(topic->id), topic);
         if (old)
@@ -55,6 +56,7 @@ void index_remove(struct catalog *catalog, const struct topic *const *topics, si
             topics[i] ? map_remove(&catalog->by_id, MAP_KEY(topics[i]->id)) : NULL;
         if (!topic)
             continue;
+        changes_note(catalog, topic->id);
         map_remove(&catalog->by_uuid, MAP_KEY(topic->uuid));
         take_out(catalog, topic);
     }
@@ -73,6 +75,7 @@ void index_remove_all(struct catalog *catalog)
     map_free(&catalog->by_table, NULL);
     map_free(&catalog->by_flat, NULL);
     map_free(&catalog->views, free);
+    map_free(&catalog->changed, NULL);
     namespaces_free(catalog);
     map_free(&catalog->by_id, release_value);
 }

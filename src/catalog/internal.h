@@ -40,6 +40,7 @@ struct catalog {
     size_t topic_count;    /* companions aside */
     size_t partition_count;
     size_t lasting_namespace_count;
+    struct map changed; /* as catalog_take_changes gives it */
 };
 
 /* A topic with one reference. It copies the row but for its settings' text, and shares the two
@@ -79,6 +80,9 @@ void namespaces_leave(struct catalog *catalog, const char *name);
 bool namespaces_check_spelling(const struct catalog *catalog, const char *name, struct error *err);
 bool namespaces_load(struct catalog *catalog, struct error *err);
 void namespaces_free(struct catalog *catalog);
+
+/* In jobs.c. Call with `index` held. */
+void changes_note(struct catalog *catalog, uint64_t topic_id);
 
 bool views_load(struct catalog *catalog, struct error *err);
 

@@ -86,6 +86,11 @@ static void remember(struct catalog *catalog, const char *name, json_t *properti
     struct namespace_entry *entry = find_any_case(catalog, name);
     json_t *old = entry->properties;
     entry->properties = properties;
+    for (size_t i = 0; i < catalog->by_id.count; i++) {
+        const struct topic *topic = catalog->by_id.entries[i].value;
+        if (strncmp(topic->namespace_name, name, strlen(name)) == 0)
+            changes_note(catalog, topic->id);
+    }
     if (old) {
         namespaces_leave(catalog, name);
         catalog->lasting_namespace_count--;

@@ -14,6 +14,8 @@
     X(describe) \
     X(load) \
     X(flush) \
+    X(compact) \
+    X(jobs) \
     X(sql) \
     X(worker) \
     X(tail) \

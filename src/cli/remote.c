@@ -9,6 +9,14 @@ enum exit_status remote_run(const struct invocation *call, const struct remote_c
 {
     char *path = remote->suffix ? client_table_path(call->operands[0], remote->suffix)
                                 : mem_strdup("/api/v1/tables");
+    enum exit_status status = remote_run_at(call, path, remote);
+    free(path);
+    return status;
+}
+
+enum exit_status remote_run_at(const struct invocation *call, const char *path,
+                               const struct remote_call *remote)
+{
     struct client *client = NULL;
     struct arena arena = {0};
     json_t *answer = NULL;
@@ -26,7 +34,6 @@ enum exit_status remote_run(const struct invocation *call, const struct remote_c
     json_decref(remote->body);
     arena_free(&arena);
     client_close(client);
-    free(path);
     return status;
 }
 

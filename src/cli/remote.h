@@ -16,6 +16,10 @@ struct remote_call {
 
 enum exit_status remote_run(const struct invocation *call, const struct remote_call *remote);
 
+/* The same at any path; `suffix` does not count. */
+enum exit_status remote_run_at(const struct invocation *call, const char *path,
+                               const struct remote_call *remote);
+
 /* Members of an answer. These give "" and 0 for one that is missing. */
 const char *answer_text(const json_t *object, const char *name);
 int64_t answer_integer(const json_t *object, const char *name);

@@ -127,6 +127,11 @@ static bool run_reindex(void *worker, struct bytes input, struct error *err)
     return job_reindex(&((struct worker *)worker)->site, input, err);
 }
 
+static bool run_upkeep(void *worker, struct bytes input, struct error *err)
+{
+    return job_upkeep(&((struct worker *)worker)->site, input, err);
+}
+
 static bool serve(struct client *client, const char *store_folder, const char *roots,
                   const char *scratch, size_t memory_bytes, struct error *err)
 {
@@ -134,6 +139,7 @@ static bool serve(struct client *client, const char *store_folder, const char *r
         {"sql", run_sql, rest_after_sql},
         {"snapshot", run_snapshot, rest_after_sql},
         {WORK_REINDEX, run_reindex, NULL},
+        {"maintenance", run_upkeep, NULL},
     };
     struct worker worker = {
         .engine = {.catalog = {client, list_tables, load_table, load_committed, has_view},
@@ -184,7 +190,7 @@ static enum exit_status run(const struct invocation *call)
 
 const struct command command_worker = {
     .name = "worker",
-    .summary = "Do a node's queries and rebuilds; only a node starts this",
+    .summary = "Do a node's queries and jobs; only a node starts this",
     .example = "tarn serve --set worker.count=8",
     .options =
         (const struct command_option[]){

@@ -46,6 +46,16 @@ void api_append_records(struct http_request *request);
 void api_read_records(struct http_request *request);
 void api_read_snapshot(struct http_request *request);
 
+/* Jobs, under /api/v1. */
+void api_list_jobs(struct http_request *request);
+void api_show_job(struct http_request *request);
+void api_pause_job(struct http_request *request);
+void api_resume_job(struct http_request *request);
+void api_rerun_job(struct http_request *request);
+void api_drop_job(struct http_request *request);
+void api_compact_table(struct http_request *request);
+void api_tidy_table(struct http_request *request);
+
 /* About the node itself. */
 void site_home(struct http_request *request);
 void site_health(struct http_request *request);

@@ -15,6 +15,7 @@ struct http_services {
     struct stream *stream;
     struct tables *tables;
     struct workers *workers;
+    struct scheduler *scheduler;
     /* Appends the metrics of the parts that this folder cannot see, such as the Kafka port. */
     void (*metrics)(void *context, struct buffer *out);
     void *metrics_context;

@@ -4,6 +4,7 @@
 #include "base/metrics.h"
 #include "http/exchange.h"
 #include "http/handlers.h"
+#include "scheduler/scheduler.h"
 #include "stream/stream.h"
 #include "table/tables.h"
 #include "workers/workers.h"
@@ -65,6 +66,7 @@ void site_metrics(struct http_request *request)
     stream_metrics(services->stream, &body);
     tables_metrics(services->tables, &body);
     workers_metrics(services->workers, &body);
+    scheduler_metrics(services->scheduler, &body);
     if (services->metrics)
         services->metrics(services->metrics_context, &body);
     server_metrics(request->server, &body);

@@ -387,6 +387,14 @@ void metadata_set_property(struct metadata *metadata, const char *name, const ch
         json_object_del(properties, name);
 }
 
+void metadata_set_extension(struct metadata *metadata, const char *name, const json_t *value)
+{
+    if (value)
+        json_object_set(metadata->json, name, (json_t *)value);
+    else
+        json_object_del(metadata->json, name);
+}
+
 void metadata_set_properties(struct metadata *metadata, const json_t *properties)
 {
     json_object_set_new(metadata->json, "properties", json_deep_copy(properties));

@@ -106,6 +106,10 @@ void metadata_set_property(struct metadata *metadata, const char *name, const ch
 /* Replaces them all. */
 void metadata_set_properties(struct metadata *metadata, const json_t *properties);
 
+/* Sets a member of the JSON that Iceberg does not define, which engines ignore and no REST commit
+ * can change. It shares `value`; NULL removes the member. */
+void metadata_set_extension(struct metadata *metadata, const char *name, const json_t *value);
+
 /* In the order in which they were added. */
 size_t metadata_snapshot_count(const struct metadata *metadata);
 struct snapshot metadata_snapshot_at(const struct metadata *metadata, size_t index);

@@ -18,6 +18,9 @@ struct job_site {
 /* Rebuilds a key index. table/reindex.h specifies the input and the answer. */
 bool job_reindex(const struct job_site *site, struct bytes input, struct error *err);
 
+/* Does one step of a table's maintenance. upkeep/step.c specifies the input and the answer. */
+bool job_upkeep(const struct job_site *site, struct bytes input, struct error *err);
+
 /* Answers GET tables/T/snapshot, as docs/http.md specifies, but for an error's line. `input` is
  * {"topic", "namespace", "table"}. */
 bool job_snapshot(const struct job_site *site, struct bytes input, struct error *err);

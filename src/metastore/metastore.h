@@ -41,6 +41,14 @@ struct view_row {
     const char *metadata_location;
 };
 
+struct job_row {
+    const char *name;
+    const char *kind;       /* NULL removes the row */
+    const char *definition; /* JSON, like the next */
+    const char *progress;
+    bool is_paused;
+};
+
 struct table_swap {
     uint64_t topic_id;
     int64_t epoch;
@@ -58,6 +66,7 @@ typedef bool topic_visit(void *context, const struct topic_row *row, struct erro
 typedef bool view_visit(void *context, const struct view_row *row, struct error *err);
 typedef bool namespace_visit(void *context, const char *name, const char *properties,
                              struct error *err);
+typedef bool job_visit(void *context, const struct job_row *row, struct error *err);
 typedef void orphan_visit(void *context, const char *location);
 
 /* An orphan is a folder that no topic or view owns: that is being made, or was dropped. Folders are
@@ -98,6 +107,12 @@ struct metastore {
     bool (*put_view)(struct metastore *metastore, const struct view_row *row, struct error *err);
     bool (*drop_view)(struct metastore *metastore, uint64_t id, bool keeps_files,
                       struct error *err);
+
+    bool (*list_jobs)(struct metastore *metastore, job_visit *visit, void *context,
+                      struct error *err);
+    /* Adds, replaces or removes each. */
+    bool (*put_jobs)(struct metastore *metastore, const struct job_row *rows, size_t count,
+                     struct error *err);
 
     bool (*is_kept)(struct metastore *metastore, const char *location, bool *out,
                     struct error *err);

@@ -40,6 +40,12 @@ static const char catalog_schema[] =
     " name TEXT NOT NULL,"
     " own_folder TEXT NOT NULL,"
     " metadata_location TEXT NOT NULL) STRICT;"
+    "CREATE TABLE jobs ("
+    " name TEXT PRIMARY KEY,"
+    " kind TEXT NOT NULL,"
+    " definition TEXT NOT NULL,"
+    " progress TEXT NOT NULL,"
+    " paused INTEGER NOT NULL) STRICT;"
     "CREATE TABLE unowned ("
     " location TEXT PRIMARY KEY,"
     " kept INTEGER NOT NULL) STRICT, WITHOUT ROWID;";
@@ -105,6 +111,7 @@ struct listing {
     topic_visit *visit_topic;
     view_visit *visit_view;
     namespace_visit *visit_namespace;
+    job_visit *visit_job;
     orphan_visit *visit_orphan;
     void *context;
 };
@@ -296,6 +303,36 @@ static bool drop_view(struct metastore *metastore, uint64_t id, bool keeps_files
     return database_finish(database, ok, err);
 }
 
+static bool read_job(void *context, sqlite3_stmt *row, struct error *err)
+{
+    const struct listing *listing = context;
+    struct job_row job = {text_at(row, 0), text_at(row, 1), text_at(row, 2), text_at(row, 3),
+                          sqlite3_column_int(row, 4) != 0};
+    return listing->visit_job(listing->context, &job, err);
+}
+
+static bool list_jobs(struct metastore *metastore, job_visit *visit, void *context,
+                      struct error *err)
+{
+    struct listing listing = {.visit_job = visit, .context = context};
+    return database_query(database_of(metastore), read_job, &listing, err,
+                          "SELECT name, kind, definition, progress, paused FROM jobs", "");
+}
+
+static bool put_jobs(struct metastore *metastore, const struct job_row *rows, size_t count,
+                     struct error *err)
+{
+    struct database *database = database_of(metastore);
+    bool ok = begin_write(database, err);
+    for (const struct job_row *row = rows; ok && row < rows + count; row++)
+        ok = row->kind
+                 ? database_run(database, err, "REPLACE INTO jobs VALUES (?,?,?,?,?)", "tttti",
+                                row->name, row->kind, row->definition, row->progress,
+                                (int64_t)row->is_paused)
+                 : database_run(database, err, "DELETE FROM jobs WHERE name = ?", "t", row->name);
+    return database_finish(database, ok, err);
+}
+
 static bool is_kept(struct metastore *metastore, const char *location, bool *out, struct error *err)
 {
     int64_t kept = 0;
@@ -422,6 +459,8 @@ bool metastore_open_sqlite(struct io *io, const char *path, struct metastore **o
         .list_views = list_views,
         .put_view = put_view,
         .drop_view = drop_view,
+        .list_jobs = list_jobs,
+        .put_jobs = put_jobs,
         .is_kept = is_kept,
         .list_orphans = list_orphans,
         .forget_orphan = forget_orphan,

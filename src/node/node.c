@@ -9,6 +9,7 @@
 #include "kafka/server.h"
 #include "node/parts.h"
 #include "node/process.h"
+#include "scheduler/scheduler.h"
 #include "stream/stream.h"
 #include "table/tables.h"
 
@@ -72,6 +73,7 @@ static void close_ports(struct call *call)
     struct node *node = CONTAINER_OF(call, struct node, leaving);
     node->state = NODE_CLOSING_PORTS;
     node->open_ports = 2;
+    scheduler_stop(node->parts.scheduler);
     kafka_server_stop(node->parts.kafka, on_port_closed, node);
     http_server_stop(node->parts.http, on_port_closed, node);
 }
@@ -101,6 +103,7 @@ static void on_tick(uv_timer_t *ticker)
 {
     struct node *node = CONTAINER_OF(ticker, struct node, ticker);
     stream_tick(node->parts.stream);
+    scheduler_tick(node->parts.scheduler);
     if (node->state != NODE_CLOSING_JOURNAL)
         tables_tick(node->parts.tables);
 }

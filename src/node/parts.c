@@ -8,6 +8,7 @@
 #include "base/threads.h"
 #include "catalog/catalog.h"
 #include "http/server.h"
+#include "jobs/upkeep/schedule.h"
 #include "kafka/server.h"
 #include "storage/store.h"
 #include "stream/stream.h"
@@ -17,6 +18,7 @@
 enum {
     NODE_ID = 1,
     AUTO_THREADS_MAX = 16,
+    AUTO_JOBS_PERCENT = 25, /* of all cores */
     AUTO_CACHE_BYTES_MAX = 8 << 20,
 };
 
@@ -108,10 +110,10 @@ static bool open_tables(struct parts *parts, const struct node_config *config, s
                        &parts->tables, err);
 }
 
-static bool open_workers(struct parts *parts, uv_loop_t *loop, const struct node_config *config,
-                         struct error *err)
+static struct workers_options worker_options(const struct parts *parts,
+                                             const struct node_config *config)
 {
-    struct workers_options options = {
+    return (struct workers_options){
         .node_url = parts->http_url,
         .store_folder = parts->folder.store,
         .storage_roots = config->storage_roots,
@@ -122,6 +124,12 @@ static bool open_workers(struct parts *parts, uv_loop_t *loop, const struct node
         .time_limit_ms = config->worker_time_limit_ms,
         .idle_ms = config->worker_idle_ms,
     };
+}
+
+static bool open_workers(struct parts *parts, uv_loop_t *loop, const struct node_config *config,
+                         struct error *err)
+{
+    struct workers_options options = worker_options(parts, config);
     TRY(workers_open(loop, parts->runtime.io, &options, &parts->workers, err));
 
     /* Indexes are rebuilt in a pool of their own: every other worker may be waiting for the very
@@ -133,6 +141,28 @@ static bool open_workers(struct parts *parts, uv_loop_t *loop, const struct node
     options.time_limit_ms = INT64_MAX;
     options.idle_ms = 0;
     bool ok = workers_open(loop, parts->runtime.io, &options, &parts->rebuilders, err);
+    free(scratch);
+    return ok;
+}
+
+static bool open_scheduler(struct parts *parts, uv_loop_t *loop, const struct node_config *config,
+                           struct error *err)
+{
+    static const struct job_kind *const kinds[] = {&upkeep_kind, NULL};
+    int64_t percent = config->job_cpu_percent
+                          ? config->job_cpu_percent
+                          : (int64_t)uv_available_parallelism() * AUTO_JOBS_PERCENT;
+    struct scheduler_options options = {
+        .kinds = kinds,
+        .services = {&parts->runtime, parts->catalog, parts->tables, config->live_lease_ms},
+        .workers = worker_options(parts, config),
+        .cores = (double)percent / 100,
+    };
+    char *scratch = mem_printf("%s/jobs", parts->folder.scratch);
+    options.workers.scratch_folder = scratch;
+    options.workers.count_max = (unsigned)config->job_count;
+    options.workers.time_limit_ms = INT64_MAX;
+    bool ok = scheduler_open(loop, &options, &parts->scheduler, err);
     free(scratch);
     return ok;
 }
@@ -152,6 +182,7 @@ static bool open_http(struct parts *parts, uv_loop_t *loop, struct error *err)
         .stream = parts->stream,
         .tables = parts->tables,
         .workers = parts->workers,
+        .scheduler = parts->scheduler,
         .metrics = write_kafka_metrics,
         .metrics_context = parts,
     };
@@ -190,7 +221,8 @@ bool parts_open(struct parts *parts, uv_loop_t *loop, const struct node_config *
               threads_start(loop, thread_count(config), &parts->runtime, &parts->threads, err) &&
               open_catalog(parts, config, err) && open_stream(parts, config, err) &&
               open_workers(parts, loop, config, err) && open_tables(parts, config, err) &&
-              open_http(parts, loop, err) && open_kafka(parts, loop, config, err);
+              open_scheduler(parts, loop, config, err) && open_http(parts, loop, err) &&
+              open_kafka(parts, loop, config, err);
     endpoint_release(&parts->kafka_port);
     endpoint_release(&parts->http_port);
     return ok;
@@ -198,12 +230,14 @@ bool parts_open(struct parts *parts, uv_loop_t *loop, const struct node_config *
 
 void parts_close(struct parts *parts, uv_loop_t *loop)
 {
+    scheduler_stop(parts->scheduler);
     workers_close(parts->workers);
     workers_close(parts->rebuilders);
     http_server_close(parts->http);
     if (parts->threads)
         threads_stop(parts->threads);
     uv_run(loop, UV_RUN_DEFAULT);
+    scheduler_close(parts->scheduler);
     if (parts->kafka)
         kafka_server_close(parts->kafka);
     if (parts->tables)

@@ -22,6 +22,7 @@ struct parts {
     struct tables *tables;
     struct workers *workers;
     struct workers *rebuilders;
+    struct scheduler *scheduler;
     struct http_server *http;
     struct kafka_server *kafka;
 };

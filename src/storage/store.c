@@ -240,6 +240,13 @@ bool store_size(struct store *store, const char *uri, uint64_t *out, struct erro
     return ok;
 }
 
+bool store_changed_ms(struct store *store, const char *uri, int64_t *out, struct error *err)
+{
+    const char *path = NULL;
+    return store_local_path(store, uri, &path, err) &&
+           store->io->changed_ms(store->io, path, out, err);
+}
+
 bool store_put(struct store *store, const char *uri, struct bytes data,
                enum store_durability durability, struct error *err)
 {

@@ -46,6 +46,8 @@ bool store_get(struct store *store, const char *uri, size_t size_max, struct buf
                struct error *err);
 /* ERROR_NOT_FOUND. */
 bool store_size(struct store *store, const char *uri, uint64_t *out, struct error *err);
+/* When it was last written, as a wall time. ERROR_NOT_FOUND, also for a link. */
+bool store_changed_ms(struct store *store, const char *uri, int64_t *out, struct error *err);
 /* The object appears whole or not at all. */
 bool store_put(struct store *store, const char *uri, struct bytes data,
                enum store_durability durability, struct error *err);

@@ -19,6 +19,8 @@ bool companion_make(struct catalog *catalog, uint64_t source_id, enum companion 
     json_t *settings = json_pack(
         "{s:s, s:s, s:s, s:s}", "tarn.format", is_changelog ? "json" : "raw", "tarn.columns",
         is_changelog ? "" : DEAD_LETTER_COLUMNS, "tarn.partition-by", "", "tarn.evolve", "true");
+    if (is_changelog)
+        json_object_set_new(settings, "tarn.ttl", json_string("7d"));
     const struct topic *topic = NULL;
     bool ok = catalog_create_companion(catalog, source_id, companion, settings, &topic, err);
     if (ok)

@@ -144,12 +144,18 @@ static void add_column(struct schema *schema, const char *name, int32_t id, enum
     field->required = true;
 }
 
+struct schema *position_deletes_schema(void)
+{
+    struct schema *schema = schema_new();
+    add_column(schema, "file_path", FIELD_ID_DELETE_PATH, TYPE_STRING);
+    add_column(schema, "pos", FIELD_ID_DELETE_POSITION, TYPE_LONG);
+    return schema;
+}
+
 static struct encoding begin_encoding(struct delete_writer *writer, enum delete_kind kind)
 {
     if (!writer->schema) {
-        writer->schema = schema_new();
-        add_column(writer->schema, "file_path", FIELD_ID_DELETE_PATH, TYPE_STRING);
-        add_column(writer->schema, "pos", FIELD_ID_DELETE_POSITION, TYPE_LONG);
+        writer->schema = position_deletes_schema();
         rows_init(&writer->rows, writer->schema);
     }
     struct encoding encoding = {.writer = writer, .file = begin_file(writer, kind)};

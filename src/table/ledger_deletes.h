@@ -10,6 +10,9 @@ struct target {
     const roaring_bitmap_t *fresh; /* positions that no part holds yet; or NULL */
 };
 
+/* A new schema, of a position-delete file. */
+struct schema *position_deletes_schema(void);
+
 /* Orders by partition, and within one by URI. */
 void targets_sort(struct target *targets, size_t count);
 /* How many sorted targets share the first one's partition. */

@@ -75,29 +75,13 @@ static bool visit_file(const struct reading *reading, struct bytes file, struct 
     return true;
 }
 
-/* Tarn's tables have one line of snapshots, so their order in the metadata is their history. */
-bool tombstones_read(const struct metadata *metadata, struct store *store, uint32_t since_s,
-                     tombstone_visit *visit, void *context, struct error *err)
+bool tombstones_read_file(struct store *store, const char *uri, uint32_t since_s,
+                          tombstone_visit *visit, void *context, struct error *err)
 {
-    size_t count = metadata_snapshot_count(metadata);
-    size_t first = count;
-    for (bool truncated = false; first > 0 && !truncated;) {
-        struct snapshot snapshot = metadata_snapshot_at(metadata, --first);
-        truncated = snapshot_text(&snapshot, SUMMARY_TRUNCATED) != NULL;
-    }
     struct reading reading = {since_s, visit, context};
     struct buffer file = {0};
-    bool ok = true;
-    for (size_t i = first; ok && i < count; i++) {
-        struct snapshot snapshot = metadata_snapshot_at(metadata, i);
-        const char *uri = snapshot_text(&snapshot, SUMMARY_TOMBSTONES);
-        if (!uri || snapshot_count(&snapshot, SUMMARY_TOMBSTONES_UNTIL) < since_s)
-            continue;
-        file.size = 0;
-        ok = (store_get(store, uri, 2 * (size_t)TOMBSTONES_BYTES_SOFT_MAX, &file, err) &&
-              visit_file(&reading, buffer_bytes(&file), err)) ||
-             error_wrap(err, "tombstones \"%s\"", uri);
-    }
+    bool ok = store_get(store, uri, 2 * (size_t)TOMBSTONES_BYTES_SOFT_MAX, &file, err) &&
+              visit_file(&reading, buffer_bytes(&file), err);
     buffer_free(&file);
-    return ok;
+    return ok || error_wrap(err, "tombstones \"%s\"", uri);
 }

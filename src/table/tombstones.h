@@ -4,6 +4,14 @@
  * A snapshot whose commit deleted keys under tarn.sequence names a file in its summary, as
  * "tarn.tombstones". One that emptied the table has "tarn.truncated", and ends all earlier ones.
  *
+ * When snapshots expire, the metadata's member "tarn-tombstones" takes over their files. It bridges
+ * each gap in the history, so that a walk from any snapshot that is left finds those of its
+ * ancestors:
+ *
+ *   {"version": 1, "gaps": {"<id of an expired parent>": {
+ *       "next": <id of the nearest ancestor that is left, or -1>,
+ *       "files": [{"uri", "until", "bytes", "merged": <how many commits' it holds>}, ...]}}}
+ *
  * TOMBSTONE FILE, version 1. Integers are little-endian. After the 8 bytes "TARNTMB1" come blocks:
  *
  *   offset  size  field
@@ -13,10 +21,11 @@
  *                 a varint size, and a packed row of the key and sequence columns */
 #pragma once
 
-#include "iceberg/metadata.h"
+#include "iceberg/expiry.h"
 
 #define SUMMARY_TOMBSTONES "tarn.tombstones"
 #define SUMMARY_TOMBSTONES_UNTIL "tarn.tombstones-until" /* the latest second in the file */
+#define MEMBER_TOMBSTONES "tarn-tombstones"
 #define SUMMARY_TRUNCATED "tarn.truncated"
 
 enum { TOMBSTONES_BYTES_SOFT_MAX = 128 << 20 }; /* a commit comes early at this size */
@@ -35,6 +44,18 @@ void tombstones_free(struct tombstones *tombstones); /* leaves none */
 
 typedef bool tombstone_visit(void *context, uint32_t until_s, struct bytes row, struct error *err);
 
-/* Visits the table's tombstones that last until `since_s` or longer, the oldest first. */
+/* Visits those in one file that last until `since_s` or longer. */
+bool tombstones_read_file(struct store *store, const char *uri, uint32_t since_s,
+                          tombstone_visit *visit, void *context, struct error *err);
+/* The same for the current snapshot and its ancestors, the oldest first. */
 bool tombstones_read(const struct metadata *metadata, struct store *store, uint32_t since_s,
                      tombstone_visit *visit, void *context, struct error *err);
+
+/* Gives the value that MEMBER_TOMBSTONES needs after `expiry`, as a new one; NULL for
+ * none. It merges files as it goes, and adds those that it stores to `written`. */
+bool tombstones_bridge(const struct metadata *metadata, const struct expiry *expiry,
+                       struct store *store, uint32_t since_s, struct object_list *written,
+                       json_t **out, struct error *err);
+/* Adds every file that the table names, in a snapshot or that member. */
+bool tombstones_list_files(const struct metadata *metadata, struct object_list *out,
+                           struct error *err);

@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/memory.h"
@@ -187,4 +188,13 @@ uint64_t process_resident_bytes(const struct process *process, struct io *io)
     io->close(io, file);
     const char *resident = ok ? strchr(text, ' ') : NULL;
     return resident ? strtoull(resident, NULL, 10) * (uint64_t)sysconf(_SC_PAGESIZE) : 0;
+}
+
+int64_t process_cpu_us(const struct process *process)
+{
+    clockid_t clock;
+    struct timespec used;
+    if (clock_getcpuclockid(process->child.pid, &clock) != 0 || clock_gettime(clock, &used) != 0)
+        return 0;
+    return used.tv_sec * 1000000 + used.tv_nsec / 1000;
 }

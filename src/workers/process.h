@@ -22,5 +22,6 @@ void process_send(struct process *process, struct buffer *frame);
 void process_set_reading(struct process *process, bool reading);
 /* Of the events, only `exited` follows. */
 void process_kill(struct process *process);
-/* 0 if unknown. */
+/* These are 0 if unknown. */
 uint64_t process_resident_bytes(const struct process *process, struct io *io);
+int64_t process_cpu_us(const struct process *process);

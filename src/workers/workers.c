@@ -24,6 +24,7 @@ struct slot {
     int64_t since_ms; /* in this state */
     struct process *process;
     struct assignment *assignment; /* while busy */
+    int64_t cpu_us;                /* of its process, when last measured */
     const char *scratch_folder;
     uv_work_t sweep;
 };
@@ -151,6 +152,15 @@ static void free_if_over(struct workers *workers)
     free(workers);
 }
 
+static void measure(struct slot *slot)
+{
+    int64_t cpu_us = process_cpu_us(slot->process);
+    if (cpu_us <= slot->cpu_us)
+        return;
+    slot->assignment->work->cpu_us += cpu_us - slot->cpu_us;
+    slot->cpu_us = cpu_us;
+}
+
 /* ---- What a worker does ---- */
 
 static void on_output(void *owner, struct bytes piece)
@@ -165,6 +175,7 @@ static void on_done(void *owner, const struct error *outcome)
     struct slot *slot = owner;
     if (slot->state != SLOT_BUSY)
         return;
+    measure(slot);
     slot->workers->back_off_ms = 0;
     slot_move(slot, SLOT_IDLE);
     process_set_reading(slot->process, true);
@@ -232,6 +243,7 @@ static bool slot_start(struct slot *slot, struct error *err)
     bool ok = process_start(workers->timer.loop, options->program, arguments, &events, slot,
                             &slot->process, err);
     arena_free(&arena);
+    slot->cpu_us = 0;
     workers->starts += ok;
     return ok;
 }
@@ -274,6 +286,7 @@ static void watch(struct slot *slot)
     if (slot->state != SLOT_BUSY)
         return;
 
+    measure(slot);
     struct error err;
     if (process_resident_bytes(slot->process, slot->workers->io) > options->memory_bytes) {
         error_format(&err, ERROR_LIMIT, "the worker was stopped at its memory limit of %zu MiB",

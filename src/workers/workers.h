@@ -46,6 +46,7 @@ struct work {
     /* ERROR_NONE on success; the work's own error; ERROR_LIMIT past the memory or time limit;
      * ERROR_IO if the worker died; ERROR_UNAVAILABLE if none can start or the node is stopping. */
     struct error error;
+    int64_t cpu_us;                /* that its worker has used on it so far, its start included */
     struct assignment *assignment; /* the pool's */
 };
 

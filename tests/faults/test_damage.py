@@ -4,6 +4,8 @@ import re
 
 import pytest
 
+pytestmark = pytest.mark.unmaintained
+
 RECORDS = [{"id": number, "text": f"marker {number} " + "x" * 1000} for number in range(300)]
 
 

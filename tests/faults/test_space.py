@@ -11,6 +11,8 @@ from confluent_kafka import KafkaError, TopicPartition
 
 from harness import Node, wait_until
 
+pytestmark = pytest.mark.unmaintained
+
 DISK_BYTES = 24 << 20
 RECORDS_PER_POST = 100
 

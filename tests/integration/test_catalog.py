@@ -9,6 +9,8 @@ import pytest
 from pyiceberg.catalog import load_catalog
 from pyiceberg.exceptions import ForbiddenError, NoSuchNamespaceError, NoSuchTableError
 
+pytestmark = pytest.mark.unmaintained
+
 WAREHOUSES = ["lake", "live"]
 EVENTS = "namespaces/default/tables/events"
 

@@ -11,6 +11,8 @@ from harness import wait_until
 from harness.environment import TARN
 from harness.node import reserve_port
 
+pytestmark = pytest.mark.unmaintained
+
 COMMANDS = ["create", "alter", "drop", "tables", "describe", "flush", "tail", "demo"]
 
 

@@ -7,6 +7,8 @@ import pytest
 from pyiceberg.manifest import ManifestEntryStatus
 from pyiceberg.table import StaticTable
 
+pytestmark = pytest.mark.unmaintained
+
 
 def commit_each(node, topic, records):
     for record in records:

@@ -10,6 +10,8 @@ import pytest
 from pyiceberg.manifest import DataFileContent
 from pyiceberg.table.puffin import PuffinFile
 
+pytestmark = pytest.mark.unmaintained
+
 FORMATS = pytest.mark.parametrize("version", [2, 3])
 LAYOUTS = pytest.mark.parametrize("partition_by", ["", "zone"], ids=["unpartitioned", "partitioned"])
 ZONES = ["north", "south/east", None]

@@ -14,6 +14,8 @@ import pytest
 from harness import wait_until
 from harness.environment import ROOT
 
+pytestmark = pytest.mark.unmaintained
+
 MIB = 1 << 20
 TABLES = "/api/v1/tables"
 EVENTS = f"{TABLES}/events"

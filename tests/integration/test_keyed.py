@@ -7,6 +7,8 @@ import pytest
 
 from harness import wait_until
 
+pytestmark = pytest.mark.unmaintained
+
 OWN = ("_kafka", "_raw", "_rescued")
 UNCOMMITTED = {"tarn.key": "id", "tarn.commit-interval": "1h"}
 

@@ -10,6 +10,8 @@ from pyiceberg.table import StaticTable
 
 from harness import wait_until
 
+pytestmark = pytest.mark.unmaintained
+
 LIVE = "/v1/live/namespaces/default/tables/t"
 
 

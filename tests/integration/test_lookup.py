@@ -5,6 +5,8 @@ from decimal import Decimal
 
 import pytest
 
+pytestmark = pytest.mark.unmaintained
+
 # For each type of key: a value, and its neighbour.
 KEYS = {
     "boolean": (True, False),

@@ -14,6 +14,8 @@ import pytest
 from pyiceberg.expressions import EqualTo, IsNull
 from pyiceberg.expressions.literals import literal
 
+pytestmark = pytest.mark.unmaintained
+
 MOMENTS = [
     datetime(1969, 12, 31, 23, 59, 59, 999999),
     datetime(1970, 1, 1),

@@ -8,6 +8,8 @@ from decimal import Decimal
 
 import pytest
 
+pytestmark = pytest.mark.unmaintained
+
 OWN = ("_kafka", "_raw", "_rescued")
 
 

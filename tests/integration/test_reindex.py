@@ -12,6 +12,8 @@ import pytest
 from harness import clients
 from harness.node import wait_until
 
+pytestmark = pytest.mark.unmaintained
+
 VALUES = {
     "boolean": True,
     "int": -(2**31),

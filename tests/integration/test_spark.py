@@ -2,7 +2,7 @@
 
 import pytest
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(300)]
+pytestmark = [pytest.mark.slow, pytest.mark.unmaintained, pytest.mark.timeout(300)]
 
 # Only a flush commits, so each test decides what is in `lake` and what only in `live`.
 HELD = {"tarn.commit-interval": "1h"}

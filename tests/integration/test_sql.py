@@ -18,6 +18,8 @@ from harness import Node
 from harness.environment import TARN
 from harness.node import wait_until
 
+pytestmark = pytest.mark.unmaintained
+
 
 def error_of(node, query):
     return node.cli("sql", query, status=1).stderr

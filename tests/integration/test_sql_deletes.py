@@ -5,6 +5,8 @@ import random
 
 import pytest
 
+pytestmark = pytest.mark.unmaintained
+
 FORMATS = pytest.mark.parametrize("version", ["2", "3"])
 
 

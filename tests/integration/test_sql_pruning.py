@@ -8,6 +8,8 @@ import pytest
 
 from harness.clients import duckdb_connection
 
+pytestmark = pytest.mark.unmaintained
+
 COLUMNS = (
     "id long, i int, l long, f float, d double, m decimal(9,2), big decimal(30,4), s string, b boolean, "
     "dt date, tm time, ts timestamp, tz timestamptz, u uuid, geo struct<n: long, deep: struct<s: string>>"

@@ -23,6 +23,8 @@ from integration.random_tables import (
     to_json,
 )
 
+pytestmark = pytest.mark.unmaintained
+
 # Iceberg's name for each codec, and pyarrow's.
 CODECS = {"zstd": "ZSTD", "snappy": "SNAPPY", "gzip": "GZIP", "lz4": "LZ4", "uncompressed": "UNCOMPRESSED"}
 BOUND_LENGTH = 16

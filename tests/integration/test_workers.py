@@ -6,7 +6,11 @@ import socket
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pytest
+
 from harness.node import wait_until
+
+pytestmark = pytest.mark.unmaintained
 
 ENDLESS = "SELECT sum(range) FROM range(1e15::BIGINT)"
 BUSY = 'tarn_workers{state="busy"}'

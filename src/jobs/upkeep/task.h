@@ -26,12 +26,15 @@ extern const char *const upkeep_task_names[UPKEEP_TASK_COUNT + 1];
 struct upkeep {
     const struct job_site *site;
     const char *topic;
+    uint64_t topic_id;
     struct table_name name;
+    /* The only folder in which a task may delete what it did not write; "" if there is none. */
+    const char *own_folder;
     /* Policies are resolved: the table's own, then its namespace's, then the node's. */
     const struct settings *settings;
     const struct metadata *metadata; /* from `lake`, just before the task; copy it to keep it */
     const json_t *rescued;           /* counts by column, as tables_status gives them */
-    const json_t *arguments;         /* of jobs_run_task; NULL in ordinary maintenance */
+    const json_t *arguments;         /* of a job_request; NULL in ordinary maintenance */
     int64_t now_ms;
     int64_t lease_ms; /* live.lease */
     bool is_forced;   /* somebody asked: do all that is worth doing, however little */

@@ -14,6 +14,7 @@ struct inode {
     bool is_folder;
     bool locked;
     unsigned references; /* from names and open files */
+    int64_t made_ms;
     struct buffer visible, durable;
     struct buffer dirty; /* a flag for each sector */
 };
@@ -124,6 +125,7 @@ static bool create(struct sim *sim, const char *path, bool is_folder, struct err
     TRY(need(sim, parent_of(path), err));
     struct inode *inode = mem_zalloc(1, sizeof *inode);
     inode->is_folder = is_folder;
+    inode->made_ms = sim->wall_ms;
     set_inode(&name_of(sim, path)->visible, inode);
     return true;
 }
@@ -338,6 +340,14 @@ static bool sim_free_bytes(struct io *io, const char *path, uint64_t *out, struc
     return true;
 }
 
+/* Stored objects are written once, so the time at which one was made serves. */
+static bool sim_changed_ms(struct io *io, const char *path, int64_t *out, struct error *err)
+{
+    TRY(enter(sim_of(io), "get the age", err) && need(sim_of(io), bytes_of(path), err));
+    *out = lookup(sim_of(io), bytes_of(path))->made_ms;
+    return true;
+}
+
 static int64_t sim_wall_ms(struct io *io)
 {
     return sim_of(io)->wall_ms;
@@ -384,6 +394,7 @@ struct sim *sim_new(uint64_t seed)
         .list = sim_list,
         .rename = sim_rename,
         .remove = sim_remove,
+        .changed_ms = sim_changed_ms,
         .free_bytes = sim_free_bytes,
         .wall_ms = sim_wall_ms,
         .steady_ms = sim_steady_ms,

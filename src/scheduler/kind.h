@@ -1,0 +1,66 @@
+/* kind.h: what a kind of job gives the scheduler, and what it gets. All on the loop. */
+#pragma once
+
+#include "scheduler/scheduler.h"
+
+/* Embed one, zeroed, in the kind's own state. */
+struct job {
+    /* For the kind to keep up to date. */
+    int64_t behind_since_ms; /* the wall time since which it has had work; or 0 */
+
+    /* The scheduler's. */
+    struct scheduler *scheduler;
+    const struct job_kind *kind;
+    char *name;
+    char *key; /* of its row in the metastore, which outlasts a change of name */
+    double worth;
+    bool is_paused;
+    struct job_step *step; /* under way; or NULL */
+    int setback_count;     /* failures and conflicts in a row */
+    json_t *setback_task;  /* the last to have one */
+    int64_t not_before_ms;
+    bool is_failing;
+    json_t *last_error;
+    json_t *last_work;
+};
+
+struct job_kind {
+    const char *name; /* also that of the work that `tarn worker` does for it */
+
+    /* Gives the kind's state. The stored rows follow, and then a refresh. */
+    void *(*open)(struct scheduler *scheduler, const struct job_services *services);
+    /* Takes up a stored row. NULL has the row deleted. */
+    struct job *(*restore)(void *state, const json_t *definition, const json_t *progress);
+    /* Brings the set of jobs up to date. */
+    void (*refresh)(void *state);
+    void (*tick)(void *state);
+    /* Removes all of its jobs. */
+    void (*close)(void *state);
+
+    /* These give new values. */
+    json_t *(*definition)(const struct job *job);
+    json_t *(*progress)(const struct job *job);
+    /* NULL, or a word for why the job does no work unasked, such as "held". */
+    const char *(*hindrance)(struct job *job);
+
+    /* The input of the next step, as a new object with its "task"; NULL if there is none.
+     * `request` is NULL unless somebody asked. */
+    json_t *(*begin)(struct job *job, struct job_request *request);
+    /* That step has ended. `answer` is the worker's: an object, with a "summary" and "details" if
+     * it had something to do. It is NULL if the step failed or was cancelled. */
+    void (*end)(struct job *job, struct job_request *request, const json_t *answer);
+
+    void (*rerun)(struct job *job);
+    bool (*drop)(struct job *job, struct error *err);
+};
+
+/* Both texts are copied. */
+void scheduler_add(struct scheduler *scheduler, const struct job_kind *kind, struct job *job,
+                   const char *name, const char *key);
+/* Ends its step, fails its requests and deletes its row. The kind then frees it. */
+void job_remove(struct job *job);
+void job_rename(struct job *job, const char *name);
+/* How useful its next step would be, beside those of other jobs; 0 if it has none. */
+void job_set_worth(struct job *job, double worth);
+/* Has the job's progress stored before long. */
+void job_touch(struct job *job);

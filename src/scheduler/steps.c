@@ -1,0 +1,231 @@
+/* Chooses the steps to run, and keeps their accounts. */
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "base/log.h"
+#include "base/memory.h"
+#include "scheduler/internal.h"
+
+enum {
+    SAVED_UP_MS_MAX = 10000, /* how much unused time the budget keeps */
+    BACK_OFF_FIRST_MS = 500,
+    BACK_OFF_MAX_MS = 300000,
+    AGEING_MS = 60000, /* each such wait adds a step's worth again, so that none starves */
+    REQUEST_CONFLICTS_MAX = 8,
+    REQUEST_RETRY_MS = 100,
+};
+
+static const char *task_of(const struct job_step *step)
+{
+    return json_string_value(json_object_get(step->input, "task"));
+}
+
+static struct task_totals *totals_of(const struct job_step *step)
+{
+    struct map *all = &step->job->scheduler->totals;
+    struct task_totals *totals = map_get(all, bytes_of(task_of(step)));
+    if (!totals)
+        map_put(all, bytes_of(task_of(step)), totals = mem_zalloc(1, sizeof *totals));
+    return totals;
+}
+
+static void charge(struct job_step *step)
+{
+    int64_t used_us = step->work.cpu_us - step->charged_cpu_us;
+    step->charged_cpu_us = step->work.cpu_us;
+    totals_of(step)->cpu_us += used_us;
+    if (!step->request)
+        step->job->scheduler->credit_us -= (double)used_us;
+}
+
+static void step_end(struct job_step *step, const json_t *answer)
+{
+    struct job *job = step->job;
+    charge(step);
+    LIST_REMOVE(step, link);
+    job->step = NULL;
+    job->kind->end(job, step->request, answer);
+    json_decref(step->input);
+    buffer_free(&step->answer);
+    free(step);
+}
+
+void step_cancel(struct job_step *step)
+{
+    work_cancel(&step->work);
+    step_end(step, NULL);
+}
+
+static void note_success(struct job_step *step, const json_t *answer)
+{
+    struct job *job = step->job;
+    json_t *summary = json_object_get(answer, "summary");
+    totals_of(step)->counts[summary ? STEP_WORKED : STEP_NOTHING]++;
+    if (summary && step->request)
+        json_array_append_new(step->request->reports,
+                              json_pack("{s:s, s:O, s:O?}", "task", task_of(step), "summary",
+                                        summary, "details", json_object_get(answer, "details")));
+    if (step->request && step->request->is_dry_run)
+        return;
+    if (json_equal(job->setback_task, json_object_get(step->input, "task")))
+        job_forgive(job);
+    if (!summary)
+        return;
+    json_decref(job->last_work);
+    job->last_work =
+        json_pack("{s:s, s:O, s:I, s:I, s:I}", "task", task_of(step), "summary", summary, "at_ms",
+                  (json_int_t)scheduler_wall_ms(job->scheduler), "took_ms",
+                  (json_int_t)(scheduler_steady_ms(job->scheduler) - step->started_ms), "cpu_ms",
+                  (json_int_t)(step->work.cpu_us / 1000));
+    job_touch(job);
+}
+
+static void set_back_request(struct job_step *step)
+{
+    struct job_request *request = step->request;
+    struct error *err = &step->work.error;
+    if (err->code == ERROR_CONFLICT && ++request->conflict_count < REQUEST_CONFLICTS_MAX) {
+        request->not_before_ms = scheduler_steady_ms(request->scheduler) + REQUEST_RETRY_MS;
+        return;
+    }
+    if (!request->task)
+        error_format_context(err, "%s", task_of(step));
+    job_request_finish(request, err);
+}
+
+static void set_back_job(struct job_step *step)
+{
+    struct job *job = step->job;
+    const struct error *err = &step->work.error;
+    int64_t wait_ms =
+        MIN((int64_t)BACK_OFF_FIRST_MS << MIN(job->setback_count, 20), BACK_OFF_MAX_MS);
+    job->setback_count++;
+    json_decref(job->setback_task);
+    job->setback_task = json_incref(json_object_get(step->input, "task"));
+    job->not_before_ms = scheduler_steady_ms(job->scheduler) + wait_ms;
+    if (err->code == ERROR_CONFLICT && wait_ms < BACK_OFF_MAX_MS)
+        return;
+    log_error(err, "job \"%s\" failed at %s", job->name, task_of(step));
+    job->is_failing = true;
+    json_decref(job->last_error);
+    job->last_error =
+        json_pack("{s:s, s:s, s:s, s:I}", "task", task_of(step), "message", err->message, "hint",
+                  err->hint, "at_ms", (json_int_t)scheduler_wall_ms(job->scheduler));
+    job_touch(job);
+}
+
+static void step_finish(struct job_step *step)
+{
+    struct error *err = &step->work.error;
+    json_t *answer = err->code ? NULL : json_loads(buffer_string(&step->answer), 0, NULL);
+    if (!err->code && !json_is_object(answer))
+        error_format(err, ERROR_PROTOCOL, "the worker's answer cannot be read");
+    if (!err->code) {
+        note_success(step, answer);
+    } else {
+        totals_of(step)->counts[err->code == ERROR_CONFLICT ? STEP_CONFLICT : STEP_FAILED]++;
+        (step->request ? set_back_request : set_back_job)(step);
+    }
+    step_end(step, err->code ? NULL : answer);
+    json_decref(answer);
+}
+
+static void on_output(struct work *work, struct bytes piece)
+{
+    buffer_append(&CONTAINER_OF(work, struct job_step, work)->answer, piece.data, piece.size);
+}
+
+static void on_done(struct work *work)
+{
+    struct job_step *step = CONTAINER_OF(work, struct job_step, work);
+    struct scheduler *scheduler = step->job->scheduler;
+    step_finish(step);
+    steps_dispatch(scheduler);
+    job_requests_deliver(scheduler);
+}
+
+/* False if the job has no step to take. */
+static bool step_start(struct job *job, struct job_request *request)
+{
+    struct scheduler *scheduler = job->scheduler;
+    json_t *input = job->kind->begin(job, request);
+    if (!input)
+        return false;
+    struct job_step *step = job->step = mem_alloc(sizeof *step);
+    *step = (struct job_step){.work = {.output = on_output, .done = on_done},
+                              .job = job,
+                              .request = request,
+                              .input = input,
+                              .started_ms = scheduler_steady_ms(scheduler)};
+    LIST_INSERT_HEAD(&scheduler->steps, step, link);
+    char *text = json_dumps(input, JSON_COMPACT);
+    if (!workers_submit(scheduler->workers, job->kind->name, bytes_of(text), &step->work,
+                        &step->work.error))
+        step_finish(step);
+    free(text);
+    return true;
+}
+
+static unsigned count_steps(const struct scheduler *scheduler)
+{
+    unsigned count = 0;
+    for (struct job_step *step = LIST_FIRST(&scheduler->steps); step; step = LIST_NEXT(step, link))
+        count++;
+    return count;
+}
+
+static void dispatch_asked(struct scheduler *scheduler, int64_t now_ms)
+{
+    for (struct job_request *request = TAILQ_FIRST(&scheduler->asked), *next;
+         request && count_steps(scheduler) <= scheduler->options.workers.count_max;
+         request = next) {
+        next = TAILQ_NEXT(request, link);
+        if (!request->job->step && now_ms >= request->not_before_ms &&
+            !step_start(request->job, request))
+            job_request_finish(request, NULL);
+    }
+}
+
+static struct job *find_worthiest(const struct scheduler *scheduler, int64_t now_ms)
+{
+    int64_t wall_ms = scheduler_wall_ms(scheduler);
+    struct job *best = NULL;
+    double best_worth = 0;
+    for (size_t i = 0; i < scheduler->wanted.count; i++) {
+        struct job *job = scheduler->wanted.entries[i].value;
+        double worth =
+            job->worth * (1 + (double)MAX(wall_ms - job->behind_since_ms, 0) / AGEING_MS);
+        if (worth > best_worth && !job->step && !job->is_paused && now_ms >= job->not_before_ms &&
+            !job->kind->hindrance(job)) {
+            best = job;
+            best_worth = worth;
+        }
+    }
+    return best;
+}
+
+/* A step may overdraw the budget. The next then waits until time has paid that back. */
+static void update_credit(struct scheduler *scheduler, int64_t now_ms)
+{
+    double us_each_ms = scheduler->options.cores * 1000;
+    scheduler->credit_us += us_each_ms * (double)(now_ms - scheduler->credited_ms);
+    scheduler->credited_ms = now_ms;
+    for (struct job_step *step = LIST_FIRST(&scheduler->steps); step; step = LIST_NEXT(step, link))
+        charge(step);
+    scheduler->credit_us = MIN(scheduler->credit_us, us_each_ms * SAVED_UP_MS_MAX);
+}
+
+void steps_dispatch(struct scheduler *scheduler)
+{
+    int64_t now_ms = scheduler_steady_ms(scheduler);
+    update_credit(scheduler, now_ms);
+    dispatch_asked(scheduler, now_ms);
+    while (scheduler->credit_us > 0 &&
+           count_steps(scheduler) < scheduler->options.workers.count_max) {
+        struct job *job = find_worthiest(scheduler, now_ms);
+        if (!job)
+            return;
+        if (!step_start(job, NULL))
+            job_set_worth(job, 0);
+    }
+}
