@@ -15,10 +15,9 @@ const char *const upkeep_task_names[UPKEEP_TASK_COUNT + 1] = {
 };
 
 static upkeep_run *const runs[UPKEEP_TASK_COUNT] = {
-    [UPKEEP_TTL] = upkeep_ttl,
-    [UPKEEP_MANIFESTS] = upkeep_manifests,
-    [UPKEEP_EXPIRY] = upkeep_expire,
-    [UPKEEP_ORPHANS] = upkeep_orphans,
+    [UPKEEP_RETYPE] = upkeep_retype,      [UPKEEP_TTL] = upkeep_ttl,
+    [UPKEEP_COMPACTION] = upkeep_compact, [UPKEEP_MANIFESTS] = upkeep_manifests,
+    [UPKEEP_EXPIRY] = upkeep_expire,      [UPKEEP_ORPHANS] = upkeep_orphans,
 };
 
 static bool answer(const struct job_site *site, struct upkeep_report *report, struct error *err)
@@ -42,8 +41,7 @@ static bool run_task(int task, struct upkeep *upkeep, const char *metadata_file,
     upkeep->metadata = metadata;
     upkeep->now_ms = store_io(store)->wall_ms(store_io(store));
     struct upkeep_report report = {0};
-    bool ok =
-        (!runs[task] || runs[task](upkeep, &report, err)) && answer(upkeep->site, &report, err);
+    bool ok = runs[task](upkeep, &report, err) && answer(upkeep->site, &report, err);
     buffer_free(&report.summary);
     json_decref(report.details);
     metadata_free(metadata);
