@@ -59,6 +59,11 @@ static bool check_column(struct check check, const struct part *part, const char
                      part->setting, name);
         return error_hint(check.err, "Declare it in tarn.columns.");
     }
+    if (field && part == &guarded_part && field->required && !field->is_key) {
+        error_format(check.err, ERROR_INVALID, "%s: column \"%.100s\" is required", part->setting,
+                     name);
+        return error_hint(check.err, "Make it optional: it is null until its guard has a value.");
+    }
     if (!field || part->suits(field->type))
         return true;
     struct buffer type = {0};

@@ -78,6 +78,7 @@ struct attempt {
     size_t first_change;
     size_t element_bytes;
     bool has_learnt;
+    const struct field *null_field; /* a required one, for which an upsert has no value */
     struct mishaps *mishaps;
 };
 
@@ -162,6 +163,8 @@ static bool add_upsert(struct attempt *attempt, struct bytes text)
     const struct shred_report *report = shredder_report(keyed->maker->shredder);
     TRY(!keyed->message.carried || change_plain(keyed, text, &text));
     TRY(shred(attempt, text) && has_values(keyed, keyed->finder.key_count));
+    attempt->null_field = maker_find_null(keyed->maker);
+    TRY(!attempt->null_field);
     TRY(!report->needs_learning || attempt->has_learnt);
     if (UNLIKELY(report->rescues.count))
         maker_put_rescues(keyed->maker, text, attempt->mishaps);
@@ -250,14 +253,18 @@ static enum row_outcome add_message(struct attempt *attempt, struct mishaps *mis
         return maker_reject(maker, mishaps);
     if (may_try && checks_first && try_message(attempt, mishaps))
         return ROW_ADDED;
-    enum shape_change change = change_learn(keyed, attempt->record);
+    enum shape_change change =
+        attempt->null_field ? SHAPE_SAME : change_learn(keyed, attempt->record);
     if (change != SHAPE_SAME)
         return maker_outcome_of(change);
     attempt->has_learnt = true;
-    if (try_message(attempt, mishaps))
+    if (!attempt->null_field && try_message(attempt, mishaps))
         return ROW_ADDED;
-    reject(&maker->rejection, "invalid_key",
-           "A key column's name is the dotted path of another column. Choose another key.");
+    if (attempt->null_field)
+        reject_null(&maker->rejection, attempt->null_field);
+    else
+        reject(&maker->rejection, "invalid_key",
+               "A key column's name is the dotted path of another column. Choose another key.");
     return maker_reject(maker, mishaps);
 }
 

@@ -1,6 +1,7 @@
 /* maker.h: what the files behind row_maker.h share. */
 #pragma once
 
+#include "formats/required.h"
 #include "formats/row_maker.h"
 #include "formats/shredder.h"
 
@@ -13,6 +14,7 @@ struct row_maker {
     struct column *kafka;
     struct column *raw;
     struct column *rescued;
+    struct required required; /* the key aside */
     size_t row_bytes;
     uint64_t slot_bytes;
     struct rejection rejection;
@@ -31,6 +33,14 @@ void maker_finish_row(struct row_maker *maker, int32_t partition, const struct r
 /* Whether the record has a HEADER_COLUMNS that maker_declare_header has yet to see. */
 bool maker_has_new_header(const struct row_maker *maker, const struct record *record);
 enum shape_change maker_declare_header(struct row_maker *maker, const struct record *record);
+
+/* The required field that slot `rows->count` has no value for, or NULL. */
+static inline const struct field *maker_find_null(const struct row_maker *maker)
+{
+    return UNLIKELY(maker->required.child_count)
+               ? required_find_null(&maker->required, maker->rows->count)
+               : NULL;
+}
 
 /* Counts `rejection`, and returns ROW_REJECTED. */
 enum row_outcome maker_reject(const struct row_maker *maker, struct mishaps *mishaps);

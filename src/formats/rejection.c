@@ -44,3 +44,14 @@ bool reject_malformed(struct rejection *rejection, struct bytes value, const str
                   "The value stops being JSON at byte %td. Send one JSON object in each record.",
                   scan->fault_at - value.data);
 }
+
+bool reject_null(struct rejection *rejection, const struct field *field)
+{
+    struct buffer path = {0};
+    field_format_path(field, &path);
+    reject(rejection, "missing_value",
+           "A required column has no value that fits it. Send one, or make the column optional: %s",
+           buffer_string(&path));
+    buffer_free(&path);
+    return false;
+}

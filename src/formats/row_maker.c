@@ -27,6 +27,7 @@ struct row_maker *row_maker_new(struct shape *shape, struct rows *rows,
         .rescued = own_column(rows, COLUMN_RESCUED),
         .row_bytes = shred_slot_bytes(&rows->root),
     };
+    required_init(&maker->required, rows, true);
     if (settings_is_keyed(settings))
         maker->keyed = change_maker_new(maker, settings);
     return maker;
@@ -38,6 +39,7 @@ void row_maker_free(struct row_maker *maker)
         return;
     shredder_free(maker->shredder);
     change_maker_free(maker->keyed);
+    required_free(&maker->required);
     buffer_free(&maker->scratch);
     buffer_free(&maker->header);
     free(maker);
@@ -115,17 +117,29 @@ enum row_outcome maker_reject(const struct row_maker *maker, struct mishaps *mis
     return ROW_REJECTED;
 }
 
+/* If so, undoes the row and sets the rejection. A delete needs no values. */
+static bool lacks_value(struct row_maker *maker, const struct record *record)
+{
+    const struct field *field = maker_find_null(maker);
+    if (LIKELY(!field) || (maker->keyed && !record->value.data))
+        return false;
+    rows_truncate(maker->rows, maker->rows->count);
+    reject_null(&maker->rejection, field);
+    return true;
+}
+
 /* `outcome` is the shredder's, or SHRED_OK if the value never got that far. */
 static enum row_outcome add_undecodable(struct row_maker *maker, int32_t partition,
                                         const struct record *record, enum shred_outcome outcome,
                                         struct mishaps *mishaps)
 {
-    if (maker->keyed)
-        return add_raw(maker, partition, record);
     /* Width depends on the schema, and which records are dead letters must not: a replay under a
      * later schema has to find the same ones. */
-    if (maker->format == FORMAT_AUTO || outcome == SHRED_TOO_WIDE || !dead_letter_fits(record)) {
-        mishaps->raw_rows += record->value.data != NULL;
+    if (maker->keyed || maker->format == FORMAT_AUTO || outcome == SHRED_TOO_WIDE ||
+        !dead_letter_fits(record)) {
+        if (lacks_value(maker, record))
+            return maker_reject(maker, mishaps);
+        mishaps->raw_rows += !maker->keyed && record->value.data;
         return add_raw(maker, partition, record);
     }
     if (outcome == SHRED_OK)
@@ -240,7 +254,8 @@ enum row_outcome row_maker_add(struct row_maker *maker, int32_t partition,
     if (maker->for_dead_letters)
         dead_letter_fill(maker->rows, record);
     if (maker->for_dead_letters || maker->format == FORMAT_RAW)
-        return add_raw(maker, partition, record);
+        return lacks_value(maker, record) ? maker_reject(maker, mishaps)
+                                          : add_raw(maker, partition, record);
 
     struct bytes text;
     if (UNLIKELY(!json_object_text(record->value, &text)))
@@ -250,6 +265,9 @@ enum row_outcome row_maker_add(struct row_maker *maker, int32_t partition,
         rows_truncate(maker->rows, maker->rows->count);
         return add_undecodable(maker, partition, record, outcome, mishaps);
     }
+
+    if (lacks_value(maker, record))
+        return maker_reject(maker, mishaps);
 
     const struct shred_report *report = shredder_report(maker->shredder);
     enum shape_change change =
