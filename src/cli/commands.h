@@ -16,6 +16,10 @@
     X(flush) \
     X(compact) \
     X(jobs) \
+    X(hold) \
+    X(history) \
+    X(tag) \
+    X(rollback) \
     X(sql) \
     X(worker) \
     X(tail) \

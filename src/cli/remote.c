@@ -57,14 +57,19 @@ int64_t answer_total(const json_t *object, const char *name)
     return total;
 }
 
-const char *answer_key(const json_t *table, struct arena *arena)
+const char *answer_names(const json_t *object, const char *name, struct arena *arena)
 {
-    const json_t *names = json_object_get(table, "key");
+    const json_t *names = json_object_get(object, name);
     const char *text = "";
     for (size_t i = 0; i < json_array_size(names); i++)
         text = arena_printf(arena, "%s%s%s", text, i ? ", " : "",
                             json_string_value(json_array_get(names, i)));
     return text;
+}
+
+const char *answer_key(const json_t *table, struct arena *arena)
+{
+    return answer_names(table, "key", arena);
 }
 
 const char *answer_contents(const json_t *table, struct arena *arena)

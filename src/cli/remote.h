@@ -25,6 +25,8 @@ const char *answer_text(const json_t *object, const char *name);
 int64_t answer_integer(const json_t *object, const char *name);
 /* The sum of the members of a member, such as a table's "rescued". */
 int64_t answer_total(const json_t *object, const char *name);
+/* A member that lists strings, as "a, b". */
+const char *answer_names(const json_t *object, const char *name, struct arena *arena);
 /* A table's key as "store, item"; empty if it has none, or none yet. */
 const char *answer_key(const json_t *table, struct arena *arena);
 /* "1,200 rows in 3 files, 1.2 MiB", for the committed part of a table. */

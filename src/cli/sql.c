@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "cli/commands.h"
+#include "cli/sql_into.h"
 #include "cli/sql_session.h"
 #include "sql/text.h"
 
@@ -50,6 +51,8 @@ static enum exit_status run_script(struct sql_session *session, const struct inv
     if (ok && !*text_skip_blank(script)) {
         error_format(&err, ERROR_INVALID, "the query is empty");
         status = command_misuse(call, &err);
+    } else if (ok && option_given(call, "into")) {
+        status = sql_into_run(call, script);
     } else if (!ok || !sql_session_run(session, script, &err)) {
         status = command_fail(call, &err);
     }
@@ -73,14 +76,14 @@ static enum exit_status run(const struct invocation *call)
         error_format(&err, ERROR_INVALID, "--at does not go with --tag");
         return command_misuse(call, &err);
     }
-    if (!option_choice(call, "output", names, &choice, &err) ||
+    if (!sql_into_check(call, &err) || !option_choice(call, "output", names, &choice, &err) ||
         !client_open(call->server, &session.client, &err))
         return command_misuse(call, &err);
     if (choice >= 0)
         session.format = formats[choice];
 
     enum exit_status status = EXIT_OK;
-    if (call->operand_count == 0 && isatty(STDIN_FILENO))
+    if (call->operand_count == 0 && isatty(STDIN_FILENO) && !option_given(call, "into"))
         sql_prompt(&session, call);
     else
         status = run_script(&session, call);
@@ -97,7 +100,8 @@ const struct command command_sql = {
     .details = "Queries see every acknowledged record. QUERY may be several statements, or @FILE.\n"
                "Without it they come from standard input or, at a terminal, from a prompt.",
     .example = "tarn sql \"SELECT page, count(*) FROM web.clicks GROUP BY ALL\"\n"
-               "tarn sql @report.sql --output csv > report.csv",
+               "tarn sql @report.sql --output csv > report.csv\n"
+               "tarn sql @fixed.sql --into web.clicks --overwrite partitions",
     .options =
         (const struct command_option[]){
             {.name = "output",
@@ -110,6 +114,11 @@ const struct command command_sql = {
             {.name = "explain",
              .help = "show the files read and skipped, and the plan; run nothing"},
             {.name = "verbatim", .help = "in CSV, put no ' before text that looks like a formula"},
+            {.name = "into", .value = "TOPIC", .help = "write the result to a table in one commit"},
+            {.name = "overwrite",
+             .value = "WHAT",
+             .help = "with --into: the result's partitions, or all"},
+            {.name = "dry-run", .help = "with --into: check every row and write none"},
             {0},
         },
     .run = run,

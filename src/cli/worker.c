@@ -4,6 +4,7 @@
 #include "cli/commands.h"
 #include "cli/remote.h"
 #include "client/client.h"
+#include "jobs/into/into.h"
 #include "jobs/job.h"
 #include "sql/engine.h"
 #include "table/reindex.h"
@@ -117,6 +118,12 @@ static void rest_after_sql(void *worker)
     sql_engine_reset(&((struct worker *)worker)->engine);
 }
 
+static bool run_into(void *context, struct bytes input, struct error *err)
+{
+    struct worker *worker = context;
+    return job_into(&worker->site, &worker->engine, input, err);
+}
+
 static bool run_snapshot(void *worker, struct bytes input, struct error *err)
 {
     return job_snapshot(&((struct worker *)worker)->site, input, err);
@@ -137,6 +144,7 @@ static bool serve(struct client *client, const char *store_folder, const char *r
 {
     static const struct work_kind kinds[] = {
         {"sql", run_sql, rest_after_sql},
+        {"into", run_into, rest_after_sql},
         {"snapshot", run_snapshot, rest_after_sql},
         {WORK_REINDEX, run_reindex, NULL},
         {"maintenance", run_upkeep, NULL},

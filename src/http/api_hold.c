@@ -9,7 +9,9 @@ static void on_held(struct http_request *request, struct table_request *result)
     if (table_call_failed(request, result))
         return;
     json_int_t held_ms = tables_held_ms(request->services->tables, result->topic_id);
-    http_reply_json(request, 200, json_pack("{s:I}", "held_ms", held_ms));
+    http_reply_json(
+        request, 200,
+        json_pack("{s:s, s:I}", "name", http_param(request, "topic"), "held_ms", held_ms));
 }
 
 static bool read_duration(struct http_request *request, int64_t *out, struct error *err)

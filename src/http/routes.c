@@ -1,5 +1,6 @@
 #include "http/routes.h"
 
+#include "http/api_history.h"
 #include "http/handlers.h"
 #include "http/sql.h"
 
@@ -47,6 +48,11 @@ const struct http_route http_routes[] = {
     {"POST", "/api/v1/tables/{topic}/rewrites", HTTP_BODY_JSON, api_commit_rewrite},
     {"POST", "/api/v1/tables/{topic}/lull", HTTP_BODY_JSON, api_lull_table},
     {"GET", "/api/v1/tables/{topic}/rescues", HTTP_BODY_NONE, api_read_rescues},
+    {"GET", "/api/v1/tables/{topic}/history", HTTP_BODY_NONE, api_read_history},
+    {"POST", "/api/v1/tables/{topic}/tags", HTTP_BODY_JSON, api_create_tag},
+    {"DELETE", "/api/v1/tables/{topic}/tags", HTTP_BODY_NONE, api_drop_tag},
+    {"POST", "/api/v1/tables/{topic}/rollback", HTTP_BODY_JSON, api_roll_back},
+    {"POST", "/api/v1/tables/{topic}/into", HTTP_BODY_JSON, api_write_into},
     {"POST", "/api/v1/tables/{topic}/lookup", HTTP_BODY_JSON, api_look_up},
     {"POST", "/api/v1/tables/{topic}/records", HTTP_BODY_LINES, api_append_records},
     {"GET", "/api/v1/tables/{topic}/records", HTTP_BODY_NONE, api_read_records},

@@ -256,6 +256,8 @@ static bool run(struct query *query, const struct sql_request *request, struct e
         TRY(syntax_read(query->session, query->statement, &query->arena, &query->syntax, err));
         TRY(resolve_tables(&query->tables, &query->syntax, query->statement, err));
     }
+    TRY(!request->also_reads ||
+        reach_add_table(query->reach, query->engine->store, request->also_reads, err));
     TRY(enter_sandbox(query, err));
     if (query->statement)
         TRY(plan(query, err));

@@ -31,6 +31,7 @@ struct sql_request {
     bool (*consume)(void *context, struct duck_session *session, const char *sql,
                     struct error *err);
     void *context;
+    const struct metadata *also_reads; /* or NULL: a table that `consume` may read besides */
 };
 
 /* Call sql_engine_reset between two of these. */
