@@ -38,7 +38,7 @@ test: build test-unit
 
 # Slow tests run one at a time: they measure, or start a JVM that takes every core.
 test-full: test
-	@scripts/install-deps apt-jdk pip-full maven-spark maven-rest-kit maven-flink
+	@scripts/install-deps apt-jdk pip-full maven-spark maven-rest-kit maven-flink maven-flink-iceberg
 	$(VENV)/pytest -m slow $(PYTEST_FLAGS)
 
 lint:
@@ -71,7 +71,7 @@ bench-live: bench-programs
 	PYTHONPATH=tests $(VENV)/python bench/live.py $(BENCH_FLAGS)
 
 bench-keyed: bench-programs
-	@scripts/install-deps apt-jdk pip-full maven-spark maven-bench-kafka maven-flink maven-bench-flink-sink
+	@scripts/install-deps apt-jdk pip-full maven-spark maven-bench-kafka maven-flink maven-flink-iceberg
 	PYTHONPATH=tests:bench $(VENV)/python -m keyed $(BENCH_FLAGS)
 
 install: build

@@ -138,7 +138,7 @@ class KafkaFlink(KeyedSystem, stack.KafkaStack):
             "parallelism.default": str(self._parallelism),
         }
         job = flink.prepare(
-            Path(__file__).with_name("UpsertJob.java"), self._folder, config, ["bench-flink-sink"]
+            Path(__file__).with_name("UpsertJob.java"), self._folder, config, ["flink-iceberg"]
         )
         # The writer holds each key until the next checkpoint, so copying survivors again is wasted.
         heap = [f"-Xms{self._heap_mib}m", f"-Xmx{self._heap_mib}m", "-XX:MaxTenuringThreshold=1"]

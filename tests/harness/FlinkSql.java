@@ -9,21 +9,28 @@ import org.apache.flink.types.Row;
 import org.apache.flink.types.RowKind;
 
 /**
- * Usage: FlinkSql FOLDER STATEMENT...
+ * Usage: FlinkSql FOLDER ROWS STATEMENT...
  *
- * <p>The last statement selects one column of text from a bounded stream. The rows that stand at
- * its end go to FOLDER/rows. It is an error to retract a row that is not there.
+ * <p>One statement is a SELECT of one column of text. It runs beside those after it, while every
+ * other is waited for. The rows that stand at its end, or once there are ROWS of them, go to
+ * FOLDER/rows. It is an error to retract a row that is not there.
  */
 public class FlinkSql {
     public static void main(String[] arguments) throws Exception {
         var environment = TableEnvironment.create(GlobalConfiguration.loadConfiguration(arguments[0]));
-        TableResult result = null;
-        for (String statement : List.of(arguments).subList(1, arguments.length)) {
-            result = environment.executeSql(statement);
+        int wanted = Integer.parseInt(arguments[1]);
+        TableResult query = null;
+        for (String statement : List.of(arguments).subList(2, arguments.length)) {
+            TableResult result = environment.executeSql(statement);
+            if (statement.startsWith("SELECT")) {
+                query = result;
+            } else {
+                result.await();
+            }
         }
         List<String> rows = new ArrayList<>();
-        try (var changes = result.collect()) {
-            while (changes.hasNext()) {
+        try (var changes = query.collect()) {
+            while (rows.size() != wanted && changes.hasNext()) {
                 Row change = changes.next();
                 String row = change.getFieldAs(0);
                 if (change.getKind() == RowKind.INSERT || change.getKind() == RowKind.UPDATE_AFTER) {

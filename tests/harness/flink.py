@@ -37,10 +37,15 @@ def prepare(
     return [*opens, f"-Djava.io.tmpdir={folder}", "-cp", path, source.stem]
 
 
-def sql(folder: Path, *statements: str) -> list[Row]:
-    """Runs the statements. The last selects one column of JSON text, and its final rows are returned."""
+def sql(folder: Path, *statements: str, row_count: int = -1) -> list[Row]:
+    """Runs the statements. One selects a column of JSON text, and its final rows are returned.
+
+    A stream with no end needs `row_count`. Then there are checkpoints too, at which Iceberg's sink commits.
+    """
     config = {"parallelism.default": 1, "table.local-time-zone": "UTC"}
-    job = prepare(Path(__file__).with_name("FlinkSql.java"), folder, config)
-    command = ["java", *JAVA_QUICK_START, "-Xmx1g", *job, str(folder), *statements]
+    if row_count >= 0:
+        config["execution.checkpointing.interval"] = "500ms"
+    job = prepare(Path(__file__).with_name("FlinkSql.java"), folder, config, ["flink-iceberg"])
+    command = ["java", *JAVA_QUICK_START, "-Xmx1g", *job, str(folder), str(row_count), *statements]
     run_command(command, timeout=240)
     return [json.loads(line) for line in (folder / "rows").read_text().split("\n") if line]
