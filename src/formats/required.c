@@ -56,3 +56,32 @@ const struct field *required_find_null(const struct required *required, uint32_t
         found = find_at(&required->children[i], row);
     return found;
 }
+
+bool required_has_gaps(const struct rows *rows)
+{
+    for (size_t i = 0; i < rows->schema->root.child_count; i++) {
+        const struct column *column = &rows->root.children[i];
+        if (column->field->required && column->count - column->null_count < rows->count)
+            return true;
+    }
+    return false;
+}
+
+static void fill_children(struct column *parent, uint32_t count)
+{
+    for (size_t i = 0; i < parent->field->child_count; i++) {
+        struct column *column = &parent->children[i];
+        if (!column->field->required)
+            continue;
+        column_seek(column, count);
+        memset(column->valid, 1, count);
+        column->null_count = 0;
+        if (column->field->type.id == TYPE_STRUCT)
+            fill_children(column, count);
+    }
+}
+
+void required_fill_gaps(struct rows *rows)
+{
+    fill_children(&rows->root, rows->count);
+}

@@ -19,3 +19,8 @@ void required_free(struct required *required); /* takes a zeroed one */
 
 /* The first required field that is null in a row, though its parent is not; or NULL. */
 const struct field *required_find_null(const struct required *required, uint32_t row);
+
+/* Whether a required top-level column has a null, as in the row that carries a delete's key. */
+bool required_has_gaps(const struct rows *rows);
+/* Puts a zero or an empty value in each of those, so that the rows can be stored. */
+void required_fill_gaps(struct rows *rows);

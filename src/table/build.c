@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/map.h"
+#include "formats/required.h"
 #include "table/spill.h"
 
 enum {
@@ -436,14 +437,29 @@ static bool export_slices(struct build *build, struct workbench *bench, size_t f
     return drain(build, bench, collected, file, err);
 }
 
+/* The rows of deletes are among them, marked as deleted, and may have no value but their key. */
+static bool export_buffer(struct build *build, struct workbench *bench, uint32_t first,
+                          struct file *file, struct error *err)
+{
+    uint32_t count = build->buffer.count - first;
+    if (!required_has_gaps(&build->buffer))
+        return file_add_rows(file, bench, &build->options.parquet, &build->buffer, first, count,
+                             err);
+    uint32_t *picks = mem_resize(NULL, count, sizeof *picks);
+    for (uint32_t i = 0; i < count; i++)
+        picks[i] = first + i;
+    rows_truncate(&build->gathered, 0);
+    rows_gather(&build->gathered, &build->buffer, picks, count);
+    free(picks);
+    required_fill_gaps(&build->gathered);
+    return drain(build, bench, &build->gathered, file, err);
+}
+
 bool build_export(struct build *build, struct workbench *bench, uint64_t row, struct file *file,
                   struct error *err)
 {
-    if (row >= build->buffer_first_row) {
-        uint32_t first = (uint32_t)(row - build->buffer_first_row);
-        return file_add_rows(file, bench, &build->options.parquet, &build->buffer, first,
-                             build->buffer.count - first, err);
-    }
+    if (row >= build->buffer_first_row)
+        return export_buffer(build, bench, (uint32_t)(row - build->buffer_first_row), file, err);
     const struct run *run = find_run(build, row);
     assert(run);
     struct rows collected;

@@ -27,8 +27,8 @@ BAD = [
 ]
 
 
-def create(node, settings):
-    node.catalog("lake").create_table("default.events", SCHEMA, properties=settings)
+def create(node, settings, schema=SCHEMA):
+    node.catalog("lake").create_table("default.events", schema, properties=settings)
 
 
 def refusals(node):
@@ -72,6 +72,19 @@ def test_a_delete_needs_only_its_key(node, sequence):
     node.produce("events", [({"id": 1}, None), {"id": 5, "n": 5}, ({"id": 6}, None), GOOD[2]])
     check_keyed(node, "events", [*GOOD[1:], {"id": 5, "n": 5}], absent=(1, 6))
     assert not json.loads(node.run("describe", "events", "--json"))["dead_letters"]
+
+
+def test_the_live_table_is_readable_after_a_delete_whatever_is_required(node):
+    kinds = [
+        StringType(),
+        StructType(NestedField(6, "x", IntegerType(), required=True)),
+        ListType(7, LongType()),
+    ]
+    fields = [NestedField(2 + at, f"c{at}", kind, required=True) for at, kind in enumerate(kinds)]
+    create(node, {"tarn.key": "id"}, Schema(SCHEMA.fields[0], *fields))
+    rows = [{"id": id, "c0": "a", "c1": {"x": id}, "c2": [id]} for id in range(3)]
+    node.produce("events", [*rows[:2], ({"id": 0}, None), rows[2], ({"id": 7}, None)])
+    assert list(map(filled, node.rows("events"))) == rows[1:]
 
 
 def test_a_sequence_group_cannot_guard_a_required_column(node):
