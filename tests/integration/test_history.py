@@ -187,7 +187,9 @@ def test_rollback_brings_back_dropped_columns(node):
     with node.table("events", "lake").update_schema() as update:
         update.delete_column("a").delete_column(("geo", "y"))
     with node.table("events", "lake").update_schema() as update:
-        update.rename_column("b", "a").add_column("b", LongType()).add_column("later", LongType())
+        update.rename_column("b", "a")
+    with node.table("events", "lake").update_schema() as update:
+        update.add_column("b", LongType()).add_column("later", LongType())
     bad = commit(node, "events", [{"id": 2, "a": "was b", "b": 7, "later": 8}])
     node.produce("events", [{"id": 3, "b": "new", "later": 9}])
 

@@ -77,7 +77,9 @@ def test_polling_does_not_copy_a_long_tail_again_and_again(start_node):
     tails = []
     for number in range(3):
         append(node, range(200_000 + 5_001 * number, 205_001 + 5_001 * number))
-        tails.append({task.file.file_path: task.file.record_count for task in node.table("t").scan().plan_files()})
+        tails.append(
+            {task.file.file_path: task.file.record_count for task in node.table("t").scan().plan_files()}
+        )
     largest = max(tails[0], key=tails[0].get)
     assert tails[0][largest] > 190_000 and largest in tails[-1]
 

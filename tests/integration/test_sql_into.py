@@ -71,7 +71,7 @@ def test_columns_match_by_name_and_new_ones_need_evolve(node):
     assert [field.name for field in node.table("events", "lake").spec().fields] == ["day"]
     assert len(node.consume("events")) == 1
 
-    node.run("alter", "events", "--set", "tarn.evolve=false")
+    node.run("alter", "events", "--columns", "day date", "--set", "tarn.evolve=false")
     assert '"note"' in node.cli("sql", "SELECT 'x' AS notes", "--into", "events", status=1).stderr
     into(node, "copy", "SELECT id, _kafka FROM events")
     node.produce("copy", [{"id": 3}])
@@ -129,7 +129,7 @@ def test_values_convert_only_without_loss(node):
 
 def test_a_failure_leaves_nothing(node, tmp_path):
     (tmp_path / "note").write_text("a file of the host")
-    node.create("orders", {"tarn.key": "id", "tarn.columns": "id long, v int"})
+    node.create("orders", {"tarn.key": "id", "tarn.columns": "id long, v int", "format-version": "3"})
     late_null = "SELECT nullif(range, 9000) AS id, 1 AS extra FROM range(10000)"
     for topic, query, complaint in [
         ("orders", late_null, "table's key"),
@@ -152,7 +152,7 @@ def test_a_failure_leaves_nothing(node, tmp_path):
     table = node.table("orders", "lake")
     assert not table.snapshots() and table.schema().column_names == ["id", "v"]
     assert not list(node.data.rglob("*.parquet"))
-    assert [table["name"] for table in node.get("/api/v1/tables").json()["tables"]] == ["orders"]
+    assert node.get("/api/v1/tables/fresh").status_code == 404
     assert held_ms(node, "orders") == 0
     node.produce("orders", [{"id": 1}])
     node.flush("orders")

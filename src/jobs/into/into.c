@@ -112,7 +112,7 @@ static bool stage_rows(struct into *into, struct duck_session *session, const ch
                        struct error *err)
 {
     struct buffer statement = {0};
-    buffer_text(&statement, "CREATE TABLE " STAGED_ROWS " AS ");
+    buffer_text(&statement, "CREATE TEMPORARY TABLE " STAGED_ROWS " AS ");
     result_format_query(&into->result, sql, metadata_schema(into->next), &statement);
     bool ok = duck_run(session, buffer_string(&statement), err);
     buffer_free(&statement);

@@ -135,7 +135,12 @@ static bool format_query(struct into *into, struct duck_session *session, const 
     result_format_query(&into->result, sql, schema, out);
     buffer_text(out, ") AS fresh LEFT JOIN (");
     TRY(view_format_query(session, &into->old_rows, out, err));
-    buffer_text(out, ") AS earlier USING (");
+    buffer_text(out, ") AS earlier(");
+    for (size_t i = 0; i < into->old_rows.column_count; i++) {
+        buffer_text(out, i ? ", " : "");
+        duck_quote_name(out, into->old_rows.columns[i].field->name);
+    }
+    buffer_text(out, ") USING (");
     for (size_t i = 0, count = 0; i < schema->root.child_count; i++) {
         if (!schema->root.children[i]->is_key)
             continue;
