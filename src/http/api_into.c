@@ -8,6 +8,7 @@
 
 #include "catalog/keying.h"
 #include "http/api_history.h"
+#include "http/lull.h"
 #include "http/table_call.h"
 #include "table/edit.h"
 #include "workers/workers.h"
@@ -225,8 +226,19 @@ static bool read_order(struct http_request *request, json_t **out, struct error 
            error_set(err, ERROR_INVALID, "give \"at\" or \"tag\", not both");
 }
 
+static bool waits_for_retype(struct http_request *request)
+{
+    const struct topic *topic =
+        catalog_find(request->services->catalog, bytes_of(http_param(request, "topic")));
+    bool waits = topic && lull_defers(request, topic->id);
+    topic_release(topic);
+    return waits;
+}
+
 void api_write_into(struct http_request *request)
 {
+    if (waits_for_retype(request))
+        return;
     json_t *order = NULL;
     struct error err;
     if (!read_order(request, &order, &err)) {

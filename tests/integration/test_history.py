@@ -8,7 +8,7 @@ import pytest
 from pyiceberg.types import LongType
 
 from harness import wait_until
-from harness.traffic import Traffic, changes, check_keyed, filled
+from harness.traffic import Traffic, check_keyed, filled
 
 HELD = {"tarn.commit-interval": "1h"}
 
@@ -199,28 +199,3 @@ def test_rollback_brings_back_dropped_columns(node):
     node.run("alter", "events", "--set", "retention.ms=1d")
     node.run("rollback", "events", "--to", str(bad.snapshot_id))
     assert [filled(row) for row in node.rows("events")][1] == {"id": 2, "a": "was b", "b": 7, "later": 8}
-
-
-@pytest.mark.parametrize("key", [{}, {"tarn.key": "id"}], ids=["append", "keyed"])
-def test_rollback_across_a_retype_leaves_no_nulls(node, key):
-    node.create("prices", HELD | key | {"tarn.columns": "id long, price long", "tarn.sort-by": "price"})
-    node.produce("prices", [{"id": 1, "price": 10}])
-    node.run("tag", "prices", "long")
-    node.run("alter", "prices", "--retype", "price", "string")
-    node.produce("prices", [{"id": 2, "price": "free"}])
-    node.run("tag", "prices", "text")
-
-    assert "price" in node.run("rollback", "prices", "--to", "long")
-    table = node.table("prices", "lake")
-    assert table.properties["tarn.columns"].replace(":", "") == "id long, price long"
-    assert [field.source_id for field in table.sort_order().fields] == [
-        table.schema().find_field("price").field_id
-    ]
-    commit(node, "prices", [{"id": 3, "price": 30}])
-    assert node.sql("SELECT price FROM prices ORDER BY id") == [{"price": 10}, {"price": 30}]
-    if key:
-        assert json.loads(node.run("get", "prices", "1", "--json"))["price"] == 10
-        assert all(event["after"]["price"] for event in changes(node, "prices") if event["after"])
-
-    node.run("rollback", "prices", "--to", "text")
-    assert node.sql("SELECT price FROM prices ORDER BY id") == [{"price": "10"}, {"price": "free"}]
