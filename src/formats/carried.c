@@ -4,7 +4,7 @@
 
 #include "base/memory.h"
 
-enum { CACHE_ENTRIES_MAX = 16 };
+enum { CACHE_ENTRIES_MAX = 16, COMPUTED_SCALE = 10 };
 
 struct carried_entry {
     struct carried carried;
@@ -47,7 +47,7 @@ static struct encoding suit_column(struct encoding encoding, enum type_id carrie
     bool is_bytes = column == TYPE_BINARY || column == TYPE_FIXED;
     if ((is_count && is_number) || (encoding.kind == ENCODING_DECIMAL && is_bytes) ||
         (encoding.kind == ENCODING_LATIN1 && !is_bytes) ||
-        (encoding.kind == ENCODING_NUMERAL && !is_number) ||
+        ((encoding.kind == ENCODING_NUMERAL || encoding.kind == ENCODING_REAL) && !is_number) ||
         (encoding.kind == ENCODING_VARIABLE_DECIMAL && column == TYPE_STRUCT) ||
         (encoding.kind == ENCODING_FALSE_ZONE && column == TYPE_TIMESTAMPTZ))
         encoding.kind = ENCODING_PLAIN;
@@ -58,18 +58,29 @@ static struct encoding suit_column(struct encoding encoding, enum type_id carrie
     return encoding;
 }
 
+/* A number of no known size is safest as a string, unless it is to be ordered or added up. */
+static void keep_numeric(struct shape *shape, struct field *field, enum encoding_kind encoding)
+{
+    bool is_number = encoding == ENCODING_NUMERAL || encoding == ENCODING_DECIMAL ||
+                     encoding == ENCODING_VARIABLE_DECIMAL;
+    if (is_number && field->type.id == TYPE_STRING && field->parent->id == 0 &&
+        shape_computes_with(shape, field->name))
+        field->type = carried_decimal(DECIMAL_PRECISION_MAX, COMPUTED_SCALE);
+}
+
 /* A column that is already fixed wins over the carried type, and may want the value as it came.
  * `twin` is the shape's field for `parent`, or NULL. */
 static void bind(struct carried *carried, struct shape *shape, const struct field *parent,
                  const struct field *twin)
 {
     for (size_t i = 0; i < parent->child_count; i++) {
-        const struct field *field = parent->children[i];
+        struct field *field = parent->children[i];
         const struct field *column =
             twin ? shape_find(shape, twin->id, bytes_of(field->name)) : NULL;
         if (column && shape_is_provisional(shape, column->id))
             column = NULL;
         struct encoding *encoding = &carried->encodings[field->id];
+        keep_numeric(shape, field, encoding->kind);
         *encoding = suit_column(*encoding, field->type.id, (column ? column : field)->type.id);
         carried->is_plain &= encoding->kind == ENCODING_PLAIN;
         bind(carried, shape, field, column);
@@ -81,6 +92,7 @@ void carried_cache_free(struct carried_cache *cache)
     for (size_t i = 0; i < cache->count; i++) {
         schema_free(cache->entries[i]->carried.types);
         free(cache->entries[i]->carried.encodings);
+        json_decref(cache->entries[i]->carried.defaults);
         free(cache->entries[i]);
     }
     free(cache->entries);

@@ -2,6 +2,8 @@
  * One thread at a time. */
 #pragma once
 
+#include <jansson.h>
+
 #include "formats/json_walk.h"
 #include "formats/shape.h"
 
@@ -13,6 +15,7 @@ enum {
 enum encoding_kind {
     ENCODING_PLAIN,
     ENCODING_NUMERAL,          /* a number in a string, which may have leading zeros */
+    ENCODING_REAL,             /* the same, where digits with no point need not be exact */
     ENCODING_DECIMAL,          /* base64 of a big-endian integer, times 10^-scale */
     ENCODING_VARIABLE_DECIMAL, /* {"scale": 2, "value": the same} */
     ENCODING_DAYS,
@@ -32,6 +35,7 @@ struct carried {
     struct schema *types;
     struct encoding *encodings; /* by field id */
     size_t encoding_count;
+    json_t *defaults; /* of top-level columns, by name; or NULL */
     bool is_plain;    /* no value needs rewriting */
     bool is_declared; /* to the shape */
 };

@@ -123,7 +123,7 @@ static bool write_variable_decimal(struct rewriter *rewriter, const struct json_
     return ok;
 }
 
-static bool write_numeral(const struct json_token *token, struct buffer *out)
+static bool write_numeral(const struct json_token *token, bool is_real, struct buffer *out)
 {
     struct bytes text = token->text;
     struct number number;
@@ -131,6 +131,7 @@ static bool write_numeral(const struct json_token *token, struct buffer *out)
         text = bytes_make(text.data + 1, text.size - 1);
     TRY(token->kind == JSON_KIND_STRING && number_parse(text, &number));
     buffer_append(out, text.data, text.size);
+    buffer_text(out, is_real && number.is_integer ? ".0" : "");
     return true;
 }
 
@@ -194,7 +195,8 @@ static bool write_encoded(struct rewriter *rewriter, struct encoding encoding,
     case ENCODING_PLAIN:
         break;
     case ENCODING_NUMERAL:
-        return write_numeral(token, rewriter->out);
+    case ENCODING_REAL:
+        return write_numeral(token, encoding.kind == ENCODING_REAL, rewriter->out);
     case ENCODING_DECIMAL:
         return write_decimal(rewriter, token, encoding.scale);
     case ENCODING_VARIABLE_DECIMAL:

@@ -93,10 +93,14 @@ static bool changes_key(struct change_maker *keyed, const struct edit *edit, str
     struct key_values now;
     key_find_first(finder, edit->other, old);
     key_find_first(finder, edit->image, &now);
-    for (size_t i = 0; i < finder->key_count; i++)
-        if (key_value_is_given(old->items[i]) && !bytes_equal(old->items[i], now.items[i]))
-            return true;
-    return false;
+    bool differs = edit->is_half;
+    for (size_t i = 0; i < finder->key_count; i++) {
+        if (!old->items[i].data)
+            continue;
+        TRY(key_value_is_given(old->items[i])); /* A key with a null in it had no row. */
+        differs |= !bytes_equal(old->items[i], now.items[i]);
+    }
+    return differs;
 }
 
 bool change_removal(struct change_maker *keyed, const struct edit *edit, struct removal *out)

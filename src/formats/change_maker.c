@@ -157,6 +157,12 @@ static bool shred(struct attempt *attempt, struct bytes text)
     return shredder_run_flat(maker->shredder, text) == SHRED_OK;
 }
 
+/* Whether the message's upserts may leave columns as they are. */
+static bool keeps_some(const struct change_maker *keyed)
+{
+    return keyed->is_partial || keyed->message.unavailable.size;
+}
+
 static bool add_upsert(struct attempt *attempt, struct bytes text)
 {
     struct change_maker *keyed = attempt->keyed;
@@ -169,13 +175,12 @@ static bool add_upsert(struct attempt *attempt, struct bytes text)
     if (UNLIKELY(report->rescues.count))
         maker_put_rescues(keyed->maker, text, attempt->mishaps);
     attempt->element_bytes += report->element_bytes;
-    bool keeps_some = keyed->is_partial || keyed->message.unavailable.size;
     finish_change(attempt, CHANGE_UPSERT,
-                  keeps_some ? find_given(keyed, &attempt->changes->arena) : NULL);
+                  keeps_some(keyed) ? find_given(keyed, &attempt->changes->arena) : NULL);
     return true;
 }
 
-static bool add_delete(struct attempt *attempt, const struct edit *edit)
+static bool add_old_key(struct attempt *attempt, const struct edit *edit, enum change_op op)
 {
     struct change_maker *keyed = attempt->keyed;
     struct removal removal;
@@ -184,7 +189,7 @@ static bool add_delete(struct attempt *attempt, const struct edit *edit)
     TRY(shred(attempt, removal.text));
     TRY(attempt->has_learnt || has_values(keyed, keyed->finder.key_count + removal.has_sequence));
     if (has_values(keyed, keyed->finder.key_count))
-        finish_change(attempt, CHANGE_DELETE, NULL);
+        finish_change(attempt, op, NULL);
     else /* No row has such a key. */
         rows_truncate(keyed->maker->rows, keyed->maker->rows->count);
     return true;
@@ -195,10 +200,16 @@ static bool add_edits(struct attempt *attempt)
     const struct message *message = &attempt->keyed->message;
     for (size_t i = 0; i < message->edit_count; i++) {
         const struct edit *edit = &message->edits[i];
-        if (edit->op == CHANGE_DELETE || edit->other.data)
-            TRY(add_delete(attempt, edit));
-        if (edit->op == CHANGE_UPSERT)
-            TRY(add_upsert(attempt, edit->image));
+        if (edit->op == CHANGE_DELETE) {
+            TRY(add_old_key(attempt, edit, edit->is_half ? CHANGE_DEPART : CHANGE_DELETE));
+            continue;
+        }
+        bool inherits = keeps_some(attempt->keyed);
+        if (edit->other.data && !edit->is_half)
+            TRY(add_old_key(attempt, edit, inherits ? CHANGE_DEPART : CHANGE_DELETE));
+        if (edit->other.data && inherits)
+            TRY(add_old_key(attempt, edit, CHANGE_RECALL));
+        TRY(add_upsert(attempt, edit->image));
     }
     return true;
 }

@@ -7,6 +7,9 @@ enum change_op {
     CHANGE_UPSERT,
     CHANGE_DELETE,   /* its row holds the key, and the sequence if the record gave one */
     CHANGE_TRUNCATE, /* has no row, and is its record's only change */
+    /* The halves of a change of key, where the new row does not give every column. */
+    CHANGE_DEPART, /* a delete, after which the whole row is remembered */
+    CHANGE_RECALL, /* its row holds a key that departed, whose columns the next change inherits */
 };
 
 struct change {

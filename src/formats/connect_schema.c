@@ -132,8 +132,31 @@ static bool add_field(struct carried *carried, struct field *parent, struct byte
 /* A default value may be a number of any size, or text with a NUL in it. */
 static json_t *load(struct bytes text)
 {
-    return json_loadb((const char *)text.data, text.size, JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL,
-                      NULL);
+    return json_loadb((const char *)text.data, text.size,
+                      JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, NULL);
+}
+
+static json_t *find_defaults(const json_t *row)
+{
+    json_t *defaults = json_object();
+    const json_t *fields = json_object_get(row, "fields");
+    for (size_t i = 0; i < json_array_size(fields); i++) {
+        const char *name = json_string_value(json_object_get(json_array_get(fields, i), "field"));
+        json_t *value = json_object_get(json_array_get(fields, i), "default");
+        if (name && value)
+            json_object_set(defaults, name, value);
+    }
+    return defaults;
+}
+
+bool connect_is_default(const struct carried *carried, struct bytes name, struct bytes value)
+{
+    const json_t *expected =
+        carried ? json_object_getn(carried->defaults, (const char *)name.data, name.size) : NULL;
+    json_t *found = expected ? load(value) : NULL;
+    bool is_equal = json_equal(expected, found);
+    json_decref(found);
+    return is_equal;
 }
 
 void connect_parse_event(struct bytes text, struct carried *out)
@@ -148,6 +171,7 @@ void connect_parse_event(struct bytes text, struct carried *out)
             row = field;
     }
     (void)add_fields(out, &out->types->root, row);
+    out->defaults = find_defaults(row);
     json_decref(schema);
 }
 

@@ -28,21 +28,16 @@ static const struct bytes placeholders[] = {
     SPELLING("\"{\\\"" PLACEHOLDER "\\\":\\\"" PLACEHOLDER "\\\"}\""),
 };
 
-/* What PostgreSQL's connector puts in a NOT NULL column that a delete did not log. */
+/* What PostgreSQL's connector puts in a column that a delete did not log, if that has no default.
+ * See also is_zero. */
 static const struct bytes fillers[] = {
     SPELLING("null"),
-    SPELLING("0"),
-    SPELLING("0.0"),
     SPELLING("false"),
-    SPELLING("\"\""),
     SPELLING("[]"),
     SPELLING("{}"),
-    SPELLING("\"AA==\""),
-    SPELLING("\"0\""),
     SPELLING("\"{}\""),
-    SPELLING("\"00000000-0000-0000-0000-000000000000\""),
-    SPELLING("\"1970-01-01T00:00:00Z\""),
-    SPELLING("\"1970-01-01T00:00:00.000000Z\""),
+    SPELLING("\"AA==\""),
+    SPELLING("{\"scale\":0,\"value\":\"AA==\"}"),
 };
 
 static bool is_spelled(struct bytes source, struct bytes spelling)
@@ -234,21 +229,55 @@ static struct bytes strip_placeholders(struct message *message, struct bytes ima
     return buffer_bytes(out);
 }
 
-/* Whether a delete's image says nothing beside its key, so that a sequence in it is not the
- * row's. */
-static bool is_only_key(struct message *message, const struct event *event)
+/* An empty string, or a number, time or UUID of zeros, to any number of digits. */
+static bool is_zero(const struct json_token *value)
+{
+    static const char epoch[] = "1970-01-01";
+    static const char zeros[] = "0.:-TZ";
+    TRY(value->kind == JSON_KIND_NUMBER || value->kind == JSON_KIND_STRING);
+    struct bytes text = value->text;
+    size_t at = strlen(epoch);
+    if (text.size < at || memcmp(text.data, epoch, at) != 0)
+        at = 0;
+    while (at < text.size && memchr(zeros, text.data[at], strlen(zeros)))
+        at++;
+    return at == text.size;
+}
+
+/* Whether the sequence in a delete's image is not the row's: it is a filler, or else no column
+ * beside the key holds anything but a filler or its default. */
+static bool feigns_sequence(struct message *message, const struct event *event)
 {
     static const char connector[] = "\"postgresql\"";
     TRY(event->before.data && event->source.data &&
         memmem(event->source.data, event->source.size, connector, strlen(connector)));
+    struct key_finder *finder = message->finder;
     struct json_walk *walk = &message->walk;
     struct json_token name;
     struct json_token value;
+    bool is_only_key = true;
     json_walk_start(walk, event->before);
-    for (size_t i = 0; json_walk_member(walk, i, &name) && json_walk_value(walk, &value); i++)
-        TRY(is_among(value.source, fillers, ARRAY_COUNT(fillers)) ||
-            key_finder_index(message->finder, name.text) < message->finder->key_count);
-    return true;
+    for (size_t i = 0; json_walk_member(walk, i, &name) && json_walk_value(walk, &value); i++) {
+        size_t index = key_finder_index(finder, name.text);
+        bool is_filler = is_zero(&value) || is_among(value.source, fillers, ARRAY_COUNT(fillers));
+        if (is_filler && index == finder->key_count)
+            return true;
+        is_only_key =
+            is_only_key && (is_filler || index < finder->key_count ||
+                            connect_is_default(message->carried, name.text, value.source));
+    }
+    return is_only_key;
+}
+
+/* Debezium sends a change of key as a delete and a create, each with the other's key in a header.
+ */
+static struct bytes find_header(const struct record *record, const char *name)
+{
+    struct record_headers headers = record->headers;
+    for (struct record_header header; record_header_next(&headers, &header);)
+        if (bytes_equal(header.key, bytes_of(name)))
+            return header.value;
+    return (struct bytes){0};
 }
 
 static bool decode_row(struct message *message, const struct record *record,
@@ -257,12 +286,15 @@ static bool decode_row(struct message *message, const struct record *record,
     struct event_key key = read_key(message, record->key);
     TRY(message_set_types(message, connect_parse_event, event->schema) && take_key(message, key));
     if (event->op == 'd') {
-        bool lacks_sequence = message->has_sequence && is_only_key(message, event);
-        struct bytes before = event->before.data ? event->before : key.object;
-        if (!before.data)
-            return message_delete_key(message, key.payload);
-        return message_add_edit(message,
-                                (struct edit){CHANGE_DELETE, before, key.object, lacks_sequence});
+        struct edit removal = {
+            .op = CHANGE_DELETE,
+            .image = event->before.data ? event->before : key.object,
+            .other = key.object,
+            .lacks_sequence = message->has_sequence && feigns_sequence(message, event),
+            .is_half = find_header(record, "__debezium.newkey").data != NULL,
+        };
+        return removal.image.data ? message_add_edit(message, removal)
+                                  : message_delete_key(message, key.payload);
     }
     if (!event->after.data)
         return reject(message->rejection, "invalid_change",
@@ -270,8 +302,12 @@ static bool decode_row(struct message *message, const struct record *record,
     struct edit edit = {.op = CHANGE_UPSERT, .image = event->after};
     if (event->has_placeholder)
         edit.image = strip_placeholders(message, event->after);
-    if (event->op == 'u')
+    if (event->op == 'u') {
         edit.other = event->before;
+    } else if (event->op == 'c' && record->headers.count) {
+        edit.other = read_key(message, find_header(record, "__debezium.oldkey")).object;
+        edit.is_half = true;
+    }
     return message_add_edit(message, edit);
 }
 

@@ -31,10 +31,9 @@ static bool put_columns(struct change_maker *keyed, struct bytes key, bool *fits
             return error_hint(err, "Give every column of the table's key.");
         }
     }
-    /* Only Debezium's own strings are ambiguous. */
+    /* A key is spelled as in an answer, however the records encode decimals. */
     enum decimal_encoding encoding = keyed->converter.decimal_encoding;
-    if (encoding == DECIMAL_UNKNOWN)
-        keyed->converter.decimal_encoding = DECIMAL_TEXT;
+    keyed->converter.decimal_encoding = DECIMAL_TEXT;
     *fits = true;
     for (size_t i = 0; *fits && i < finder->key_count; i++)
         *fits = put_value(keyed, keyed->columns[i], values.items[i]);

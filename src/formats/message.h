@@ -18,6 +18,7 @@ struct edit {
      * may be. NULL if there is none. */
     struct bytes other;
     bool lacks_sequence; /* whatever the image says */
+    bool is_half;        /* of a change of key, whose delete and upsert each have a message */
 };
 
 struct message {

@@ -9,14 +9,40 @@ static const struct mysql_type {
     const char *name;
     enum type_id type;
 } mysql_types[] = {
-    {"tinyint", TYPE_INT},     {"smallint", TYPE_INT},       {"mediumint", TYPE_INT},
-    {"int", TYPE_INT},         {"integer", TYPE_INT},        {"bigint", TYPE_LONG},
-    {"bool", TYPE_INT},        {"boolean", TYPE_INT},        {"year", TYPE_INT},
-    {"float", TYPE_FLOAT},     {"double", TYPE_DOUBLE},      {"real", TYPE_DOUBLE},
-    {"decimal", TYPE_DECIMAL}, {"numeric", TYPE_DECIMAL},    {"date", TYPE_DATE},
-    {"time", TYPE_TIME},       {"datetime", TYPE_TIMESTAMP}, {"timestamp", TYPE_TIMESTAMPTZ},
-    {"binary", TYPE_BINARY},   {"varbinary", TYPE_BINARY},   {"tinyblob", TYPE_BINARY},
-    {"blob", TYPE_BINARY},     {"mediumblob", TYPE_BINARY},  {"longblob", TYPE_BINARY},
+    {"tinyint", TYPE_INT},
+    {"smallint", TYPE_INT},
+    {"mediumint", TYPE_INT},
+    {"int", TYPE_INT},
+    {"integer", TYPE_INT},
+    {"bigint", TYPE_LONG},
+    {"bool", TYPE_INT},
+    {"boolean", TYPE_INT},
+    {"year", TYPE_INT},
+    {"bit", TYPE_LONG},
+    {"float", TYPE_FLOAT},
+    {"double", TYPE_DOUBLE},
+    {"real", TYPE_DOUBLE},
+    {"decimal", TYPE_DECIMAL},
+    {"numeric", TYPE_DECIMAL},
+    {"date", TYPE_DATE},
+    {"time", TYPE_TIME},
+    {"datetime", TYPE_TIMESTAMP},
+    {"timestamp", TYPE_TIMESTAMPTZ},
+    {"binary", TYPE_BINARY},
+    {"varbinary", TYPE_BINARY},
+    {"tinyblob", TYPE_BINARY},
+    {"blob", TYPE_BINARY},
+    {"mediumblob", TYPE_BINARY},
+    {"longblob", TYPE_BINARY},
+    {"geometry", TYPE_BINARY},
+    {"point", TYPE_BINARY},
+    {"linestring", TYPE_BINARY},
+    {"polygon", TYPE_BINARY},
+    {"multipoint", TYPE_BINARY},
+    {"multilinestring", TYPE_BINARY},
+    {"multipolygon", TYPE_BINARY},
+    {"geomcollection", TYPE_BINARY},
+    {"geometrycollection", TYPE_BINARY},
 };
 
 /* A type, such as "decimal(8,2) unsigned", in its parts. A number that is left out is 0. */
@@ -40,27 +66,39 @@ static void read_spelling(struct bytes text, struct spelling *out)
         out->scale = (uint8_t)strtol(at + 1, NULL, 10);
 }
 
-static struct type find_type(const struct spelling *spelling)
+/* Any decimal is TYPE_DECIMAL here. */
+static enum type_id find_family(struct bytes name)
 {
-    if (bytes_equal(spelling->name, bytes_of("bit"))) { /* Its value is written as a number. */
+    for (size_t i = 0; i < ARRAY_COUNT(mysql_types); i++)
+        if (bytes_equal(name, bytes_of(mysql_types[i].name)))
+            return mysql_types[i].type;
+    return TYPE_STRING;
+}
+
+static struct type find_type(const struct spelling *spelling, enum type_id family)
+{
+    if (bytes_equal(spelling->name, bytes_of("bit"))) {
         if (spelling->length == 0 || spelling->length >= 64)
             return carried_decimal(UNSIGNED_LONG_DIGITS, 0);
         return (struct type){.id = spelling->length == 1 ? TYPE_BOOLEAN : TYPE_LONG};
     }
-    for (const struct mysql_type *row = mysql_types; row < mysql_types + ARRAY_COUNT(mysql_types);
-         row++) {
-        if (!bytes_equal(spelling->name, bytes_of(row->name)))
-            continue;
-        /* TiCDC may leave the precision out, and then only a string is sure to hold every value. */
-        if (row->type == TYPE_DECIMAL)
-            return carried_decimal(spelling->length, spelling->scale);
-        bool is_unsigned = strstr(spelling->text, "unsigned") != NULL;
-        if (is_unsigned && row->type == TYPE_LONG)
-            return carried_decimal(UNSIGNED_LONG_DIGITS, 0);
-        bool is_32_bits = strncmp(row->name, "int", 3) == 0;
-        return (struct type){.id = is_unsigned && is_32_bits ? TYPE_LONG : row->type};
-    }
-    return (struct type){.id = TYPE_STRING};
+    /* TiCDC may leave the precision out, and then only a string is sure to hold every value. */
+    if (family == TYPE_DECIMAL)
+        return carried_decimal(spelling->length, spelling->scale);
+    bool is_unsigned = strstr(spelling->text, "unsigned") != NULL;
+    if (is_unsigned && family == TYPE_LONG)
+        return carried_decimal(UNSIGNED_LONG_DIGITS, 0);
+    bool is_32_bits = family == TYPE_INT && strncmp(spelling->text, "int", 3) == 0;
+    return (struct type){.id = is_unsigned && is_32_bits ? TYPE_LONG : family};
+}
+
+static enum encoding_kind find_encoding(enum type_id family)
+{
+    if (family == TYPE_BINARY)
+        return ENCODING_LATIN1;
+    if (family == TYPE_FLOAT || family == TYPE_DOUBLE) /* TiCDC writes 1e23 as a 1 and its zeros. */
+        return ENCODING_REAL;
+    return family >= TYPE_INT && family <= TYPE_DECIMAL ? ENCODING_NUMERAL : ENCODING_PLAIN;
 }
 
 void mysql_parse_types(struct bytes text, struct carried *out)
@@ -74,13 +112,9 @@ void mysql_parse_types(struct bytes text, struct carried *out)
             continue;
         struct spelling spelling;
         read_spelling(value.text, &spelling);
-        struct type type = find_type(&spelling);
-        struct encoding encoding = {.kind = ENCODING_PLAIN};
-        if (type.id == TYPE_BINARY)
-            encoding.kind = ENCODING_LATIN1;
-        else if (type.id >= TYPE_INT && type.id <= TYPE_DECIMAL)
-            encoding.kind = ENCODING_NUMERAL;
-        (void)carried_add(out, &out->types->root, name.text, type, encoding);
+        enum type_id family = find_family(spelling.name);
+        (void)carried_add(out, &out->types->root, name.text, find_type(&spelling, family),
+                          (struct encoding){.kind = find_encoding(family)});
     }
     json_walk_free(&walk);
 }

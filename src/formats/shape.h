@@ -65,6 +65,8 @@ struct name_list shape_key(const struct shape *shape);
 /* Whether tarn.key gives them. */
 bool shape_key_is_set(const struct shape *shape);
 const char *shape_sequence(const struct shape *shape); /* or NULL */
+/* Whether a top-level column is the sequence, a guard or an aggregate. It need not exist yet. */
+bool shape_computes_with(struct shape *shape, const char *name);
 bool shape_can_key(struct shape *shape, const char *name);
 /* For a shape with no key. Copies the names. */
 enum shape_change shape_set_key(struct shape *shape, struct name_list key);

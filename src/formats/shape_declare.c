@@ -138,17 +138,32 @@ const char *shape_sequence(const struct shape *shape)
     return shape->keying.sequence;
 }
 
+static bool is_same_name(struct shape *shape, struct bytes name, const char *other)
+{
+    struct buffer *folded = &shape->key;
+    folded->size = 0;
+    name_fold(name, folded);
+    size_t size = folded->size;
+    name_fold(bytes_of(other), folded);
+    return folded->size == 2 * size && memcmp(folded->data, folded->data + size, size) == 0;
+}
+
+bool shape_computes_with(struct shape *shape, const char *name)
+{
+    const struct keying *keying = &shape->keying;
+    bool found = keying->sequence && is_same_name(shape, bytes_of(name), keying->sequence);
+    for (size_t i = 0; i < keying->group_count; i++)
+        found |= is_same_name(shape, bytes_of(name), keying->groups[i].guard);
+    for (size_t i = 0; i < keying->aggregate_count; i++)
+        found |= is_same_name(shape, bytes_of(name), keying->aggregates[i].column);
+    return found;
+}
+
 bool shape_names_key(struct shape *shape, const struct field *parent, struct bytes name)
 {
     bool found = false;
-    struct buffer *folded = &shape->key;
-    for (size_t i = 0; !found && parent->id == 0 && i < shape->keying.key.count; i++) {
-        folded->size = 0;
-        name_fold(name, folded);
-        size_t size = folded->size;
-        name_fold(bytes_of(shape->keying.key.names[i]), folded);
-        found = folded->size == 2 * size && memcmp(folded->data, folded->data + size, size) == 0;
-    }
+    for (size_t i = 0; !found && parent->id == 0 && i < shape->keying.key.count; i++)
+        found = is_same_name(shape, name, shape->keying.key.names[i]);
     return found;
 }
 

@@ -72,18 +72,21 @@ static bool is_late(const struct contest *contest, struct bytes given)
                                       packed_find(contest->old, sequence->id)) < 0;
 }
 
-/* What remains of a deleted row is its key and its sequence: the change's, or else its own. */
+/* What remains of a deleted row is its key and its sequence: the change's, or else its own. One
+ * that departs also leaves its other columns. */
 static void write_remains(const struct contest *contest, struct bytes sequence, struct buffer *out)
 {
     const struct resolver *resolver = contest->resolver;
+    bool is_whole = contest->change->op == CHANGE_DEPART && contest->old.size;
     struct wire fields = wire_make(contest->old);
     for (struct packed_field field;
-         resolver->sequence && !sequence.size && packed_next(&fields, &field);)
-        if (field.id == resolver->sequence->id)
-            sequence = field.whole;
-    if (sequence.size == 0)
-        return;
-    for (size_t i = 0; i < resolver->hasher.count; i++)
+         (is_whole || (resolver->sequence && !sequence.size)) && packed_next(&fields, &field);) {
+        if (resolver->sequence && field.id == resolver->sequence->id)
+            sequence = sequence.size ? sequence : field.whole;
+        else if (is_whole)
+            buffer_append(out, field.whole.data, field.whole.size);
+    }
+    for (size_t i = 0; !is_whole && sequence.size && i < resolver->hasher.count; i++)
         packed_write_field(resolver->hasher.columns[i], contest->change->row, out);
     buffer_append(out, sequence.data, sequence.size);
 }
@@ -113,6 +116,15 @@ static void apply_delete(const struct contest *contest, struct outbox *changelog
     drop_old_row(contest);
     overlay_delete(&resolver->overlay, contest->version.slot, contest->waiting->key);
     overlay_keep(&resolver->overlay, contest->version.slot, remains, forget_at(contest));
+}
+
+/* A row that the key still has may be a newcomer's, so only a departed one's columns are taken. */
+static void apply_recall(const struct contest *contest)
+{
+    struct resolver *resolver = contest->resolver;
+    build_delete_buffered(resolver->build, contest->change->row);
+    if (!contest->has_row)
+        buffer_append(&resolver->inherited, contest->old.data, contest->old.size);
 }
 
 /* Takes the lineage field, which comes last, off the old row, and gives the id that its successor
@@ -169,6 +181,8 @@ static void apply_upsert(struct contest *contest, struct outbox *changelog, stru
     resolver->given.size = resolver->merged.size = 0;
     packed_write(resolver->rows, change->row, &resolver->given);
     struct bytes given = buffer_bytes(&resolver->given);
+    struct bytes inherited = buffer_bytes(&resolver->inherited);
+    resolver->inherited.size = 0;
     if (loses(contest, given)) {
         build_delete_buffered(resolver->build, change->row);
         return;
@@ -177,7 +191,8 @@ static void apply_upsert(struct contest *contest, struct outbox *changelog, stru
     struct bytes before = contest->has_row ? contest->old : no_row;
     struct bytes after = given;
     if (change->given)
-        merger_run(resolver->merger, before, given, change, &resolver->merged, mishaps);
+        merger_run(resolver->merger, contest->has_row ? before : inherited, given, change,
+                   &resolver->merged, mishaps);
     else if (!row_id.is_null)
         buffer_append(&resolver->merged, given.data, given.size);
     if (resolver->merged.size)
@@ -209,7 +224,8 @@ bool apply_change(struct resolver *resolver, const struct change *change,
     };
     struct version *version = &contest.version;
     contest.has_row = version->state == VERSION_BUFFERED || version->state == VERSION_PLACED;
-    bool needs_rows = resolver->needs_rows || change->given;
+    bool needs_rows = resolver->needs_rows || change->given || change->op == CHANGE_DEPART ||
+                      change->op == CHANGE_RECALL;
     if (!needs_rows && change->op == CHANGE_UPSERT) {
         keep_row(&contest, change->row);
         return true;
@@ -222,9 +238,11 @@ bool apply_change(struct resolver *resolver, const struct change *change,
         TRY(resolver_read(resolver, version, &resolver->old, err));
         contest.old = buffer_bytes(&resolver->old);
     }
-    if (change->op == CHANGE_DELETE)
-        apply_delete(&contest, changelog);
-    else
+    if (change->op == CHANGE_UPSERT)
         apply_upsert(&contest, changelog, mishaps);
+    else if (change->op == CHANGE_RECALL)
+        apply_recall(&contest);
+    else
+        apply_delete(&contest, changelog);
     return true;
 }

@@ -61,6 +61,7 @@ static void free_scratch(struct resolver *resolver)
     buffer_free(&resolver->old);
     buffer_free(&resolver->given);
     buffer_free(&resolver->merged);
+    buffer_free(&resolver->inherited);
     changelog_free(&resolver->changelog);
 }
 

@@ -58,6 +58,7 @@ struct resolver {
     struct buffer old;
     struct buffer given;
     struct buffer merged;
+    struct buffer inherited; /* what a CHANGE_RECALL has found for the change after it */
 };
 
 /* The latest version of a key. */
@@ -74,7 +75,7 @@ struct version resolver_version(const struct resolver *resolver, struct digest k
 bool resolver_read(struct resolver *resolver, const struct version *version, struct buffer *out,
                    struct error *err);
 
-/* Applies an upsert or a delete. */
+/* Applies any change but a truncate. */
 bool apply_change(struct resolver *resolver, const struct change *change,
                   const struct waiting *waiting, struct outbox *changelog, struct mishaps *mishaps,
                   struct error *err);

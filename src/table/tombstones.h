@@ -18,7 +18,8 @@
  *        0     4  CRC-32C of the N bytes
  *        4     4  N
  *        8     N  for each key: a varint of the second since 1970 from which it may be forgotten,
- *                 a varint size, and a packed row of the key and sequence columns */
+ *                 a varint size, and a packed row of the key and sequence columns or, after a
+ *                 CHANGE_DEPART, of them all */
 #pragma once
 
 #include "iceberg/expiry.h"

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import shutil
 import uuid
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
@@ -237,6 +238,81 @@ def test_debezium_placeholders_keep_the_old_value(node):
     assert table(node, "hits", "note", "_rescued", *names) == [(2, None, None, *before)]
 
 
+@pytest.mark.parametrize("settings", [{}, {"tarn.sequence": "v", "format-version": "3"}])
+@pytest.mark.parametrize("between", ["nothing", "a commit", "a rebuild"])
+def test_debezium_placeholders_follow_a_change_of_key(node, settings, between):
+    def depart(old, new):
+        node.produce("t", [event("d", before={"id": old})], headers={"__debezium.newkey": f'{{"id":{new}}}'})
+        node.produce("t", [({"id": old}, None)])
+
+    def arrive(old, new):
+        row = {"id": new, "v": 2, "essay": PLACEHOLDER}
+        node.produce("t", [event("c", row)], headers={"__debezium.oldkey": f'{{"id":{old}}}'})
+
+    node.create("t", {"tarn.format": "debezium"} | settings)
+    node.produce("t", [event("c", {"id": n, "v": 1, "essay": f"of {n}"}) for n in (1, 2, 3)])
+    node.flush("t")
+    depart(1, 10)
+    if between != "nothing":
+        node.flush("t")
+    if between == "a rebuild":
+        node.stop()
+        shutil.rmtree(node.data / "index")
+        node.start()
+    arrive(1, 10)
+    node.produce("t", [event("u", {"id": 20, "v": 2, "essay": PLACEHOLDER}, before={"id": 2})])
+    arrive(3, 30)  # Before its delete, the old key's row might be another's.
+    assert table(node, "id", "essay") == [(3, "of 3"), (10, "of 1"), (20, "of 2"), (30, None)]
+    changes = [json.loads(message.value()) for message in node.consume("t__changelog")]
+    assert "".join(change["op"] for change in changes) == "cccdcdcc"
+    assert changes[4]["after"] == {"id": 10, "v": 2, "essay": "of 1"}
+
+
+def test_a_postgresql_delete_that_logged_only_its_key_is_never_late(node):
+    fields = {
+        "id": base("int32"),
+        "v": base("int64", default=1),
+        "state": base("string", default="new"),
+        "at": logical("ZonedTimestamp", "string"),
+    }
+    row = {"v": 5, "state": "paid", "at": "2031-01-01T00:00:00.000Z"}
+    unlogged = {"v": 1, "state": "new", "at": "1970-01-01T00:00:00.000Z"}
+    node.create("t", {"tarn.format": "debezium", "tarn.sequence": "v"})
+    node.create("timed", {"tarn.format": "debezium", "tarn.sequence": "at"})
+    for topic, schema in [("t", fields), ("timed", None)]:
+        late = row | {"v": 1, "at": "2030-01-01T00:00:00.000Z"}
+        node.produce(topic, [event("c", {"id": n} | row, fields=schema) for n in (1, 2)])
+        node.produce(
+            topic,
+            [event("d", before={"id": n} | old, fields=schema) for n, old in [(1, unlogged), (2, late)]],
+        )
+        assert [found["id"] for found in node.rows(topic)] == [2]
+
+
+def test_a_number_of_no_stated_size_is_ordered_and_summed_as_a_number(node):
+    number = logical("io.debezium.data.VariableScaleDecimal", "struct")
+    fields = {"id": base("int32"), "V": number, "other": number}
+    node.create("t", {"tarn.format": "debezium", "tarn.sequence": "v"})
+    values = [{"scale": 0, "value": unscaled(n)} for n in (9, 10, 8)]
+    node.produce("t", [event("u", {"id": 1, "V": v, "other": v}, fields=fields) for v in values])
+    assert table(node, "V", "other") == [(10, "10")]
+
+    stitching = {"tarn.merge": "partial", "tarn.aggregate": "paid sum", "tarn.sequence-group.g": "note"}
+    node.create("tidb", {"tarn.format": "canal"} | stitching)
+    rows = [{"id": "1", "paid": "0.25", "g": text, "note": text} for text in ("9.5", "10.5")]
+    node.produce(
+        "tidb", [canal("INSERT", rows, {"id": "int", "paid": "decimal", "g": "decimal", "note": "text"})]
+    )
+    assert node.sql("SELECT paid, note FROM tidb") == [{"paid": 0.5, "note": "10.5"}]
+
+
+def test_a_decimal_key_is_looked_up_by_its_digits(node):
+    settings = {"tarn.columns": "id decimal(9,0)", "tarn.decimal-encoding": "base64"}
+    node.create("t", {"tarn.format": "debezium"} | settings)
+    node.produce("t", [event("c", {"id": key}) for key in (unscaled(1234), "1234")])
+    assert json.loads(node.run("get", "t", "1234")) == {"id": 1234}
+
+
 def test_debezium_order_moves_and_truncates(node):
     node.create("t", {"tarn.format": "debezium", "tarn.sequence": "v"})
     node.produce("t", [event("r", {"id": n, "v": 5}) for n in (1, 2, 3)])
@@ -301,6 +377,9 @@ def test_canal_types_come_from_mysql(node):
         "bare": ("decimal", "1.2500", "string", "1.2500"),
         "vast": ("decimal(65,2)", "1.25", "string", "1.25"),
         "real": ("double", "1.0E10", "double", 1e10),
+        "rounded": ("float", "123456790", "float", 123456792.0),
+        "spelled": ("double", "1" + "0" * 23, "double", 1e23),
+        "spot": ("point", "\0\x01\xf0", "binary", b"\0\x01\xf0"),
         "flag": ("bit(1)", "1", "boolean", True),
         "mask": ("bit(9)", "257", "long", 257),
         "built": ("year(4)", "0000", "int", 0),
@@ -375,6 +454,21 @@ def test_maxwell_carries_its_key_in_three_ways(node, carrier):
     assert table(node, "id", "bin", "kg") == [(1, "a", 10), (2, "z", 2)]
     assert key_of(node) == ["id", "bin"]
     assert reasons(node) == ["invalid_change"]
+
+
+def test_a_minimal_row_image_keeps_its_other_columns_under_a_new_key(node):
+    def update(data, old):
+        return {"type": "update", "data": data, "old": old}
+
+    node.create("t", {"tarn.format": "maxwell", "tarn.key": "id, bin", "tarn.merge": "partial"})
+    node.produce(
+        "t", [{"type": "insert", "data": {"id": n, "bin": "a", "kg": n, "note": "n"}} for n in (1, 2)]
+    )
+    node.produce("t", [update({"id": 1, "bin": "z", "note": None}, {"bin": "a"})])
+    assert table(node, "id", "bin", "kg", "note") == [(1, "z", 1, None), (2, "a", 2, "n")]
+    # The row that this changes had a null in its key, so it is not the one at (2, "a").
+    node.produce("t", [update({"id": 3, "bin": "a"}, {"id": 2, "bin": None})])
+    assert table(node, "id", "kg") == [(1, 1), (2, 2), (3, None)]
 
 
 def test_a_compacted_topic_keeps_the_last_value_of_each_key(node):

@@ -135,7 +135,7 @@ static const char *take(struct table *table, const char *key, const char *value)
         buffer_text(&table->said, row_maker_rejection(table->maker)->reason);
     }
     for (size_t i = 0; i < table->changes.count; i++) {
-        static const char *const ops[] = {"upsert", "delete", "truncate"};
+        static const char *const ops[] = {"upsert", "delete", "truncate", "depart", "recall"};
         const struct change *change = &table->changes.items[i];
         assert_int_equal(change->ordinal, i);
         buffer_printf(&table->said, "%s%s", i ? "; " : "", ops[change->op]);
@@ -345,6 +345,8 @@ static void debezium_moves_a_row_with_its_new_sequence(void **state)
            "delete id=2");
     EXPECT("{'id':2}",
            "{'op':'d','before':{'id':2,'x':'a','v':0},'source':{'connector':'postgresql'}}",
+           "delete id=2");
+    EXPECT("{'id':2}", "{'op':'d','before':{'id':2,'v':0},'source':{'connector':'mysql'}}",
            "delete id=2 v=0");
     EXPECT("{'id':2,'v':1}", "{'op':'c','after':{'id':2,'v':1}}", "invalid_key");
     EXPECT(NULL, "{'op':'t'}", "truncate");
