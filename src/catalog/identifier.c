@@ -18,9 +18,12 @@ static bool check_text(const char *what, struct bytes text, struct error *err)
     bool ok = text.size > 0 && utf8_valid(text);
     for (size_t i = 0; ok && i < text.size; i++)
         ok = text.data[i] >= ' ' && text.data[i] != 0x7f;
-    if (ok)
+    if (!ok)
+        error_set(err, ERROR_INVALID, "%s is empty, is not UTF-8 or has a control character", what);
+    else if (bytes_equal(text, bytes_of(".")) || bytes_equal(text, bytes_of("..")))
+        error_set(err, ERROR_INVALID, "%s is only dots, which no URL can name", what);
+    else
         return true;
-    error_set(err, ERROR_INVALID, "%s is empty, is not UTF-8 or has a control character", what);
     return error_hint(err, "Choose another name.");
 }
 

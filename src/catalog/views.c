@@ -273,23 +273,23 @@ bool catalog_rename_view(struct catalog *catalog, struct identifier from, struct
     return ok;
 }
 
-/* Also when the metadata cannot be read, and so might ask for it. */
-static bool keeps_files(struct catalog *catalog, const struct view_row *row)
+/* Also when the metadata is lost or damaged, and so might have asked for it. */
+static bool keeps_files(struct catalog *catalog, const struct view_row *row, bool *out,
+                        struct error *err)
 {
     struct view_file file = {0};
     json_t *metadata = NULL;
-    struct error ignored;
-    bool keeps =
-        !read_file(catalog, row->metadata_location, ERROR_CORRUPT, &file, &metadata, &ignored) ||
-        strcasecmp(view_metadata_property(metadata, "gc.enabled", "true"), "false") == 0;
+    bool ok = read_file(catalog, row->metadata_location, ERROR_CORRUPT, &file, &metadata, err);
+    *out = !ok || strcasecmp(view_metadata_property(metadata, "gc.enabled", "true"), "false") == 0;
     json_decref(metadata);
     view_file_free(&file);
-    return keeps;
+    return ok || err->code != ERROR_IO;
 }
 
 static bool drop(struct catalog *catalog, const struct view_row *row, struct error *err)
 {
-    bool keeps = keeps_files(catalog, row);
+    bool keeps = true;
+    TRY(keeps_files(catalog, row, &keeps, err));
     pthread_mutex_lock(&catalog->writing);
     bool ok = catalog->metastore->drop_view(catalog->metastore, row->id, keeps, err);
     if (ok)

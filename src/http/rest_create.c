@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "catalog/keying.h"
 #include "catalog/reflect.h"
+#include "catalog/views.h"
 #include "http/handlers.h"
 #include "http/rest_commit.h"
 #include "iceberg/update.h"
@@ -172,7 +173,9 @@ static void creation_clear(struct creation *creation)
 static void fail(struct creation *creation, struct error *err)
 {
     creation_clear(creation);
-    if (err->code == ERROR_EXISTS && creation->kind == CREATE_FROM_COMMIT)
+    struct error ignored;
+    if (err->code == ERROR_EXISTS && creation->kind == CREATE_FROM_COMMIT &&
+        !catalog_check_view(creation->request->services->catalog, creation->identifier, &ignored))
         error_format_context(err, "Requirement failed: table already exists");
     if (err->code == ERROR_EXISTS && json_is_true(json_object_get(creation->body, "overwrite")))
         error_format_hint(err, "tarn registers no table over another: drop that one first.");

@@ -15,6 +15,7 @@ struct load {
     enum warehouse warehouse;
     bool wants_only_refs;
     const char *etag;
+    bool is_known; /* to the client */
     struct buffer answer;
     size_t metadata_at; /* in `answer`, where it runs to the end */
     struct error error;
@@ -54,9 +55,14 @@ static bool keep_only_refs(struct load *load, struct error *err)
 static void load_work(struct call *call)
 {
     struct load *load = CONTAINER_OF(call, struct load, call);
+    struct store *store = load->request->services->store;
+    if (load->is_known) { /* The client's executors may yet open the file. */
+        store_size(store, load->topic->metadata_location, &(uint64_t){0}, &load->error);
+        return;
+    }
     if (load->warehouse == WAREHOUSE_LAKE &&
-        !store_get(load->request->services->store, load->topic->metadata_location,
-                   METADATA_BYTES_MAX, &load->answer, &load->error))
+        !store_get(store, load->topic->metadata_location, METADATA_BYTES_MAX, &load->answer,
+                   &load->error))
         return;
     if (load->wants_only_refs)
         keep_only_refs(load, &load->error);
@@ -84,14 +90,23 @@ static void fail_missing_file(struct load *load)
     topic_release(now);
 }
 
+static void reply(struct load *load)
+{
+    http_add_header(load->request, "ETag", load->etag);
+    if (load->is_known) {
+        http_reply_empty(load->request, 304);
+        return;
+    }
+    buffer_byte(&load->answer, '}');
+    http_reply(load->request, 200, HTTP_JSON, &load->answer);
+}
+
 static void load_done(struct call *call)
 {
     struct load *load = CONTAINER_OF(call, struct load, call);
     struct http_request *request = load->request;
     if (load->error.code == ERROR_NONE) {
-        buffer_byte(&load->answer, '}');
-        http_add_header(request, "ETag", load->etag);
-        http_reply(request, 200, HTTP_JSON, &load->answer);
+        reply(load);
         return;
     }
     buffer_free(&load->answer);
@@ -101,36 +116,35 @@ static void load_done(struct call *call)
         http_fail(request, &load->error);
 }
 
-/* Starts the answer, up to the metadata. False has finished the request: the client has it. */
-static bool load_begin(struct load *load, const char *location)
+/* Starts the answer, up to the metadata, unless the client has it. */
+static void load_begin(struct load *load, const char *location)
 {
     struct http_request *request = load->request;
     XXH128_hash_t hash = XXH3_128bits(location, strlen(location));
     load->etag = arena_printf(&request->arena, "\"%016" PRIx64 "%016" PRIx64 "-%s\"", hash.high64,
                               hash.low64, load->wants_only_refs ? "refs" : "all");
     const char *known = http_header(request, "If-None-Match");
-    if (known && (strstr(known, load->etag) || strcmp(known, "*") == 0)) {
-        http_add_header(request, "ETag", load->etag);
-        http_reply_empty(request, 304);
-        return false;
-    }
+    load->is_known = known && (strstr(known, load->etag) || strcmp(known, "*") == 0);
+    if (load->is_known)
+        return;
     buffer_text(&load->answer, "{\"metadata-location\":");
     buffer_json_string(&load->answer, bytes_of(location));
     buffer_text(&load->answer, ",\"config\":{},\"metadata\":");
     load->metadata_at = load->answer.size;
-    return true;
 }
 
 static void on_live(struct http_request *request, struct table_request *result)
 {
     struct load *load = request->state;
-    if (table_call_failed(request, result) || !load_begin(load, result->metadata_location))
+    if (table_call_failed(request, result))
         return;
-    buffer_append(&load->answer, result->metadata.data, result->metadata.size);
-    if (load->wants_only_refs)
+    load_begin(load, result->metadata_location);
+    if (!load->is_known)
+        buffer_append(&load->answer, result->metadata.data, result->metadata.size);
+    if (load->wants_only_refs && !load->is_known)
         runtime_call(request->services->runtime, &load->call, load_work, load_done);
     else
-        load_done(&load->call);
+        reply(load);
 }
 
 void rest_load_table(struct http_request *request)
@@ -150,7 +164,8 @@ void rest_load_table(struct http_request *request)
         struct table_request *call = table_call_new(request, load->topic->id, NULL, on_live);
         if (call)
             tables_live(request->services->tables, load->topic->id, call);
-    } else if (load_begin(load, load->topic->metadata_location)) {
+    } else {
+        load_begin(load, load->topic->metadata_location);
         runtime_call(request->services->runtime, &load->call, load_work, load_done);
     }
 }

@@ -51,7 +51,10 @@ static void done(struct call *base)
     struct view_call *call = CONTAINER_OF(base, struct view_call, call);
     struct view_file file = call->file; /* The answer frees `call`. */
     bool is_new = call->action == VIEW_CREATE || call->action == VIEW_REGISTER;
-    if (!call->ok)
+    struct error whole = rest_error(&call->error);
+    if (!call->ok && whole.code == ERROR_INVALID) /* as Iceberg's own catalogs do */
+        http_fail_as(call->request, 400, "IllegalArgumentException", &whole);
+    else if (!call->ok)
         rest_fail(call->request, is_new ? REST_NAMESPACE : REST_VIEW, &call->error);
     else if (file.location)
         rest_reply_metadata(call->request, file.location, buffer_bytes(&file.text));

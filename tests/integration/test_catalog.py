@@ -141,8 +141,9 @@ def test_a_lost_metadata_file_is_not_a_missing_table(node):
     node.create("events")
     path = Path(urlparse(node.table("events", "lake").metadata_location).path)
     path.unlink()
-    error = node.get(f"/v1/lake/{EVENTS}").json()["error"]
-    assert error["type"] == "NotFoundException" and path.name in error["message"]
+    for headers in [{}, {"If-None-Match": "*"}]:
+        error = node.get(f"/v1/lake/{EVENTS}", headers=headers).json()["error"]
+        assert error["type"] == "NotFoundException" and path.name in error["message"]
     [listed] = node.get("/api/v1/tables").json()["tables"]
     assert path.name in listed["error"]["message"]
 

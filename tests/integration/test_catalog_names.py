@@ -89,7 +89,7 @@ def test_any_identifier_has_a_topic(node, lake):
         ("sales", "eu", "orders"): "sales.eu.orders",
         ("default", "a.b"): "a_2eb",
         ("my shop", "é+/%"): "my_20shop._c3_a9_2b_2f_25",
-        ("..", ".."): "_2e_2e._2e_2e",
+        ("../up", "../t"): "_2e_2e_2fup._2e_2e_2ft",
     }
     for identifier, topic in names.items():
         lake.create_namespace_if_not_exists(identifier[:-1])
@@ -97,13 +97,13 @@ def test_any_identifier_has_a_topic(node, lake):
         assert path_of(table.location()).resolve().parents[1] == node.data / "store/tables"
         assert topic in topics(node)
     node.restart()
-    for identifier, topic in list(names.items())[:3]:
+    for identifier, topic in names.items():
         node.produce(topic, [{"id": 1, "name": topic}])
         assert node.catalog().load_table(identifier).scan().to_arrow()["name"].to_pylist() == [topic]
     for clash in [("sales", "eu_orders"), ("sales", "eu", "ORDERS")]:
         with pytest.raises(TableAlreadyExistsError):
             lake.create_table(clash, SCHEMA)
-    for name in ["t__changelog", "n" * 250, "a\tb"]:
+    for name in ["t__changelog", "n" * 250, "..", "a\tb"]:
         with pytest.raises(BadRequestError):
             lake.create_table(("default", name), SCHEMA)
 

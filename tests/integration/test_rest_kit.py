@@ -1,5 +1,6 @@
 """Apache Iceberg's REST Compatibility Kit, against warehouse `lake`."""
 
+import re
 from xml.etree import ElementTree
 
 import pytest
@@ -48,5 +49,6 @@ def test_the_kit_passes(start_node, tmp_path):
     }
     assert not failures, "\n\n".join(f"{name}: {text}" for name, text in failures.items())
     assert done.returncode == 0, done.stdout
-    assert [case.get("name") for case in cases if case.find("skipped") is not None] == []
-    assert len(cases) > 140
+    left_out = {case.get("name").removesuffix("()") for case in cases if case.find("skipped") is not None}
+    assert left_out == set(re.findall(r"^- `(\w+)`$", (ROOT / "docs/catalog.md").read_text(), re.MULTILINE))
+    assert len(cases) == 157

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "catalog/namespaces.h"
+#include "catalog/views.h"
 #include "iceberg/metadata.h"
 #include "metastore/metastore.h"
 #include "storage/store.h"
@@ -294,6 +295,91 @@ static void a_failure_anywhere_leaves_whole_tables_and_no_orphan(void **state)
     }
 }
 
+static void a_failed_rename_or_unregister_loses_no_file(void **state)
+{
+    (void)state;
+    bool fired = true;
+    for (unsigned run = 2; fired; run++) {
+        struct fixture f;
+        set_up(&f, run);
+        uint64_t id = create(&f, "t", 1, NULL);
+        assert_ok(id && add_dead_letters(&f, id), &f.err);
+        const struct topic *old = catalog_find_id(f.catalog, id);
+        sim_fail_call(f.sim, run / 2, run % 2);
+        bool renamed =
+            catalog_rename(f.catalog, id, (struct identifier){NAMESPACE_DEFAULT, "u"}, &f.err);
+        bool left = renamed && catalog_unregister(f.catalog, id, &f.err);
+        fired = sim_fault_fired(f.sim);
+        assert_true(fired || (left && run > 8));
+        crash_and_start(&f);
+
+        struct topic_list list = catalog_list(f.catalog, NULL);
+        assert_true(list.count == 0 ? renamed : list.count == 2 && !left);
+        for (size_t i = 0; i < list.count; i++)
+            assert_int_equal(list.topics[i]->name[0], renamed ? 'u' : list.topics[0]->name[0]);
+        struct metadata *metadata = NULL;
+        assert_ok(metadata_load(f.store, old->metadata_location, &metadata, &f.err), &f.err);
+        assert_int_equal(catalog_check_location(f.catalog, metadata, &f.err), list.count == 0);
+        metadata_free(metadata);
+        topic_list_free(&list);
+        topic_release(old);
+        tear_down(&f);
+    }
+}
+
+static void a_failure_anywhere_leaves_a_whole_view_or_no_folder(void **state)
+{
+    (void)state;
+    struct identifier view = {NAMESPACE_DEFAULT, "v"};
+    json_t *request = json_pack(
+        "{s:{s:s, s:[]}, s:{s:i, s:{}, s:[], s:[{s:s, s:s, s:s}]}}", "schema", "type", "struct",
+        "fields", "view-version", "timestamp-ms", 1, "summary", "default-namespace",
+        "representations", "type", "sql", "sql", "SELECT 1", "dialect", "spark");
+    bool fired = true;
+    for (unsigned run = 2; fired; run++) {
+        struct fixture f;
+        struct view_file file = {0};
+        set_up(&f, run);
+        sim_fail_call(f.sim, run / 2, run % 2);
+        bool dropped = catalog_create_view(f.catalog, view, request, &file, &f.err) &&
+                       catalog_drop_view(f.catalog, view, &f.err);
+        view_file_free(&file);
+        fired = sim_fault_fired(f.sim);
+        assert_true(fired || (dropped && run > 20));
+        crash_and_start(&f);
+
+        bool exists = catalog_load_view(f.catalog, view, &file, &f.err);
+        assert_true(exists ? !dropped : f.err.code == ERROR_NOT_FOUND);
+        size_t folders = 0;
+        (void)sim_io(f.sim)->list(sim_io(f.sim), "/store/views/default", count_entry, &folders,
+                                  &f.err);
+        assert_int_equal(folders, exists);
+        view_file_free(&file);
+        tear_down(&f);
+    }
+    json_decref(request);
+}
+
+static void the_nearest_namespace_sets_each_policy(void **state)
+{
+    (void)state;
+    struct fixture f;
+    set_up(&f, 6);
+    json_t *outer =
+        json_pack("{ss ss ss}", "tarn.ttl", "9d", "gc.enabled", "false", "owner", "ann");
+    json_t *inner = json_pack("{ss}", "tarn.ttl", "1d");
+    assert_ok(catalog_create_namespace(f.catalog, "x", outer, &f.err) &&
+                  catalog_create_namespace(f.catalog, "x" NAMESPACE_SEPARATOR "y", inner, &f.err),
+              &f.err);
+    json_t *policy = catalog_namespace_policy(f.catalog, "x" NAMESPACE_SEPARATOR "y");
+    json_object_set_new(inner, "gc.enabled", json_string("false"));
+    assert_true(json_equal(policy, inner));
+    json_decref(policy);
+    json_decref(inner);
+    json_decref(outer);
+    tear_down(&f);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -303,6 +389,9 @@ int main(void)
         cmocka_unit_test(a_commit_changes_all_tables_or_none),
         cmocka_unit_test(look_ups_give_the_old_state_while_a_commit_syncs),
         cmocka_unit_test(a_failure_anywhere_leaves_whole_tables_and_no_orphan),
+        cmocka_unit_test(a_failed_rename_or_unregister_loses_no_file),
+        cmocka_unit_test(a_failure_anywhere_leaves_a_whole_view_or_no_folder),
+        cmocka_unit_test(the_nearest_namespace_sets_each_policy),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
