@@ -7,6 +7,7 @@
 #include "sql/answer.h"
 #include "sql/point.h"
 #include "sql/pushdown.h"
+#include "sql/row_groups.h"
 #include "sql/sandbox.h"
 #include "sql/statement.h"
 #include "sql/text.h"
@@ -220,6 +221,11 @@ static bool read_plan(struct query *query, struct error *err)
            duck_collect(&result, 1, &query->plan, err);
 }
 
+static bool count_row_groups(struct query *query, struct source *source, struct error *err)
+{
+    return !source->scanned || row_groups_discount(query->session, source, err);
+}
+
 /* Puts a query for each table's counts in place of the user's. */
 static void select_counts(struct query *query)
 {
@@ -233,16 +239,18 @@ static void select_counts(struct query *query)
             continue;
         buffer_text(sql, "(");
         duck_quote_string(sql, table_name_format(source->name, &query->arena));
-        buffer_printf(sql,
-                      ", %" PRId64 ", %" PRId64 ", %" PRId64 ", %" PRId64 ", %" PRId64 ", %" PRId64
-                      "), ",
-                      counts->manifests_read, counts->manifests_skipped, counts->files_read,
-                      counts->files_skipped, counts->rows, counts->bytes);
+        const int64_t figures[] = {
+            counts->manifests_read, counts->manifests_skipped,  counts->files_read,
+            counts->files_skipped,  counts->row_groups_skipped, counts->rows,
+            counts->bytes};
+        for (size_t j = 0; j < ARRAY_COUNT(figures); j++)
+            buffer_printf(sql, ", %" PRId64, figures[j]);
+        buffer_text(sql, "), ");
     }
     buffer_text(sql,
                 "]::STRUCT(\"table\" VARCHAR, manifests_read BIGINT, manifests_skipped BIGINT, "
-                "files_read BIGINT, files_skipped BIGINT, rows BIGINT, bytes BIGINT)[], "
-                "recursive := true)");
+                "files_read BIGINT, files_skipped BIGINT, row_groups_skipped BIGINT, "
+                "rows BIGINT, bytes BIGINT)[], recursive := true)");
 }
 
 /* ---- The interface ---- */
@@ -270,7 +278,7 @@ static bool run(struct query *query, const struct sql_request *request, struct e
                    : error_set(err, ERROR_INVALID,
                                "only a query has rows to write, and not EXPLAIN or SET");
     if (query->explain) {
-        TRY(read_plan(query, err));
+        TRY(read_plan(query, err) && for_each_source(query, count_row_groups, err));
         select_counts(query);
     }
     struct answer answer = {.query = query->statement ? buffer_string(&query->sql) : NULL,

@@ -42,6 +42,18 @@ void filter_add(struct filter *group, struct filter *child)
     group->children = child;
 }
 
+void filter_find_fields(const struct filter *filter, int32_t **ids, size_t *count)
+{
+    for (const struct filter *child = filter->children; child; child = child->next)
+        filter_find_fields(child, ids, count);
+    if (!filter->field)
+        return;
+    for (size_t i = 0; i < *count; i++)
+        if ((*ids)[i] == filter->field->id)
+            return;
+    *ARRAY_PUSH(*ids, *count) = filter->field->id;
+}
+
 /* ---- Ranges ---- */
 
 static bool is_real(struct type type)

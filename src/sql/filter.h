@@ -33,6 +33,8 @@ struct filter *filter_new(struct arena *arena, enum filter_kind kind, const stru
 /* FILTER_AND or FILTER_OR, with no children yet. */
 struct filter *filter_group(struct arena *arena, enum filter_kind kind);
 void filter_add(struct filter *group, struct filter *child);
+/* Adds the ids of the fields that it tests to an ARRAY_PUSH array, unless they are there. */
+void filter_find_fields(const struct filter *filter, int32_t **ids, size_t *count);
 
 /* `spec` is the one that the manifest or file was written under. */
 bool filter_may_match_manifest(const struct filter *filter, const struct partition_spec *spec,

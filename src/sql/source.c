@@ -238,6 +238,7 @@ static bool plan_data_file(void *walk, const struct manifest_entry *entry, struc
     *file = (struct source_file){.uri = arena_strdup(arena, entry->file.path),
                                  .index = source->file_count,
                                  .row_count = entry->file.record_count,
+                                 .is_one_group = entry->file.split_count == 1,
                                  .needs_footer = !is_own_file(entry->file.path)};
     TRY(source_check_format(&entry->file, err));
     TRY(store_local_path(plan->walk.store, file->uri, &file->path, err));
@@ -277,18 +278,6 @@ static bool plan_manifest(struct walk *walk, const struct manifest *manifest, st
     return walk_files(walk, manifest, err);
 }
 
-static void note_filter_ids(struct plan_walk *plan, const struct filter *filter)
-{
-    for (const struct filter *child = filter->children; child; child = child->next)
-        note_filter_ids(plan, child);
-    if (!filter->field)
-        return;
-    for (size_t i = 0; i < plan->filter_id_count; i++)
-        if (plan->filter_ids[i] == filter->field->id)
-            return;
-    *ARRAY_PUSH(plan->filter_ids, plan->filter_id_count) = filter->field->id;
-}
-
 bool source_plan(struct source *source, struct duck_session *session, struct store *store,
                  struct arena *arena, struct error *err)
 {
@@ -296,7 +285,7 @@ bool source_plan(struct source *source, struct duck_session *session, struct sto
         .walk = {.source = source, .store = store, .visit_manifest = plan_manifest},
         .source = source,
         .deletes = {.source = source, .store = store, .arena = arena}};
-    note_filter_ids(&plan, source->filter);
+    filter_find_fields(source->filter, &plan.filter_ids, &plan.filter_id_count);
     bool ok = walk_manifests(&plan.walk, err) &&
               (reach_fell_short(source->reach) || deletes_read(&plan.deletes, session, err));
     free(plan.filter_ids);

@@ -42,6 +42,7 @@ struct source_file {
     const struct source_partition *partition;
     int64_t sequence_number;
     bool needs_footer; /* to be read right, as when another engine wrote it: see layout.h */
+    bool is_one_group; /* its manifest says that it has a single row group */
     bool has_vector;
 };
 
@@ -51,7 +52,8 @@ struct scan_counts {
     int64_t manifests_skipped;
     int64_t files_read;
     int64_t files_skipped;
-    int64_t rows; /* in the files read */
+    int64_t row_groups_skipped; /* in the files read, once row_groups_discount has looked */
+    int64_t rows;               /* in the files read, less those */
     int64_t bytes;
 };
 

@@ -3,9 +3,13 @@
 import json
 import random
 from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from pathlib import Path
 
+import pyarrow as pa
 import pytest
 
+from harness import foreign
 from harness.clients import duckdb_connection
 
 pytestmark = pytest.mark.unmaintained
@@ -227,6 +231,7 @@ def test_explain_counts_manifests_and_files(node):
             "manifests_skipped": 3 - manifests_read,
             "files_read": files_read,
             "files_skipped": 6 - files_read,
+            "row_groups_skipped": 0,
             "rows": files_read,
         }, condition
         assert ("READ_PARQUET" if files_read else "EMPTY_RESULT") in plan["plan"]
@@ -236,3 +241,53 @@ def test_explain_counts_manifests_and_files(node):
     lateral = "SELECT key FROM web.clicks, json_each(to_json(geo)) WHERE geo.n = 0"
     assert node.sql(lateral, "--explain")[0]["files_read"] == 2
     assert "files_skipped" in node.run("sql", f"EXPLAIN ANALYZE {both}")
+
+
+def test_explain_leaves_out_the_row_groups_that_bounds_rule_out(node):
+    node.create(
+        "t", {"tarn.columns": "l list<long>, s struct<n: int>, w string, m decimal(9,2), z timestamptz"}
+    )
+    table = node.table("t", "lake")
+    start = datetime(2024, 6, 1, tzinfo=UTC)
+    rows = [
+        {"l": [n], "s": {"n": n}, "w": f"w{n:02}" if n < 70 else None, "m": Decimal(n) / 4}
+        | {"z": start + timedelta(hours=n)}
+        for n in range(100)
+    ]
+    foreign.commit(table, foreign.data(table, rows, options={"row_group_size": 10}))
+    for condition, groups in [
+        ("true", 10),
+        ("s.n BETWEEN 19 AND 20", 2),
+        ("w LIKE 'w3%'", 1),
+        ("w IS NULL", 3),
+        ("m < 2.5", 1),
+        ("z >= '2024-06-05 09:00:00'", 1),
+        ("s.n > 100", 0),
+    ]:
+        counts, _ = node.sql(f"SET TimeZone = 'Asia/Tokyo'; FROM t WHERE {condition}", "--explain")
+        assert (counts["row_groups_skipped"], counts["rows"]) == (10 - groups, 10 * groups), condition
+
+
+def bytes_read_by_workers(node):
+    pids = Path(f"/proc/{node.pid}/task/{node.pid}/children").read_text().split()
+    return {pid: int(Path(f"/proc/{pid}/io").read_text().split()[1]) for pid in pids}
+
+
+@pytest.mark.slow
+def test_a_hundredth_of_the_sort_key_reads_under_three_hundredths_of_the_bytes(start_node):
+    node = start_node("--set", "tarn.maintenance=false", "--set", "worker.count=1")
+    node.create("t", {"tarn.columns": "k long, text string", "tarn.sort-by": "k"})
+    count, generator = 600_000, random.Random(1)
+    keys = generator.sample(range(count), count)
+    table = node.table("t", "lake")
+    columns = {"k": keys, "text": [generator.randbytes(32).hex() for _ in keys]}
+    table.append(pa.table(columns))
+    node.run("compact", "t")
+    whole = node.sql("FROM t", "--explain")[0]["bytes"]
+    for low in (0, 123_456, 297_000):
+        query = f"SELECT count(text) AS n, max(text) FROM t WHERE k >= {low} AND k < {low + count // 100}"
+        assert node.sql(query, "--explain")[0]["bytes"] < 0.03 * whole
+        before = bytes_read_by_workers(node)
+        assert node.sql(query)[0]["n"] == count // 100
+        read = sum(size - before.get(pid, 0) for pid, size in bytes_read_by_workers(node).items())
+        assert 0.005 * whole < read < 0.03 * whole
