@@ -65,25 +65,29 @@ static bool look_up_option(const struct command *command, const char *word,
     return ok;
 }
 
-static bool take_value(struct parser *parser, const struct command_option *option, const char *word,
-                       const char **value, struct error *err)
+static bool take_word(struct parser *parser, const struct command_option *option, const char **out,
+                      struct error *err)
 {
-    const char *equals = strchr(word, '=');
-    if (!option->value) {
-        *value = "";
-        return !equals || error_set(err, ERROR_INVALID, "--%s takes no value", option->name);
-    }
-    if (equals) {
-        *value = equals + 1;
-        return true;
-    }
     const char *next = *parser->next;
     if (!next || (next[0] == '-' && next[1] == '-' && is_option(next))) {
-        error_set(err, ERROR_INVALID, "--%s needs a value", option->name);
+        error_set(err, ERROR_INVALID, "--%s needs %s", option->name,
+                  strchr(option->value, ' ') ? "two values" : "a value");
         return error_hint(err, "Write --%s %s.", option->name, option->value);
     }
-    *value = *parser->next++;
+    *out = *parser->next++;
     return true;
+}
+
+static bool take_values(struct parser *parser, const char *word, struct given_option *given,
+                        struct error *err)
+{
+    const struct command_option *option = given->option;
+    const char *equals = strchr(word, '=');
+    given->value = equals ? equals + 1 : "";
+    if (!option->value)
+        return !equals || error_set(err, ERROR_INVALID, "--%s takes no value", option->name);
+    TRY(equals || take_word(parser, option, &given->value, err));
+    return !strchr(option->value, ' ') || take_word(parser, option, &given->second, err);
 }
 
 static bool parse_option(struct parser *parser, const char *word, struct error *err)
@@ -91,7 +95,7 @@ static bool parse_option(struct parser *parser, const char *word, struct error *
     struct invocation *call = &parser->call;
     struct given_option given = {0};
     TRY(look_up_option(call->command, word, &given.option, err));
-    TRY(take_value(parser, given.option, word, &given.value, err));
+    TRY(take_values(parser, word, &given, err));
     if (given.option == &common_options[COMMON_SERVER])
         call->server = given.value;
     else if (given.option == &common_options[COMMON_JSON])

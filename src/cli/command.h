@@ -15,8 +15,9 @@ enum exit_status { EXIT_OK = 0, EXIT_FAILED = 1, EXIT_MISUSE = 2 };
 enum { OPERANDS_ANY = -1 };
 
 struct command_option {
-    const char *name;  /* without the dashes */
-    const char *value; /* its value in the help, such as "N"; NULL for a flag */
+    const char *name; /* without the dashes */
+    /* Its value in the help, such as "N"; NULL for a flag. With two words it takes two values. */
+    const char *value;
     const char *help;
     bool repeats; /* otherwise giving it twice is misuse */
 };
@@ -38,7 +39,8 @@ struct command {
 
 struct given_option {
     const struct command_option *option;
-    const char *value; /* "" for a flag */
+    const char *value;  /* "" for a flag */
+    const char *second; /* if the option takes two */
 };
 
 /* A command line that has been checked against its command. Strings last until the process ends. */

@@ -7,6 +7,7 @@
 /* clang-format off */
 #define SETTING_OPTIONS \
     {"partition-by", "TERMS", "such as 'day(at), bucket(16, id), country'", false}, \
+    {"sort-by", "TERMS", "such as 'country, at desc' or 'zorder(x, y)'", false}, \
     {"format", "FORMAT", "auto, json, raw, debezium, canal or maxwell", false}, \
     {"key", "COLUMNS", "the primary key: records then upsert and delete", false}, \
     {"sequence", "COLUMN", "whose highest value wins for a key", false}, \

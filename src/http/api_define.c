@@ -1,10 +1,11 @@
-/* Creating tables and changing their settings. */
+/* Creating tables and changing their settings and columns. */
 #include <stdlib.h>
 
-#include "columns/schema.h"
+#include "catalog/column_notes.h"
 #include "http/handlers.h"
 #include "http/table_call.h"
 #include "iceberg/partition.h"
+#include "scheduler/scheduler.h"
 #include "table/alter.h"
 
 #define SETTING_COLUMNS "tarn.columns"
@@ -17,6 +18,9 @@ struct definition {
     bool replaces;
     bool is_dry_run;
     const char *result; /* for the answer, once an alter succeeds */
+    json_t *types;      /* of the columns to retype; the body's, or NULL */
+    struct job_request retype;
+    struct http_request *request;
 };
 
 static void reply_result(struct http_request *request, unsigned status, const char *result)
@@ -59,10 +63,53 @@ static bool read_settings(json_t *body, bool takes_null, json_t **out, struct er
     return true;
 }
 
+static void on_retyped(struct job_request *result)
+{
+    const struct definition *definition = CONTAINER_OF(result, struct definition, retype);
+    if (result->error.code) {
+        error_format_context(&result->error, "the retype failed");
+        http_fail(definition->request, &result->error);
+        return;
+    }
+    json_t *details = json_object_get(json_array_get(result->reports, 0), "details");
+    http_reply_json(definition->request, 200,
+                    json_pack("{s:s,s:s,s:O*}", "name", definition->name, "result",
+                              definition->result, "retype", details));
+}
+
+static void cancel_retype(struct http_request *request)
+{
+    job_request_cancel(&((struct definition *)request->state)->retype);
+    http_fail_cancelled(request);
+}
+
+/* The alter has checked the types and made the promotions. What is left takes a worker. */
+static void retype(struct http_request *request)
+{
+    struct definition *definition = request->state;
+    definition->request = request;
+    definition->retype = (struct job_request){.done = on_retyped,
+                                              .task = "retype",
+                                              .arguments = definition->types,
+                                              .is_dry_run = definition->is_dry_run};
+    const char *name = arena_printf(&request->arena, JOB_MAINTENANCE_PREFIX "%s", definition->name);
+    struct job *job = NULL;
+    struct error err;
+    if (scheduler_find(request->services->scheduler, name, &job, &err) &&
+        job_run(job, &definition->retype, &err))
+        request->on_cancel = cancel_retype;
+    else
+        http_fail(request, &err);
+}
+
 static void on_altered(struct http_request *request, struct table_request *result)
 {
     const struct definition *definition = request->state;
-    if (!table_call_failed(request, result))
+    if (table_call_failed(request, result))
+        return;
+    if (json_object_size(definition->types) > 0)
+        retype(request);
+    else
         reply_result(request, 200, definition->result);
 }
 
@@ -133,6 +180,7 @@ static json_t *find_changes(const struct topic *topic, const json_t *settings,
     json_t *wanted = effective_settings(settings, node_defaults);
     json_t *names = json_copy(present);
     json_object_update(names, wanted);
+    json_object_del(names, SETTING_COLUMN_NOTES);
     json_t *changes = json_object();
     const char *name;
     json_t *value;
@@ -277,29 +325,68 @@ void api_create_table(struct http_request *request)
         http_fail(request, &err);
 }
 
-/* The table's writer joins the lists, so that simultaneous requests lose no column. */
-static bool add_columns(json_t *columns, json_t *changes, struct error *err)
+static bool is_text(const json_t *value)
 {
-    if (!json_is_string(columns))
-        return member_error("add_columns", "a string such as \"id long, at timestamptz\"", err);
-    if (json_object_get(changes, SETTING_COLUMNS))
-        return error_set(err, ERROR_INVALID,
-                         "one request cannot both add columns and set " SETTING_COLUMNS);
-    json_object_set_new(changes, SETTING_COLUMNS, json_pack("{s:O}", "add", columns));
+    return json_is_string(value) && strlen(json_string_value(value)) == json_string_length(value);
+}
+
+static bool holds_only_text(const json_t *value)
+{
+    bool ok = json_array_size(value) + json_object_size(value) <= SCHEMA_WIDE_COLUMNS_MAX;
+    for (size_t i = 0; i < json_array_size(value); i++)
+        ok &= is_text(json_array_get(value, i));
+    const char *name;
+    json_t *member;
+    json_object_foreach((json_t *)value, name, member)
+        ok &= is_text(member);
+    return ok && (!json_is_string(value) || is_text(value));
+}
+
+/* The table's writer applies these to the columns that it has by then, so that simultaneous
+ * requests lose none. */
+static bool read_column_changes(const json_t *body, json_t *settings, struct error *err)
+{
+    static const struct {
+        const char *member;
+        const char *step; /* as alter.h names it */
+        json_type type;
+        const char *form;
+    } changes[] = {
+        {"add_columns", "add", JSON_STRING, "a string such as \"id long, at timestamptz\""},
+        {"add", "add_paths", JSON_STRING, "a string such as \"id long, geo.alt double\""},
+        {"drop", "drop", JSON_ARRAY, "a list of columns, such as [\"geo.alt\"]"},
+        {"rename", "rename", JSON_OBJECT, "an object such as {\"cost\": \"price\"}"},
+        {"retype", "retype", JSON_OBJECT, "an object such as {\"price\": \"double\"}"},
+    };
+    for (size_t i = 0; i < ARRAY_COUNT(changes); i++) {
+        json_t *value = json_object_get(body, changes[i].member);
+        if (!value)
+            continue;
+        if (json_typeof(value) != changes[i].type || !holds_only_text(value))
+            return member_error(changes[i].member, changes[i].form, err);
+        if (!json_object_get(settings, SETTING_COLUMNS))
+            json_object_set_new(settings, SETTING_COLUMNS, json_object());
+        if (json_object_set(json_object_get(settings, SETTING_COLUMNS), changes[i].step, value) !=
+            0)
+            return error_set(
+                err, ERROR_INVALID,
+                "one request cannot both change or add columns and set " SETTING_COLUMNS);
+    }
     return true;
 }
 
 static bool read_alteration(struct http_request *request, struct definition *definition,
                             struct error *err)
 {
-    static const char *const members[] = {"settings", "add_columns", "dry_run", NULL};
+    static const char *const members[] = {"settings", "add_columns", "add",     "drop",
+                                          "rename",   "retype",      "dry_run", NULL};
     json_t *body = NULL;
     TRY(http_query_only(request, (const char *const[]){NULL}, err));
     TRY(http_body_object(request, members, &body, err));
     TRY(read_settings(body, true, &definition->settings, err));
     TRY(read_flag(body, "dry_run", &definition->is_dry_run, err));
-    json_t *columns = json_object_get(body, "add_columns");
-    return !columns || add_columns(columns, definition->settings, err);
+    definition->types = json_object_get(body, "retype");
+    return read_column_changes(body, definition->settings, err);
 }
 
 static void on_ready_to_alter(struct http_request *request, struct table_request *result)
@@ -313,7 +400,9 @@ static void on_ready_to_alter(struct http_request *request, struct table_request
     json_t *after = NULL;
     struct error err;
     definition->result = definition->is_dry_run ? "valid" : "altered";
-    if (!alter_settings(topic, node_defaults, definition->settings, &after, &err))
+    if (alter_changes_columns(definition->settings))
+        alter(request, topic, definition->settings);
+    else if (!alter_settings(topic, node_defaults, definition->settings, &after, &err))
         http_fail(request, &err);
     else if (json_equal(after, topic->explicit_settings))
         reply_result(request, 200, "unchanged");

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/utf8.h"
+#include "catalog/column_notes.h"
 #include "table/tables.h"
 
 enum { RESOURCE_TOPIC = 2, RESOURCE_BROKER = 4 };
@@ -381,12 +382,13 @@ static void on_altered(struct table_request *change)
     request_resume(alteration->request);
 }
 
+/* The column notes are tarn's, so a client that replaces its settings does not mean those. */
 static void delete_unnamed(json_t *changes, const json_t *settings)
 {
     const char *name;
     const json_t *value;
     json_object_foreach((json_t *)settings, name, value)
-        if (!json_object_get(changes, name))
+        if (!json_object_get(changes, name) && strcmp(name, SETTING_COLUMN_NOTES) != 0)
             json_object_set_new(changes, name, json_null());
 }
 

@@ -197,6 +197,19 @@ static bool retype(struct altered *table, const json_t *types, bool may_replace,
     return ok;
 }
 
+/* Before the first row no index knows the key and the sequence by their ids. */
+static bool retype_without_rows(struct altered *table, const json_t *types, struct error *err)
+{
+    json_t *indexed =
+        json_pack("{s:O*, s:O*}", "tarn.key", json_object_get(table->explicit_settings, "tarn.key"),
+                  "tarn.sequence", json_object_get(table->explicit_settings, "tarn.sequence"));
+    json_object_del(table->explicit_settings, "tarn.key");
+    json_object_del(table->explicit_settings, "tarn.sequence");
+    bool ok = retype(table, types, true, true, err);
+    json_object_update_new(table->explicit_settings, indexed);
+    return ok;
+}
+
 /* Each check passes if the table failed it before: an inferred type that does not suit its part
  * must not block other changes. */
 static bool check_parts(const struct settings *settings, const struct schema *before,
@@ -263,12 +276,14 @@ static bool change_columns(const struct alter_subject *subject, const json_t *ch
             json_object_del(out->explicit_settings, name);
     }
     const char *list = json_string_value(column_change(changes, "add_paths"));
+    const json_t *types = column_change(changes, "retype");
     return alter_drop_columns(out->schema, column_change(changes, "drop"), err) &&
            alter_rename_columns(out->schema, column_change(changes, "rename"), err) &&
            follow(&out->explicit_settings, subject->schema, out->schema, err) &&
            alter_check_columns(subject->schema, out->schema,
                                subject->topic->settings.format_version, err) &&
-           retype(out, column_change(changes, "retype"), !subject->has_had_rows, true, err) &&
+           (subject->has_had_rows ? retype(out, types, false, true, err)
+                                  : retype_without_rows(out, types, err)) &&
            (!list || add_paths(out, list, err));
 }
 
