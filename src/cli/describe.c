@@ -30,6 +30,65 @@ static const char *history(const json_t *table, struct arena *arena)
                         display_time(arena, answer_integer(snapshot, "timestamp_ms")));
 }
 
+static double answer_real(const json_t *object, const char *name)
+{
+    return json_number_value(json_object_get(object, name));
+}
+
+static const char *spread_of_sizes(const json_t *spread, struct arena *arena)
+{
+    return arena_printf(arena, "median %s, from %s to %s",
+                        display_size(arena, answer_integer(spread, "median")),
+                        display_size(arena, answer_integer(spread, "min")),
+                        display_size(arena, answer_integer(spread, "max")));
+}
+
+static void add_files(struct grid *grid, const json_t *table, struct arena *arena)
+{
+    const json_t *sizes = json_object_get(table, "file_bytes");
+    int64_t measured = answer_integer(table, "files_measured");
+    if (!json_is_object(sizes))
+        return;
+    grid_row(
+        grid, "File sizes",
+        arena_printf(arena, "%s%s", spread_of_sizes(sizes, arena),
+                     measured < answer_integer(table, "files")
+                         ? arena_printf(arena, " (of the first %s)", display_count(arena, measured))
+                         : ""));
+    grid_row(
+        grid, "Delete ratio",
+        arena_printf(arena, "%.1f%% of the stored rows", 100 * answer_real(table, "delete_ratio")));
+}
+
+static void add_partitions(struct grid *grid, const json_t *sizes, struct arena *arena)
+{
+    if (!json_is_object(sizes))
+        return;
+    grid_row(grid, "Partitions",
+             arena_printf(arena, "%s; %s", display_count(arena, answer_integer(sizes, "count")),
+                          spread_of_sizes(json_object_get(sizes, "bytes"), arena)));
+    grid_row(grid, "Skew",
+             arena_printf(arena, "the largest, %s, has %.1f times the median's rows",
+                          answer_text(sizes, "largest"), answer_real(sizes, "skew")));
+}
+
+static void add_maintenance(struct grid *grid, const json_t *job, struct arena *arena)
+{
+    if (!json_is_object(job))
+        return;
+    const char *task = answer_text(job, "task");
+    const json_t *work = json_object_get(job, "last_work");
+    const json_t *error = json_object_get(job, "last_error");
+    grid_row(grid, "Maintenance",
+             arena_printf(arena, "%s%s%s", answer_text(job, "state"), *task ? ": " : "", task));
+    if (json_is_object(work))
+        grid_row(grid, "",
+                 arena_printf(arena, "last work: %s, %s", answer_text(work, "task"),
+                              answer_text(work, "summary")));
+    if (json_is_object(error))
+        grid_row(grid, "", arena_printf(arena, "last error: %s", answer_text(error, "message")));
+}
+
 static void add_trouble(struct grid *grid, const char *label, const json_t *trouble)
 {
     if (json_is_object(trouble))
@@ -55,9 +114,16 @@ static void print_summary(const json_t *table, struct arena *arena)
     if (raw_rows > 0)
         grid_row(&grid, "Kept in _raw", display_amount(arena, raw_rows, "row"));
     grid_row(&grid, "Committed", answer_contents(table, arena));
+    add_files(&grid, table, arena);
     grid_row(&grid, "Lag", display_duration(arena, answer_integer(table, "lag_ms")));
     grid_row(&grid, "Snapshots", history(table, arena));
     grid_row(&grid, "Partitioning", partitioning(table, arena));
+    add_partitions(&grid, json_object_get(table, "partition_sizes"), arena);
+    if (answer_integer(table, "held_ms") > 0)
+        grid_row(&grid, "Hold",
+                 arena_printf(arena, "no commits for another %s; tarn flush ends it",
+                              display_duration(arena, answer_integer(table, "held_ms"))));
+    add_maintenance(&grid, json_object_get(table, "maintenance"), arena);
     grid_row(&grid, "Location", answer_text(table, "location"));
     add_trouble(&grid, "Error", json_object_get(table, "error"));
     add_trouble(&grid, "Warning", json_object_get(table, "warning"));
@@ -123,12 +189,24 @@ static void print_counts(const char *title, json_t *counts, struct arena *arena)
     print_section(title, &grid);
 }
 
+static void print_advice(const json_t *table, struct arena *arena)
+{
+    struct grid grid = {.layout = "ll"};
+    size_t index;
+    json_t *advice;
+    json_array_foreach(json_object_get(table, "advice"), index, advice) {
+        grid_row(&grid, "-", answer_text(advice, "message"));
+        if (answer_text(advice, "command")[0])
+            grid_row(&grid, "", arena_printf(arena, "  %s", answer_text(advice, "command")));
+    }
+    print_section("Advice", &grid);
+}
+
 static void print_notes(const json_t *table)
 {
-    if (strcmp(setting_member(table, "retention.ms", "source"), "topic") == 0 &&
-        strcmp(setting_member(table, "retention.ms", "value"), "-1") != 0)
-        puts("\nNote: retention.ms limits how long consumers can read a record. It expires no "
-             "rows:\nthe table keeps them all.");
+    if (json_is_true(json_object_get(table, "rows_estimated")))
+        puts("\nNote: the rows are an estimate, since no worker could read the delete files in "
+             "time.");
     if (json_is_true(json_object_get(table, "rebuilding_index")))
         puts("\nNote: the key index is being rebuilt. Records wait in the journal meanwhile.");
     if (!json_is_true(json_object_get(table, "caught_up")))
@@ -146,6 +224,7 @@ static void print(json_t *table, struct arena *arena)
     print_counts(arena_printf(arena, "Dead letters, by reason (see %s__dead_letters)",
                               answer_text(table, "name")),
                  json_object_get(table, "dead_letters"), arena);
+    print_advice(table, arena);
     print_notes(table);
 }
 
@@ -159,7 +238,7 @@ const struct command command_describe = {
     .operands = "TOPIC",
     .operands_min = 1,
     .operands_max = 1,
-    .summary = "Show a table's columns, settings, size and health",
+    .summary = "Show a table's columns, settings, size and health, and what to change",
     .details = "Settings at their defaults are shown only with --json.",
     .example = "tarn describe web.clicks",
     .run = run,

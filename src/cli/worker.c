@@ -129,6 +129,11 @@ static bool run_snapshot(void *worker, struct bytes input, struct error *err)
     return job_snapshot(&((struct worker *)worker)->site, input, err);
 }
 
+static bool run_count(void *worker, struct bytes input, struct error *err)
+{
+    return job_count(&((struct worker *)worker)->site, input, err);
+}
+
 static bool run_reindex(void *worker, struct bytes input, struct error *err)
 {
     return job_reindex(&((struct worker *)worker)->site, input, err);
@@ -146,6 +151,7 @@ static bool serve(struct client *client, const char *store_folder, const char *r
         {"sql", run_sql, rest_after_sql},
         {"into", run_into, rest_after_sql},
         {"snapshot", run_snapshot, rest_after_sql},
+{"count", run_count, NULL},
         {WORK_REINDEX, run_reindex, NULL},
         {"maintenance", run_upkeep, NULL},
     };

@@ -2,10 +2,17 @@
 
 #include <stdlib.h>
 
+#include "catalog/column_notes.h"
+#include "catalog/jobs.h"
 #include "catalog/keying.h"
-#include "iceberg/metadata.h"
+#include "http/advice.h"
+#include "scheduler/scheduler.h"
 #include "stream/stream.h"
+#include "table/misfits.h"
 #include "table/tables.h"
+#include "workers/workers.h"
+
+enum { COUNT_WAIT_MS = 5000 };
 
 struct survey {
     struct call call;
@@ -16,6 +23,13 @@ struct survey {
     survey_done *done;
     json_t *tables;
     size_t next; /* the topic whose metadata is to be read */
+
+    /* Where only a worker can tell that topic's rows. */
+    bool needs_count;
+    bool has_asked;
+    struct work work;
+    struct buffer count; /* its answer */
+    void *state;         /* the request's, meanwhile */
 };
 
 static void set_integer(json_t *object, const char *name, int64_t value)
@@ -55,6 +69,15 @@ static json_t *describe_offsets(struct stream *stream, const struct topic *topic
     return offsets;
 }
 
+static json_t *describe_maintenance(struct http_request *request, const struct topic *topic)
+{
+    const char *name = arena_printf(&request->arena, JOB_MAINTENANCE_PREFIX "%s", topic->name);
+    struct job *job = NULL;
+    struct error ignored; /* The topic has just gone. */
+    return scheduler_find(request->services->scheduler, name, &job, &ignored) ? job_describe(job)
+                                                                              : json_null();
+}
+
 /* All that is in memory. */
 static json_t *describe_topic(const struct survey *survey, const struct topic *topic)
 {
@@ -67,10 +90,11 @@ static json_t *describe_topic(const struct survey *survey, const struct topic *t
         json_object_update_new(table, status);
     if (survey->depth == SURVEY_FULL)
         json_object_update_new(
-            table, json_pack("{s:s,s:s,s:o,s:o}", "location", topic->location, "metadata_location",
-                             topic->metadata_location, "offsets",
+            table, json_pack("{s:s,s:s,s:o,s:o,s:o}", "location", topic->location,
+                             "metadata_location", topic->metadata_location, "offsets",
                              describe_offsets(services->stream, topic), "settings",
-                             describe_settings(topic, catalog_node_defaults(services->catalog))));
+                             describe_settings(topic, catalog_node_defaults(services->catalog)),
+                             "maintenance", describe_maintenance(survey->request, topic)));
     return table;
 }
 
@@ -80,19 +104,52 @@ static int64_t snapshot_total(const struct snapshot *snapshot, const char *name)
     return count < 0 ? 0 : count;
 }
 
-static void add_totals(json_t *table, const struct metadata *metadata)
+/* Another engine's summary may lack any total. */
+static bool read_totals(struct store *store, const struct metadata *metadata,
+                        struct census_totals *out, struct error *err)
+{
+    struct snapshot head = {0};
+    *out = (struct census_totals){0};
+    if (!metadata_current_snapshot(metadata, &head))
+        return true;
+    *out = (struct census_totals){.data_files = snapshot_count(&head, "total-data-files"),
+                                  .delete_files = snapshot_count(&head, "total-delete-files"),
+                                  .stored_rows = snapshot_count(&head, "total-records"),
+                                  .delete_rows = snapshot_total(&head, "total-position-deletes")};
+    return (out->data_files >= 0 && out->delete_files >= 0 && out->stored_rows >= 0) ||
+           census_count(store, metadata, out, err);
+}
+
+/* Totals cannot tell what delete files take away. False if a worker has yet to be asked. */
+static bool count_rows(struct survey *survey, const struct metadata *metadata,
+                       const struct census_totals *totals, int64_t *out)
+{
+    struct snapshot head;
+    *out = metadata_current_snapshot(metadata, &head) ? snapshot_count(&head, SUMMARY_ROWS) : 0;
+    if (*out >= 0)
+        return true;
+    *out = totals->stored_rows;
+    if (totals->delete_files == 0)
+        return true;
+    if (survey->count.size > 0) {
+        *out = strtoll(buffer_string(&survey->count), NULL, 10);
+    } else if (survey->has_asked) {
+        *out -= totals->delete_rows < *out ? totals->delete_rows : *out;
+    }
+    return survey->has_asked;
+}
+
+static void add_totals(json_t *table, const struct metadata *metadata,
+                       const struct census_totals *totals, int64_t rows)
 {
     struct snapshot head = {0};
     bool has_head = metadata_current_snapshot(metadata, &head);
-    const char *counter =
-        has_head && snapshot_text(&head, SUMMARY_ROWS) ? SUMMARY_ROWS : "total-records";
-    int64_t rows = has_head ? snapshot_total(&head, counter) : 0;
     if (!json_object_get(table, "rows"))
         set_integer(table, "rows",
                     rows + json_integer_value(json_object_get(table, "uncommitted_rows")));
     set_integer(table, "committed_rows", rows);
-    set_integer(table, "files", has_head ? snapshot_total(&head, "total-data-files") : 0);
-    set_integer(table, "delete_files", has_head ? snapshot_total(&head, "total-delete-files") : 0);
+    set_integer(table, "files", totals->data_files);
+    set_integer(table, "delete_files", totals->delete_files);
     set_integer(table, "bytes", has_head ? snapshot_total(&head, "total-files-size") : 0);
     set_integer(table, "snapshots", (int64_t)metadata_snapshot_count(metadata));
     json_object_set_new(table, "snapshot",
@@ -151,34 +208,164 @@ static void add_layout(json_t *table, const struct metadata *committed, const st
     buffer_free(&text);
 }
 
+static void fold_rescues(json_t *table, const struct topic *topic, const struct schema *schema)
+{
+    json_t *notes = column_notes_read(topic->explicit_settings);
+    json_object_set_new(table, "rescued",
+                        misfits_fold(json_object_get(table, "rescued"), schema, notes));
+    json_decref(notes);
+}
+
+static json_t *describe_spread(const struct spread *spread)
+{
+    return json_pack("{s:I,s:I,s:I}", "min", (json_int_t)spread->least, "median",
+                     (json_int_t)spread->median, "max", (json_int_t)spread->most);
+}
+
+static json_t *describe_partitions(const struct census *census)
+{
+    const struct spread *rows = &census->partition_rows;
+    if (rows->count == 0)
+        return json_null();
+    return json_pack("{s:I,s:o,s:o,s:s,s:f}", "count", (json_int_t)rows->count, "rows",
+                     describe_spread(rows), "bytes", describe_spread(&census->partition_bytes),
+                     "largest", census->largest_partition, "skew",
+                     (double)rows->most / (double)(rows->median > 0 ? rows->median : 1));
+}
+
+static bool add_health(const struct survey *survey, json_t *table, const struct topic *topic,
+                       const struct metadata *metadata, struct error *err)
+{
+    const struct http_services *services = survey->request->services;
+    struct census census;
+    TRY(census_take(services->store, metadata, &census, err));
+    int64_t stored = census.totals.stored_rows;
+    int64_t rows = json_integer_value(json_object_get(table, "committed_rows"));
+    double delete_ratio = stored > rows ? (double)(stored - rows) / (double)stored : 0;
+    json_object_update_new(
+        table,
+        json_pack("{s:o,s:I,s:f,s:o,s:I}", "file_bytes",
+                  census.file_bytes.count ? describe_spread(&census.file_bytes) : json_null(),
+                  "files_measured", (json_int_t)census.file_bytes.count, "delete_ratio",
+                  delete_ratio, "partition_sizes", describe_partitions(&census), "old_spec_files",
+                  (json_int_t)census.totals.old_spec_files));
+
+    json_t *defaults = catalog_policy_defaults(services->catalog, topic);
+    struct settings settings;
+    bool ok = settings_read(topic->explicit_settings, defaults, &settings, err);
+    bool is_paused = json_is_true(json_object_get(json_object_get(table, "maintenance"), "paused"));
+    if (ok)
+        json_object_set_new(table, "advice",
+                            advice_give(&(struct advice_subject){
+                                .topic = topic,
+                                .settings = &settings,
+                                .metadata = metadata,
+                                .census = &census,
+                                .rescued = json_object_get(table, "rescued"),
+                                .fractions = json_object_get(table, "fractions"),
+                                .rows = json_integer_value(json_object_get(table, "rows")),
+                                .delete_ratio = delete_ratio,
+                                .is_maintained = settings.maintenance && !is_paused}));
+    json_decref(defaults);
+
+    return ok;
+}
+
+static bool add_stored(struct survey *survey, json_t *table, const struct metadata *committed,
+                       const struct metadata *live, struct error *err)
+{
+    const struct topic *topic = survey->topics.topics[survey->next];
+    struct census_totals totals;
+    int64_t rows;
+    TRY(read_totals(survey->request->services->store, committed, &totals, err));
+    survey->needs_count = !count_rows(survey, committed, &totals, &rows);
+    if (survey->needs_count)
+        return true;
+    add_totals(table, committed, &totals, rows);
+    json_object_set_new(table, "rows_estimated",
+                        json_boolean(survey->has_asked && survey->count.size == 0));
+    add_keying(table, topic, live ? live : committed);
+    fold_rescues(table, topic, metadata_schema(live ? live : committed));
+    if (survey->depth != SURVEY_FULL)
+        return true;
+    add_layout(table, committed, live);
+    return add_health(survey, table, topic, committed, err);
+}
+
 /* One table for each trip to the blocking executor, so that a long list holds up no commit. */
 static void read_next(struct call *call)
 {
     struct survey *survey = CONTAINER_OF(call, struct survey, call);
     const struct topic *topic = survey->topics.topics[survey->next];
-    json_t *table = json_array_get(survey->tables, survey->next++);
+    json_t *table = json_array_get(survey->tables, survey->next);
     struct metadata *committed = NULL;
     struct metadata *live = NULL;
     struct error err;
-    if (metadata_load(survey->request->services->store, topic->metadata_location, &committed,
-                      &err) &&
-        (survey->live.size == 0 ||
-         metadata_parse(buffer_bytes(&survey->live), topic->metadata_location, &live, &err))) {
-        add_totals(table, committed);
-        add_keying(table, topic, live ? live : committed);
-        if (survey->depth == SURVEY_FULL)
-            add_layout(table, committed, live);
-    } else {
+    survey->needs_count = false;
+    if (!metadata_load(survey->request->services->store, topic->metadata_location, &committed,
+                       &err) ||
+        (survey->live.size > 0 &&
+         !metadata_parse(buffer_bytes(&survey->live), topic->metadata_location, &live, &err)) ||
+        !add_stored(survey, table, committed, live, &err))
         json_object_set_new(table, "error",
                             json_pack("{s:s,s:s}", "message", err.message, "hint", err.hint));
-    }
     metadata_free(live);
     metadata_free(committed);
+    if (survey->needs_count)
+        return;
+    json_object_del(table, "fractions");
+    buffer_free(&survey->count);
+    survey->has_asked = false;
+    survey->next++;
+}
+
+static void step(struct call *call);
+
+static void on_count(struct work *work, struct bytes piece)
+{
+    buffer_append(&CONTAINER_OF(work, struct survey, work)->count, piece.data, piece.size);
+}
+
+static void ignore_timeout(struct http_request *request)
+{
+    (void)request;
+}
+
+static void on_counted(struct work *work)
+{
+    struct survey *survey = CONTAINER_OF(work, struct survey, work);
+    http_set_timeout(survey->request, COUNT_WAIT_MS, ignore_timeout);
+    survey->request->state = survey->state;
+    step(&survey->call);
+}
+
+static void stop_counting(struct http_request *request)
+{
+    struct survey *survey = request->state;
+    work_cancel(&survey->work);
+    on_counted(&survey->work);
+}
+
+static bool ask_for_count(struct survey *survey)
+{
+    struct http_request *request = survey->request;
+    const struct topic *topic = survey->topics.topics[survey->next];
+    struct error ignored; /* The answer then has an estimate. */
+    survey->has_asked = true;
+    survey->work = (struct work){.output = on_count, .done = on_counted};
+    TRY(workers_submit(request->services->workers, "count", bytes_of(topic->metadata_location),
+                       &survey->work, &ignored));
+    survey->state = request->state;
+    request->state = survey;
+    http_set_timeout(request, COUNT_WAIT_MS, stop_counting);
+    return true;
 }
 
 static void step(struct call *call)
 {
     struct survey *survey = CONTAINER_OF(call, struct survey, call);
+    if (survey->needs_count && !survey->has_asked && ask_for_count(survey))
+        return;
     if (survey->next < survey->topics.count) {
         runtime_call(survey->request->services->runtime, call, read_next, step);
         return;

@@ -24,3 +24,6 @@ bool job_upkeep(const struct job_site *site, struct bytes input, struct error *e
 /* Answers GET tables/T/snapshot, as docs/http.md specifies, but for an error's line. `input` is
  * {"topic", "namespace", "table"}. */
 bool job_snapshot(const struct job_site *site, struct bytes input, struct error *err);
+
+/* Answers with the number of rows, as text, in the table whose metadata is at `input`. */
+bool job_count(const struct job_site *site, struct bytes input, struct error *err);
