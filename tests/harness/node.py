@@ -101,6 +101,10 @@ class Node:
         assert self._process, "the node is not running"
         return self._process.pid
 
+    def workers(self) -> list[int]:
+        """The ids of its child processes."""
+        return [int(pid) for pid in Path(f"/proc/{self.pid}/task/{self.pid}/children").read_text().split()]
+
     def wait(self) -> int:
         """Waits for a node that is meant to exit, and returns its status."""
         assert self._process, "the node is not running"

@@ -4,7 +4,6 @@ import json
 import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 from harness import wait_until
 
@@ -29,10 +28,6 @@ def snapshot_count(node, topic="t"):
 def steps(node, labels=""):
     samples = node.metrics().items()
     return sum(value for name, value in samples if name.startswith("tarn_job_steps_total") and labels in name)
-
-
-def workers(node):
-    return [int(pid) for pid in Path(f"/proc/{node.pid}/task/{node.pid}/children").read_text().split()]
 
 
 def test_each_table_has_a_job_that_follows_its_name(node):
@@ -136,7 +131,7 @@ def test_killed_workers_harm_nothing(start_node):
     node.run("compact", "t")
     with ThreadPoolExecutor() as pool:
         node.run("jobs", "pause", "t")
-        stopped = workers(node)
+        stopped = node.workers()
         for pid in stopped:
             os.kill(pid, signal.SIGSTOP)
         asked = pool.submit(node.cli, "compact", "t", status=1)

@@ -1,17 +1,16 @@
 """Expiry, orphans, manifests and tarn.ttl: what they remove, and all that they must leave."""
 
 import json
-import os
 import shutil
 import time
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import pyarrow as pa
 import pytest
 
 from harness import wait_until
+from harness.files import make_old, named_files, path, stored_files
 
 pytestmark = pytest.mark.unmaintained
 
@@ -46,33 +45,10 @@ def ids(table, **scan):
     return sorted(table.scan(**scan).to_arrow()["id"].to_pylist())
 
 
-def path(uri):
-    return Path(uri.removeprefix("file://"))
-
-
-def named_files(table):
-    uris = {table.metadata_location, *(entry.metadata_file for entry in table.metadata.metadata_log)}
-    for snapshot in table.snapshots():
-        uris.add(snapshot.manifest_list)
-        for manifest in snapshot.manifests(table.io):
-            uris.add(manifest.manifest_path)
-            uris |= {entry.data_file.file_path for entry in manifest.fetch_manifest_entry(table.io)}
-    return set(map(path, uris))
-
-
-def stored_files(table):
-    return {Path(folder, name) for folder, _, names in os.walk(path(table.location())) for name in names}
-
-
 def swept(node):
     """The table, once no file waits for a lease."""
     wait_until(lambda: compact(node) is not None and not any(path(lake(node).location()).glob("expired/*")))
     return lake(node)
-
-
-def make_old(*paths):
-    for each in paths:
-        os.utime(each, (time.time() - 4 * DAY,) * 2, follow_symlinks=False)
 
 
 def ago(**delta):

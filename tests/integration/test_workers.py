@@ -16,10 +16,6 @@ ENDLESS = "SELECT sum(range) FROM range(1e15::BIGINT)"
 BUSY = 'tarn_workers{state="busy"}'
 
 
-def workers(node):
-    return [int(pid) for pid in Path(f"/proc/{node.pid}/task/{node.pid}/children").read_text().split()]
-
-
 def is_running(pid):
     try:
         return Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[0] != "Z"
@@ -46,18 +42,18 @@ def send(node, query):
 
 
 def test_a_worker_starts_on_demand_and_stays_warm(node):
-    assert workers(node) == []
+    assert node.workers() == []
     node.sql("SELECT 1")
-    (worker,) = workers(node)
+    (worker,) = node.workers()
     node.cli("sql", "SELECT nope", status=1)
     node.sql("SELECT 2")
-    assert workers(node) == [worker]
+    assert node.workers() == [worker]
 
 
 def test_an_idle_worker_ends(start_node):
     node = start_node("--set", "worker.idle=100ms")
     node.sql("SELECT 1")
-    wait_until(lambda: not workers(node))
+    wait_until(lambda: not node.workers())
     assert exits(node, "idle") == 1
     assert node.sql("SELECT 2 AS a") == [{"a": 2}]
 
@@ -67,7 +63,7 @@ def test_a_killed_worker_fails_only_its_query(node):
         for _ in range(3):
             answer = pool.submit(node.cli, "sql", ENDLESS, status=1)
             wait_until(lambda: node.metrics()[BUSY] == 1)
-            os.kill(workers(node)[0], signal.SIGKILL)
+            os.kill(node.workers()[0], signal.SIGKILL)
             assert "the worker was ended by signal 9" in answer.result().stderr
     assert exits(node, "crash") == 3
     assert node.sql("SELECT 1 AS a") == [{"a": 1}]
@@ -77,7 +73,7 @@ def test_time_limit(start_node):
     node = start_node("--set", "worker.time-limit=200ms")
     assert "time limit of 0.2 s" in node.cli("sql", ENDLESS, status=1).stderr
     assert node.post("/api/v1/sql", json={"query": ENDLESS}).status_code == 413
-    wait_until(lambda: not workers(node))
+    wait_until(lambda: not node.workers())
 
 
 def test_memory_limit(start_node):
@@ -116,7 +112,7 @@ def test_workers_end_with_the_node(node):
             node.sql("SELECT 1")
         with send(node, ENDLESS):
             wait_until(lambda: node.metrics()[BUSY] == 1)
-            (worker,) = workers(node)
+            (worker,) = node.workers()
             end()
             wait_until(lambda pid=worker: not is_running(pid))
         node.start()
