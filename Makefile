@@ -8,6 +8,7 @@
 #   make bench       compare with Kafka and Connect                       (BENCH_FLAGS='--records 1000000')
 #   make bench-live  measure reads of uncommitted records
 #   make bench-keyed compare keyed tables with Flink and RocksDB          (BENCH_FLAGS=--help)
+#   make bench-planning  plan queries over 100,000 files, beside PyIceberg
 #   make install     install under PREFIX
 
 PREFIX ?= /usr/local
@@ -15,7 +16,7 @@ VENV := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tarn/venv/bin
 PYTEST := $(VENV)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 C_FILES = $(shell find src tests bench -name '*.[ch]' -o -name '*.cc')
 
-.PHONY: build run test test-full test-unit lint format bench-programs bench bench-live bench-keyed install clean
+.PHONY: build run test test-full test-unit lint format bench-programs bench bench-live bench-keyed bench-planning install clean
 .NOTPARALLEL:
 
 build:
@@ -73,6 +74,10 @@ bench-live: bench-programs
 bench-keyed: bench-programs
 	@scripts/install-deps apt-jdk pip-full maven-spark maven-bench-kafka maven-flink maven-flink-iceberg
 	PYTHONPATH=tests:bench $(VENV)/python -m keyed $(BENCH_FLAGS)
+
+bench-planning: build
+	@scripts/install-deps apt-python pip-test
+	PYTHONPATH=tests $(VENV)/python bench/planning.py $(BENCH_FLAGS)
 
 install: build
 	cmake --install build --prefix "$(PREFIX)"

@@ -26,11 +26,11 @@ class System(ABC):
         self.commit_seconds = commit_seconds
 
     @contextmanager
-    def running(self) -> Iterator[None]:
+    def running(self, parent: Path = ROOT / "build") -> Iterator[None]:
         """With an empty table, in a folder that is deleted afterwards."""
         with ExitStack() as cleanup:
-            # Not in /tmp, which may be memory, where a sync costs nothing.
-            folder = cleanup.enter_context(TemporaryDirectory(prefix="bench-", dir=ROOT / "build"))
+            # By default not in /tmp, which may be memory, where a sync costs nothing.
+            folder = cleanup.enter_context(TemporaryDirectory(prefix="bench-", dir=parent))
             self._start(Path(folder), cleanup)
             yield
 

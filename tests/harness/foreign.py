@@ -73,7 +73,7 @@ def equality_deletes(
     """`columns` are dotted paths."""
     keys = pa.Table.from_pylist(rows, schema_to_pyarrow(table.schema().select(*columns)))
     ids = [table.schema().find_field(column).field_id for column in columns]
-    facts = {"content": DataFileContent.EQUALITY_DELETES, "equality_ids": ids}
+    facts: dict[str, Any] = {"content": DataFileContent.EQUALITY_DELETES, "equality_ids": ids}
     return store(table, keys, partition, **facts | described)
 
 
