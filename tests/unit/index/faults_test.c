@@ -4,12 +4,14 @@
 
 enum { KEY_COUNT = 500, ROUNDS = 4 };
 
-/* Adds, merges and commits, with both files and inline parts. Stops at the first failure. */
+/* Adds, merges, remaps and commits, with both files and inline parts. Stops at the first failure.
+ */
 static bool work(struct rig *rig)
 {
     for (size_t round = 0; round < ROUNDS; round++) {
         TRY(rig_add(rig, round * 170, 400, 10) && rig_add(rig, round, 5, 10));
         TRY(index_merge(rig->index, 30000, &rig->err) && check_finds(rig, round, 3));
+        TRY(round % 2 || rig_remap(rig, 1, 9, round == 0));
         TRY(rig_commit(rig));
     }
     return rig_settle(rig) && rig_commit(rig);
@@ -174,7 +176,7 @@ static void an_unknown_format_is_damage(void **state)
     struct listing files = list_files(rig);
     struct buffer contents = {0};
     must(io_read_file(io, files.paths[0], SIZE_MAX, &contents, &rig->err));
-    store_le32(contents.data + 8, 2);
+    store_le32(contents.data + 8, 3);
     struct bytes body = bytes_make(contents.data, contents.size - 4);
     store_le32(contents.data + body.size, checksum_crc32c(0, body));
     struct io_file *file = NULL;
@@ -183,7 +185,7 @@ static void an_unknown_format_is_damage(void **state)
     io->close(io, file);
     assert_false(rig_open(rig));
     assert_int_equal(rig->err.code, ERROR_CORRUPT);
-    assert_non_null(strstr(rig->err.message, "not version 1"));
+    assert_non_null(strstr(rig->err.message, "not version 2"));
     buffer_free(&contents);
     rig_free(rig);
 }

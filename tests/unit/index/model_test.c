@@ -12,6 +12,11 @@ static void merge_some(struct rig *rig)
     must(index_merge(rig->index, roll(rig, rig->key_count * 80), &rig->err));
 }
 
+static void remap(struct rig *rig)
+{
+    must(rig_remap(rig, 1 + (uint32_t)roll(rig, 40), 1 + (uint32_t)roll(rig, 12), roll(rig, 2)));
+}
+
 static void find_some(struct rig *rig)
 {
     must(check_finds(rig, roll(rig, rig->key_count), 1 + roll(rig, 600)));
@@ -72,7 +77,7 @@ static const struct step {
     unsigned weight;
     void (*run)(struct rig *rig);
 } steps[] = {
-    {40, add_some}, {24, merge_some},  {14, find_some}, {2, scan},  {1, clear},
+    {38, add_some}, {22, merge_some},  {12, find_some}, {6, remap}, {2, scan},    {1, clear},
     {11, commit},   {3, rig_rollback}, {2, restart},    {1, doubt}, {2, abandon},
 };
 
@@ -119,12 +124,30 @@ static void large_rows_match(void **state)
     play(8, 12, 2500000, 30);
 }
 
+static void a_remap_leaves_alone_the_runs_that_name_none_of_its_files(void **state)
+{
+    (void)state;
+    struct rig rig[1];
+    rig_start(rig, 1, 5000, 0);
+    rig->file_count = 2;
+    must(rig_add(rig, 0, 5000, 10) && rig_remap(rig, 2, 1, true) && rig_commit(rig));
+    rig_close(rig);
+    must(rig_open(rig));
+    uint64_t calls = sim_call_count(rig->sim);
+    /* The run names 1 and 9. One of these lies between, and one has the remainder of 1. */
+    must(rig_remap(rig, 2, 7, true) && rig_remap(rig, 1025, 1, true));
+    assert_int_equal(sim_call_count(rig->sim), calls);
+    must(rig_remap(rig, 9, 1, true) && check_all(rig));
+    rig_free(rig);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(tiny_indexes_match),
         cmocka_unit_test(indexes_of_many_slices_match),
         cmocka_unit_test(large_rows_match),
+        cmocka_unit_test(a_remap_leaves_alone_the_runs_that_name_none_of_its_files),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

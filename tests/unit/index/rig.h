@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/map.h"
 #include "base/memory.h"
 #include "index/index.h"
 #include "support/sim.h"
@@ -15,7 +16,10 @@ enum shape { SHAPE_UNIFORM, SHAPE_SAME_HIGH, SHAPE_EXTREMES, SHAPE_COUNT };
 struct fact {
     bool present;
     struct place place;
-    uint32_t row_size; /* the bytes follow from the place */
+    uint32_t row_size;
+    struct place origin; /* where it was added, from which the row's bytes follow */
+    bool is_amended;
+    uint8_t last_byte; /* if it is */
 };
 
 struct rig {
@@ -29,6 +33,7 @@ struct rig {
     enum shape shape;
     size_t key_count;
     uint32_t row_size_min, row_size_max;
+    uint32_t file_count; /* new rows get the numbers from 1 to this */
     uint32_t forget_before_s;
     unsigned last_tag, committed_tag;
     struct fact *current, *committed, *prepared;
@@ -58,9 +63,11 @@ static inline size_t number_of(struct digest key)
 static inline void put_row(const struct fact *fact, struct buffer *out)
 {
     uint8_t *row = buffer_extend(out, fact->row_size);
-    memset(row, (int)fact->place.file, fact->row_size);
-    for (size_t at = 0; at + 4 <= fact->row_size; at += 61)
-        store_le32(row + at, fact->place.position + (uint32_t)at);
+    memset(row, (int)fact->origin.file, fact->row_size);
+    for (size_t at = 0; at + 4 <= fact->row_size - fact->is_amended; at += 61)
+        store_le32(row + at, fact->origin.position + (uint32_t)at);
+    if (fact->is_amended)
+        row[fact->row_size - 1] = fact->last_byte;
 }
 
 static inline void copy_facts(const struct rig *rig, struct fact *to, const struct fact *from)
@@ -75,6 +82,7 @@ static inline void rig_start(struct rig *rig, uint64_t seed, size_t key_count, s
                         .budget = {.limit_bytes = budget_bytes},
                         .key_count = key_count,
                         .row_size_max = 100,
+                        .file_count = 20,
                         .current = mem_zalloc(key_count, sizeof(struct fact)),
                         .committed = mem_zalloc(key_count, sizeof(struct fact)),
                         .prepared = mem_zalloc(key_count, sizeof(struct fact))};
@@ -106,13 +114,16 @@ static inline bool rig_add(struct rig *rig, size_t first, size_t count, unsigned
     for (size_t i = 0; i < count; i++) {
         size_t number = (first + i) % rig->key_count;
         struct fact *fact = &rig->current[number];
-        *fact = (struct fact){true,
-                              {1 + (uint32_t)roll(rig, 1000), (uint32_t)roll(rig, UINT32_MAX)},
-                              rig->row_size_min +
-                                  (uint32_t)roll(rig, rig->row_size_max - rig->row_size_min + 1)};
-        if (roll(rig, 100) < deleted_percent)
-            *fact = (struct fact){
-                true, {PLACE_DELETED, (uint32_t)roll(rig, 100)}, 8 * (uint32_t)roll(rig, 2)};
+        *fact =
+            (struct fact){.present = true, .place.file = 1 + (uint32_t)roll(rig, rig->file_count)};
+        fact->place.position = (uint32_t)roll(rig, UINT32_MAX);
+        fact->row_size =
+            rig->row_size_min + (uint32_t)roll(rig, rig->row_size_max - rig->row_size_min + 1);
+        if (roll(rig, 100) < deleted_percent) {
+            fact->place = (struct place){PLACE_DELETED, (uint32_t)roll(rig, 100)};
+            fact->row_size = 8 * (uint32_t)roll(rig, 2);
+        }
+        fact->origin = fact->place;
         put_row(fact, &rows);
         entries[i] = (struct index_entry){key_of(rig, number), fact->place, {NULL, fact->row_size}};
     }
@@ -121,6 +132,55 @@ static inline bool rig_add(struct rig *rig, size_t first, size_t count, unsigned
     bool ok = index_add(rig->index, entries, count, &rig->err);
     buffer_free(&rows);
     free(entries);
+    return ok;
+}
+
+enum { MOVED_BY_FILES = 7 };
+
+/* `context` has the places of the rows that are not deleted. */
+static inline bool move_row_place(void *context, size_t which, struct place *place)
+{
+    (void)which;
+    TRY(map_get(context, MAP_KEY(*place)));
+    *place = (struct place){place->file + MOVED_BY_FILES, ~place->position};
+    return true;
+}
+
+static inline void amend_even_row(void *context, struct place place, struct bytes row,
+                                  struct buffer *suffix)
+{
+    (void)context;
+    if (row.size % 2 == 0)
+        buffer_byte(suffix, (uint8_t)place.position);
+}
+
+/* Moves the rows of every other file among `count` from number `first` on. */
+static inline bool rig_remap(struct rig *rig, uint32_t first, uint32_t count, bool amends)
+{
+    uint32_t *files = mem_zalloc(count, sizeof *files);
+    struct map live = {0};
+    struct index_remap remap = {.files = files,
+                                .move = move_row_place,
+                                .amend = amends ? amend_even_row : NULL,
+                                .context = &live};
+    for (uint32_t file = first; file < first + count; file += 2)
+        files[remap.file_count++] = file;
+    for (struct fact *fact = rig->current; fact < rig->current + rig->key_count; fact++) {
+        uint32_t step = fact->place.file - first;
+        if (step >= count || step % 2)
+            continue;
+        map_put(&live, MAP_KEY(fact->place), fact);
+        if (amends && fact->row_size % 2 == 0) {
+            fact->is_amended = true;
+            fact->last_byte = (uint8_t)fact->place.position;
+            fact->row_size++;
+        }
+        move_row_place(&live, 0, &fact->place);
+    }
+    remap.row_count = roll(rig, 2) ? live.count : 0;
+    bool ok = index_remap(rig->index, &remap, &rig->err);
+    map_free(&live, NULL);
+    free(files);
     return ok;
 }
 

@@ -15,6 +15,7 @@ struct seen_file {
     struct bytes partition;
     int64_t sequence_number;
     int64_t first_row_id;
+    int64_t row_count;
     roaring_bitmap_t *deleted;
     size_t delete_file_count;
 };
@@ -168,6 +169,7 @@ static inline bool see_entry(void *context, const struct manifest_entry *entry, 
         .partition = bytes_make(arena_copy(&seen->arena, key.data, key.size), key.size),
         .sequence_number = entry->sequence_number,
         .first_row_id = given->has_first_row_id ? given->first_row_id : -1,
+        .row_count = given->record_count,
         .deleted = roaring_bitmap_create()};
     assert_null(map_put(&seen->files, bytes_of(given->path), file));
     seen->records += given->record_count;
