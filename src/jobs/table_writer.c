@@ -1,7 +1,6 @@
 #include "jobs/table_writer.h"
 
 #include <stdlib.h>
-#include <strings.h>
 #include <sys/param.h>
 
 #include "base/log.h"
@@ -44,38 +43,7 @@ struct table_writer {
     struct arena arena;
 };
 
-#define BLOOM_RATE_DEFAULT 0.01
-
 static const struct sort_order unsorted;
-
-static const char *find_column_property(const struct metadata *metadata, const char *prefix,
-                                        const struct field *field)
-{
-    struct buffer name = {0};
-    buffer_text(&name, prefix);
-    field_format_path(field, &name);
-    const char *value = metadata_property(metadata, buffer_string(&name));
-    buffer_free(&name);
-    return value;
-}
-
-double table_writer_bloom_rate(const struct metadata *metadata, const struct field *field)
-{
-    const char *enabled =
-        find_column_property(metadata, "write.parquet.bloom-filter-enabled.column.", field);
-    if (!enabled || strcasecmp(enabled, "true") != 0 || type_is_nested(field->type) ||
-        field->type.id == TYPE_BOOLEAN)
-        return 0;
-    const char *text =
-        find_column_property(metadata, "write.parquet.bloom-filter-fpp.column.", field);
-    double rate = text ? strtod(text, NULL) : 0;
-    return rate > 0 && rate < 1 ? rate : BLOOM_RATE_DEFAULT;
-}
-
-static double give_bloom_rate(const void *metadata, const struct field *field)
-{
-    return table_writer_bloom_rate(metadata, field);
-}
 
 struct table_writer *table_writer_new(const struct job_site *site,
                                       const struct table_writer_options *given)
@@ -98,9 +66,6 @@ struct table_writer *table_writer_new(const struct job_site *site,
                               MIN((size_t)given->settings->row_group_bytes, options->file_bytes));
 
     writer->parquet.page_index = true;
-    writer->parquet.bloom_rate = give_bloom_rate;
-    writer->parquet.bloom_context = given->metadata;
-    writer->parquet.bloom_bytes = (size_t)given->settings->bloom_bytes_max;
     writer->bench = workbench_borrow(&writer->benches);
     writer->partition = given->partition ? *given->partition : bytes_of("");
     rows_init(&writer->group, options->schema);

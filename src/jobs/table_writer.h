@@ -40,10 +40,6 @@ struct table_writer_options {
     void *context;
 };
 
-/* The rate of false positives that the table's properties ask of a column's Bloom filters, or 0 if
- * they ask for none. */
-double table_writer_bloom_rate(const struct metadata *metadata, const struct field *field);
-
 /* It takes up to about a quarter of the site's memory. */
 struct table_writer *table_writer_new(const struct job_site *site,
                                       const struct table_writer_options *options);

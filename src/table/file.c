@@ -9,37 +9,37 @@ enum { WRITE_BYTES = 512 << 10 };
 #define BLOOM_RATE_DEFAULT 0.01
 #define BLOOM_RATE_MIN 1e-12
 
-static const char *find_column_setting(const json_t *explicit, const char *prefix,
+static const char *find_column_setting(const json_t *properties, const char *prefix,
                                        const struct field *field)
 {
     struct buffer name = {0};
     buffer_text(&name, prefix);
     field_format_path(field, &name);
-    const char *value = json_string_value(json_object_get(explicit, buffer_string(&name)));
+    const char *value = json_string_value(json_object_get(properties, buffer_string(&name)));
     buffer_free(&name);
     return value;
 }
 
-static double find_bloom_rate(const void *explicit, const struct field *field)
+double file_bloom_rate(const json_t *properties, const struct field *field)
 {
-    const char *enabled = find_column_setting(explicit, BLOOM_ENABLED_PREFIX, field);
+    const char *enabled = find_column_setting(properties, BLOOM_ENABLED_PREFIX, field);
     if (!enabled || strcasecmp(enabled, "true") != 0 || type_is_nested(field->type) ||
         field->type.id == TYPE_BOOLEAN)
         return 0;
-    const char *rate = find_column_setting(explicit, BLOOM_FPP_PREFIX, field);
+    const char *rate = find_column_setting(properties, BLOOM_FPP_PREFIX, field);
     return rate ? MAX(strtod(rate, NULL), BLOOM_RATE_MIN) : BLOOM_RATE_DEFAULT;
 }
 
-double file_bloom_rate(const struct settings *settings, const struct field *field)
+static double find_bloom_rate(const void *properties, const struct field *field)
 {
-    return find_bloom_rate(settings->explicit, field);
+    return file_bloom_rate(properties, field);
 }
 
-static bool mentions_bloom_filters(const json_t *explicit)
+static bool mentions_bloom_filters(const json_t *properties)
 {
     const char *name;
     const json_t *value;
-    json_object_foreach((json_t *)explicit, name, value)
+    json_object_foreach((json_t *)properties, name, value)
         if (strncmp(name, BLOOM_ENABLED_PREFIX, strlen(BLOOM_ENABLED_PREFIX)) == 0)
             return true;
     return false;

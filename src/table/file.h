@@ -18,9 +18,9 @@ struct file {
 
 /* Borrows what the settings borrow. */
 struct parquet_options file_options(const struct settings *settings);
-/* The false positives that the settings allow the column's Bloom filter; 0 if it is to have none.
- */
-double file_bloom_rate(const struct settings *settings, const struct field *field);
+/* The rate of false positives that a table's properties, or its explicit settings, ask of the
+ * column's Bloom filter; 0 if it is to have none. */
+double file_bloom_rate(const json_t *properties, const struct field *field);
 
 /* `{0}` is a file not yet begun. */
 void file_begin(struct file *file, struct store *store, struct workbench *bench);

@@ -5,7 +5,7 @@
 #include <sys/param.h>
 #include <xxhash.h>
 
-#include "jobs/table_writer.h"
+#include "table/file.h"
 
 enum { VERSION = 8, ORDER_MARK_BITS = 16, BLOOM_MARK_BITS = 12, INDEX_BITS = 20 };
 
@@ -31,7 +31,7 @@ uint16_t label_order_mark(const struct sort_order *order)
 static void list_filtered(const struct metadata *metadata, const struct field *field,
                           struct buffer *out)
 {
-    if (table_writer_bloom_rate(metadata, field) > 0)
+    if (file_bloom_rate(metadata_properties(metadata), field) > 0)
         buffer_printf(out, "%d,", field->id);
     for (size_t i = 0; i < field->child_count; i++)
         list_filtered(metadata, field->children[i], out);
