@@ -9,6 +9,7 @@
 #   make bench-live  measure reads of uncommitted records
 #   make bench-keyed compare keyed tables with Flink and RocksDB          (BENCH_FLAGS=--help)
 #   make bench-planning  plan queries over 100,000 files, beside PyIceberg
+#   make bench-maintenance  measure compaction, beside Spark's           (BENCH_FLAGS=--help)
 #   make install     install under PREFIX
 
 PREFIX ?= /usr/local
@@ -16,7 +17,8 @@ VENV := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tarn/venv/bin
 PYTEST := $(VENV)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 C_FILES = $(shell find src tests bench -name '*.[ch]' -o -name '*.cc')
 
-.PHONY: build run test test-full test-unit lint format bench-programs bench bench-live bench-keyed bench-planning install clean
+.PHONY: build run test test-full test-unit lint format bench-programs bench bench-live bench-keyed
+.PHONY: bench-planning bench-maintenance install clean
 .NOTPARALLEL:
 
 build:
@@ -78,6 +80,10 @@ bench-keyed: bench-programs
 bench-planning: build
 	@scripts/install-deps apt-python pip-test
 	PYTHONPATH=tests $(VENV)/python bench/planning.py $(BENCH_FLAGS)
+
+bench-maintenance: bench-programs
+	@scripts/install-deps apt-jdk pip-full maven-spark
+	PYTHONPATH=tests:bench $(VENV)/python -m maintenance $(BENCH_FLAGS)
 
 install: build
 	cmake --install build --prefix "$(PREFIX)"

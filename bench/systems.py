@@ -70,14 +70,14 @@ class System(ABC):
 
 
 class Tarn(System):
-    """Default settings, but for the table's own."""
+    """Default settings, but for the table's own, and with no maintenance, since no peer does any."""
 
     name = "tarn"
     warehouses = ("lake", "live")
     flags: tuple[str, ...] = ()
 
     def _start(self, folder: Path, cleanup: ExitStack) -> None:
-        self.node = Node(folder, *self.flags)
+        self.node = Node(folder, "--set", "tarn.maintenance=false", *self.flags)
         cleanup.callback(self.node.close)
         self.node.start()
         self.broker = self.node.kafka

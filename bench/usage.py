@@ -40,3 +40,8 @@ def peak_bytes(pid: int) -> int:
     """The high-water mark of resident memory since `reset_peak`."""
     statuses = "".join((folder / "status").read_text() for folder in _family(pid))
     return sum(int(kib) * 1024 for kib in re.findall(r"VmHWM:\s*(\d+)", statuses))
+
+
+def bytes_read(pid: int) -> int:
+    """Through `read` and its kin, from files and pipes alike, whether or not the page cache had them."""
+    return sum(int((folder / "io").read_text().split()[1]) for folder in _family(pid))

@@ -56,8 +56,21 @@ static void send_change(rd_kafka_t *kafka, rd_kafka_topic_t *topic, struct order
     }
 }
 
+static void await_answers(rd_kafka_t *kafka)
+{
+    if (rd_kafka_flush(kafka, TIMEOUT_MS))
+        fail("records are unanswered");
+}
+
+static void end_step(rd_kafka_t *kafka)
+{
+    await_answers(kafka);
+    if (putchar('\n') == EOF || fflush(stdout) || getchar() == EOF)
+        fail("nobody asks for the next step");
+}
+
 static void send_changes(const char *broker, const char *name, struct orders orders, uint32_t first,
-                         uint32_t end)
+                         uint32_t end, uint32_t step)
 {
     rd_kafka_t *kafka = connect_to(broker);
     rd_kafka_topic_t *topic = rd_kafka_topic_new(kafka, name, NULL);
@@ -70,9 +83,10 @@ static void send_changes(const char *broker, const char *name, struct orders ord
         send_change(kafka, topic, orders, number);
         if (number % RECORDS_PER_POLL == 0)
             rd_kafka_poll(kafka, 0);
+        if (step > 0 && (number + 1 - first) % step == 0)
+            end_step(kafka);
     }
-    if (rd_kafka_flush(kafka, TIMEOUT_MS))
-        fail("records are unanswered");
+    await_answers(kafka);
     rd_kafka_topic_destroy(topic);
     rd_kafka_destroy(kafka);
 }
@@ -109,17 +123,19 @@ int main(int argc, char **argv)
 {
     if (argc == 2 && strcmp(argv[1], "--columns") == 0)
         return puts(ORDERS_COLUMNS) < 0;
-    if ((argc != 5 && argc != 7) || argument(argv[1]) == 0) {
-        fputs("usage: changes KEYS uniform|skewed FIRST END [BROKER TOPIC]\n"
+    if ((argc != 5 && argc != 7 && argc != 8) || argument(argv[1]) == 0) {
+        fputs("usage: changes KEYS uniform|skewed FIRST END [BROKER TOPIC [STEP]]\n"
               "       changes --columns\n"
               "Sends the changes from number FIRST to before END. With no broker, prints the\n"
-              "number of rows that they leave, and the XOR of those rows' hashes.\n",
+              "number of rows that they leave, and the XOR of those rows' hashes. Each time\n"
+              "that STEP changes are acknowledged, prints a line and waits for one.\n",
               stderr);
         return 2;
     }
     struct orders orders = {.keys = argument(argv[1]), .skewed = strcmp(argv[2], "skewed") == 0};
-    if (argc == 7)
-        send_changes(argv[5], argv[6], orders, argument(argv[3]), argument(argv[4]));
+    if (argc >= 7)
+        send_changes(argv[5], argv[6], orders, argument(argv[3]), argument(argv[4]),
+                     argc == 8 ? argument(argv[7]) : 0);
     else
         print_contents(orders, argument(argv[3]), argument(argv[4]));
     return 0;

@@ -36,15 +36,30 @@ class Changes:
     def then(self, count: int) -> "Changes":
         return replace(self, first=self.end, end=self.end + count)
 
+    def _command(self, *arguments: str | int) -> list[str]:
+        return [
+            str(word) for word in (CHANGES, self.keys, self.distribution, self.first, self.end, *arguments)
+        ]
+
     def _run(self, *arguments: str) -> str:
-        command = [str(word) for word in (CHANGES, self.keys, self.distribution, self.first, self.end)]
-        done = subprocess.run([*command, *arguments], capture_output=True, text=True)
+        done = subprocess.run(self._command(*arguments), capture_output=True, text=True)
         if done.returncode:
             raise RuntimeError(done.stderr.strip())
         return done.stdout
 
     def send(self, broker: str) -> None:
         self._run(broker, TOPIC)
+
+    def send_in_steps(self, broker: str, step: int) -> Iterator[None]:
+        """Yields each time that `step` more are acknowledged, and sends nothing meanwhile."""
+        command = self._command(broker, TOPIC, step)
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as producer:
+            assert producer.stdin and producer.stdout
+            while producer.stdout.readline():
+                yield
+                producer.stdin.write(b"\n")
+        if producer.returncode:
+            raise RuntimeError("the producer has failed")
 
     def contents(self) -> Contents:
         return Contents(**json.loads(self._run()))
@@ -67,12 +82,16 @@ class Reader:
     """Spark, since PyIceberg cannot apply equality deletes."""
 
     def __init__(self, spark: Spark) -> None:
-        self._spark = spark
+        self.spark = spark
         self._is_warm = False
 
-    def _scan(self, location: str, expected: Contents) -> float:
+    def spark_pid(self) -> int:
+        return int(self.spark.session.sparkContext._jvm.java.lang.ProcessHandle.current().pid())
+
+    def scan(self, location: str, expected: Contents) -> float:
+        """Checks every declared column, and returns the seconds that it took."""
         start = time.monotonic()
-        table = self._spark.session.read.format("iceberg").load(location)
+        table = self.spark.session.read.format("iceberg").load(location)
         [row] = table.selectExpr("count(*)", f"bit_xor(xxhash64({', '.join(columns())}))").collect()
         seconds = time.monotonic() - start
         if (found := Contents(*row)) != expected:
@@ -83,10 +102,10 @@ class Reader:
         """Reads every declared column of the committed table."""
         measure.say(f"{system.name}: checking the table in Spark")
         location, expected = system.table().metadata_location, sent.contents()
-        seconds = self._scan(location, expected)
+        seconds = self.scan(location, expected)
         # Much of a short scan, or of the session's first, is Spark compiling its code.
         if seconds < SHORT_SCAN_SECONDS or not self._is_warm:
-            seconds = min(seconds, self._scan(location, expected))
+            seconds = min(seconds, self.scan(location, expected))
         self._is_warm = True
         return Scan(expected.rows, seconds)
 
