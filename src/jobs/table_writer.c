@@ -12,7 +12,7 @@ enum {
     POOL_BYTES_MAX = 512 << 20,
     GROUP_SHARES = 32,
     GROUP_BYTES_MAX = 256 << 20,
-    GROUP_ROWS_MAX = 1 << 20,
+    GROUP_ROWS_MAX = 1 << 17, /* readers share a file among their threads by row groups */
 };
 
 /* A key for the sorter is the partition's number, the sort key and the row's number. */
