@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from pyiceberg.expressions import And, GreaterThanOrEqual, LessThan
+from pyiceberg.manifest import DataFileContent, FileFormat
 from pyiceberg.types import LongType, StringType
 
 from harness import duckdb_connection, foreign, wait_until
@@ -83,7 +84,10 @@ class Upserts:
         self.node, self.keys = node, keys
         self.rows = {}
         self.random = random.Random(keys)
-        self.producer = node.producer({"linger.ms": 0})
+        self.connect()
+
+    def connect(self):
+        self.producer = self.node.producer({"linger.ms": 0})
         self.producer.list_topics()
 
     def send(self, count):
@@ -157,13 +161,14 @@ def test_deletes_are_folded_in_and_upserts_go_on(node, version, partition_by, so
         assert sum(file.record_count for file in files(node)) == len(upserts.rows)
         assert by_id(node) == upserts.rows
     node.restart()
+    upserts.connect()
     upserts.send(500)
     assert by_id(node, "live") == upserts.rows
     assert node.metrics()["tarn_index_rebuilds_total"] == 0
 
 
 def test_a_file_whose_rows_are_all_deleted_leaves_nothing(node):
-    node.create("t", {"tarn.columns": "id long"})
+    create(node, columns="id long")
     commit(node, [{"id": 1}, {"id": 2}])
     table = lake(node)
     foreign.commit(table, foreign.equality_deletes(table, ["id"], [{"id": 1}, {"id": 2}]))
@@ -178,15 +183,13 @@ def test_another_engines_deletes_are_folded_in(node):
     table = lake(node)
     foreign.commit(table, foreign.equality_deletes(table, ["id"], [{"id": 2}, {"id": 3}, {"id": 4}], [0]))
     commit(node, [{"id": 4, "p": 0}])
-    [odd] = (path for path in Path(table.location()[7:], "data", "p=1").iterdir())
+    [odd] = Path(table.location().removeprefix("file://"), "data", "p=1").iterdir()
     schema = pa.schema(
         pa.field(name, kind, False, {"PARQUET:field_id": str(number)})
         for name, kind, number in [("file_path", pa.string(), 2147483546), ("pos", pa.int64(), 2147483545)]
     )
     positions = pa.table([[f"file://{odd}"] * 2, [0, 9]], schema)
-    foreign.commit(
-        table, foreign.store(table, positions, [1], content=foreign.DataFileContent.POSITION_DELETES)
-    )
+    foreign.commit(table, foreign.store(table, positions, [1], content=DataFileContent.POSITION_DELETES))
 
     compact(node)
     assert totals(node) == (2, 0)
@@ -322,7 +325,7 @@ def test_a_table_that_cannot_be_rewritten_says_why(node):
     create(node)
     commit(node, [{"id": 1}])
     table = lake(node)
-    foreign.commit(table, foreign.data(table, [{"id": 2}], file_format=foreign.FileFormat.ORC))
+    foreign.commit(table, foreign.data(table, [{"id": 2}], file_format=FileFormat.ORC))
     [report] = compact(node)
     assert report["summary"] == "left alone, since it has ORC files"
     assert len(files(node)) == 2
