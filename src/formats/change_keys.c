@@ -87,6 +87,32 @@ static bool check_values(struct change_maker *keyed, const struct key_values *va
     return true;
 }
 
+/* A rescued sequence is null, so its record would lose and leave no trace. Times are let through,
+ * since a zero date does mean the oldest. */
+static bool check_sequence(struct change_maker *keyed, const struct key_values *values)
+{
+    struct shape *shape = keyed->maker->shape;
+    struct key_finder *finder = &keyed->finder;
+    const char *name = shape_sequence(shape);
+    const struct field *field = name ? shape_find(shape, 0, bytes_of(name)) : NULL;
+    if (!field || shape_is_provisional(shape, field->id) || field->type.id < TYPE_INT ||
+        field->type.id > TYPE_DECIMAL || !key_value_is_given(values->items[finder->key_count]))
+        return true;
+    struct bytes text;
+    struct key_values plain;
+    struct json_token token;
+    struct value ignored;
+    TRY(write_plain(keyed, values, &text) || reject_large_row(keyed));
+    (void)key_find(finder, text, &plain);
+    key_read(finder, plain.items[finder->key_count], &token);
+    return convert(&keyed->converter, field->type, &token, &ignored) ||
+           reject(
+               &keyed->maker->rejection, "invalid_sequence",
+               "The value of sequence column \"%.80s\" does not fit its type, so the record has no "
+               "place in the order. Send one that does.",
+               name);
+}
+
 static bool changes_key(struct change_maker *keyed, const struct edit *edit, struct key_values *old)
 {
     struct key_finder *finder = &keyed->finder;
@@ -180,7 +206,7 @@ bool change_check(struct change_maker *keyed, const struct record *record)
         if (!find_values(keyed, edit, &values))
             return reject_malformed(&keyed->maker->rejection, record->value,
                                     &keyed->finder.walk.scan);
-        TRY(check_values(keyed, &values));
+        TRY(check_values(keyed, &values) && check_sequence(keyed, &values));
         /* No encoding grows by more than this, so smaller images need no trial. */
         if (edit->image.size > CARRIED_IMAGE_BYTES_MAX / 32)
             TRY(change_plain(keyed, edit->image, &ignored) || reject_large_row(keyed));

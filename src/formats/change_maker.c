@@ -172,6 +172,8 @@ static bool add_upsert(struct attempt *attempt, struct bytes text)
     attempt->null_field = maker_find_null(keyed->maker);
     TRY(!attempt->null_field);
     TRY(!report->needs_learning || attempt->has_learnt);
+    /* What was rescued may be the sequence, which change_check must then see. */
+    TRY(!report->rescues.count || attempt->has_learnt || has_values(keyed, keyed->finder.count));
     if (UNLIKELY(report->rescues.count))
         maker_put_rescues(keyed->maker, text, attempt->mishaps);
     attempt->element_bytes += report->element_bytes;

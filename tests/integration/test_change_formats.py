@@ -306,6 +306,16 @@ def test_a_number_of_no_stated_size_is_ordered_and_summed_as_a_number(node):
     assert node.sql("SELECT paid, note FROM tidb") == [{"paid": 0.5, "note": "10.5"}]
 
 
+def test_a_sequence_that_does_not_fit_is_a_dead_letter(node):
+    node.create("t", {"tarn.key": "id", "tarn.sequence": "v"})
+    node.produce("t", [{"id": n, "v": 10, "n": 1} for n in (1, 2, 3)])
+    node.flush("t")
+    node.produce("t", [{"id": 1, "v": 10.5}, ({"id": 2, "v": "x"}, None), {"id": 3, "v": "11", "n": "x"}])
+    node.produce("t", [{"id": 4, "n": "x"}])
+    assert table(node, "id", "v") == [(1, 10), (2, 10), (3, 11), (4, None)]
+    assert reasons(node) == ["invalid_sequence"] * 2
+
+
 def test_a_decimal_key_is_looked_up_by_its_digits(node):
     settings = {"tarn.columns": "id decimal(9,0)", "tarn.decimal-encoding": "base64"}
     node.create("t", {"tarn.format": "debezium"} | settings)
