@@ -86,7 +86,7 @@ static enum exit_status run(const struct invocation *call)
     json_t *body = json_pack("{s:{},s:b}", "settings", "dry_run", option_given(call, "dry-run"));
     struct error err;
     if (fill_body(call, body, &err))
-        return remote_run(call, &(struct remote_call){"PATCH", "", body, print});
+        return remote_run_long(call, &(struct remote_call){"PATCH", "", body, print});
     json_decref(body);
     return command_misuse(call, &err);
 }

@@ -23,7 +23,7 @@ static void print(json_t *answer, struct arena *arena)
 static enum exit_status run(const struct invocation *call)
 {
     const char *suffix = option_given(call, "dry-run") ? "/compact?dry_run=true" : "/compact";
-    return remote_run(call, &(struct remote_call){"POST", suffix, json_object(), print});
+    return remote_run_long(call, &(struct remote_call){"POST", suffix, json_object(), print});
 }
 
 static const struct command_option options[] = {

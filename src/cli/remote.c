@@ -1,21 +1,74 @@
 #include "cli/remote.h"
 
+#include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
+#include "base/io.h"
 #include "cli/display.h"
 #include "client/client.h"
 
-enum exit_status remote_run(const struct invocation *call, const struct remote_call *remote)
+#define CLEAR_LINE "\r\033[K"
+
+enum { PROGRESS_INTERVAL_MS = 500 };
+
+struct progress {
+    const struct invocation *call;
+    int64_t started_ms;
+    int64_t shown_ms;
+};
+
+/* Never cancels the call. */
+static bool show_progress(void *context)
 {
-    char *path = remote->suffix ? client_table_path(call->operands[0], remote->suffix)
-                                : mem_strdup("/api/v1/tables");
-    enum exit_status status = remote_run_at(call, path, remote);
-    free(path);
-    return status;
+    struct progress *progress = context;
+    int64_t now_ms = io_system()->steady_ms(io_system());
+    if (now_ms - progress->shown_ms < PROGRESS_INTERVAL_MS)
+        return false;
+    progress->shown_ms = now_ms;
+    struct buffer path = {0};
+    buffer_text(&path, "/api/v1/jobs/");
+    client_escape(&path, progress->call->operands[0]);
+    struct client *client = NULL;
+    struct arena arena = {0};
+    json_t *job = NULL;
+    struct error ignored;
+    if (client_open(progress->call->server, &client, &ignored) &&
+        client_call(client, "GET", buffer_string(&path), NULL, &job, &ignored))
+        fprintf(stderr, CLEAR_LINE "%s, %s so far",
+                *answer_text(job, "task") ? answer_text(job, "task") : "waiting",
+                display_duration(&arena, now_ms - progress->started_ms));
+    json_decref(job);
+    arena_free(&arena);
+    client_close(client);
+    buffer_free(&path);
+    return false;
 }
 
-enum exit_status remote_run_at(const struct invocation *call, const char *path,
-                               const struct remote_call *remote)
+static bool send_call(const struct invocation *call, struct client *client, const char *path,
+                      const struct remote_call *remote, bool is_long, json_t **answer,
+                      struct error *err)
+{
+    if (!is_long || !isatty(STDERR_FILENO))
+        return client_call(client, remote->method, path, remote->body, answer, err);
+    int64_t now_ms = io_system()->steady_ms(io_system());
+    struct progress progress = {call, now_ms, now_ms};
+    char *body = json_dumps(remote->body, JSON_COMPACT);
+    struct client_request request = {.method = remote->method,
+                                     .path = path,
+                                     .content_type = "application/json",
+                                     .body = bytes_of(body),
+                                     .cancelled = show_progress,
+                                     .context = &progress};
+    bool ok = client_send(client, &request, answer, err);
+    if (progress.shown_ms > progress.started_ms)
+        fputs(CLEAR_LINE, stderr);
+    free(body);
+    return ok;
+}
+
+static enum exit_status run_at(const struct invocation *call, const char *path,
+                               const struct remote_call *remote, bool is_long)
 {
     struct client *client = NULL;
     struct arena arena = {0};
@@ -24,7 +77,7 @@ enum exit_status remote_run_at(const struct invocation *call, const char *path,
     enum exit_status status = EXIT_OK;
     if (!client_open(call->server, &client, &err))
         status = command_misuse(call, &err);
-    else if (!client_call(client, remote->method, path, remote->body, &answer, &err))
+    else if (!send_call(call, client, path, remote, is_long, &answer, &err))
         status = command_fail(call, &err);
     else if (call->json)
         command_print_json(answer);
@@ -35,6 +88,32 @@ enum exit_status remote_run_at(const struct invocation *call, const char *path,
     arena_free(&arena);
     client_close(client);
     return status;
+}
+
+static enum exit_status run_on_table(const struct invocation *call,
+                                     const struct remote_call *remote, bool is_long)
+{
+    char *path = remote->suffix ? client_table_path(call->operands[0], remote->suffix)
+                                : mem_strdup("/api/v1/tables");
+    enum exit_status status = run_at(call, path, remote, is_long);
+    free(path);
+    return status;
+}
+
+enum exit_status remote_run(const struct invocation *call, const struct remote_call *remote)
+{
+    return run_on_table(call, remote, false);
+}
+
+enum exit_status remote_run_long(const struct invocation *call, const struct remote_call *remote)
+{
+    return run_on_table(call, remote, true);
+}
+
+enum exit_status remote_run_at(const struct invocation *call, const char *path,
+                               const struct remote_call *remote)
+{
+    return run_at(call, path, remote, false);
 }
 
 const char *answer_text(const json_t *object, const char *name)

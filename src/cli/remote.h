@@ -16,7 +16,9 @@ struct remote_call {
 
 enum exit_status remote_run(const struct invocation *call, const struct remote_call *remote);
 
-/* The same at any path; `suffix` does not count. */
+/* The same for a call with a body that waits for the table's maintenance, which a terminal sees. */
+enum exit_status remote_run_long(const struct invocation *call, const struct remote_call *remote);
+/* As remote_run, at any path; `suffix` does not count. */
 enum exit_status remote_run_at(const struct invocation *call, const char *path,
                                const struct remote_call *remote);
 

@@ -20,7 +20,7 @@ RECORDS_PER_POST = 100
 @pytest.fixture
 def small_disk(tmp_path):
     """A node whose folder is a small tmpfs in a private mount namespace, and our path into that."""
-    node = Node(tmp_path / "node", "--set", "journal.reserve-bytes=4MiB")
+    node = Node(tmp_path / "node", "--set", "journal.reserve-bytes=4MiB", "--set", "tarn.maintenance=false")
     node.data.mkdir()
     script = f'mount -t tmpfs -o size={DISK_BYTES} tmpfs "$0" && echo mounted && exec cat'
     command = ["unshare", "-rm", "sh", "-c", script, node.data]

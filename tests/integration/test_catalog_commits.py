@@ -9,6 +9,8 @@ from pyiceberg.exceptions import BadRequestError, CommitFailedException, NoSuchT
 from pyiceberg.transforms import BucketTransform, DayTransform, IdentityTransform
 from pyiceberg.types import LongType, StringType
 
+pytestmark = pytest.mark.unmaintained
+
 SCHEMA = pa.schema([("id", pa.int64()), ("name", pa.string())])
 TABLES = "/v1/lake/namespaces/default/tables"
 QUIET = {"tarn.commit-interval": "1h"}

@@ -22,6 +22,8 @@ from pyiceberg.view.metadata import ViewVersion
 
 from harness import foreign, wait_until
 
+pytestmark = pytest.mark.unmaintained
+
 SCHEMA = pa.schema([pa.field("id", pa.int64(), nullable=False), ("name", pa.string())])
 
 

@@ -3,9 +3,11 @@
 import json
 import os
 import signal
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 from harness import wait_until
+from harness.environment import TARN
 
 AGE = "history.expire.max-snapshot-age-ms"
 BRISK = ("--set", "jobs.cpu-percent=200")
@@ -143,3 +145,19 @@ def test_killed_workers_harm_nothing(start_node):
     node.run("jobs", "resume", "t")
     wait_until(lambda: snapshot_count(node) == 1 and job(node)["state"] == "idle")
     assert sorted(row["id"] for row in node.rows("t", "lake")) == sorted([*range(5)] * 2)
+
+
+def test_a_terminal_sees_the_task_and_an_interrupt_ends_it(node):
+    node.create("t", {"tarn.maintenance": "false"})
+    node.run("compact", "t")
+    (worker,) = node.workers()
+    os.kill(worker, signal.SIGSTOP)
+    screen, terminal = os.openpty()
+    with subprocess.Popen([TARN, "compact", "t", "--server", node.url], stderr=terminal) as command:
+        shown = b""
+        while b"compaction, " not in shown:
+            shown += os.read(screen, 100)
+        command.send_signal(signal.SIGINT)
+    os.close(screen)
+    os.close(terminal)
+    wait_until(lambda: job(node)["state"] == "off" and worker not in node.workers())

@@ -227,6 +227,28 @@ def test_manifests_are_regrouped_with_the_same_entries(node, version, key):
     assert ids(lake(node), row_filter="id = 3") == ([3] if key else [3, 3])
 
 
+def test_manifests_whose_partitions_overlap_get_narrow_ranges(node):
+    settings = {
+        "tarn.columns": "id long",
+        "tarn.partition-by": "id",
+        "commit.manifest-merge.enabled": "false",
+    }
+    node.create("t", settings)
+    for first in range(7):
+        commit(node, [{"id": number} for number in range(first, 70, 7)])
+    table = lake(node)
+    size = max(manifest.manifest_length for manifest in table.current_snapshot().manifests(table.io))
+    node.run("alter", "t", "--set", f"commit.manifest.target-size-bytes={size}")
+    assert compact(node) == {"manifests": {"manifests": 7}}
+    table = lake(node)
+    groups = [
+        sorted(entry.data_file.partition[0] for entry in manifest.fetch_manifest_entry(table.io))
+        for manifest in table.current_snapshot().manifests(table.io)
+    ]
+    assert sorted(groups) == [list(range(first, first + 10)) for first in range(0, 70, 10)]
+    assert compact(node) == {}
+
+
 @pytest.mark.parametrize("version", ["2", "3"])
 def test_ttl_removes_whole_files_and_single_rows(node, version):
     node.create(
@@ -266,6 +288,7 @@ def test_ttl_reads_local_times_and_dates_in_the_tables_zone(node):
         assert ids(lake(node, kind)) == [1]
 
 
+@pytest.mark.slow
 def test_ttl_takes_several_steps_for_scattered_rows(node):
     node.create("t", {"tarn.columns": "id long, at date", "tarn.event-time": "at", "tarn.ttl": "1d"})
     commit(node, [{"id": n, "at": "2999-01-01" if n % 2 else "2000-01-01"} for n in range(400_000)])
@@ -289,6 +312,7 @@ def test_ttl_reaches_a_keyed_tables_index_and_changelog(node, version):
     changes = [json.loads(message.value()) for message in node.consume("t__changelog")]
     assert sorted(change["before"]["id"] for change in changes if change["op"] == "d") == [1, 3]
     assert lake(node, "t__changelog").properties["tarn.ttl"] == "7d"
+    assert node.get("/api/v1/tables/t").json()["rows"] == 4
 
 
 def test_a_namespaces_policy_applies_at_once_and_rows_go_as_they_age(start_node):

@@ -7,6 +7,8 @@ import pyarrow as pa
 import pytest
 from pyiceberg.exceptions import BadRequestError
 
+pytestmark = pytest.mark.unmaintained
+
 SETTINGS = {"tarn.key": "id", "tarn.columns": "id long, a string, b string", "tarn.commit-interval": "1h"}
 
 

@@ -5,6 +5,9 @@ import json
 
 import duckdb
 import pyarrow.parquet as pq
+import pytest
+
+pytestmark = pytest.mark.unmaintained
 
 ENABLED = "write.parquet.bloom-filter-enabled.column."
 RATE = "write.parquet.bloom-filter-fpp.column."

@@ -37,7 +37,11 @@ static bool run_task(int task, struct upkeep *upkeep, const char *metadata_file,
 {
     struct store *store = upkeep->site->store;
     struct metadata *metadata = NULL;
-    TRY(metadata_load(store, metadata_file, &metadata, err));
+    if (!metadata_load(store, metadata_file, &metadata, err)) {
+        if (err->code == ERROR_NOT_FOUND) /* Later commits may have deleted it. */
+            err->code = ERROR_CONFLICT;
+        return false;
+    }
     upkeep->metadata = metadata;
     upkeep->now_ms = store_io(store)->wall_ms(store_io(store));
     struct upkeep_report report = {0};
