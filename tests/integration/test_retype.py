@@ -336,3 +336,21 @@ def test_a_large_table_gets_advice_instead(node):
 
     alter(node, "--unset", "tarn.auto-retype-bytes")
     await_double(node, "unit price")
+
+
+@pytest.mark.slow
+@KINDS
+def test_spark_reads_and_writes_a_table_whose_partition_columns_have_gone(node, spark, kind):
+    node.create(TOPIC, {"tarn.partition-by": "code, zone", "tarn.sort-by": "price", **QUIET, **kind})
+    commit(node, {"id": 1, "code": 7, "zone": "a", "price": 10}, {"id": 2, "code": 7, "zone": "a"})
+    commit(node, {"id": 3, "code": "x", "zone": "b", "price": 10.5})
+    alter(node, "--retype", "code", "string", "--retype", "price", "double")
+    alter(node, "--partition-by", "code", "--drop", "zone", "--rename", "price", "cost")
+    commit(node, {"id": 4, "code": "x", "cost": 0.25})
+
+    table = f"{spark.catalog(node, 'lake')}.default.{TOPIC}"
+    query = f"SELECT id, code, cost FROM {table} WHERE code <> 'y' ORDER BY id"
+    rows = [(1, "7", 10.0), (2, "7", None), (3, "x", 10.5), (4, "x", 0.25)]
+    assert [tuple(row.values()) for row in spark.sql(query)] == rows
+    spark.sql(f"DELETE FROM {table} WHERE id = 2")
+    assert [row["id"] for row in read(node)] == [1, 3, 4]
