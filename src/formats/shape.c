@@ -5,6 +5,7 @@
 
 #include "base/memory.h"
 #include "catalog/column_notes.h"
+#include "columns/declare.h"
 #include "formats/shape_state.h"
 
 static struct bytes name_key(struct shape *shape, int32_t parent_id, struct bytes name)
@@ -77,44 +78,12 @@ static void index_children(struct shape *shape, const struct field *parent,
     }
 }
 
-static struct field *add_last(struct schema *schema, struct field *parent, const char *name,
-                              enum type_id type)
-{
-    return schema_add(schema, parent, parent->child_count, bytes_of(name),
-                      (struct type){.id = type});
-}
-
-static void add_kafka_column(struct schema *schema)
-{
-    struct field *kafka = add_last(schema, &schema->root, COLUMN_KAFKA, TYPE_STRUCT);
-    add_last(schema, kafka, "partition", TYPE_INT);
-    add_last(schema, kafka, "offset", TYPE_LONG);
-    add_last(schema, kafka, "timestamp", TYPE_TIMESTAMPTZ);
-    add_last(schema, kafka, "key", TYPE_BINARY);
-    struct field *headers = add_last(schema, kafka, "headers", TYPE_LIST);
-    struct field *header = add_last(schema, headers, "element", TYPE_STRUCT);
-    add_last(schema, header, "key", TYPE_STRING);
-    add_last(schema, header, "value", TYPE_BINARY);
-    add_last(schema, kafka, "schema_id", TYPE_INT);
-}
-
-/* Another engine may have dropped any of them. */
-static void add_own_columns(struct schema *schema)
-{
-    if (!field_find_child(&schema->root, bytes_of(COLUMN_KAFKA)))
-        add_kafka_column(schema);
-    if (!field_find_child(&schema->root, bytes_of(COLUMN_RAW)))
-        add_last(schema, &schema->root, COLUMN_RAW, TYPE_BINARY);
-    if (!field_find_child(&schema->root, bytes_of(COLUMN_RESCUED)))
-        add_last(schema, &schema->root, COLUMN_RESCUED, TYPE_STRING);
-}
-
 struct shape *shape_new(const struct schema *committed, const struct settings *settings)
 {
     struct shape *shape = mem_zalloc(1, sizeof *shape);
     shape->schema = schema_copy(committed);
     shape->evolve = settings->evolve && settings->format != FORMAT_RAW;
-    add_own_columns(shape->schema);
+    declare_own_columns(shape->schema);
     shape->last_fixed_id = shape->schema->last_field_id;
 
     /* Settings were checked when they were set, so these fail only on an empty text. */

@@ -265,6 +265,11 @@ static bool change_columns(const struct alter_subject *subject, const json_t *ch
     out->explicit_settings = json_deep_copy(subject->topic->explicit_settings);
     if (!alter_changes_columns(changes))
         return true;
+    if (topic_is_companion(subject->topic, COMPANION_DEAD_LETTERS)) {
+        error_format(err, ERROR_INVALID, "the columns of \"%s\" are tarn's own",
+                     subject->topic->name);
+        return error_hint(err, "Copy the letters to a table of yours with tarn sql --into.");
+    }
     const char *name;
     json_t *value;
     json_object_foreach((json_t *)changes, name, value) {

@@ -287,6 +287,7 @@ static bool retype(struct schema *schema, const char *path, const char *type, bo
     } else if (may_replace) {
         free(wanted->name);
         wanted->name = mem_strdup(field->name);
+        wanted->required = field->required;
         wanted->doc = field->doc ? mem_strdup(field->doc) : NULL;
         *out = put_copy(schema, field->parent, wanted);
     }

@@ -233,6 +233,13 @@ def test_a_bad_change_is_explained_and_changes_nothing(node):
     assert node.table(TOPIC, "lake").metadata == before
 
 
+def test_the_columns_of_dead_letters_stay(node):
+    node.create(TOPIC, {"tarn.format": "json"})
+    commit(node, "broken")
+    refused = node.cli("alter", f"{TOPIC}__dead_letters", "--rename", "reason", "why", status=1)
+    assert "tarn's own" in refused.stderr
+
+
 def test_names_are_only_text(node):
     odd = 'it\'s "odd", <a>: %s'
     node.create(TOPIC, {"tarn.columns": "id long, n long", "tarn.partition-by": "n", "tarn.sort-by": "n"})

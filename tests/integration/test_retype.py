@@ -3,6 +3,7 @@
 import json
 import subprocess
 
+import pyarrow
 import pytest
 
 from harness import wait_until
@@ -151,6 +152,24 @@ def test_a_table_with_no_rows_is_retyped_at_once(node):
     alter(node, "--retype", "id", "string", "--retype", "v", "date")
     commit(node, {"id": "a", "v": "2024-06-01"})
     assert read(node) == [{"id": "a", "v": "2024-06-01"}]
+
+
+def test_another_engines_table_gains_a_place_for_misfits(node):
+    schema = pyarrow.schema(
+        [("id", pyarrow.int64()), ("v", pyarrow.string()), ("must", pyarrow.string(), False)]
+    )
+    rows = [{"id": 1, "v": "12", "must": "1"}, {"id": 2, "v": "x", "must": "y"}]
+    node.catalog("lake").create_table(("default", TOPIC), schema).append(
+        pyarrow.Table.from_pylist(rows, schema)
+    )
+    assert "required" in refusal(node, "--retype", "must", "long")
+    assert counts(alter(node, "--retype", "v", "long")) == [("v", 0, 1, 1)]
+    commit(node, {"id": 3, "v": 4, "must": "z"})
+    assert read(node) == [
+        {"id": 1, "v": 12, "must": "1"},
+        {"id": 2, "must": "y", "_rescued": {"v": "x"}},
+        {"id": 3, "v": 4, "must": "z"},
+    ]
 
 
 def priced(number, is_keyed):

@@ -27,7 +27,8 @@ struct retype_round {
     struct settings settings; /* the table's, with its new columns */
     struct schema *file_schema;
     struct partition_spec spec; /* the default of `after` */
-    bool has_new_ids;           /* otherwise only files with rescued values are converted */
+    bool adds_own;    /* tarn's columns, to a table that only other engines have written */
+    bool has_new_ids; /* otherwise only files with rescued values are converted */
 
     /* Live entries of `before`. Their memory is the retype's. */
     struct manifest_entry *data;

@@ -1,6 +1,7 @@
 /* Plans one round: the new schema and layout, and the files that are concerned. */
 #include <stdlib.h>
 
+#include "columns/declare.h"
 #include "jobs/outside.h"
 #include "jobs/retype/retype.h"
 #include "table/commit.h"
@@ -107,6 +108,19 @@ static bool take_ids(struct retype *retype, struct schema *schema, struct error 
     return error_set(err, ERROR_CONFLICT, "new columns took the ids that the retype had chosen");
 }
 
+static bool add_own_columns(struct retype *retype, struct error *err)
+{
+    struct retype_round *round = retype->round;
+    round->adds_own = retype->adds_rescued &&
+                      !field_find_child(&round->altered.schema->root, bytes_of(COLUMN_RESCUED));
+    if (round->adds_own)
+        declare_own_columns(round->altered.schema);
+    if (!round->earlier || round->earlier->adds_own == round->adds_own)
+        return true;
+    retype->must_restart = true;
+    return error_set(err, ERROR_CONFLICT, "the table's first record came during the retype");
+}
+
 static bool plan_schema(struct retype *retype, struct error *err)
 {
     struct retype_round *round = retype->round;
@@ -122,9 +136,7 @@ static bool plan_schema(struct retype *retype, struct error *err)
     round->has_new_ids = schema->last_field_id > retype->last_old_id;
     if (!round->has_new_ids)
         schema->last_field_id = metadata_schema(round->before)->last_field_id;
-    if (retype->adds_rescued && !field_find_child(&schema->root, bytes_of(COLUMN_RESCUED)))
-        schema_add(schema, &schema->root, schema->root.child_count, bytes_of(COLUMN_RESCUED),
-                   (struct type){.id = TYPE_STRING});
+    TRY(add_own_columns(retype, err));
     round->settings = *retype->upkeep->settings;
     round->settings.columns = round->altered.settings.columns;
     round->settings.explicit = round->altered.explicit_settings;
