@@ -42,7 +42,7 @@ struct table_writer_options {
 
 /* It takes up to about a quarter of the site's memory. */
 struct table_writer *table_writer_new(const struct job_site *site,
-                                      const struct table_writer_options *options);
+                                      const struct table_writer_options *given);
 /* The rows' schema has the same fields as the writer's. ERROR_INVALID for a null in a required
  * field; ERROR_LIMIT past TABLE_WRITER_PARTITIONS_MAX. */
 bool table_writer_add(struct table_writer *writer, const struct rows *rows, struct error *err);

@@ -379,6 +379,14 @@ def test_a_table_is_compacted_unasked(node):
 
 
 @pytest.mark.slow
+def test_a_partition_that_falls_quiet_is_sorted_and_merged_with_no_further_commit(node):
+    create(node, columns="id long", sort_by="id", commit_interval="1s", maintenance="true")
+    commit(node, [{"id": 3}, {"id": 1}])
+    commit(node, [{"id": 2}])
+    wait_until(lambda: [stored(file, "id") for file in files(node)] == [[(1,), (2,), (3,)]])
+
+
+@pytest.mark.slow
 def test_more_rows_than_memory_are_sorted(start_node, tmp_path):
     node = start_node("--set", "tarn.maintenance=false", "--set", "worker.memory=256MiB")
     create(node, columns="id long, text string", sort_by="text")

@@ -191,7 +191,7 @@ static void spread_deletes(struct taking *taking, struct scope *scope)
     if (left == 0)
         return;
     qsort(scope->deletes, left, sizeof *scope->deletes, compare_reaches);
-    if (scope->files)
+    if (scope->file_count > 0)
         qsort(scope->files, scope->file_count, sizeof(struct stock_file *), compare_sequences);
     double rows_in_reach = 0;
     for (size_t i = 0; i < scope->file_count; i++)
