@@ -18,6 +18,7 @@ struct delta {
     struct side next;
     struct ledger *ledger;
     uint32_t *numbers;
+    bool removes_rows;
 };
 
 static bool replaces(void *context, struct place old, struct place place)
@@ -130,6 +131,7 @@ static bool add_removed(struct delta *delta, struct error *err)
 {
     struct index_filler *filler = delta->filler;
     struct table_reader *reader = &delta->base.reader;
+    delta->removes_rows = true;
     do {
         TRY(table_reader_next(reader, err));
         for (uint32_t row = 0; row < reader->rows.count; row++)
@@ -137,6 +139,47 @@ static bool add_removed(struct delta *delta, struct error *err)
                            (struct place){REINDEX_REMOVED, 0}, filler->rows.size, err));
     } while (reader->rows.count > 0);
     return true;
+}
+
+static bool forget_tombstone(void *context, struct digest key, uint32_t until_s, struct bytes row,
+                             struct error *err)
+{
+    (void)until_s;
+    (void)row;
+    struct index_filler *filler = context;
+    return filler_add(filler, key, (struct place){REINDEX_REMOVED, 0}, filler->rows.size, err);
+}
+
+static bool restore_tombstone(void *context, struct digest key, uint32_t until_s, struct bytes row,
+                              struct error *err)
+{
+    return filler_add_row(context, key, (struct place){REINDEX_REMOVED, until_s}, row, err);
+}
+
+static bool restore_if_removed(void *context, struct digest key, uint32_t until_s, struct bytes row,
+                               struct error *err)
+{
+    struct index_filler *filler = context;
+    struct index_hit hit;
+    TRY(index_find(filler->index, &key, 1, &hit, err));
+    return !hit.found || restore_tombstone(filler, key, until_s, row, err);
+}
+
+/* A key with no row must end up as a rebuilt index would have it: with its last tombstone in the
+ * new snapshot's history. If that history continues the base's, only removed keys can differ. */
+static bool add_tombstones(struct delta *delta, struct error *err)
+{
+    struct index_filler *filler = delta->filler;
+    struct side *base = &delta->base;
+    struct side *next = &delta->next;
+    bool descends = descends_from_base(delta);
+    if (!base->reader.source.metadata || (descends && !delta->removes_rows))
+        return true;
+    TRY(descends ? filler_finish(filler, err)
+                 : filler_visit_tombstones(filler, &base->reader, &base->hasher, forget_tombstone,
+                                           filler, err));
+    return filler_visit_tombstones(filler, &next->reader, &next->hasher,
+                                   descends ? restore_if_removed : restore_tombstone, filler, err);
 }
 
 static bool add_changes(struct delta *delta, uint64_t *key_count, struct error *err)
@@ -149,7 +192,7 @@ static bool add_changes(struct delta *delta, uint64_t *key_count, struct error *
         if (seek_changes(&delta->base, i, ids, count))
             TRY(add_removed(delta, err));
     }
-    TRY(filler_finish(filler, err));
+    TRY(add_tombstones(delta, err) && filler_finish(filler, err));
     filler->replaces = replaces;
     filler->context = delta;
     for (size_t i = 0; i < next->reader.source.file_count; i++)

@@ -5,12 +5,16 @@
 
 #include "catalog/keying.h"
 #include "formats/packed.h"
+#include "table/tombstones.h"
 
 enum {
     BATCH_BYTES_MAX = 32 << 20,
     MEMORY_SHARES = 16, /* of the worker's: one for a batch, and one for the index */
     MERGE_STEP_BYTES = 16 << 20,
     ENTRY_COST_BYTES = 128,
+    /* A deleted key matters to records that were stored before it could be forgotten. This is how
+     * much older than the last commit the records after it are taken to be, at most. */
+    BACKLOG_SECONDS_MAX = 30 * 86400,
 };
 
 bool filler_open(struct index_filler *filler, json_t *order, struct error *err)
@@ -142,6 +146,42 @@ bool filler_add(struct index_filler *filler, struct digest key, struct place pla
     size_t bytes = filler->rows.size + filler->entry_count * ENTRY_COST_BYTES;
     return bytes < MIN(filler->site->memory_bytes / MEMORY_SHARES, BATCH_BYTES_MAX) ||
            store_batch(filler, err);
+}
+
+bool filler_add_row(struct index_filler *filler, struct digest key, struct place place,
+                    struct bytes row, struct error *err)
+{
+    size_t start = filler->rows.size;
+    buffer_append(&filler->rows, row.data, row.size);
+    return filler_add(filler, key, place, start, err);
+}
+
+struct visiting {
+    struct rows *rows;
+    struct key_hasher *hasher;
+    filler_visit *visit;
+    void *context;
+};
+
+static bool visit_tombstone(void *context, uint32_t until_s, struct bytes row, struct error *err)
+{
+    struct visiting *visiting = context;
+    rows_truncate(visiting->rows, 0);
+    packed_read(row, visiting->rows);
+    struct digest key = key_digest(visiting->hasher, visiting->rows->count++);
+    return visiting->visit(visiting->context, key, until_s, row, err);
+}
+
+bool filler_visit_tombstones(const struct index_filler *filler, struct table_reader *reader,
+                             struct key_hasher *hasher, filler_visit *visit, void *context,
+                             struct error *err)
+{
+    const struct metadata *metadata = reader->source.metadata;
+    struct snapshot head = {0};
+    metadata_current_snapshot(metadata, &head);
+    uint32_t since_s = (uint32_t)MAX(head.timestamp_ms / 1000 - BACKLOG_SECONDS_MAX, 0);
+    struct visiting visiting = {&reader->rows, hasher, visit, context};
+    return tombstones_read(metadata, filler->site->store, since_s, visit_tombstone, &visiting, err);
 }
 
 static bool check_key(const struct table_reader *reader, const struct key_hasher *hasher,

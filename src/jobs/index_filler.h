@@ -40,9 +40,18 @@ bool filler_make_ledger(const struct index_filler *filler, struct table_reader *
  * one key the last stands. */
 bool filler_add(struct index_filler *filler, struct digest key, struct place place,
                 size_t row_start, struct error *err);
+/* The same with a copy of `row`. */
+bool filler_add_row(struct index_filler *filler, struct digest key, struct place place,
+                    struct bytes row, struct error *err);
 /* Adds the reader's rows, and counts them in `*count`. ERROR_INVALID for one with no key. */
 bool filler_add_rows(struct index_filler *filler, struct table_reader *reader,
                      struct key_hasher *hasher, const uint32_t *numbers, uint64_t *count,
                      struct error *err);
+typedef bool filler_visit(void *context, struct digest key, uint32_t until_s, struct bytes row,
+                          struct error *err);
+/* Visits the tombstones of the reader's snapshot, the oldest first. Uses up the reader's rows. */
+bool filler_visit_tombstones(const struct index_filler *filler, struct table_reader *reader,
+                             struct key_hasher *hasher, filler_visit *visit, void *context,
+                             struct error *err);
 /* Stores the last entries, and merges. */
 bool filler_finish(struct index_filler *filler, struct error *err);

@@ -1,16 +1,9 @@
 /* Makes, from a table's last commit, the key index that its writer would have. */
 #include <stdlib.h>
-#include <sys/param.h>
 
-#include "formats/packed.h"
 #include "jobs/delta.h"
 #include "table/keystore.h"
 #include "table/ledger_follow.h"
-#include "table/tombstones.h"
-
-/* A deleted key matters to records that were stored before it could be forgotten. This is how much
- * older than the last commit the records after it are taken to be, at most. */
-enum { BACKLOG_SECONDS_MAX = 30 * 86400 };
 
 struct rebuild {
     struct index_filler *filler;
@@ -20,27 +13,10 @@ struct rebuild {
     uint32_t *numbers;
 };
 
-static bool add_tombstone(void *context, uint32_t until_s, struct bytes row, struct error *err)
+static bool add_tombstone(void *context, struct digest key, uint32_t until_s, struct bytes row,
+                          struct error *err)
 {
-    struct rebuild *rebuild = context;
-    struct index_filler *filler = rebuild->filler;
-    struct rows *rows = &rebuild->reader.rows;
-    rows_truncate(rows, 0);
-    packed_read(row, rows);
-    struct digest key = key_digest(&rebuild->hasher, rows->count++);
-    size_t start = filler->rows.size;
-    buffer_append(&filler->rows, row.data, row.size);
-    return filler_add(filler, key, (struct place){PLACE_DELETED, until_s}, start, err);
-}
-
-static bool add_tombstones(struct rebuild *rebuild, struct error *err)
-{
-    const struct metadata *metadata = rebuild->reader.source.metadata;
-    struct snapshot head = {0};
-    metadata_current_snapshot(metadata, &head);
-    uint32_t since_s = (uint32_t)MAX(head.timestamp_ms / 1000 - BACKLOG_SECONDS_MAX, 0);
-    return tombstones_read(metadata, rebuild->filler->site->store, since_s, add_tombstone, rebuild,
-                           err);
+    return filler_add_row(context, key, (struct place){PLACE_DELETED, until_s}, row, err);
 }
 
 static bool make_index(struct rebuild *rebuild, uint64_t *key_count, struct error *err)
@@ -55,7 +31,7 @@ static bool make_index(struct rebuild *rebuild, uint64_t *key_count, struct erro
         return error_set(err, ERROR_UNSUPPORTED,
                          "a keyed table cannot start with equality deletes");
     /* A key that has a row again replaces its tombstone. */
-    TRY(add_tombstones(rebuild, err));
+    TRY(filler_visit_tombstones(filler, reader, &rebuild->hasher, add_tombstone, filler, err));
     TRY(filler_add_rows(filler, reader, &rebuild->hasher, rebuild->numbers, key_count, err));
     struct keystore keystore = {.index = filler->index};
     return filler_finish(filler, err) &&

@@ -86,7 +86,7 @@ static void write_remains(const struct contest *contest, struct bytes sequence, 
         else if (is_whole)
             buffer_append(out, field.whole.data, field.whole.size);
     }
-    for (size_t i = 0; !is_whole && sequence.size && i < resolver->hasher.count; i++)
+    for (size_t i = 0; !is_whole && resolver->sequence && i < resolver->hasher.count; i++)
         packed_write_field(resolver->hasher.columns[i], contest->change->row, out);
     buffer_append(out, sequence.data, sequence.size);
 }

@@ -8,6 +8,7 @@
 #include "table/follow.h"
 #include "table/ledger_follow.h"
 #include "table/table.h"
+#include "table/tombstones.h"
 #include "workers/workers.h"
 
 struct edit_part {
@@ -114,6 +115,9 @@ static bool apply_part(struct edit_part *part, struct error *err)
         TRY(settings_parse(subject->settings, catalog_node_defaults(writer->context->catalog),
                            &part->settings, err));
     TRY(check_keying(part, err));
+    if (was_keyed && !is_rewrite)
+        TRY(tombstones_follow_edit(subject->before, subject->metadata, subject->store,
+                                   (uint32_t)(subject->now_ms / 1000), &subject->written, err));
     part->needs_following =
         !is_rewrite && settings_is_keyed(&part->settings) &&
         head_id(subject->metadata) != (was_keyed ? head_id(subject->before) : -1);

@@ -156,13 +156,13 @@ static bool note_draft(struct follow *follow, struct error *err)
 static bool settle_key(struct follow *follow, struct place given, const struct index_hit *held,
                        struct place *out)
 {
-    bool is_held = held->found && held->place.file != PLACE_DELETED;
-    *out = (struct place){PLACE_DELETED, 0};
+    bool keeps_row = held->found && held->place.file != PLACE_DELETED &&
+                     ledger_has_row(follow->ledger, held->place);
+    *out = (struct place){PLACE_DELETED, given.position};
     if (given.file == REINDEX_REMOVED)
-        return is_held;
+        return !keeps_row;
     *out = (struct place){follow->numbers[given.file], given.position};
-    return !is_held || !ledger_has_row(follow->ledger, held->place) ||
-           ledger_keep_later(follow->ledger, held->place, *out);
+    return !keeps_row || ledger_keep_later(follow->ledger, held->place, *out);
 }
 
 static bool store_entries(struct follow *follow, size_t count, struct error *err)

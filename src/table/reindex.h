@@ -1,7 +1,8 @@
 /* reindex.h: what the node asks of a worker that rebuilds a key index, or makes a delta.
  *
  * A delta is an index of what an edit changes. It has each key with a row that the base lacks, and
- * with the file REINDEX_REMOVED each other key that loses its row. Files are numbered as by
+ * with the file REINDEX_REMOVED each other key that loses its row or whose tombstone may change: it
+ * then has the tombstone's row and time, if there is one. Files are numbered as by
  * ledger_scan, and its state is that of ledger_serialize_pending.
  *
  * Both are the same executable, so nothing here has a version. The input is the order, as JSON. The

@@ -57,6 +57,11 @@ bool tombstones_read(const struct metadata *metadata, struct store *store, uint3
 bool tombstones_bridge(const struct metadata *metadata, const struct expiry *expiry,
                        struct store *store, uint32_t since_s, struct object_list *written,
                        json_t **out, struct error *err);
+/* Does that for an edit that has removed snapshots and left the member as it was, as the expiry of
+ * another engine does. */
+bool tombstones_follow_edit(const struct metadata *before, struct metadata *after,
+                            struct store *store, uint32_t since_s, struct object_list *written,
+                            struct error *err);
 /* Adds every file that the table names, in a snapshot or that member. */
 bool tombstones_list_files(const struct metadata *metadata, struct object_list *out,
                            struct error *err);

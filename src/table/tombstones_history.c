@@ -217,9 +217,10 @@ static bool bridge_gap(struct bridging *bridging, int64_t id, struct error *err)
     return ok;
 }
 
-bool tombstones_bridge(const struct metadata *metadata, const struct expiry *expiry,
-                       struct store *store, uint32_t since_s, struct object_list *written,
-                       json_t **out, struct error *err)
+/* `after` has the snapshots that follow the expiry, with any new ones, or is NULL for none such. */
+static bool bridge_all(const struct metadata *metadata, const struct expiry *expiry,
+                       const struct snapshot_index *after, struct store *store, uint32_t since_s,
+                       struct object_list *written, json_t **out, struct error *err)
 {
     const struct snapshot_index *snapshots = &expiry->snapshots;
     struct bridging bridging = {.history = {.snapshots = snapshots, .since_s = since_s},
@@ -229,11 +230,14 @@ bool tombstones_bridge(const struct metadata *metadata, const struct expiry *exp
                                 .gaps = json_object()};
     bridging.folder = arena_printf(&bridging.arena, "%s/metadata", metadata_location(metadata));
     bool ok = read_gaps(metadata, &bridging.history, err);
-    for (size_t i = 0; ok && i < snapshots->count; i++) {
-        const struct snapshot *child = &snapshots->items[i];
-        const struct snapshot *parent = snapshot_index_parent(snapshots, child);
-        if (expiry_keeps(expiry, child) && !(parent && expiry_keeps(expiry, parent)) &&
-            !snapshot_text(child, SUMMARY_TRUNCATED))
+    const struct snapshot_index *children = after ? after : snapshots;
+    for (size_t i = 0; ok && i < children->count; i++) {
+        const struct snapshot *child = &children->items[i];
+        const struct snapshot *parent = snapshot_index_parent(children, child);
+        bool follows_gap =
+            after ? !parent
+                  : expiry_keeps(expiry, child) && !(parent && expiry_keeps(expiry, parent));
+        if (follows_gap && !snapshot_text(child, SUMMARY_TRUNCATED))
             ok = bridge_gap(&bridging, child->parent_id, err);
     }
     json_t *value = json_pack("{s:i, s:o}", "version", GAPS_VERSION, "gaps", bridging.gaps);
@@ -241,5 +245,40 @@ bool tombstones_bridge(const struct metadata *metadata, const struct expiry *exp
     json_decref(value);
     tombstones_free(&bridging.merged);
     arena_free(&bridging.arena);
+    return ok;
+}
+
+bool tombstones_bridge(const struct metadata *metadata, const struct expiry *expiry,
+                       struct store *store, uint32_t since_s, struct object_list *written,
+                       json_t **out, struct error *err)
+{
+    return bridge_all(metadata, expiry, NULL, store, since_s, written, out, err);
+}
+
+bool tombstones_follow_edit(const struct metadata *before, struct metadata *after,
+                            struct store *store, uint32_t since_s, struct object_list *written,
+                            struct error *err)
+{
+    const json_t *old = json_object_get(metadata_json(before), MEMBER_TOMBSTONES);
+    const json_t *given = json_object_get(metadata_json(after), MEMBER_TOMBSTONES);
+    if ((old || given) && !json_equal(old, given))
+        return true;
+    struct expiry expiry = {0};
+    struct snapshot_index left;
+    snapshot_index_init(&expiry.snapshots, before);
+    snapshot_index_init(&left, after);
+    expiry.is_kept = mem_zalloc(expiry.snapshots.count + 1, sizeof *expiry.is_kept);
+    for (size_t i = 0; i < expiry.snapshots.count; i++) {
+        expiry.is_kept[i] = snapshot_index_find(&left, expiry.snapshots.items[i].id) != NULL;
+        expiry.expired_count += !expiry.is_kept[i];
+    }
+    json_t *member = NULL;
+    bool expires = expiry.expired_count > 0;
+    bool ok = !expires || bridge_all(before, &expiry, &left, store, since_s, written, &member, err);
+    snapshot_index_free(&left);
+    expiry_free(&expiry);
+    if (ok && expires)
+        metadata_set_extension(after, MEMBER_TOMBSTONES, member);
+    json_decref(member);
     return ok;
 }
