@@ -94,14 +94,17 @@ def test_a_table_with_no_key_keeps_later_records(node, version):
     assert len(node.table("t", "lake").scan().plan_files()) == 3
 
 
-def test_a_rewrite_yields_to_a_hold(node):
+def test_a_rewrite_yields_to_a_hold_and_to_another_engine(node):
     rows = fill(node, {"tarn.key": "id"})
     rewrite = Rewrite(node, "t")
     assert node.post("/api/v1/tables/t/hold", json={"duration_ms": 60_000}).ok
     status, message = refusal(rewrite.send())
     assert status == 409 and "held" in message
+    node.table("t", "lake").delete("id == 3")
+    del rows[3]
     node.flush("t")
-    assert rewrite.send().ok
+    status, message = refusal(rewrite.send())
+    assert status == 409 and "out of date" in message
     check(node, rows)
 
 
