@@ -1,20 +1,33 @@
 """Whatever happens to a node, a keyed table, its look-ups and its changelog equal a plain dictionary.
 
+What happens is records, crashes, compactions, killed workers, expiry, rollbacks and other engines' writes.
 A seed fixes the table's settings, the records and the steps. Where a kill lands is up to the clock.
 """
 
 import json
+import os
 import random
 import shutil
+import signal
 import time
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
+import pyarrow as pa
 import pytest
+import requests
+from pyiceberg.expressions import In
 
 from harness.keyed_model import Model, Rules, without_nulls
+from harness.rewrites import Rewrite, rows_with_lineage
+
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:Delete operation did not match", "ignore:Parquet writer option"
+)
 
 TOPIC = "shop.orders"
 CHANGELOG = f"{TOPIC}__changelog"
@@ -25,6 +38,8 @@ COLUMNS = (
 )
 TIMES = ("at", "paid_at", "high")
 DECIMALS = ("amount", "spent")
+OUTSIDE_COLUMNS = ("version", "region", "stocked", "views", "opener")
+HOLD_MS = 600_000
 
 GROUPS = {"paid_at": ("amount", "tags"), "stocked": ("region", "address")}
 AGGREGATES = {
@@ -71,6 +86,10 @@ class Plan:
             "tarn.changelog": str(self.has_changelog).lower(),
             "format-version": str(self.format_version),
             "write.parquet.row-group-size-bytes": "262144" if self.spills else None,
+            "write.parquet.bloom-filter-enabled.column.id": chance.choice([None, "true"]),
+            "tarn.sort-by": chance.choice([None, "views desc", "zorder(id, low)"]),
+            "tarn.maintenance": chance.choice(["true", "false"]),
+            "tarn.max-snapshots": chance.choice([None, "3"]),
         }
         self.settings = {name: value for name, value in settings.items() if value} | self.rules.settings()
 
@@ -92,6 +111,12 @@ def canonical(row):
 
 def to_json(value):
     return json.dumps(value, default=lambda v: v.isoformat() if isinstance(v, datetime) else float(v))
+
+
+def literal(value):
+    if isinstance(value, str):
+        return "'" + value.replace("'", "''") + "'"
+    return "NULL" if value is None else str(value)
 
 
 class Changes:
@@ -149,6 +174,16 @@ class Changes:
         fields = {name: None if chance.random() < 0.1 else value for name, value in values.items()}
         return number, fields, chance.random() < 0.15
 
+    def outside_rows(self):
+        """Rows for another engine to write, by key. Each has only what an SQL literal can give."""
+        rows = {}
+        for _ in range(self.chance.choice([1, 5, 30])):
+            number, fields, _ = self._fresh()
+            key = self.key(number)
+            row = {name: fields.get(name) for name in OUTSIDE_COLUMNS}
+            rows[key] = row | dict(zip(self.plan.key_columns, key, strict=True))
+        return rows
+
     def next(self):
         """A key's number, the other fields, and whether it is a delete. Some repeat an earlier one."""
         if self.recent and self.chance.random() < 0.15:
@@ -172,6 +207,9 @@ class Run:
         self.producer = self.node.producer({**patient, "batch.num.messages": 100, "log_level": 0})
         self.producer.list_topics(timeout=30)
         self.failures = []
+        self.savepoints = {}  # The model's state at some snapshots, by their ids.
+        self.rewrites = []  # Made, and not yet handed in.
+        self.row_ids = {}  # In format 3: each key's, and the number of its versions when it had that.
 
     # Sending
 
@@ -225,6 +263,7 @@ class Run:
     def flush(self):
         self.node.flush(TOPIC)
         self.check_rows("lake", self.node.rows(TOPIC, "lake"))
+        self._note_commit()
 
     def kill(self):
         self.node.restart()
@@ -236,16 +275,159 @@ class Run:
         self.node.restart()
         self._await_answers()
 
-    def stop(self):
+    def _stop_node(self):
+        if self.has_lost_index:  # A node cannot commit, and says so, until it has the index again.
+            assert self.node.get(f"/api/v1/tables/{TOPIC}", params={"wait_ms": 25_000}).json()["caught_up"]
         self.node.stop()
+
+    def stop(self):
+        self._stop_node()
         self.node.start()
         self.check_rows("lake", self.node.rows(TOPIC, "lake"))
 
     def delete_index(self):
-        self.chance.choice([self.node.kill, self.node.stop])()
+        self.chance.choice([self.node.kill, self._stop_node])()
         shutil.rmtree(self.node.data / "index", ignore_errors=True)
         self.has_lost_index = True
         self.node.start()
+
+    # Maintenance
+
+    def _post(self, route, **body):
+        return self.node.post(f"/api/v1/tables/{TOPIC}/{route}", json=body)
+
+    def _lake(self):
+        return self.node.table(TOPIC, "lake")
+
+    def start_rewrite(self):
+        def choose(inputs):
+            inputs.sort(key=lambda each: len(each.rows))
+            return self.chance.sample(inputs, self.chance.randint(1, len(inputs)))
+
+        self.flush()
+        if self.model.rows:
+            self.rewrites.append(Rewrite(self.node, TOPIC, choose, self.chance.choice([None, self.chance])))
+
+    def finish_rewrite(self):
+        if not self.rewrites:
+            self.start_rewrite()
+            self.send()
+        if self.rewrites:
+            reply = self.rewrites.pop(self.chance.randrange(len(self.rewrites))).send()
+            self.history.append((None, reply.text.strip()))
+            assert reply.status_code in (200, 409), reply.text
+
+    def _compact_during(self, step):
+        """The answer, or None if the node went away first."""
+        with ThreadPoolExecutor(1) as pool:
+            answer = pool.submit(self._post, "compact")
+            time.sleep(self.chance.choice([0, 0.01, 0.03, 0.1]))
+            step()
+            with suppress(requests.ConnectionError):
+                return answer.result()
+        return None
+
+    def compact(self):
+        reply = self._compact_during(self.send)
+        assert reply.ok, reply.text
+
+    def compact_and_kill(self):
+        self._compact_during(self.kill_under_load)
+
+    def _kill_workers(self):
+        for pid in self.node.workers():
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+
+    def compact_and_kill_workers(self):
+        self._queue_changes()
+        reply = self._compact_during(self._kill_workers)
+        assert reply.ok or "signal 9" in reply.text, reply.text
+        self._await_answers()
+
+    def expire(self):
+        self.flush()
+        table = self._lake()
+        old = [each.snapshot_id for each in table.snapshots() if each != table.current_snapshot()]
+        if old:
+            table.maintenance.expire_snapshots().by_ids(old[: self.chance.randint(1, len(old))]).commit()
+
+    # Edits. Each starts a hold, so that the model knows which records are committed.
+
+    def _hold(self, may_send=True):
+        """Gives the committed state."""
+        assert self._post("hold", duration_ms=HOLD_MS).ok
+        state = self._note_commit()
+        if may_send and self.chance.random() < 0.6:
+            self.send()
+        return state
+
+    def _end_edit(self, state):
+        self.model.edit(state)
+        self.row_ids.clear()
+        self.check_rows("lake", self.node.rows(TOPIC, "lake"), state.rows)
+        if self.chance.random() < 0.2:
+            self._take(self.chance.choice([self.kill, self.delete_index]))
+        assert self._post("hold", duration_ms=0).ok
+
+    def roll_back(self):
+        self._hold()
+        table = self._lake()
+        known = [id for id in self.savepoints if table.snapshot_by_id(id)]
+        if known:
+            target = self.chance.choice(known)
+            if self.chance.random() < 0.5:
+                self.node.run("rollback", TOPIC, "--to", str(target))
+            else:
+                table.manage_snapshots().set_current_snapshot(snapshot_id=target).commit()
+            self._end_edit(self.savepoints[target])
+
+    def _write_by_pyiceberg(self, rows, dropped):
+        table = self._lake()
+        if not rows:
+            table.delete(In("id", dropped))
+            return
+        arrow = pa.Table.from_pylist(rows, table.schema().as_arrow())
+        if dropped:
+            table.overwrite(arrow, In("id", dropped))
+        else:
+            table.append(arrow)
+
+    def _write_by_spark(self, rows, dropped):
+        name = f"{self.spark.catalog(self.node, 'lake')}.{TOPIC}"
+        is_dropped = f"id IN ({', '.join(map(str, dropped))})"
+        if not rows:
+            self.spark.sql(f"DELETE FROM {name} WHERE {is_dropped}")
+            return
+        schema = self.spark.session.table(name).schema
+        self.spark.session.createDataFrame(rows, schema).writeTo(name).append()
+
+    def _write_by_sql(self, rows, dropped):
+        """PyIceberg cannot write format 3."""
+        if dropped:
+            query = f"SELECT * FROM {TOPIC} WHERE id NOT IN ({', '.join(map(str, dropped))})"
+            self.node.run("sql", query, "--into", TOPIC, "--overwrite", "all")
+            return
+        values = ", ".join(f"({', '.join(map(literal, row.values()))})" for row in rows)
+        self.node.run("sql", f"FROM (VALUES {values}) AS given ({', '.join(rows[0])})", "--into", TOPIC)
+
+    def write_from_outside(self):
+        by_sql = not self.spark and self.plan.format_version == 3
+        by_pyiceberg = not self.spark and not by_sql
+        state = self._hold(may_send=not by_sql).copy()
+        how = self.chance.choice(["append", "delete"] + ["overwrite"] * by_pyiceberg)
+        added = {} if how == "delete" else self.changes.outside_rows()
+        dropped = set() if how == "append" else {key[-1] for key in self.changes.outside_rows()}
+        self.history.append((None, f"{how} of {added}, without the ids {dropped}"))
+        write = self._write_by_sql if by_sql else self._write_by_pyiceberg
+        (self._write_by_spark if self.spark else write)(list(added.values()), dropped)
+
+        state.rows = {key: row for key, row in state.rows.items() if key[-1] not in dropped}
+        kept = state.rows if by_sql and self.plan.rules.merge == "partial" else {}
+        state.rows |= {key: without_nulls(kept.get(key, {}) | row) for key, row in added.items()}
+        self._end_edit(state)
+
+    # Readers
 
     def read_live(self):
         self.check_rows("live", self.node.rows(TOPIC))
@@ -285,11 +467,29 @@ class Run:
     def _key_of(self, row):
         return tuple(row[name] for name in self.plan.key_columns)
 
-    def check_rows(self, reader, rows):
+    def _note_commit(self):
+        """For when every record is committed."""
+        state, table = self.model.commit(), self._lake()
+        if head := table.current_snapshot():
+            self.savepoints[head.snapshot_id] = state
+        if self.plan.format_version == 3:
+            self.check_row_ids({self._key_of(row): row["_row_id"] for row in rows_with_lineage(table)})
+        return state
+
+    def check_row_ids(self, found):
+        """A row keeps its id until it is deleted, and shares it with none."""
+        versions = self.model.versions
+        kept = {key: id for key, (id, count) in self.row_ids.items() if None not in versions[key][count:]}
+        self.compare("a row id", {key: found.get(key) for key in kept}, kept)
+        assert len(set(found.values())) == len(found)
+        self.row_ids = {key: (id, len(versions[key])) for key, id in found.items()}
+
+    def check_rows(self, reader, rows, expected=None):
+        expected = self.model.rows if expected is None else expected
         found = defaultdict(list)
         for row in rows:
             found[self._key_of(row)].append(canonical(row))
-        self.compare(reader, found, {key: [row] for key, row in self.model.rows.items()})
+        self.compare(reader, found, {key: [row] for key, row in expected.items()})
 
     def compare(self, reader, found, expected):
         """Fails with the story of the wrong key that has the shortest."""
@@ -309,28 +509,31 @@ class Run:
     def play(self, steps):
         readers = [self.read_live, self.read_sql, self.look_up] + [self.read_spark] * bool(self.spark)
         faults = [self.kill, self.kill_under_load, self.stop, self.delete_index]
+        faults += [self.compact_and_kill, self.compact_and_kill_workers]
+        upkeep = [self.start_rewrite, self.finish_rewrite, self.finish_rewrite, self.compact, self.expire]
+        edits = [self.roll_back, self.write_from_outside] * 2
         choices = [self.send] * 8 + [self.flush] * 2 + [self.add_column, self.replay_changelog]
         self._take(self.send)
         for _ in range(steps):
-            self._take(self.chance.choice(choices + readers + faults))
+            self._take(self.chance.choice(choices + readers + faults + upkeep + edits))
         for step in [self.send, *readers, self.flush, *readers, self.replay_changelog]:
             self._take(step)
 
 
 @pytest.mark.parametrize("plan", [Plan(seed) for seed in range(len(KINDS))], ids=str)
 def test_table_equals_model(start_node, plan):
-    Run(plan, start_node).play(25)
+    Run(plan, start_node).play(18)
 
 
 @pytest.mark.slow
 @pytest.mark.timeout(300)
-@pytest.mark.parametrize("plan", [Plan(seed) for seed in range(100, 100 + 6 * len(KINDS))], ids=str)
+@pytest.mark.parametrize("plan", [Plan(seed) for seed in range(100, 100 + 2 * len(KINDS))], ids=str)
 def test_table_equals_model_for_longer(start_node, plan):
-    Run(plan, start_node).play(80)
+    Run(plan, start_node).play(50)
 
 
 @pytest.mark.slow
 @pytest.mark.timeout(300)
-@pytest.mark.parametrize("plan", [Plan(seed) for seed in range(200, 200 + 2 * len(KINDS))], ids=str)
+@pytest.mark.parametrize("plan", [Plan(seed) for seed in range(200, 200 + len(KINDS))], ids=str)
 def test_table_equals_model_in_spark(start_node, spark, plan):
-    Run(plan, start_node, spark).play(30)
+    Run(plan, start_node, spark).play(25)

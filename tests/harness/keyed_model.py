@@ -49,13 +49,33 @@ def _is_below(given: Any, held: Any) -> bool:
     return held is not None and (given is None or given < held)
 
 
+@dataclass
+class State:
+    """What a snapshot holds."""
+
+    rows: dict[Key, Row] = field(default_factory=dict)
+    tombstones: dict[Key, Any] = field(default_factory=dict)  # The sequence of each key's last delete.
+
+    def copy(self) -> "State":
+        return State(dict(self.rows), dict(self.tombstones))
+
+
 class Model:
     def __init__(self, rules: Rules) -> None:
         self.rules = rules
-        self.rows: dict[Key, Row] = {}
+        self.state = State()
         # The rows after each change that altered something; None after a delete.
         self.versions: dict[Key, list[Row | None]] = defaultdict(list)
-        self._sequences: dict[Key, Any] = {}  # These outlive their rows.
+        self._uncommitted: list[Callable[[Model], None]] = []
+
+    @property
+    def rows(self) -> dict[Key, Row]:
+        return self.state.rows
+
+    def _sequence(self, key: Key) -> Any:
+        if key in self.rows and self.rules.sequence:
+            return self.rows[key].get(self.rules.sequence)
+        return self.state.tombstones.get(key)
 
     def _set(self, key: Key, row: Row | None) -> None:
         if row == self.rows.get(key):
@@ -79,18 +99,33 @@ class Model:
         return old | given
 
     def upsert(self, key: Key, record: Row) -> None:
+        self._uncommitted.append(lambda model: model.upsert(key, record))
         old, is_partial = self.rows.get(key), self.rules.merge == "partial"
         if old and self.rules.merge == "first":
             return
-        if (sequence := self.rules.sequence) and not (old and is_partial and sequence not in record):
-            if _is_below(record.get(sequence), self._sequences.get(key)):
-                return
-            self._sequences[key] = record.get(sequence)
+        sequence = self.rules.sequence
+        is_ordered = sequence and not (old and is_partial and sequence not in record)
+        if sequence and is_ordered and _is_below(record.get(sequence), self._sequence(key)):
+            return
         self._set(key, without_nulls(self._merge(old or {}, record) if is_partial else record))
 
     def delete(self, key: Key, sequence: Any = None) -> None:
-        if sequence is not None:
-            if _is_below(sequence, self._sequences.get(key)):
-                return
-            self._sequences[key] = sequence
-        self._set(key, None)
+        self._uncommitted.append(lambda model: model.delete(key, sequence))
+        held = self._sequence(key)
+        if sequence is None or not _is_below(sequence, held):
+            self.state.tombstones[key] = held if sequence is None else sequence
+            self._set(key, None)
+
+    def commit(self) -> State:
+        self._uncommitted.clear()
+        return self.state.copy()
+
+    def edit(self, state: State) -> None:
+        """Puts `state` in place of the last commit's, under the changes since."""
+        edited = Model(self.rules)
+        edited.state = state.copy()
+        for change in self._uncommitted:
+            change(edited)
+        for key in self.rows.keys() | edited.rows.keys():
+            self._set(key, edited.rows.get(key))
+        self.state = edited.state
