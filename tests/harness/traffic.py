@@ -10,6 +10,12 @@ from confluent_kafka import KafkaError, Message
 from harness.node import TIMEOUT_SECONDS, Node, Row, encode, wait_until
 
 BATCH_RECORDS = 5
+# Commits often. An engine's commit that one of those overtakes tries again, however slow the machine.
+BUSY_TABLE = {
+    "tarn.commit-interval": "1s",
+    "commit.retry.num-retries": "100",
+    "commit.retry.max-wait-ms": "300",
+}
 
 
 class Traffic:

@@ -6,11 +6,11 @@ Each stream is opened before Flink writes, so it can get those rows only by foll
 import pytest
 
 from harness import flink
-from harness.traffic import Traffic, check_keyed, filled
+from harness.traffic import BUSY_TABLE, Traffic, check_keyed, filled
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 
-TABLE = {"tarn.commit-interval": "300ms", "tarn.columns": "id long, v long, note string"}
+TABLE = BUSY_TABLE | {"tarn.columns": "id long, v long, note string"}
 STREAM = """/*+ OPTIONS('streaming' = 'true', 'monitor-interval' = '500ms',
     'starting-strategy' = 'TABLE_SCAN_THEN_INCREMENTAL') */"""
 # Slow enough to span several checkpoints, and so several commits.

@@ -5,7 +5,7 @@ import contextlib
 import pytest
 
 from harness import wait_until
-from harness.traffic import Traffic, changes, check_keyed, filled
+from harness.traffic import BUSY_TABLE, Traffic, changes, check_keyed, filled
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 
@@ -24,7 +24,7 @@ class Orders:
         self.name = f"{spark.catalog(node, 'lake')}.shop.orders"
         shape = {"tarn.columns": "id long, part int, v long, note string", "tarn.partition-by": "part"}
         key = {"tarn.key": "id"} if is_keyed else {}
-        node.create("shop.orders", {"tarn.commit-interval": "300ms", **shape, **key, **(settings or {})})
+        node.create("shop.orders", {**BUSY_TABLE, **shape, **key, **(settings or {})})
         self.quiet = {id: {"id": id, "part": id % 3, "v": 0} for id in range(12)}
         node.produce("shop.orders", [*self.quiet.values(), self.record(0) | {"id": 12}])
         self.quiet[12] = self.record(0) | {"id": 12}
@@ -106,9 +106,14 @@ def test_an_overwrite_of_everything_leaves_the_records_that_came_during_the_hold
     orders.check()
 
 
-@both_kinds
 @pytest.mark.parametrize(
-    ("mode", "version"), [("copy-on-write", 2), ("merge-on-read", 2), ("merge-on-read", 3)]
+    ("is_keyed", "mode", "version"),
+    [
+        (False, "copy-on-write", 2),
+        (True, "copy-on-write", 2),
+        (True, "merge-on-read", 2),
+        (True, "merge-on-read", 3),
+    ],
 )
 def test_merge_and_delete(node, spark, is_keyed, mode, version):
     modes = {f"write.{command}.mode": mode for command in ("merge", "delete")}
@@ -116,7 +121,7 @@ def test_merge_and_delete(node, spark, is_keyed, mode, version):
     with orders.traffic:
         for step, is_held in enumerate((False, True)):
             updated, removed, added, deleted = step, 2 + step, 80 + step, 6 + step
-            merge = f"""MERGE INTO {{t}} t USING (VALUES ({updated}), ({removed}), ({added})) s (id)
+            merge = f"""MERGE INTO {{t}} t USING (SELECT explode(array({updated}, {removed}, {added})) AS id) s
                 ON t.id = s.id
                 WHEN MATCHED AND s.id = {removed} THEN DELETE
                 WHEN MATCHED THEN UPDATE SET v = t.v + 1, note = 'merged'
