@@ -8,7 +8,7 @@ import pytest
 from pyiceberg.types import LongType
 
 from harness import wait_until
-from harness.traffic import Traffic, check_keyed, filled
+from harness.traffic import Traffic, changes, check_keyed, filled
 
 HELD = {"tarn.commit-interval": "1h"}
 
@@ -199,3 +199,46 @@ def test_rollback_brings_back_dropped_columns(node):
     node.run("alter", "events", "--set", "retention.ms=1d")
     node.run("rollback", "events", "--to", str(bad.snapshot_id))
     assert [filled(row) for row in node.rows("events")][1] == {"id": 2, "a": "was b", "b": 7, "later": 8}
+
+
+@pytest.mark.parametrize("key", [{}, {"tarn.key": "id"}], ids=["append", "keyed"])
+def test_rollback_across_a_retype_leaves_no_nulls(node, key):
+    node.create("prices", HELD | key | {"tarn.columns": "id long, price long", "tarn.sort-by": "price"})
+    node.produce("prices", [{"id": 1, "price": 10}])
+    node.run("tag", "prices", "long")
+    node.run("alter", "prices", "--retype", "price", "string")
+    node.produce("prices", [{"id": 2, "price": "free"}])
+    node.run("tag", "prices", "text")
+
+    assert "price" in node.run("rollback", "prices", "--to", "long")
+    table = node.table("prices", "lake")
+    assert table.properties["tarn.columns"].replace(":", "") == "id long, price long"
+    assert [field.source_id for field in table.sort_order().fields] == [
+        table.schema().find_field("price").field_id
+    ]
+    commit(node, "prices", [{"id": 3, "price": 30}])
+    assert node.sql("SELECT price FROM prices ORDER BY id") == [{"price": 10}, {"price": 30}]
+    if key:
+        assert json.loads(node.run("get", "prices", "1", "--json"))[0]["price"] == 10
+        assert all(event["after"]["price"] for event in changes(node, "prices") if event["after"])
+
+    node.run("rollback", "prices", "--to", "text")
+    assert node.sql("SELECT price FROM prices ORDER BY id") == [{"price": "10"}, {"price": "free"}]
+
+
+def test_rollback_goes_back_past_a_compaction(start_node):
+    node = start_node()
+    node.create("orders", {"tarn.key": "id"})
+    for v in range(3):
+        commit(node, "orders", [{"id": id, "v": v} for id in range(v, 5)])
+    node.run("tag", "orders", "good")
+    node.run("compact", "orders")
+    assert answer(node, "tag", "orders", "good")["result"] == "unchanged"
+    commit(node, "orders", [{"id": 0, "v": -1}, ({"id": 1}, None)])
+    node.run("compact", "orders")
+
+    node.run("rollback", "orders", "--to", "good")
+    node.produce("orders", [{"id": 4, "v": 9}])
+    node.run("compact", "orders")
+    node.restart()
+    check_keyed(node, "orders", [{"id": id, "v": v} for id, v in enumerate((0, 1, 2, 2, 9))])

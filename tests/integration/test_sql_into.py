@@ -254,6 +254,12 @@ def test_holds_end_with_the_command_and_a_users_hold_goes_on(node):
             process.kill()
     wait_until(lambda: held_ms(node, "events") == 0)
 
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+        wait_until(lambda: held_ms(node, "events"))
+        node.stop()
+    assert process.returncode == 1
+    node.start()
+
     node.run("hold", "events", "--for", "10m")
     into(node, "events", "SELECT 2 AS id")
     assert 500_000 < held_ms(node, "events") <= 600_000

@@ -92,8 +92,8 @@ static bool describe_children(struct result *result, struct field *field, duckdb
 
 static bool check_name(const struct field *parent, const char *name, struct error *err)
 {
-    size_t depth = 0;
-    for (const struct field *above = parent; above; above = above->parent)
+    size_t depth = 1;
+    for (const struct field *above = parent->parent; above; above = above->parent)
         depth++;
     if (depth > SCHEMA_DEPTH_MAX)
         return error_set(err, ERROR_LIMIT, "the result nests over %d levels deep",
