@@ -121,7 +121,8 @@ def test_merge_and_delete(node, spark, is_keyed, mode, version):
     with orders.traffic:
         for step, is_held in enumerate((False, True)):
             updated, removed, added, deleted = step, 2 + step, 80 + step, 6 + step
-            merge = f"""MERGE INTO {{t}} t USING (SELECT explode(array({updated}, {removed}, {added})) AS id) s
+            merge = f"""MERGE INTO {{t}} t
+                USING (SELECT explode(array({updated}, {removed}, {added})) AS id) s
                 ON t.id = s.id
                 WHEN MATCHED AND s.id = {removed} THEN DELETE
                 WHEN MATCHED THEN UPDATE SET v = t.v + 1, note = 'merged'

@@ -273,3 +273,7 @@ def test_rows_come_back_from_a_tag(node):
     node.produce("orders", [{"id": 1, "v": 0}, {"id": 2, "v": 2}])
     into(node, "orders", "FROM orders WHERE id = 1", "--tag", "good")
     check_keyed(node, "orders", [{"id": 1, "v": 1}, {"id": 2, "v": 2}])
+
+    before_its_deletes = node.table("orders", "lake").current_snapshot().parent_snapshot_id
+    node.run("rollback", "orders", "--to", str(before_its_deletes))
+    check_keyed(node, "orders", [{"id": 1, "v": 1}, {"id": 2, "v": 2}])
