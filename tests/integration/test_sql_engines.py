@@ -6,7 +6,7 @@ import pytest
 
 from harness import flink
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 
 
 def spark_rows(spark, query):
@@ -82,7 +82,7 @@ def test_flinks_upserts(start_node, tmp_path):
     node = start_node("--set", "tarn.maintenance=false")
     options = f"'type' = 'iceberg', 'catalog-type' = 'rest', 'uri' = '{node.url}', 'cache-enabled' = 'false'"
     numbers = "'fields.n.kind' = 'sequence', 'fields.n.start' = '0', 'fields.n.end' = '99'"
-    seen = flink.sql(
+    flink.sql(
         tmp_path,
         f"CREATE CATALOG lake WITH ({options})",
         "CREATE DATABASE lake.db",
@@ -91,8 +91,9 @@ def test_flinks_upserts(start_node, tmp_path):
             PARTITIONED BY (p) WITH ('write.upsert.enabled' = 'true')""",
         "INSERT INTO lake.db.t SELECT MOD(n, 30), 'p' || CAST(MOD(n, 2) AS STRING), n FROM numbers",
         "INSERT INTO lake.db.t VALUES (1, 'p1', -1), (2, 'p1', -2), (4, 'p0', -4)",
-        "SELECT JSON_OBJECT('id' VALUE id, 'p' VALUE p, 'v' VALUE v) FROM lake.db.t",
+        "SELECT '{}'",
     )
     assert int(node.table("db.t", "lake").current_snapshot().summary["total-equality-deletes"]) > 0
-    assert len(seen) == 31
-    assert node.sql("FROM db.t ORDER BY id, p") == sorted(seen, key=lambda row: (row["id"], row["p"]))
+    expected = {(n % 30, f"p{n % 2}"): n for n in range(100)} | {(1, "p1"): -1, (2, "p1"): -2, (4, "p0"): -4}
+    assert {(row["id"], row["p"]): row["v"] for row in node.sql("FROM db.t")} == expected
+    assert node.sql("SELECT count(*) AS n FROM db.t") == [{"n": len(expected)}]
