@@ -239,7 +239,7 @@ static bool is_zero(const struct json_token *value)
     size_t at = strlen(epoch);
     if (text.size < at || memcmp(text.data, epoch, at) != 0)
         at = 0;
-    while (at < text.size && memchr(zeros, text.data[at], strlen(zeros)))
+    while (at < text.size && text.data[at] && strchr(zeros, text.data[at]))
         at++;
     return at == text.size;
 }
