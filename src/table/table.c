@@ -298,6 +298,25 @@ static void back_off(struct table *table, const struct error *cause)
     fail_tickets(&table->alters, &err);
 }
 
+/* Records that tarn cannot write must not stop other engines, which alone can lift the bar. Takes
+ * the loans out of those being served, and gives the ones that need no commit. */
+static struct ticket *spare_loans(struct table *table)
+{
+    struct ticket *loans = NULL;
+    for (struct ticket **link = &table->serving, *ticket; (ticket = *link);) {
+        if (ticket->kind != TICKET_LOAN) {
+            link = &ticket->next;
+            continue;
+        }
+        *link = ticket->next;
+        if (ticket->commits_first)
+            ticket_finish(ticket, &table->writer.error);
+        else
+            add_ticket(&loans, ticket);
+    }
+    return loans;
+}
+
 static void become_idle(struct table *table)
 {
     table->busy = false;
@@ -334,8 +353,12 @@ static void finish_step(struct task *task)
     }
     if (table->outcome == STEP_DONE && reach_goal(table))
         return;
-    if (table->outcome == STEP_FAILED)
+    if (table->outcome == STEP_FAILED) {
+        struct ticket *loans = table->writer.metadata ? spare_loans(table) : NULL;
         back_off(table, &table->writer.error);
+        if (lend(table, loans))
+            return;
+    }
     become_idle(table);
     tables_enforce_budget(tables);
 }

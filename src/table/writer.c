@@ -138,7 +138,9 @@ static void renew_topic(struct writer *writer)
 
 static bool suits_draft(const struct metadata *before, const struct metadata *after)
 {
-    return schema_equal(metadata_schema(before), metadata_schema(after)) &&
+    struct error obstacle;
+    return metadata_check_writable(after, &obstacle) &&
+           schema_equal(metadata_schema(before), metadata_schema(after)) &&
            metadata_schema(before)->last_field_id == metadata_schema(after)->last_field_id &&
            metadata_format_version(before) == metadata_format_version(after);
 }
@@ -177,6 +179,7 @@ struct step {
     size_t work_bytes;
     bool at_goal;
     bool needs_index;
+    bool is_barred; /* by something in the table that tarn cannot write */
     bool has_spilled;
 };
 
@@ -207,6 +210,11 @@ static bool open_batch(struct step *step, const struct stream_event *event, stru
 {
     struct writer *writer = step->writer;
     struct batch batch;
+    if (!writer->draft) {
+        TRY(load_metadata(writer, err));
+        step->is_barred = !metadata_check_writable(writer->metadata, err);
+        TRY(!step->is_barred);
+    }
     TRY(open_draft(step, err));
     TRY(batch_parse(event->data, &batch, err));
     TRY(batch_records(&batch, &step->bench->decoder, &writer->batch.records, err));
@@ -497,6 +505,9 @@ enum step_outcome writer_step(struct writer *writer, const struct orders *orders
     if (!ok) {
         bool was_damaged = writer->keystore.is_damaged;
         writer_reset(writer);
+        struct error ignored; /* With its metadata the table can be lent all the same. */
+        if (step.is_barred && orders->need_table)
+            load_metadata(writer, &ignored);
         return step.needs_index || was_damaged ? STEP_NEEDS_INDEX : STEP_FAILED;
     }
     measure(writer);
