@@ -118,6 +118,21 @@ const struct topic *catalog_find_table(struct catalog *catalog, const char *name
     return NULL;
 }
 
+const struct topic *catalog_find_flat(struct catalog *catalog, struct identifier flat)
+{
+    struct name_key key;
+    struct flat_name name;
+    const struct topic *topic =
+        find(catalog, &catalog->by_flat, names_key(flat.namespace_name, flat.name, &key));
+    if (!topic)
+        return NULL;
+    names_split(topic->name, &name);
+    if (strcmp(name.namespace_name, flat.namespace_name) == 0 && strcmp(name.table, flat.name) == 0)
+        return topic;
+    topic_release(topic);
+    return NULL;
+}
+
 const struct topic *catalog_find_companion(struct catalog *catalog, uint64_t source_id,
                                            enum companion companion)
 {

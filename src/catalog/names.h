@@ -13,6 +13,8 @@ struct flat_name {
 
 /* "web.page.views" is table "page_views" in namespace "web". */
 void names_split(const char *topic, struct flat_name *out);
+/* As catalog_find_table, but by the flat name of the table's topic. */
+const struct topic *catalog_find_flat(struct catalog *catalog, struct identifier flat);
 /* The topic of a table that a client names: the levels and the name, joined by dots. Each byte that
  * Kafka cannot spell, and each dot, becomes "_" and two hex digits. A name that would be too long
  * is cut, and ends in a hash. */

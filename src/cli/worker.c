@@ -1,6 +1,7 @@
 /* The process that a node starts for work that it must not do itself. It is the node's client. */
 #include <stdlib.h>
 
+#include "catalog/names.h"
 #include "cli/commands.h"
 #include "cli/remote.h"
 #include "client/client.h"
@@ -15,52 +16,87 @@ struct worker {
     struct job_site site;
 };
 
-/* Gets a warehouse's namespaces, the "tables" or "views" of one, or one of those. */
+/* Gets the "tables" or "views" of a namespace, or one of those. */
 static bool get_listed(struct client *client, const char *warehouse, const char *kind,
                        struct table_name name, json_t **out, struct error *err)
 {
     struct buffer path = {0};
-    buffer_printf(&path, "/v1/%s/namespaces", warehouse);
-    if (name.namespace) {
-        buffer_byte(&path, '/');
-        client_escape(&path, name.namespace);
-        buffer_printf(&path, "/%s", kind);
-    }
+    buffer_printf(&path, "/v1/%s/namespaces/", warehouse);
+    client_escape(&path, name.namespace);
+    buffer_printf(&path, "/%s", kind);
     if (name.table) {
         buffer_byte(&path, '/');
         client_escape(&path, name.table);
+        buffer_text(&path, "?flat");
     }
     bool ok = client_call(client, "GET", buffer_string(&path), NULL, out, err);
     buffer_free(&path);
     return ok;
 }
 
-static bool get_live(struct client *client, struct table_name name, json_t **out, struct error *err)
+struct listing {
+    struct client *client;
+    struct arena *arena;
+    struct table_name *names;
+    size_t count;
+};
+
+/* SQL has one level of namespaces, and splits a name at its dots. Any other table goes by its
+ * topic. */
+static void add_name(struct listing *listing, struct identifier table)
 {
-    return get_listed(client, "live", "tables", name, out, err);
+    char topic[NAME_BYTES];
+    struct flat_name flat;
+    if (strpbrk(table.namespace_name, "." NAMESPACE_SEPARATOR) || strchr(table.name, '.')) {
+        names_topic(table, topic);
+        names_split(topic, &flat);
+        table = (struct identifier){flat.namespace_name, flat.table};
+    }
+    *ARRAY_PUSH(listing->names, listing->count) =
+        (struct table_name){arena_strdup(listing->arena, table.namespace_name),
+                            arena_strdup(listing->arena, table.name)};
+}
+
+static bool list_namespace(struct listing *listing, const char *namespace, struct error *err)
+{
+    json_t *answer = NULL;
+    TRY(get_listed(listing->client, "live", "tables", (struct table_name){namespace, NULL}, &answer,
+                   err));
+    const json_t *tables = json_object_get(answer, "identifiers");
+    for (size_t i = 0; i < json_array_size(tables); i++)
+        add_name(listing,
+                 (struct identifier){namespace, answer_text(json_array_get(tables, i), "name")});
+    json_decref(answer);
+    return true;
+}
+
+/* `parent` is "" for the top. */
+static bool list_below(struct listing *listing, const char *parent, struct error *err)
+{
+    struct buffer path = {0};
+    json_t *answer = NULL;
+    buffer_text(&path, "/v1/live/namespaces?parent=");
+    client_escape(&path, parent);
+    bool ok = client_call(listing->client, "GET", buffer_string(&path), NULL, &answer, err);
+    const json_t *namespaces = json_object_get(answer, "namespaces");
+    for (size_t i = 0; ok && i < json_array_size(namespaces); i++) {
+        struct identifier_text name;
+        ok = (namespace_from_json(json_array_get(namespaces, i), &name, err) &&
+              list_namespace(listing, name.text, err) && list_below(listing, name.text, err)) ||
+             err->code == ERROR_NOT_FOUND; /* A namespace goes with its last table. */
+    }
+    json_decref(answer);
+    buffer_free(&path);
+    return ok;
 }
 
 static bool list_tables(void *client, struct arena *arena, struct table_name **names, size_t *count,
                         struct error *err)
 {
-    json_t *answer = NULL;
-    TRY(get_live(client, (struct table_name){0}, &answer, err));
-    const json_t *namespaces = json_object_get(answer, "namespaces");
-    bool ok = true;
-    for (size_t i = 0; ok && i < json_array_size(namespaces); i++) {
-        const char *namespace = json_string_value(json_array_get(json_array_get(namespaces, i), 0));
-        json_t *listing = NULL;
-        /* A namespace goes with its last table. */
-        ok = !namespace || get_live(client, (struct table_name){namespace, NULL}, &listing, err) ||
-             err->code == ERROR_NOT_FOUND;
-        const json_t *tables = json_object_get(listing, "identifiers");
-        for (size_t j = 0; j < json_array_size(tables); j++)
-            *ARRAY_PUSH(*names, *count) = (struct table_name){
-                arena_strdup(arena, namespace),
-                arena_strdup(arena, answer_text(json_array_get(tables, j), "name"))};
-        json_decref(listing);
-    }
-    json_decref(answer);
+    struct listing listing = {client, arena, *names, *count};
+    bool ok = list_below(&listing, "", err);
+    *names = listing.names;
+    *count = listing.count;
     return ok;
 }
 
@@ -148,12 +184,9 @@ static bool serve(struct client *client, const char *store_folder, const char *r
                   const char *scratch, size_t memory_bytes, struct error *err)
 {
     static const struct work_kind kinds[] = {
-        {"sql", run_sql, rest_after_sql},
-        {"into", run_into, rest_after_sql},
-        {"snapshot", run_snapshot, rest_after_sql},
-{"count", run_count, NULL},
-        {WORK_REINDEX, run_reindex, NULL},
-        {"maintenance", run_upkeep, NULL},
+        {"sql", run_sql, rest_after_sql},           {"into", run_into, rest_after_sql},
+        {"snapshot", run_snapshot, rest_after_sql}, {"count", run_count, NULL},
+        {WORK_REINDEX, run_reindex, NULL},          {"maintenance", run_upkeep, NULL},
     };
     struct worker worker = {
         .engine = {.catalog = {client, list_tables, load_table, load_committed, has_view},

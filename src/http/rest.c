@@ -1,6 +1,7 @@
 /* The Iceberg REST catalog: its configuration, its lists, and what its routes share. */
 #include "http/rest.h"
 
+#include "catalog/names.h"
 #include "catalog/namespaces.h"
 #include "catalog/views.h"
 #include "http/handlers.h"
@@ -287,8 +288,11 @@ void rest_list_views(struct http_request *request)
 
 const struct topic *rest_hold_table(struct http_request *request, struct identifier table)
 {
-    const struct topic *topic = request_hold_topic(
-        request, catalog_find_table(request->services->catalog, table.namespace_name, table.name));
+    struct catalog *catalog = request->services->catalog;
+    const struct topic *topic = catalog_find_table(catalog, table.namespace_name, table.name);
+    if (!topic && http_query(request, "flat")) /* tarn's SQL knows a table by its topic. */
+        topic = catalog_find_flat(catalog, table);
+    request_hold_topic(request, topic);
     /* Also when the namespace is unknown: only after this error does Spark try `t.snapshots` as a
      * metadata table. */
     if (!topic)

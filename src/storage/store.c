@@ -392,7 +392,7 @@ static bool make_parents(const struct store *store, const char *path, struct err
 {
     char *folder = mem_strdup(path);
     char *slash = folder + strlen(root_of(store, path));
-    bool ok = true;
+    bool ok = is_own(store, path) || io_make_folders(store->io, root_of(store, path), err);
     while (ok && (slash = strchr(slash + 1, '/'))) {
         *slash = '\0';
         ok = store->io->make_folder(store->io, folder, err) || err->code == ERROR_EXISTS;

@@ -1,13 +1,18 @@
 """What other engines commit through the catalog, and what becomes of it in tarn."""
 
+import collections
 import datetime
 
 import pyarrow as pa
 import pytest
+import requests
 from confluent_kafka.admin import ConfigResource
 from pyiceberg.exceptions import BadRequestError, CommitFailedException, NoSuchTableError
+from pyiceberg.table.metadata import TableMetadataUtil
 from pyiceberg.transforms import BucketTransform, DayTransform, IdentityTransform
 from pyiceberg.types import LongType, StringType
+
+from harness import wait_until
 
 pytestmark = pytest.mark.unmaintained
 
@@ -296,3 +301,76 @@ def test_tags_branches_and_expiry_outlast_ingest(node, lake):
     assert table.snapshot_by_id(second) is None
     for ref, expected in [("v1", [0]), ("audit", [0, 8]), ("main", [0, 1, 2, 9])]:
         assert sorted(table.scan().use_ref(ref).to_arrow()["id"].to_pylist()) == expected
+
+
+def test_settings_follow_a_renamed_key(node, lake):
+    properties = {"tarn.key": "id", "tarn.partition-by": "bucket(2, id)"}
+    table = lake.create_table("default.t", SCHEMA, properties=properties)
+    node.produce("t", [{"id": 1, "name": "a"}])
+    node.flush("t")
+    with table.refresh().update_schema() as update:
+        update.rename_column("id", "code")
+    assert [setting(node, name) for name in properties] == ["code", "bucket(2, code)"]
+    node.produce("t", [{"code": 1, "name": "b"}])
+    assert [(row["code"], row["name"]) for row in node.rows("t")] == [(1, "b")]
+    with pytest.raises(BadRequestError, match="fixed by its first row"):
+        table.refresh().transaction().set_properties({"tarn.key": "name"}).commit_transaction()
+
+
+def test_records_wait_while_tarn_cannot_write_a_column(node):
+    fields = [
+        {"id": 1, "name": "id", "type": "long", "required": False},
+        {"id": 2, "name": "shape", "type": "variant", "required": False},
+    ]
+    body = {
+        "name": "t",
+        "schema": {"type": "struct", "fields": fields},
+        "properties": {"format-version": "3"},
+    }
+    assert node.post(TABLES, json=body).ok
+    node.produce("t", [{"id": 1}])
+    error = wait_until(lambda: node.get("/api/v1/tables/t", params={"wait_ms": 0}).json()["error"])
+    assert "variant" in error["message"]
+    add = {"action": "add-schema", "schema": {"type": "struct", "fields": fields[:1]}}
+    assert commit(node, add, {"action": "set-current-schema", "schema-id": -1}).ok
+    node.flush("t")
+    assert node.sql("SELECT id FROM t") == [{"id": 1}]
+
+
+def damaged(value):
+    """Each way to take out one part of a JSON value, or to put something else in its place."""
+    yield from [None, -2, 2**62, "", [], {}]
+    for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
+        copy = value.copy()
+        del copy[key]
+        yield copy
+        for part in damaged(value[key]):
+            copy = value.copy()
+            copy[key] = part
+            yield copy
+
+
+def test_a_damaged_request_is_refused_or_leaves_a_table_that_loads(node):
+    tags = {"type": "list", "element-id": 3, "element": "string", "element-required": False}
+    schema = {
+        "type": "struct",
+        "identifier-field-ids": [1],
+        "fields": [
+            {"id": 1, "name": "id", "type": "long", "required": True},
+            {"id": 2, "name": "tags", "type": tags, "required": False},
+        ],
+    }
+    term = {"source-id": 1, "transform": "bucket[2]"}
+    request = {
+        "schema": schema,
+        "partition-spec": {"fields": [term | {"name": "b", "field-id": 1000}]},
+        "write-order": {"order-id": 1, "fields": [term | {"direction": "asc", "null-order": "nulls-last"}]},
+    }
+    statuses = collections.Counter()
+    with requests.Session() as session:
+        for number, body in enumerate(each for each in damaged(request) if isinstance(each, dict)):
+            answer = session.post(node.url + TABLES, json=body | {"name": f"t{number}"})
+            statuses[answer.status_code] += 1
+            if answer.ok:
+                TableMetadataUtil.parse_obj(answer.json()["metadata"])
+    assert statuses.keys() == {200, 400}

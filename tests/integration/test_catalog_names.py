@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -102,12 +103,32 @@ def test_any_identifier_has_a_topic(node, lake):
     for identifier, topic in names.items():
         node.produce(topic, [{"id": 1, "name": topic}])
         assert node.catalog().load_table(identifier).scan().to_arrow()["name"].to_pylist() == [topic]
+        assert node.sql(f"SELECT name FROM {topic}") == [{"name": topic}]
+    assert len(node.sql("SHOW TABLES")) == len(names)
     for clash in [("sales", "eu_orders"), ("sales", "eu", "ORDERS")]:
         with pytest.raises(TableAlreadyExistsError):
             lake.create_table(clash, SCHEMA)
     for name in ["t__changelog", "n" * 250, "..", "a\tb"]:
         with pytest.raises(BadRequestError):
             lake.create_table(("default", name), SCHEMA)
+
+
+def test_workers_reach_a_renamed_table_outside(node, lake, outside):
+    identifier, topic = ("my shop", "e.u", "a/b"), "my_20shop.e_2eu.a_2fb"
+    lake.create_namespace(identifier[:-1])
+    lake.create_table("default.t", SCHEMA, location=f"file:{outside}/t", properties={"tarn.key": "id"})
+    table = lake.rename_table("default.t", identifier)
+    table.append(arrow((1, "a"), (2, "b")))
+    node.produce(topic, [{"id": 2, "name": "c"}])
+    node.flush(topic)
+    before = files_in(outside / "t")
+    node.run("compact", topic)
+    assert len(table.refresh().scan().plan_files()) == 1 and files_in(outside / "t") > before
+    node.stop()
+    shutil.rmtree(node.data / "index")
+    node.start()
+    assert node.post(f"/api/v1/tables/{topic}/lookup", json=[2]).json() == [{"id": 2, "name": "c"}]
+    assert node.sql(f'SELECT name FROM "{topic}" ORDER BY id') == [{"name": "a"}, {"name": "c"}]
 
 
 def test_a_rename_under_traffic_loses_no_record(start_node):
@@ -119,7 +140,8 @@ def test_a_rename_under_traffic_loses_no_record(start_node):
     acknowledged, stopping = [], threading.Event()
 
     def produce():
-        producer = node.producer({"linger.ms": 0, "enable.idempotence": False, "retries": 0})
+        impatient = {"retries": 0, "topic.metadata.propagation.max.ms": 0, "message.timeout.ms": 3000}
+        producer = node.producer({"linger.ms": 0, "enable.idempotence": False, **impatient})
         for number in itertools.takewhile(lambda _: not stopping.is_set(), itertools.count()):
             errors = []
             record = json.dumps({"id": number})
@@ -141,10 +163,11 @@ def test_a_rename_under_traffic_loses_no_record(start_node):
     node.restart()
     assert topics(node) == ["new", "new__changelog", "new__dead_letters"]
     assert lake.list_tables("shop") == []
-    assert sorted(row["id"] for row in node.rows("new")) == [-1, *acknowledged]
-    assert len(node.consume("new")) == len(acknowledged) + 2
+    stored = [json.loads(message.value())["id"] for message in node.consume("new")[1:]]
+    assert stored in ([*acknowledged, -1], [*acknowledged, len(acknowledged), -1])  # Its last had no answer.
+    assert sorted(row["id"] for row in node.rows("new")) == sorted(stored)
     changes = [json.loads(message.value()) for message in node.consume("new__changelog")]
-    assert [change["after"]["id"] for change in changes] == [*acknowledged, -1]
+    assert [change["after"]["id"] for change in changes] == stored
     with pytest.raises(BadRequestError, match="Rename that table"):
         lake.rename_table("default.new__changelog", "default.log")
 
