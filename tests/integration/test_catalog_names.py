@@ -1,14 +1,15 @@
 """Namespaces and views; and renaming, dropping, placing and registering tables."""
 
-import itertools
+import contextlib
 import json
 import shutil
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pyarrow as pa
 import pytest
+from kafka import KafkaProducer
+from kafka.errors import UnknownTopicOrPartitionError
 from pyiceberg.exceptions import (
     BadRequestError,
     ForbiddenError,
@@ -137,34 +138,26 @@ def test_a_rename_under_traffic_loses_no_record(start_node):
     node.create("shop.old", {"tarn.key": "id", "tarn.format": "json", "tarn.commit-interval": "100ms"})
     node.produce("shop.old", ["not JSON"])
     node.flush("shop.old")
-    acknowledged, stopping = [], threading.Event()
+    acknowledged = []
 
-    def produce():
-        impatient = {"retries": 0, "topic.metadata.propagation.max.ms": 0, "message.timeout.ms": 3000}
-        producer = node.producer({"linger.ms": 0, "enable.idempotence": False, **impatient})
-        for number in itertools.takewhile(lambda _: not stopping.is_set(), itertools.count()):
-            errors = []
-            record = json.dumps({"id": number})
-            producer.produce("shop.old", record, on_delivery=lambda error, _, to=errors: to.append(error))
-            producer.flush(30)
-            if errors != [None]:
-                return
-            acknowledged.append(number)
+    def produce_until_refused():
+        producer = KafkaProducer(bootstrap_servers=node.kafka, acks=-1, retries=0, enable_idempotence=False)
+        with contextlib.closing(producer), pytest.raises(UnknownTopicOrPartitionError):
+            for number in range(100_000):
+                producer.send("shop.old", json.dumps({"id": number}).encode()).get(30)
+                acknowledged.append(number)
 
     with ThreadPoolExecutor() as pool:
-        producing = pool.submit(produce)
-        try:
-            wait_until(lambda: len(acknowledged) > 20)
-            lake.rename_table("shop.old", "default.new")
-        finally:
-            stopping.set()
+        producing = pool.submit(produce_until_refused)
+        wait_until(lambda: len(acknowledged) > 20)
+        lake.rename_table("shop.old", "default.new")
         producing.result()
     node.produce("new", [{"id": -1}])
     node.restart()
     assert topics(node) == ["new", "new__changelog", "new__dead_letters"]
     assert lake.list_tables("shop") == []
     stored = [json.loads(message.value())["id"] for message in node.consume("new")[1:]]
-    assert stored in ([*acknowledged, -1], [*acknowledged, len(acknowledged), -1])  # Its last had no answer.
+    assert stored == [*acknowledged, -1]
     assert sorted(row["id"] for row in node.rows("new")) == sorted(stored)
     changes = [json.loads(message.value()) for message in node.consume("new__changelog")]
     assert [change["after"]["id"] for change in changes] == stored
