@@ -44,10 +44,14 @@ void job_request_move(struct job_request *request, struct job_requests *queue)
     if (request->queue)
         TAILQ_REMOVE(request->queue, request, link);
     request->queue = queue;
-    if (queue)
-        TAILQ_INSERT_TAIL(queue, request, link);
-    else
-        request->scheduler->request_count--;
+    TAILQ_INSERT_TAIL(queue, request, link);
+}
+
+static void release_request(struct scheduler *scheduler, struct job_request *request)
+{
+    TAILQ_REMOVE(request->queue, request, link);
+    request->queue = NULL;
+    scheduler->request_count--;
 }
 
 void job_request_finish(struct job_request *request, const struct error *err)
@@ -62,7 +66,7 @@ void job_requests_deliver(struct scheduler *scheduler)
 {
     for (struct job_request *request; (request = TAILQ_FIRST(&scheduler->finished));) {
         json_t *reports = request->reports;
-        job_request_move(request, NULL);
+        release_request(scheduler, request);
         request->done(request);
         json_decref(reports);
     }
@@ -76,7 +80,7 @@ void job_request_cancel(struct job_request *request)
         request->queue == &request->scheduler->asked ? request->job->step : NULL;
     if (step && step->request == request)
         step_cancel(step);
-    job_request_move(request, NULL);
+    release_request(request->scheduler, request);
     json_decref(request->reports);
 }
 
