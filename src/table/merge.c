@@ -228,15 +228,21 @@ static void collect_rescues(struct merger *merger, struct buffer *text, bool is_
     }
 }
 
+static void copy_text(struct bytes value, struct buffer *out)
+{
+    out->size = 0;
+    if (value.data)
+        buffer_append(out, value.data, value.size);
+}
+
 static void write_rescued(struct merger *merger, const struct part *part, struct buffer *out)
 {
     if (!part->old.value.data && !part->given.value.data && merger->overflows.size == 0)
         return;
     struct map members = {0};
     struct arena arena = {0};
-    merger->old_text.size = merger->given_text.size = 0;
-    buffer_append(&merger->old_text, part->old.value.data, part->old.value.size);
-    buffer_append(&merger->given_text, part->given.value.data, part->given.value.size);
+    copy_text(part->old.value, &merger->old_text);
+    copy_text(part->given.value, &merger->given_text);
     collect_rescues(merger, &merger->old_text, true, &members, &arena);
     collect_rescues(merger, &merger->given_text, false, &members, &arena);
     if (merger->overflows.size) {

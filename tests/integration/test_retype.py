@@ -197,6 +197,24 @@ def test_a_retype_under_traffic_loses_nothing(node, kind):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("version", ["2", "3"])
+def test_rows_that_are_replaced_during_a_long_retype_stay_replaced(node, version):
+    settings = {"tarn.columns": "id long, price long", "tarn.key": "id", "tarn.commit-interval": "100ms"}
+    node.create(TOPIC, {**settings, "tarn.partition-by": "bucket(4, id)", "format-version": version})
+    prices = {number: number + 0.5 * (number % 2) for number in range(50_000)}
+    commit(node, *({"id": key, "price": price} for key, price in prices.items()))
+
+    def update(number):
+        return {"id": number * 7919 % len(prices), "price": -number - 0.25}
+
+    with Traffic(node, TOPIC, update, pause=0.002) as traffic:
+        alter(node, "--retype", "price", "double")
+        traffic.advance()
+    prices |= {row["id"]: row["price"] for row in map(update, range(traffic.count))}
+    assert read(node) == [{"id": key, "price": price} for key, price in prices.items()]
+
+
+@pytest.mark.slow
 @KINDS
 def test_a_kill_leaves_a_retype_whole_or_undone(node, kind):
     node.create(TOPIC, {"tarn.columns": "id long, price long", "tarn.partition-by": "bucket(8, id)", **kind})
@@ -358,7 +376,7 @@ def test_a_large_table_gets_advice_instead(node):
 
 
 @pytest.mark.slow
-@KINDS
+@pytest.mark.parametrize("kind", [{}, {"tarn.key": "id"}], ids=["plain", "keyed"])
 def test_spark_reads_and_writes_a_table_whose_partition_columns_have_gone(node, spark, kind):
     node.create(TOPIC, {"tarn.partition-by": "code, zone", "tarn.sort-by": "price", **QUIET, **kind})
     commit(node, {"id": 1, "code": 7, "zone": "a", "price": 10}, {"id": 2, "code": 7, "zone": "a"})
