@@ -159,6 +159,7 @@ def test_a_new_layout_is_for_new_files_until_a_compaction(node, keying):
     assert node.table(TOPIC, "lake").sort_order().is_unsorted
 
 
+@pytest.mark.slow
 @KINDS
 def test_alters_under_traffic_lose_nothing(node, keying):
     node.create(TOPIC, {"tarn.columns": "id int, n int", "tarn.commit-interval": "100ms", **keying})

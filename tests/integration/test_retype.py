@@ -110,6 +110,7 @@ def test_a_column_changes_between_text_and_a_struct(node):
     ]
 
 
+@pytest.mark.slow
 @KINDS
 def test_a_promotion_rewrites_only_files_with_rescues(node, kind):
     node.create(TOPIC, {"tarn.columns": "id long, n int", **QUIET, **kind})
@@ -130,6 +131,7 @@ def test_a_new_column_takes_its_values_from_rescued(node):
     assert read(node) == [{"id": 1, "city": "Oslo", "_rescued": {"other": 1}}]
 
 
+@pytest.mark.slow
 @KINDS
 def test_rows_move_to_the_partitions_of_their_new_values(node, kind):
     node.create(TOPIC, {"tarn.columns": "id long, code long", "tarn.partition-by": "code", **QUIET, **kind})
@@ -181,6 +183,7 @@ def latest_prices(count, is_keyed):
     return [rows[key] for key in sorted(rows)]
 
 
+@pytest.mark.slow
 @KINDS
 def test_a_retype_under_traffic_loses_nothing(node, kind):
     node.create(TOPIC, {"tarn.columns": "id long, price long", "tarn.commit-interval": "100ms", **kind})
