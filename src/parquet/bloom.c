@@ -29,7 +29,7 @@ static inline void insert(struct bloom *bloom, const void *data, size_t size)
 {
     static const uint32_t salts[BLOCK_WORDS] = {0x47b6137b, 0x44974d91, 0x8824ad5b, 0xa2b7289d,
                                                 0x705495c7, 0x2df1424b, 0x9efc4947, 0x5c6bfb31};
-    uint64_t hash = XXH64(data, size, 0);
+    uint64_t hash = XXH64(data ? data : "", size, 0); /* Empty values may have no memory. */
     size_t number = (hash >> 32) * (bloom->bits.size / BLOCK_BYTES) >> 32;
     uint32_t *block = (uint32_t *)bloom->bits.data + number * BLOCK_WORDS;
     for (size_t i = 0; i < BLOCK_WORDS; i++)
