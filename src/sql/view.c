@@ -64,8 +64,14 @@ struct scans {
     size_t count;
 };
 
-static void format_scan(struct scans *scans, const struct layout *layout)
+enum { SHARED_SCAN_ROWS_MIN = 1 << 17 };
+
+/* Given a schema, DuckDB reads a lone file on one thread. So a large one is listed twice, and a
+ * filter skips the second. Returns whether the scan ends in that filter. */
+static bool format_scan(struct scans *scans, const struct layout *layout)
 {
+    bool is_doubled = layout->file_count == 1 && !scans->source->shows_places &&
+                      layout->files[0]->row_count > SHARED_SCAN_ROWS_MIN;
     struct buffer *sql = scans->sql;
     buffer_text(sql, scans->count++ ? " UNION ALL SELECT " : "SELECT ");
     format_select_list(scans->source, layout, sql);
@@ -76,13 +82,18 @@ static void format_scan(struct scans *scans, const struct layout *layout)
         duck_quote_path(sql, layout->files[i]->path);
         rows += layout->files[i]->row_count;
     }
+    if (is_doubled) {
+        buffer_text(sql, ", ");
+        duck_quote_path(sql, layout->files[0]->path);
+    }
     /* Parquet's bounds leave NaN out, so DuckDB must be told not to skip rows by them alone. */
     buffer_printf(sql,
                   "], hive_partitioning = false, can_have_nan = true, "
                   "explicit_cardinality = %" PRId64 ", schema = ",
                   rows);
     layout_format_reading(layout, scans->source->columns, scans->source->column_count, sql);
-    buffer_text(sql, ")");
+    buffer_text(sql, is_doubled ? ") WHERE file_index = 0" : ")");
+    return is_doubled;
 }
 
 /* Files with no deletes get a scan of their own, which pays nothing for those of the others. */
@@ -98,8 +109,8 @@ static bool format_scans(struct scans *scans, const struct layout *all, struct e
     }
     bool ok = true;
     if (sifted.file_count > 0) {
-        format_scan(scans, &sifted);
-        buffer_text(scans->sql, " WHERE ");
+        bool has_filter = format_scan(scans, &sifted);
+        buffer_text(scans->sql, has_filter ? " AND " : " WHERE ");
         ok = sieve_format(scans->session, sifted.files, sifted.file_count, scans->sql, err);
     }
     if (whole.file_count > 0)

@@ -400,3 +400,17 @@ def test_more_rows_than_memory_are_sorted(start_node, tmp_path):
     parts = sorted([text[:32] for (text,) in stored(file, "text")] for file in files(node))
     texts = list(itertools.chain(*parts))
     assert texts == sorted(texts)
+
+
+def test_sql_reads_one_large_file_once(node):
+    create(node, columns="id long", key="id", changelog="false")
+    commit(node, [{"id": n} for n in range(140000)])
+    commit(node, [{"id": 0}])
+    compact(node)
+    assert totals(node) == (1, 0)
+    query = "SELECT count(*) AS rows, min(id) AS first FROM t"
+    assert node.sql(query) == [{"rows": 140000, "first": 0}]
+    assert node.sql("SELECT count(*) AS rows FROM t") == [{"rows": 140000}]
+    node.produce("t", [({"id": 0}, None)])
+    assert node.sql(query) == [{"rows": 139999, "first": 1}]
+    assert node.sql("FROM t ORDER BY id DESC LIMIT 2") == [{"id": 139999}, {"id": 139998}]
