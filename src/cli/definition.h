@@ -18,6 +18,8 @@
     {"epoch-unit", "UNIT", "of a number in a timestamp column: auto, s, ms, us or ns", false}, \
     {"decimal-encoding", "ENCODING", "of a string in a decimal column: text or base64", false}, \
     {"commit-interval", "DURATION", "the longest that a record waits for a commit", false}, \
+    {"ttl", "DURATION", "remove rows once they are this old, such as 90d; or none", false}, \
+    {"event-time", "COLUMN", "that gives a row's age, in place of its record's time", false}, \
     {"time-zone", "ZONE", "of times that come without one", false}
 #define SET_OPTION {"set", "NAME=VALUE", "any setting, such as retention.ms=86400000", true}
 /* clang-format on */

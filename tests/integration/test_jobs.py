@@ -108,6 +108,15 @@ def test_a_failing_task_is_shown_and_starves_no_other(start_node):
     assert len(node.rows("t")) == 3
 
 
+def test_a_misspelt_event_time_removes_no_row(node):
+    node.run("create", "t", "--event-time", "att", "--ttl", "1d")
+    node.produce("t", [{"at": "2999-01-01"}], timestamp=1_000_000_000_000)
+    assert '"att", and there is no such column' in node.cli("compact", "t", status=1).stderr
+    node.run("alter", "t", "--event-time", "at")
+    node.run("compact", "t")
+    assert len(node.rows("t")) == 1
+
+
 def test_steps_keep_to_the_budget_but_for_a_command(start_node):
     node = start_node("--set", "jobs.cpu-percent=1", "--set", "jobs.count=1")
     node.create("t", {"tarn.event-time": "at", "tarn.ttl": "1d", "tarn.maintenance": "false"})

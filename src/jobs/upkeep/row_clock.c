@@ -44,6 +44,14 @@ bool row_clock_init(struct row_clock *clock, const struct schema *schema,
     const struct field *event =
         *settings->event_time ? schema_find_path(schema, settings->event_time) : NULL;
     const struct field *record = schema_find_path(schema, COLUMN_KAFKA ".timestamp");
+    /* A misspelt name must not have rows removed by another time than was meant. */
+    if (!event && *settings->event_time) {
+        error_set(err, ERROR_INVALID, "tarn.event-time names \"%s\", and there is no such column",
+                  settings->event_time);
+        return error_hint(
+            err,
+            "No row was removed. Correct the name, or add the column with `tarn alter --add`.");
+    }
     if (event && !holds_times(event)) {
         error_set(err, ERROR_INVALID, "tarn.event-time names \"%s\", which is no date or timestamp",
                   settings->event_time);

@@ -18,7 +18,7 @@ struct row_clock {
 };
 
 /* Takes the offset that tarn.time-zone has at `around_us`. ERROR_INVALID if the column that
- * tarn.event-time names holds no times. */
+ * tarn.event-time names is missing or holds no times. */
 bool row_clock_init(struct row_clock *clock, const struct schema *schema,
                     const struct settings *settings, int64_t around_us, struct error *err);
 
