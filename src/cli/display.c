@@ -96,8 +96,8 @@ const char *display_time(struct arena *arena, int64_t unix_ms)
     struct tm utc;
     char text[48] = "";
     if (gmtime_r(&seconds, &utc))
-        strftime(text, sizeof text, "%Y-%m-%d %H:%M:%S UTC", &utc);
-    return arena_strdup(arena, text);
+        strftime(text, sizeof text, "%Y-%m-%d %H:%M:%S", &utc);
+    return arena_printf(arena, "%s.%03d UTC", text, (int)(unix_ms % 1000));
 }
 
 void grid_row(struct grid *grid, ...)

@@ -15,9 +15,10 @@ size_t display_fit(const char *text, int width);
 const char *display_count(struct arena *arena, int64_t count); /* "1,234,567" */
 /* "1 row", "2 rows" */
 const char *display_amount(struct arena *arena, int64_t count, const char *noun);
-const char *display_size(struct arena *arena, int64_t bytes);   /* "1.2 MiB" */
-const char *display_duration(struct arena *arena, int64_t ms);  /* "1.5 s" */
-const char *display_time(struct arena *arena, int64_t unix_ms); /* "2024-06-01 10:00:00 UTC" */
+const char *display_size(struct arena *arena, int64_t bytes);  /* "1.2 MiB" */
+const char *display_duration(struct arena *arena, int64_t ms); /* "1.5 s" */
+/* "2024-06-01 10:00:00.250 UTC". Cut to seconds, a snapshot's time would name the one before it. */
+const char *display_time(struct arena *arena, int64_t unix_ms);
 
 enum { GRID_COLUMNS_MAX = 8 };
 

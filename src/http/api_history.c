@@ -2,6 +2,7 @@
 #include "http/api_history.h"
 
 #include "http/table_call.h"
+#include "table/tidy.h"
 
 enum { HISTORY_LIMIT_DEFAULT = 100, HISTORY_LIMIT_MAX = 100000 };
 
@@ -25,28 +26,41 @@ static json_int_t count_or_zero(const struct snapshot *snapshot, const char *nam
     return count > 0 ? count : 0;
 }
 
-/* Delete files may repeat a position, so Iceberg's totals tell only where there are none. */
+/* A delete file that takes the place of another repeats its positions, and so do the rows of a data
+ * file that leaves with its deletes. */
+static json_int_t count_removed(const struct snapshot *snapshot)
+{
+    int128 count = (int128)count_or_zero(snapshot, "deleted-records") +
+                   count_or_zero(snapshot, "added-position-deletes") -
+                   count_or_zero(snapshot, "removed-position-deletes");
+    return count > 0 && count <= INT64_MAX ? (json_int_t)count : 0;
+}
+
+/* Delete files may repeat a position, so Iceberg's totals tell only where there are none, or where
+ * one step of maintenance wrote them all. */
 static int64_t count_rows(const struct snapshot *snapshot)
 {
     if (snapshot_text(snapshot, SUMMARY_ROWS))
         return snapshot_count(snapshot, SUMMARY_ROWS);
-    return snapshot_count(snapshot, "total-delete-files") > 0
-               ? -1
-               : snapshot_count(snapshot, "total-records");
+    int64_t stored = snapshot_count(snapshot, "total-records");
+    int64_t delete_files = snapshot_count(snapshot, "total-delete-files");
+    if (delete_files <= 0 || stored < 0)
+        return stored;
+    bool is_exact = snapshot_text(snapshot, SUMMARY_TIDYING) &&
+                    snapshot_count(snapshot, "added-delete-files") == delete_files;
+    return is_exact ? stored - count_or_zero(snapshot, "added-position-deletes") : -1;
 }
 
 json_t *history_snapshot_json(const struct snapshot *snapshot)
 {
     json_t *summary = snapshot->summary ? json_deep_copy(snapshot->summary) : json_object();
-    return json_pack("{s:I, s:o, s:I, s:s?, s:s?, s:I, s:I, s:o, s:o}", "id",
-                     (json_int_t)snapshot->id, "parent_id", count_or_null(snapshot->parent_id),
-                     "timestamp_ms", (json_int_t)snapshot->timestamp_ms, "operation",
-                     snapshot_text(snapshot, "operation"), "engine",
-                     snapshot_text(snapshot, "engine-name"), "added_rows",
-                     count_or_zero(snapshot, "added-records"), "removed_rows",
-                     count_or_zero(snapshot, "deleted-records") +
-                         count_or_zero(snapshot, "added-position-deletes"),
-                     "rows", count_or_null(count_rows(snapshot)), "summary", summary);
+    return json_pack(
+        "{s:I, s:o, s:I, s:s?, s:s?, s:I, s:I, s:o, s:o}", "id", (json_int_t)snapshot->id,
+        "parent_id", count_or_null(snapshot->parent_id), "timestamp_ms",
+        (json_int_t)snapshot->timestamp_ms, "operation", snapshot_text(snapshot, "operation"),
+        "engine", snapshot_text(snapshot, "engine-name"), "added_rows",
+        count_or_zero(snapshot, "added-records"), "removed_rows", count_removed(snapshot), "rows",
+        count_or_null(count_rows(snapshot)), "summary", summary);
 }
 
 const json_t *history_find_ref(const struct metadata *metadata, const char *name)

@@ -61,6 +61,33 @@ def test_history_lists_snapshots_newest_first(node):
     assert "events" in refused(node, "history", "event")
 
 
+def test_a_time_copied_from_the_history_names_its_own_snapshot(node):
+    made = [commit(node, "events", [{"id": id}]).snapshot_id for id in (1, 2, 3)]
+    for line, snapshot_id in zip(node.run("history", "events").splitlines()[:0:-1], made, strict=True):
+        node.run("tag", "events", "copied", "--replace", "--at", " ".join(line.split()[1:4]))
+        assert tags(node, "events") == {"copied": snapshot_id}
+
+
+@pytest.mark.parametrize("version", ["2", "3"])
+def test_a_removed_row_counts_once(node, version):
+    node.create("events", HELD | {"tarn.key": "id", "format-version": version})
+    for keys in (range(10), range(3), range(3, 5), range(5, 10)):
+        commit(node, "events", [{"id": id, "first": keys[0], "of": len(keys)} for id in keys])
+    snapshots = answer(node, "history", "events")["snapshots"]
+    counts = [(s["added_rows"], s["removed_rows"], s["rows"]) for s in snapshots]
+    assert counts == [(5, 5, 10), (2, 2, 10), (3, 3, 10), (10, 0, 10)]
+
+
+@pytest.mark.parametrize("version", ["2", "3"])
+def test_rows_are_counted_after_a_ttl(node, version):
+    node.run("create", "events", "--event-time", "at", "--ttl", "1d", "--set", f"format-version={version}")
+    commit(node, "events", [{"at": "2000-01-01"}] * 2 + [{"at": "2999-01-01"}] * 3)
+    node.run("compact", "events")
+    snapshots = answer(node, "history", "events")["snapshots"]
+    counts = [(s["operation"], s["added_rows"], s["removed_rows"], s["rows"]) for s in snapshots]
+    assert counts == [("replace", 3, 3, 3), ("delete", 0, 2, 3), ("append", 5, 0, 5)]
+
+
 def test_a_tag_holds_every_acknowledged_record_and_is_safe_to_repeat(node):
     node.create("events", HELD)
     assert "no snapshot" in refused(node, "tag", "events", "v1")
