@@ -162,7 +162,9 @@ static void print_settings(const json_t *table)
         const char *source = answer_text(setting, "source");
         if (strcmp(source, "default") != 0 && strcmp(name, SETTING_COLUMN_NOTES) != 0)
             grid_row(&grid, name, answer_text(setting, "value"),
-                     strcmp(source, "node") == 0 ? "(the node's default)" : "");
+                     strcmp(source, "node") == 0        ? "(the node's default)"
+                     : strcmp(source, "namespace") == 0 ? "(from its namespace)"
+                                                        : "");
     }
     print_section("Settings", &grid);
 }

@@ -5,6 +5,7 @@
 
 #include "catalog/column_notes.h"
 #include "catalog/keying.h"
+#include "iceberg/sort_order.h"
 #include "table/alter.h"
 #include "table/misfits.h"
 
@@ -323,6 +324,36 @@ static void advise_on_columns(struct adviser *adviser)
 
 /* ---- Settings ---- */
 
+static void advise_if_missing(struct adviser *adviser, const char *setting, const char *path)
+{
+    if (!schema_find_path(adviser->schema, path))
+        advise(adviser, "missing_column", NULL,
+               "%s names %s, which no committed row has. If the name is misspelt, correct it with "
+               "tarn alter.",
+               setting, path);
+}
+
+/* These settings may name a column that is yet to be inferred, so a slip is not refused. */
+static void advise_on_missing_columns(struct adviser *adviser)
+{
+    const struct settings *settings = adviser->subject->settings;
+    struct partition_terms partitioning = {0};
+    struct sort_terms order = {0};
+    struct error ignored;
+    if (adviser->subject->census->totals.data_files == 0)
+        return;
+    if (partition_terms_parse(settings->partition_by, &partitioning, &ignored))
+        for (size_t i = 0; i < partitioning.count; i++)
+            advise_if_missing(adviser, "tarn.partition-by", partitioning.items[i].path);
+    if (sort_terms_parse(settings->sort_by, &order, &ignored))
+        for (size_t i = 0; i < order.count; i++)
+            advise_if_missing(adviser, "tarn.sort-by", order.paths[i]);
+    if (*settings->event_time)
+        advise_if_missing(adviser, "tarn.event-time", settings->event_time);
+    partition_terms_free(&partitioning);
+    sort_terms_free(&order);
+}
+
 static void advise_on_retention(struct adviser *adviser)
 {
     const struct advice_subject *subject = adviser->subject;
@@ -355,6 +386,7 @@ json_t *advice_give(const struct advice_subject *subject)
     advise_on_tiny_partitions(&adviser);
     advise_on_skew(&adviser);
     advise_on_files(&adviser);
+    advise_on_missing_columns(&adviser);
     advise_on_retention(&adviser);
     json_decref(adviser.notes);
     arena_free(&adviser.arena);

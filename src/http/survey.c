@@ -5,6 +5,7 @@
 #include "catalog/column_notes.h"
 #include "catalog/jobs.h"
 #include "catalog/keying.h"
+#include "catalog/namespaces.h"
 #include "http/advice.h"
 #include "scheduler/scheduler.h"
 #include "stream/stream.h"
@@ -37,7 +38,7 @@ static void set_integer(json_t *object, const char *name, int64_t value)
     json_object_set_new(object, name, json_integer(value));
 }
 
-static json_t *describe_settings(const struct topic *topic, const json_t *node_defaults)
+static json_t *describe_settings(struct catalog *catalog, const struct topic *topic)
 {
     static const char *const sources[] = {
         [SETTING_FROM_DEFAULT] = "default",
@@ -45,14 +46,20 @@ static json_t *describe_settings(const struct topic *topic, const json_t *node_d
         [SETTING_FROM_TOPIC] = "topic",
     };
     size_t count = 0;
-    struct setting_value *values =
-        settings_describe(topic->explicit_settings, node_defaults, &count);
+    json_t *policy = catalog_namespace_policy(catalog, topic->namespace_name);
+    json_t *defaults = settings_namespace_defaults(policy, catalog_node_defaults(catalog));
+    struct setting_value *values = settings_describe(topic->explicit_settings, defaults, &count);
     json_t *settings = json_object();
-    for (size_t i = 0; i < count; i++)
-        json_object_set_new(
-            settings, values[i].name,
-            json_pack("{s:s,s:s}", "value", values[i].value, "source", sources[values[i].source]));
+    for (size_t i = 0; i < count; i++) {
+        bool is_inherited =
+            values[i].source == SETTING_FROM_NODE && json_object_get(policy, values[i].name);
+        json_object_set_new(settings, values[i].name,
+                            json_pack("{s:s,s:s}", "value", values[i].value, "source",
+                                      is_inherited ? "namespace" : sources[values[i].source]));
+    }
     free(values);
+    json_decref(defaults);
+    json_decref(policy);
     return settings;
 }
 
@@ -89,12 +96,12 @@ static json_t *describe_topic(const struct survey *survey, const struct topic *t
     if (status)
         json_object_update_new(table, status);
     if (survey->depth == SURVEY_FULL)
-        json_object_update_new(
-            table, json_pack("{s:s,s:s,s:o,s:o,s:o}", "location", topic->location,
-                             "metadata_location", topic->metadata_location, "offsets",
-                             describe_offsets(services->stream, topic), "settings",
-                             describe_settings(topic, catalog_node_defaults(services->catalog)),
-                             "maintenance", describe_maintenance(survey->request, topic)));
+        json_object_update_new(table,
+                               json_pack("{s:s,s:s,s:o,s:o,s:o}", "location", topic->location,
+                                         "metadata_location", topic->metadata_location, "offsets",
+                                         describe_offsets(services->stream, topic), "settings",
+                                         describe_settings(services->catalog, topic), "maintenance",
+                                         describe_maintenance(survey->request, topic)));
     return table;
 }
 

@@ -102,3 +102,26 @@ def test_rows_are_counted_after_another_engine_has_written(node):
     outside.append(pyarrow.Table.from_pylist([{"id": 20}], outside.schema().as_arrow()))
     table = describe(node)
     assert (table["rows"], table["rows_estimated"], table["delete_ratio"]) == (7, False, 0.3)
+
+
+def test_settings_that_name_no_column_are_pointed_out(node):
+    node.run("create", TOPIC, "--partition-by", "day(att)", "--sort-by", "id, nmae", "--event-time", "ta")
+    assert kinds(node) == []
+    commit(node, {"id": 1, "name": "tea", "at": "2024-06-01"})
+    assert [(advice["kind"], advice["message"].split(",")[0]) for advice in describe(node)["advice"]] == [
+        ("missing_column", "tarn.partition-by names att"),
+        ("missing_column", "tarn.sort-by names nmae"),
+        ("missing_column", "tarn.event-time names ta"),
+    ]
+    node.run("alter", TOPIC, "--partition-by", "day(at)", "--sort-by", "id, NAME", "--event-time", "at")
+    assert "missing_column" not in kinds(node)
+
+
+def test_a_namespaces_policy_is_among_the_settings(node):
+    node.create("web.clicks", {"tarn.orphan-age": "2d"})
+    policies = {"tarn.ttl": "90d", "tarn.orphan-age": "5d"}
+    node.catalog("lake").update_namespace_properties("web", updates=policies)
+    settings = describe(node, "web.clicks")["settings"]
+    assert settings["tarn.ttl"] == {"value": "90d", "source": "namespace"}
+    assert settings["tarn.orphan-age"] == {"value": "2d", "source": "topic"}
+    assert re.search(r"tarn.ttl +90d +\(from its namespace\)", node.run("describe", "web.clicks"))
