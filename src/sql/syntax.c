@@ -115,7 +115,8 @@ bool syntax_refuse_write(struct error *err)
 {
     error_set(err, ERROR_FORBIDDEN, "SQL only reads tables, and this statement is not a query");
     return error_hint(err, "Use SELECT, DESCRIBE, SHOW, SUMMARIZE, PIVOT, EXPLAIN or SET TimeZone. "
-                           "To change tables, see `tarn --help`.");
+                           "To write rows, give a query --into TABLE; to change columns, "
+                           "see `tarn alter --help`.");
 }
 
 static bool refuse_function(const char *name, struct error *err)
