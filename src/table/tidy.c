@@ -26,6 +26,13 @@ struct expiry_policy tidy_expiry_policy(const struct settings *settings)
     };
 }
 
+json_t *tidy_ttl_terms(const struct settings *settings, const struct metadata *metadata)
+{
+    return json_pack("{s:I, s:s, s:s, s:i}", "ttl-ms", (json_int_t)settings->ttl_ms, "event-time",
+                     settings->event_time, "time-zone", settings->time_zone, "format-version",
+                     metadata_format_version(metadata));
+}
+
 /* Takes over `value`. */
 static bool apply_update(struct metadata *metadata, const char *action, const char *name,
                          json_t *value, int64_t now_ms, struct error *err)
@@ -74,22 +81,44 @@ static bool allows(const struct expiry *expiry, const json_t *expire)
     return true;
 }
 
-static bool expire_if_allowed(struct catalog *catalog, struct edit_subject *subject,
+static bool expire_if_allowed(struct edit_subject *subject, const struct settings *settings,
                               const json_t *expire, struct error *err)
 {
-    json_t *defaults = catalog_policy_defaults(catalog, subject->topic);
-    struct settings settings;
-    bool ok = settings_read(subject->topic->explicit_settings, defaults, &settings, err);
-    json_decref(defaults);
-    TRY(ok);
-    struct expiry_policy policy = tidy_expiry_policy(&settings);
+    struct expiry_policy policy = tidy_expiry_policy(settings);
     struct expiry expiry;
     expiry_plan(subject->before, &policy, subject->now_ms, &expiry);
-    ok = settings.collects_garbage && allows(&expiry, expire);
+    bool ok = settings->collects_garbage && allows(&expiry, expire);
     expiry_free(&expiry);
     if (!ok)
         return error_set(err, ERROR_CONFLICT, "the table keeps something that was to expire");
     return tidy_expire(subject->metadata, expire, subject->now_ms, err);
+}
+
+static bool descends_from(const struct metadata *metadata, int64_t id)
+{
+    struct snapshot_index index;
+    snapshot_index_init(&index, metadata);
+    const struct snapshot *at = index.current;
+    while (at && at->id != id)
+        at = snapshot_index_parent(&index, at);
+    bool is_found = at != NULL;
+    snapshot_index_free(&index);
+    return is_found;
+}
+
+/* A file may be listed whole because its young rows were deleted, and a rollback brings those back.
+ */
+static bool remove_if_allowed(struct edit_subject *subject, const struct settings *settings,
+                              const json_t *remove, struct error *err)
+{
+    json_t *terms = tidy_ttl_terms(settings, subject->before);
+    bool has_same_terms = json_equal(terms, json_object_get(remove, "terms"));
+    json_decref(terms);
+    if (!has_same_terms)
+        return error_set(err, ERROR_CONFLICT, "the table's ttl, its clock or its format changed");
+    if (!descends_from(subject->before, json_integer_value(json_object_get(remove, "base"))))
+        return error_set(err, ERROR_CONFLICT, "the table was rolled back");
+    return tidy_remove(subject, json_object_get(remove, "files"), err);
 }
 
 static bool regroup(struct edit_subject *subject, const json_t *order, struct error *err)
@@ -110,7 +139,7 @@ static bool regroup(struct edit_subject *subject, const json_t *order, struct er
     return ok;
 }
 
-static bool apply_body(struct catalog *catalog, struct edit_subject *subject, json_t *body,
+static bool apply_body(struct edit_subject *subject, const struct settings *settings, json_t *body,
                        struct error *err)
 {
     json_int_t id = 0;
@@ -127,9 +156,9 @@ static bool apply_body(struct catalog *catalog, struct edit_subject *subject, js
     if ((uint64_t)id != subject->topic->id || strcmp(uuid, metadata_uuid(subject->before)) != 0)
         return error_set(err, ERROR_CONFLICT, "\"%s\" is now another table", subject->topic->name);
     if (expire)
-        return expire_if_allowed(catalog, subject, expire, err);
+        return expire_if_allowed(subject, settings, expire, err);
     if (remove)
-        return tidy_remove(subject, remove, err);
+        return remove_if_allowed(subject, settings, remove, err);
     return !order || regroup(subject, order, err);
 }
 
@@ -137,7 +166,11 @@ static bool apply(struct table_edit *edit, struct edit_subject *subject, struct 
 {
     struct tidying *tidying = CONTAINER_OF(edit, struct tidying, edit);
     json_t *body = json_loadb((const char *)tidying->body.data, tidying->body.size, 0, NULL);
-    bool ok = apply_body(tidying->catalog, subject, body, err);
+    json_t *defaults = catalog_policy_defaults(tidying->catalog, subject->topic);
+    struct settings settings;
+    bool ok = settings_read(subject->topic->explicit_settings, defaults, &settings, err) &&
+              apply_body(subject, &settings, body, err);
+    json_decref(defaults);
     json_decref(body);
     return ok;
 }

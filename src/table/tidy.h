@@ -7,7 +7,8 @@
  *
  *   "expire":  {"snapshots": [id, ...], "refs": [name, ...],
  *               "tombstones": the new MEMBER_TOMBSTONES, unless there is none}
- *   "remove":  {uri: null for a whole data file, or its rows as "skip count skip count ..."}
+ *   "remove":  {"files": {uri: null for a whole data file, or its rows as "skip count skip ..."},
+ *               "base": the id of the snapshot that was read, "terms": as tidy_ttl_terms gave them}
  *   "regroup": {"replaced": [uri, ...], "list": uri}, as iceberg/regroup.h has them
  *
  * With none it changes nothing, and answers once the commit under way has ended. */
@@ -21,14 +22,16 @@
 #define SUMMARY_TIDYING "tarn.maintenance"
 
 /* Call on the loop. `body` must stay in place until `done`. ERROR_CONFLICT if the table is held or
- * is another, or if its policy now keeps something that was to expire. Only ERROR_IO leaves the
- * outcome unknown. */
+ * is another, or if a new policy or a rollback may keep something that was to go. Only ERROR_IO
+ * leaves the outcome unknown. */
 void tables_tidy(struct tables *tables, struct catalog *catalog, uint64_t topic_id,
                  struct bytes body, struct table_request *request);
 
 /* Any thread. */
 struct expiry_policy tidy_expiry_policy(const struct settings *settings);
+/* A new object of all but the rows that decides what a "remove" lists. Any thread. */
+json_t *tidy_ttl_terms(const struct settings *settings, const struct metadata *metadata);
 
 struct edit_subject;
-/* Applies a "remove". Files that have left the table are passed over. Blocks. */
+/* Removes the "files" of a "remove". Those that have left the table are passed over. Blocks. */
 bool tidy_remove(struct edit_subject *subject, const json_t *files, struct error *err);

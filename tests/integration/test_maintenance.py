@@ -273,6 +273,39 @@ def test_ttl_removes_whole_files_and_single_rows(node, version):
     assert "ttl" not in compact(node)
 
 
+UPGRADE = {"requirements": [], "updates": [{"action": "upgrade-format-version", "format-version": 3}]}
+CHANGES = {
+    "none": None,
+    "rollback": lambda node: node.run("rollback", "t", "--to", "whole"),
+    "ttl": lambda node: node.run("alter", "t", "--set", "tarn.ttl=90d"),
+    "clock": lambda node: node.run("alter", "t", "--set", "tarn.event-time=seen"),
+    "format": lambda node: node.post("/v1/lake/namespaces/default/tables/t", json=UPGRADE).raise_for_status(),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES.values(), ids=list(CHANGES))
+def test_a_ttl_step_is_refused_if_the_table_changed_under_it(node, change):
+    columns = "id long, at timestamptz, seen timestamptz"
+    node.create("t", {"tarn.columns": columns, "tarn.event-time": "at", "tarn.ttl": "30d"})
+    commit(node, [{"id": 0, "at": ago(days=40)}])
+    table = lake(node)
+    table.manage_snapshots().create_tag(table.current_snapshot().snapshot_id, "whole").commit()
+    (old,) = (task.file.file_path for task in table.scan().plan_files())
+    commit(node, [{"id": 1}])
+    terms = {"ttl-ms": 30 * DAY * 1000, "event-time": "at", "time-zone": "UTC", "format-version": 2}
+    step = {
+        "topic-id": int(table.location().rpartition("-")[2]),
+        "table-uuid": str(table.metadata.table_uuid),
+        "remove": {"files": {old: None}, "base": lake(node).current_snapshot().snapshot_id, "terms": terms},
+    }
+    commit(node, [{"id": 2}])
+    if change:
+        change(node)
+    reply = node.post("/api/v1/tables/t/tidyings", json=step)
+    assert reply.status_code == (409 if change else 204), reply.text
+    assert (0 in ids(lake(node))) == bool(change)
+
+
 def test_ttl_reads_local_times_and_dates_in_the_tables_zone(node):
     zone = "Pacific/Kiritimati"
     now = datetime.now(ZoneInfo(zone)).replace(tzinfo=None)

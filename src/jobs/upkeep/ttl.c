@@ -8,6 +8,7 @@
 #include "jobs/upkeep/due.h"
 #include "jobs/upkeep/row_clock.h"
 #include "jobs/upkeep/tidying.h"
+#include "table/tidy.h"
 
 struct ageing {
     const struct upkeep *upkeep;
@@ -186,7 +187,11 @@ static bool remove_old_rows(struct ageing *ageing, const struct snapshot *head,
         tidying_again(report, MAX(ageing->oldest_us / 1000 + 1 + ttl_ms,
                                   upkeep->now_ms + dues_slack_ms(ttl_ms)));
     return upkeep->is_dry_run || json_object_size(ageing->removals) == 0 ||
-           tidying_send(upkeep, "remove", json_incref(ageing->removals), NULL, err);
+           tidying_send(upkeep, "remove",
+                        json_pack("{s:O, s:I, s:o}", "files", ageing->removals, "base",
+                                  (json_int_t)head->id, "terms",
+                                  tidy_ttl_terms(upkeep->settings, upkeep->metadata)),
+                        NULL, err);
 }
 
 bool upkeep_ttl(const struct upkeep *upkeep, struct upkeep_report *report, struct error *err)
