@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #include "catalog/reflect.h"
+#include "catalog/stale_files.h"
 #include "http/handlers.h"
 #include "iceberg/manifest.h"
 #include "iceberg/update.h"
@@ -44,6 +45,14 @@ static const char *head_list(const struct metadata *metadata)
     return metadata_current_snapshot(metadata, &head) ? head.manifest_list : NULL;
 }
 
+/* For an error in reading what a client wrote. What tarn cannot read is not for it to judge. */
+static bool excuse(struct error *err)
+{
+    if (err->code == ERROR_NOT_FOUND || err->code == ERROR_CORRUPT)
+        err->code = ERROR_INVALID;
+    return err->code == ERROR_UNSUPPORTED;
+}
+
 /* tarn's next commit builds on that file, so one that is missing would stop the table. */
 bool rest_check_head(struct store *store, const struct metadata *before,
                      const struct metadata *after, struct error *err)
@@ -54,11 +63,7 @@ bool rest_check_head(struct store *store, const struct metadata *before,
     struct manifest_list list = {0};
     bool ok = manifest_list_read(store, uri, &list, err);
     manifest_list_free(&list);
-    if (ok || err->code == ERROR_UNSUPPORTED)
-        return true;
-    if (err->code == ERROR_NOT_FOUND || err->code == ERROR_CORRUPT)
-        err->code = ERROR_INVALID;
-    return error_wrap(err, "tarn cannot read the snapshot's manifest list");
+    return ok || excuse(err) || error_wrap(err, "tarn cannot read the snapshot's manifest list");
 }
 
 static bool apply_change(struct table_edit *edit, struct edit_subject *subject, struct error *err)
@@ -74,7 +79,8 @@ static bool apply_change(struct table_edit *edit, struct edit_subject *subject, 
     TRY(catalog_check_move(commit->catalog, subject->topic, metadata_location(after), err));
     TRY(reflect_commit(subject->topic, catalog_node_defaults(commit->catalog), subject->before,
                        after, &subject->settings, err));
-    return rest_check_head(subject->store, subject->before, after, err);
+    TRY(rest_check_head(subject->store, subject->before, after, err));
+    return stale_files_check(subject->store, subject->before, after, err) || excuse(err);
 }
 
 /* ---- On the loop ---- */

@@ -235,15 +235,40 @@ static void shed(struct retype_round *round)
     round->is_vector = NULL;
 }
 
+static bool has_restored_column(const struct field *parent, const struct schema *earlier)
+{
+    for (size_t i = 0; i < parent->child_count; i++) {
+        const struct field *field = parent->children[i];
+        if ((field->id <= earlier->last_field_id && !schema_find_id(earlier, field->id)) ||
+            has_restored_column(field, earlier))
+            return true;
+    }
+    return false;
+}
+
+/* The files of earlier rounds lack a column that was dropped when they were converted. */
+static bool check_table(struct retype *retype, struct error *err)
+{
+    const struct retype_round *round = retype->round;
+    if (strcmp(metadata_uuid(round->before), metadata_uuid(retype->upkeep->metadata)) != 0)
+        return error_set(err, ERROR_CONFLICT, "another table has taken the name");
+    if (!round->earlier || !has_restored_column(&metadata_schema(round->before)->root,
+                                                metadata_schema(round->earlier->before)))
+        return true;
+    retype->must_restart = true;
+    return error_set(err, ERROR_CONFLICT, "a rollback brought a column back during the retype");
+}
+
 bool retype_begin_round(struct retype *retype, struct error *err)
 {
     const struct upkeep *upkeep = retype->upkeep;
     struct retype_round *round = mem_zalloc(1, sizeof *round);
     round->earlier = retype->round;
     retype->round = round;
+    TRY(outside_load(upkeep->site->client, upkeep->name, &round->before, err));
+    TRY(check_table(retype, err));
     if (round->earlier)
         shed(round->earlier);
-    TRY(outside_load(upkeep->site->client, upkeep->name, &round->before, err));
     round->properties = retype_read_settings(round->before);
     TRY(plan_schema(retype, err));
     plan_layout(round);
