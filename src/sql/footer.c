@@ -89,6 +89,8 @@ static void read_group(struct walk *walk, const json_t *group, const json_t *map
         walk->next += is_wrapped;
         make_children(walk, STORED_LIST, 1, out);
         read_field(walk, find_mapped(mapped, "element"), !is_wrapped, out->children);
+        out->children->is_bare =
+            !is_wrapped && out->children->kind == STORED_STRUCT && out->children->child_count == 1;
     } else if (count == 1 && strncmp(annotation, "MAP", 3) == 0 &&
                count_children(walk, first) == 2) {
         walk->next++;

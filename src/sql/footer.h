@@ -13,6 +13,7 @@ struct stored {
     int32_t id; /* the file's own or else the name mapping's; -1 if neither has one */
     const char *name;
     const char *type;  /* of a leaf: DuckDB's name for it */
+    bool is_bare;      /* a struct of one member, which DuckDB reads as that member alone */
     bool is_ambiguous; /* DuckDB would take an earlier sibling for it */
     struct stored *children;
     size_t child_count;

@@ -149,6 +149,7 @@ static bool reads_as_is(const struct stored *stored, const struct field *field)
 {
     if (stored->kind == STORED_LEAF)
         return !find_spelling(stored, field->type)->read_type;
+    TRY(!stored->is_bare);
     for (size_t i = 0; i < field->child_count; i++) {
         const struct field *child = field->children[i];
         bool is_member = stored->kind == STORED_STRUCT;
@@ -197,6 +198,18 @@ static void format_members(const struct stored *stored, const struct field *fiel
     }
 }
 
+static void format_bare_member(const struct stored *stored, const struct field *field,
+                               struct buffer *sql)
+{
+    for (size_t i = 0; i < field->child_count; i++) {
+        if (find_readable(stored, field->children[i])) {
+            format_type(stored->children, field->children[i], sql);
+            return;
+        }
+    }
+    buffer_text(sql, "VARCHAR");
+}
+
 static void format_type(const struct stored *stored, const struct field *field, struct buffer *sql)
 {
     static const char *const names[] = {
@@ -219,6 +232,10 @@ static void format_type(const struct stored *stored, const struct field *field, 
         buffer_printf(sql, "DECIMAL(%d, %d)", field->type.precision, field->type.scale);
         break;
     case TYPE_STRUCT:
+        if (stored && stored->is_bare) {
+            format_bare_member(stored, field, sql);
+            break;
+        }
         buffer_text(sql, "STRUCT(");
         format_members(stored, field, sql);
         buffer_text(sql, ")");
@@ -346,7 +363,7 @@ static void convert_members(const struct layout *layout, const struct stored *st
         part.size = 0;
         buffer_printf(&part, "(%s).", value);
         format_name(member && !is_entry ? member->name : child->name, &part);
-        convert_member(layout, member, child, buffer_string(&part), sql);
+        convert_member(layout, member, child, stored->is_bare ? value : buffer_string(&part), sql);
     }
     buffer_text(sql, ")");
     buffer_free(&part);
