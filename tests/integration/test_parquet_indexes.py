@@ -73,3 +73,35 @@ def test_settings_choose_the_columns_and_sizes_of_filters(node):
     (path,) = data_files(node)
     without_headers = {name: 1 << size.bit_length() - 1 for name, size in filter_sizes(path).items()}
     assert without_headers == {"unique": 4096, "exact": 16384, "repeated": 32, "geo, city": 32}
+
+
+@pytest.mark.slow
+def test_spark_skips_by_page_indexes_and_filters_and_misses_no_row(node, spark):
+    settings = {
+        "tarn.columns": "id long, name string, price decimal(20,2), ratio double",
+        "tarn.sort-by": "id",
+    }
+    node.create("t", settings | {"write.parquet.page-size-bytes": "512", ENABLED + "name": "true"})
+    rows = [
+        {"id": n, "name": f"{n:05}" * 20, "price": n - 1500, "ratio": None if n % 1000 < 300 else -n / 2}
+        for n in range(COUNT)
+    ]
+    for half in (rows[::2], rows[1::2]):
+        node.produce("t", half)
+        node.flush("t")
+    node.run("compact", "t")
+    (path,) = data_files(node)
+    # Iceberg's reader uses no page index, but Spark's own does.
+    file = spark.session.read.parquet(path)
+    for condition, ids in {
+        "id BETWEEN 700 AND 702": [700, 701, 702],
+        f"name = '{rows[1234]['name']}'": [1234],
+        "price < -1498": [0, 1],
+        "price = 0": [1500],
+        "ratio > -151": [300, 301],
+        "ratio IS NULL AND id > 2297": [2298, 2299],
+    }.items():
+        query = file.where(condition).select("id")
+        assert sorted(row.id for row in query.collect()) == ids, condition
+        scan = query._jdf.queryExecution().executedPlan().collectLeaves().head()
+        assert scan.metrics().apply("numOutputRows").value() < COUNT / 4, condition
