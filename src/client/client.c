@@ -162,6 +162,8 @@ static void set_options(struct transfer *transfer, const char *url, struct curl_
     curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
     curl_easy_setopt(curl, CURLOPT_XFERINFODATA, transfer);
     curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+    /* libcurl repeats a request whose reused connection dies, though it may have been applied. */
+    curl_easy_setopt(curl, CURLOPT_FRESH_CONNECT, (long)(strcmp(request->method, "GET") != 0));
     if (transfer->client->is_loopback)
         curl_easy_setopt(curl, CURLOPT_PROXY, "");
     if (request->content_type) {

@@ -13,7 +13,7 @@ import threading
 import uuid
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 
 import pyarrow as pa
@@ -512,10 +512,14 @@ def test_a_failure_says_which_rows_were_stored(node, load, answers):
     counts = []
 
     class FailsTheThirdPost(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"  # On a connection that it keeps, a client may repeat a request.
+
         def answer(self, status, body):
+            text = json.dumps(body).encode()
             self.send_response(status)
+            self.send_header("Content-Length", str(len(text)))
             self.end_headers()
-            self.wfile.write(json.dumps(body).encode())
+            self.wfile.write(text)
 
         def do_GET(self):
             self.answer(200, {"caught_up": True})
@@ -526,9 +530,11 @@ def test_a_failure_says_which_rows_were_stored(node, load, answers):
                 self.answer(200, {"records": counts[-1]})
             elif answers:
                 self.answer(403, {"error": {"message": "not today", "type": "Forbidden", "code": 403}})
+            else:
+                self.close_connection = True
 
     files = [load.file(json_lines(1, 2)), load.file(json_lines("x" * 1000) * 9000, "big")]
-    with HTTPServer(("127.0.0.1", 0), FailsTheThirdPost) as server:
+    with ThreadingHTTPServer(("127.0.0.1", 0), FailsTheThirdPost) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}"
         message = node.cli("load", "t", *files, "--server", url, status=1).stderr
