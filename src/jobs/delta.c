@@ -60,13 +60,25 @@ static roaring_bitmap_t *live_rows(const struct source_file *file)
     return rows;
 }
 
+/* Whether a field at or below this one is back after a drop. An index that was rebuilt meanwhile
+ * lacks its values. */
+static bool is_restored(const struct field *field, const struct schema *before)
+{
+    for (size_t i = 0; i < field->child_count; i++)
+        if (is_restored(field->children[i], before))
+            return true;
+    return field->parent && field->id <= before->last_field_id &&
+           !schema_find_id(before, field->id);
+}
+
+/* With no `other`, every row counts as changed. */
 static void find_changes(struct side *side, const struct side *other)
 {
     const struct source *source = &side->reader.source;
     side->changed = mem_zalloc(source->file_count, sizeof(roaring_bitmap_t *));
     for (size_t i = 0; i < source->file_count; i++) {
         roaring_bitmap_t *shared =
-            live_rows(map_get(&other->by_uri, bytes_of(source->files[i]->uri)));
+            live_rows(other ? map_get(&other->by_uri, bytes_of(source->files[i]->uri)) : NULL);
         side->changed[i] = live_rows(source->files[i]);
         roaring_bitmap_andnot_inplace(side->changed[i], shared);
         roaring_bitmap_free(shared);
@@ -210,7 +222,10 @@ static bool fill(struct delta *delta, uint64_t *key_count, struct error *err)
     if (!ledger_is_plain(delta->ledger))
         replace_equality_deletes(delta);
     find_changes(&delta->base, next);
-    find_changes(next, &delta->base);
+    const struct metadata *base = delta->base.reader.source.metadata;
+    bool restores = base && is_restored(&metadata_schema(next->reader.source.metadata)->root,
+                                        metadata_schema(base));
+    find_changes(next, restores ? NULL : &delta->base);
     TRY(add_changes(delta, key_count, err));
 
     struct buffer state = {0};

@@ -162,7 +162,8 @@ static bool settle_key(struct follow *follow, struct place given, const struct i
     if (given.file == REINDEX_REMOVED)
         return !keeps_row;
     *out = (struct place){follow->numbers[given.file], given.position};
-    return !keeps_row || ledger_keep_later(follow->ledger, held->place, *out);
+    bool is_same_row = out->file == held->place.file && out->position == held->place.position;
+    return !keeps_row || is_same_row || ledger_keep_later(follow->ledger, held->place, *out);
 }
 
 static bool store_entries(struct follow *follow, size_t count, struct error *err)

@@ -2,6 +2,7 @@
 
 import datetime
 import json
+import shutil
 import time
 
 import pytest
@@ -226,6 +227,23 @@ def test_rollback_brings_back_dropped_columns(node):
     node.run("alter", "events", "--set", "retention.ms=1d")
     node.run("rollback", "events", "--to", str(bad.snapshot_id))
     assert [filled(row) for row in node.rows("events")][1] == {"id": 2, "a": "was b", "b": 7, "later": 8}
+
+
+def test_a_restored_column_reaches_an_index_that_was_rebuilt_without_it(node):
+    node.create(
+        "t", HELD | {"tarn.key": "id", "tarn.merge": "partial", "tarn.columns": "id long, a string, b string"}
+    )
+    good = commit(node, "t", [{"id": id, "a": "kept", "b": "old"} for id in (1, 2)])
+    node.run("alter", "t", "--drop", "a")
+    commit(node, "t", [{"id": 3, "b": "undone"}])
+    node.stop()
+    shutil.rmtree(node.data / "index")
+    node.start()
+    node.run("rollback", "t", "--to", str(good.snapshot_id))
+    node.produce("t", [{"id": 2, "b": "new"}])
+    check_keyed(
+        node, "t", [{"id": 1, "a": "kept", "b": "old"}, {"id": 2, "a": "kept", "b": "new"}], absent=(3,)
+    )
 
 
 @pytest.mark.parametrize("key", [{}, {"tarn.key": "id"}], ids=["append", "keyed"])
