@@ -62,6 +62,15 @@ char *difference_format_state(const struct topic *topic, const struct difference
     return text;
 }
 
+/* Holds the folder of each of the topic's edits. */
+static char *parent_folder(const struct topic *topic, struct store *store)
+{
+    char name[UUID_TEXT_BYTES];
+    uuid_format(topic->uuid, name);
+    return mem_printf("%s/differences/%s",
+                      *topic->own_folder ? topic->own_folder : store_root(store), name);
+}
+
 void difference_begin(struct difference *difference, const struct topic *topic, struct store *store,
                       struct position position, struct stream_mark mark, int64_t now_ms)
 {
@@ -70,10 +79,19 @@ void difference_begin(struct difference *difference, const struct topic *topic, 
     io_uuid(store_io(store), uuid);
     uuid_format(uuid, name);
     struct stream_mark floor = {position, FIRST_ORDINAL};
-    const char *deletable = *topic->own_folder ? topic->own_folder : store_root(store);
+    char *parent = parent_folder(topic, store);
     *difference = (struct difference){.floor = stream_mark_before(floor, mark) ? mark : floor,
                                       .made_ms = now_ms,
-                                      .folder = mem_printf("%s/differences/%s", deletable, name)};
+                                      .folder = mem_printf("%s/%s", parent, name)};
+    free(parent);
+}
+
+bool difference_delete_all(const struct topic *topic, struct store *store, struct error *err)
+{
+    char *parent = parent_folder(topic, store);
+    bool ok = store_delete_under(store, parent, err);
+    free(parent);
+    return ok;
 }
 
 /* One key of an object. Its bytes are the object's. */

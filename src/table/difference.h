@@ -52,3 +52,5 @@ bool difference_finish(struct difference *difference, struct store *store,
 /* With `draft` at the edit's position: reports some keys, and sets `*done` if none was left. */
 bool difference_report(struct difference *difference, struct draft *draft, struct store *store,
                        struct outbox *changelog, bool *done, struct error *err);
+/* Once the last edit is settled: deletes its objects, and any that a crash left of earlier ones. */
+bool difference_delete_all(const struct topic *topic, struct store *store, struct error *err);

@@ -478,8 +478,7 @@ static bool settle(struct step *step, struct error *err)
     free(state);
     TRY(ok);
     struct error cleanup;
-    if (!writer->doubts_edit &&
-        !store_delete_under(writer->context->store, writer->difference.folder, &cleanup))
+    if (!writer->doubts_edit && !difference_delete_all(topic, writer->context->store, &cleanup))
         log_error(&cleanup, "table \"%s\" keeps files that it does not need", topic->name);
     renew_topic(writer);
     difference_free(&writer->difference);
