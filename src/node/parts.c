@@ -132,11 +132,12 @@ static bool open_workers(struct parts *parts, uv_loop_t *loop, const struct node
     struct workers_options options = worker_options(parts, config);
     TRY(workers_open(loop, parts->runtime.io, &options, &parts->workers, err));
 
+    enum { REBUILDERS_MAX = 4 };
     /* Indexes are rebuilt in a pool of their own: every other worker may be waiting for the very
      * table that needs one, and a rebuild takes as long as its table is large. */
     char *scratch = mem_printf("%s/rebuild", parts->folder.scratch);
     options.scratch_folder = scratch;
-    options.count_max = 1;
+    options.count_max = REBUILDERS_MAX;
     options.queue_max = CATALOG_TOPICS_MAX;
     options.time_limit_ms = INT64_MAX;
     options.idle_ms = 0;
