@@ -2,7 +2,7 @@
 #
 #   make run         build, and start a node with sample traffic
 #   make test        unit tests under sanitizers, then integration tests  (PYTEST_FLAGS='-k fetch')
-#   make test-full   those and the slow ones, with Spark and Flink
+#   make test-full   those, the slow ones with Spark and Flink, and a build of the benchmarks
 #   make lint        formatting, static analysis and the order of the folders
 #   make format      fix formatting
 #   make bench       compare with Kafka and Connect                       (BENCH_FLAGS='--records 1000000')
@@ -40,7 +40,7 @@ test: build test-unit
 	$(PYTEST) -m "not slow" $(PYTEST_FLAGS)
 
 # Slow tests run one at a time: they measure, or start a JVM that takes every core.
-test-full: test
+test-full: test bench-programs
 	@scripts/install-deps apt-jdk pip-full maven-spark maven-rest-kit maven-flink maven-flink-iceberg
 	$(VENV)/pytest -m slow $(PYTEST_FLAGS)
 

@@ -122,10 +122,8 @@ def main() -> None:
             "one id, by column bounds": f"id = {options.days * options.tenants}",
             "one tenant on one day": f"tenant = 7 AND seen >= '{start_day}' AND seen < '{end_day}'",
         }
-        print(
-            "| query | manifests read | files chosen | tarn, ms | PyIceberg, ms | ratio |")
-        print("|---|---|---|---|---|---|"
-        )
+        print("| query | manifests read | files chosen | tarn, ms | PyIceberg, ms | ratio |")
+        print("|---|---|---|---|---|---|")
         for name, condition in queries.items():
             compare(tarn, name, condition, options.rounds)
 

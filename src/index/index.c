@@ -301,7 +301,7 @@ bool index_wants_merging(const struct index *index)
 }
 
 static bool start_merge(struct index *index, size_t first, size_t count,
-                        const struct index_remap *remap, struct error *err)
+                        const struct index_remapping *remap, struct error *err)
 {
     struct merge *merge = NULL;
     TRY(merge_start(&index->current.runs[first], count, first == 0 ? index->forget_before_s : 0,
@@ -361,7 +361,7 @@ static bool finish_merge(struct index *index, struct error *err)
     return advance_merge(index, &unbounded, err);
 }
 
-static bool is_touched(const struct index_run *run, const struct index_remap *remap)
+static bool is_touched(const struct index_run *run, const struct index_remapping *remap)
 {
     for (size_t i = 0; i < remap->file_count; i++)
         if (file_set_may_hold(&run->files, remap->files[i]))
@@ -369,7 +369,7 @@ static bool is_touched(const struct index_run *run, const struct index_remap *re
     return false;
 }
 
-static bool touches_a_merge(const struct index *index, const struct index_remap *remap)
+static bool touches_a_merge(const struct index *index, const struct index_remapping *remap)
 {
     for (const struct merge *merge = index->merge; merge; merge = merge->older)
         for (size_t i = 0; i < merge->inputs.count; i++)
@@ -378,7 +378,7 @@ static bool touches_a_merge(const struct index *index, const struct index_remap 
     return false;
 }
 
-bool index_remap(struct index *index, const struct index_remap *remap, struct error *err)
+bool index_remap(struct index *index, const struct index_remapping *remap, struct error *err)
 {
     /* Were such merges dropped instead, frequent rewrites would keep a long one from ending. */
     while (touches_a_merge(index, remap))

@@ -67,7 +67,7 @@ bool index_add(struct index *index, struct index_entry *entries, size_t count, s
 void index_clear(struct index *index);
 
 /* Rows that have moved to other data files. */
-struct index_remap {
+struct index_remapping {
     const uint32_t *files; /* that they have left, in rising order */
     size_t file_count;
     uint64_t row_count; /* roughly */
@@ -80,7 +80,7 @@ struct index_remap {
 
 /* A pending change like any other. It reads and writes the entries of each run that may name one of
  * the files, and no rows unless they are to be amended or would move in a merge. */
-bool index_remap(struct index *index, const struct index_remap *remap, struct error *err);
+bool index_remap(struct index *index, const struct index_remapping *remap, struct error *err);
 
 /* Valid until the index next changes or merges. */
 struct index_hit {

@@ -116,7 +116,7 @@ static uint64_t plan_rows(struct merge *merge)
 }
 
 bool merge_start(struct index_run **runs, size_t count, uint32_t forget_before_s,
-                 const struct index_remap *remap, struct merge **out, struct error *err)
+                 const struct index_remapping *remap, struct merge **out, struct error *err)
 {
     struct merge *merge = mem_zalloc(1, sizeof *merge);
     merge->inputs = run_list_copy(&(struct run_list){runs, count});
@@ -235,7 +235,7 @@ static bool amend_row(struct merge *merge, struct row_source *source, uint8_t *e
     return run_writer_row(&merge->writer, entry, buffer_bytes(&merge->amended), err);
 }
 
-static inline bool find_file(const struct index_remap *remap, uint32_t file, size_t *which)
+static inline bool find_file(const struct index_remapping *remap, uint32_t file, size_t *which)
 {
     const uint32_t *at = remap->files;
     for (size_t left = remap->file_count; left > 1;

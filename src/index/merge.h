@@ -13,7 +13,7 @@ struct merge {
     struct run_list inputs;
     /* Deleted keys with an earlier time are dropped. 0 if an older run may hold them. */
     uint32_t forget_before_s;
-    const struct index_remap *remap; /* or NULL */
+    const struct index_remapping *remap; /* or NULL */
     struct buffer amended, suffix;
 
     struct cursor cursor;
@@ -31,7 +31,7 @@ size_t merge_choose(const struct run_list *list, size_t first_free, size_t *firs
 
 /* `remap`, unless NULL, is applied on the way, and must outlast the merge. */
 bool merge_start(struct index_run **runs, size_t count, uint32_t forget_before_s,
-                 const struct index_remap *remap, struct merge **out, struct error *err);
+                 const struct index_remapping *remap, struct merge **out, struct error *err);
 /* Takes what it does off `*work_bytes`. After a failure it can only be freed. */
 bool merge_step(struct merge *merge, size_t *work_bytes, struct error *err);
 void merge_free(struct merge *merge);

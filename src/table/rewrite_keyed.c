@@ -156,7 +156,7 @@ static void spell_out_row_id(void *context, struct place place, struct bytes row
 static bool remap_index(struct keyed_swap *keyed, struct error *err)
 {
     const struct edit_subject *subject = keyed->swap->subject;
-    struct index_remap remap = {
+    struct index_remapping remap = {
         .files = keyed->live_numbers,
         .file_count = keyed->live_count,
         .row_count = keyed->rewrite->output_starts[keyed->rewrite->output_count],

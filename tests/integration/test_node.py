@@ -273,8 +273,8 @@ def test_files_without_a_metastore_are_left_alone(tmp_path):
 def test_a_newer_or_damaged_metastore_is_refused(node, tmp_path):
     node.stop()
     with closing(sqlite3.connect(node.data / "metastore.db")) as metastore:
-        metastore.execute("PRAGMA user_version = 2")
-    assert "format version 2" in refused_start(node.data)
+        metastore.execute("PRAGMA user_version = 99")
+    assert "format version 99" in refused_start(node.data)
     shutil.rmtree(node.data)
     node.data.mkdir()
     (node.data / "metastore.db").write_bytes(b"not a database" * 1000)

@@ -57,7 +57,7 @@ class Lake:
 
         class Catalog(BaseHTTPRequestHandler):
             def do_GET(self):
-                assert self.path == "/v1/live/namespaces/default/tables/t"
+                assert self.path == "/v1/live/namespaces/default/tables/t?flat"
                 self.send_response(200)
                 self.end_headers()
                 metadata = json.loads(lake.table.metadata.model_dump_json())

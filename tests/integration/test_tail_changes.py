@@ -45,17 +45,19 @@ def test_rows_and_changes_meet_exactly_under_concurrent_writes(node, version):
                 producer.flush()
         producer.flush()
 
+    def tail_that_meets_a_change():
+        records = tail(node, "--snapshot", "--no-follow", "--json")
+        return records[-1]["offset"] is not None and records
+
     with ThreadPoolExecutor() as pool:
         writer = pool.submit(write)
         try:
-            outputs = [tail(node, "--snapshot", "--no-follow", "--json") for _ in range(3)]
+            followed = [wait_until(tail_that_meets_a_change) for _ in range(2)]
         finally:
             stop.set()
         writer.result()
     changelog = tail(node, "--changes", "--no-follow", "--json")
     final = {row["id"]: row for row in node.sql("FROM t")}
-    followed = [records for records in outputs if records[-1]["offset"] is not None]
-    assert followed
     for records in followed:
         values = [json.loads(record["value"]) for record in records + changelog[records[-1]["offset"] + 1 :]]
         assert values[0]["op"] == "r" and replay(values) == final

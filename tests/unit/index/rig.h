@@ -159,10 +159,10 @@ static inline bool rig_remap(struct rig *rig, uint32_t first, uint32_t count, bo
 {
     uint32_t *files = mem_zalloc(count, sizeof *files);
     struct map live = {0};
-    struct index_remap remap = {.files = files,
-                                .move = move_row_place,
-                                .amend = amends ? amend_even_row : NULL,
-                                .context = &live};
+    struct index_remapping remap = {.files = files,
+                                    .move = move_row_place,
+                                    .amend = amends ? amend_even_row : NULL,
+                                    .context = &live};
     for (uint32_t file = first; file < first + count; file += 2)
         files[remap.file_count++] = file;
     for (struct fact *fact = rig->current; fact < rig->current + rig->key_count; fact++) {
