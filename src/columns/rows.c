@@ -356,25 +356,39 @@ static uint32_t gather_offsets(struct column *column, const struct column *sourc
                                struct gather gather)
 {
     uint32_t *offsets = column->offsets + gather.base;
+    const uint32_t *from = source->offsets;
+    uint32_t stored = source->count;
     uint32_t end = offsets[0];
     for (size_t i = 0; i < gather.count; i++) {
         uint32_t pick = gather.picks[i];
-        if (pick < source->count)
-            end += source->offsets[pick + 1] - source->offsets[pick];
+        if (pick < stored)
+            end += from[pick + 1] - from[pick];
         offsets[i + 1] = end;
     }
     return end - offsets[0];
 }
 
+/* A short value is copied with what follows it, in one move; the next value overwrites that. */
 static void gather_data(struct column *column, const struct column *source, struct gather gather)
 {
-    buffer_extend(&column->data, gather_offsets(column, source, gather));
+    enum { SHORT_BYTES = 32 };
+    uint32_t total = gather_offsets(column, source, gather);
+    buffer_reserve(&column->data, (size_t)total + SHORT_BYTES);
+    column->data.size += total;
+    uint8_t *out = column->data.data;
     const uint32_t *offsets = column->offsets + gather.base;
-    for (size_t i = 0; i < gather.count; i++)
-        if (offsets[i + 1] > offsets[i])
-            memcpy(column->data.data + offsets[i],
-                   source->data.data + source->offsets[gather.picks[i]],
-                   offsets[i + 1] - offsets[i]);
+    const uint32_t *starts = source->offsets;
+    struct bytes in = buffer_bytes(&source->data);
+    for (size_t i = 0; i < gather.count; i++) {
+        uint32_t size = offsets[i + 1] - offsets[i];
+        if (size == 0)
+            continue;
+        size_t start = starts[gather.picks[i]];
+        if (size <= SHORT_BYTES && start + SHORT_BYTES <= in.size)
+            memcpy(out + offsets[i], in.data + start, SHORT_BYTES);
+        else
+            memcpy(out + offsets[i], in.data + start, size);
+    }
 }
 
 static void gather_elements(struct column *column, const struct column *source,
@@ -405,9 +419,12 @@ static void gather_column(struct column *column, const struct column *source, st
     column_seek(column, gather.base);
     column->count += (uint32_t)gather.count;
     uint8_t *valid = column->valid + gather.base;
+    const uint8_t *was_valid = source->null_count ? source->valid : NULL;
+    uint32_t stored = source->count;
     uint32_t nulls = 0;
     for (size_t i = 0; i < gather.count; i++) {
-        bool null = is_null(source, gather.picks[i]);
+        uint32_t pick = gather.picks[i];
+        bool null = pick >= stored || (was_valid && !was_valid[pick]);
         valid[i] = !null;
         nulls += null;
     }

@@ -8,6 +8,10 @@
 enum {
     /* Up to a block of each spilled pool stays behind in every round of the merge. */
     BLOCKS_IN_POOL = 512,
+    /* Rows are put in order fastest within the processor's cache. So the first pools are spilled
+     * early, and later ones once they are a share of all before them, which keeps them few. */
+    FIRST_POOL_BYTES = 8 << 20,
+    POOL_GROWTH_SHARES = 32,
     INSERTION_COUNT_MAX = 24,
     WORD_BYTES = sizeof(uint64_t),
     RADIX = 256,
@@ -28,6 +32,7 @@ struct sorter {
     struct store *store;
     struct workbench *bench;
     size_t pool_bytes;
+    size_t spilled_bytes;
     struct schema *key_schema;
     struct pool pool;
     struct pool spare;
@@ -247,7 +252,11 @@ bool sorter_add(struct sorter *sorter, const struct rows *rows, sorter_make_key 
         make_key(context, row, &keys->data);
         keys->offsets[++pool->keys.count] = (uint32_t)keys->data.size;
     }
-    return pool_size(pool) < sorter->pool_bytes || spill_pool(sorter, err);
+    size_t full_bytes = MAX(FIRST_POOL_BYTES, sorter->spilled_bytes / POOL_GROWTH_SHARES);
+    if (pool_size(pool) < MIN(full_bytes, sorter->pool_bytes))
+        return true;
+    sorter->spilled_bytes += pool_size(pool);
+    return spill_pool(sorter, err);
 }
 
 /* ---- Merging ---- */
@@ -271,10 +280,10 @@ static bool begin_merge(struct sorter *sorter, struct error *err)
 static void drop_yielded(struct sorter *sorter)
 {
     uint32_t left = sorter->pool.rows.count - (uint32_t)sorter->yielded_count;
-    uint32_t *picks = pick_all(left);
     pool_replace(&sorter->spare, &sorter->pool, sorter->picks + sorter->yielded_count, left);
-    pool_replace(&sorter->pool, &sorter->spare, picks, left);
-    free(picks);
+    struct pool drained = sorter->pool;
+    sorter->pool = sorter->spare;
+    sorter->spare = drained;
     sorter->yielded_count = 0;
 }
 

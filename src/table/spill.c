@@ -25,8 +25,9 @@ bool spill_add(struct spill *spill, struct store *store, struct workbench *bench
 
     int bound = LZ4_compressBound((int)bench->plain.size);
     uint8_t *packed = buffer_reserve(&spill->waiting, (size_t)bound);
-    int size = LZ4_compress_default((const char *)bench->plain.data, (char *)packed,
-                                    (int)bench->plain.size, bound);
+    enum { ACCELERATION = 8 }; /* It is read once, so speed counts for more than size. */
+    int size = LZ4_compress_fast((const char *)bench->plain.data, (char *)packed,
+                                 (int)bench->plain.size, bound, ACCELERATION);
     assert(size > 0);
     *out = (struct spilled){.offset = upload_size(spill->upload) + spill->waiting.size,
                             .size_bytes = (uint32_t)size,
