@@ -400,11 +400,10 @@ static void on_ready_to_alter(struct http_request *request, struct table_request
     json_t *after = NULL;
     struct error err;
     definition->result = definition->is_dry_run ? "valid" : "altered";
-    if (alter_changes_columns(definition->settings))
-        alter(request, topic, definition->settings);
-    else if (!alter_settings(topic, node_defaults, definition->settings, &after, &err))
+    bool keeps_columns = !alter_changes_columns(definition->settings);
+    if (keeps_columns && !alter_settings(topic, node_defaults, definition->settings, &after, &err))
         http_fail(request, &err);
-    else if (json_equal(after, topic->explicit_settings))
+    else if (keeps_columns && json_equal(after, topic->explicit_settings))
         reply_result(request, 200, "unchanged");
     else
         alter(request, topic, definition->settings);

@@ -226,7 +226,7 @@ bool duck_each(struct duck_session *session, const char *sql,
                void (*take)(void *context, duckdb_data_chunk chunk), void *context,
                struct error *err)
 {
-    duckdb_result result;
+    duckdb_result result = {0};
     duckdb_data_chunk chunk = NULL;
     TRY(duck_stream(session, sql, &result, err));
     bool ok;

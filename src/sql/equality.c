@@ -28,7 +28,8 @@ void equality_add(struct equalities *equalities, const struct source_file *file,
     size_t count = described->equality_id_count;
     struct buffer key = {0};
     buffer_append(&key, described->equality_ids, count * sizeof(int32_t));
-    qsort(key.data, count, sizeof(int32_t), compare_ids);
+    if (key.data)
+        qsort(key.data, count, sizeof(int32_t), compare_ids);
     buffer_byte(&key, is_global);
     struct equality_set *set = map_get(&equalities->sets, buffer_bytes(&key));
     if (!set) {
