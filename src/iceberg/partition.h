@@ -64,6 +64,8 @@ void partition_spec_bind(const struct partition_terms *terms, const struct schem
 /* Whether both have the same transforms of the same columns in the same order, and so the same
  * keys. Ids and names do not count. */
 bool partition_spec_equivalent(const struct partition_spec *a, const struct partition_spec *b);
+/* Whether it puts all rows in one partition: it has no fields, or only void ones. */
+bool partition_spec_is_void(const struct partition_spec *spec);
 /* Appends the spec as partition_terms_parse reads it. */
 void partition_spec_format(const struct partition_spec *spec, const struct schema *schema,
                            struct buffer *out);

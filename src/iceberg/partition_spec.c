@@ -164,3 +164,11 @@ bool partition_spec_equivalent(const struct partition_spec *a, const struct part
             return false;
     return true;
 }
+
+bool partition_spec_is_void(const struct partition_spec *spec)
+{
+    for (size_t i = 0; i < spec->count; i++)
+        if (spec->fields[i].transform.id != TRANSFORM_VOID)
+            return false;
+    return true;
+}

@@ -72,18 +72,10 @@ static bool locate(struct deletes *deletes, const struct data_file *file, const 
     return true;
 }
 
-static bool is_unpartitioned(const struct partition_spec *spec)
-{
-    for (size_t i = 0; i < spec->count; i++)
-        if (spec->fields[i].transform.id != TRANSFORM_VOID)
-            return false;
-    return true;
-}
-
 static bool add_equality(struct deletes *deletes, const struct partition_spec *spec,
                          const struct manifest_entry *entry, struct error *err)
 {
-    bool is_global = is_unpartitioned(spec);
+    bool is_global = partition_spec_is_void(spec);
     const struct source_partition *partition =
         find_partition(deletes, &entry->file, is_global ? spec : NULL);
     if (!partition || entry->sequence_number <= (is_global ? deletes->min_sequence_number

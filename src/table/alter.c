@@ -32,89 +32,6 @@ bool alter_decode(struct bytes payload, int64_t *id, json_t **changes, struct er
     return error_hint(err, "Start the newer tarn that wrote it.");
 }
 
-static bool refuse_type(const struct field *field, const struct field *declared, struct error *err)
-{
-    struct buffer text = {0};
-    buffer_text(&text, "column \"");
-    field_format_path(field, &text);
-    buffer_text(&text, "\" has type ");
-    field_format_type(field, &text);
-    buffer_text(&text, ", and tarn.columns gives it ");
-    field_format_type(declared, &text);
-    error_format(err, ERROR_INVALID, "%s", buffer_string(&text));
-    buffer_free(&text);
-    return error_hint(err, "Declare the type that the column has, or change that with --retype.");
-}
-
-static bool refuse_clash(const struct schema *schema, const struct field *declared,
-                         struct error *err)
-{
-    struct buffer path = {0};
-    field_format_path(declared, &path);
-    bool clashes = schema_find_path(schema, buffer_string(&path)) != NULL;
-    if (clashes) {
-        error_format(err, ERROR_INVALID, "another column already has the dotted path \"%s\"",
-                     buffer_string(&path));
-        error_format_hint(err, "Give the new column another name.");
-    }
-    buffer_free(&path);
-    for (size_t i = 0; !clashes && i < declared->child_count; i++)
-        clashes = refuse_clash(schema, declared->children[i], err);
-    return clashes;
-}
-
-/* New top-level columns go before tarn's own. */
-static size_t place_for_column(const struct field *parent)
-{
-    size_t index = 0;
-    while (index < parent->child_count &&
-           (parent->parent || strcmp(parent->children[index]->name, COLUMN_KAFKA) != 0))
-        index++;
-    return index;
-}
-
-static bool add_declared(struct schema *schema, struct field *parent, const struct field *declared,
-                         struct error *err)
-{
-    for (size_t i = 0; i < declared->child_count; i++) {
-        const struct field *wanted = declared->children[i];
-        struct field *field = field_find_child(parent, bytes_of(wanted->name));
-        if (!field) {
-            TRY(!refuse_clash(schema, wanted, err));
-            schema_add_copy(schema, parent, place_for_column(parent), wanted);
-        } else if (type_equal(field->type, wanted->type)) {
-            TRY(add_declared(schema, field, wanted, err));
-        } else {
-            return refuse_type(field, wanted, err);
-        }
-    }
-    return true;
-}
-
-static bool check_column_count(const struct schema *schema, struct error *err)
-{
-    size_t count = 0;
-    for (size_t i = place_for_column(&schema->root); i > 0; i--)
-        count += field_count_leaves(schema->root.children[i - 1]);
-    if (count <= SCHEMA_COLUMNS_MAX)
-        return true;
-    error_format(err, ERROR_LIMIT, "the table would have %zu columns, and the limit is %d", count,
-                 SCHEMA_COLUMNS_MAX);
-    return error_hint(err, "Declare fewer, or keep rarely used fields in a map or a string.");
-}
-
-static bool declare_columns(struct schema *schema, const char *columns, struct error *err)
-{
-    if (columns[0] == '\0')
-        return true;
-    struct schema *declared = NULL;
-    bool ok = schema_parse(columns, &declared, err) &&
-              add_declared(schema, &schema->root, &declared->root, err) &&
-              check_column_count(schema, err);
-    schema_free(declared);
-    return ok;
-}
-
 static bool check_partitioning(const struct schema *schema, const char *text, struct error *err)
 {
     struct partition_terms terms = {0};
@@ -359,7 +276,7 @@ static bool apply_changes(const struct alter_subject *subject, const json_t *cha
     out->schema = schema_copy(changed->schema);
     TRY(apply_settings(changed->explicit_settings, defaults, changes, &out->explicit_settings,
                        err));
-    TRY(declare_columns(out->schema, text_of(out->explicit_settings, "tarn.columns"), err));
+    TRY(declare_in_schema(out->schema, text_of(out->explicit_settings, "tarn.columns"), err));
     /* A new column ends any former name that it takes. */
     TRY(follow(&out->explicit_settings, changed->schema, out->schema, err));
     TRY(settings_parse(out->explicit_settings, defaults, settings, err));

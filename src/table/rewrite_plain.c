@@ -86,13 +86,6 @@ static bool visit_data(void *context, const struct manifest_entry *entry, struct
     return true;
 }
 
-static bool is_unpartitioned(const struct partition_spec *spec)
-{
-    for (size_t i = 0; i < spec->count; i++)
-        TRY(spec->fields[i].transform.id == TRANSFORM_VOID);
-    return true;
-}
-
 static bool is_needed(struct plain_swap *plain, const struct manifest_entry *deletes)
 {
     bool by_equality = deletes->file.content == FILE_EQUALITY_DELETES;
@@ -102,7 +95,7 @@ static bool is_needed(struct plain_swap *plain, const struct manifest_entry *del
     if (place_of(plain, deletes->file.path) != SIZE_MAX)
         return false;
     const int64_t *oldest =
-        is_unpartitioned(&plain->spec)
+        partition_spec_is_void(&plain->spec)
             ? &plain->oldest
             : map_get(&plain->oldest_by_partition, partition_of(plain, &deletes->file));
     return oldest && *oldest <= deletes->sequence_number - by_equality;

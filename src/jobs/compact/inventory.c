@@ -125,14 +125,6 @@ static void note_idle(struct taking *taking, const char *path)
     map_put(&taking->inventory->idle_deletes, bytes_of(path), taking->inventory);
 }
 
-static bool has_partitions(const struct partition_spec *spec)
-{
-    bool has = false;
-    for (size_t i = 0; i < spec->count; i++)
-        has |= spec->fields[i].transform.id != TRANSFORM_VOID;
-    return has;
-}
-
 static bool take_deletes(void *context, const struct manifest_entry *entry, struct error *err)
 {
     struct taking *taking = context;
@@ -150,7 +142,7 @@ static bool take_deletes(void *context, const struct manifest_entry *entry, stru
     } else if (target.data) {
         note_idle(taking, deletes->path);
     } else {
-        scope = by_equality && !has_partitions(&taking->spec) ? &taking->whole : scope;
+        scope = by_equality && partition_spec_is_void(&taking->spec) ? &taking->whole : scope;
         *ARRAY_PUSH(scope->deletes, scope->delete_count) =
             (struct wide_delete){arena_strdup(&taking->inventory->arena, deletes->path),
                                  entry->sequence_number - by_equality, row_count};
