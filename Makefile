@@ -2,7 +2,8 @@
 #
 #   make run         build, and start a node with sample traffic
 #   make test        unit tests under sanitizers, then integration tests  (PYTEST_FLAGS='-k fetch')
-#   make test-full   those, the slow ones with Spark and Flink, and a build of the benchmarks
+#   make test-s3     the quick tests on a real S3 server, which micromamba installs
+#   make test-full   both, the slow ones with Spark and Flink, and a build of the benchmarks
 #   make lint        formatting, static analysis and the order of the folders
 #   make format      fix formatting
 #   make bench       compare with Kafka and Connect                       (BENCH_FLAGS='--records 1000000')
@@ -17,7 +18,7 @@ VENV := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tarn/venv/bin
 PYTEST := $(VENV)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 C_FILES = $(shell find src tests bench -name '*.[ch]' -o -name '*.cc')
 
-.PHONY: build run test test-full test-unit lint format bench-programs bench bench-live bench-keyed
+.PHONY: build run test test-s3 test-full test-unit lint format bench-programs bench bench-live bench-keyed
 .PHONY: bench-planning bench-maintenance install clean
 .NOTPARALLEL:
 
@@ -37,10 +38,14 @@ test-unit:
 
 test: build test-unit
 	@scripts/install-deps apt-python pip-test maven-kafka-tools
-	$(PYTEST) -m "not slow" $(PYTEST_FLAGS)
+	$(PYTEST) -m "not slow and not s3" $(PYTEST_FLAGS)
+
+test-s3: build
+	@scripts/install-deps apt-python pip-test conda-s3
+	$(PYTEST) -m "s3 and not slow" $(PYTEST_FLAGS)
 
 # Slow tests run one at a time: they measure, or start a JVM that takes every core.
-test-full: test bench-programs
+test-full: test test-s3 bench-programs
 	@scripts/install-deps apt-jdk pip-full maven-spark maven-rest-kit maven-flink maven-flink-iceberg
 	$(VENV)/pytest -m slow $(PYTEST_FLAGS)
 

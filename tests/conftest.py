@@ -5,6 +5,8 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import Node, environment  # noqa: E402
+from harness.proxy import Proxy  # noqa: E402
+from harness.s3 import S3Server  # noqa: E402
 
 environment.isolate()
 
@@ -36,6 +38,39 @@ def node(start_node):
 
 
 @pytest.fixture(scope="session")
+def s3_server(tmp_path_factory):
+    """One for each process of the run, started by the first test that needs it."""
+    with S3Server(tmp_path_factory.mktemp("s3")) as server:
+        yield server
+
+
+@pytest.fixture
+def s3(s3_server):
+    """An empty prefix in a bucket of a real S3 server."""
+    place = s3_server.place()
+    yield place
+    place.clear()
+
+
+@pytest.fixture
+def proxy(s3):
+    """In front of the S3 server. It passes everything on until it is told otherwise."""
+    with Proxy(s3.endpoint) as proxy:
+        yield proxy
+
+
+@pytest.fixture
+def start_s3_node(s3, start_node):
+    """Like `start_node`, with the tables in `s3`: start_s3_node(via=proxy)."""
+
+    def start(*flags, via=None, environment=None):
+        variables = s3.environment(via.url if via else None) | (environment or {})
+        return start_node("--storage", s3.url, *flags, environment=variables)
+
+    return start
+
+
+@pytest.fixture(scope="session")
 def spark(tmp_path_factory):
     """For tests marked slow: `make test` does not install pyspark."""
     from harness.spark import Spark
@@ -43,6 +78,11 @@ def spark(tmp_path_factory):
     spark = Spark(tmp_path_factory.mktemp("spark"))
     yield spark
     spark.session.stop()
+
+
+def pytest_itemcollected(item):
+    if "s3_server" in item.fixturenames:
+        item.add_marker("s3")
 
 
 @pytest.hookimpl(wrapper=True)
