@@ -137,7 +137,8 @@ static bool check_staged(struct catalog *catalog, const char *folder, struct err
                            "again, and leave its location to tarn.");
 }
 
-static bool check_kept(struct catalog *catalog, const char *folder, const char *file,
+/* An adoption writes its metadata into a staged folder, and then registers that. */
+static bool check_free(struct catalog *catalog, const char *folder, const char *file,
                        struct error *err)
 {
     bool is_kept = false;
@@ -145,7 +146,7 @@ static bool check_kept(struct catalog *catalog, const char *folder, const char *
     bool ok = catalog->metastore->is_kept(catalog->metastore, folder, &is_kept, err);
     pthread_mutex_unlock(&catalog->writing);
     TRY(ok);
-    if (!is_kept) {
+    if (!is_kept && !find_staged(catalog, folder)) {
         error_set(err, ERROR_FORBIDDEN, "folder \"%.300s\" is not free to be registered", folder);
         return error_hint(err, "Two tables or views cannot share a folder. Drop the one that has "
                                "it without purging it, or rename that one.");
@@ -169,7 +170,7 @@ bool folders_admit(struct catalog *catalog, const char *location, const char *fi
     char *folder = store_own_uri(catalog->store, location);
     if (!folder)
         return refuse(location, err);
-    if (file ? check_kept(catalog, folder, file, err) : check_staged(catalog, folder, err)) {
+    if (file ? check_free(catalog, folder, file, err) : check_staged(catalog, folder, err)) {
         *own = folder;
         return true;
     }

@@ -8,6 +8,7 @@
     X(demo) \
     X(serve) \
     X(create) \
+    X(adopt) \
     X(alter) \
     X(drop) \
     X(tables) \

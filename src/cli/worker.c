@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "cli/remote.h"
 #include "client/client.h"
+#include "jobs/adopt/adopt.h"
 #include "jobs/into/into.h"
 #include "jobs/job.h"
 #include "sql/engine.h"
@@ -165,6 +166,11 @@ static bool run_snapshot(void *worker, struct bytes input, struct error *err)
     return job_snapshot(&((struct worker *)worker)->site, input, err);
 }
 
+static bool run_adopt(void *worker, struct bytes input, struct error *err)
+{
+    return job_adopt(&((struct worker *)worker)->site, input, err);
+}
+
 static bool run_count(void *worker, struct bytes input, struct error *err)
 {
     return job_count(&((struct worker *)worker)->site, input, err);
@@ -184,9 +190,13 @@ static bool serve(struct client *client, const char *store_folder, const char *r
                   const char *scratch, size_t memory_bytes, struct error *err)
 {
     static const struct work_kind kinds[] = {
-        {"sql", run_sql, rest_after_sql},           {"into", run_into, rest_after_sql},
-        {"snapshot", run_snapshot, rest_after_sql}, {"count", run_count, NULL},
-        {WORK_REINDEX, run_reindex, NULL},          {"maintenance", run_upkeep, NULL},
+        {"sql", run_sql, rest_after_sql},
+        {"into", run_into, rest_after_sql},
+        {"snapshot", run_snapshot, rest_after_sql},
+        {"count", run_count, NULL},
+        {WORK_REINDEX, run_reindex, NULL},
+        {"maintenance", run_upkeep, NULL},
+        {"adopt", run_adopt, NULL},
     };
     struct worker worker = {
         .engine = {.catalog = {client, list_tables, load_table, load_committed, has_view},

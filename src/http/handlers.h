@@ -53,6 +53,7 @@ void api_pause_job(struct http_request *request);
 void api_resume_job(struct http_request *request);
 void api_rerun_job(struct http_request *request);
 void api_drop_job(struct http_request *request);
+void api_adopt_table(struct http_request *request);
 void api_compact_table(struct http_request *request);
 void api_tidy_table(struct http_request *request);
 

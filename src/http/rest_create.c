@@ -48,7 +48,7 @@ static bool read_file(struct creation *creation, struct error *err)
     if (err->code != ERROR_NOT_FOUND && err->code != ERROR_CORRUPT)
         return false;
     err->code = ERROR_INVALID;
-    return error_hint(err, "Give the table's newest .metadata.json file, uncompressed.");
+    return error_hint(err, "Give the table's newest .metadata.json file.");
 }
 
 static bool read_request(struct creation *creation, struct error *err)

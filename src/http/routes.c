@@ -43,6 +43,7 @@ const struct http_route http_routes[] = {
     {"GET", "/api/v1/tables/{topic}", HTTP_BODY_NONE, api_describe_table},
     {"PATCH", "/api/v1/tables/{topic}", HTTP_BODY_JSON, api_alter_table},
     {"DELETE", "/api/v1/tables/{topic}", HTTP_BODY_NONE, api_drop_table},
+    {"POST", "/api/v1/tables/{topic}/adopt", HTTP_BODY_JSON, api_adopt_table},
     {"POST", "/api/v1/tables/{topic}/flush", HTTP_BODY_NONE, api_flush_table},
     {"POST", "/api/v1/tables/{topic}/hold", HTTP_BODY_JSON, api_hold_table},
     {"POST", "/api/v1/tables/{topic}/rewrites", HTTP_BODY_JSON, api_commit_rewrite},

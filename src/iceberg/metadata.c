@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "iceberg/metadata_private.h"
+#include "iceberg/metadata_text.h"
 #include "iceberg/schema_json.h"
 
 void metadata_random_uuid(struct io *io, char out[UUID_TEXT_BYTES])
@@ -157,7 +158,7 @@ bool metadata_parse(struct bytes text, const char *uri, struct metadata **out, s
 bool metadata_load(struct store *store, const char *uri, struct metadata **out, struct error *err)
 {
     struct buffer text = {0};
-    bool ok = store_get(store, uri, METADATA_BYTES_MAX, &text, err) &&
+    bool ok = metadata_read_text(store, uri, &text, err) &&
               metadata_parse(buffer_bytes(&text), uri, out, err);
     buffer_free(&text);
     return ok;

@@ -114,11 +114,7 @@ static void replace_equality_deletes(struct delta *delta)
         roaring_bitmap_t *fresh = roaring_bitmap_copy(file->deleted);
         if (keeps_old_deletes && old && old->deleted)
             roaring_bitmap_andnot_inplace(fresh, old->deleted);
-        roaring_uint32_iterator_t walk;
-        for (roaring_init_iterator(fresh, &walk);
-             walk.has_value && walk.current_value < file->row_count;
-             roaring_advance_uint32_iterator(&walk))
-            ledger_delete(delta->ledger, (struct place){delta->numbers[i], walk.current_value});
+        filler_delete_rows(delta->ledger, delta->numbers[i], file, fresh);
         roaring_bitmap_free(fresh);
     }
 }

@@ -23,10 +23,14 @@ bool filler_open(struct index_filler *filler, json_t *order, struct error *err)
     memcpy(filler->topic.uuid, filler->order.uuid, sizeof filler->topic.uuid);
     TRY(settings_read(filler->order.explicit_settings, filler->order.node_defaults,
                       &filler->topic.settings, err));
+    return filler_create(filler, filler->order.folder, err);
+}
+
+bool filler_create(struct index_filler *filler, const char *folder, struct error *err)
+{
     filler->budget.limit_bytes = filler->site->memory_bytes / MEMORY_SHARES;
-    struct index_options options = {.io = store_io(filler->site->store),
-                                    .folder = filler->order.folder,
-                                    .budget = &filler->budget};
+    struct index_options options = {
+        .io = store_io(filler->site->store), .folder = folder, .budget = &filler->budget};
     return io_make_folders(options.io, options.folder, err) &&
            index_create(&options, &filler->index, err);
 }
@@ -73,6 +77,16 @@ bool filler_make_ledger(const struct index_filler *filler, struct table_reader *
     roaring_bitmap_free(none);
     map_free(&by_uri, NULL);
     return ok || error_set(err, ERROR_CORRUPT, "the table lists a data file twice");
+}
+
+void filler_delete_rows(struct ledger *ledger, uint32_t number, const struct source_file *file,
+                        const roaring_bitmap_t *positions)
+{
+    roaring_uint32_iterator_t walk;
+    for (roaring_init_iterator(positions, &walk);
+         walk.has_value && walk.current_value < file->row_count;
+         roaring_advance_uint32_iterator(&walk))
+        ledger_delete(ledger, (struct place){number, walk.current_value});
 }
 
 /* By key, and then as they came. */

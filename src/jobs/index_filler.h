@@ -26,6 +26,8 @@ struct index_filler {
 
 /* Reads the order, from JSON that must outlive the filler, and makes an empty index. */
 bool filler_open(struct index_filler *filler, json_t *order, struct error *err);
+/* In its place, for a filler that has its topic's settings and no order. */
+bool filler_create(struct index_filler *filler, const char *folder, struct error *err);
 void filler_close(struct index_filler *filler);
 
 /* Opens a reader for a keyed table, and a hasher for its rows. Takes over `metadata`. */
@@ -35,6 +37,9 @@ bool filler_open_reader(const struct index_filler *filler, struct metadata *meta
  * each of the reader's files. */
 bool filler_make_ledger(const struct index_filler *filler, struct table_reader *reader,
                         struct ledger **ledger, uint32_t **numbers, struct error *err);
+/* Deletes those of `positions` that the file has, which has that number in the ledger. */
+void filler_delete_rows(struct ledger *ledger, uint32_t number, const struct source_file *file,
+                        const roaring_bitmap_t *positions);
 
 /* The entry's row is what `rows` holds from `row_start` on. Without `replaces`, of the entries for
  * one key the last stands. */

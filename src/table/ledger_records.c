@@ -7,16 +7,23 @@
 /* What Roaring and malloc take for a bitmap beside its stored size, roughly. */
 enum { BITMAP_OVERHEAD_BYTES = 160 };
 
+bool ledger_has_scheme(const char *uri)
+{
+    return uri[strcspn(uri, ":/")] == ':';
+}
+
+/* A plain path, as Hadoop's tables have, loses its first slash: that marks the table's own. */
 const char *ledger_name(const struct ledger *ledger, const char *uri)
 {
     size_t size = ledger->location ? strlen(ledger->location) : 0;
     bool is_under = size > 0 && strncmp(uri, ledger->location, size) == 0 && uri[size] == '/';
-    return is_under ? uri + size : uri;
+    return is_under ? uri + size : uri + (uri[0] == '/');
 }
 
 const char *ledger_uri(const struct ledger *ledger, const char *name, struct arena *arena)
 {
-    return arena_printf(arena, "%s%s", name[0] == '/' ? ledger->location : "", name);
+    const char *start = name[0] == '/' ? ledger->location : ledger_has_scheme(name) ? "" : "/";
+    return arena_printf(arena, "%s%s", start, name);
 }
 
 size_t bitmap_allocated(const roaring_bitmap_t *bitmap)

@@ -1,0 +1,90 @@
+/* Finds a table's current metadata file. */
+#include <ctype.h>
+#include <stdlib.h>
+
+#include "jobs/adopt/steps.h"
+
+bool adopt_check_place(const struct store *store, const char *uri, struct error *err)
+{
+    if (store_is_outer(store, uri))
+        return true;
+    error_set(err, ERROR_FORBIDDEN, "\"%.300s\" is not under any of storage.roots", uri);
+    return error_hint(err, "Start the node with --set storage.roots=FOLDER,... for folders above "
+                           "all of the table's files, and outside the node's own.");
+}
+
+static bool is_metadata_name(const char *name)
+{
+    const char *rest = strstr(name, ".metadata.json");
+    return rest && (strcmp(rest, ".metadata.json") == 0 || strcmp(rest, ".metadata.json.gz") == 0);
+}
+
+/* The newest of the files that Hadoop's tables name "v7.metadata.json". */
+struct search {
+    char *name;
+    unsigned long long version;
+    bool has_others;
+};
+
+static void consider(void *context, const char *name, bool is_folder)
+{
+    struct search *search = context;
+    if (is_folder || !is_metadata_name(name))
+        return;
+    char *end = NULL;
+    unsigned long long version = strtoull(name + 1, &end, 10);
+    if (name[0] != 'v' || !isdigit((unsigned char)name[1]) || *end != '.') {
+        search->has_others = true;
+    } else if (!search->name || version > search->version) {
+        free(search->name);
+        search->name = mem_strdup(name);
+        search->version = version;
+    }
+}
+
+/* version-hint.text may lag behind, and Hadoop's readers too look past it: so the highest counts.
+ * Among a catalog's files the highest may be of a commit that failed, so none is guessed. */
+static bool search_folder(struct store *store, const char *source, char **out, struct error *err)
+{
+    size_t size = strlen(source);
+    while (size > 0 && source[size - 1] == '/')
+        size--;
+    char *folder = mem_printf("%.*s/metadata", (int)size, source);
+    struct search search = {0};
+    bool ok =
+        adopt_check_place(store, folder, err) && store_list(store, folder, consider, &search, err);
+    if (ok && search.name) {
+        *out = mem_printf("%s/%s", folder, search.name);
+    } else if (ok) {
+        error_format(err, ERROR_INVALID,
+                     search.has_others
+                         ? "only its catalog knows which file of \"%.300s\" is current"
+                         : "\"%.300s\" has no table's metadata",
+                     folder);
+        ok = error_hint(err, "Give the table's catalog, its current .metadata.json file, or the "
+                             "folder of a Hadoop table.");
+    }
+    free(search.name);
+    free(folder);
+    return ok;
+}
+
+bool adopt_is_catalog(const char *source)
+{
+    static const char *const schemes[] = {"http://", "https://", "thrift://"};
+    for (size_t i = 0; i < ARRAY_COUNT(schemes); i++)
+        if (strncmp(source, schemes[i], strlen(schemes[i])) == 0)
+            return true;
+    return false;
+}
+
+bool adopt_locate(struct store *store, const char *source, const char *table, char **out,
+                  struct error *err)
+{
+    (void)table;
+    const char *slash = strrchr(source, '/');
+    if (!slash || !is_metadata_name(slash))
+        return search_folder(store, source, out, err);
+    *out = mem_strdup(source);
+    return true;
+}

@@ -1,0 +1,89 @@
+/* Turns equality deletes, and a key's earlier rows, into position deletes. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "catalog/keying.h"
+#include "jobs/adopt/steps.h"
+#include "table/ledger_follow.h"
+#include "table/tables.h"
+
+static bool keep_later(void *context, struct place old, struct place place)
+{
+    struct settlement *settlement = context;
+    settlement->duplicate_count++;
+    return ledger_keep_later(settlement->ledger, old, place);
+}
+
+/* This index has only the keys. The table's own is built as after the loss of one. */
+static bool find_duplicates(struct settlement *settlement, struct error *err)
+{
+    struct index_filler *filler = &settlement->filler;
+    struct table_reader *reader = &settlement->reader;
+    int32_t ids[KEY_COLUMNS_MAX];
+    uint64_t row_count = 0;
+    if (reader->source.file_count == 0)
+        return true;
+    table_reader_seek(reader, 0, reader->source.file_count, ids,
+                      keying_key_ids(&filler->topic.settings, reader->schema, ids));
+    filler->replaces = keep_later;
+    filler->context = settlement;
+    settlement->index_folder = mem_printf("%s/adoption", filler->site->scratch_folder);
+    return filler_create(filler, settlement->index_folder, err) &&
+           filler_add_rows(filler, reader, &settlement->hasher, settlement->numbers, &row_count,
+                           err) &&
+           filler_finish(filler, err);
+}
+
+bool settlement_find(struct settlement *settlement, const struct metadata *metadata,
+                     struct error *err)
+{
+    struct index_filler *filler = &settlement->filler;
+    struct table_reader *reader = &settlement->reader;
+    bool is_keyed = settings_is_keyed(&filler->topic.settings);
+    TRY(is_keyed
+            ? filler_open_reader(filler, metadata_copy(metadata), reader, &settlement->hasher, err)
+            : table_reader_open(reader, filler->site, metadata_copy(metadata), false, err));
+    TRY(filler_make_ledger(filler, reader, &settlement->ledger, &settlement->numbers, err));
+    bool has_equality_deletes = !ledger_is_plain(settlement->ledger);
+    for (size_t i = 0; has_equality_deletes && i < reader->source.file_count; i++) {
+        const struct source_file *file = reader->source.files[i];
+        if (file->deleted)
+            filler_delete_rows(settlement->ledger, settlement->numbers[i], file, file->deleted);
+    }
+    return !is_keyed || find_duplicates(settlement, err);
+}
+
+bool settlement_commit(struct settlement *settlement, struct metadata *metadata,
+                       struct object_list *written, struct error *err)
+{
+    struct store *store = settlement->filler.site->store;
+    struct workbenches benches = WORKBENCHES_EMPTY;
+    struct ledger_change change = {.store = store, .bench = workbench_borrow(&benches)};
+    change.removals = ledger_equality_deletes(settlement->ledger, &change.removal_count);
+    json_t *summary = json_object();
+    if (settings_is_keyed(&settlement->filler.topic.settings))
+        json_object_set_new(summary, SUMMARY_ROWS,
+                            json_sprintf("%" PRId64, ledger_count_rows(settlement->ledger)));
+    struct ledger *next = NULL;
+    bool ok = ledger_commit(settlement->ledger, &change, metadata, summary,
+                            store_io(store)->wall_ms(store_io(store)), written, &next, err);
+    ledger_free(next);
+    json_decref(summary);
+    workbench_return(&benches, change.bench);
+    workbenches_free(&benches);
+    return ok;
+}
+
+void settlement_free(struct settlement *settlement)
+{
+    struct error ignored; /* Scratch folders are emptied anyway. */
+    filler_close(&settlement->filler);
+    if (settlement->index_folder)
+        (void)io_remove_tree(store_io(settlement->filler.site->store), settlement->index_folder,
+                             &ignored);
+    free(settlement->index_folder);
+    free(settlement->numbers);
+    ledger_free(settlement->ledger);
+    key_hasher_free(&settlement->hasher);
+    table_reader_close(&settlement->reader);
+}

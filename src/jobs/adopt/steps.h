@@ -1,0 +1,49 @@
+/* steps.h: the steps of an adoption. Calls block. */
+#pragma once
+
+#include "jobs/index_filler.h"
+
+/* Gives the current metadata file, for the caller to free. `source` is that file or a Hadoop
+ * table's folder; or it is a catalog, and `table` is the name there. */
+bool adopt_locate(struct store *store, const char *source, const char *table, char **out,
+                  struct error *err);
+/* Whether that source names a catalog. */
+bool adopt_is_catalog(const char *source);
+/* ERROR_FORBIDDEN, with the remedy, unless the file lies under one of storage.roots. */
+bool adopt_check_place(const struct store *store, const char *uri, struct error *err);
+
+enum { OBSTACLES_MAX = 8 };
+
+/* Of the current snapshot. `{0}` is empty. */
+struct inspection {
+    int64_t file_count;
+    int64_t size_bytes;
+    int64_t equality_count;                /* of delete files */
+    struct error obstacles[OBSTACLES_MAX]; /* one for each remedy */
+    size_t obstacle_count;
+};
+
+/* Reads the manifests, and notes what tarn could not read or write. */
+void adopt_inspect(struct store *store, const struct metadata *metadata, struct inspection *out);
+void inspection_add(struct inspection *inspection, const struct error *obstacle);
+
+/* The rows that must go before tarn can take the table over. Zero it, and set the filler's site
+ * and its topic's settings. */
+struct settlement {
+    struct index_filler filler;
+    struct table_reader reader;
+    struct key_hasher hasher;
+    struct ledger *ledger;
+    uint32_t *numbers;
+    char *index_folder;
+    int64_t duplicate_count;
+};
+
+/* Finds the rows that equality deletes take and, with a key, all but the last of each key. It only
+ * reads the table, which must have a snapshot. ERROR_INVALID for a row with no key. */
+bool settlement_find(struct settlement *settlement, const struct metadata *metadata,
+                     struct error *err);
+/* Adds a snapshot that deletes them by position, with its files in the metadata's location. */
+bool settlement_commit(struct settlement *settlement, struct metadata *metadata,
+                       struct object_list *written, struct error *err);
+void settlement_free(struct settlement *settlement);

@@ -1,0 +1,159 @@
+"""`tarn adopt`: another owner's table becomes a topic, and none of its files changes."""
+
+import gzip
+import json
+import shutil
+
+import pyarrow as pa
+import pytest
+from pyiceberg.schema import Schema
+from pyiceberg.types import LongType, NestedField, StringType
+
+from harness import files, foreign
+from harness.node import wait_until
+
+SCHEMA = Schema(NestedField(1, "id", LongType()), NestedField(2, "name", StringType()))
+
+
+@pytest.fixture
+def lake(tmp_path):
+    return tmp_path / "lake"
+
+
+@pytest.fixture
+def node(start_node, lake):
+    return start_node("--set", f"storage.roots={lake}", "--set", "live.lease=1s")
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def pairs(node, topic="shop.t", **scan):
+    return sorted((row["id"], row["name"]) for row in node.rows(topic, **scan))
+
+
+def begin(node, lake, *rows, schema=SCHEMA, scheme="file://", **properties):
+    """The node serves as the former owner's catalog, until `leave`."""
+    properties = {"tarn.maintenance": "false", **properties}
+    table = node.catalog("lake").create_table("default.old", schema, f"{scheme}{lake}/t", properties=properties)
+    records = [{"id": number, "name": name} for number, name in rows]
+    table.append(pa.Table.from_pylist(records, table.schema().as_arrow()))
+    return table
+
+
+def leave(table, lake, **changes):
+    """Leaves it as a Hadoop table with compressed metadata and a stale hint."""
+    table.refresh().catalog.drop_table("default.old")
+    metadata = json.loads(files.path(table.metadata_location).read_text()) | {"properties": {}} | changes
+    (lake / "t/metadata/v9.metadata.json").write_text("{}")
+    (lake / "t/metadata/version-hint.text").write_text("9")
+    (lake / "t/metadata/v10.gz.metadata.json").write_bytes(gzip.compress(json.dumps(metadata).encode()))
+    return lake / "t"
+
+
+def upserted(node, lake):
+    """As Flink leaves one. Its rows are 1c, 3d, 3e and 4x."""
+    table = begin(node, lake, (1, "a"), (2, "b"), (3, "d"), (4, "x"))
+    table.manage_snapshots().create_tag(table.current_snapshot().snapshot_id, "first").commit()
+    deletes = foreign.equality_deletes(table, ["id"], [{"id": 1}, {"id": 2}])
+    foreign.commit(table, deletes, foreign.data(table, [{"id": 1, "name": "c"}, {"id": 3, "name": "e"}]))
+    return table
+
+
+def adopt(node, source, *flags, status=0):
+    done = node.cli("adopt", "shop.t", source, "--json", *flags, status=status)
+    return json.loads(done.stdout or done.stderr)
+
+
+def topics(node):
+    return [table["name"] for table in node.get("/api/v1/tables").json()["tables"]]
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_keyed_table_loses_equality_deletes_and_duplicates(node, lake, version):
+    upgrade = {"format-version": 3, "next-row-id": 0} if version == 3 else {}
+    source = leave(upserted(node, lake), lake, **upgrade)
+    before = contents(lake)
+    plan = adopt(node, source, "--key", "id", "--dry-run")
+    assert (plan["result"], plan["equality_delete_files"], plan["duplicate_rows"]) == ("valid", 1, 1)
+    assert topics(node) == []
+    assert "1 row to delete" in node.run("adopt", "shop.t", source, "--key", "id")
+    assert pairs(node) == [(1, "c"), (3, "e"), (4, "x")]
+    node.produce("shop.t", [{"id": 3, "name": "f"}, {"id": 5, "name": "g"}])
+    node.restart()
+    node.run("compact", "shop.t")
+    assert pairs(node) == [(1, "c"), (3, "f"), (4, "x"), (5, "g")]
+    first = node.table("shop.t", "lake").refs()["first"].snapshot_id
+    assert pairs(node, warehouse="lake", snapshot_id=first) == [(1, "a"), (2, "b"), (3, "d"), (4, "x")]
+    assert adopt(node, source, "--key", "id")["result"] == "unchanged"
+    assert "other settings" in adopt(node, source, status=1)["error"]["message"]
+    node.run("drop", "shop.t")
+    assert contents(lake) == before
+
+
+def test_an_unkeyed_table_loses_only_its_equality_deletes(node, lake):
+    adopt(node, leave(upserted(node, lake), lake))
+    node.produce("shop.t", [{"id": 1, "name": "f"}])
+    assert pairs(node) == [(1, "c"), (1, "f"), (3, "d"), (3, "e"), (4, "x")]
+
+
+def test_identifier_fields_key_a_table_of_format_1_with_plain_paths(node, lake):
+    fields = NestedField(1, "id", LongType(), required=True), SCHEMA.fields[1]
+    schema = Schema(*fields, identifier_field_ids=[1])
+    table = begin(node, lake, (1, "a"), (1, "b"), (2, "c"), schema=schema, scheme="", **{"format-version": "1"})
+    source = leave(table, lake)
+    assert "identifier fields (id)" in adopt(node, source, "--dry-run")["notes"][0]
+    assert adopt(node, source, "--identifier-key")["key"] == ["id"]
+    node.produce("shop.t", [{"id": 2, "name": "d"}])
+    node.flush("shop.t")
+    assert pairs(node) == [(1, "b"), (2, "d")]
+
+
+def test_tarns_own_files_expire_and_the_former_owners_stay(node, lake):
+    source = leave(begin(node, lake, (1, "a")), lake)
+    before = contents(lake)
+    adopt(node, source, "--set", "tarn.max-snapshots=1")
+    for number in range(2, 5):
+        node.produce("shop.t", [{"id": number, "name": "b"}])
+        node.flush("shop.t")
+    folder = files.path(node.table("shop.t").location())
+    wait_until(lambda: node.run("compact", "shop.t") and len(list(folder.glob("data/*"))) == 1)
+    assert pairs(node) == [(1, "a"), (2, "b"), (3, "b"), (4, "b")]
+    assert contents(lake) == before
+
+
+def test_a_dry_run_names_each_obstacle_and_nothing_is_adopted(node, lake):
+    table = begin(node, lake, (1, "a"))
+    rows = [{"id": 2, "name": "b"}]
+    orc = foreign.data(table, rows, file_format="ORC")
+    foreign.commit(table, orc, foreign.data(table, rows, file_path=f"file://{lake}2/far.parquet"))
+    source = leave(table, lake)
+    hints = [obstacle["hint"] for obstacle in adopt(node, source, "--dry-run", status=1)["obstacles"]]
+    assert len(hints) == 2 and "rewrite_data_files" in hints[0] and "storage.roots" in hints[1]
+    assert "ORC" in adopt(node, source, status=1)["error"]["message"]
+    assert topics(node) == []
+
+
+def test_bad_sources_and_keys_are_refused(node, lake):
+    table = begin(node, lake, (None, "a"))
+    assert "only its catalog knows" in adopt(node, lake / "t", status=1)["error"]["message"]
+    source = leave(table, lake)
+    shutil.copytree(source, lake.parent / "far")
+    whole = (source / "metadata/v10.gz.metadata.json").read_bytes()
+    (lake / "cut.metadata.json").write_bytes(whole[:-20])
+    secret = json.loads(gzip.decompress(whole)) | {"properties": {"encryption.key-id": "k"}}
+    (lake / "secret.metadata.json").write_text(json.dumps(secret))
+    for arguments, words in [
+        ([source, "--key", "id"], "no value for the key"),
+        ([source, "--key", "nope"], "columns that it has"),
+        ([source, "--identifier-key"], "no top-level identifier"),
+        ([source, "--partition-by", "id"], "keeps its own"),
+        ([lake.parent / "far"], "storage.roots"),
+        ([lake / "cut.metadata.json"], "damaged"),
+        ([lake / "secret.metadata.json"], "encrypted"),
+        ([lake / "none"], "no table's metadata"),
+    ]:
+        assert words in adopt(node, *arguments, status=1)["error"]["message"]
+    assert node.post("/api/v1/tables/shop.t/adopt", json={"source": 1}).status_code == 400
+    assert topics(node) == []
