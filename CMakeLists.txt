@@ -51,6 +51,7 @@ tarn_folder(storage USES base)
 tarn_folder(metastore USES base PACKAGES sqlite3)
 tarn_folder(columns USES base PACKAGES libutf8proc)
 
+tarn_folder(outside USES base PACKAGES libcurl)
 tarn_folder(records USES base PACKAGES libzstd liblz4 snappy zlib)
 tarn_folder(avro USES base PACKAGES libzstd snappy zlib)
 tarn_folder(parquet USES columns PACKAGES libzstd liblz4 snappy zlib libisal libutf8proc)
@@ -59,7 +60,7 @@ tarn_folder(journal USES base)
 tarn_folder(index USES base)
 tarn_folder(iceberg USES avro columns storage)
 
-tarn_folder(catalog USES iceberg metastore)
+tarn_folder(catalog USES iceberg metastore outside)
 tarn_folder(workers USES base)
 
 tarn_folder(stream USES catalog journal records)

@@ -14,7 +14,7 @@ ROWS = [
     "stream formats scheduler",
     "catalog registry auth workers",
     "journal iceberg index",
-    "records avro parquet",
+    "records avro parquet outside",
     "storage metastore columns",
     "base",
 ]

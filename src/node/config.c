@@ -12,6 +12,7 @@
 #include "catalog/catalog.h"
 #include "catalog/units.h"
 #include "node/endpoint.h"
+#include "outside/target.h"
 
 #define SPACES " \t\r"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
@@ -111,7 +112,7 @@ static const struct config_row rows[] = {
 
 void config_init(struct node_config *config)
 {
-    *config = (struct node_config){.table_defaults = json_object()};
+    *config = (struct node_config){.catalogs = json_object(), .table_defaults = json_object()};
     for (size_t i = 0; i < ARRAY_COUNT(rows); i++) {
         struct error err;
         bool ok = !*rows[i].default_value ||
@@ -124,6 +125,7 @@ void config_free(struct node_config *config)
 {
     free(config->data);
     free(config->storage_roots);
+    json_decref(config->catalogs);
     json_decref(config->table_defaults);
 }
 
@@ -155,6 +157,8 @@ bool config_set(struct node_config *config, const char *name, const char *value,
                    error_wrap(err, "%s", name);
         nearest_offer(&nearest, row->name);
     }
+    if (strncmp(name, TARGET_SETTING_PREFIX, strlen(TARGET_SETTING_PREFIX)) == 0)
+        return target_set(config->catalogs, name, value, err);
     if (!is_table_setting(name)) {
         settings_offer_names(&nearest);
         error_set(err, ERROR_INVALID, "unknown setting \"%.255s\"", name);
@@ -271,6 +275,7 @@ bool config_check(const struct node_config *config, struct error *err)
         error_set(err, ERROR_INVALID, "journal.cache-bytes is more than half of memory");
         return error_hint(err, "Lower it, or raise memory.");
     }
+    TRY(target_check_all(config->catalogs, err));
     struct settings settings;
     return settings_parse(config->table_defaults, NULL, &settings, err);
 }

@@ -41,6 +41,7 @@ struct node_config {
     int64_t job_count;
     int64_t job_cpu_percent;
 
+    json_t *catalogs; /* outside ones by name, with their secrets: see outside/target.h */
     json_t *table_defaults;
 };
 
