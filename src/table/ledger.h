@@ -17,6 +17,9 @@ struct ledger *ledger_new(void);
 void ledger_free(struct ledger *ledger); /* takes NULL */
 size_t ledger_allocated(const struct ledger *ledger);
 
+/* Whether it is a URI or a plain full path: a name that cannot be taken for another. */
+bool ledger_takes_path(const char *path);
+
 /* The committed state, for the index to keep. */
 void ledger_serialize(const struct ledger *ledger, struct buffer *out);
 /* `committed` is the metadata that the state was made for. ERROR_CORRUPT if they disagree. */

@@ -88,7 +88,6 @@ struct ledger {
 /* A URI, without the table's location if it lies under that. This saves half of its memory. */
 const char *ledger_name(const struct ledger *ledger, const char *uri);
 const char *ledger_uri(const struct ledger *ledger, const char *name, struct arena *arena);
-bool ledger_has_scheme(const char *uri);
 
 size_t bitmap_allocated(const roaring_bitmap_t *bitmap); /* roughly; takes NULL */
 

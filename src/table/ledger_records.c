@@ -7,9 +7,14 @@
 /* What Roaring and malloc take for a bitmap beside its stored size, roughly. */
 enum { BITMAP_OVERHEAD_BYTES = 160 };
 
-bool ledger_has_scheme(const char *uri)
+static bool has_scheme(const char *uri)
 {
     return uri[strcspn(uri, ":/")] == ':';
+}
+
+bool ledger_takes_path(const char *path)
+{
+    return path[0] == '/' ? path[1] != '/' && !has_scheme(path + 1) : has_scheme(path);
 }
 
 /* A plain path, as Hadoop's tables have, loses its first slash: that marks the table's own. */
@@ -22,7 +27,7 @@ const char *ledger_name(const struct ledger *ledger, const char *uri)
 
 const char *ledger_uri(const struct ledger *ledger, const char *name, struct arena *arena)
 {
-    const char *start = name[0] == '/' ? ledger->location : ledger_has_scheme(name) ? "" : "/";
+    const char *start = name[0] == '/' ? ledger->location : has_scheme(name) ? "" : "/";
     return arena_printf(arena, "%s%s", start, name);
 }
 

@@ -36,7 +36,7 @@ static struct members *members_of(struct scan *scan, const struct data_file *fil
 static bool check_entry(const struct data_file *file, struct error *err)
 {
     const char *path = file->path;
-    if (path[0] == '/' ? path[1] == '/' || ledger_has_scheme(path + 1) : !ledger_has_scheme(path))
+    if (!ledger_takes_path(path))
         return error_set(err, ERROR_UNSUPPORTED, "\"%s\" is neither a URI nor a full path", path);
     if (file->content == FILE_DATA && file->record_count > UINT32_MAX)
         return error_set(err, ERROR_LIMIT, "\"%s\" has more rows than a keyed table's file may",

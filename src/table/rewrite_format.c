@@ -25,6 +25,7 @@
 #include "base/map.h"
 #include "base/utf8.h"
 #include "table/file.h"
+#include "table/ledger.h"
 #include "table/rewrite_private.h"
 
 #define MAGIC "TARNRWR1"
@@ -176,10 +177,10 @@ static bool take_paths(struct wire *wire, struct stored_rewrite *rewrite)
     bool ok = count > 0;
     for (size_t i = 0; ok && i < count; i++) {
         struct bytes path = take_string(wire);
-        ok = path.size > 0 && path.size <= PATH_BYTES_MAX && path.data[0] != '/' &&
-             !memchr(path.data, 0, path.size) && utf8_valid(path) &&
-             !map_put(&distinct, path, rewrite);
+        ok = path.size > 0 && path.size <= PATH_BYTES_MAX && !memchr(path.data, 0, path.size) &&
+             utf8_valid(path) && !map_put(&distinct, path, rewrite);
         rewrite->paths[i] = ok ? arena_copy(&rewrite->arena, path.data, path.size) : NULL;
+        ok = ok && (path.data[0] != '/' || ledger_takes_path(rewrite->paths[i]));
     }
     map_free(&distinct, NULL);
     return ok;
