@@ -62,7 +62,7 @@ static bool fill_body(const struct invocation *call, json_t *body, struct error 
     const char *table = option_value(call, "table");
     char real[PATH_MAX];
     /* The node has another working folder. */
-    if (source[0] != '/' && strchr(source, '/') && realpath(source, real))
+    if (source[0] != '/' && (strchr(source, '/') || strchr(source, '.')) && realpath(source, real))
         source = real;
     return definition_put(body, "source", source, err) &&
            (!table || definition_put(body, "table", table, err)) &&

@@ -55,6 +55,8 @@ static bool read_order(struct http_request *request, json_t **out, struct error 
     json_object_foreach(settings, name, value)
         if (!json_is_string(value))
             return error_set(err, ERROR_INVALID, "\"%s\" must be a string", name);
+    if (request->services->catalogs)
+        json_object_set_new(*out, "catalogs", json_deep_copy(request->services->catalogs));
     return add_identifier(request, *out, err);
 }
 

@@ -1,6 +1,7 @@
 /* server.h: the HTTP port: the Iceberg catalog, /api/v1, health and metrics. Call on the loop. */
 #pragma once
 
+#include <jansson.h>
 #include <uv.h>
 
 #include "base/executor.h"
@@ -16,6 +17,7 @@ struct http_services {
     struct tables *tables;
     struct workers *workers;
     struct scheduler *scheduler;
+    const json_t *catalogs; /* the outside ones that have a name, or NULL */
     /* Appends the metrics of the parts that this folder cannot see, such as the Kafka port. */
     void (*metrics)(void *context, struct buffer *out);
     void *metrics_context;

@@ -174,7 +174,8 @@ static void write_kafka_metrics(void *context, struct buffer *out)
     kafka_server_metrics(parts->kafka, out);
 }
 
-static bool open_http(struct parts *parts, uv_loop_t *loop, struct error *err)
+static bool open_http(struct parts *parts, uv_loop_t *loop, const struct node_config *config,
+                      struct error *err)
 {
     struct http_services services = {
         .runtime = &parts->runtime,
@@ -184,6 +185,7 @@ static bool open_http(struct parts *parts, uv_loop_t *loop, struct error *err)
         .tables = parts->tables,
         .workers = parts->workers,
         .scheduler = parts->scheduler,
+        .catalogs = config->catalogs,
         .metrics = write_kafka_metrics,
         .metrics_context = parts,
     };
@@ -222,7 +224,7 @@ bool parts_open(struct parts *parts, uv_loop_t *loop, const struct node_config *
               threads_start(loop, thread_count(config), &parts->runtime, &parts->threads, err) &&
               open_catalog(parts, config, err) && open_stream(parts, config, err) &&
               open_workers(parts, loop, config, err) && open_tables(parts, config, err) &&
-              open_scheduler(parts, loop, config, err) && open_http(parts, loop, err) &&
+              open_scheduler(parts, loop, config, err) && open_http(parts, loop, config, err) &&
               open_kafka(parts, loop, config, err);
     endpoint_release(&parts->kafka_port);
     endpoint_release(&parts->http_port);

@@ -3,8 +3,10 @@
 import gzip
 import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from pyiceberg.schema import Schema
 from pyiceberg.types import LongType, NestedField, StringType
@@ -36,7 +38,9 @@ def pairs(node, topic="shop.t", **scan):
 def begin(node, lake, *rows, schema=SCHEMA, scheme="file://", **properties):
     """The node serves as the former owner's catalog, until `leave`."""
     properties = {"tarn.maintenance": "false", **properties}
-    table = node.catalog("lake").create_table("default.old", schema, f"{scheme}{lake}/t", properties=properties)
+    table = node.catalog("lake").create_table(
+        "default.old", schema, f"{scheme}{lake}/t", properties=properties
+    )
     records = [{"id": number, "name": name} for number, name in rows]
     table.append(pa.Table.from_pylist(records, table.schema().as_arrow()))
     return table
@@ -101,12 +105,16 @@ def test_an_unkeyed_table_loses_only_its_equality_deletes(node, lake):
 def test_identifier_fields_key_a_table_of_format_1_with_plain_paths(node, lake):
     fields = NestedField(1, "id", LongType(), required=True), SCHEMA.fields[1]
     schema = Schema(*fields, identifier_field_ids=[1])
-    table = begin(node, lake, (1, "a"), (1, "b"), (2, "c"), schema=schema, scheme="", **{"format-version": "1"})
+    table = begin(
+        node, lake, (1, "a"), (1, "b"), (2, "c"), schema=schema, scheme="", **{"format-version": "1"}
+    )
     source = leave(table, lake)
     assert "identifier fields (id)" in adopt(node, source, "--dry-run")["notes"][0]
     assert adopt(node, source, "--identifier-key")["key"] == ["id"]
     node.produce("shop.t", [{"id": 2, "name": "d"}])
     node.flush("shop.t")
+    assert pairs(node) == [(1, "b"), (2, "d")]
+    assert "compaction" in node.run("compact", "shop.t")
     assert pairs(node) == [(1, "b"), (2, "d")]
 
 
@@ -157,3 +165,109 @@ def test_bad_sources_and_keys_are_refused(node, lake):
         assert words in adopt(node, *arguments, status=1)["error"]["message"]
     assert node.post("/api/v1/tables/shop.t/adopt", json={"source": 1}).status_code == 400
     assert topics(node) == []
+
+
+def test_evolved_columns_and_specs_and_files_without_field_ids(node, lake):
+    table = begin(node, lake, (1, "a"), (2, "b"))
+    pq.write_table(pa.table({"id": [3], "name": ["c"]}), lake / "plain.parquet")
+    table.add_files([f"file://{lake}/plain.parquet"])
+    table.update_schema().add_column("zone", StringType()).commit()
+    table.update_spec().add_identity("zone").commit()
+    table.append(pa.Table.from_pylist([{"id": 2, "name": "d", "zone": "eu"}], table.schema().as_arrow()))
+    table.update_schema().rename_column("name", "label").commit()
+    mapping = {name: text for name, text in table.properties.items() if "name-mapping" in name}
+    assert adopt(node, leave(table, lake, properties=mapping), "--key", "id")["duplicate_rows"] == 1
+    assert json.loads(node.run("get", "shop.t", "3", "--json"))[0]["label"] == "c"
+    node.produce("shop.t", [{"id": 1, "label": "e", "zone": "us", "more": 7}])
+    for _ in range(2):
+        rows = sorted((row["id"], row["label"], row["zone"], row["more"]) for row in node.rows("shop.t"))
+        assert rows == [(1, "e", "us", 7), (2, "d", "eu", None), (3, "c", None, None)]
+        node.run("compact", "shop.t")
+
+
+def test_a_killed_adoption_leaves_the_whole_table_or_none(node, lake):
+    source = leave(upserted(node, lake), lake)
+    before = contents(lake)
+    tables = node.data / "store/tables/shop"
+    with ThreadPoolExecutor() as pool:
+        pool.submit(node.cli, "adopt", "shop.t", source, "--key", "id", status=None)
+        wait_until(tables.exists)
+        node.kill()
+    node.start()
+    assert adopt(node, source, "--key", "id")["result"] in ("adopted", "unchanged")
+    assert pairs(node) == [(1, "c"), (3, "e"), (4, "x")]
+    assert len(list(tables.glob("t-*"))) == 1
+    assert contents(lake) == before
+
+
+def test_a_rest_catalog_is_asked_and_left_as_it_is(start_node, lake):
+    roots = ["--set", f"storage.roots={lake}"]
+    former = start_node(*roots)
+    file = upserted(former, lake).metadata_location
+    node = start_node(*roots, "--set", f"catalog.main.uri={former.url}", "--set", "catalog.main.token=hush")
+    assert "--table" in adopt(node, former.url, status=1)["error"]["hint"]
+    assert "hush" not in str(adopt(node, former.url.replace("//", "//me:hush@"), status=1))
+    assert adopt(node, f"{former.url}?warehouse=lake", "--table", "old", "--dry-run")["result"] == "valid"
+    assert adopt(node, "main", "--table", "default.old", "--key", "id")["metadata_location"] == file
+    node.produce("shop.t", [{"id": 4, "name": "y"}])
+    assert pairs(node) == [(1, "c"), (3, "e"), (4, "y")]
+    assert "hush" not in node.get("/v1/lake/namespaces/shop/tables/t").text + node.log()
+    assert former.table("old", "lake").metadata_location == file
+
+
+def commit_equality_deletes(spark, name, ids):
+    """Through Iceberg's Java API, as Flink does: Spark's SQL writes none."""
+    jvm, gateway = spark.session._jvm, spark.session.sparkContext._gateway
+    iceberg = jvm.org.apache.iceberg
+    table = iceberg.spark.Spark3Util.loadIcebergTable(spark.session._jsparkSession, name)
+    schema = table.schema().select(["id"])
+    field_ids = gateway.new_array(jvm.int, 1)
+    field_ids[0] = schema.findField("id").fieldId()
+    builder = iceberg.data.GenericFileWriterFactory.Builder(table)
+    factory = builder.equalityDeleteRowSchema(schema).equalityFieldIds(field_ids).build()
+    output = iceberg.io.OutputFileFactory.builderFor(table, 1, 1).build().newOutputFile()
+    writer = factory.newEqualityDeleteWriter(output, table.specs()[0], None)
+    for number in ids:
+        record = iceberg.data.GenericRecord.create(schema)
+        record.setField("id", number)
+        writer.write(record)
+    writer.close()
+    table.newRowDelta().addDeletes(writer.toDeleteFile()).commit()
+    spark.sql(f"REFRESH TABLE {name}")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize("key", [["--key", "id"], []], ids=["keyed", "unkeyed"])
+def test_a_table_that_spark_wrote_with_equality_deletes(node, lake, spark, version, key):
+    catalog = f"hadoop_{version}_{len(key)}"
+    spark.session.conf.set(f"spark.sql.catalog.{catalog}", "org.apache.iceberg.spark.SparkCatalog")
+    spark.session.conf.set(f"spark.sql.catalog.{catalog}.type", "hadoop")
+    spark.session.conf.set(f"spark.sql.catalog.{catalog}.warehouse", f"file:{lake}" if key else str(lake))
+    name = f"{catalog}.shop.t"
+    spark.sql(f"""CREATE TABLE {name} (id int, name string) USING iceberg TBLPROPERTIES (
+        'format-version' = '{version}', 'write.delete.mode' = 'merge-on-read',
+        'write.metadata.compression-codec' = 'gzip')""")
+    spark.sql(f"INSERT INTO {name} SELECT id, 'first' FROM range(100)")
+    spark.sql(f"DELETE FROM {name} WHERE id % 10 = 3")
+    spark.sql(f"ALTER TABLE {name} ADD PARTITION FIELD bucket(2, id)")
+    spark.sql(f"INSERT INTO {name} SELECT id, 'second' FROM range(100, 200)")
+    commit_equality_deletes(spark, name, range(0, 200, 4))
+    spark.sql(f"INSERT INTO {name} SELECT id, 'again' FROM range(0, 200, 8)")
+    spark.sql(f"ALTER TABLE {name} ALTER COLUMN id TYPE bigint")
+
+    def by_spark(table):
+        return sorted(tuple(row.values()) for row in spark.sql(f"SELECT id, name FROM {table}"))
+
+    theirs, before = by_spark(name), contents(lake)
+    assert len(theirs) == 165
+    assert adopt(node, lake / "shop/t", *key)["equality_delete_files"] == 1
+    assert pairs(node) == pairs(node, warehouse="lake") == theirs
+
+    news = {1: "new", 4: "new", 8: "new", 101: "new", 500: "new"}
+    node.produce("shop.t", [{"id": number, "name": text} for number, text in news.items()])
+    expected = sorted((dict(theirs) | news).items() if key else [*theirs, *news.items()])
+    assert pairs(node) == by_spark(f"{spark.catalog(node)}.shop.t") == expected
+    node.run("compact", "shop.t")
+    assert pairs(node, warehouse="lake") == by_spark(f"{spark.catalog(node, 'lake')}.shop.t") == expected
+    assert (by_spark(name), contents(lake)) == (theirs, before)

@@ -57,9 +57,7 @@ static bool find_earlier(struct adoption *adoption, bool *out, struct error *err
 static bool load(struct adoption *adoption, struct error *err)
 {
     struct store *store = adoption->site->store;
-    const char *table = json_text_at(adoption->order, "table");
-    TRY(adopt_locate(store, json_text_at(adoption->order, "source"),
-                     table ? table : json_text_at(adoption->order, "topic"), &adoption->file, err));
+    TRY(adopt_locate(store, adoption->order, &adoption->file, err));
     report(adoption, "metadata_location", json_string(adoption->file));
     TRY(adopt_check_place(store, adoption->file, err));
     if (metadata_load(store, adoption->file, &adoption->metadata, err))
@@ -246,10 +244,8 @@ static bool take_folder(struct adoption *adoption, struct error *err)
 /* A commit that was made while the rows were read would be lost without a word. */
 static bool check_unchanged(const struct adoption *adoption, struct error *err)
 {
-    const char *table = json_text_at(adoption->order, "table");
     char *file = NULL;
-    TRY(adopt_locate(adoption->site->store, json_text_at(adoption->order, "source"),
-                     table ? table : json_text_at(adoption->order, "topic"), &file, err));
+    TRY(adopt_locate(adoption->site->store, adoption->order, &file, err));
     bool is_same = strcmp(file, adoption->file) == 0;
     free(file);
     if (is_same)

@@ -8,5 +8,5 @@
 #include "jobs/job.h"
 
 /* `input` is the body of POST tables/T/adopt, with the "topic", its table's "namespace" and "name",
- * and the node's "defaults". docs/adopting.md specifies the answer. */
+ * and the node's "defaults" and "catalogs". docs/adopting.md specifies the answer. */
 bool job_adopt(const struct job_site *site, struct bytes input, struct error *err);

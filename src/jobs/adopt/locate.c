@@ -2,7 +2,9 @@
 #include <ctype.h>
 #include <stdlib.h>
 
+#include "iceberg/json.h"
 #include "jobs/adopt/steps.h"
+#include "outside/outside.h"
 
 bool adopt_check_place(const struct store *store, const char *uri, struct error *err)
 {
@@ -69,21 +71,40 @@ static bool search_folder(struct store *store, const char *source, char **out, s
     return ok;
 }
 
-bool adopt_is_catalog(const char *source)
+static bool is_catalog(const char *source)
 {
     static const char *const schemes[] = {"http://", "https://", "thrift://"};
     for (size_t i = 0; i < ARRAY_COUNT(schemes); i++)
         if (strncmp(source, schemes[i], strlen(schemes[i])) == 0)
             return true;
-    return false;
+    return !strchr(source, '/');
 }
 
-bool adopt_locate(struct store *store, const char *source, const char *table, char **out,
-                  struct error *err)
+static bool ask_catalog(const json_t *order, char **out, struct error *err)
 {
-    (void)table;
-    const char *slash = strrchr(source, '/');
-    if (!slash || !is_metadata_name(slash))
+    const char *name = json_text_at(order, json_object_get(order, "table") ? "table" : "topic");
+    const char *dot = strrchr(name, '.');
+    struct outside *outside = NULL;
+    TRY(outside_open(json_text_at(order, "source"), json_object_get(order, "catalogs"), &outside,
+                     err));
+    char *space = dot ? mem_copy(name, (size_t)(dot - name)) : mem_strdup("default");
+    bool ok = outside_locate(outside, space, dot ? dot + 1 : name, out, NULL, err);
+    free(space);
+    outside_close(outside);
+    if (ok || err->code != ERROR_NOT_FOUND)
+        return ok;
+    error_set(err, ERROR_INVALID, "that catalog has no table \"%s\"", name);
+    return error_hint(err, "Give its name there with --table NAMESPACE.TABLE.");
+}
+
+bool adopt_locate(struct store *store, const json_t *order, char **out, struct error *err)
+{
+    const char *source = json_text_at(order, "source");
+    if (is_catalog(source))
+        return ask_catalog(order, out, err);
+    if (json_object_get(order, "table"))
+        return error_set(err, ERROR_INVALID, "a table's name goes only with a catalog");
+    if (!is_metadata_name(strrchr(source, '/')))
         return search_folder(store, source, out, err);
     *out = mem_strdup(source);
     return true;

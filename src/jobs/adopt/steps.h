@@ -3,12 +3,8 @@
 
 #include "jobs/index_filler.h"
 
-/* Gives the current metadata file, for the caller to free. `source` is that file or a Hadoop
- * table's folder; or it is a catalog, and `table` is the name there. */
-bool adopt_locate(struct store *store, const char *source, const char *table, char **out,
-                  struct error *err);
-/* Whether that source names a catalog. */
-bool adopt_is_catalog(const char *source);
+/* Gives the current metadata file of the order's source, for the caller to free. */
+bool adopt_locate(struct store *store, const json_t *order, char **out, struct error *err);
 /* ERROR_FORBIDDEN, with the remedy, unless the file lies under one of storage.roots. */
 bool adopt_check_place(const struct store *store, const char *uri, struct error *err);
 
