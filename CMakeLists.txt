@@ -47,7 +47,7 @@ endfunction()
 
 tarn_folder(base PACKAGES libuv libxxhash libisal jansson)
 
-tarn_folder(storage USES base)
+tarn_folder(storage USES base PACKAGES libcurl libcrypto expat)
 tarn_folder(metastore USES base PACKAGES sqlite3)
 tarn_folder(columns USES base PACKAGES libutf8proc)
 

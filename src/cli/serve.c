@@ -12,7 +12,7 @@ const struct command_option serve_options[] = {
     {"advertise", "HOST[:PORT]", "the address that Kafka clients are told to use", false},
     {"config", "FILE", "read NAME = VALUE lines from this file", false},
     {"set", "NAME=VALUE", "a node setting, or the default of a table setting", true},
-    {"storage", "URL", "tables on S3: not in this version", false},
+    {"storage", "URL", "keep tables in s3://BUCKET/PREFIX, or in another folder", false},
     {"metadata", "URL", "the metastore in PostgreSQL: not in this version", false},
     {"pg", "HOST:PORT", "a PostgreSQL port: not in this version", false},
     {0},

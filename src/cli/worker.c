@@ -9,6 +9,7 @@
 #include "jobs/into/into.h"
 #include "jobs/job.h"
 #include "sql/engine.h"
+#include "storage/s3/client.h"
 #include "table/reindex.h"
 #include "workers/channel.h"
 
@@ -186,7 +187,7 @@ static bool run_upkeep(void *worker, struct bytes input, struct error *err)
     return job_upkeep(&((struct worker *)worker)->site, input, err);
 }
 
-static bool serve(struct client *client, const char *store_folder, const char *roots,
+static bool serve(struct client *client, struct store_options store, const char *roots,
                   const char *scratch, size_t memory_bytes, struct error *err)
 {
     static const struct work_kind kinds[] = {
@@ -200,7 +201,6 @@ static bool serve(struct client *client, const char *store_folder, const char *r
     };
     struct worker worker = {
         .engine = {.catalog = {client, list_tables, load_table, load_committed, has_view},
-                   .store = store_open_local_reader(io_system(), store_folder),
                    .scratch_folder = scratch,
                    .memory_bytes = memory_bytes,
                    .write = channel_write},
@@ -211,14 +211,29 @@ static bool serve(struct client *client, const char *store_folder, const char *r
                  .write = channel_write},
     };
     char *staging = mem_printf("%s/staging", scratch);
-    bool ok = store_open_local(io_system(), store_folder, staging, &worker.site.store, err) &&
-              store_add_roots(worker.site.store, roots, NULL, err) &&
-              store_add_roots(worker.engine.store, roots, NULL, err) &&
-              channel_serve(kinds, ARRAY_COUNT(kinds), &worker, err);
+    bool ok = store_open(io_system(), &store, &worker.engine.store, err);
+    store.staging = staging;
+    ok = ok && store_open(io_system(), &store, &worker.site.store, err) &&
+         store_add_roots(worker.site.store, roots, NULL, err) &&
+         store_add_roots(worker.engine.store, roots, NULL, err) &&
+         channel_serve(kinds, ARRAY_COUNT(kinds), &worker, err);
     free(staging);
     sql_engine_free(&worker.engine);
     store_close(worker.engine.store);
     store_close(worker.site.store);
+    return ok;
+}
+
+static bool open_s3(const struct invocation *call, struct s3 **out, struct error *err)
+{
+    const char *text = option_value(call, "s3");
+    const char *folder = option_value(call, "s3-folder");
+    struct s3_settings settings;
+    if (!text || !folder || !*text)
+        return true;
+    TRY(s3_settings_parse(text, &settings, err));
+    bool ok = s3_open(io_system(), &settings, folder, out, err);
+    s3_settings_free(&settings);
     return ok;
 }
 
@@ -240,7 +255,11 @@ static enum exit_status run(const struct invocation *call)
     struct client *client = NULL;
     if (!client_open(call->server, &client, &err))
         return command_misuse(call, &err);
-    bool ok = serve(client, store, roots ? roots : "", scratch, (size_t)memory_bytes, &err);
+    /* For all that a worker knows, the root is on another file system than its scratch folder. */
+    struct store_options options = {.root = store, .is_apart = true};
+    bool ok = open_s3(call, &options.s3, &err) &&
+              serve(client, options, roots ? roots : "", scratch, (size_t)memory_bytes, &err);
+    s3_close(options.s3);
     client_close(client);
     return ok ? EXIT_OK : command_fail(call, &err);
 }
@@ -251,7 +270,9 @@ const struct command command_worker = {
     .example = "tarn serve --set worker.count=8",
     .options =
         (const struct command_option[]){
-            {.name = "store", .value = "DIR", .help = "the root of the node's tables"},
+            {.name = "store", .value = "URL", .help = "the root of the node's tables"},
+            {.name = "s3", .value = "JSON", .help = "the node's s3.* settings"},
+            {.name = "s3-folder", .value = "DIR", .help = "where the node notes its uploads"},
             {.name = "roots", .value = "LIST", .help = "the node's storage.roots"},
             {.name = "scratch", .value = "DIR", .help = "a folder for spill files"},
             {.name = "memory", .value = "BYTES", .help = "the limit that the node enforces"},

@@ -13,6 +13,7 @@
 #include "catalog/units.h"
 #include "node/endpoint.h"
 #include "outside/target.h"
+#include "storage/store.h"
 
 #define SPACES " \t\r"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
@@ -44,6 +45,29 @@ static bool parse_path(const struct config_row *row, const char *text, void *mem
     free(*path);
     *path = mem_strdup(text);
     return true;
+}
+
+static bool parse_text(const struct config_row *row, const char *text, void *member,
+                       struct error *err)
+{
+    (void)row;
+    (void)err;
+    char **copy = member;
+    free(*copy);
+    *copy = *text ? mem_strdup(text) : NULL;
+    return true;
+}
+
+/* A relative path is left for the node to resolve. */
+static bool parse_storage(const struct config_row *row, const char *text, void *member,
+                          struct error *err)
+{
+    char *root = NULL;
+    if (strstr(text, ":/"))
+        TRY(store_spell_root(text, &root, err));
+    bool ok = parse_text(row, root ? root : text, member, err);
+    free(root);
+    return ok;
 }
 
 static bool parse_endpoint(const struct config_row *row, const char *text, void *member,
@@ -84,11 +108,18 @@ static const struct config_row rows[] = {
     {"kafka", "127.0.0.1:9092", INTO(parse_endpoint, kafka)},
     {"http", "127.0.0.1:8181", INTO(parse_endpoint, http)},
     {"advertise", "", INTO(parse_endpoint, advertise)},
-    {"storage", "", refuse, .lacks = "keep tables outside the data folder"},
+    {"storage", "", INTO(parse_storage, storage)},
     {"metadata", "", refuse, .lacks = "keep its metastore in PostgreSQL"},
     {"pg", "", refuse, .lacks = "have a PostgreSQL port"},
 
     {"storage.roots", "", INTO(parse_path, storage_roots)},
+    {"s3.endpoint", "", INTO(parse_text, s3.endpoint)},
+    {"s3.region", "", INTO(parse_text, s3.region)},
+    {"s3.addressing", "auto", INTO(parse_text, s3.addressing)},
+    {"s3.encryption", "", INTO(parse_text, s3.encryption)},
+    {"s3.kms-key", "", INTO(parse_text, s3.kms_key)},
+    {"s3.part-bytes", "16MiB", AMOUNT(s3.part_bytes, QUANTITY_SIZE, 5 * MIB, GIB)},
+    {"s3.timeout", "15s", AMOUNT(s3.timeout_ms, QUANTITY_DURATION, 100, DAY_MS)},
     {"memory", "256MiB", AMOUNT(memory_bytes, QUANTITY_SIZE, 16 * MIB, PIB)},
     {"threads", "auto", AMOUNT(threads, QUANTITY_COUNT, 1, 256)},
     {"num.partitions", "1", AMOUNT(partition_count, QUANTITY_COUNT, 1, TOPIC_PARTITIONS_MAX)},
@@ -124,7 +155,9 @@ void config_init(struct node_config *config)
 void config_free(struct node_config *config)
 {
     free(config->data);
+    free(config->storage);
     free(config->storage_roots);
+    s3_settings_free(&config->s3);
     json_decref(config->catalogs);
     json_decref(config->table_defaults);
 }

@@ -6,6 +6,7 @@
 
 #include "base/bytes.h"
 #include "base/error.h"
+#include "storage/s3/client.h"
 
 enum { HOST_BYTES = 256 };
 
@@ -17,7 +18,9 @@ struct endpoint {
 /* A number is 0 where its setting is "auto" or "none". */
 struct node_config {
     char *data;
-    char *storage_roots; /* or NULL */
+    char *storage; /* or NULL, like the next */
+    char *storage_roots;
+    struct s3_settings s3;
     struct endpoint kafka;
     struct endpoint http;
     struct endpoint advertise;

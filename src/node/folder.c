@@ -4,7 +4,7 @@
 #include <limits.h>
 #include <stdlib.h>
 
-#define FILE_SCHEME "file://"
+#include "storage/store.h"
 
 static const char *inside(struct data_folder *folder, const char *name)
 {
@@ -87,18 +87,10 @@ static bool check_unused(struct data_folder *folder, struct error *err)
 
 /* Tables name their files by absolute path, so the path that made them must still lead here. The
  * node then goes on using that spelling, even if it has become a link. */
-static bool follow_table(void *context, const struct topic_row *row, struct error *err)
+static bool follow_path(struct data_folder *folder, const char *original, struct error *err)
 {
-    struct data_folder *folder = context;
-    if (!*row->own_folder)
+    if (strcmp(original, folder->path) == 0)
         return true;
-    const char *path = row->own_folder + strnlen(row->own_folder, strlen(FILE_SCHEME));
-    size_t size = strlen(path);
-    for (int slashes = 0; size > 0 && slashes < 4;) /* DATA/store/tables/NAMESPACE/TABLE */
-        slashes += path[--size] == '/';
-    if (bytes_equal(bytes_make(path, size), bytes_of(folder->path)))
-        return true;
-    const char *original = arena_copy(&folder->arena, path, size);
     char real[PATH_MAX];
     if (realpath(original, real) && strcmp(real, folder->path) == 0) {
         set_path(folder, original);
@@ -108,6 +100,38 @@ static bool follow_table(void *context, const struct topic_row *row, struct erro
               folder->path, original);
     return error_hint(err, "Iceberg tables name their files by absolute path. Move the folder "
                            "back, or make the old path a symbolic link to the new one.");
+}
+
+static bool follow(struct data_folder *folder, const char *own_folder, struct error *err)
+{
+    if (!*own_folder || folder->tables_root)
+        return true;
+    size_t size = strlen(own_folder);
+    for (int slashes = 0; size > 0 && slashes < 3;) /* ROOT/tables/NAMESPACE/TABLE */
+        slashes += own_folder[--size] == '/';
+    folder->tables_root = arena_copy(&folder->arena, own_folder, size);
+    const char *path = store_name(folder->tables_root);
+    const char *last = strrchr(path, '/');
+    bool is_marked = false;
+    if (*path != '/' || strcmp(last, "/store") != 0)
+        return true;
+    TRY(has_bytes(folder->io, arena_printf(&folder->arena, "%s/" STORE_MARKER, path), &is_marked,
+                  err));
+    if (is_marked)
+        return true;
+    TRY(follow_path(folder, arena_copy(&folder->arena, path, (size_t)(last - path)), err));
+    folder->tables_root = folder->store;
+    return true;
+}
+
+static bool follow_table(void *folder, const struct topic_row *row, struct error *err)
+{
+    return follow(folder, row->own_folder, err);
+}
+
+static bool follow_view(void *folder, const struct view_row *row, struct error *err)
+{
+    return follow(folder, row->own_folder, err);
 }
 
 bool data_folder_open(struct io *io, const char *path, struct data_folder *folder,
@@ -120,7 +144,8 @@ bool data_folder_open(struct io *io, const char *path, struct data_folder *folde
     TRY(has_bytes(io, metastore_path, &has_metastore, err));
     TRY(has_metastore || check_unused(folder, err));
     TRY(metastore_open_sqlite(io, metastore_path, &folder->metastore, err));
-    return folder->metastore->list_topics(folder->metastore, follow_table, folder, err);
+    return folder->metastore->list_topics(folder->metastore, follow_table, folder, err) &&
+           folder->metastore->list_views(folder->metastore, follow_view, folder, err);
 }
 
 void data_folder_close(struct data_folder *folder)

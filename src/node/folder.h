@@ -12,6 +12,8 @@ struct data_folder {
     const char *store;
     const char *scratch;
     const char *index;
+    /* Where its tables and views lie: `store` itself, another URI, or NULL if it has none yet. */
+    const char *tables_root;
     struct metastore *metastore;
 
     struct io *io;

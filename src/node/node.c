@@ -91,6 +91,7 @@ static void on_signal(uv_signal_t *handle, int number)
     if (node->state == NODE_SERVING) {
         log_info("stopping on %s: committing every table", number == SIGINT ? "SIGINT" : "SIGTERM");
         node->state = NODE_LEAVING;
+        storage_hurry(&node->parts.storage);
         node->signalled_ms = uv_now(&node->loop);
         runtime_call(&node->parts.runtime, &node->leaving, run_stopping_hook, close_ports);
     } else if (uv_now(&node->loop) - node->signalled_ms >= SAME_SIGNAL_MS) {

@@ -67,11 +67,7 @@ static bool open_catalog(struct parts *parts, const struct node_config *config, 
     struct catalog_options options = {.node_id = NODE_ID,
                                       .partition_count = (int32_t)config->partition_count,
                                       .node_defaults = config->table_defaults};
-    TRY(store_open_local(folder->io, folder->store, folder->staging, &parts->store, err));
-    if (config->storage_roots &&
-        !store_add_roots(parts->store, config->storage_roots, folder->path, err))
-        return error_wrap(err, "storage.roots");
-    return catalog_open(folder->metastore, parts->store, &options, &parts->catalog, err);
+    return catalog_open(folder->metastore, parts->storage.store, &options, &parts->catalog, err);
 }
 
 /* What the disk holds is now unknown, and only recovery can tell. So this is a crash on purpose. */
@@ -106,8 +102,8 @@ static bool open_tables(struct parts *parts, const struct node_config *config, s
         .live_lease_ms = config->live_lease_ms,
         .live_budget_bytes = (uint64_t)config->live_budget_bytes,
     };
-    return tables_open(&parts->runtime, parts->catalog, parts->stream, parts->store, &options,
-                       &parts->tables, err);
+    return tables_open(&parts->runtime, parts->catalog, parts->stream, parts->storage.store,
+                       &options, &parts->tables, err);
 }
 
 static struct workers_options worker_options(const struct parts *parts,
@@ -115,7 +111,9 @@ static struct workers_options worker_options(const struct parts *parts,
 {
     return (struct workers_options){
         .node_url = parts->http_url,
-        .store_folder = parts->folder.store,
+        .store_root = store_root(parts->storage.store),
+        .s3_settings = parts->storage.s3_settings,
+        .s3_folder = parts->storage.s3_folder,
         .storage_roots = config->storage_roots,
         .scratch_folder = parts->folder.scratch,
         .count_max = (unsigned)config->worker_count,
@@ -168,10 +166,12 @@ static bool open_scheduler(struct parts *parts, uv_loop_t *loop, const struct no
     return ok;
 }
 
-static void write_kafka_metrics(void *context, struct buffer *out)
+static void write_metrics(void *context, struct buffer *out)
 {
     const struct parts *parts = context;
     kafka_server_metrics(parts->kafka, out);
+    if (parts->storage.s3)
+        s3_metrics(parts->storage.s3, out);
 }
 
 static bool open_http(struct parts *parts, uv_loop_t *loop, const struct node_config *config,
@@ -180,13 +180,13 @@ static bool open_http(struct parts *parts, uv_loop_t *loop, const struct node_co
     struct http_services services = {
         .runtime = &parts->runtime,
         .catalog = parts->catalog,
-        .store = parts->store,
+        .store = parts->storage.store,
         .stream = parts->stream,
         .tables = parts->tables,
         .workers = parts->workers,
         .scheduler = parts->scheduler,
         .catalogs = config->catalogs,
-        .metrics = write_kafka_metrics,
+        .metrics = write_metrics,
         .metrics_context = parts,
     };
     const struct endpoint *bound = &parts->http_port.bound;
@@ -222,6 +222,7 @@ bool parts_open(struct parts *parts, uv_loop_t *loop, const struct node_config *
     bool ok = data_folder_open(io_system(), config->data, &parts->folder, err) &&
               reserve_ports(parts, config, err) &&
               threads_start(loop, thread_count(config), &parts->runtime, &parts->threads, err) &&
+              storage_open(&parts->storage, config, &parts->folder, err) &&
               open_catalog(parts, config, err) && open_stream(parts, config, err) &&
               open_workers(parts, loop, config, err) && open_tables(parts, config, err) &&
               open_scheduler(parts, loop, config, err) && open_http(parts, loop, config, err) &&
@@ -248,7 +249,6 @@ void parts_close(struct parts *parts, uv_loop_t *loop)
     if (parts->stream)
         stream_close(parts->stream);
     catalog_close(parts->catalog);
-    if (parts->store)
-        store_close(parts->store);
+    storage_close(&parts->storage);
     data_folder_close(&parts->folder);
 }

@@ -5,7 +5,7 @@
 
 #include "base/executor.h"
 #include "node/endpoint.h"
-#include "node/folder.h"
+#include "node/storage.h"
 
 /* A pointer is NULL until its part is open. */
 struct parts {
@@ -16,7 +16,7 @@ struct parts {
     char http_url[sizeof "http://" + ENDPOINT_TEXT_BYTES];
     struct runtime runtime;
     struct threads *threads;
-    struct store *store;
+    struct storage storage;
     struct catalog *catalog;
     struct stream *stream;
     struct tables *tables;

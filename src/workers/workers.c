@@ -234,7 +234,9 @@ static bool slot_start(struct slot *slot, struct error *err)
         "tarn",
         "worker",
         arena_printf(&arena, "--server=%s", options->node_url),
-        arena_printf(&arena, "--store=%s", options->store_folder),
+        arena_printf(&arena, "--store=%s", options->store_root),
+        arena_printf(&arena, "--s3=%s", options->s3_settings),
+        arena_printf(&arena, "--s3-folder=%s", options->s3_folder),
         arena_printf(&arena, "--roots=%s", options->storage_roots),
         arena_printf(&arena, "--scratch=%s", slot->scratch_folder),
         arena_printf(&arena, "--memory=%zu", options->memory_bytes),
@@ -332,7 +334,10 @@ bool workers_open(uv_loop_t *loop, struct io *io, const struct workers_options *
     workers->options.program =
         arena_strdup(arena, options->program ? options->program : "/proc/self/exe");
     workers->options.node_url = arena_strdup(arena, options->node_url);
-    workers->options.store_folder = arena_strdup(arena, options->store_folder);
+    workers->options.store_root = arena_strdup(arena, options->store_root);
+    workers->options.s3_settings =
+        arena_strdup(arena, options->s3_settings ? options->s3_settings : "");
+    workers->options.s3_folder = arena_strdup(arena, options->s3_folder ? options->s3_folder : "");
     workers->options.storage_roots =
         arena_strdup(arena, options->storage_roots ? options->storage_roots : "");
     workers->slots = arena_alloc(arena, options->count_max, sizeof *workers->slots);

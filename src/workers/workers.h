@@ -16,7 +16,9 @@ struct workers;
 struct workers_options {
     const char *program;        /* run as `program worker ...`; NULL for this executable */
     const char *node_url;       /* where workers reach the node: "http://127.0.0.1:8181" */
-    const char *store_folder;   /* the local store's root, as an absolute path */
+    const char *store_root;     /* as store_open takes it */
+    const char *s3_settings;    /* as s3_settings_format gives them, or NULL with no S3 */
+    const char *s3_folder;      /* as s3_open takes it, or NULL */
     const char *storage_roots;  /* as store_add_roots takes them, or NULL */
     const char *scratch_folder; /* absolute, for spill files; made and emptied by workers_open */
     unsigned count_max;         /* processes at once */

@@ -112,8 +112,9 @@ static void a_reader_changes_nothing(void **state)
     struct fixture *f = *state;
     struct error err;
     assert_ok(store_put(f->store, f->uri, bytes_of("kept"), STORE_VOLATILE, &err), &err);
-    struct store *reader =
-        store_open_local_reader(io_system(), store_root(f->store) + strlen("file://"));
+    struct store *reader = NULL;
+    struct store_options options = {.root = store_root(f->store)};
+    assert_ok(store_open(io_system(), &options, &reader, &err), &err);
     assert_false(store_put(reader, f->uri, bytes_of("new"), STORE_VOLATILE, &err));
     assert_false(store_delete(reader, f->uri, &err));
     assert_int_equal(err.code, ERROR_FORBIDDEN);

@@ -60,7 +60,7 @@ static void open_pool(const char *program)
     struct workers_options options = WORKERS_OPTIONS_DEFAULT;
     options.program = program;
     options.node_url = "unused";
-    options.store_folder = options.scratch_folder = folder;
+    options.store_root = options.scratch_folder = folder;
     options.count_max = options.queue_max = 1;
     struct error err;
     assert_int_equal(uv_loop_init(&loop), 0);
