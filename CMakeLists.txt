@@ -68,7 +68,7 @@ tarn_folder(formats USES catalog records)
 tarn_folder(scheduler USES catalog workers)
 
 tarn_folder(table USES formats index parquet stream workers PACKAGES libsodium)
-tarn_folder(sql USES formats)
+tarn_folder(sql USES formats parquet)
 tarn_folder(client USES base PACKAGES libcurl)
 
 tarn_folder(kafka USES table)

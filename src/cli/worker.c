@@ -1,4 +1,5 @@
 /* The process that a node starts for work that it must not do itself. It is the node's client. */
+#include <limits.h>
 #include <stdlib.h>
 
 #include "catalog/names.h"
@@ -9,6 +10,7 @@
 #include "jobs/into/into.h"
 #include "jobs/job.h"
 #include "sql/engine.h"
+#include "storage/cache/cache.h"
 #include "storage/s3/client.h"
 #include "table/reindex.h"
 #include "workers/channel.h"
@@ -224,15 +226,18 @@ static bool serve(struct client *client, struct store_options store, const char 
     return ok;
 }
 
-static bool open_s3(const struct invocation *call, struct s3 **out, struct error *err)
+static bool open_s3(const struct invocation *call, struct store_options *store, struct error *err)
 {
     const char *text = option_value(call, "s3");
     const char *folder = option_value(call, "s3-folder");
     struct s3_settings settings;
     if (!text || !folder || !*text)
         return true;
+    int64_t descriptor = -1;
+    TRY(option_integer(call, "cache", 0, INT_MAX, &descriptor, err) &&
+        cache_join(io_system(), (int)descriptor, &store->cache, err));
     TRY(s3_settings_parse(text, &settings, err));
-    bool ok = s3_open(io_system(), &settings, folder, out, err);
+    bool ok = s3_open(io_system(), &settings, folder, &store->s3, err);
     s3_settings_free(&settings);
     return ok;
 }
@@ -257,9 +262,10 @@ static enum exit_status run(const struct invocation *call)
         return command_misuse(call, &err);
     /* For all that a worker knows, the root is on another file system than its scratch folder. */
     struct store_options options = {.root = store, .is_apart = true};
-    bool ok = open_s3(call, &options.s3, &err) &&
+    bool ok = open_s3(call, &options, &err) &&
               serve(client, options, roots ? roots : "", scratch, (size_t)memory_bytes, &err);
     s3_close(options.s3);
+    cache_close(options.cache);
     client_close(client);
     return ok ? EXIT_OK : command_fail(call, &err);
 }
@@ -273,6 +279,7 @@ const struct command command_worker = {
             {.name = "store", .value = "URL", .help = "the root of the node's tables"},
             {.name = "s3", .value = "JSON", .help = "the node's s3.* settings"},
             {.name = "s3-folder", .value = "DIR", .help = "where the node notes its uploads"},
+            {.name = "cache", .value = "FD", .help = "the state of the node's cache"},
             {.name = "roots", .value = "LIST", .help = "the node's storage.roots"},
             {.name = "scratch", .value = "DIR", .help = "a folder for spill files"},
             {.name = "memory", .value = "BYTES", .help = "the limit that the node enforces"},

@@ -95,7 +95,7 @@ static bool plan(struct table_reader *reader, const struct job_site *site, struc
     scan->column_indexes = arena_alloc(&reader->arena, count + 1, sizeof *scan->column_indexes);
     rows_init(&reader->rows, reader->schema);
     TRY(sandbox_open(session, store_io(site->store), site->scratch_folder, site->memory_bytes,
-                     err));
+                     false, err));
     /* Then DuckDB holds one row group at a time, and reads no chunk ahead: it measures its buffer
      * without the text of strings. */
     TRY(duck_run(session,

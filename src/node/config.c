@@ -120,6 +120,7 @@ static const struct config_row rows[] = {
     {"s3.kms-key", "", INTO(parse_text, s3.kms_key)},
     {"s3.part-bytes", "16MiB", AMOUNT(s3.part_bytes, QUANTITY_SIZE, 5 * MIB, GIB)},
     {"s3.timeout", "15s", AMOUNT(s3.timeout_ms, QUANTITY_DURATION, 100, DAY_MS)},
+    {"cache.bytes", "10GiB", AMOUNT(cache_bytes, QUANTITY_SIZE, 0, PIB)},
     {"memory", "256MiB", AMOUNT(memory_bytes, QUANTITY_SIZE, 16 * MIB, PIB)},
     {"threads", "auto", AMOUNT(threads, QUANTITY_COUNT, 1, 256)},
     {"num.partitions", "1", AMOUNT(partition_count, QUANTITY_COUNT, 1, TOPIC_PARTITIONS_MAX)},

@@ -21,6 +21,7 @@ struct node_config {
     char *storage; /* or NULL, like the next */
     char *storage_roots;
     struct s3_settings s3;
+    int64_t cache_bytes;
     struct endpoint kafka;
     struct endpoint http;
     struct endpoint advertise;

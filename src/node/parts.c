@@ -10,6 +10,7 @@
 #include "http/server.h"
 #include "jobs/upkeep/schedule.h"
 #include "kafka/server.h"
+#include "storage/cache/cache.h"
 #include "storage/store.h"
 #include "stream/stream.h"
 #include "table/tables.h"
@@ -114,6 +115,7 @@ static struct workers_options worker_options(const struct parts *parts,
         .store_root = store_root(parts->storage.store),
         .s3_settings = parts->storage.s3_settings,
         .s3_folder = parts->storage.s3_folder,
+        .cache_descriptor = parts->storage.cache ? cache_descriptor(parts->storage.cache) : 0,
         .storage_roots = config->storage_roots,
         .scratch_folder = parts->folder.scratch,
         .count_max = (unsigned)config->worker_count,
@@ -172,6 +174,8 @@ static void write_metrics(void *context, struct buffer *out)
     kafka_server_metrics(parts->kafka, out);
     if (parts->storage.s3)
         s3_metrics(parts->storage.s3, out);
+    if (parts->storage.cache)
+        cache_write_metrics(parts->storage.cache, out);
 }
 
 static bool open_http(struct parts *parts, uv_loop_t *loop, const struct node_config *config,

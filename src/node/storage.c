@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "storage/cache/cache.h"
 #include "storage/store.h"
 
 enum { START_PATIENCE_MS = 3000, STOP_PATIENCE_MS = 3000, SWEEP_SECONDS = 2 };
@@ -92,7 +93,8 @@ static bool open_s3(struct storage *storage, const struct node_config *config,
     free(settings);
     TRY(s3_open(folder->io, &config->s3, storage->s3_folder, &storage->s3, err));
     s3_reset_metrics(storage->s3);
-    return true;
+    return cache_open(folder->io, arena_printf(&folder->arena, "%s/cache", folder->path),
+                      (uint64_t)config->cache_bytes, &storage->cache, err);
 }
 
 static bool claim(struct storage *storage, struct data_folder *folder, struct error *err)
@@ -162,6 +164,7 @@ bool storage_open(struct storage *storage, const struct node_config *config,
     if (store_is_remote(options.root) || has_remote(config->storage_roots))
         TRY(open_s3(storage, config, folder, err));
     options.s3 = storage->s3;
+    options.cache = storage->cache;
     options.is_apart = options.root != folder->store;
     TRY(store_open(folder->io, &options, &storage->store, err));
     if (config->storage_roots &&
@@ -187,5 +190,6 @@ void storage_close(struct storage *storage)
         pthread_join(storage->sweeper, NULL);
     }
     store_close(storage->store);
+    cache_close(storage->cache);
     s3_close(storage->s3);
 }

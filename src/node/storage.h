@@ -9,7 +9,8 @@
 /* Start with a zeroed one. */
 struct storage {
     struct store *store;
-    struct s3 *s3;           /* NULL, like the next two, if no root is remote */
+    struct s3 *s3; /* NULL, like the next three, if no root is remote */
+    struct cache *cache;
     const char *s3_folder;   /* for s3_open */
     const char *s3_settings; /* as s3_settings_format gives them */
 

@@ -8,8 +8,11 @@
 enum thrift_type {
     THRIFT_TRUE = 1,
     THRIFT_FALSE = 2,
+    THRIFT_I8 = 3,
+    THRIFT_I16 = 4,
     THRIFT_I32 = 5,
     THRIFT_I64 = 6,
+    THRIFT_DOUBLE = 7,
     THRIFT_BINARY = 8,
     THRIFT_LIST = 9,
     THRIFT_STRUCT = 12,

@@ -4,6 +4,7 @@
 
 #include "iceberg/puffin.h"
 #include "sql/reach.h"
+#include "storage/ahead.h"
 
 enum delete_form { FORM_VECTOR, FORM_ONE_FILE, FORM_ANY_FILES };
 
@@ -11,7 +12,7 @@ struct delete_entry {
     enum delete_form form;
     struct data_file file;      /* only its path, size and place in a Puffin file */
     struct source_file *target; /* NULL for FORM_ANY_FILES */
-    const char *path;           /* local, unless it is a vector */
+    const char *path;           /* for DuckDB, unless it is a vector */
     const struct source_partition *partition;
     int64_t sequence_number;
 };
@@ -67,9 +68,9 @@ static bool locate(struct deletes *deletes, const struct data_file *file, const 
                    const char **path, struct error *err)
 {
     TRY(source_check_format(file, err));
-    TRY(store_local_path(deletes->store, uri, path, err));
-    reach_require(deletes->source->reach, *path);
-    return true;
+    struct data_file lasting = {.path = uri, .size_bytes = file->size_bytes};
+    return reach_locate(deletes->source->reach, deletes->session, deletes->store, &lasting, deletes,
+                        path, err);
 }
 
 static bool add_equality(struct deletes *deletes, const struct partition_spec *spec,
@@ -123,13 +124,26 @@ bool deletes_add(struct deletes *deletes, const struct partition_spec *spec,
     return true;
 }
 
+/* Fetches the Puffin files of the entries from `*next` on, and moves that past them. */
+static bool fetch_vectors(const struct deletes *deletes, size_t *next, struct error *err)
+{
+    struct store_ahead ahead = {.store = deletes->store};
+    for (bool has_room = true; has_room && *next < deletes->chosen_count;) {
+        const struct delete_entry *entry = &deletes->chosen[(*next)++];
+        if (entry->form == FORM_VECTOR)
+            has_room = store_ahead_add(&ahead, entry->file.path, entry->file.size_bytes);
+    }
+    return store_ahead_fetch(&ahead, err);
+}
+
 static bool read_vectors(struct deletes *deletes, struct error *err)
 {
     struct puffin_reader reader = {0};
     bool ok = true;
-    for (size_t i = 0; ok && i < deletes->chosen_count; i++) {
+    for (size_t i = 0, fetched = 0; ok && i < deletes->chosen_count; i++) {
         const struct delete_entry *entry = &deletes->chosen[i];
-        if (entry->form != FORM_VECTOR)
+        ok = i < fetched || fetch_vectors(deletes, &fetched, err);
+        if (!ok || entry->form != FORM_VECTOR)
             continue;
         struct source_file *file = entry->target;
         ok = file->has_vector
@@ -214,8 +228,9 @@ static bool read_positions(struct deletes *deletes, struct duck_session *session
     return ok;
 }
 
-bool deletes_read(struct deletes *deletes, struct duck_session *session, struct error *err)
+bool deletes_read(struct deletes *deletes, struct error *err)
 {
+    struct duck_session *session = deletes->session;
     return read_vectors(deletes, err) && read_positions(deletes, session, FORM_ONE_FILE, err) &&
            read_positions(deletes, session, FORM_ANY_FILES, err) &&
            equality_apply(&deletes->equalities, deletes->source, session, err);

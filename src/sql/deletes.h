@@ -8,9 +8,10 @@
 #include "sql/duckdb.h"
 #include "sql/equality.h"
 
-/* Start with `{.source, .store, .arena}`. */
+/* Start with `{.source, .session, .store, .arena}`. */
 struct deletes {
     struct source *source;
+    struct duck_session *session;
     struct store *store;
     struct arena *arena;
     struct map files;            /* by URI: the data files to read */
@@ -29,5 +30,5 @@ void deletes_add_data(struct deletes *deletes, struct source_file *file,
 bool deletes_add(struct deletes *deletes, const struct partition_spec *spec,
                  const struct manifest_entry *entry, struct error *err);
 /* Sets `deleted` in the data files that have deleted rows. */
-bool deletes_read(struct deletes *deletes, struct duck_session *session, struct error *err);
+bool deletes_read(struct deletes *deletes, struct error *err);
 void deletes_free(struct deletes *deletes);

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "sql/remote/mount.h"
 
 enum { VERSION_MAJOR_MIN = 1, VERSION_MINOR_MIN = 5 };
 
@@ -15,6 +16,7 @@ enum { VERSION_MAJOR_MIN = 1, VERSION_MINOR_MIN = 5 };
     "library path."
 
 struct duck_api duck;
+static void *loaded_library;
 
 /* Where the library is relative to the executable: in a build folder, and once installed. */
 static const char *const places[] = {"duckdb/libduckdb.so", DUCKDB_INSTALLED_PATH};
@@ -76,6 +78,7 @@ bool duck_load(struct error *err)
         error_set(err, ERROR_IO, "cannot load DuckDB: %s", dlerror());
     } else if (find_functions(library, &api, err) && check_version(api.library_version(), err)) {
         duck = api;
+        loaded_library = library;
         return true;
     }
     return error_hint(err, INSTALL_HINT);
@@ -100,7 +103,9 @@ bool duck_fail(const char *message, struct error *err)
     for (size_t i = 0; i < ARRAY_COUNT(classes); i++)
         if (strncmp(message, classes[i].start, strlen(classes[i].start)) == 0)
             code = classes[i].code;
-    return error_set(err, code, "%s", message);
+    error_format(err, code, "%s", message);
+    mount_explain(err);
+    return false;
 }
 
 static bool open_database(duckdb_database *out, struct error *err)
@@ -138,12 +143,19 @@ bool duck_open(struct duck_session *session, struct error *err)
     return ok;
 }
 
+void duck_mount(struct duck_session *session, size_t memory_bytes, bool is_query)
+{
+    session->mount = mount_new(loaded_library, memory_bytes, is_query);
+}
+
 void duck_close(struct duck_session *session)
 {
     if (session->connection)
         duck.disconnect(&session->connection);
     if (session->database)
         duck.close(&session->database);
+    mount_free(session->mount);
+    session->mount = NULL;
 }
 
 bool duck_run(struct duck_session *session, const char *sql, struct error *err)

@@ -90,11 +90,14 @@ struct duck_session {
     duckdb_database database;
     duckdb_connection connection;
     unsigned function_count; /* of those that tarn has registered */
+    struct mount *mount;     /* or NULL; it goes with the session */
 };
 
 /* Loads the library if need be. The session is in UTC, never downloads or loads an extension, and
  * does not spill until `temp_directory` is set. It can still read and write any file. */
 bool duck_open(struct duck_session *session, struct error *err);
+/* Lets an open session read the remote files that are added to its `mount`: see mount_new. */
+void duck_mount(struct duck_session *session, size_t memory_bytes, bool is_query);
 void duck_close(struct duck_session *session);
 
 /* Runs statements and drops their results. */

@@ -304,7 +304,7 @@ static bool open_session(struct sql_engine *engine, struct error *err)
 {
     return engine->session.connection ||
            sandbox_open(&engine->session, store_io(engine->store), engine->scratch_folder,
-                        engine->memory_bytes, err);
+                        engine->memory_bytes, true, err);
 }
 
 static bool attempt(struct sql_engine *engine, const struct sql_request *request,

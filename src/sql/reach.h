@@ -2,11 +2,14 @@
  *
  * A session is sealed before its query is bound, and only then is it known which files the query
  * needs. So it gets its tables' folders. If a table turns out to need a file elsewhere, as after
- * add_files, that is noted here, and the query starts again in a new session. */
+ * add_files, that is noted here, and the query starts again in a new session.
+ * Remote files need none of this: the session has only those that are put in its mount. */
 #pragma once
 
 #include "base/map.h"
+#include "iceberg/manifest.h"
 #include "iceberg/metadata.h"
+#include "sql/duckdb.h"
 
 /* `{0}` reaches nothing. Only the maps' keys count: they are local paths. */
 struct reach {
@@ -21,7 +24,12 @@ bool reach_add_table(struct reach *reach, const struct store *store,
 void reach_free(struct reach *reach);
 
 /* In these two, NULL reaches every file. */
-void reach_require(struct reach *reach, const char *path);
+
+/* Gives the path by which the session will read the file. It may point into the file's own. Files
+ * that are read together have the same `scan`, which is any address. */
+bool reach_locate(struct reach *reach, struct duck_session *session, struct store *store,
+                  const struct data_file *file, const void *scan, const char **out,
+                  struct error *err);
 
 static inline bool reach_fell_short(const struct reach *reach)
 {

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "sql/remote/mount.h"
 #include "sql/view.h"
 
 enum {
@@ -15,7 +16,7 @@ enum {
 };
 
 bool sandbox_open(struct duck_session *session, struct io *io, const char *scratch_folder,
-                  size_t memory_bytes, struct error *err)
+                  size_t memory_bytes, bool is_query, struct error *err)
 {
     /* The disk is the node's too. A full one still serves queries that do not spill. */
     uint64_t spill_bytes = 0;
@@ -28,6 +29,7 @@ bool sandbox_open(struct duck_session *session, struct io *io, const char *scrat
     size_t limit_bytes = memory_bytes / 100 * DUCKDB_MEMORY_PERCENT;
 
     TRY(duck_open(session, err));
+    duck_mount(session, memory_bytes, is_query);
     struct buffer sql = {0};
     buffer_text(&sql, "SET temp_directory = ");
     duck_quote_string(&sql, scratch_folder);
@@ -62,6 +64,7 @@ bool sandbox_seal(struct duck_session *session, const struct reach *reach, struc
     struct buffer sql = {0};
     buffer_text(&sql, "SET allowed_directories = [");
     allow(&reach->folders, &sql);
+    duck_quote_string(&sql, mount_folder(session->mount));
     buffer_text(&sql, "]; SET allowed_paths = [");
     allow(&reach->files, &sql);
     buffer_text(&sql, "]; SET enable_external_access = false"

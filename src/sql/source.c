@@ -6,6 +6,7 @@
 #include "sql/deletes.h"
 #include "sql/reach.h"
 #include "sql/text.h"
+#include "storage/ahead.h"
 
 enum {
     POSITIONS_AT_ONCE = 2048,
@@ -93,6 +94,7 @@ struct walk {
     const struct source *source;
     struct store *store;
     struct partition_spec spec; /* of the manifest at hand */
+    bool (*will_read)(struct walk *walk, const struct manifest *manifest);
     bool (*visit_manifest)(struct walk *walk, const struct manifest *manifest, struct error *err);
     manifest_visit *visit_file; /* its context is the walk */
     const struct stats_choice *choice;
@@ -104,6 +106,33 @@ static bool walk_files(struct walk *walk, const struct manifest *manifest, struc
                          err);
 }
 
+/* The newest come first in the list; going backwards gives rows roughly as they arrived. */
+static bool walk_content(struct walk *walk, const struct manifest_list *list,
+                         enum manifest_content content, struct error *err)
+{
+    const struct metadata *metadata = walk->source->metadata;
+    for (size_t next = list->count; next > 0;) {
+        struct store_ahead ahead = {.store = walk->store};
+        size_t last = next;
+        for (bool has_room = true; has_room && last > 0;) {
+            const struct manifest *manifest = &list->items[--last];
+            if (manifest->content != content || !manifest->path || !store_is_remote(manifest->path))
+                continue;
+            TRY(metadata_find_spec(metadata, manifest->spec_id, &walk->spec, err));
+            if (walk->will_read(walk, manifest))
+                has_room = store_ahead_add(&ahead, manifest->path, manifest->size_bytes);
+        }
+        TRY(store_ahead_fetch(&ahead, err));
+        while (next > last) {
+            const struct manifest *manifest = &list->items[--next];
+            if (manifest->content == content)
+                TRY(metadata_find_spec(metadata, manifest->spec_id, &walk->spec, err) &&
+                    walk->visit_manifest(walk, manifest, err));
+        }
+    }
+    return true;
+}
+
 /* Visits the data manifests, and then those of deletes. */
 static bool walk_manifests(struct walk *walk, struct error *err)
 {
@@ -112,16 +141,9 @@ static bool walk_manifests(struct walk *walk, struct error *err)
     if (!metadata_current_snapshot(metadata, &snapshot))
         return true;
     struct manifest_list list = {0};
-    bool ok = manifest_list_read(walk->store, snapshot.manifest_list, &list, err);
-    /* The newest come first in the list; going backwards gives rows roughly as they arrived. */
-    for (enum manifest_content content = MANIFEST_DATA; content <= MANIFEST_DELETES; content++) {
-        for (size_t i = list.count; ok && i-- > 0;) {
-            const struct manifest *manifest = &list.items[i];
-            if (manifest->content == content)
-                ok = metadata_find_spec(metadata, manifest->spec_id, &walk->spec, err) &&
-                     walk->visit_manifest(walk, manifest, err);
-        }
-    }
+    bool ok = manifest_list_read(walk->store, snapshot.manifest_list, &list, err) &&
+              walk_content(walk, &list, MANIFEST_DATA, err) &&
+              walk_content(walk, &list, MANIFEST_DELETES, err);
     manifest_list_free(&list);
     return ok;
 }
@@ -152,11 +174,17 @@ static bool note_shown_in_file(void *walk, const struct manifest_entry *entry, s
     return true;
 }
 
+static bool may_show_more(struct walk *walk, const struct manifest *manifest)
+{
+    const struct shown_walk *shown = CONTAINER_OF(walk, struct shown_walk, walk);
+    return shown->in_table != SHOWS_BOTH && manifest->content == MANIFEST_DATA;
+}
+
 static bool note_shown_in_manifest(struct walk *walk, const struct manifest *manifest,
                                    struct error *err)
 {
     struct shown_walk *shown = CONTAINER_OF(walk, struct shown_walk, walk);
-    if (shown->in_table == SHOWS_BOTH || manifest->content != MANIFEST_DATA)
+    if (!may_show_more(walk, manifest))
         return true;
     unsigned *flags = map_get(shown->cache, bytes_of(manifest->path));
     if (!flags) {
@@ -177,6 +205,7 @@ bool source_find_shown(const struct source *source, struct store *store, struct 
 {
     struct shown_walk shown = {.walk = {.source = source,
                                         .store = store,
+                                        .will_read = may_show_more,
                                         .visit_manifest = note_shown_in_manifest,
                                         .visit_file = note_shown_in_file},
                                .cache = cache};
@@ -241,9 +270,10 @@ static bool plan_data_file(void *walk, const struct manifest_entry *entry, struc
                                  .is_one_group = entry->file.split_count == 1,
                                  .needs_footer = !is_own_file(entry->file.path)};
     TRY(source_check_format(&entry->file, err));
-    TRY(store_local_path(plan->walk.store, file->uri, &file->path, err));
+    struct data_file lasting = {.path = file->uri, .size_bytes = entry->file.size_bytes};
+    TRY(reach_locate(source->reach, plan->deletes.session, plan->walk.store, &lasting, source,
+                     &file->path, err));
     *ARRAY_PUSH(source->files, source->file_count) = file;
-    reach_require(source->reach, file->path);
     deletes_add_data(&plan->deletes, file, &plan->walk.spec, entry);
     source->counts.files_read++;
     source->counts.rows += entry->file.record_count;
@@ -258,14 +288,19 @@ static bool plan_delete_file(void *walk, const struct manifest_entry *entry, str
 }
 
 /* Deletes in a partition that the filter rules out are for rows that it rules out too. */
+static bool is_needed(struct walk *walk, const struct manifest *manifest)
+{
+    return (manifest->content == MANIFEST_DATA || walk->source->file_count > 0) &&
+           filter_may_match_manifest(walk->source->filter, &walk->spec, manifest);
+}
+
 static bool plan_manifest(struct walk *walk, const struct manifest *manifest, struct error *err)
 {
     static const int32_t path_id = FIELD_ID_DELETE_PATH;
     struct plan_walk *plan = CONTAINER_OF(walk, struct plan_walk, walk);
     struct source *source = plan->source;
     bool is_data = manifest->content == MANIFEST_DATA;
-    if ((!is_data && source->file_count == 0) ||
-        !filter_may_match_manifest(source->filter, &walk->spec, manifest)) {
+    if (!is_needed(walk, manifest)) {
         source->counts.manifests_skipped++;
         source->counts.files_skipped += is_data ? manifest_live_files(manifest) : 0;
         return true;
@@ -282,12 +317,15 @@ bool source_plan(struct source *source, struct duck_session *session, struct sto
                  struct arena *arena, struct error *err)
 {
     struct plan_walk plan = {
-        .walk = {.source = source, .store = store, .visit_manifest = plan_manifest},
+        .walk = {.source = source,
+                 .store = store,
+                 .will_read = is_needed,
+                 .visit_manifest = plan_manifest},
         .source = source,
-        .deletes = {.source = source, .store = store, .arena = arena}};
+        .deletes = {.source = source, .session = session, .store = store, .arena = arena}};
     filter_find_fields(source->filter, &plan.filter_ids, &plan.filter_id_count);
     bool ok = walk_manifests(&plan.walk, err) &&
-              (reach_fell_short(source->reach) || deletes_read(&plan.deletes, session, err));
+              (reach_fell_short(source->reach) || deletes_read(&plan.deletes, err));
     free(plan.filter_ids);
     deletes_free(&plan.deletes);
     return ok;

@@ -34,7 +34,7 @@ struct source_partition {
 /* A data file to read. */
 struct source_file {
     const char *uri;
-    const char *path; /* local */
+    const char *path; /* for DuckDB */
     size_t index;     /* among its source's */
     int64_t row_count;
     roaring_bitmap_t *deleted; /* positions; or NULL */

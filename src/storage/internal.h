@@ -8,7 +8,8 @@
 
 struct store {
     struct io *io;
-    struct s3 *s3; /* or NULL */
+    struct s3 *s3;       /* or NULL */
+    struct cache *cache; /* or NULL */
     char *root;
     char **outer_roots; /* names, with no slash at the end */
     size_t outer_count;

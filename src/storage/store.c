@@ -23,8 +23,11 @@ bool store_open(struct io *io, const struct store_options *options, struct store
                 struct error *err)
 {
     struct store *store = mem_alloc(sizeof *store);
-    *store = (struct store){
-        .io = io, .s3 = options->s3, .is_apart = options->is_apart, .is_new = options->is_new};
+    *store = (struct store){.io = io,
+                            .s3 = options->s3,
+                            .cache = options->cache,
+                            .is_apart = options->is_apart,
+                            .is_new = options->is_new};
     if (!prepare(store, options, err)) {
         store_close(store);
         return false;
@@ -62,6 +65,11 @@ const char *store_root(const struct store *store)
 struct io *store_io(const struct store *store)
 {
     return store->io;
+}
+
+struct cache *store_cache(const struct store *store)
+{
+    return store->cache;
 }
 
 struct s3 *store_s3(const struct store *store)

@@ -6,6 +6,7 @@
 
 #define STORE_MARKER "tarn-owner.json" /* in a root that is apart: see store_claim */
 
+struct cache;
 struct s3;
 struct store;
 struct upload;
@@ -19,6 +20,7 @@ struct store_options {
     const char *root;    /* a folder's absolute path, or a file: or s3: URI */
     const char *staging; /* where uploads grow; emptied here. NULL for a store that only reads. */
     struct s3 *s3;       /* borrowed. NULL if no root is remote. */
+    struct cache *cache; /* borrowed: for what `s3` holds. NULL will do if no SQL reads that. */
     bool is_apart;       /* `root` is not in the data folder: see store_claim */
     bool is_new;         /* its owner has no table in it yet */
 };
@@ -53,7 +55,8 @@ const char *store_name(const char *uri);
 bool store_spell_root(const char *uri, char **out, struct error *err);
 /* ERROR_FORBIDDEN unless it lies under a root. */
 bool store_check(const struct store *store, const char *uri, struct error *err);
-struct s3 *store_s3(const struct store *store); /* or NULL */
+struct cache *store_cache(const struct store *store); /* or NULL */
+struct s3 *store_s3(const struct store *store);       /* or NULL */
 
 /* The URI of the store's own root, with no slash at the end: "file:///srv/tarn" or
  * "s3://bucket/prefix". A URI under no root, or one that climbs out with "..", is ERROR_FORBIDDEN

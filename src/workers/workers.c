@@ -237,6 +237,7 @@ static bool slot_start(struct slot *slot, struct error *err)
         arena_printf(&arena, "--store=%s", options->store_root),
         arena_printf(&arena, "--s3=%s", options->s3_settings),
         arena_printf(&arena, "--s3-folder=%s", options->s3_folder),
+        arena_printf(&arena, "--cache=%d", options->cache_descriptor),
         arena_printf(&arena, "--roots=%s", options->storage_roots),
         arena_printf(&arena, "--scratch=%s", slot->scratch_folder),
         arena_printf(&arena, "--memory=%zu", options->memory_bytes),

@@ -19,6 +19,7 @@ struct workers_options {
     const char *store_root;     /* as store_open takes it */
     const char *s3_settings;    /* as s3_settings_format gives them, or NULL with no S3 */
     const char *s3_folder;      /* as s3_open takes it, or NULL */
+    int cache_descriptor;       /* as cache_join takes it, or 0 with no S3 */
     const char *storage_roots;  /* as store_add_roots takes them, or NULL */
     const char *scratch_folder; /* absolute, for spill files; made and emptied by workers_open */
     unsigned count_max;         /* processes at once */

@@ -76,10 +76,9 @@ static void free_scope(void *freed)
 static bool check_readable(const struct taking *taking, const struct data_file *file,
                            struct error *err)
 {
-    const char *path = NULL;
     if (file->format && strcasecmp(file->format, "PARQUET") != 0 && !data_file_is_vector(file))
         return error_set(err, ERROR_UNSUPPORTED, "it has %s files", file->format);
-    return store_local_path(taking->store, file->path, &path, err) ||
+    return store_check(taking->store, file->path, err) ||
            error_set(err, ERROR_UNSUPPORTED, "\"%s\" is outside tarn's store", file->path);
 }
 
