@@ -9,7 +9,12 @@
 #include "storage/cache/cache.h"
 #include "storage/store.h"
 
-enum { START_PATIENCE_MS = 3000, STOP_PATIENCE_MS = 3000, SWEEP_SECONDS = 2 };
+enum {
+    START_PATIENCE_MS = 3000,
+    STOP_PATIENCE_MS = 3000,
+    SWEEP_SECONDS = 2,
+    SWEEP_REFUSED_SECONDS = 600
+};
 
 /* Tables are given absolute paths with no links in them, as far as the folder exists. */
 static const char *resolve(struct arena *arena, const char *path)
@@ -114,11 +119,11 @@ static bool claim(struct storage *storage, struct data_folder *folder, struct er
 }
 
 /* False once the storage closes. */
-static bool rest(struct storage *storage)
+static bool rest(struct storage *storage, int seconds)
 {
     struct timespec until;
     clock_gettime(CLOCK_MONOTONIC, &until);
-    until.tv_sec += SWEEP_SECONDS;
+    until.tv_sec += seconds;
     pthread_mutex_lock(&storage->mutex);
     if (storage->is_sweeping)
         pthread_cond_clockwait(&storage->wake, &storage->mutex, CLOCK_MONOTONIC, &until);
@@ -132,10 +137,11 @@ static bool rest(struct storage *storage)
 static void *sweep(void *context)
 {
     struct storage *storage = context;
+    struct error err = {0};
     bool was_well = true;
     for (bool goes_on = true; goes_on;) {
-        goes_on = rest(storage);
-        struct error err;
+        goes_on = rest(storage, was_well || err.code == ERROR_UNAVAILABLE ? SWEEP_SECONDS
+                                                                          : SWEEP_REFUSED_SECONDS);
         bool is_well = s3_sweep(storage->s3, &err);
         if (!is_well && was_well)
             log_error(&err, "an unfinished upload will be aborted later");

@@ -1,6 +1,6 @@
 #include <stdlib.h>
 
-#include "storage/s3/credentials.h"
+#include "storage/s3/keys/credentials.h"
 
 const struct s3_operation_row s3_operations[S3_OPERATION_COUNT] = {
     [S3_GET] = {"get", "GET", "read", "s3:GetObject and s3:ListBucket", NULL},

@@ -136,6 +136,3 @@ bool s3_create(struct s3 *s3, const char *name, struct bytes data, struct error 
 bool s3_list(struct s3 *s3, const char *folder, bool is_deep, s3_visit *visit, void *context,
              struct error *err);
 bool s3_remove(struct s3 *s3, const char *const *names, size_t count, struct error *err);
-
-/* A text of a listing, which says in `page` whether it is escaped. */
-const char *s3_listed_text(const struct xml *page, const char *text, struct arena *arena);

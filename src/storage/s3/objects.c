@@ -64,7 +64,8 @@ bool s3_create(struct s3 *s3, const char *name, struct bytes data, struct error 
     return run_plain(s3, &(struct s3_request){S3_PUT, name, .body = data}, 1, err);
 }
 
-const char *s3_listed_text(const struct xml *page, const char *text, struct arena *arena)
+/* A page says whether its keys are escaped. */
+static const char *listed_text(const struct xml *page, const char *text, struct arena *arena)
 {
     if (strcmp(xml_text(page, "EncodingType"), "url") != 0)
         return text;
@@ -91,7 +92,7 @@ static void visit_entry(const struct listing *listing, const struct xml *page,
     bool is_object = xml_is(entry, "Contents");
     if (!is_object && (listing->is_deep || !xml_is(entry, "CommonPrefixes")))
         return;
-    const char *key = s3_listed_text(page, xml_text(entry, is_object ? "Key" : "Prefix"), arena);
+    const char *key = listed_text(page, xml_text(entry, is_object ? "Key" : "Prefix"), arena);
     if (strncmp(key, listing->prefix, strlen(listing->prefix)) != 0)
         return;
     const char *rest = key + strlen(listing->prefix);

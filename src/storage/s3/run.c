@@ -14,6 +14,8 @@ enum {
     PAUSE_FIRST_MS = 25,
     PAUSE_MAX_MS = 1000,
     POLL_MS = 100,
+    /* To start an upload is to checksum it, while the other lanes wait. */
+    CHECKSUM_BYTES_PER_PASS = 4 << 20,
     /* While the store is down, calls hold their threads only briefly. */
     DOWN_ATTEMPTS_MAX = 2,
     DOWN_TIMEOUT_MS = 1000,
@@ -38,7 +40,8 @@ struct run {
     struct s3_request *next;
     size_t unstarted, unfinished;
     int64_t started_ms, progress_ms;
-    bool is_probe; /* the one run that waits in full for a store that is down */
+    uint64_t checksummed; /* bytes, in this pass over the lanes */
+    bool is_probe;        /* the one run that waits in full for a store that is down */
 };
 
 static int64_t now_ms(const struct s3_client *client)
@@ -192,9 +195,11 @@ static bool tend(struct run *run, struct lane *lane, struct error *err)
         error_set(err, ERROR_UNAVAILABLE, "the store does not answer");
         return give_up(run, lane, err);
     }
-    if (lane->state == LANE_WAITING && lane->due_ms <= now_ms(client))
-        return start_attempt(run, lane, err);
-    return true;
+    if (lane->state != LANE_WAITING || lane->due_ms > now_ms(client) ||
+        run->checksummed >= CHECKSUM_BYTES_PER_PASS)
+        return true;
+    run->checksummed += lane->request->path ? lane->request->size : 0;
+    return start_attempt(run, lane, err);
 }
 
 static bool collect(struct run *run, struct error *err)
@@ -233,6 +238,7 @@ static int wait_ms(const struct run *run)
 static bool drive(struct run *run, struct error *err)
 {
     for (;;) {
+        run->checksummed = 0;
         for (size_t i = 0; i < run->lane_count; i++)
             TRY(tend(run, &run->lanes[i], err));
         TRY(collect(run, err));

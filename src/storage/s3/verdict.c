@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "storage/s3/attempt.h"
-#include "storage/s3/credentials.h"
+#include "storage/s3/keys/credentials.h"
 
 enum meaning { MEANS_REFUSED, MEANS_PASSING, MEANS_MISSING, MEANS_BAD_KEYS };
 

@@ -1,9 +1,9 @@
-#include "storage/s3/credentials.h"
+#include "storage/s3/keys/credentials.h"
 
 #include <stdlib.h>
 
 #include "base/log.h"
-#include "storage/s3/chain.h"
+#include "storage/s3/keys/sources.h"
 
 enum {
     RENEW_AHEAD_MS = 5 * 60000, /* or half of the keys' life, if that is less */
@@ -85,9 +85,10 @@ static void ask(struct credentials *credentials)
     struct error err = {0};
     const char *source = NULL;
     bool ok = chain_find_keys(credentials->client, &keys, &source, &err);
-    if (!ok && err.code != ERROR_UNAVAILABLE)
-        err.code = ERROR_IO;
     pthread_mutex_lock(&credentials->mutex);
+    /* A source that has worked before is taken to be having an outage. */
+    if (!ok && err.code != ERROR_UNAVAILABLE)
+        err.code = *credentials->keys.id ? ERROR_UNAVAILABLE : ERROR_IO;
     if (ok) {
         credentials->keys = keys;
         credentials->source = source;
