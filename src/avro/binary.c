@@ -229,3 +229,60 @@ const struct avro_value *avro_field(const struct avro_value *record, int32_t id)
             return record->items[i].schema->type == AVRO_NULL ? NULL : &record->items[i];
     return NULL;
 }
+
+static void encode_items(const struct avro_value *value, struct buffer *out)
+{
+    bool is_map = value->schema->type == AVRO_MAP;
+    if (value->count > 0)
+        buffer_zigzag(out, (int64_t)(is_map ? value->count / 2 : value->count));
+    for (size_t i = 0; i < value->count; i++)
+        avro_encode(is_map && i % 2 == 0 ? value->items[i].schema : value->schema->items,
+                    &value->items[i], out);
+    buffer_zigzag(out, 0);
+}
+
+void avro_encode(const struct avro_schema *schema, const struct avro_value *value,
+                 struct buffer *out)
+{
+    switch (schema->type) {
+    case AVRO_NULL:
+        break;
+    case AVRO_BOOLEAN:
+        buffer_byte(out, value->integer != 0);
+        break;
+    case AVRO_INT:
+    case AVRO_LONG:
+    case AVRO_ENUM:
+        buffer_zigzag(out, value->integer);
+        break;
+    case AVRO_FLOAT:
+        avro_put_float(out, (float)value->real);
+        break;
+    case AVRO_DOUBLE:
+        avro_put_double(out, value->real);
+        break;
+    case AVRO_BYTES:
+    case AVRO_STRING:
+        avro_put_bytes(out, value->bytes);
+        break;
+    case AVRO_FIXED:
+        buffer_append(out, value->bytes.data, value->bytes.size);
+        break;
+    case AVRO_RECORD:
+        for (size_t i = 0; i < value->count; i++)
+            avro_encode(schema->members[i].schema, &value->items[i], out);
+        break;
+    case AVRO_ARRAY:
+    case AVRO_MAP:
+        encode_items(value, out);
+        break;
+    case AVRO_UNION: {
+        size_t branch = 0;
+        while (branch + 1 < schema->member_count && schema->members[branch].schema != value->schema)
+            branch++;
+        buffer_zigzag(out, (int64_t)branch);
+        avro_encode(value->schema, value, out);
+        break;
+    }
+    }
+}

@@ -58,3 +58,8 @@ bool avro_decode_but_pairs(const struct avro_schema *schema, struct wire *wire, 
 /* The field with that "field-id". NULL if it is missing or null, or if `record` is NULL or not a
  * record. */
 const struct avro_value *avro_field(const struct avro_value *record, int32_t id);
+
+/* Appends a value that avro_decode gave under `schema`. Its contents may have been changed since,
+ * but not its types. */
+void avro_encode(const struct avro_schema *schema, const struct avro_value *value,
+                 struct buffer *out);

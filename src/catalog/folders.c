@@ -46,7 +46,8 @@ static void note_orphan(void *context, const char *location)
 bool folders_sweep_orphans(struct catalog *catalog, struct error *err)
 {
     struct locations orphans = {0};
-    bool ok = catalog->metastore->list_orphans(catalog->metastore, note_orphan, &orphans, err);
+    bool ok = catalog->metastore->list_unowned(catalog->metastore, UNOWNED_ORPHAN, note_orphan,
+                                               &orphans, err);
     for (size_t i = 0; i < orphans.count; i++) {
         folders_sweep(catalog, orphans.items[i]);
         free(orphans.items[i]);

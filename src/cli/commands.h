@@ -9,6 +9,7 @@
     X(serve) \
     X(create) \
     X(adopt) \
+    X(move) \
     X(alter) \
     X(drop) \
     X(tables) \

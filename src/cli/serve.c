@@ -26,7 +26,7 @@ static bool is_serve_option(const char *name)
     return false;
 }
 
-static bool configure(const struct invocation *call, struct node_config *config, struct error *err)
+bool serve_configure(const struct invocation *call, struct node_config *config, struct error *err)
 {
     const char *file =
         option_given(call, "config") ? option_value(call, "config") : getenv("TARN_CONFIG");
@@ -50,7 +50,7 @@ enum exit_status serve_run(const struct invocation *call, const struct node_hook
     struct error err = {0};
     enum exit_status status = EXIT_OK;
     config_init(&config);
-    if (!configure(call, &config, &err))
+    if (!serve_configure(call, &config, &err))
         status = command_misuse(call, &err);
     else if (!node_run(&config, hooks, &err))
         status = command_fail(call, &err);

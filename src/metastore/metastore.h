@@ -56,6 +56,19 @@ struct table_swap {
     struct table_state state;
 };
 
+/* The numbers are stored. */
+enum unowned_kind { UNOWNED_ORPHAN, UNOWNED_KEPT, UNOWNED_FORMER_ROOT };
+
+/* Of each row, only the id and the members that can name a file count. */
+struct moved_rows {
+    const char *from; /* the old root, and the new */
+    const char *to;
+    struct topic_row *topics;
+    size_t topic_count;
+    struct view_row *views;
+    size_t view_count;
+};
+
 struct claim {
     int64_t epoch;
     char cluster_id[CLUSTER_ID_TEXT_BYTES];
@@ -116,8 +129,11 @@ struct metastore {
 
     bool (*is_kept)(struct metastore *metastore, const char *location, bool *out,
                     struct error *err);
-    bool (*list_orphans)(struct metastore *metastore, orphan_visit *visit, void *context,
-                         struct error *err);
+    bool (*list_unowned)(struct metastore *metastore, enum unowned_kind kind, orphan_visit *visit,
+                         void *context, struct error *err);
+    /* Changes the rows, takes the unowned folders along, and lists `from` as a former root. */
+    bool (*move_tables)(struct metastore *metastore, const struct moved_rows *rows,
+                        struct error *err);
     /* Once the folder is gone. */
     bool (*forget_orphan)(struct metastore *metastore, const char *location, struct error *err);
     void (*close)(struct metastore *metastore);

@@ -338,7 +338,7 @@ static bool is_kept(struct metastore *metastore, const char *location, bool *out
     int64_t kept = 0;
     TRY(database_query(database_of(metastore), database_read_integer, &kept, err,
                        "SELECT kept FROM unowned WHERE location = ?", "t", location));
-    *out = kept != 0;
+    *out = kept == UNOWNED_KEPT;
     return true;
 }
 
@@ -350,12 +350,43 @@ static bool read_orphan(void *context, sqlite3_stmt *row, struct error *err)
     return true;
 }
 
-static bool list_orphans(struct metastore *metastore, orphan_visit *visit, void *context,
-                         struct error *err)
+static bool list_unowned(struct metastore *metastore, enum unowned_kind kind, orphan_visit *visit,
+                         void *context, struct error *err)
 {
     struct listing listing = {.visit_orphan = visit, .context = context};
     return database_query(database_of(metastore), read_orphan, &listing, err,
-                          "SELECT location FROM unowned WHERE NOT kept", "");
+                          "SELECT location FROM unowned WHERE kept = ?", "i", (int64_t)kind);
+}
+
+static bool move_tables(struct metastore *metastore, const struct moved_rows *rows,
+                        struct error *err)
+{
+    struct database *database = database_of(metastore);
+    bool ok = begin_write(database, err);
+    for (size_t i = 0; ok && i < rows->topic_count; i++) {
+        const struct topic_row *row = &rows->topics[i];
+        ok = database_run(database, err,
+                          "UPDATE topics SET own_folder = ?, location = ?, settings = ?,"
+                          " metadata_location = ?, writer_state = ? WHERE id = ?",
+                          "ttttti", row->own_folder, row->state.location, row->state.settings,
+                          row->state.metadata_location, row->state.writer_state, (int64_t)row->id);
+    }
+    for (size_t i = 0; ok && i < rows->view_count; i++) {
+        const struct view_row *row = &rows->views[i];
+        ok = database_run(database, err,
+                          "UPDATE views SET own_folder = ?, metadata_location = ? WHERE id = ?",
+                          "tti", row->own_folder, row->metadata_location, (int64_t)row->id);
+    }
+    ok = ok &&
+         database_run(
+             database, err,
+             "UPDATE OR REPLACE unowned SET location = ?2 || substr(location, length(?1) + 1)"
+             " WHERE instr(location, ?1 || '/') = 1",
+             "tt", rows->from, rows->to) &&
+         delete_unowned(database, rows->to, err) &&
+         database_run(database, err, "REPLACE INTO unowned VALUES (?, ?)", "ti", rows->from,
+                      (int64_t)UNOWNED_FORMER_ROOT);
+    return database_finish(database, ok, err);
 }
 
 static bool forget_orphan(struct metastore *metastore, const char *location, struct error *err)
@@ -462,7 +493,8 @@ bool metastore_open_sqlite(struct io *io, const char *path, struct metastore **o
         .list_jobs = list_jobs,
         .put_jobs = put_jobs,
         .is_kept = is_kept,
-        .list_orphans = list_orphans,
+        .list_unowned = list_unowned,
+        .move_tables = move_tables,
         .forget_orphan = forget_orphan,
         .close = close_metastore,
     };

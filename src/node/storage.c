@@ -57,24 +57,37 @@ static bool check_kept(struct data_folder *folder, const char *asked, struct err
     return error_hint(err, "Mount that folder, or move it back.");
 }
 
-static bool choose_root(const struct node_config *config, struct data_folder *folder,
-                        const char **out, struct error *err)
+enum place_relation storage_relate(struct arena *arena, const char *a, const char *b)
 {
-    const char *asked = config->storage;
-    if (folder->tables_root) {
-        *out = folder->tables_root;
-        return check_kept(folder, asked, err);
-    }
+    a = place_of(arena, a);
+    b = place_of(arena, b);
+    if (strcmp(a, b) == 0)
+        return PLACES_SAME;
+    return is_in(a, b) || is_in(b, a) ? PLACES_NESTED : PLACES_APART;
+}
+
+bool storage_choose(struct data_folder *folder, const char *asked, const char **out,
+                    struct error *err)
+{
     if (!asked || store_is_remote(asked)) {
         *out = asked ? asked : folder->store;
         return true;
     }
     const char *path = place_of(&folder->arena, asked);
     *out = strcmp(path, place_of(&folder->arena, folder->store)) == 0 ? folder->store : path;
-    if (*out == folder->store || (!is_in(path, folder->path) && !is_in(folder->path, path)))
+    if (*out == folder->store || storage_relate(&folder->arena, path, folder->path) == PLACES_APART)
         return true;
-    error_set(err, ERROR_INVALID, "--storage \"%s\" is in or above the data folder", path);
-    return error_hint(err, "Give a folder apart from it, or leave --storage out.");
+    error_set(err, ERROR_INVALID, "the storage \"%s\" is in or above the data folder", path);
+    return error_hint(err, "Give a folder apart from it.");
+}
+
+static bool choose_root(const struct node_config *config, struct data_folder *folder,
+                        const char **out, struct error *err)
+{
+    if (!folder->tables_root)
+        return storage_choose(folder, config->storage, out, err);
+    *out = folder->tables_root;
+    return check_kept(folder, config->storage, err);
 }
 
 static bool has_remote(const char *list)
@@ -102,11 +115,17 @@ static bool open_s3(struct storage *storage, const struct node_config *config,
                       (uint64_t)config->cache_bytes, &storage->cache, err);
 }
 
-static bool claim(struct storage *storage, struct data_folder *folder, struct error *err)
+static bool set_owner(struct store *store, struct data_folder *folder, struct error *err)
 {
     struct claim claim; /* for the cluster's id; the catalog makes the claim that counts */
     TRY(folder->metastore->claim(folder->metastore, 0, &claim, err));
-    store_set_owner(storage->store, claim.cluster_id, folder->path);
+    store_set_owner(store, claim.cluster_id, folder->path);
+    return true;
+}
+
+static bool claim(struct storage *storage, struct data_folder *folder, struct error *err)
+{
+    TRY(set_owner(storage->store, folder, err));
     if (storage->s3)
         s3_hurry(storage->s3, START_PATIENCE_MS);
     bool ok = store_claim(storage->store, err);
@@ -178,6 +197,20 @@ bool storage_open(struct storage *storage, const struct node_config *config,
         return error_wrap(err, "storage.roots");
     TRY(!options.is_apart || claim(storage, folder, err));
     return !storage->s3 || start_sweeper(storage, err);
+}
+
+bool storage_open_other(struct storage *storage, const struct node_config *config,
+                        struct data_folder *folder, const char *root, bool is_writable,
+                        struct store **out, struct error *err)
+{
+    if (store_is_remote(root) && !storage->s3)
+        TRY(open_s3(storage, config, folder, err) && start_sweeper(storage, err));
+    struct store_options options = {.root = root,
+                                    .staging = is_writable ? folder->staging : NULL,
+                                    .s3 = storage->s3,
+                                    .is_apart = root != folder->store,
+                                    .is_new = true};
+    return store_open(folder->io, &options, out, err) && set_owner(*out, folder, err);
 }
 
 void storage_hurry(struct storage *storage)

@@ -24,6 +24,21 @@ struct storage {
  * refuses the node; one that does not answer is tried again later. Close it either way. */
 bool storage_open(struct storage *storage, const struct node_config *config,
                   struct data_folder *folder, struct error *err);
+/* For `tarn move`: a store at another root, which is not yet claimed. `root` is from
+ * storage_choose. Close `*out` either way, and before the storage. It empties the staging folder.
+ */
+bool storage_open_other(struct storage *storage, const struct node_config *config,
+                        struct data_folder *folder, const char *root, bool is_writable,
+                        struct store **out, struct error *err);
 /* From now on, a store that does not answer holds nothing up for long. Does not block. */
 void storage_hurry(struct storage *storage);
 void storage_close(struct storage *storage);
+
+/* The root that `asked` stands for: the folder's `store` itself for that or for NULL. */
+bool storage_choose(struct data_folder *folder, const char *asked, const char **out,
+                    struct error *err);
+
+enum place_relation { PLACES_APART, PLACES_NESTED, PLACES_SAME };
+
+/* Of two paths or URIs, with links followed. */
+enum place_relation storage_relate(struct arena *arena, const char *a, const char *b);

@@ -102,13 +102,18 @@ static bool check_marker(const struct store *store, json_t *marker, struct error
                            " from the storage, and start this one again.");
 }
 
-bool store_claim(struct store *store, struct error *err)
+static bool examine(struct store *store, bool marks, struct error *err)
 {
     if (!store->is_apart || !store->cluster_id || store->is_claimed)
         return true;
     char *name = mem_printf("%s/" STORE_MARKER, store_name(store->root));
     struct buffer text = {0};
     bool ok = read_marker(store, name, &text, err);
+    if (!ok && err->code == ERROR_NOT_FOUND && !marks) {
+        buffer_free(&text);
+        free(name);
+        return !store->is_new || check_unused(store, err);
+    }
     if (!ok && err->code == ERROR_NOT_FOUND) {
         struct error failure;
         bool is_made = (!store->is_new || check_unused(store, &failure)) &&
@@ -126,6 +131,16 @@ bool store_claim(struct store *store, struct error *err)
     if (ok)
         store->is_claimed = true;
     return ok;
+}
+
+bool store_claim(struct store *store, struct error *err)
+{
+    return examine(store, true, err);
+}
+
+bool store_check_claim(struct store *store, struct error *err)
+{
+    return examine(store, false, err);
 }
 
 bool claim_admit(struct store *store, const char *uri, const char **name, struct error *err)

@@ -45,6 +45,8 @@ void store_set_owner(struct store *store, const char *cluster_id, const char *da
 /* Marks the own root as the owner's. ERROR_CONFLICT if it is another's, or if it is new and
  * has files where tarn would put its own. */
 bool store_claim(struct store *store, struct error *err);
+/* Fails as that would, but writes nothing. */
+bool store_check_claim(struct store *store, struct error *err);
 
 /* Whether its scheme is s3, s3a, s3n, oss, cos or cosn, which all mean the same. */
 bool store_is_remote(const char *uri);

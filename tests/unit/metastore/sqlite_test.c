@@ -111,7 +111,8 @@ static void list(struct fixture *f)
 {
     f->topic_count = f->orphan_count = 0;
     assert_ok(f->metastore->list_topics(f->metastore, note_topic, f, &f->err), &f->err);
-    assert_ok(f->metastore->list_orphans(f->metastore, note_orphan, f, &f->err), &f->err);
+    assert_ok(f->metastore->list_unowned(f->metastore, UNOWNED_ORPHAN, note_orphan, f, &f->err),
+              &f->err);
 }
 
 static uint64_t stored_version(struct fixture *f)
