@@ -66,13 +66,14 @@ tarn_folder(workers USES base)
 tarn_folder(stream USES catalog journal records)
 tarn_folder(formats USES catalog records)
 tarn_folder(scheduler USES catalog workers)
+tarn_folder(access USES catalog)
 
 tarn_folder(table USES formats index parquet stream workers PACKAGES libsodium)
 tarn_folder(sql USES formats parquet)
 tarn_folder(client USES base PACKAGES libcurl)
 
 tarn_folder(kafka USES table)
-tarn_folder(http USES scheduler table workers PACKAGES libmicrohttpd)
+tarn_folder(http USES access scheduler table workers PACKAGES libmicrohttpd)
 tarn_folder(jobs USES client scheduler sql table)
 
 tarn_folder(node USES catalog client http jobs kafka sql)

@@ -3,7 +3,7 @@
 #   make run         build, and start a node with sample traffic
 #   make test        unit tests under sanitizers, then integration tests  (PYTEST_FLAGS='-k fetch')
 #   make test-s3     the quick tests on a real S3 server, which micromamba installs
-#   make test-full   both, the slow ones with Spark and Flink, and a build of the benchmarks
+#   make test-full   both, the slow ones with JVMs, the suite again on S3, and a build of the benchmarks
 #   make lint        formatting, static analysis and the order of the folders
 #   make format      fix formatting
 #   make bench       compare with Kafka and Connect                       (BENCH_FLAGS='--records 1000000')
@@ -16,6 +16,7 @@
 PREFIX ?= /usr/local
 VENV := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tarn/venv/bin
 PYTEST := $(VENV)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
+S3_SAMPLE := keyed outside_keyed catalog_names
 C_FILES = $(shell find src tests bench -name '*.[ch]' -o -name '*.cc')
 
 .PHONY: build run test test-s3 test-full test-unit lint format bench-programs bench bench-live bench-keyed
@@ -43,11 +44,15 @@ test: build test-unit
 test-s3: build
 	@scripts/install-deps apt-python pip-test conda-s3
 	$(PYTEST) -m "s3 and not slow" $(PYTEST_FLAGS)
+	$(PYTEST) --on-s3 -m "not slow" $(S3_SAMPLE:%=tests/integration/test_%.py)
 
 # Slow tests run one at a time: they measure, or start a JVM that takes every core.
 test-full: test test-s3 bench-programs
 	@scripts/install-deps apt-jdk pip-full maven-spark maven-rest-kit maven-flink maven-flink-iceberg
+	@scripts/install-deps conda-trino
 	$(VENV)/pytest -m slow $(PYTEST_FLAGS)
+	$(PYTEST) --on-s3 -m "not slow" tests/integration $(PYTEST_FLAGS)
+	$(VENV)/pytest --on-s3 -m slow tests/integration $(PYTEST_FLAGS)
 
 lint:
 	@scripts/install-deps apt-build apt-test apt-bench apt-lint apt-python pip-test pip-lint

@@ -11,7 +11,7 @@ ROWS = [
     "node",
     "kafka http jobs",
     "table sql client",
-    "stream formats scheduler",
+    "stream formats scheduler access",
     "catalog registry auth workers",
     "journal iceberg index",
     "records avro parquet outside",

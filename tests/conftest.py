@@ -4,14 +4,35 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import Node, environment  # noqa: E402
+from harness import Node, environment, files  # noqa: E402
 from harness.proxy import Proxy  # noqa: E402
 from harness.s3 import S3Server  # noqa: E402
 
 environment.isolate()
 
 NODES = pytest.StashKey[list[Node]]()
+LEFT_OUT = pytest.StashKey[list[str]]()
 LOG_TAIL_CHARACTERS = 20_000
+
+
+def pytest_addoption(parser):
+    parser.addoption("--on-s3", action="store_true", help="keep every node's tables on a real S3 server")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def on_s3(request):
+    """Whether this run has --on-s3."""
+    if not request.config.getoption("on_s3"):
+        return False
+    server = request.getfixturevalue("s3_server")
+    Node.storage_variables = lambda: server.place().node_environment()
+    return True
+
+
+@pytest.fixture
+def outer_root(request, on_s3, tmp_path):
+    """An empty folder for `storage.roots`, on the same kind of storage as the nodes' tables."""
+    return files.path(request.getfixturevalue("s3").url) if on_s3 else tmp_path / "outer"
 
 
 @pytest.fixture
@@ -64,7 +85,7 @@ def start_s3_node(s3, start_node):
     """Like `start_node`, with the tables in `s3`: start_s3_node(via=proxy)."""
 
     def start(*flags, via=None, environment=None):
-        variables = s3.environment(via.url if via else None) | (environment or {})
+        variables = s3.node_environment(via.url if via else None) | (environment or {})
         return start_node("--storage", s3.url, *flags, environment=variables)
 
     return start
@@ -83,6 +104,21 @@ def spark(tmp_path_factory):
 def pytest_itemcollected(item):
     if "s3_server" in item.fixturenames:
         item.add_marker("s3")
+
+
+def pytest_collection_modifyitems(config, items):
+    """--on-s3 leaves out the tests that choose their own storage, and lists those that need a folder."""
+    if not config.getoption("on_s3"):
+        return
+    local = {item: marker.args[0] for item in items if (marker := item.get_closest_marker("local_only"))}
+    config.stash[LEFT_OUT] = sorted({f"{item.originalname}: {reason}" for item, reason in local.items()})
+    left_out = [item for item in items if item in local or item.get_closest_marker("s3")]
+    config.hook.pytest_deselected(items=left_out)
+    items[:] = [item for item in items if item not in left_out]
+
+
+def pytest_report_collectionfinish(config):
+    return [f"not on S3: {line}" for line in config.stash.get(LEFT_OUT, [])]
 
 
 @pytest.hookimpl(wrapper=True)

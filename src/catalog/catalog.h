@@ -22,6 +22,9 @@ enum {
     STAGED_FOLDERS_MAX = 1000,
 };
 
+/* The files of live reads lie in ROOT/live/EPOCH/ID, for a start's epoch and a topic's id. */
+#define LIVE_AREA "live"
+
 #define DEAD_LETTERS_SUFFIX "__dead_letters"
 #define CHANGELOG_SUFFIX "__changelog"
 

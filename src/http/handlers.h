@@ -21,6 +21,7 @@ void rest_register_table(struct http_request *request);
 void rest_commit_table(struct http_request *request);
 void rest_commit_transaction(struct http_request *request);
 void rest_report_metrics(struct http_request *request);
+void rest_sign_request(struct http_request *request);
 void rest_list_views(struct http_request *request);
 void rest_check_view(struct http_request *request);
 void rest_load_view(struct http_request *request);

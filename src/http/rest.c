@@ -47,8 +47,9 @@ void rest_config(struct http_request *request)
             json_array_append_new(endpoints, json_sprintf("%s %s", route->method, route->pattern));
     }
     http_reply_json(request, 200,
-                    json_pack("{s:{},s:{s:s},s:o}", "defaults", "overrides", "prefix",
-                              warehouse_names[warehouse], "endpoints", endpoints));
+                    json_pack("{s:o,s:{s:s},s:o}", "defaults", rest_access_defaults(request),
+                              "overrides", "prefix", warehouse_names[warehouse], "endpoints",
+                              endpoints));
 }
 
 /* One page of a list that is ordered by key. The token is the last key given, so that what is
@@ -174,7 +175,8 @@ void rest_fail_missing(struct http_request *request, enum rest_subject subject,
     rest_fail(request, subject, &err);
 }
 
-void rest_reply_metadata(struct http_request *request, const char *location, struct bytes metadata)
+void rest_reply_metadata(struct http_request *request, const char *location, const char *access,
+                         struct bytes metadata)
 {
     struct buffer answer = {0};
     buffer_byte(&answer, '{');
@@ -183,7 +185,7 @@ void rest_reply_metadata(struct http_request *request, const char *location, str
         buffer_json_string(&answer, bytes_of(location));
         buffer_byte(&answer, ',');
     }
-    buffer_text(&answer, "\"config\":{},\"metadata\":");
+    buffer_printf(&answer, "%s,\"metadata\":", access ? access : "\"config\":{}");
     buffer_append(&answer, metadata.data, metadata.size);
     buffer_byte(&answer, '}');
     http_reply(request, 200, HTTP_JSON, &answer);

@@ -29,8 +29,16 @@ void rest_fail(struct http_request *request, enum rest_subject subject, const st
 /* Fails the request in the words that Iceberg's clients expect. */
 void rest_fail_missing(struct http_request *request, enum rest_subject subject,
                        struct identifier identifier);
-/* Answers as loadTable and loadView do. `location` is NULL for a staged table. */
-void rest_reply_metadata(struct http_request *request, const char *location, struct bytes metadata);
+/* Answers as loadTable and loadView do. `location` is NULL for a staged table, and `access` is NULL
+ * or from rest_access. */
+void rest_reply_metadata(struct http_request *request, const char *location, const char *access,
+                         struct bytes metadata);
+/* The `defaults` of /v1/config. */
+json_t *rest_access_defaults(const struct http_request *request);
+/* The members of an answer that tell this client how to reach the table at `location`, as JSON
+ * without braces, in the request's arena. `is_new` if the request makes the table. */
+const char *rest_access(struct http_request *request, struct identifier table, const char *location,
+                        bool is_new);
 /* The error with its hint in its message. */
 struct error rest_error(const struct error *err);
 

@@ -31,6 +31,7 @@ struct commit {
     bool is_transaction;
     bool has_begun; /* to be applied */
     rest_commit_failure *on_failure;
+    const char *access; /* for the answer, in the request's arena; or NULL */
     size_t count;
     struct change changes[];
 };
@@ -176,7 +177,8 @@ static void on_edited(struct table_request *result)
     else if (commit->is_transaction)
         http_reply_empty(request, 204);
     else
-        rest_reply_metadata(request, first->metadata_location, buffer_bytes(&first->metadata));
+        rest_reply_metadata(request, first->metadata_location, commit->access,
+                            buffer_bytes(&first->metadata));
     commit_free(commit);
 }
 
@@ -244,9 +246,10 @@ static void start(struct commit *commit)
 }
 
 void rest_commit_and_answer(struct http_request *request, uint64_t topic_id, json_t *body,
-                            rest_commit_failure *on_failure)
+                            const char *access, rest_commit_failure *on_failure)
 {
     struct commit *commit = commit_new(request, body, 1);
+    commit->access = access;
     commit->on_failure = on_failure;
     add_change(commit, topic_id, body);
     submit(commit);

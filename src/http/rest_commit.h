@@ -10,7 +10,7 @@ void rest_fail_commit(struct http_request *request, enum rest_subject subject, s
 typedef void rest_commit_failure(struct http_request *request, struct error *err);
 /* Commits `body`, which it retains, and answers with the table. It is never cancelled. */
 void rest_commit_and_answer(struct http_request *request, uint64_t topic_id, json_t *body,
-                            rest_commit_failure *on_failure);
+                            const char *access, rest_commit_failure *on_failure);
 
 /* Blocks. Whether the manifest list that `main` moves to can be read. `before` may be NULL. */
 bool rest_check_head(struct store *store, const struct metadata *before,

@@ -1,6 +1,7 @@
 /* The catalog's ways to make a table: at once, staged and then committed, or from a file. */
 #include <stdlib.h>
 
+#include "access/access.h"
 #include "base/log.h"
 #include "catalog/keying.h"
 #include "catalog/reflect.h"
@@ -25,6 +26,7 @@ struct creation {
     json_t *settings;
     json_t *keying; /* properties to set once the table is there, or NULL */
     uint64_t topic_id;
+    const char *access; /* for the answer */
     struct error error;
 };
 
@@ -221,9 +223,10 @@ static void on_created(struct table_request *result)
     creation->topic_id = result->topic_id;
     creation_clear(creation);
     if (commit)
-        rest_commit_and_answer(request, creation->topic_id, commit, on_keying_failed);
+        rest_commit_and_answer(request, creation->topic_id, commit, creation->access,
+                               on_keying_failed);
     else
-        rest_reply_metadata(request, location, buffer_bytes(&text));
+        rest_reply_metadata(request, location, creation->access, buffer_bytes(&text));
     json_decref(commit);
     buffer_free(&text);
     free(location);
@@ -235,11 +238,17 @@ static void on_prepared(struct call *call)
     struct http_request *request = creation->request;
     if (creation->error.code) {
         fail(creation, &creation->error);
-    } else if (creation->kind == CREATE_STAGED) {
+        return;
+    }
+    creation->access =
+        rest_access(request, creation->identifier, metadata_location(creation->metadata), true);
+    if (creation->kind == CREATE_STAGED) {
         struct buffer text = {0};
         metadata_format(creation->metadata, &text);
+        access_lend(request->services->access, creation->identifier,
+                    metadata_location(creation->metadata));
         creation_clear(creation);
-        rest_reply_metadata(request, NULL, buffer_bytes(&text));
+        rest_reply_metadata(request, NULL, creation->access, buffer_bytes(&text));
         buffer_free(&text);
     } else {
         struct metadata *metadata = creation->metadata;

@@ -120,7 +120,12 @@ static void load_done(struct call *call)
 static void load_begin(struct load *load, const char *location)
 {
     struct http_request *request = load->request;
-    XXH128_hash_t hash = XXH3_128bits(location, strlen(location));
+    const struct topic *topic = load->topic;
+    const char *access =
+        rest_access(request, (struct identifier){topic->namespace_name, topic->table_name},
+                    topic->location, false);
+    XXH128_hash_t hash =
+        XXH3_128bits_withSeed(location, strlen(location), XXH3_64bits(access, strlen(access)));
     load->etag = arena_printf(&request->arena, "\"%016" PRIx64 "%016" PRIx64 "-%s\"", hash.high64,
                               hash.low64, load->wants_only_refs ? "refs" : "all");
     const char *known = http_header(request, "If-None-Match");
@@ -129,7 +134,7 @@ static void load_begin(struct load *load, const char *location)
         return;
     buffer_text(&load->answer, "{\"metadata-location\":");
     buffer_json_string(&load->answer, bytes_of(location));
-    buffer_text(&load->answer, ",\"config\":{},\"metadata\":");
+    buffer_printf(&load->answer, ",%s,\"metadata\":", access);
     load->metadata_at = load->answer.size;
 }
 

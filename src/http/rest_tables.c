@@ -1,6 +1,7 @@
 /* Renaming and dropping tables through the catalog. */
 #include <strings.h>
 
+#include "access/access.h"
 #include "catalog/namespaces.h"
 #include "http/handlers.h"
 #include "http/rest.h"
@@ -18,10 +19,18 @@ struct departure {
 
 static void on_departed(struct http_request *request, struct table_request *result)
 {
-    if (result->error.code == ERROR_NONE)
-        http_reply_empty(request, 204);
-    else
+    const struct departure *departure = request->state;
+    const struct topic *topic = departure->topic;
+    if (result->error.code) {
         rest_fail(request, REST_TABLE, &result->error);
+        return;
+    }
+    /* Queries go on under the old name, and Spark purges a table itself, after it has dropped it.
+     */
+    if (departure->kind != DEPARTURE_PURGE)
+        access_lend(request->services->access,
+                    (struct identifier){topic->namespace_name, topic->table_name}, topic->location);
+    http_reply_empty(request, 204);
 }
 
 static void keep_namespace(struct call *call)
@@ -56,6 +65,7 @@ static void start(struct http_request *request, struct identifier from, enum dep
         return;
     struct departure *departure = arena_alloc(&request->arena, 1, sizeof *departure);
     *departure = (struct departure){.request = request, .topic = topic, .kind = kind, .to = to};
+    request->state = departure;
     runtime_call(request->services->runtime, &departure->call, keep_namespace, depart);
 }
 

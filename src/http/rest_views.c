@@ -57,7 +57,7 @@ static void done(struct call *base)
     else if (!call->ok)
         rest_fail(call->request, is_new ? REST_NAMESPACE : REST_VIEW, &call->error);
     else if (file.location)
-        rest_reply_metadata(call->request, file.location, buffer_bytes(&file.text));
+        rest_reply_metadata(call->request, file.location, NULL, buffer_bytes(&file.text));
     else
         http_reply_empty(call->request, 204);
     view_file_free(&file);

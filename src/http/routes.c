@@ -18,6 +18,7 @@ const struct http_route http_routes[] = {
     {"HEAD", NAMESPACE "/tables/{table}", HTTP_BODY_NONE, rest_check_table},
     {"GET", NAMESPACE "/tables/{table}", HTTP_BODY_NONE, rest_load_table},
     {"POST", NAMESPACE "/tables/{table}/metrics", HTTP_BODY_JSON, rest_report_metrics},
+    {"POST", NAMESPACE "/tables/{table}/sign", HTTP_BODY_JSON, rest_sign_request},
     {"GET", NAMESPACE "/views", HTTP_BODY_NONE, rest_list_views},
     {"HEAD", NAMESPACE "/views/{view}", HTTP_BODY_NONE, rest_check_view},
     {"GET", NAMESPACE "/views/{view}", HTTP_BODY_NONE, rest_load_view},

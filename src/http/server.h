@@ -13,6 +13,7 @@ struct http_services {
     const struct runtime *runtime;
     struct catalog *catalog;
     struct store *store;
+    struct access *access;
     struct stream *stream;
     struct tables *tables;
     struct workers *workers;

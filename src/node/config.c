@@ -121,6 +121,10 @@ static const struct config_row rows[] = {
     {"s3.part-bytes", "16MiB", AMOUNT(s3.part_bytes, QUANTITY_SIZE, 5 * MIB, GIB)},
     {"s3.timeout", "15s", AMOUNT(s3.timeout_ms, QUANTITY_DURATION, 100, DAY_MS)},
     {"cache.bytes", "10GiB", AMOUNT(cache_bytes, QUANTITY_SIZE, 0, PIB)},
+    {"s3.client-endpoint", "", INTO(parse_text, access.endpoint)},
+    {"s3.remote-signing", "true", INTO(parse_boolean, access.signs)},
+    {"s3.reader-key-id", "", INTO(parse_text, access.reader_key_id)},
+    {"s3.reader-secret", "", INTO(parse_text, access.reader_secret)},
     {"memory", "256MiB", AMOUNT(memory_bytes, QUANTITY_SIZE, 16 * MIB, PIB)},
     {"threads", "auto", AMOUNT(threads, QUANTITY_COUNT, 1, 256)},
     {"num.partitions", "1", AMOUNT(partition_count, QUANTITY_COUNT, 1, TOPIC_PARTITIONS_MAX)},
@@ -159,6 +163,7 @@ void config_free(struct node_config *config)
     free(config->storage);
     free(config->storage_roots);
     s3_settings_free(&config->s3);
+    access_settings_free(&config->access);
     json_decref(config->catalogs);
     json_decref(config->table_defaults);
 }
@@ -290,7 +295,7 @@ bool config_read_environment(struct node_config *config, struct error *err)
         char variable[64];
         snprintf(variable, sizeof variable, "TARN_%s", rows[i].name);
         for (char *at = variable; *at; at++)
-            *at = isalpha((unsigned char)*at) ? (char)toupper((unsigned char)*at) : '_';
+            *at = isalnum((unsigned char)*at) ? (char)toupper((unsigned char)*at) : '_';
         const char *value = getenv(variable);
         if (value && *value && !config_set(config, rows[i].name, value, err))
             return error_wrap(err, "%s", variable);
@@ -310,6 +315,7 @@ bool config_check(const struct node_config *config, struct error *err)
         return error_hint(err, "Lower it, or raise memory.");
     }
     TRY(target_check_all(config->catalogs, err));
+    TRY(access_settings_check(&config->access, err));
     struct settings settings;
     return settings_parse(config->table_defaults, NULL, &settings, err);
 }

@@ -4,6 +4,7 @@
 
 #include <jansson.h>
 
+#include "access/access.h"
 #include "base/bytes.h"
 #include "base/error.h"
 #include "storage/s3/client.h"
@@ -22,6 +23,7 @@ struct node_config {
     char *storage_roots;
     struct s3_settings s3;
     int64_t cache_bytes;
+    struct access_settings access;
     struct endpoint kafka;
     struct endpoint http;
     struct endpoint advertise;

@@ -181,10 +181,12 @@ static void write_metrics(void *context, struct buffer *out)
 static bool open_http(struct parts *parts, uv_loop_t *loop, const struct node_config *config,
                       struct error *err)
 {
+    TRY(access_open(parts->storage.store, parts->storage.s3, &config->access, &parts->access, err));
     struct http_services services = {
         .runtime = &parts->runtime,
         .catalog = parts->catalog,
         .store = parts->storage.store,
+        .access = parts->access,
         .stream = parts->stream,
         .tables = parts->tables,
         .workers = parts->workers,
@@ -252,6 +254,7 @@ void parts_close(struct parts *parts, uv_loop_t *loop)
         tables_close(parts->tables);
     if (parts->stream)
         stream_close(parts->stream);
+    access_close(parts->access);
     catalog_close(parts->catalog);
     storage_close(&parts->storage);
     data_folder_close(&parts->folder);

@@ -23,6 +23,7 @@ struct parts {
     struct workers *workers;
     struct workers *rebuilders;
     struct scheduler *scheduler;
+    struct access *access;
     struct http_server *http;
     struct kafka_server *kafka;
 };

@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/memory.h"
+#include "catalog/catalog.h"
 
 enum { DELETED_AT_ONCE_MAX = 256 };
 
@@ -66,7 +67,7 @@ static void note_folder(void *context, const char *name, bool is_folder)
 bool leases_open(const struct runtime *runtime, struct store *store, int64_t epoch,
                  int64_t lease_ms, struct leases **out, struct error *err)
 {
-    char *parent = mem_printf("%s/live", store_root(store));
+    char *parent = mem_printf("%s/" LIVE_AREA, store_root(store));
     struct listing listing = {.parent = parent};
     bool ok = store_list(store, parent, note_folder, &listing, err);
     if (ok) {

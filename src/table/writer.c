@@ -1,5 +1,6 @@
 #include "table/writer.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "base/log.h"
@@ -336,8 +337,9 @@ static void update_live(struct step *step)
         metadata_set_property(metadata, PROPERTY_CHANGELOG_OFFSET, buffer_string(&offset));
         buffer_free(&offset);
     }
+    char *folder = mem_printf("%s/%" PRIu64, writer->context->live_folder, writer->topic->id);
     struct live_source source = {.store = writer->context->store,
-                                 .folder = writer->context->live_folder,
+                                 .folder = folder,
                                  .committed = metadata,
                                  .build = draft ? draft->build : NULL,
                                  .ledger = writer->keystore.ledger,
@@ -345,6 +347,7 @@ static void update_live(struct step *step)
                                  .may_write = step->orders->may_grow_live};
     if (live_update(&writer->live, &source, step->bench, &writer->live_error))
         writer->live_error.code = ERROR_NONE;
+    free(folder);
     metadata_free(metadata);
 }
 

@@ -2,11 +2,9 @@
 
 import uuid
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 from pyiceberg.io.pyarrow import schema_to_pyarrow
 from pyiceberg.manifest import (
     DataFile,
@@ -25,6 +23,7 @@ from pyiceberg.table.snapshots import Operation, Snapshot, Summary
 from pyiceberg.table.update import AddSnapshotUpdate, SetSnapshotRefUpdate
 from pyiceberg.typedef import Record
 
+from harness.files import path, write_parquet
 from harness.node import Row
 
 
@@ -46,9 +45,7 @@ def store(
 ) -> DataFile:
     """Writes a file in the table's folder. `options` are pyarrow's, and `described` a DataFile's."""
     uri = f"{table.location()}/data/foreign-{uuid.uuid4()}.parquet"
-    path = Path(uri.removeprefix("file://"))
-    path.parent.mkdir(parents=True, exist_ok=True)
-    pq.write_table(rows, path, **(options or {}))
+    size = write_parquet(rows, path(uri), options)
     spec_id = described.pop("spec_id", table.spec().spec_id)
     facts = {
         "content": DataFileContent.DATA,
@@ -56,7 +53,7 @@ def store(
         "file_format": FileFormat.PARQUET,
         "partition": Record(*partition),
         "record_count": rows.num_rows,
-        "file_size_in_bytes": path.stat().st_size,
+        "file_size_in_bytes": size,
     }
     file = DataFile.from_args(**facts | described)
     file.spec_id = spec_id

@@ -9,7 +9,7 @@ import subprocess
 import time
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import requests
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Message, Producer, TopicPartition
@@ -18,7 +18,7 @@ from confluent_kafka.cimpl import NewTopic
 from pyiceberg.catalog.rest import RestCatalog
 from pyiceberg.table import Table
 
-from harness import clients
+from harness import clients, files
 from harness.environment import TARN
 
 Row = dict[str, Any]
@@ -56,10 +56,13 @@ def reserve_port() -> socket.socket:
 class Node:
     """Keeps its folder and addresses across restarts. Tests get one from `node` or `start_node`."""
 
+    # Set by `pytest --on-s3`: gives each node the variables that put its tables there.
+    storage_variables: ClassVar[Callable[[], dict[str, str]]] = dict
+
     def __init__(self, folder: Path, *flags: str, environment: Mapping[str, str] | None = None) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         self.flags = list(flags)
-        self.environment = dict(environment or {})
+        self.environment = Node.storage_variables() | dict(environment or {})
         self.launcher: list[str] = []  # a command that executes the node in its own process
         self.data = folder / "data"
         self.log_path = folder / "log"
@@ -68,6 +71,11 @@ class Node:
         self.kafka, self.http = (f"127.0.0.1:{port.getsockname()[1]}" for port in self._ports)
         self.url = f"http://{self.http}"
         self._process: subprocess.Popen[bytes] | None = None
+
+    @property
+    def store(self) -> Path:
+        """The folder that holds its tables, as `files.path` gives it."""
+        return files.path(self.environment.get("TARN_STORAGE", f"{self.data}/store"))
 
     # The process
 
@@ -262,7 +270,7 @@ class Node:
 
     def catalog(self, warehouse: str = "live") -> RestCatalog:
         # With a region and an endpoint given, PyIceberg never asks AWS for them.
-        offline = {"s3.region": "us-east-1", "s3.endpoint": self.url}
+        offline = {"s3.region": "us-east-1", "s3.endpoint": self.url} | files.S3_PROPERTIES
         return RestCatalog("tarn", uri=self.url, warehouse=warehouse, **offline)
 
     def table(self, topic: str, warehouse: str = "live") -> Table:

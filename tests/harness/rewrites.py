@@ -6,7 +6,6 @@ import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -20,14 +19,11 @@ from pyiceberg.manifest import DataFile
 from pyiceberg.table import FileScanTask, Table
 from pyiceberg.types import StructType
 
+from harness.files import local, path, write_parquet
 from harness.node import Node, Row
 
 LINEAGE_IDS = {"_row_id": 2147483540, "_last_updated_sequence_number": 2147483539}
 DELETED_STATUS = 2
-
-
-def _local(uri: str) -> Path:
-    return Path(uri.removeprefix("file://"))
 
 
 def _named(record: Any, kind: Any) -> Any:
@@ -60,7 +56,7 @@ def _inherited_lineage(table: Table) -> dict[str, tuple[int, int]]:
 
 
 def _add_lineage(rows: pa.Table, uri: str, first_id: int, sequence: int) -> pa.Table:
-    stored = pq.ParquetFile(_local(uri))
+    stored = pq.ParquetFile(local(uri))
     inherited = [range(first_id, first_id + len(rows)), [sequence] * len(rows)]
     for (name, field_id), defaults in zip(LINEAGE_IDS.items(), inherited, strict=True):
         values = pa.chunked_array([pa.array(defaults, pa.int64())])
@@ -153,7 +149,7 @@ class Rewrite:
             self._write_output(members, chance)
         body = self._describe_files() + self._describe_map(start)
         self.uri = f"{table.location()}/metadata/{uuid.uuid4()}.rewrite"
-        _local(self.uri).write_bytes(body + struct.pack("<I", _crc32c(body)))
+        path(self.uri).write_bytes(body + struct.pack("<I", _crc32c(body)))
 
     def _write_output(self, members: list[tuple[Input, int]], chance: random.Random | None) -> None:
         table, first = self._table, members[0][0].file
@@ -162,14 +158,14 @@ class Rewrite:
         order = chance.sample(range(len(rows)), len(rows)) if chance else list(range(len(rows)))
         self._origins += [origins[row] for row in order]
         self.outputs.append(f"{table.location()}/data/merged-{uuid.uuid4()}.parquet")
-        path = _local(self.outputs[-1])
-        pq.write_table(rows.take(order), path, store_decimal_as_integer=True, store_schema=False)
+        options = {"store_decimal_as_integer": True, "store_schema": False}
+        size = write_parquet(rows.take(order), path(self.outputs[-1]), options)
 
         fields = table.specs()[first.spec_id].partition_type(table.schema()).fields
         values: list[tuple[Any, Any]] = [
             (field.field_type, first.partition[i]) for i, field in enumerate(fields)
         ]
-        self._descriptions += _numbers(len(rows), path.stat().st_size, -1, first.spec_id)
+        self._descriptions += _numbers(len(rows), size, -1, first.spec_id)
         self._descriptions += _strings(
             None if value is None else to_bytes(kind, value) for kind, value in values
         )
@@ -186,7 +182,7 @@ class Rewrite:
                     metadata.current_snapshot_id or -1, metadata.current_schema_id, metadata.last_column_id
                 ),
                 _numbers(len(self._inputs), len(self.outputs), 0),
-                _strings(path.encode() for path in paths),
+                _strings(each.encode() for each in paths),
                 _numbers(*(len(each.rows) for each in self._inputs)),
                 self._descriptions,
             ]

@@ -12,6 +12,7 @@ import boto3
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
+from harness import files
 from harness.environment import conda
 from harness.node import reserve_port, wait_until
 
@@ -60,6 +61,15 @@ class Place:
             "AWS_REGION": REGION,
             "AWS_ACCESS_KEY_ID": keys.id,
             "AWS_SECRET_ACCESS_KEY": keys.secret,
+        }
+
+    def node_environment(self, endpoint: str | None = None) -> dict[str, str]:
+        """Puts a node's tables here. Its clients come straight to the server, with the reader's keys."""
+        return self.environment(endpoint) | {
+            "TARN_STORAGE": self.url,
+            "TARN_S3_CLIENT_ENDPOINT": self.endpoint,
+            "TARN_S3_READER_KEY_ID": READER.id,
+            "TARN_S3_READER_SECRET": READER.secret,
         }
 
     def properties(self, keys: Keys = READER) -> dict[str, str]:
@@ -154,6 +164,7 @@ class S3Server:
         except BaseException:
             self.__exit__()
             raise
+        files.S3_PROPERTIES.update(self.place().properties(WRITER))
         return self
 
     def _is_ready(self) -> bool:
@@ -168,6 +179,7 @@ class S3Server:
         return True
 
     def __exit__(self, *_: object) -> None:
+        files.S3_PROPERTIES.clear()
         self._process.kill()
         self._process.wait()
         for flag, port in self._ports.items():

@@ -9,6 +9,8 @@ import pytest
 from pyiceberg.catalog import load_catalog
 from pyiceberg.exceptions import ForbiddenError, NoSuchNamespaceError, NoSuchTableError
 
+from harness.files import path
+
 pytestmark = pytest.mark.unmaintained
 
 WAREHOUSES = ["lake", "live"]
@@ -38,6 +40,8 @@ def test_config_names_the_warehouse_and_its_endpoints(node):
         method, pattern = endpoint.split()
         path = pattern.format(prefix="live", namespace="default", table="events", view="v")
         expected = {403, 404} if "{view}" in pattern else {200, 204, 403}
+        if pattern.endswith("/sign"):
+            expected = {400, 403}
         assert node.request(method, path).status_code in expected, endpoint
 
 
@@ -139,13 +143,13 @@ def test_refs_leaves_out_the_history(node, warehouse):
 
 def test_a_lost_metadata_file_is_not_a_missing_table(node):
     node.create("events")
-    path = Path(urlparse(node.table("events", "lake").metadata_location).path)
-    path.unlink()
+    file = path(node.table("events", "lake").metadata_location)
+    file.unlink()
     for headers in [{}, {"If-None-Match": "*"}]:
         error = node.get(f"/v1/lake/{EVENTS}", headers=headers).json()["error"]
-        assert error["type"] == "NotFoundException" and path.name in error["message"]
+        assert error["type"] == "NotFoundException" and file.name in error["message"]
     [listed] = node.get("/api/v1/tables").json()["tables"]
-    assert path.name in listed["error"]["message"]
+    assert file.name in listed["error"]["message"]
 
 
 def test_metrics_reports_are_accepted(node):

@@ -4,7 +4,6 @@ import contextlib
 import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pyarrow as pa
 import pytest
@@ -23,6 +22,7 @@ from pyiceberg.exceptions import (
 from pyiceberg.view.metadata import ViewVersion
 
 from harness import foreign, wait_until
+from harness.files import path, under, uri
 
 pytestmark = pytest.mark.unmaintained
 
@@ -30,9 +30,9 @@ SCHEMA = pa.schema([pa.field("id", pa.int64(), nullable=False), ("name", pa.stri
 
 
 @pytest.fixture
-def outside(tmp_path):
-    """The node's only storage root. Its data folder is in there too."""
-    return tmp_path
+def outside(tmp_path, on_s3, outer_root):
+    """The node's only storage root. A local one has its data folder in there too."""
+    return outer_root if on_s3 else tmp_path
 
 
 @pytest.fixture
@@ -43,14 +43,6 @@ def node(start_node, outside):
 @pytest.fixture
 def lake(node):
     return node.catalog("lake")
-
-
-def path_of(uri):
-    return Path(uri.removeprefix("file://"))
-
-
-def files_in(folder):
-    return {path for path in folder.rglob("*") if path.is_file()}
 
 
 def arrow(*pairs):
@@ -98,7 +90,7 @@ def test_any_identifier_has_a_topic(node, lake):
     for identifier, topic in names.items():
         lake.create_namespace_if_not_exists(identifier[:-1])
         table = lake.create_table(identifier, SCHEMA)
-        assert path_of(table.location()).resolve().parents[1] == node.data / "store/tables"
+        assert path(table.location()).resolve().parents[1] == node.store / "tables"
         assert topic in topics(node)
     node.restart()
     for identifier, topic in names.items():
@@ -117,14 +109,19 @@ def test_any_identifier_has_a_topic(node, lake):
 def test_workers_reach_a_renamed_table_outside(node, lake, outside):
     identifier, topic = ("my shop", "e.u", "a/b"), "my_20shop.e_2eu.a_2fb"
     lake.create_namespace(identifier[:-1])
-    lake.create_table("default.t", SCHEMA, location=f"file:{outside}/t", properties={"tarn.key": "id"})
+    lake.create_table(
+        "default.t",
+        SCHEMA,
+        location=f"{uri(outside)}/t".replace("file://", "file:"),
+        properties={"tarn.key": "id"},
+    )
     table = lake.rename_table("default.t", identifier)
     table.append(arrow((1, "a"), (2, "b")))
     node.produce(topic, [{"id": 2, "name": "c"}])
     node.flush(topic)
-    before = files_in(outside / "t")
+    before = under(outside / "t")
     node.run("compact", topic)
-    assert len(table.refresh().scan().plan_files()) == 1 and files_in(outside / "t") > before
+    assert len(table.refresh().scan().plan_files()) == 1 and under(outside / "t") > before
     node.stop()
     shutil.rmtree(node.data / "index")
     node.start()
@@ -171,7 +168,7 @@ def test_a_dropped_table_keeps_its_records_until_it_is_purged(node, lake):
     node.flush("t")
     node.produce("t", [{"id": 3, "name": "c", "v": 5}, ({"id": 2}, None)])
     table = node.table("t", "lake")
-    folder = path_of(table.location())
+    folder = path(table.location())
     with pytest.raises(ForbiddenError, match="share a folder"):
         lake.register_table("default.twin", table.metadata_location)
     lake.drop_table("default.t")
@@ -179,7 +176,7 @@ def test_a_dropped_table_keeps_its_records_until_it_is_purged(node, lake):
     assert topics(node) == []
 
     newest = max(folder.glob("metadata/*.metadata.json"))
-    assert lake.register_table("default.back", f"file://{newest}").metadata_location == f"file://{newest}"
+    assert lake.register_table("default.back", uri(newest)).metadata_location == uri(newest)
     node.produce("back", [{"id": number, "name": "new", "v": v} for number, v in [(1, 6), (2, 4), (3, 4)]])
     node.flush("back")
     assert pairs(node, "back") == [(1, "new"), (3, "c")]
@@ -201,7 +198,7 @@ def test_a_compacted_topic_can_be_registered_again(node, lake):
 
 def test_a_table_outside_is_written_but_never_deleted(node, lake, outside):
     table = lake.create_table(
-        "default.t", SCHEMA, location=f"file://{outside}/t/", properties={"tarn.key": "id"}
+        "default.t", SCHEMA, location=f"{uri(outside)}/t/", properties={"tarn.key": "id"}
     )
     table.append(arrow((1, "a"), (2, "b")))
     node.produce("t", [{"id": 2, "name": "c"}])
@@ -209,18 +206,18 @@ def test_a_table_outside_is_written_but_never_deleted(node, lake, outside):
     node.restart()
     assert node.sql("SELECT name FROM t ORDER BY id") == [{"name": "a"}, {"name": "c"}]
     assert all(
-        task.file.file_path.startswith(f"file://{outside}/t/") for task in table.refresh().scan().plan_files()
+        task.file.file_path.startswith(f"{uri(outside)}/t/") for task in table.refresh().scan().plan_files()
     )
-    before = files_in(outside / "t")
+    before = under(outside / "t")
     lake.purge_table("default.t")
     node.restart()
-    assert files_in(outside / "t") == before
+    assert under(outside / "t") == before
 
 
 def test_a_table_without_a_key_can_move(node, lake, outside):
-    home = path_of(lake.create_table("default.t", SCHEMA).location())
+    home = path(lake.create_table("default.t", SCHEMA).location())
     node.create("keyed", {"tarn.key": "id"})
-    move = {"requirements": [], "updates": [{"action": "set-location", "location": f"file://{outside}/t"}]}
+    move = {"requirements": [], "updates": [{"action": "set-location", "location": f"{uri(outside)}/t"}]}
     for name, status in [("t", 200), ("keyed", 400)]:
         node.produce(name, [{"id": 1, "name": "a"}])
         node.flush(name)
@@ -243,6 +240,7 @@ def test_other_locations_are_refused(node, lake, outside):
         node.data,
         node.data / "staging/t",
         node.data.parent,
+        node.store,
         f"{outside}/../t",
         f"{outside}2/t",
         "t",
@@ -252,7 +250,8 @@ def test_other_locations_are_refused(node, lake, outside):
             lake.create_table("default.t", SCHEMA, location=str(location))
     with pytest.raises(ForbiddenError, match=r"storage\.roots"):
         lake.register_table("default.t", str(node.data / "metastore.db"))
-    for file in [outside / "none.json", node.log_path]:
+    (outside / "notes").write_text("not JSON")
+    for file in [outside / "none.json", outside / "notes"]:
         with pytest.raises(BadRequestError, match=r"\.metadata\.json"):
             lake.register_table("default.t", str(file))
     assert topics(node) == ["other"]
@@ -265,12 +264,12 @@ def test_a_bad_root_stops_the_node(start_node):
 
 def foreign_file(lake, outside, properties):
     """The metadata of a table such as Flink leaves, which no catalog has. Its rows are 1c, 3d and 3e."""
-    table = lake.create_table("default.maker", SCHEMA, location=f"file://{outside}/foreign")
+    table = lake.create_table("default.maker", SCHEMA, location=f"{uri(outside)}/foreign")
     table.append(arrow((1, "a"), (2, "b"), (3, "d")))
     deletes = foreign.equality_deletes(table, ["id"], [{"id": 1}, {"id": 2}])
     foreign.commit(table, deletes, foreign.data(table, [{"id": 1, "name": "c"}, {"id": 3, "name": "e"}]))
     lake.drop_table("default.maker")
-    metadata = json.loads(path_of(table.metadata_location).read_text())
+    metadata = json.loads(path(table.metadata_location).read_text())
     file = outside / "foreign/metadata/v9.metadata.json"
     file.write_text(json.dumps(metadata | {"properties": properties}))
     return str(file)
@@ -300,10 +299,10 @@ def test_a_foreign_table_that_cannot_be_keyed_is_refused_and_kept(node, lake, ou
     file = foreign_file(lake, outside, {"tarn.key": "id"})
     for data in outside.glob("foreign/data/foreign-*"):
         data.write_bytes(b"damaged")
-    before = files_in(outside / "foreign")
+    before = under(outside / "foreign")
     with pytest.raises(BadRequestError, match="cannot index"):
         lake.register_table("default.t", file)
-    assert topics(node) == [] and files_in(outside / "foreign") >= before
+    assert topics(node) == [] and under(outside / "foreign") >= before
 
 
 def version(sql):
@@ -346,6 +345,6 @@ def test_views_share_names_with_tables(node, lake):
     assert [each["representations"][0]["sql"] for each in loaded["versions"]] == ["SELECT 1", "SELECT 2"]
 
     lake.drop_view("default.w")
-    assert not path_of(loaded["location"]).exists()
+    assert not path(loaded["location"]).exists()
     with pytest.raises(NoSuchViewError):
         lake.load_view("default.w")

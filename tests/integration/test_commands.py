@@ -9,6 +9,7 @@ import pytest
 
 from harness import wait_until
 from harness.environment import TARN
+from harness.files import under
 from harness.node import reserve_port
 
 pytestmark = pytest.mark.unmaintained
@@ -187,7 +188,7 @@ def test_drop_shows_what_goes(node):
     ]
     assert node.run("drop", "events") == planned.replace("would drop", "dropped")
     assert "No tables yet" in node.run("tables")
-    assert list(node.data.rglob("*.parquet")) == []
+    assert not under(node.store, "*.parquet")
 
 
 def test_dropping_the_dead_letters_clears_them(node):

@@ -1,11 +1,11 @@
 """What commits leave on disk, read by PyIceberg."""
 
 import math
-from pathlib import Path
 
 import pytest
 from pyiceberg.manifest import ManifestEntryStatus
-from pyiceberg.table import StaticTable
+
+from harness.files import path, static_table, uri
 
 pytestmark = pytest.mark.unmaintained
 
@@ -22,7 +22,7 @@ def ids(table, **scan):
 
 
 def metadata_files(location):
-    return sorted(Path(location.removeprefix("file://"), "metadata").glob("*.metadata.json"))
+    return sorted(path(location).glob("metadata/*.metadata.json"))
 
 
 def test_manifests_stay_few_and_history_stays_whole(node):
@@ -46,7 +46,7 @@ def test_manifests_stay_few_and_history_stays_whole(node):
     # An incremental reader tells each commit's files by these, however often they were merged.
     entries = []
     for manifest in snapshots[-1].manifests(table.io):
-        assert manifest.manifest_length == Path(manifest.manifest_path.removeprefix("file://")).stat().st_size
+        assert manifest.manifest_length == path(manifest.manifest_path).stat().st_size
         for entry in manifest.fetch_manifest_entry(table.io):
             is_new = entry.snapshot_id == manifest.added_snapshot_id
             assert entry.status == (ManifestEntryStatus.ADDED if is_new else ManifestEntryStatus.EXISTING)
@@ -60,7 +60,7 @@ def test_manifests_stay_few_and_history_stays_whole(node):
 
     logged = [entry.metadata_file for entry in table.metadata.metadata_log]
     assert len(logged) == 100
-    assert [f"file://{path}" for path in metadata_files(table.location())] == [
+    assert [uri(file) for file in metadata_files(table.location())] == [
         *logged,
         table.metadata_location,
     ]
@@ -90,11 +90,12 @@ def test_a_stopped_nodes_table_reads_from_its_metadata_file(node, folder):
     location = node.table("t", "lake").location()
     node.stop()
 
-    table = StaticTable.from_metadata(f"file://{metadata_files(location)[-1]}")
+    table = static_table(uri(metadata_files(location)[-1]))
     assert ids(table) == [0, 1, 2, 3]
     assert ids(table, row_filter="note IS NOT NULL") == [3]
 
 
+@pytest.mark.local_only("the data folder's name is in no table's path")
 def test_a_folder_that_engines_could_not_read_is_refused(node):
     node.stop()
     node.data = node.data.with_name("data#1")

@@ -5,7 +5,6 @@ import json
 import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -15,6 +14,7 @@ from pyiceberg.manifest import DataFileContent, FileFormat
 from pyiceberg.types import LongType, StringType
 
 from harness import duckdb_connection, foreign, wait_until
+from harness.files import local, path, uri, write_parquet
 from integration.random_tables import Field, Generator, comparable, declare, to_json
 
 FORMATS = pytest.mark.parametrize("version", ["2", "3"])
@@ -52,13 +52,9 @@ def files(node):
     return [task.file for task in lake(node).scan().plan_files()]
 
 
-def path(file):
-    return Path(file.file_path.removeprefix("file://"))
-
-
 def stored(file, *columns):
     """The file's rows, as tuples in its order."""
-    rows = pq.ParquetFile(path(file)).read(columns=columns)
+    rows = pq.ParquetFile(local(file.file_path)).read(columns=columns)
     return list(zip(*(rows[name].to_pylist() for name in columns), strict=True))
 
 
@@ -138,7 +134,7 @@ def test_values_of_every_type_survive(node, seed, sort_by):
         commit(node, [to_json(root, row) for row in part])
     compact(node)
     [file] = files(node)
-    found = pq.ParquetFile(path(file)).read()
+    found = pq.ParquetFile(local(file.file_path)).read()
     offsets = [kafka["offset"] for kafka in found["_kafka"].to_pylist()]
     assert sorted(offsets) == list(range(len(rows)))
     for column, field in zip(found.columns, root.children, strict=False):
@@ -183,12 +179,12 @@ def test_another_engines_deletes_are_folded_in(node):
     table = lake(node)
     foreign.commit(table, foreign.equality_deletes(table, ["id"], [{"id": 2}, {"id": 3}, {"id": 4}], [0]))
     commit(node, [{"id": 4, "p": 0}])
-    [odd] = Path(table.location().removeprefix("file://"), "data", "p=1").iterdir()
+    [odd] = (path(table.location()) / "data/p=1").iterdir()
     schema = pa.schema(
         pa.field(name, kind, False, {"PARQUET:field_id": str(number)})
         for name, kind, number in [("file_path", pa.string(), 2147483546), ("pos", pa.int64(), 2147483545)]
     )
-    positions = pa.table([[f"file://{odd}"] * 2, [0, 9]], schema)
+    positions = pa.table([[uri(odd)] * 2, [0, 9]], schema)
     foreign.commit(table, foreign.store(table, positions, [1], content=DataFileContent.POSITION_DELETES))
 
     compact(node)
@@ -237,9 +233,9 @@ def test_a_file_without_field_ids_is_read_by_the_name_mapping(node):
     create(node, columns="id long, name string")
     commit(node, [{"id": 1, "name": "own"}])
     table = lake(node)
-    added = path(files(node)[0]).with_name("added.parquet")
-    pq.write_table(pa.table({"name": ["added"], "id": [2]}), added)
-    table.add_files([f"file://{added}"])
+    added = path(files(node)[0].file_path).with_name("added.parquet")
+    write_parquet(pa.table({"name": ["added"], "id": [2]}), added)
+    table.add_files([uri(added)])
     compact(node)
     [file] = files(node)
     assert stored(file, "id", "name") == [(1, "own"), (2, "added")]
@@ -304,7 +300,7 @@ def test_files_get_page_indexes_and_the_bloom_filters_asked_for(node):
     def excluded(column, value):
         [file] = files(node)
         query = "SELECT bool_and(bloom_filter_excludes) FROM parquet_bloom_probe(?, ?, ?)"
-        return duckdb.execute(query, [str(path(file)), column, value]).fetchone()[0]
+        return duckdb.execute(query, [local(file.file_path), column, value]).fetchone()[0]
 
     duckdb = duckdb_connection()
     create(node, properties={"write.parquet.bloom-filter-enabled.column.id": "true"})
@@ -312,7 +308,7 @@ def test_files_get_page_indexes_and_the_bloom_filters_asked_for(node):
     compact(node)
     assert [excluded("id", 500), excluded("id", 501), excluded("name", "name 501")] == [False, True, False]
     [file] = files(node)
-    chunk = pq.read_metadata(path(file)).row_group(0).column(0)
+    chunk = pq.read_metadata(local(file.file_path)).row_group(0).column(0)
     assert chunk.has_column_index and chunk.has_offset_index
     assert compact(node) == []
 
@@ -337,10 +333,11 @@ def test_a_damaged_file_fails_the_compaction_and_changes_nothing(node):
     [first] = files(node)
     commit(node, [{"id": 3}])
     [second] = (file for file in files(node) if file != first)
-    path(first).write_bytes(path(second).read_bytes())
+    first, second = path(first.file_path), path(second.file_path)
+    first.write_bytes(second.read_bytes())
     reply = node.post("/api/v1/tables/t/compact")
     assert "another number of rows than its manifest says" in reply.json()["error"]["message"]
-    assert set(path(first).parent.iterdir()) == {path(first), path(second)} == set(map(path, files(node)))
+    assert set(first.parent.iterdir()) == {first, second} == {path(file.file_path) for file in files(node)}
 
 
 @FORMATS

@@ -10,6 +10,8 @@ import pytest
 from pyiceberg.manifest import DataFileContent
 from pyiceberg.table.puffin import PuffinFile
 
+from harness.files import local
+
 pytestmark = pytest.mark.unmaintained
 
 FORMATS = pytest.mark.parametrize("version", [2, 3])
@@ -84,10 +86,6 @@ class Snapshot:
             "delete-files": len(self.deletes),
             "position-deletes": sum(file.record_count for file in self.deletes),
         }
-
-
-def local(uri):
-    return Path(uri.removeprefix("file://"))
 
 
 @FORMATS
@@ -167,7 +165,7 @@ def test_a_commits_vectors_share_one_puffin_file(node):
         stock.commit()
 
     (path,) = {file.file_path for file in stock.snapshot().deletes}
-    blobs = PuffinFile(local(path).read_bytes()).footer.blobs
+    blobs = PuffinFile(Path(local(path)).read_bytes()).footer.blobs
     assert sorted((blob.type, blob.properties["cardinality"]) for blob in blobs) == [
         ("deletion-vector-v1", "1"),
         ("deletion-vector-v1", "2"),

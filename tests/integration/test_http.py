@@ -337,6 +337,7 @@ def test_a_description_counts_what_is_not_yet_committed(node):
     assert "only tarn writes" in error_of(node.post(f"{EVENTS}__dead_letters/records", data="1"), 403)
 
 
+@pytest.mark.local_only("puts a file in a folder's place")
 def test_a_table_that_cannot_commit_still_describes(node):
     node.create("events")
     folder = node.data / node.get(EVENTS).json()["location"].split(f"{node.data}/")[1] / "data"

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from pyiceberg.table import StaticTable
 
 from harness import wait_until
+from harness.files import static_table, stored_files, under
 
 pytestmark = pytest.mark.unmaintained
 
@@ -31,14 +31,10 @@ def ids(table):
     return sorted(table.scan(selected_fields=("id",)).to_arrow()["id"].to_pylist())
 
 
-def files_under(folder):
-    return {path for path in Path(folder).rglob("*") if path.is_file()}
-
-
 def test_polling_sees_every_record_and_changes_nothing(node):
     uncommitted_table(node)
     lake = node.table("t", "lake")
-    before = files_under(lake.location().removeprefix("file://"))
+    before = stored_files(lake)
     for i in range(100):
         append(node, [i])
         live = node.table("t")
@@ -47,7 +43,7 @@ def test_polling_sees_every_record_and_changes_nothing(node):
     assert live.current_snapshot().parent_snapshot_id == lake.current_snapshot().snapshot_id
     assert node.table("t").metadata_location == live.metadata_location
     assert node.table("t", "lake").metadata_location == lake.metadata_location
-    assert files_under(lake.location().removeprefix("file://")) == before
+    assert stored_files(lake) == before
 
     node.flush("t")
     lake = node.table("t", "lake")
@@ -103,7 +99,7 @@ def test_a_tail_outlasts_commits_and_restarts_until_its_lease_ends(start_node):
     append(node, [1])
     node.flush("t")
     node.restart()
-    assert ids(StaticTable.from_metadata(location)) == [-1, 0]
+    assert ids(static_table(location)) == [-1, 0]
 
     node.stop()
     node.flags += ["--set", "live.lease=1s"]
@@ -111,7 +107,7 @@ def test_a_tail_outlasts_commits_and_restarts_until_its_lease_ends(start_node):
     append(node, [2])
     assert ids(node.table("t")) == [-1, 0, 1, 2]
     node.flush("t")
-    wait_until(lambda: not files_under(node.data / "store" / "live"), what="the tails to go")
+    wait_until(lambda: not under(node.store / "live"), what="the tails to go")
 
 
 def test_past_its_budget_live_refuses_rather_than_answer_stale(start_node):
@@ -173,6 +169,7 @@ def failing_commits(node):
     aside.rename(folder)
 
 
+@pytest.mark.local_only("puts a file in a folder's place")
 def test_undoing_an_alter_that_is_still_pending_is_not_called_unchanged(node):
     uncommitted_table(node)
     with failing_commits(node):
@@ -186,6 +183,7 @@ def test_undoing_an_alter_that_is_still_pending_is_not_called_unchanged(node):
     assert ids(node.table("t")) == [-1, 0, 1]
 
 
+@pytest.mark.local_only("puts a file in a folder's place")
 def test_a_table_that_cannot_commit_says_why_and_stops_no_other(node):
     uncommitted_table(node)
     with failing_commits(node):

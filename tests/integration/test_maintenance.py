@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 from harness import wait_until
-from harness.files import make_old, named_files, path, stored_files
+from harness.files import make_old, named_files, path, stored_files, uri
 
 pytestmark = pytest.mark.unmaintained
 
@@ -147,6 +147,7 @@ def test_deleted_keys_stay_deleted_after_expiry_and_a_rebuild(node):
     assert ids(lake(node)) == [0, 5, 9]
 
 
+@pytest.mark.local_only("back-dates files and makes links")
 def test_only_old_orphans_in_the_tables_own_folders_go(node, tmp_path):
     node.create("t", {"tarn.columns": "id long", "tarn.partition-by": "id"})
     commit(node, [{"id": 1}, {"id": 2}])
@@ -183,12 +184,11 @@ def test_only_old_orphans_in_the_tables_own_folders_go(node, tmp_path):
     assert ids(lake(node)) == [1, 2]
 
 
-def test_nothing_is_deleted_under_an_outer_root(start_node, tmp_path):
-    root = tmp_path / "theirs"
-    root.mkdir()
+def test_nothing_is_deleted_under_an_outer_root(start_node, outer_root):
+    root = outer_root
     node = start_node("--set", f"storage.roots={root}", "--set", "live.lease=100ms")
     schema = pa.schema([("id", pa.int64())])
-    table = node.catalog("lake").create_table("default.t", schema, f"file://{root}/t", properties={AGE: "0"})
+    table = node.catalog("lake").create_table("default.t", schema, uri(root / "t"), properties={AGE: "0"})
     table.append(pa.Table.from_pylist([{"id": 1}], schema))
     table.overwrite(pa.Table.from_pylist([{"id": 2}], schema))
     (root / "t/data/stray").write_text("x")

@@ -17,6 +17,7 @@ import requests
 from harness import wait_until
 from harness.clients import run_command
 from harness.environment import TARN
+from harness.files import path
 
 FREE_PORTS = ["--kafka", "127.0.0.1:0", "--http", "127.0.0.1:0"]
 
@@ -164,7 +165,7 @@ def test_sigterm_commits_every_table(start_node):
         locations = [row[0] for row in metastore.execute("SELECT metadata_location FROM topics")]
     assert len(locations) == 2
     for location in locations:
-        with open(location.removeprefix("file://")) as file:
+        with path(location).open() as file:
             assert json.load(file)["snapshots"][-1]["summary"]["total-records"] == "3"
     node.start()
     assert [row["n"] for row in node.rows("a", "lake")] == [0, 1, 2]
@@ -230,7 +231,7 @@ def test_the_cluster_id_lasts_and_topic_folders_are_never_reused(node):
     node.produce("t", [{"new": 1}])
     admin = node.admin()
     assert admin.list_topics(timeout=10).cluster_id == cluster_id
-    assert [path.name for path in (node.data / "store/tables/default").iterdir()] == ["t-2"]
+    assert [each.name for each in (node.store / "tables/default").iterdir()] == ["t-2"]
     assert [message.value() for message in node.consume("t")] == [b'{"new": 1}']
 
 
@@ -249,6 +250,7 @@ def test_a_port_in_use_is_named(tmp_path, name):
     assert f"--{name}" in message
 
 
+@pytest.mark.local_only("only local tables are tied to the data folder's path")
 def test_a_moved_folder_is_explained_and_a_link_mends_it(node, tmp_path):
     node.produce("t", [{"n": 1}])
     node.stop()

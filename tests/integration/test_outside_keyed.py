@@ -1,7 +1,6 @@
 """Another engine's commits to a keyed table reach its index and its changelog."""
 
 import json
-import os
 import time
 
 import pyarrow as pa
@@ -9,6 +8,7 @@ import pytest
 from pyiceberg.exceptions import BadRequestError
 
 from harness import wait_until
+from harness.files import under
 
 pytestmark = pytest.mark.unmaintained
 
@@ -80,7 +80,7 @@ def test_uncommitted_records_apply_on_top(node, crashes):
     check(node, expected)
     assert len(changes(node)) == 8
     node.table("t", "lake").delete("id == 0")  # Also clears away what a kill left of the first edit.
-    wait_until(lambda: not any(files for root, _, files in os.walk(node.data) if "/differences/" in root))
+    wait_until(lambda: not any("/differences/" in str(file) for file in under(node.store)))
 
 
 def test_a_commit_that_keeps_the_rows_reports_nothing(node):
@@ -116,10 +116,10 @@ def test_files_that_cannot_be_indexed_are_refused_and_ingest_goes_on(node):
     create(node)
     node.produce("t", [{"id": 5, "a": "waits"}])
     table = node.table("t", "lake")
-    data = set(node.data.glob("store/tables/default/t-*/data/*"))
+    data = set(node.store.glob("tables/default/t-*/data/*"))
     with pytest.raises(BadRequestError, match="cannot index"), table.transaction() as transaction:
         transaction.append(arrow(table, [{"id": 7, "a": "lost"}]))
-        for path in set(node.data.glob("store/tables/default/t-*/data/*")) - data:
+        for path in set(node.store.glob("tables/default/t-*/data/*")) - data:
             path.write_bytes(b"not Parquet")
     node.flush("t")
     check(node, [(i, "old", None) for i in range(4)] + [(5, "waits", None)])

@@ -7,6 +7,8 @@ import duckdb
 import pyarrow.parquet as pq
 import pytest
 
+from harness.files import local
+
 pytestmark = pytest.mark.unmaintained
 
 ENABLED = "write.parquet.bloom-filter-enabled.column."
@@ -23,9 +25,7 @@ VALUES = {
 
 
 def data_files(node):
-    return [
-        task.file.file_path.removeprefix("file://") for task in node.table("t", "lake").scan().plan_files()
-    ]
+    return [local(task.file.file_path) for task in node.table("t", "lake").scan().plan_files()]
 
 
 def excludes(database, path, column, value):

@@ -14,6 +14,8 @@ import pytest
 from pyiceberg.expressions import EqualTo, IsNull
 from pyiceberg.expressions.literals import literal
 
+from harness.files import local, path
+
 pytestmark = pytest.mark.unmaintained
 
 MOMENTS = [
@@ -71,12 +73,8 @@ def data_files(table, **scan):
     return [task.file for task in table.scan(**scan).plan_files()]
 
 
-def local_path(file):
-    return Path(file.file_path.removeprefix("file://"))
-
-
 def ids_in(file):
-    return pq.ParquetFile(local_path(file)).read(["id"])["id"].to_pylist()
+    return pq.ParquetFile(local(file.file_path)).read(["id"])["id"].to_pylist()
 
 
 def partitions_by_id(table):
@@ -155,7 +153,7 @@ def test_each_commit_writes_one_file_for_each_partition(node):
 
     seen = set()
     for snapshot in table.snapshots():
-        added = {local_path(file) for file in data_files(table, snapshot_id=snapshot.snapshot_id)} - seen
+        added = {path(file.file_path) for file in data_files(table, snapshot_id=snapshot.snapshot_id)} - seen
         assert set(Counter(path.parent for path in added).values()) == {1}
         seen |= added
     assert {path.parent.name for path in seen} == {f"at_day=2024-06-0{day}" for day in (1, 2, 3)}

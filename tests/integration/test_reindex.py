@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness import clients
+from harness.files import local
 from harness.node import wait_until
 
 pytestmark = pytest.mark.unmaintained
@@ -123,8 +124,12 @@ def test_a_rebuilt_index_decides_as_the_old_one_did(node, version, harm):
 
 def test_a_row_keeps_its_id_across_a_rebuild(node):
     def stored_ids():
-        files = sorted((node.data / "store" / "tables").glob("*/t-*/data/*.parquet"), key=os.path.getmtime)
-        return dict(duckdb.sql(f"SELECT id, _row_id FROM '{files[-1]}'").fetchall())
+        table = node.table("t", "lake")
+        manifests = table.current_snapshot().manifests(table.io)
+        entries = [entry for each in manifests for entry in each.fetch_manifest_entry(table.io)]
+        data = [entry for entry in entries if entry.data_file.file_path.endswith(".parquet")]
+        newest = local(max(data, key=lambda entry: entry.sequence_number).data_file.file_path)
+        return dict(duckdb.sql(f"SELECT id, _row_id FROM '{newest}'").fetchall())
 
     duckdb = clients.duckdb_connection()
     node.create("t", {"tarn.key": "id", "format-version": "3"})
@@ -183,7 +188,7 @@ def small_table(node):
     node.produce("t", [{"id": 1}])
     node.stop()
     delete_index(node)
-    (path,) = (node.data / "store" / "tables").glob("*/t-*/data/*.parquet")
+    (path,) = node.store.glob("tables/*/t-*/data/*.parquet")
     return path
 
 
@@ -203,6 +208,7 @@ def hold_rebuild(node):
     return lambda: kept.replace(path)
 
 
+@pytest.mark.local_only("puts a pipe in a data file's place")
 def test_a_killed_worker_is_replaced(node):
     release = hold_rebuild(node)
     (worker,) = workers(node)
@@ -213,6 +219,7 @@ def test_a_killed_worker_is_replaced(node):
     assert look_up(node, [1, 2]) == [{"id": 1}, {"id": 2}]
 
 
+@pytest.mark.local_only("puts a pipe in a data file's place")
 def test_a_rebuild_does_not_hold_up_a_drop(node):
     hold_rebuild(node)
     node.run("drop", "t")
@@ -220,6 +227,7 @@ def test_a_rebuild_does_not_hold_up_a_drop(node):
     assert list(node.data.glob("index/*")) == []
 
 
+@pytest.mark.local_only("puts a pipe in a data file's place")
 def test_a_rebuild_does_not_hold_up_a_stop(node):
     release = hold_rebuild(node)
     os.kill(node.pid, signal.SIGTERM)
@@ -229,6 +237,7 @@ def test_a_rebuild_does_not_hold_up_a_stop(node):
     assert look_up(node, [1, 2]) == [{"id": 1}, {"id": 2}]
 
 
+@pytest.mark.local_only("puts a pipe in a data file's place")
 def test_the_limits_of_queries_are_not_a_rebuild_s(start_node):
     node = start_node("--set", "worker.time-limit=1s", "--set", "worker.count=1")
     hold_rebuild(node)

@@ -19,6 +19,7 @@ CLASSES = ["RestKit", "org.apache.iceberg.rest.RESTCompatibilityKitViewCatalogTe
 
 @pytest.mark.slow
 @pytest.mark.timeout(600)
+@pytest.mark.local_only("the kit makes and moves local files")
 def test_the_kit_passes(start_node, tmp_path):
     files, classes = tmp_path / "files", tmp_path / "classes"
     files.mkdir()

@@ -9,6 +9,7 @@ import pytest
 from harness import wait_until
 from harness.environment import TARN
 from harness.evolving import TOPIC, alter, commit, describe, read, refusal, type_of
+from harness.files import under
 from harness.traffic import Traffic, changes
 
 QUIET = {"tarn.maintenance": "false"}
@@ -220,20 +221,21 @@ def test_rows_that_are_replaced_during_a_long_retype_stay_replaced(node, version
 @pytest.mark.slow
 @KINDS
 def test_a_kill_leaves_a_retype_whole_or_undone(node, kind):
+    def written():
+        return {file for file in under(node.store) if file.name.endswith((".parquet", ".metadata.json"))}
+
     node.create(TOPIC, {"tarn.columns": "id long, price long", "tarn.partition-by": "bucket(8, id)", **kind})
     rows = [{"id": number, "price": number + 0.5 * (number % 2)} for number in range(20_000)]
     commit(node, *rows)
     as_longs = [{"id": r["id"], "_rescued": {"price": r["price"]}} if r["id"] % 2 else r for r in rows]
     for new_files in (1, 8, 9):
-        files = set(node.data.rglob("*.parquet")) | set(node.data.rglob("*.metadata.json"))
+        files = written()
         wanted = "double" if type_of(node, "price") == "long" else "long"
         words = [TARN, "alter", TOPIC, "--retype", "price", wanted, "--server", node.url]
         with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as command:
             wait_until(
                 lambda files=files, count=new_files, command=command: (
-                    command.poll() is not None
-                    or len({*node.data.rglob("*.parquet"), *node.data.rglob("*.metadata.json")} - files)
-                    > count
+                    command.poll() is not None or len(written() - files) > count
                 )
             )
             node.restart()

@@ -10,7 +10,7 @@ from pyiceberg.exceptions import BadRequestError, CommitFailedException
 from pyiceberg.io.pyarrow import _dataframe_to_data_files
 
 from harness.evolving import TOPIC, alter, commit, read, type_of
-from harness.files import path
+from harness.files import path, under
 
 pytestmark = pytest.mark.unmaintained
 
@@ -75,7 +75,7 @@ def test_a_column_that_comes_back_during_a_retype_keeps_its_values(node):
     data = path(lake(node).location()) / "data"
     with ThreadPoolExecutor() as pool:
         retype = pool.submit(alter, node, "--retype", "v", "double")
-        while len(list(data.rglob("*.parquet"))) == count and not retype.done():
+        while len(under(data, "*.parquet")) == count and not retype.done():
             pass
         stopped = node.workers()
         for pid in stopped:

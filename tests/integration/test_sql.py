@@ -300,6 +300,7 @@ def test_prompt(node, tmp_path):
     assert "nope" in (tmp_path / "tarn" / "sql_history").read_text()
 
 
+@pytest.mark.local_only("aims at the folder of a table's file")
 def test_sql_reaches_no_other_file_and_writes_none(node, tmp_path):
     node.produce("t", [{"id": 1}])
     node.flush("t")

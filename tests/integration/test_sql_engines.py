@@ -57,6 +57,7 @@ def test_every_snapshot_that_spark_wrote(start_node, spark, version):
         assert node.sql("FROM db.t ORDER BY id", "--at", str(snapshot)) == expected
 
 
+@pytest.mark.local_only("Spark writes the folder with Hadoop's file system")
 def test_a_hive_folder_that_spark_added(node, spark):
     catalog = spark.catalog(node, "lake")
     folder = node.data / "store" / "hive"

@@ -10,6 +10,7 @@ import pytest
 
 from harness import wait_until
 from harness.environment import TARN
+from harness.files import under
 from harness.traffic import Traffic, check_keyed, filled
 
 HELD = {"tarn.commit-interval": "1h"}
@@ -151,7 +152,7 @@ def test_a_failure_leaves_nothing(node, tmp_path):
 
     table = node.table("orders", "lake")
     assert not table.snapshots() and table.schema().column_names == ["id", "v"]
-    assert not list(node.data.rglob("*.parquet"))
+    assert not under(node.store, "*.parquet")
     assert node.get("/api/v1/tables/fresh").status_code == 404
     assert held_ms(node, "orders") == 0
     node.produce("orders", [{"id": 1}])

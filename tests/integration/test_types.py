@@ -3,7 +3,6 @@
 import json
 import math
 from dataclasses import dataclass
-from urllib.parse import urlparse
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -13,6 +12,7 @@ from pyiceberg.expressions import EqualTo, GreaterThan, IsNaN, IsNull
 from pyiceberg.manifest import DataFile
 
 from harness import Node, duckdb_connection
+from harness.files import local
 from integration.random_tables import (
     PRIMITIVES,
     Field,
@@ -44,7 +44,7 @@ class Sample:
         return task.file
 
     def path(self) -> str:
-        return urlparse(self.data_file().file_path).path
+        return local(self.data_file().file_path)
 
     def check(self, found: pa.Table, for_pyiceberg: bool = False) -> None:
         """The declared columns are first, and tarn's own follow."""
