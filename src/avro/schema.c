@@ -1,8 +1,11 @@
 #include "avro/schema.h"
 
 #include <jansson.h>
+#include <stdlib.h>
 
 #include "base/map.h"
+
+enum { PARAMETER_MAX = 100000 };
 
 static const char *const type_names[] = {
     [AVRO_NULL] = "null",   [AVRO_BOOLEAN] = "boolean", [AVRO_INT] = "int",
@@ -14,7 +17,8 @@ static const char *const type_names[] = {
 
 struct parser {
     struct arena *arena;
-    struct map named; /* full name to schema */
+    struct map named;    /* full name to schema */
+    struct map imported; /* the same for earlier texts, whose types a later one may repeat */
     struct error *err;
 };
 
@@ -32,6 +36,28 @@ static const char *attribute(const json_t *json, const char *name)
     return json_string_value(json_object_get(json, name));
 }
 
+const char *avro_type_name(enum avro_type type)
+{
+    return type == AVRO_UNION ? "union" : type_names[type];
+}
+
+static const char *copy_attribute(struct parser *parser, const json_t *json, const char *name)
+{
+    const char *text = attribute(json, name);
+    return text ? arena_strdup(parser->arena, text) : NULL;
+}
+
+/* Connect writes its parameters as strings. */
+static int parameter(const json_t *json, const char *name, const char *connect_name)
+{
+    const json_t *value = json_object_get(json, name);
+    if (!value)
+        value = json_object_get(json_object_get(json, "connect.parameters"), connect_name);
+    double number =
+        json_is_string(value) ? strtod(json_string_value(value), NULL) : json_number_value(value);
+    return number >= -PARAMETER_MAX && number <= PARAMETER_MAX ? (int)number : PARAMETER_MAX;
+}
+
 static bool lacks(struct parser *parser, const char *what)
 {
     return error_set(parser->err, ERROR_INVALID, "an Avro schema lacks a valid \"%s\"", what);
@@ -44,12 +70,33 @@ static const char *qualify(struct parser *parser, struct bytes namespace, const 
     return arena_printf(parser->arena, "%.*s.%s", (int)namespace.size, namespace.data, name);
 }
 
+static struct avro_aliases parse_aliases(struct parser *parser, const json_t *json,
+                                         struct bytes namespace)
+{
+    const json_t *array = json_object_get(json, "aliases");
+    if (json_array_size(array) == 0)
+        return (struct avro_aliases){0};
+    const char **names = arena_alloc(parser->arena, json_array_size(array), sizeof *names);
+    size_t count = 0;
+    for (size_t i = 0; i < json_array_size(array); i++)
+        if (json_is_string(json_array_get(array, i)))
+            names[count++] =
+                qualify(parser, namespace, json_string_value(json_array_get(array, i)));
+    return (struct avro_aliases){names, count};
+}
+
+static const struct avro_schema *find_named(const struct parser *parser, const char *name)
+{
+    const struct avro_schema *found = map_get(&parser->named, bytes_of(name));
+    return found ? found : map_get(&parser->imported, bytes_of(name));
+}
+
 static bool resolve(struct parser *parser, const char *name, struct scope scope,
                     const struct avro_schema **out)
 {
-    *out = map_get(&parser->named, bytes_of(qualify(parser, scope.namespace, name)));
+    *out = find_named(parser, qualify(parser, scope.namespace, name));
     if (!*out)
-        *out = map_get(&parser->named, bytes_of(name));
+        *out = find_named(parser, name);
     return *out || error_set(parser->err, ERROR_INVALID, "Avro type \"%s\" is not defined", name);
 }
 
@@ -64,6 +111,7 @@ static bool define(struct parser *parser, const json_t *json, struct scope *scop
     schema->name = qualify(parser, namespace ? bytes_of(namespace) : scope->namespace, name);
     const char *dot = strrchr(schema->name, '.');
     scope->namespace = bytes_make(schema->name, dot ? (size_t)(dot - schema->name) : 0);
+    schema->aliases = parse_aliases(parser, json, scope->namespace);
     if (map_put(&parser->named, bytes_of(schema->name), schema))
         return error_set(parser->err, ERROR_INVALID, "Avro type \"%s\" is defined twice",
                          schema->name);
@@ -82,6 +130,10 @@ static bool parse_member(struct parser *parser, enum avro_type owner, const json
     member->name = arena_strdup(parser->arena, name);
     if (owner == AVRO_ENUM)
         return true;
+    member->aliases = parse_aliases(parser, json, (struct bytes){0});
+    char *fallback = json_dumps(json_object_get(json, "default"), JSON_ENCODE_ANY | JSON_COMPACT);
+    member->default_json = fallback ? arena_strdup(parser->arena, fallback) : NULL;
+    free(fallback);
     const json_t *id = json_object_get(json, "field-id");
     if (json_is_integer(id) && json_integer_value(id) >= 0 && json_integer_value(id) <= INT32_MAX)
         member->id = (int32_t)json_integer_value(id);
@@ -118,6 +170,7 @@ static bool parse_details(struct parser *parser, const json_t *json, struct scop
         return parse_members(parser, json_object_get(json, "fields"), scope, schema);
     case AVRO_ENUM:
         TRY(define(parser, json, &scope, schema));
+        schema->default_symbol = copy_attribute(parser, json, "default");
         return parse_members(parser, json_object_get(json, "symbols"), scope, schema);
     case AVRO_FIXED:
         TRY(define(parser, json, &scope, schema));
@@ -139,6 +192,9 @@ static bool parse(struct parser *parser, const json_t *json, struct scope scope,
     if (++scope.depth > AVRO_DEPTH_MAX)
         return error_set(parser->err, ERROR_LIMIT, "an Avro schema nests more than %d deep",
                          AVRO_DEPTH_MAX);
+    const json_t *inner = json_object_get(json, "type");
+    if (json_is_object(inner) || json_is_array(inner))
+        return parse(parser, inner, scope, out);
     size_t type = AVRO_UNION;
     if (!json_is_array(json)) {
         const char *name = json_is_string(json) ? json_string_value(json) : attribute(json, "type");
@@ -150,23 +206,45 @@ static bool parse(struct parser *parser, const json_t *json, struct scope scope,
             return resolve(parser, name, scope, out);
     }
     struct avro_schema *schema = arena_alloc(parser->arena, 1, sizeof *schema);
-    const char *logical_type = attribute(json, "logicalType");
     schema->type = (enum avro_type)type;
-    schema->logical_type = logical_type ? arena_strdup(parser->arena, logical_type) : NULL;
+    schema->logical_type = copy_attribute(parser, json, "logicalType");
+    schema->connect_name = copy_attribute(parser, json, "connect.name");
+    schema->precision = parameter(json, "precision", "connect.decimal.precision");
+    schema->scale = parameter(json, "scale", "scale");
     *out = schema;
     return parse_details(parser, json, scope, schema);
+}
+
+static bool parse_text(struct parser *parser, struct bytes text, const struct avro_schema **out)
+{
+    /* The default of a bytes field is a string, which may hold a NUL. */
+    json_error_t fault;
+    json_t *root =
+        json_loadb((const char *)text.data, text.size, JSON_DECODE_ANY | JSON_ALLOW_NUL, &fault);
+    if (!root)
+        return error_set(parser->err, ERROR_INVALID, "an Avro schema is not JSON: %s", fault.text);
+    bool ok = parse(parser, root, (struct scope){0}, out);
+    json_decref(root);
+    return ok;
+}
+
+bool avro_schema_parse_all(const struct bytes *texts, size_t count, struct arena *arena,
+                           const struct avro_schema **out, struct error *err)
+{
+    struct parser parser = {.arena = arena, .err = err};
+    bool ok = true;
+    for (size_t i = 0; ok && i < count; i++) {
+        ok = parse_text(&parser, texts[i], out);
+        for (size_t j = 0; i + 1 < count && j < parser.named.count; j++)
+            map_put(&parser.imported, parser.named.entries[j].key, parser.named.entries[j].value);
+        map_free(&parser.named, NULL);
+    }
+    map_free(&parser.imported, NULL);
+    return ok;
 }
 
 bool avro_schema_parse(struct bytes json, struct arena *arena, const struct avro_schema **out,
                        struct error *err)
 {
-    json_error_t fault;
-    json_t *root = json_loadb((const char *)json.data, json.size, JSON_DECODE_ANY, &fault);
-    if (!root)
-        return error_set(err, ERROR_INVALID, "an Avro schema is not JSON: %s", fault.text);
-    struct parser parser = {.arena = arena, .err = err};
-    bool ok = parse(&parser, root, (struct scope){0}, out);
-    map_free(&parser.named, NULL);
-    json_decref(root);
-    return ok;
+    return avro_schema_parse_all(&json, 1, arena, out, err);
 }
