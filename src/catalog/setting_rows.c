@@ -1,5 +1,7 @@
 #include "catalog/setting_rows.h"
 
+#include "outside/target.h"
+
 #define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
 #define INTO(name) .member = offsetof(struct settings, name) + 1
 #define TEXT .type = SETTING_STRING, .kind = VALUE_TEXT
@@ -12,6 +14,26 @@
 #define NO_EFFECT "Kept for Kafka's tools; it has no effect."
 #define AGE_MS_MAX (1000 * 366 * 86400000LL)
 #define LONG_MAX_TEXT "9223372036854775807"
+
+enum { PUBLISH_AS_BYTES_MAX = 1024 };
+
+static bool check_publish(const char *text, struct error *err)
+{
+    return !*text || target_check(text, err);
+}
+
+static bool check_publish_as(const char *text, struct error *err)
+{
+    size_t size = strlen(text);
+    bool is_plain = size <= PUBLISH_AS_BYTES_MAX && !strstr(text, "..") && text[0] != '.';
+    for (size_t i = 0; i < size; i++)
+        is_plain &= (unsigned char)text[i] >= ' ' && (text[i] != '.' || text[i + 1]);
+    if (is_plain)
+        return true;
+    error_set(err, ERROR_INVALID, "\"%.80s\" is not a table's name", text);
+    return error_hint(err, "Write NAMESPACE.TABLE or TABLE, in at most %d bytes.",
+                      PUBLISH_AS_BYTES_MAX);
+}
 
 const struct setting_row setting_rows[] = {
     {"tarn.format", "auto", "How record values become rows.",
@@ -62,6 +84,10 @@ const struct setting_row setting_rows[] = {
      .type = SETTING_STRING, .kind = VALUE_QUANTITY,
      .quantity = {QUANTITY_DURATION, 3600000, AGE_MS_MAX}, INTO(orphan_age_ms),
      .flags = ROW_POLICY | ROW_TAKES_NONE},
+    {"tarn.publish", "none", "The outside catalog in which the table is kept current.", TEXT,
+     INTO(publish), .flags = ROW_POLICY, .check = check_publish},
+    {"tarn.publish-as", "", "The table's name in that catalog: NAMESPACE.TABLE, or TABLE.", TEXT,
+     INTO(publish_as), .flags = ROW_FIXED_AT_CREATION, .check = check_publish_as},
 
     {"retention.ms", "604800000", "How long consumers get the records; -1 is for ever.",
      LONG(QUANTITY_MILLISECONDS, -1), INTO(retention_ms)},

@@ -34,6 +34,7 @@ struct setting_row {
     struct quantity quantity;         /* VALUE_QUANTITY */
     size_t member;                    /* its offset in `struct settings` plus one, or 0 for none */
     unsigned flags;
+    bool (*check)(const char *text, struct error *err); /* VALUE_TEXT: or NULL */
 };
 
 extern const struct setting_row setting_rows[];

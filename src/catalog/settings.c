@@ -57,6 +57,11 @@ const char *settings_group_guard(const char *name)
     return strncmp(name, SETTING_GROUP_PREFIX, size) == 0 && name[size] ? name + size : NULL;
 }
 
+bool settings_publishes(const struct settings *settings)
+{
+    return *settings->publish && strcasecmp(settings->publish, "none") != 0;
+}
+
 bool settings_knows(const char *name)
 {
     return find_row(name) || settings_group_guard(name) || find_column_row(name) ||
@@ -139,6 +144,7 @@ static bool parse_value(const struct setting_row *row, const char *text, union p
     switch (row->kind) {
     case VALUE_TEXT:
         out->text = text;
+        ok = !row->check || row->check(text, err);
         break;
     case VALUE_BOOLEAN:
         ok = units_parse_boolean(text, &out->boolean, err);

@@ -77,6 +77,7 @@ struct settings {
     const char *sort_by;    /* "" for none */
     const char *event_time; /* a column's path; "" for none */
     int64_t bloom_bytes_max;
+    const char *publish_as; /* "NAMESPACE.TABLE" or "TABLE"; "" for the table's own name */
     /* Policies. A namespace can set these too: see settings_namespace_defaults. */
     bool maintenance;
     bool collects_garbage;
@@ -88,6 +89,7 @@ struct settings {
     int64_t snapshots_max;
     int64_t ref_age_ms;
     int64_t retype_bytes_max;
+    const char *publish; /* an outside catalog, if settings_publishes */
     /* Read the rest through keying.h. */
     enum cleanup_policy cleanup_policy;
     bool changelog;
@@ -101,6 +103,8 @@ static inline bool format_is_changes(enum table_format format)
 {
     return format >= FORMAT_DEBEZIUM;
 }
+
+bool settings_publishes(const struct settings *settings);
 
 /* The <column> of a name such as tarn.sequence-group.<column>; NULL for any other name. */
 const char *settings_group_guard(const char *name);

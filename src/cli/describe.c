@@ -73,14 +73,14 @@ static void add_partitions(struct grid *grid, const json_t *sizes, struct arena 
                           answer_text(sizes, "largest"), answer_real(sizes, "skew")));
 }
 
-static void add_maintenance(struct grid *grid, const json_t *job, struct arena *arena)
+static void add_job(struct grid *grid, const char *label, const json_t *job, struct arena *arena)
 {
     if (!json_is_object(job))
         return;
     const char *task = answer_text(job, "task");
     const json_t *work = json_object_get(job, "last_work");
     const json_t *error = json_object_get(job, "last_error");
-    grid_row(grid, "Maintenance",
+    grid_row(grid, label,
              arena_printf(arena, "%s%s%s", answer_text(job, "state"), *task ? ": " : "", task));
     if (json_is_object(work))
         grid_row(grid, "",
@@ -124,7 +124,8 @@ static void print_summary(const json_t *table, struct arena *arena)
         grid_row(&grid, "Hold",
                  arena_printf(arena, "no commits for another %s; tarn flush ends it",
                               display_duration(arena, answer_integer(table, "held_ms"))));
-    add_maintenance(&grid, json_object_get(table, "maintenance"), arena);
+    add_job(&grid, "Maintenance", json_object_get(table, "maintenance"), arena);
+    add_job(&grid, "Publishing", json_object_get(table, "publishing"), arena);
     grid_row(&grid, "Location", answer_text(table, "location"));
     add_trouble(&grid, "Error", json_object_get(table, "error"));
     add_trouble(&grid, "Warning", json_object_get(table, "warning"));

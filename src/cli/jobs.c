@@ -116,6 +116,7 @@ const struct command command_jobs = {
     .summary = "List the background work, or steer one job",
     .details =
         "A table's maintenance is the job maintenance:TOPIC, or TOPIC for short.\n"
+        "Its publishing is publish:TOPIC.\n"
         "A pause outlasts a restart. A rerun looks at all of the work again, without waiting.",
     .example = "tarn jobs\ntarn jobs pause web.clicks",
     .run = run,

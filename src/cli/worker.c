@@ -9,6 +9,7 @@
 #include "jobs/adopt/adopt.h"
 #include "jobs/into/into.h"
 #include "jobs/job.h"
+#include "jobs/publish/step.h"
 #include "sql/engine.h"
 #include "storage/cache/cache.h"
 #include "storage/s3/client.h"
@@ -18,6 +19,7 @@
 struct worker {
     struct sql_engine engine;
     struct job_site site;
+    struct map catalogs; /* outside ones */
 };
 
 /* Gets the "tables" or "views" of a namespace, or one of those. */
@@ -184,6 +186,12 @@ static bool run_reindex(void *worker, struct bytes input, struct error *err)
     return job_reindex(&((struct worker *)worker)->site, input, err);
 }
 
+static bool run_publish(void *context, struct bytes input, struct error *err)
+{
+    struct worker *worker = context;
+    return job_publish(&worker->site, &worker->catalogs, input, err);
+}
+
 static bool run_upkeep(void *worker, struct bytes input, struct error *err)
 {
     return job_upkeep(&((struct worker *)worker)->site, input, err);
@@ -199,6 +207,7 @@ static bool serve(struct client *client, struct store_options store, const char 
         {"count", run_count, NULL},
         {WORK_REINDEX, run_reindex, NULL},
         {"maintenance", run_upkeep, NULL},
+        {"publish", run_publish, NULL},
         {"adopt", run_adopt, NULL},
     };
     struct worker worker = {
@@ -220,6 +229,7 @@ static bool serve(struct client *client, struct store_options store, const char 
          store_add_roots(worker.engine.store, roots, NULL, err) &&
          channel_serve(kinds, ARRAY_COUNT(kinds), &worker, err);
     free(staging);
+    job_publish_close(&worker.catalogs);
     sql_engine_free(&worker.engine);
     store_close(worker.engine.store);
     store_close(worker.site.store);

@@ -76,11 +76,12 @@ static json_t *describe_offsets(struct stream *stream, const struct topic *topic
     return offsets;
 }
 
-static json_t *describe_maintenance(struct http_request *request, const struct topic *topic)
+static json_t *describe_job(struct http_request *request, const char *prefix,
+                            const struct topic *topic)
 {
-    const char *name = arena_printf(&request->arena, JOB_MAINTENANCE_PREFIX "%s", topic->name);
+    const char *name = arena_printf(&request->arena, "%s%s", prefix, topic->name);
     struct job *job = NULL;
-    struct error ignored; /* The topic has just gone. */
+    struct error ignored; /* The topic has no such job, or has just gone. */
     return scheduler_find(request->services->scheduler, name, &job, &ignored) ? job_describe(job)
                                                                               : json_null();
 }
@@ -96,12 +97,14 @@ static json_t *describe_topic(const struct survey *survey, const struct topic *t
     if (status)
         json_object_update_new(table, status);
     if (survey->depth == SURVEY_FULL)
-        json_object_update_new(table,
-                               json_pack("{s:s,s:s,s:o,s:o,s:o}", "location", topic->location,
-                                         "metadata_location", topic->metadata_location, "offsets",
-                                         describe_offsets(services->stream, topic), "settings",
-                                         describe_settings(services->catalog, topic), "maintenance",
-                                         describe_maintenance(survey->request, topic)));
+        json_object_update_new(
+            table,
+            json_pack("{s:s,s:s,s:o,s:o,s:o,s:o}", "location", topic->location, "metadata_location",
+                      topic->metadata_location, "offsets",
+                      describe_offsets(services->stream, topic), "settings",
+                      describe_settings(services->catalog, topic), "maintenance",
+                      describe_job(survey->request, JOB_MAINTENANCE_PREFIX, topic), "publishing",
+                      describe_job(survey->request, JOB_PUBLISH_PREFIX, topic)));
     return table;
 }
 

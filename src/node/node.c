@@ -17,6 +17,7 @@ enum {
     TICK_MS = 100,
     /* Wrappers such as timeout(1) send one signal twice; a person takes longer. */
     SAME_SIGNAL_MS = 1000,
+    LAST_PUBLISHING_MS = 5000,
 };
 
 enum node_state {
@@ -24,6 +25,7 @@ enum node_state {
     NODE_LEAVING, /* the `stopping` hook runs */
     NODE_CLOSING_PORTS,
     NODE_COMMITTING,
+    NODE_PUBLISHING,
     NODE_CLOSING_JOURNAL,
 };
 
@@ -38,6 +40,7 @@ struct node {
     uv_timer_t ticker;
     uv_signal_t signals[ARRAY_COUNT(stop_signals)];
     uint64_t signalled_ms;
+    uint64_t committed_ms;
     struct call leaving;
     int open_ports;
     struct table_request commit;
@@ -50,12 +53,23 @@ static void on_journal_closed(struct stream_request *request)
     uv_stop(&node->loop);
 }
 
-static void on_committed(struct table_request *request)
+static void close_journal_once_published(struct node *node)
 {
-    struct node *node = CONTAINER_OF(request, struct node, commit);
+    if (scheduler_has_last_work(node->parts.scheduler) &&
+        uv_now(&node->loop) - node->committed_ms < LAST_PUBLISHING_MS)
+        return;
+    scheduler_stop(node->parts.scheduler);
     node->state = NODE_CLOSING_JOURNAL;
     node->close_journal.done = on_journal_closed;
     stream_stop(node->parts.stream, &node->close_journal);
+}
+
+static void on_committed(struct table_request *request)
+{
+    struct node *node = CONTAINER_OF(request, struct node, commit);
+    node->state = NODE_PUBLISHING;
+    node->committed_ms = uv_now(&node->loop);
+    close_journal_once_published(node);
 }
 
 static void on_port_closed(void *context)
@@ -73,7 +87,7 @@ static void close_ports(struct call *call)
     struct node *node = CONTAINER_OF(call, struct node, leaving);
     node->state = NODE_CLOSING_PORTS;
     node->open_ports = 2;
-    scheduler_stop(node->parts.scheduler);
+    scheduler_wind_down(node->parts.scheduler);
     kafka_server_stop(node->parts.kafka, on_port_closed, node);
     http_server_stop(node->parts.http, on_port_closed, node);
 }
@@ -105,7 +119,9 @@ static void on_tick(uv_timer_t *ticker)
     struct node *node = CONTAINER_OF(ticker, struct node, ticker);
     stream_tick(node->parts.stream);
     scheduler_tick(node->parts.scheduler);
-    if (node->state != NODE_CLOSING_JOURNAL)
+    if (node->state == NODE_PUBLISHING)
+        close_journal_once_published(node);
+    else if (node->state != NODE_CLOSING_JOURNAL)
         tables_tick(node->parts.tables);
 }
 

@@ -11,11 +11,13 @@ static const char *state_of(struct job *job)
         return "running";
     if (job->is_paused)
         return "paused";
-    const char *hindrance = job->kind->hindrance(job);
+    const char *hindrance = job_hindrance(job);
     if (hindrance)
         return hindrance;
     if (!job->behind_since_ms)
         return "idle";
+    if (job->is_blocked)
+        return "blocked";
     return job->is_failing ? "failing" : "waiting";
 }
 
@@ -77,6 +79,7 @@ static void write_totals(const struct map *all, struct buffer *out)
 void scheduler_metrics(const struct scheduler *scheduler, struct buffer *out)
 {
     struct buffer failing = {0};
+    struct buffer blocked = {0};
     uint64_t paused_count = 0;
     metrics_family(out, "tarn_job_lag_seconds", METRIC_GAUGE,
                    "How long a job has had work to do; absent while it has none.");
@@ -88,10 +91,16 @@ void scheduler_metrics(const struct scheduler *scheduler, struct buffer *out)
                            job->name, NULL);
         if (job->behind_since_ms && job->is_failing)
             metrics_sample(&failing, "tarn_job_failing", 1, "job", job->name, NULL);
+        if (job->behind_since_ms && job->is_blocked)
+            metrics_sample(&blocked, "tarn_job_blocked", 1, "job", job->name, NULL);
     }
     metrics_family(out, "tarn_job_failing", METRIC_GAUGE, "1 while a job fails; otherwise absent.");
     buffer_append(out, failing.data, failing.size);
     buffer_free(&failing);
+    metrics_family(out, "tarn_job_blocked", METRIC_GAUGE,
+                   "1 while a foreign table or commit stops a job; otherwise absent.");
+    buffer_append(out, blocked.data, blocked.size);
+    buffer_free(&blocked);
     metrics_single(out, "tarn_jobs", METRIC_GAUGE, "Jobs.", (double)scheduler->jobs.count);
     metrics_single(out, "tarn_jobs_paused", METRIC_GAUGE, "Jobs that are paused.",
                    (double)paused_count);

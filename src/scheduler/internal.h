@@ -29,8 +29,9 @@ struct scheduler {
     struct scheduler_options options;
     void **states;           /* for each kind */
     struct workers *workers; /* NULL after a stop */
-    struct map jobs;         /* by name */
-    struct map wanted;       /* those with any worth, by address */
+    bool is_winding_down;
+    struct map jobs;   /* by name */
+    struct map wanted; /* those with any worth, by address */
     LIST_HEAD(, job_step) steps;
     struct job_requests asked;    /* to run */
     struct job_requests finished; /* whose `done` has yet to run */
@@ -44,6 +45,7 @@ struct scheduler {
     struct job_requests being_saved;
     struct saving *saving; /* under way; or NULL */
     int64_t saved_ms;
+    bool is_save_wanted; /* by job_store */
 };
 
 int64_t scheduler_steady_ms(const struct scheduler *scheduler);
@@ -57,8 +59,7 @@ void job_request_move(struct job_request *request, struct job_requests *queue);
 void job_request_finish(struct job_request *request, const struct error *err);
 void job_requests_deliver(struct scheduler *scheduler);
 
-/* Ends its back-off. */
-void job_forgive(struct job *job);
+const char *job_hindrance(struct job *job);
 
 /* Starts as many steps as may run. */
 void steps_dispatch(struct scheduler *scheduler);

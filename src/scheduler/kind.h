@@ -20,19 +20,24 @@ struct job {
     json_t *setback_task;  /* the last to have one */
     int64_t not_before_ms;
     bool is_failing;
+    bool is_blocked; /* it fails with ERROR_EXISTS: somebody else's work is in its way */
     json_t *last_error;
     json_t *last_work;
 };
 
 struct job_kind {
     const char *name; /* also that of the work that `tarn worker` does for it */
+    /* For a kind whose steps mostly wait for other systems: how many run at once. They have workers
+     * of their own, cost no budget, and go on while the node stops. 0 for any other kind. */
+    unsigned own_steps_max;
+    int64_t back_off_max_ms;
 
-    /* Gives the kind's state. The stored rows follow, and then a refresh. */
+    /* Gives the kind's state. The stored rows follow, and then every topic. */
     void *(*open)(struct scheduler *scheduler, const struct job_services *services);
     /* Takes up a stored row. NULL has the row deleted. */
     struct job *(*restore)(void *state, const json_t *definition, const json_t *progress);
-    /* Brings the set of jobs up to date. */
-    void (*refresh)(void *state);
+    /* The topic may have come, gone, changed or got another policy. */
+    void (*follow)(void *state, uint64_t topic_id);
     void (*tick)(void *state);
     /* Removes all of its jobs. */
     void (*close)(void *state);
@@ -40,8 +45,10 @@ struct job_kind {
     /* These give new values. */
     json_t *(*definition)(const struct job *job);
     json_t *(*progress)(const struct job *job);
-    /* NULL, or a word for why the job does no work unasked, such as "held". */
+    /* Optional: NULL, or a word for why the job does no work unasked, such as "held". */
     const char *(*hindrance)(struct job *job);
+    /* Optional: false while its next step has to wait. */
+    bool (*is_ready)(struct job *job);
 
     /* The input of the next step, as a new object with its "task"; NULL if there is none.
      * `request` is NULL unless somebody asked. */
@@ -64,3 +71,12 @@ void job_rename(struct job *job, const char *name);
 void job_set_worth(struct job *job, double worth);
 /* Has the job's progress stored before long. */
 void job_touch(struct job *job);
+/* Has it stored at the next tick, and tells when that is durable. */
+void job_store(struct job *job);
+bool job_is_stored(const struct job *job);
+/* Ends its back-off. */
+void job_forgive(struct job *job);
+
+bool scheduler_has(const struct scheduler *scheduler, const char *name);
+/* What that kind's `open` gave. */
+void *scheduler_state(const struct scheduler *scheduler, const struct job_kind *kind);

@@ -1,5 +1,5 @@
-/* Keeps the jobs' rows in the metastore. Only a pause is stored at once: a job that loses some of
- * its progress merely looks again. */
+/* Keeps the jobs' rows in the metastore. Only a pause, and what a kind asks for, is stored at once:
+ * a job that loses some of its progress merely looks again. */
 #include <stdlib.h>
 
 #include "base/arena.h"
@@ -127,12 +127,14 @@ static void stored(struct call *call)
 void saving_start(struct scheduler *scheduler)
 {
     int64_t now_ms = scheduler_steady_ms(scheduler);
-    bool is_due = scheduler->unsaved.count > 0 && now_ms - scheduler->saved_ms >= SAVE_INTERVAL_MS;
+    bool is_due = scheduler->unsaved.count > 0 &&
+                  (scheduler->is_save_wanted || now_ms - scheduler->saved_ms >= SAVE_INTERVAL_MS);
     if (scheduler->saving || (!is_due && TAILQ_EMPTY(&scheduler->to_save)))
         return;
     while (!TAILQ_EMPTY(&scheduler->to_save))
         job_request_move(TAILQ_FIRST(&scheduler->to_save), &scheduler->being_saved);
     scheduler->saved_ms = now_ms;
+    scheduler->is_save_wanted = false;
     scheduler->saving = saving_new(scheduler);
     runtime_call(scheduler->options.services.runtime, &scheduler->saving->call, store, stored);
 }

@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "base/nearest.h"
+#include "catalog/jobs.h"
 #include "scheduler/internal.h"
 
 enum { SUGGESTED_JOBS_MAX = 1000 };
@@ -25,7 +26,7 @@ bool job_request_admit(struct job *job, struct job_request *request, struct job_
                        struct error *err)
 {
     struct scheduler *scheduler = job->scheduler;
-    if (!scheduler->workers)
+    if (scheduler->is_winding_down)
         return error_set(err, ERROR_UNAVAILABLE, "the node is stopping");
     if (scheduler->request_count == JOB_REQUESTS_MAX) {
         error_set(err, ERROR_UNAVAILABLE, "%d requests already wait for jobs", JOB_REQUESTS_MAX);
@@ -144,7 +145,7 @@ void job_forgive(struct job *job)
     job->setback_task = NULL;
     job->setback_count = 0;
     job->not_before_ms = 0;
-    job->is_failing = false;
+    job->is_failing = job->is_blocked = false;
 }
 
 void job_set_worth(struct job *job, double worth)
@@ -162,6 +163,22 @@ void job_set_worth(struct job *job, double worth)
 void job_touch(struct job *job)
 {
     map_put(&job->scheduler->unsaved, bytes_of(job->key), job);
+}
+
+void job_store(struct job *job)
+{
+    job_touch(job);
+    job->scheduler->is_save_wanted = true;
+}
+
+bool job_is_stored(const struct job *job)
+{
+    return !job->scheduler->saving && !map_get(&job->scheduler->unsaved, bytes_of(job->key));
+}
+
+const char *job_hindrance(struct job *job)
+{
+    return job->kind->hindrance ? job->kind->hindrance(job) : NULL;
 }
 
 bool job_run(struct job *job, struct job_request *request, struct error *err)
@@ -193,8 +210,27 @@ bool job_drop(struct job *job, struct error *err)
 
 void scheduler_refresh(struct scheduler *scheduler)
 {
-    for (size_t i = 0; scheduler->options.kinds[i]; i++)
-        scheduler->options.kinds[i]->refresh(scheduler->states[i]);
+    struct map changes = catalog_take_changes(scheduler->options.services.catalog);
+    for (size_t change = 0; change < changes.count; change++) {
+        uint64_t id = 0;
+        memcpy(&id, changes.entries[change].key.data, sizeof id);
+        for (size_t i = 0; scheduler->options.kinds[i]; i++)
+            scheduler->options.kinds[i]->follow(scheduler->states[i], id);
+    }
+    map_free(&changes, NULL);
+}
+
+bool scheduler_has(const struct scheduler *scheduler, const char *name)
+{
+    return map_get(&scheduler->jobs, bytes_of(name)) != NULL;
+}
+
+void *scheduler_state(const struct scheduler *scheduler, const struct job_kind *kind)
+{
+    size_t i = 0;
+    while (scheduler->options.kinds[i] != kind)
+        i++;
+    return scheduler->states[i];
 }
 
 bool scheduler_find(struct scheduler *scheduler, const char *name, struct job **out,
@@ -227,6 +263,8 @@ bool scheduler_open(uv_loop_t *loop, const struct scheduler_options *options,
     struct workers_options pool = options->workers;
     struct workers *workers = NULL;
     pool.count_max++;
+    for (size_t i = 0; options->kinds[i]; i++)
+        pool.count_max += options->kinds[i]->own_steps_max;
     pool.queue_max = pool.count_max; /* A cancelled worker keeps its place until it has died. */
     TRY(workers_open(loop, options->services.runtime->io, &pool, &workers, err));
 
@@ -259,19 +297,41 @@ void scheduler_tick(struct scheduler *scheduler)
     job_requests_deliver(scheduler);
 }
 
-void scheduler_stop(struct scheduler *scheduler)
+void scheduler_wind_down(struct scheduler *scheduler)
 {
-    if (!scheduler || !scheduler->workers)
-        return;
-    while (!LIST_EMPTY(&scheduler->steps))
-        step_cancel(LIST_FIRST(&scheduler->steps));
-    workers_close(scheduler->workers);
-    scheduler->workers = NULL;
+    scheduler->is_winding_down = true;
+    for (struct job_step *step = LIST_FIRST(&scheduler->steps), *next; step; step = next) {
+        next = LIST_NEXT(step, link);
+        if (!step->job->kind->own_steps_max)
+            step_cancel(step);
+    }
     struct error err;
     error_format(&err, ERROR_UNAVAILABLE, "the node is stopping");
     fail_requests(&scheduler->asked, NULL, &err);
     fail_requests(&scheduler->to_save, NULL, &err);
     job_requests_deliver(scheduler);
+}
+
+bool scheduler_has_last_work(struct scheduler *scheduler)
+{
+    scheduler_refresh(scheduler);
+    for (size_t i = 0; i < scheduler->wanted.count; i++) {
+        const struct job *job = scheduler->wanted.entries[i].value;
+        if (job->kind->own_steps_max && !job->is_paused && !job->is_failing)
+            return true;
+    }
+    return false;
+}
+
+void scheduler_stop(struct scheduler *scheduler)
+{
+    if (!scheduler || !scheduler->workers)
+        return;
+    scheduler_wind_down(scheduler);
+    while (!LIST_EMPTY(&scheduler->steps))
+        step_cancel(LIST_FIRST(&scheduler->steps));
+    workers_close(scheduler->workers);
+    scheduler->workers = NULL;
 }
 
 void scheduler_close(struct scheduler *scheduler)

@@ -24,6 +24,7 @@ struct job_services {
     struct catalog *catalog;
     struct tables *tables;
     int64_t lease_ms; /* live.lease */
+    json_t *catalogs; /* outside ones, as outside_open takes them */
 };
 
 struct scheduler_options {
@@ -39,14 +40,20 @@ bool scheduler_open(uv_loop_t *loop, const struct scheduler_options *options,
                     struct scheduler **out, struct error *err);
 /* Call about ten times a second. */
 void scheduler_tick(struct scheduler *scheduler);
+/* Fails every request and ends every step, at once and from now on, but for the kinds that have
+ * workers of their own. */
+void scheduler_wind_down(struct scheduler *scheduler);
+/* After that: whether one of those has work left that is not failing. */
+bool scheduler_has_last_work(struct scheduler *scheduler);
 /* Kills the workers and fails every request, at once and from now on. Takes NULL; may be repeated.
  */
 void scheduler_stop(struct scheduler *scheduler);
 /* After a stop, once the executors are idle. Blocks, to store the jobs' progress. Takes NULL. */
 void scheduler_close(struct scheduler *scheduler);
 
-/* Starts the name of a table's maintenance, which goes on with its topic's. */
+/* These start the names of a table's jobs, which go on with its topic's. */
 #define JOB_MAINTENANCE_PREFIX "maintenance:"
+#define JOB_PUBLISH_PREFIX "publish:"
 
 /* The job, valid until the loop runs on. A topic's name stands for its maintenance.
  * ERROR_NOT_FOUND. */

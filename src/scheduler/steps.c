@@ -9,7 +9,6 @@
 enum {
     SAVED_UP_MS_MAX = 10000, /* how much unused time the budget keeps */
     BACK_OFF_FIRST_MS = 500,
-    BACK_OFF_MAX_MS = 300000,
     AGEING_MS = 60000, /* each such wait adds a step's worth again, so that none starves */
     REQUEST_CONFLICTS_MAX = 8,
     REQUEST_RETRY_MS = 100,
@@ -34,7 +33,7 @@ static void charge(struct job_step *step)
     int64_t used_us = step->work.cpu_us - step->charged_cpu_us;
     step->charged_cpu_us = step->work.cpu_us;
     totals_of(step)->cpu_us += used_us;
-    if (!step->request)
+    if (!step->request && !step->job->kind->own_steps_max)
         step->job->scheduler->credit_us -= (double)used_us;
 }
 
@@ -98,15 +97,18 @@ static void set_back_job(struct job_step *step)
     struct job *job = step->job;
     const struct error *err = &step->work.error;
     int64_t wait_ms =
-        MIN((int64_t)BACK_OFF_FIRST_MS << MIN(job->setback_count, 20), BACK_OFF_MAX_MS);
+        MIN((int64_t)BACK_OFF_FIRST_MS << MIN(job->setback_count, 20), job->kind->back_off_max_ms);
     job->setback_count++;
     json_decref(job->setback_task);
     job->setback_task = json_incref(json_object_get(step->input, "task"));
     job->not_before_ms = scheduler_steady_ms(job->scheduler) + wait_ms;
-    if (err->code == ERROR_CONFLICT && wait_ms < BACK_OFF_MAX_MS)
+    if (err->code == ERROR_CONFLICT && wait_ms < job->kind->back_off_max_ms)
         return;
-    log_error(err, "job \"%s\" failed at %s", job->name, task_of(step));
+    const char *last = json_string_value(json_object_get(job->last_error, "message"));
+    if (!job->is_failing || !last || strcmp(last, err->message) != 0)
+        log_error(err, "job \"%s\" failed at %s", job->name, task_of(step));
     job->is_failing = true;
+    job->is_blocked = err->code == ERROR_EXISTS;
     json_decref(job->last_error);
     job->last_error =
         json_pack("{s:s, s:s, s:s, s:I}", "task", task_of(step), "message", err->message, "hint",
@@ -166,18 +168,24 @@ static bool step_start(struct job *job, struct job_request *request)
     return true;
 }
 
-static unsigned count_steps(const struct scheduler *scheduler)
+/* The kind, if its steps have workers of their own; NULL stands for all other kinds together. */
+static const struct job_kind *lane_of(const struct job *job)
+{
+    return job->kind->own_steps_max ? job->kind : NULL;
+}
+
+static unsigned count_steps(const struct scheduler *scheduler, const struct job_kind *lane)
 {
     unsigned count = 0;
     for (struct job_step *step = LIST_FIRST(&scheduler->steps); step; step = LIST_NEXT(step, link))
-        count++;
+        count += lane_of(step->job) == lane;
     return count;
 }
 
 static void dispatch_asked(struct scheduler *scheduler, int64_t now_ms)
 {
     for (struct job_request *request = TAILQ_FIRST(&scheduler->asked), *next;
-         request && count_steps(scheduler) <= scheduler->options.workers.count_max;
+         request && count_steps(scheduler, NULL) <= scheduler->options.workers.count_max;
          request = next) {
         next = TAILQ_NEXT(request, link);
         if (!request->job->step && now_ms >= request->not_before_ms &&
@@ -186,7 +194,14 @@ static void dispatch_asked(struct scheduler *scheduler, int64_t now_ms)
     }
 }
 
-static struct job *find_worthiest(const struct scheduler *scheduler, int64_t now_ms)
+static bool may_start(struct job *job, int64_t now_ms)
+{
+    return !job->step && !job->is_paused && now_ms >= job->not_before_ms && !job_hindrance(job) &&
+           (!job->kind->is_ready || job->kind->is_ready(job));
+}
+
+static struct job *find_worthiest(const struct scheduler *scheduler, const struct job_kind *lane,
+                                  int64_t now_ms)
 {
     int64_t wall_ms = scheduler_wall_ms(scheduler);
     struct job *best = NULL;
@@ -195,8 +210,7 @@ static struct job *find_worthiest(const struct scheduler *scheduler, int64_t now
         struct job *job = scheduler->wanted.entries[i].value;
         double worth =
             job->worth * (1 + (double)MAX(wall_ms - job->behind_since_ms, 0) / AGEING_MS);
-        if (worth > best_worth && !job->step && !job->is_paused && now_ms >= job->not_before_ms &&
-            !job->kind->hindrance(job)) {
+        if (worth > best_worth && lane_of(job) == lane && may_start(job, now_ms)) {
             best = job;
             best_worth = worth;
         }
@@ -215,17 +229,25 @@ static void update_credit(struct scheduler *scheduler, int64_t now_ms)
     scheduler->credit_us = MIN(scheduler->credit_us, us_each_ms * SAVED_UP_MS_MAX);
 }
 
-void steps_dispatch(struct scheduler *scheduler)
+static void fill_lane(struct scheduler *scheduler, const struct job_kind *lane, unsigned count_max,
+                      int64_t now_ms)
 {
-    int64_t now_ms = scheduler_steady_ms(scheduler);
-    update_credit(scheduler, now_ms);
-    dispatch_asked(scheduler, now_ms);
-    while (scheduler->credit_us > 0 &&
-           count_steps(scheduler) < scheduler->options.workers.count_max) {
-        struct job *job = find_worthiest(scheduler, now_ms);
+    while (count_steps(scheduler, lane) < count_max) {
+        struct job *job = find_worthiest(scheduler, lane, now_ms);
         if (!job)
             return;
         if (!step_start(job, NULL))
             job_set_worth(job, 0);
     }
+}
+
+void steps_dispatch(struct scheduler *scheduler)
+{
+    int64_t now_ms = scheduler_steady_ms(scheduler);
+    update_credit(scheduler, now_ms);
+    dispatch_asked(scheduler, now_ms);
+    if (scheduler->credit_us > 0 && !scheduler->is_winding_down)
+        fill_lane(scheduler, NULL, scheduler->options.workers.count_max, now_ms);
+    for (const struct job_kind *const *kind = scheduler->options.kinds; *kind; kind++)
+        fill_lane(scheduler, *kind, (*kind)->own_steps_max, now_ms);
 }

@@ -19,9 +19,27 @@ struct sweep {
     struct holdings gone;
     struct holdings leased;
     struct holdings kept;
+    struct holdings published;
     struct garbage garbage;
     struct object_list doomed;
 };
+
+static void keep_notices(struct sweep *sweep, struct upkeep_report *report)
+{
+    object_list_free(&sweep->due);
+    tidying_again(report, sweep->upkeep->now_ms + dues_slack_ms(sweep->upkeep->lease_ms));
+}
+
+/* Whether an outside catalog, or a reader of one, has a snapshot whose notice is due. */
+static bool is_still_published(const struct sweep *sweep)
+{
+    for (size_t i = 0; i < sweep->gone.lists.count; i++) {
+        struct bytes list = sweep->gone.lists.entries[i].key;
+        if (map_get(&sweep->published.lists, list) && !map_get(&sweep->kept.lists, list))
+            return true;
+    }
+    return false;
+}
 
 static bool sweep_notices(struct sweep *sweep, const struct object_list *notices,
                           struct upkeep_report *report, struct error *err)
@@ -36,6 +54,12 @@ static bool sweep_notices(struct sweep *sweep, const struct object_list *notices
     }
     if (sweep->due.count == 0)
         return true;
+    bool is_known = false;
+    TRY(holdings_add_published(&sweep->published, upkeep, &is_known, err));
+    if (!is_known) {
+        keep_notices(sweep, report);
+        return true;
+    }
     for (size_t i = 0; i < notices->count; i++) {
         const char *uri = notices->items[i].uri;
         TRY(notice_read(
@@ -45,7 +69,10 @@ static bool sweep_notices(struct sweep *sweep, const struct object_list *notices
     TRY(holdings_add_table(&sweep->kept, upkeep->metadata, err));
     TRY(garbage_add_holdings(&sweep->garbage, &sweep->gone, &sweep->kept, err));
     TRY(garbage_spare(&sweep->garbage, &sweep->leased, err));
+    TRY(garbage_spare(&sweep->garbage, &sweep->published, err));
     TRY(garbage_spare(&sweep->garbage, &sweep->kept, err));
+    if (is_still_published(sweep))
+        keep_notices(sweep, report);
     garbage_list(&sweep->garbage, &sweep->doomed);
     tidying_report(report, "deleted_files", (int64_t)sweep->doomed.count, "file", " deleted");
     return upkeep->is_dry_run || (object_list_delete(&sweep->doomed, upkeep->site->store, err) &&
@@ -60,6 +87,7 @@ static bool delete_files(const struct upkeep *upkeep, struct upkeep_report *repo
                           .gone = {.store = store, .forgives = true},
                           .leased = {.store = store, .forgives = true},
                           .kept = {.store = store},
+                          .published = {.store = store, .forgives = true},
                           .garbage = {.upkeep = upkeep}};
     struct object_list notices = {0};
     bool ok = notices_list(upkeep, &notices, err) && sweep_notices(&sweep, &notices, report, err);
@@ -69,6 +97,7 @@ static bool delete_files(const struct upkeep *upkeep, struct upkeep_report *repo
     holdings_free(&sweep.gone);
     holdings_free(&sweep.leased);
     holdings_free(&sweep.kept);
+    holdings_free(&sweep.published);
     garbage_free(&sweep.garbage);
     return ok;
 }

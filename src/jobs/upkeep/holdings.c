@@ -73,6 +73,55 @@ bool holdings_add_table(struct holdings *holdings, const struct metadata *metada
     return holdings_add_attachments(holdings, metadata, err);
 }
 
+bool holdings_add_leased(struct holdings *leased, const struct upkeep *upkeep,
+                         const struct metadata *metadata, struct error *err)
+{
+    const json_t *log = json_object_get(metadata_json(metadata), "metadata-log");
+    int64_t replaced_ms = metadata_updated_ms(metadata);
+    bool ok = true;
+    for (size_t i = json_array_size(log);
+         ok && i-- > 0 && replaced_ms + upkeep->lease_ms > upkeep->now_ms;) {
+        const char *uri = json_text_at(json_array_get(log, i), "metadata-file");
+        struct metadata *version = NULL;
+        struct snapshot head;
+        if (uri && !metadata_load(leased->store, uri, &version, err))
+            ok = err->code == ERROR_NOT_FOUND || err->code == ERROR_FORBIDDEN;
+        else if (uri && metadata_current_snapshot(version, &head))
+            ok = holdings_add_list(leased, head.manifest_list, err);
+        metadata_free(version);
+        replaced_ms = json_integer_at(json_array_get(log, i), "timestamp-ms", 0);
+    }
+    return ok;
+}
+
+/* A catalog may keep its metadata files where tarn has no access, and so could delete none. */
+static bool add_published(struct holdings *holdings, const struct upkeep *upkeep, const char *uri,
+                          bool is_mirror, bool *is_known, struct error *err)
+{
+    struct metadata *version = NULL;
+    if (!metadata_load(holdings->store, uri, &version, err)) {
+        *is_known &= is_mirror && err->code == ERROR_FORBIDDEN;
+        return err->code == ERROR_NOT_FOUND || err->code == ERROR_FORBIDDEN;
+    }
+    bool ok = holdings_add_table(holdings, version, err) &&
+              (!is_mirror || holdings_add_leased(holdings, upkeep, version, err));
+    metadata_free(version);
+    return ok;
+}
+
+bool holdings_add_published(struct holdings *holdings, const struct upkeep *upkeep, bool *is_known,
+                            struct error *err)
+{
+    *is_known = !json_is_false(json_object_get(upkeep->published, "is_known"));
+    for (int is_mirror = 0; is_mirror <= 1; is_mirror++) {
+        const json_t *uris = json_object_get(upkeep->published, is_mirror ? "mirrors" : "sources");
+        for (size_t i = 0; *is_known && i < json_array_size(uris); i++)
+            TRY(add_published(holdings, upkeep, json_string_value(json_array_get(uris, i)),
+                              is_mirror, is_known, err));
+    }
+    return true;
+}
+
 void holdings_free(struct holdings *holdings)
 {
     map_free(&holdings->files, NULL);

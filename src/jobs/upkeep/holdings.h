@@ -22,6 +22,12 @@ bool holdings_add_attachments(struct holdings *holdings, const struct metadata *
 /* Adds all that it names, itself included. */
 bool holdings_add_table(struct holdings *holdings, const struct metadata *metadata,
                         struct error *err);
+/* Adds the current snapshot of each version in its log that was replaced less than a lease ago. */
+bool holdings_add_leased(struct holdings *leased, const struct upkeep *upkeep,
+                         const struct metadata *metadata, struct error *err);
+/* Adds what the table's published versions need. Unless `*is_known`, no file may be deleted. */
+bool holdings_add_published(struct holdings *holdings, const struct upkeep *upkeep, bool *is_known,
+                            struct error *err);
 void holdings_free(struct holdings *holdings);
 
 /* Files to delete, unless something turns out to need them. Start with `{.upkeep = ...}`.

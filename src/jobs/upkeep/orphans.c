@@ -2,7 +2,6 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "iceberg/json.h"
 #include "jobs/outside.h"
 #include "jobs/upkeep/notices.h"
 #include "jobs/upkeep/tidying.h"
@@ -50,28 +49,8 @@ static bool list_files(struct search *search, const char *folder, int depth, str
     return ok;
 }
 
-/* Another engine may have expired a snapshot that a live read began with. */
-static bool add_leased_versions(const struct upkeep *upkeep, const struct metadata *metadata,
-                                struct holdings *leased, struct error *err)
-{
-    const json_t *log = json_object_get(metadata_json(metadata), "metadata-log");
-    int64_t replaced_ms = metadata_updated_ms(metadata);
-    bool ok = true;
-    for (size_t i = json_array_size(log);
-         ok && i-- > 0 && replaced_ms + upkeep->lease_ms > upkeep->now_ms;) {
-        const char *uri = json_text_at(json_array_get(log, i), "metadata-file");
-        struct metadata *version = NULL;
-        struct snapshot head;
-        if (uri && !metadata_load(leased->store, uri, &version, err))
-            ok = err->code == ERROR_NOT_FOUND || err->code == ERROR_FORBIDDEN;
-        else if (uri && metadata_current_snapshot(version, &head))
-            ok = holdings_add_list(leased, head.manifest_list, err);
-        metadata_free(version);
-        replaced_ms = json_integer_at(json_array_get(log, i), "timestamp-ms", 0);
-    }
-    return ok;
-}
-
+/* `with_versions` is for a live read that began with a snapshot which another engine has expired.
+ */
 static bool spare_needed(struct search *search, const struct metadata *metadata, bool with_versions,
                          struct error *err)
 {
@@ -82,7 +61,7 @@ static bool spare_needed(struct search *search, const struct metadata *metadata,
     bool ok = notices_list(upkeep, &notices, err);
     for (size_t i = 0; ok && i < notices.count; i++)
         ok = notice_read(notices.items[i].uri, &leased, err);
-    ok = ok && (!with_versions || add_leased_versions(upkeep, metadata, &leased, err)) &&
+    ok = ok && (!with_versions || holdings_add_leased(&leased, upkeep, metadata, err)) &&
          holdings_add_table(&kept, metadata, err) && garbage_spare(&search->garbage, &kept, err) &&
          garbage_spare(&search->garbage, &leased, err);
     object_list_free(&notices);
@@ -144,10 +123,26 @@ static bool remove_empty_folders(struct search *search, struct upkeep_report *re
     return ok;
 }
 
+static bool spare_published(struct search *search, bool *is_known, struct error *err)
+{
+    struct holdings published = {.store = search->upkeep->site->store, .forgives = true};
+    bool ok = holdings_add_published(&published, search->upkeep, is_known, err) &&
+              garbage_spare(&search->garbage, &published, err);
+    holdings_free(&published);
+    return ok;
+}
+
 static bool search_folder(struct search *search, struct upkeep_report *report, struct error *err)
 {
     const struct upkeep *upkeep = search->upkeep;
     TRY(list_files(search, upkeep->own_folder, 0, err));
+    bool is_known = false;
+    TRY(spare_published(search, &is_known, err));
+    if (!is_known) {
+        tidying_again(report,
+                      upkeep->now_ms + upkeep->settings->orphan_age_ms / LOOKS_IN_AN_AGE_MAX);
+        return true;
+    }
     TRY(spare_needed(search, upkeep->metadata, false, err) && find_old(search, report, err));
     TRY(search->old.count == 0 || look_again(search, report, err));
     tidying_report(report, "deleted_files", (int64_t)search->old.count, "file", " deleted");

@@ -9,8 +9,11 @@
 
 #include "base/log.h"
 #include "catalog/jobs.h"
+#include "jobs/publish/schedule.h"
 #include "jobs/upkeep/due.h"
 #include "table/edit.h"
+
+enum { BACK_OFF_MAX_MS = 300000 };
 
 struct schedule {
     struct scheduler *scheduler;
@@ -129,22 +132,16 @@ static void take_topic(struct table_job *table, const struct topic *topic)
     appraise(table);
 }
 
-static void refresh(void *state)
+static void follow(void *state, uint64_t id)
 {
     struct schedule *schedule = state;
-    struct map changes = catalog_take_changes(schedule->services->catalog);
-    for (size_t i = 0; i < changes.count; i++) {
-        uint64_t id = 0;
-        memcpy(&id, changes.entries[i].key.data, sizeof id);
-        const struct topic *topic = catalog_find_id(schedule->services->catalog, id);
-        struct table_job *table = map_get(&schedule->by_id, MAP_KEY(id));
-        if (topic)
-            take_topic(table ? table : add_table(schedule, topic), topic);
-        else if (table)
-            free_table(map_remove(&schedule->by_id, MAP_KEY(id)));
-        topic_release(topic);
-    }
-    map_free(&changes, NULL);
+    const struct topic *topic = catalog_find_id(schedule->services->catalog, id);
+    struct table_job *table = map_get(&schedule->by_id, MAP_KEY(id));
+    if (topic)
+        take_topic(table ? table : add_table(schedule, topic), topic);
+    else if (table)
+        free_table(map_remove(&schedule->by_id, MAP_KEY(id)));
+    topic_release(topic);
 }
 
 static void tick(void *state)
@@ -209,13 +206,14 @@ static json_t *make_input(const struct table_job *table, const struct job_reques
 {
     const struct topic *topic = table->topic;
     return json_pack(
-        "{s:s, s:s, s:I, s:s, s:s, s:s, s:s, s:O, s:O, s:O*, s:O*, s:I, s:b, s:b}", "task",
+        "{s:s, s:s, s:I, s:s, s:s, s:s, s:s, s:O, s:O, s:O*, s:O*, s:I, s:b, s:b, s:o*}", "task",
         upkeep_task_names[table->task], "topic", topic->name, "id", (json_int_t)topic->id,
         "namespace", topic->namespace_name, "table", topic->table_name, "folder", topic->own_folder,
         "metadata", topic->metadata_location, "settings", topic->explicit_settings, "defaults",
         table->defaults, "rescued", rescued, "arguments", request ? request->arguments : NULL,
         "lease_ms", (json_int_t)table->schedule->services->lease_ms, "forced", request != NULL,
-        "dry_run", request && request->is_dry_run);
+        "dry_run", request && request->is_dry_run, "published",
+        publish_needs(table->schedule->scheduler, topic->id));
 }
 
 static json_t *begin(struct job *job, struct job_request *request)
@@ -340,9 +338,10 @@ static bool drop(struct job *job, struct error *err)
 
 const struct job_kind upkeep_kind = {
     .name = "maintenance",
+    .back_off_max_ms = BACK_OFF_MAX_MS,
     .open = open_schedule,
     .restore = restore,
-    .refresh = refresh,
+    .follow = follow,
     .tick = tick,
     .close = close_schedule,
     .definition = definition,

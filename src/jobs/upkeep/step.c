@@ -59,6 +59,7 @@ static bool run_input(const struct job_site *site, json_t *input, struct error *
                             .settings = &settings,
                             .rescued = json_object_get(input, "rescued"),
                             .arguments = json_object_get(input, "arguments"),
+                            .published = json_object_get(input, "published"),
                             .is_forced = json_is_true(json_object_get(input, "forced")),
                             .is_dry_run = json_is_true(json_object_get(input, "dry_run"))};
     const char *name = NULL;

@@ -35,6 +35,7 @@ struct upkeep {
     const struct metadata *metadata; /* from `lake`, just before the task; copy it to keep it */
     const json_t *rescued;           /* counts by column, as tables_status gives them */
     const json_t *arguments;         /* of a job_request; NULL in ordinary maintenance */
+    const json_t *published;         /* as publish_needs gives it */
     int64_t now_ms;
     int64_t lease_ms; /* live.lease */
     bool is_forced;   /* somebody asked: do all that is worth doing, however little */
