@@ -48,7 +48,7 @@ test-s3: build
 
 # Slow tests run one at a time: they measure, or start a JVM that takes every core.
 test-full: test test-s3 bench-programs
-	@scripts/install-deps apt-jdk pip-full maven-spark maven-rest-kit maven-flink maven-flink-iceberg
+	@scripts/install-deps apt-jdk pip-full maven-spark maven-rest-kit maven-rest-server maven-hive maven-flink maven-flink-iceberg
 	@scripts/install-deps conda-trino
 	$(VENV)/pytest -m slow $(PYTEST_FLAGS)
 	$(PYTEST) --on-s3 -m "not slow" tests/integration $(PYTEST_FLAGS)

@@ -16,14 +16,21 @@ def jobs(node: Node) -> dict[str, Job]:
 def settle(node: Node, timeout: float = 60) -> None:
     """Waits until every commit so far is published, and every withdrawal done."""
     try:
-        wait_until(lambda: all(job["state"] == "idle" and not job["name"].startswith("un") for job in jobs(node).values()), timeout)
+        wait_until(
+            lambda: all(
+                job["state"] == "idle" and not job["name"].startswith("un") for job in jobs(node).values()
+            ),
+            timeout,
+        )
     except TimeoutError:
         raise AssertionError(f"publishing is not done: {jobs(node)}") from None
 
 
 def commit(node: Node, topic: str, *records: Any) -> None:
     lines = "".join(f"{json.dumps(record)}\n" for record in records)
-    reply = node.post(f"/api/v1/tables/{topic}/records", data=lines, headers={"Content-Type": "application/x-ndjson"})
+    reply = node.post(
+        f"/api/v1/tables/{topic}/records", data=lines, headers={"Content-Type": "application/x-ndjson"}
+    )
     assert reply.ok, reply.text
     node.flush(topic)
 

@@ -38,8 +38,12 @@ class Spark:
 
     def catalog(self, node: Node, warehouse: str = "live") -> str:
         """Registers a warehouse and returns its catalog's name: a new one, as Spark keeps old ones."""
-        name = f"{warehouse}_{next(self._serial)}"
         options = {"type": "rest", "uri": node.url, "warehouse": warehouse, "cache-enabled": "false"}
+        return self.register(options, warehouse)
+
+    def register(self, options: dict[str, str], stem: str = "other") -> str:
+        """The same for any Iceberg catalog."""
+        name = f"{stem}_{next(self._serial)}"
         self.session.conf.set(f"spark.sql.catalog.{name}", "org.apache.iceberg.spark.SparkCatalog")
         for option, value in options.items():
             self.session.conf.set(f"spark.sql.catalog.{name}.{option}", value)

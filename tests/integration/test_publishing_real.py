@@ -151,7 +151,9 @@ def test_an_adopted_table_is_taken_over_in_its_catalog(start_node, spark, outsid
     catalog, topic, folder = attach(spark, outside), f"{space}.t", tmp_path / "theirs"
     there = f"{catalog}.{topic}"
     spark.sql(f"CREATE NAMESPACE {catalog}.{space} LOCATION 'file://{folder}'")
-    spark.sql(f"CREATE TABLE {there} (id long) LOCATION 'file://{folder}/t' TBLPROPERTIES ('format-version'='1')")
+    spark.sql(
+        f"CREATE TABLE {there} (id long) LOCATION 'file://{folder}/t' TBLPROPERTIES ('format-version'='1')"
+    )
     spark.sql(f"INSERT INTO {there} VALUES (1)")
     node = start_node(*flags(outside), "--set", f"storage.roots={folder}")
     node.run("adopt", topic, "team", "--set", "tarn.publish=team")

@@ -44,6 +44,7 @@ struct publication {
     char *folder;
     char *seen; /* the outside table's metadata file; or NULL */
     bool is_engaged;
+    bool is_unstored; /* that is not yet durable */
     bool is_leaving;
     bool is_over; /* to be removed */
 
@@ -266,10 +267,10 @@ json_t *publish_needs(struct scheduler *scheduler, uint64_t topic_id)
 /* Retries take turns, so that a catalog which hangs cannot take every worker. */
 static bool is_ready(struct job *job)
 {
-    const struct publication *publication = publication_of(job);
-    return !awaits_successor(publication) &&
-           !(job->is_failing && publication->schedule->failing_step_count > 0) &&
-           !(publication->is_engaged && !job_is_stored(job) && !publication->seen);
+    struct publication *publication = publication_of(job);
+    publication->is_unstored &= !job_is_stored(job);
+    return !publication->is_unstored && !awaits_successor(publication) &&
+           !(job->is_failing && publication->schedule->failing_step_count > 0);
 }
 
 static json_t *begin(struct job *job, struct job_request *request)
@@ -328,7 +329,7 @@ static void end(struct job *job, struct job_request *request, const json_t *answ
         if (json_text_at(answer, "summary"))
             log_info("job \"%s\": %s", job->name, json_text_at(answer, "summary"));
     } else if (!publication->is_engaged) {
-        publication->is_engaged = true;
+        publication->is_engaged = publication->is_unstored = true;
         job_store(job);
     } else {
         note_published(publication, answer);
