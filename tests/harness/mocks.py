@@ -1,10 +1,12 @@
 """Loopback stand-ins for services that no test may reach, such as those that issue AWS keys."""
 
+import contextlib
 import json
 import threading
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from email.message import Message
+from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple, Self
 from urllib.parse import parse_qsl
@@ -25,8 +27,17 @@ class Call(NamedTuple):
 
 class Answer(NamedTuple):
     status: int
-    body: str = ""
+    body: str | bytes = ""
     headers: tuple[tuple[str, str], ...] = ()
+
+
+def forward(call: Call, url: str) -> Answer:
+    """What the server at `url` says to the same request."""
+    with contextlib.closing(HTTPConnection(url.removeprefix("http://"))) as connection:
+        connection.request(call.method, call.path, call.body, dict(call.headers.items()))
+        reply = connection.getresponse()
+        kept = tuple(pair for pair in reply.getheaders() if pair[0].lower() in ("etag", "content-range"))
+        return Answer(reply.status, reply.read(), kept)
 
 
 class Mock:
@@ -42,11 +53,12 @@ class Mock:
                 body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
                 mock.calls.append(call := Call(self.command, self.path, self.headers, body))
                 status, text, headers = mock.answer(call)
+                content = text.encode() if isinstance(text, str) else text
                 self.send_response_only(status)
-                for name, value in (*headers, ("Content-Length", str(len(text.encode())))):
+                for name, value in (*headers, ("Content-Length", str(len(content)))):
                     self.send_header(name, value)
                 self.end_headers()
-                self.wfile.write(text.encode())
+                self.wfile.write(content)
 
             do_GET = do_PUT = do_POST = do_DELETE = serve
 

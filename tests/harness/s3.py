@@ -148,6 +148,7 @@ class S3Server:
             "volume.minFreeSpace": "100MiB",
             "s3": "true",
             "s3.config": self._write_identities(),
+            "s3.domainName": "localhost",  # BUCKET.localhost is then a bucket's host name.
             "s3.iam": "false",
             "s3.port.iceberg": 0,
         }
@@ -173,7 +174,9 @@ class S3Server:
         try:
             if not self.client.list_buckets()["Buckets"]:
                 self.client.create_bucket(Bucket=BUCKET)
-            self.client.put_object(Bucket=BUCKET, Key="ready", Body=b"ready")
+            # After its first write it holds all others back, until it has run for 15 seconds.
+            for _ in range(2):
+                self.client.put_object(Bucket=BUCKET, Key="ready", Body=b"ready")
         except (BotoCoreError, ClientError):
             return False
         return True

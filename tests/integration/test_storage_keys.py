@@ -1,6 +1,7 @@
 """Where a node's S3 keys come from. The store is real; whatever issues keys is a loopback mock."""
 
 import json
+import shutil
 
 import pytest
 from botocore.auth import SigV4Auth
@@ -93,7 +94,7 @@ def test_a_web_identity_is_renewed_with_the_token_that_its_file_then_holds(start
     wait_until(lambda: commit(node) or issuer.calls[-1].form["WebIdentityToken"] == "second.jwt")
 
 
-def test_a_container_gives_keys(start, issuer, tmp_path):
+def test_a_container_gives_keys_to_the_node_and_its_workers(start, issuer, tmp_path):
     (tmp_path / "token").write_text("Bearer pod\n")
     node = start(
         AWS_CONTAINER_CREDENTIALS_FULL_URI=f"{issuer.url}/container",
@@ -102,6 +103,9 @@ def test_a_container_gives_keys(start, issuer, tmp_path):
     commit(node)
     commit(node)
     assert issuer.issued == 1
+    shutil.rmtree(node.data / "cache")
+    assert node.sql("select sum(id)::int as n from t") == [{"n": 2}]
+    assert issuer.issued > 1
     assert {call.headers["Authorization"] for call in issuer.calls} == {"Bearer pod"}
 
 
