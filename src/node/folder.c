@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "storage/store.h"
 
@@ -117,9 +118,11 @@ static bool follow(struct data_folder *folder, const char *own_folder, struct er
         return true;
     TRY(has_bytes(folder->io, arena_printf(&folder->arena, "%s/" STORE_MARKER, path), &is_marked,
                   err));
-    if (is_marked)
+    const char *parent = arena_copy(&folder->arena, path, (size_t)(last - path));
+    /* A folder apart can be called "store" too. A data folder that moved has brought its own. */
+    if (is_marked || (strcmp(parent, folder->path) != 0 && access(folder->store, F_OK) != 0))
         return true;
-    TRY(follow_path(folder, arena_copy(&folder->arena, path, (size_t)(last - path)), err));
+    TRY(follow_path(folder, parent, err));
     folder->tables_root = folder->store;
     return true;
 }

@@ -174,9 +174,7 @@ class S3Server:
         try:
             if not self.client.list_buckets()["Buckets"]:
                 self.client.create_bucket(Bucket=BUCKET)
-            # After its first write it holds all others back, until it has run for 15 seconds.
-            for _ in range(2):
-                self.client.put_object(Bucket=BUCKET, Key="ready", Body=b"ready")
+            self.client.put_object(Bucket=BUCKET, Key="ready", Body=b"ready")
         except (BotoCoreError, ClientError):
             return False
         return True

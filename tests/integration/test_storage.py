@@ -335,13 +335,13 @@ def test_a_request_that_stalls_is_repeated(s3, proxy, start_s3_node):
 @pytest.mark.parametrize(
     ("flags", "variables", "words"),
     [
-        (["--storage", "s3://no-such-bucket/x"], {}, "NoSuchBucket.*create it"),
+        (["--set", "storage=s3://no-such-bucket/x"], {}, "NoSuchBucket.*create it"),
         ([], {"AWS_ACCESS_KEY_ID": "nobody"}, "InvalidAccessKeyId.*came from AWS_ACCESS_KEY_ID"),
         ([], {"AWS_SECRET_ACCESS_KEY": "mistyped"}, "SignatureDoesNotMatch.*secret key"),
         ([], {"AWS_ACCESS_KEY_ID": READER.id, "AWS_SECRET_ACCESS_KEY": READER.secret}, "Allow s3:PutObject"),
         ([], {"AWS_REGION": "eu west"}, "not the name of a region"),
-        (["--storage", f"s3://id:{WRITER.secret}@lake/x"], {}, "name of a bucket"),
-        (["--storage", "s3://lake/a/../b"], {}, "cannot be a prefix"),
+        (["--set", f"storage=s3://id:{WRITER.secret}@lake/x"], {}, "name of a bucket"),
+        (["--set", "storage=s3://lake/a/../b"], {}, "cannot be a prefix"),
         (["--set", "s3.endpoint=127.0.0.1:1"], {}, "a scheme, a host"),
         (["--set", "s3.addressing=host"], {}, "auto, path or virtual"),
     ],
