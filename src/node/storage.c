@@ -12,6 +12,7 @@
 enum {
     START_PATIENCE_MS = 3000,
     STOP_PATIENCE_MS = 3000,
+    CACHE_ENTRIES_MAX = 1 << 16,
     SWEEP_SECONDS = 2,
     SWEEP_REFUSED_SECONDS = 600
 };
@@ -111,8 +112,9 @@ static bool open_s3(struct storage *storage, const struct node_config *config,
     free(settings);
     TRY(s3_open(folder->io, &config->s3, storage->s3_folder, &storage->s3, err));
     s3_reset_metrics(storage->s3);
-    return cache_open(folder->io, arena_printf(&folder->arena, "%s/cache", folder->path),
-                      (uint64_t)config->cache_bytes, &storage->cache, err);
+    struct cache_budget budget = {(uint64_t)config->cache_bytes, CACHE_ENTRIES_MAX};
+    return cache_open(folder->io, arena_printf(&folder->arena, "%s/cache", folder->path), budget,
+                      &storage->cache, err);
 }
 
 static bool set_owner(struct store *store, struct data_folder *folder, struct error *err)
@@ -161,6 +163,7 @@ static void *sweep(void *context)
     for (bool goes_on = true; goes_on;) {
         goes_on = rest(storage, was_well || err.code == ERROR_UNAVAILABLE ? SWEEP_SECONDS
                                                                           : SWEEP_REFUSED_SECONDS);
+        cache_trim(storage->cache);
         bool is_well = s3_sweep(storage->s3, &err);
         if (!is_well && was_well)
             log_error(&err, "an unfinished upload will be aborted later");

@@ -8,14 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from pyiceberg.catalog.rest import RestCatalog
 from pyiceberg.io.pyarrow import schema_to_pyarrow
 from pyiceberg.manifest import DataFile, DataFileContent, FileFormat
 from pyiceberg.typedef import Record
 
 from harness import foreign
 from harness.proxy import FLAKY, Fault
-from harness.s3 import WRITER
 
 pytestmark = pytest.mark.unmaintained
 
@@ -37,8 +35,7 @@ class Lake:
 
     def add(self, name, files, rows=FILE_ROWS, size_error=0, stem="part"):
         self.node.create(name, {"tarn.columns": ", ".join(f"{column} long" for column in ("id", *COLUMNS))})
-        catalog = RestCatalog("tarn", uri=self.node.url, **self.s3.properties(WRITER))
-        table = catalog.load_table(("default", name))
+        table = self.node.table(name, "lake")
         parts, described, self.keys[name] = [], [], []
         for number in range(files):
             noise = random.Random(number).randbytes
@@ -196,7 +193,7 @@ def test_small_files_come_whole_and_together(start_lake):
     assert lake.node.metrics()["tarn_cache_misses_total"] < 15
 
 
-@pytest.mark.parametrize("budget", [0, 2 * MIB])
+@pytest.mark.parametrize("budget", [pytest.param(0, marks=pytest.mark.slow), 2 * MIB])
 def test_queries_need_more_than_the_cache_holds(start_lake, budget):
     lake = start_lake("--set", f"cache.bytes={budget}", "--set", "worker.memory=256MiB")
     lake.add("t", files=3)
@@ -273,6 +270,16 @@ def test_an_outage_within_a_query_is_a_503(start_lake):
     assert reply.status_code == 503 and lake.keys["t"][0] in reply.text
     lake.proxy.rule = None
     lake.check("t", "ab")
+
+
+def test_sql_reaches_no_object_but_through_a_table(start_lake):
+    lake = start_lake()
+    lake.add("t", files=1, rows=10)
+    uri = f"{lake.s3.url}/{lake.keys['t'][0]}"
+    for source in (f"'{uri}'", f"read_parquet('{uri}')", f"'{lake.proxy.url}/a.parquet'"):
+        lake.proxy.requests.clear()
+        lake.node.cli("sql", f"FROM {source}", status=1)
+        assert lake.proxy.requests == []
 
 
 @pytest.mark.parametrize("size_error", [-5, 1000])

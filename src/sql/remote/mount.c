@@ -47,8 +47,11 @@ static void *look_up(const struct map *map, struct bytes key)
 static int fail(struct remote_file *file, const struct error *err)
 {
     pthread_mutex_lock(&process.lock);
-    if (!file->failure)
+    if (!file->failure) {
         file->failure = memcpy(mem_alloc(sizeof *err), err, sizeof *err);
+        if (err->code == ERROR_NOT_FOUND) /* which would say that there is no such table */
+            file->failure->code = ERROR_IO;
+    }
     pthread_mutex_unlock(&process.lock);
     errno = EIO;
     return -1;

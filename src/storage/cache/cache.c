@@ -26,7 +26,7 @@ bool cache_join(struct io *io, int descriptor, struct cache **out, struct error 
     return true;
 }
 
-bool cache_open(struct io *io, const char *folder, uint64_t budget_bytes, struct cache **out,
+bool cache_open(struct io *io, const char *folder, struct cache_budget budget, struct cache **out,
                 struct error *err)
 {
     int made = memfd_create("tarn-cache", MFD_CLOEXEC);
@@ -43,7 +43,7 @@ bool cache_open(struct io *io, const char *folder, uint64_t budget_bytes, struct
     }
     struct cache_shared *shared = (*out)->shared;
     snprintf(shared->folder, sizeof shared->folder, "%s", folder);
-    shared->budget_bytes = budget_bytes;
+    shared->budget = budget;
     cache_take_stock(*out);
     return true;
 }
@@ -71,7 +71,7 @@ uint64_t cache_new_reader(struct cache *cache)
 
 uint64_t cache_ahead_bytes(const struct cache *cache)
 {
-    return cache->shared->budget_bytes / AHEAD_SHARES;
+    return cache->shared->budget.bytes / AHEAD_SHARES;
 }
 
 void cache_count_hit(struct cache *cache, uint64_t size)
@@ -93,7 +93,7 @@ void cache_write_metrics(const struct cache *cache, struct buffer *out)
     const struct metric metrics[] = {
         {"tarn_cache_bytes", METRIC_GAUGE, "Disk that copies of remote files take.",
          used_bytes > 0 ? (uint64_t)used_bytes : 0},
-        {"tarn_cache_budget_bytes", METRIC_GAUGE, "The setting cache.bytes.", shared->budget_bytes},
+        {"tarn_cache_budget_bytes", METRIC_GAUGE, "The setting cache.bytes.", shared->budget.bytes},
         {"tarn_cache_hits_total", METRIC_COUNTER, "Reads of remote files that needed no request.",
          shared->hits},
         {"tarn_cache_hit_bytes_total", METRIC_COUNTER, "Bytes of those reads.", shared->hit_bytes},

@@ -15,13 +15,21 @@ enum { CACHE_BLOCK_BYTES = 4096 };
 /* Whoever reads has an id, so that an entry can tell reads by several from many reads by one. */
 enum { CACHE_READER_UNCOUNTED = 0 }; /* its reads are no reason to keep anything */
 
-/* Takes stock of the folder, and trims it to the budget. With a budget of 0 nothing is kept. */
-bool cache_open(struct io *io, const char *folder, uint64_t budget_bytes, struct cache **out,
+struct cache_budget {
+    uint64_t bytes;   /* with 0 nothing is kept */
+    uint32_t entries; /* at least 1. An eviction looks at every one. */
+};
+
+/* Takes stock of the folder, and trims it to the budget. */
+bool cache_open(struct io *io, const char *folder, struct cache_budget budget, struct cache **out,
                 struct error *err);
 /* Child processes inherit this, and pass it to cache_join. */
 int cache_descriptor(const struct cache *cache);
 bool cache_join(struct io *io, int descriptor, struct cache **out, struct error *err);
 void cache_close(struct cache *cache); /* takes NULL */
+
+/* Call now and then. It evicts before a fill must, and when others have filled the disk. */
+void cache_trim(struct cache *cache);
 
 uint64_t cache_new_reader(struct cache *cache);
 /* How much may be stored ahead of its use, with a fair chance of being there then. */

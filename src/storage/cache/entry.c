@@ -71,12 +71,10 @@ static uint64_t file_size(const struct cache_entry *entry)
     return name_offset(entry) + entry->name_size + TRAILER_BYTES;
 }
 
-/* What an entry with no blocks counts for. The floor bounds the number of entries. */
+/* What an entry with no blocks counts for. */
 static uint64_t overhead_bytes(const struct cache_entry *entry)
 {
-    uint64_t bytes = blocks_in(file_size(entry) - mark_offset(entry, 0)) * BLOCK;
-    uint64_t least = entry->cache->shared->budget_bytes / CACHE_ENTRIES_MAX;
-    return bytes > least ? bytes : least;
+    return blocks_in(file_size(entry) - mark_offset(entry, 0)) * BLOCK;
 }
 
 /* `data` starts with the block. */
@@ -161,6 +159,7 @@ static bool write_trailer(struct cache_entry *entry)
     encode_usage(&entry->usage, buffer_extend(&end, USAGE_BYTES));
     bool ok = write_at(entry, name_offset(entry), buffer_bytes(&end));
     buffer_free(&end);
+    entry->cache->shared->entry_count++;
     return ok;
 }
 
@@ -234,8 +233,10 @@ static void remove_file(struct cache *cache, const char *path)
     struct error ignored;
     uint64_t bytes = 0;
     cache_entry_measure(cache, path, &usage, &bytes);
-    if (cache->io->remove(cache->io, path, &ignored))
-        cache_release(cache, bytes);
+    if (!cache->io->remove(cache->io, path, &ignored))
+        return;
+    cache_release(cache, bytes);
+    cache->shared->entry_count--;
 }
 
 void cache_forget(struct cache *cache, const char *name)

@@ -7,11 +7,12 @@
 #include "storage/cache/cache.h"
 
 /* In memory that all of a node's processes map. The folder holds the truth; a sweep corrects
- * `used_bytes` from it, so a process may die at any point. */
+ * the two totals from it, so a process may die at any point. */
 struct cache_shared {
     char folder[PATH_MAX];
-    uint64_t budget_bytes;
+    struct cache_budget budget;
     _Atomic int64_t used_bytes;
+    _Atomic int64_t entry_count;
     _Atomic uint64_t hits, hit_bytes, misses, fetched_bytes, evicted_bytes, damaged_reads;
 };
 
@@ -29,7 +30,7 @@ struct cache_usage {
     bool was_written; /* by this node, and not just fetched */
 };
 
-enum { CACHE_READERS_OFTEN = 2, CACHE_ENTRIES_MAX = 1 << 16 };
+enum { CACHE_READERS_OFTEN = 2 };
 
 /* What the entry at `path` counts for against the budget. False if it is no entry. */
 bool cache_entry_measure(struct cache *cache, const char *path, struct cache_usage *usage,

@@ -12,7 +12,8 @@
 
 enum { /* Of the limit. */
        SWEEP_ABOVE_PERCENT = 95,
-       SWEEP_TO_PERCENT = 85,
+       TRIM_ABOVE_PERCENT = 90,
+       SWEEP_TO_PERCENT = 80,
        OFTEN_PERCENT = 50,
        WRITTEN_PERCENT = 25,
        KEPT_PERCENT = OFTEN_PERCENT + WRITTEN_PERCENT, /* each may use what the other leaves */
@@ -26,6 +27,7 @@ enum rank { RANK_PASSING, RANK_WRITTEN, RANK_OFTEN };
 struct item {
     const char *path;
     uint64_t bytes;
+    uint64_t weight; /* what it counts for in choosing */
     int64_t used_ms;
     enum rank earned;
     enum rank rank;
@@ -50,6 +52,16 @@ static uint64_t used_bytes(const struct cache *cache)
     return used > 0 ? (uint64_t)used : 0;
 }
 
+static bool is_crowded(const struct cache *cache, unsigned share)
+{
+    return cache->shared->entry_count > (int64_t)percent(cache->shared->budget.entries, share);
+}
+
+static bool is_above(const struct cache *cache, uint64_t limit, uint64_t coming, unsigned share)
+{
+    return used_bytes(cache) + coming > percent(limit, share) || is_crowded(cache, share);
+}
+
 /* The budget, or less on a disk that is filling up: the journal needs it more. Also makes the
  * folder, which may have been deleted. */
 static uint64_t find_limit(struct cache *cache)
@@ -60,12 +72,12 @@ static uint64_t find_limit(struct cache *cache)
     uint64_t room = 0;
     if (!io->free_bytes(io, folder, &room, &ignored)) {
         if (io->make_folder(io, folder, &ignored))
-            cache->shared->used_bytes = 0;
+            cache->shared->used_bytes = cache->shared->entry_count = 0;
         io->free_bytes(io, folder, &room, &ignored);
     }
     room += used_bytes(cache);
     room -= room / 2 < SPARE_DISK_BYTES ? room / 2 : SPARE_DISK_BYTES;
-    return room < cache->shared->budget_bytes ? room : cache->shared->budget_bytes;
+    return room < cache->shared->budget.bytes ? room : cache->shared->budget.bytes;
 }
 
 static void add_item(void *context, const char *name, bool is_folder)
@@ -104,9 +116,9 @@ static uint64_t grant(struct sweep *sweep, enum rank rank, uint64_t room)
 {
     uint64_t granted = 0;
     for (struct item *item = sweep->items; item < sweep->items + sweep->count; item++) {
-        if (item->earned == rank && item->rank != rank && item->bytes <= room - granted) {
+        if (item->earned == rank && item->rank != rank && item->weight <= room - granted) {
             item->rank = rank;
-            granted += item->bytes;
+            granted += item->weight;
         }
     }
     return granted;
@@ -115,8 +127,16 @@ static uint64_t grant(struct sweep *sweep, enum rank rank, uint64_t room)
 static void evict(struct sweep *sweep, uint64_t limit, uint64_t coming, enum rank rank_max)
 {
     struct cache *cache = sweep->cache;
-    if (sweep->count == 0 || sweep->bytes + coming <= percent(limit, SWEEP_ABOVE_PERCENT))
+    if (sweep->count == 0 || !is_above(cache, limit, coming, TRIM_ABOVE_PERCENT))
         return;
+    /* With too many entries, each weighs at least an equal share of the limit. */
+    uint64_t least =
+        is_crowded(cache, TRIM_ABOVE_PERCENT) ? limit / cache->shared->budget.entries : 0;
+    uint64_t weight = coming;
+    for (struct item *item = sweep->items; item < sweep->items + sweep->count; item++) {
+        item->weight = item->bytes > least ? item->bytes : least;
+        weight += item->weight;
+    }
     qsort(sweep->items, sweep->count, sizeof *sweep->items, compare_newest_first);
     uint64_t kept = grant(sweep, RANK_OFTEN, percent(limit, OFTEN_PERCENT));
     kept += grant(sweep, RANK_WRITTEN, percent(limit, WRITTEN_PERCENT));
@@ -124,13 +144,13 @@ static void evict(struct sweep *sweep, uint64_t limit, uint64_t coming, enum ran
     grant(sweep, RANK_WRITTEN, percent(limit, KEPT_PERCENT) - kept);
 
     for (enum rank rank = RANK_PASSING; rank <= rank_max; rank++) {
-        for (size_t i = sweep->count;
-             i-- > 0 && sweep->bytes + coming > percent(limit, SWEEP_TO_PERCENT);) {
+        for (size_t i = sweep->count; i-- > 0 && weight > percent(limit, SWEEP_TO_PERCENT);) {
             const struct item *item = &sweep->items[i];
             struct error ignored;
             if (item->rank != rank || !cache->io->remove(cache->io, item->path, &ignored))
                 continue;
-            sweep->bytes -= item->bytes;
+            weight -= item->weight;
+            cache->shared->entry_count--;
             cache->shared->evicted_bytes += item->bytes;
             cache_release(cache, item->bytes);
         }
@@ -149,8 +169,10 @@ static void sweep_folder(struct cache *cache, uint64_t coming, enum rank rank_ma
     if (io->open(io, path, IO_WRITE | IO_CREATE | IO_LOCK, &lock, &err) ||
         err.code != ERROR_CONFLICT) {
         int64_t counted = cache->shared->used_bytes;
-        if (io->list(io, cache->shared->folder, add_item, &sweep, &err))
+        if (io->list(io, cache->shared->folder, add_item, &sweep, &err)) {
             cache->shared->used_bytes += (int64_t)sweep.bytes - counted;
+            cache->shared->entry_count = (int64_t)sweep.count;
+        }
         evict(&sweep, find_limit(cache), coming, rank_max);
     }
     if (lock)
@@ -164,12 +186,18 @@ void cache_take_stock(struct cache *cache)
     sweep_folder(cache, 0, RANK_PASSING);
 }
 
+void cache_trim(struct cache *cache)
+{
+    if (is_above(cache, find_limit(cache), 0, TRIM_ABOVE_PERCENT))
+        cache_take_stock(cache);
+}
+
 bool cache_reserve(struct cache *cache, uint64_t bytes, bool is_write)
 {
     uint64_t limit = find_limit(cache);
     bool is_wanted = bytes <= percent(limit, is_write ? WRITE_PERCENT_MAX : FILL_PERCENT_MAX);
     uint64_t coming = is_wanted ? bytes : 0;
-    if (used_bytes(cache) + coming > percent(limit, SWEEP_ABOVE_PERCENT))
+    if (is_above(cache, limit, coming, SWEEP_ABOVE_PERCENT))
         sweep_folder(cache, coming, is_write ? RANK_WRITTEN : RANK_PASSING);
     TRY(is_wanted);
     if (atomic_fetch_add(&cache->shared->used_bytes, (int64_t)bytes) + (int64_t)bytes <=

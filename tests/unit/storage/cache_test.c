@@ -8,7 +8,7 @@
 
 #define FOLDER "/cache"
 
-enum { BLOCK = CACHE_BLOCK_BYTES, BUDGET = 1 << 20, SIZE = 7 * BLOCK + 123 };
+enum { BLOCK = CACHE_BLOCK_BYTES, BUDGET = 1 << 20, ENTRIES_MAX = 40, SIZE = 7 * BLOCK + 123 };
 
 struct fixture {
     struct sim *sim;
@@ -20,7 +20,9 @@ static void open_cache(struct fixture *f, uint64_t budget)
 {
     struct error err;
     cache_close(f->cache);
-    assert_ok(cache_open(f->io, FOLDER, budget, &f->cache, &err), &err);
+    assert_ok(
+        cache_open(f->io, FOLDER, (struct cache_budget){budget, ENTRIES_MAX}, &f->cache, &err),
+        &err);
 }
 
 static struct fixture start(uint64_t seed)
@@ -238,10 +240,23 @@ static void it_yields_to_a_smaller_budget_or_disk(void **state)
     assert_true(hits(&f, 149, 0, SIZE));
 
     sim_set_disk_bytes(f.sim, BUDGET / 2);
+    cache_trim(f.cache);
+    assert_in_range(sim_used_bytes(f.sim), BUDGET / 16, BUDGET / 4);
     scan(&f, 200, BUDGET / 4);
     open_cache(&f, 0);
     write_object(&f, 1);
     scan(&f, 400, 0);
+    stop(&f);
+}
+
+static void its_entries_are_bounded_too(void **state)
+{
+    (void)state;
+    struct fixture f = start(1);
+    open_cache(&f, 100 * (uint64_t)BUDGET);
+    write_object(&f, 1);
+    scan(&f, 100, (uint64_t)ENTRIES_MAX * (SIZE + BLOCK));
+    assert_true(hits(&f, 1, 0, SIZE) && hits(&f, 225, 0, SIZE));
     stop(&f);
 }
 
@@ -267,6 +282,7 @@ int main(void)
         cmocka_unit_test(any_call_may_fail),
         cmocka_unit_test(a_scan_displaces_neither_the_written_nor_the_often_read),
         cmocka_unit_test(it_yields_to_a_smaller_budget_or_disk),
+        cmocka_unit_test(its_entries_are_bounded_too),
         cmocka_unit_test(its_folder_may_vanish),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
