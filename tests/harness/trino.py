@@ -71,12 +71,17 @@ class Trino:
         self._process.wait()
         self._port.close()
 
+    def _run(self, query: str) -> list[dict[str, Any]]:
+        """The answer's pages; none while the server has yet to find that it is a node of its own cluster."""
+        pages = [requests.post(f"{self.url}/v1/statement", data=query, headers=USER, timeout=60).json()]
+        while "nextUri" in pages[-1]:
+            pages.append(requests.get(pages[-1]["nextUri"], headers=USER, timeout=60).json())
+        if pages[-1].get("error", {}).get("errorName") != "NO_NODES_AVAILABLE":
+            return pages
+        time.sleep(1)
+        return []
+
     def sql(self, query: str) -> list[list[Any]]:
-        page = requests.post(f"{self.url}/v1/statement", data=query, headers=USER, timeout=60).json()
-        rows: list[list[Any]] = []
-        while True:
-            assert "error" not in page, page["error"]["message"]
-            rows += page.get("data", [])
-            if "nextUri" not in page:
-                return rows
-            page = requests.get(page["nextUri"], headers=USER, timeout=60).json()
+        pages = wait_until(lambda: self._run(query), timeout=60, what="Trino to take a query")
+        assert "error" not in pages[-1], pages[-1]["error"]["message"]
+        return [row for page in pages for row in page.get("data", [])]

@@ -88,7 +88,7 @@ def test_spark_writes_and_cleans_up_by_signatures(node, s3, spark):
     spark.sql(f"CREATE TABLE {table} USING iceberg PARTITIONED BY (p) AS {rows}")
     assert max(s3.objects().values()) > 8 << 20 and not s3.uploads()
     spark.sql(f"DELETE FROM {table} WHERE id >= 3")
-    node.run("alter", "t", "--key", "id,p")
+    spark.sql(f"ALTER TABLE {table} SET TBLPROPERTIES ('tarn.key' = 'id,p')")
     node.produce("t", [{"id": 1, "text": "produced", "p": "a b+&é"}])
     node.run("hold", "t", "--for", "10m")
     spark.sql(f"UPDATE {table} SET text = 'updated' WHERE id <> 1")
