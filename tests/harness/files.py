@@ -62,6 +62,17 @@ def under(folder: Path, pattern: str = "*") -> set[Path]:
     return {file for file in found if fnmatch(file.name, pattern)}
 
 
+def folders_in(folder: Path) -> set[str]:
+    """Their names. On S3 a folder is there while it holds an object, whatever the server lists."""
+    if isinstance(folder, Path):
+        return {each.name for each in folder.glob("*") if each.is_dir()}
+    return {file.relative_to(folder).parts[0] for file in under(folder) if file.parent != folder}
+
+
+def is_gone(folder: Path) -> bool:
+    return folder.name not in folders_in(folder.parent)
+
+
 def write_parquet(rows: pa.Table, file: Path, options: Mapping[str, Any] | None = None) -> int:
     """`options` are pyarrow's. Returns the size."""
     content = pa.BufferOutputStream()

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import socket
 import subprocess
@@ -76,6 +77,18 @@ class Node:
     def store(self) -> Path:
         """The folder that holds its tables, as `files.path` gives it."""
         return files.path(self.environment.get("TARN_STORAGE", f"{self.data}/store"))
+
+    def begin_again(self, name: str) -> None:
+        """Restarts it empty, with `name` in the path of its data folder and of its tables."""
+        self.stop()
+        self.data = self.data.with_name(name)
+        if "TARN_STORAGE" in self.environment:
+            self.environment["TARN_STORAGE"] += f"-again/{name}"
+        self.start()
+
+    def forget_copies(self) -> None:
+        """Empties its cache of files on S3, so that it sees what a test has done to them."""
+        shutil.rmtree(self.data / "cache", ignore_errors=True)
 
     # The process
 

@@ -1,8 +1,6 @@
 """The Iceberg REST catalog, in both warehouses."""
 
 import json
-from pathlib import Path
-from urllib.parse import urlparse
 
 import pyarrow as pa
 import pytest
@@ -112,7 +110,7 @@ def test_a_load_gives_the_file_that_it_names(node, warehouse):
     commit(node, {"n": 1})
     node.produce("events", [{"n": 2}])
     loaded = node.get(f"/v1/{warehouse}/{EVENTS}").json()
-    assert json.loads(Path(urlparse(loaded["metadata-location"]).path).read_text()) == loaded["metadata"]
+    assert json.loads(path(loaded["metadata-location"]).read_text()) == loaded["metadata"]
 
 
 @pytest.mark.parametrize("warehouse", WAREHOUSES)
@@ -145,6 +143,7 @@ def test_a_lost_metadata_file_is_not_a_missing_table(node):
     node.create("events")
     file = path(node.table("events", "lake").metadata_location)
     file.unlink()
+    node.forget_copies()
     for headers in [{}, {"If-None-Match": "*"}]:
         error = node.get(f"/v1/lake/{EVENTS}", headers=headers).json()["error"]
         assert error["type"] == "NotFoundException" and file.name in error["message"]

@@ -13,6 +13,7 @@ from pyiceberg.transforms import BucketTransform, DayTransform, IdentityTransfor
 from pyiceberg.types import LongType, StringType
 
 from harness import wait_until
+from harness.files import folders_in
 
 pytestmark = pytest.mark.unmaintained
 
@@ -255,7 +256,7 @@ def test_a_staged_table_can_lose_its_name_or_its_node(node, lake):
     with pytest.raises(NoSuchTableError):
         lake.load_table("default.u")
     assert ids(node) == [3]
-    assert len(list(node.store.glob("tables/default/*"))) == 1
+    assert len(folders_in(node.store / "tables/default")) == 1
 
 
 def test_a_transaction_changes_all_its_tables_or_none(node, lake):

@@ -79,11 +79,9 @@ def test_merging_can_be_turned_off(node):
     assert len(table.current_snapshot().manifests(table.io)) == 6
 
 
-@pytest.mark.parametrize("folder", ["data", "my 100%41 dätä"])
+@pytest.mark.parametrize("folder", ["plain", "my 100%41 dätä"])
 def test_a_stopped_nodes_table_reads_from_its_metadata_file(node, folder):
-    node.stop()
-    node.data = node.data.with_name(folder)
-    node.start()
+    node.begin_again(folder)
     node.create("t", {"tarn.partition-by": "truncate(2, id)"})
     commit_each(node, "t", ({"id": i} for i in range(3)))
     node.produce("t", [{"id": 3, "note": "committed by the stop"}])

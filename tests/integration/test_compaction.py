@@ -335,6 +335,7 @@ def test_a_damaged_file_fails_the_compaction_and_changes_nothing(node):
     [second] = (file for file in files(node) if file != first)
     first, second = path(first.file_path), path(second.file_path)
     first.write_bytes(second.read_bytes())
+    node.forget_copies()
     reply = node.post("/api/v1/tables/t/compact")
     assert "another number of rows than its manifest says" in reply.json()["error"]["message"]
     assert set(first.parent.iterdir()) == {first, second} == {path(file.file_path) for file in files(node)}

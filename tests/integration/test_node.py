@@ -17,7 +17,7 @@ import requests
 from harness import wait_until
 from harness.clients import run_command
 from harness.environment import TARN
-from harness.files import path
+from harness.files import folders_in, path
 
 FREE_PORTS = ["--kafka", "127.0.0.1:0", "--http", "127.0.0.1:0"]
 
@@ -231,7 +231,7 @@ def test_the_cluster_id_lasts_and_topic_folders_are_never_reused(node):
     node.produce("t", [{"new": 1}])
     admin = node.admin()
     assert admin.list_topics(timeout=10).cluster_id == cluster_id
-    assert [each.name for each in (node.store / "tables/default").iterdir()] == ["t-2"]
+    assert folders_in(node.store / "tables/default") == {"t-2"}
     assert [message.value() for message in node.consume("t")] == [b'{"new": 1}']
 
 

@@ -250,9 +250,7 @@ def test_spark_finds_uuids_of_either_sign_in_one_file(node, spark, partition_by)
 
 @pytest.mark.slow
 def test_spark_reads_odd_paths_and_a_renamed_partition_field(node, spark):
-    node.stop()
-    node.data = node.data.with_name("my 100%41 data")
-    node.start()
+    node.begin_again("my 100%41 data")
     load_odd_texts(node)
     load(node, None, "day(at)", [{"at": "2024-06-01"}], "renamed")
     node.produce("renamed", [{"at": "2024-06-02", "at_day": 7}])

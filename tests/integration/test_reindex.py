@@ -261,6 +261,7 @@ def test_a_query_that_needs_the_index_does_not_keep_it_from_a_worker(start_node)
 def test_a_failed_rebuild_is_shown_and_tried_again_unasked(node):
     path = small_table(node)
     kept = path.rename(path.with_suffix(".kept"))
+    node.forget_copies()
     node.start()
     for _ in range(30):
         reply = node.post("/api/v1/tables/t/lookup", json=[1])
