@@ -46,14 +46,19 @@ def store(
     """Writes a file in the table's folder. `options` are pyarrow's, and `described` a DataFile's."""
     uri = f"{table.location()}/data/foreign-{uuid.uuid4()}.parquet"
     size = write_parquet(rows, path(uri), options)
+    return describe(table, uri, rows.num_rows, partition, **{"file_size_in_bytes": size} | described)
+
+
+def describe(
+    table: Table, uri: str, row_count: int, partition: Sequence[Any] = (), **described: Any
+) -> DataFile:
     spec_id = described.pop("spec_id", table.spec().spec_id)
     facts = {
         "content": DataFileContent.DATA,
         "file_path": uri,
         "file_format": FileFormat.PARQUET,
         "partition": Record(*partition),
-        "record_count": rows.num_rows,
-        "file_size_in_bytes": size,
+        "record_count": row_count,
     }
     file = DataFile.from_args(**facts | described)
     file.spec_id = spec_id

@@ -2,17 +2,14 @@
 
 import random
 import shutil
-import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 from pyiceberg.io.pyarrow import schema_to_pyarrow
-from pyiceberg.manifest import DataFile, DataFileContent, FileFormat
-from pyiceberg.typedef import Record
 
 from harness import foreign
+from harness.files import path, write_parquet
 from harness.proxy import FLAKY, Fault
 
 pytestmark = pytest.mark.unmaintained
@@ -22,6 +19,12 @@ COLUMNS = "abcd"
 GROUP_ROWS, GROUPS = 16_384, 8
 FILE_ROWS = GROUP_ROWS * GROUPS
 CHUNK_BYTES = 8 * GROUP_ROWS  # random numbers do not compress
+LAYOUT = {
+    "row_group_size": GROUP_ROWS,
+    "use_dictionary": False,
+    "compression": "none",
+    "data_page_size": 16 * KIB,
+}
 
 
 class Lake:
@@ -33,48 +36,28 @@ class Lake:
         self.rows = {}
         self.keys = {}
 
-    def add(self, name, files, rows=FILE_ROWS, size_error=0, stem="part"):
+    def add(self, name, files, rows=FILE_ROWS, size_error=0, folder=""):
         self.node.create(name, {"tarn.columns": ", ".join(f"{column} long" for column in ("id", *COLUMNS))})
         table = self.node.table(name, "lake")
-        parts, described, self.keys[name] = [], [], []
+        schema = schema_to_pyarrow(table.schema().select("id", *COLUMNS))
+        parts, described = [], []
         for number in range(files):
             noise = random.Random(number).randbytes
-            columns = [
-                pa.Array.from_buffers(pa.int64(), rows, [None, pa.py_buffer(noise(8 * rows))])
-                for _ in COLUMNS
-            ]
-            ids = pa.array(range(number * rows, (number + 1) * rows))
+            buffers = [[None, pa.py_buffer(noise(8 * rows))] for _ in COLUMNS]
+            ids = range(number * rows, (number + 1) * rows)
             parts.append(
-                pa.table([ids, *columns], schema=schema_to_pyarrow(table.schema().select("id", *COLUMNS)))
+                pa.table(
+                    [ids, *(pa.Array.from_buffers(pa.int64(), rows, each) for each in buffers)], schema=schema
+                )
             )
-            sink = pa.BufferOutputStream()
-            pq.write_table(
-                parts[-1],
-                sink,
-                row_group_size=GROUP_ROWS,
-                use_dictionary=False,
-                compression="none",
-                data_page_size=16 * KIB,
-            )
-            content = sink.getvalue().to_pybytes()
-            uri = f"{table.location()}/data/{stem}-{uuid.uuid4()}.parquet"
-            self.keys[name].append(uri.removeprefix(f"{self.s3.url}/"))
-            self.s3.put(self.keys[name][-1], content)
-            bounds = [{1: ids[at].as_py().to_bytes(8, "little")} for at in (0, -1)]
-            file = DataFile.from_args(
-                content=DataFileContent.DATA,
-                file_path=uri,
-                file_format=FileFormat.PARQUET,
-                partition=Record(),
-                record_count=rows,
-                file_size_in_bytes=len(content) + size_error,
-                lower_bounds=bounds[0],
-                upper_bounds=bounds[1],
-            )
-            file.spec_id = 0
-            described.append(file)
+            uri = f"{table.location()}/data/{folder}{number}.parquet"
+            size = write_parquet(parts[-1], path(uri), LAYOUT)
+            lower, upper = ({1: ids[at].to_bytes(8, "little")} for at in (0, -1))
+            facts = {"file_size_in_bytes": size + size_error, "lower_bounds": lower, "upper_bounds": upper}
+            described.append(foreign.describe(table, uri, rows, **facts))
         foreign.commit(table, *described)
         self.rows[name] = pa.concat_tables(parts)
+        self.keys[name] = [file.file_path.removeprefix(f"{self.s3.url}/") for file in described]
 
     def requests(self, query):
         """The answer, and the requests for objects that it took."""
@@ -95,7 +78,7 @@ class Lake:
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def disk_bytes(self):
-        return sum(path.stat().st_blocks * 512 for path in self.folder.iterdir())
+        return sum(entry.stat().st_blocks * 512 for entry in self.folder.iterdir())
 
 
 @pytest.fixture
@@ -188,7 +171,7 @@ def test_a_cold_query_fetches_only_its_files_groups_and_columns(start_lake):
 
 def test_small_files_come_whole_and_together(start_lake):
     lake = start_lake()
-    lake.add("t", files=60, rows=100, stem="a*b[1] 'é'")
+    lake.add("t", files=60, rows=100, folder="a*b[1] 'é'/")
     assert len(lake.check("t")) == 60
     assert lake.node.metrics()["tarn_cache_misses_total"] < 15
 
@@ -220,16 +203,16 @@ def test_the_folder_may_be_damaged_or_deleted_at_any_time(start_lake):
     lake.add("t", files=2)
     lake.check("t")
     chance = random.Random(1)
-    for path in lake.folder.iterdir():
-        content = bytearray(path.read_bytes())
+    for entry in lake.folder.iterdir():
+        content = bytearray(entry.read_bytes())
         for at in range(0, len(content) - 8 * KIB, 50 * KIB):
             content[at + chance.randrange(100)] ^= 1
-        path.write_bytes(content)
+        entry.write_bytes(content)
     assert lake.check("t")
     assert lake.node.metrics()["tarn_cache_damaged_reads_total"] >= 2
 
-    for path in lake.folder.iterdir():
-        path.write_bytes(path.read_bytes()[:-1])
+    for entry in lake.folder.iterdir():
+        entry.write_bytes(entry.read_bytes()[:-1])
     assert lake.check("t")
 
     lake.empty()
