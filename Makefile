@@ -11,6 +11,7 @@
 #   make bench-keyed compare keyed tables with Flink and RocksDB          (BENCH_FLAGS=--help)
 #   make bench-planning  plan queries over 100,000 files, beside PyIceberg
 #   make bench-maintenance  measure compaction, beside Spark's           (BENCH_FLAGS=--help)
+#   make bench-storage   measure tables on S3, with a delay for each request (BENCH_FLAGS=--help)
 #   make install     install under PREFIX
 
 PREFIX ?= /usr/local
@@ -20,7 +21,7 @@ S3_SAMPLE := keyed outside_keyed catalog_names
 C_FILES = $(shell find src tests bench -name '*.[ch]' -o -name '*.cc')
 
 .PHONY: build run test test-s3 test-full test-unit lint format bench-programs bench bench-live bench-keyed
-.PHONY: bench-planning bench-maintenance install clean
+.PHONY: bench-planning bench-maintenance bench-storage install clean
 .NOTPARALLEL:
 
 build:
@@ -94,6 +95,10 @@ bench-planning: build
 bench-maintenance: bench-programs
 	@scripts/install-deps apt-jdk pip-full maven-spark
 	PYTHONPATH=tests:bench $(VENV)/python -m maintenance $(BENCH_FLAGS)
+
+bench-storage: bench-programs
+	@scripts/install-deps conda-s3
+	PYTHONPATH=tests:bench $(VENV)/python -m storage $(BENCH_FLAGS)
 
 install: build
 	cmake --install build --prefix "$(PREFIX)"

@@ -1,7 +1,7 @@
 """What the benchmark needs from a system that turns a topic into a table, and tarn as one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -75,9 +75,10 @@ class Tarn(System):
     name = "tarn"
     warehouses = ("lake", "live")
     flags: tuple[str, ...] = ()
+    environment: Mapping[str, str] | None = None
 
     def _start(self, folder: Path, cleanup: ExitStack) -> None:
-        self.node = Node(folder, "--set", "tarn.maintenance=false", *self.flags)
+        self.node = Node(folder, "--set", "tarn.maintenance=false", *self.flags, environment=self.environment)
         cleanup.callback(self.node.close)
         self.node.start()
         self.broker = self.node.kafka

@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/memory.h"
@@ -16,9 +17,15 @@ struct pool {
     pthread_cond_t ready;
     struct task_queue queue;
     bool stopping;
+    const char *name;
+    size_t size;          /* tasks that may run at once */
+    size_t running_count; /* passes that for a moment when a thread steps back */
+    size_t aside_count;
     pthread_t *threads;
     size_t thread_count;
 };
+
+static _Thread_local struct pool *own_pool;
 
 struct threads {
     struct pool loop; /* has no threads: `wake` runs its queue */
@@ -71,17 +78,57 @@ static void run_loop_tasks(uv_async_t *wake)
 
 static void *run_pool(void *argument)
 {
-    struct pool *pool = argument;
+    struct pool *pool = own_pool = argument;
+    pthread_mutex_lock(&pool->mutex);
     for (;;) {
-        pthread_mutex_lock(&pool->mutex);
-        while (!pool->queue.first && !pool->stopping)
+        while ((!pool->queue.first || pool->running_count >= pool->size) && !pool->stopping)
             pthread_cond_wait(&pool->ready, &pool->mutex);
         struct task *task = task_queue_pop(&pool->queue);
-        pthread_mutex_unlock(&pool->mutex);
         if (!task)
-            return NULL;
+            break;
+        pool->running_count++;
+        pthread_mutex_unlock(&pool->mutex);
         run_task(pool, task);
+        pthread_mutex_lock(&pool->mutex);
+        pool->running_count--;
     }
+    pthread_mutex_unlock(&pool->mutex);
+    return NULL;
+}
+
+/* Gives an errno. */
+static int add_thread(struct pool *pool)
+{
+    int status = pthread_create(&pool->threads[pool->thread_count], NULL, run_pool, pool);
+    if (status == 0)
+        pthread_setname_np(pool->threads[pool->thread_count++], pool->name);
+    return status;
+}
+
+void threads_step_aside(void)
+{
+    struct pool *pool = own_pool;
+    if (!pool)
+        return;
+    pthread_mutex_lock(&pool->mutex);
+    pool->running_count--;
+    pool->aside_count++;
+    if (pool->thread_count < pool->size + MIN(pool->aside_count, THREADS_ASIDE_MAX))
+        (void)add_thread(pool); /* Without it, tasks wait for this thread. */
+    if (pool->queue.first)
+        pthread_cond_signal(&pool->ready);
+    pthread_mutex_unlock(&pool->mutex);
+}
+
+void threads_step_back(void)
+{
+    struct pool *pool = own_pool;
+    if (!pool)
+        return;
+    pthread_mutex_lock(&pool->mutex);
+    pool->running_count++;
+    pool->aside_count--;
+    pthread_mutex_unlock(&pool->mutex);
 }
 
 static void init_pool(struct threads *threads, struct pool *pool,
@@ -95,12 +142,13 @@ static void init_pool(struct threads *threads, struct pool *pool,
 
 static bool start_pool(struct pool *pool, const char *name, size_t count, struct error *err)
 {
-    pool->threads = mem_zalloc(count, sizeof *pool->threads);
-    for (; pool->thread_count < count; pool->thread_count++) {
-        int status = pthread_create(&pool->threads[pool->thread_count], NULL, run_pool, pool);
+    pool->name = name;
+    pool->size = count;
+    pool->threads = mem_zalloc(count + THREADS_ASIDE_MAX, sizeof *pool->threads);
+    while (pool->thread_count < count) {
+        int status = add_thread(pool);
         if (status != 0)
             return error_errno(err, status, "cannot start a thread");
-        pthread_setname_np(pool->threads[pool->thread_count], name);
     }
     return true;
 }

@@ -77,6 +77,7 @@ void catalog_close(struct catalog *catalog)
     index_remove_all(catalog);
     for (size_t i = 0; i < STAGED_FOLDERS_MAX; i++)
         free(catalog->staged[i]);
+    object_list_free(&catalog->unswept);
     json_decref(catalog->node_defaults);
     free(catalog);
 }

@@ -47,9 +47,10 @@ struct topic {
     /* The one folder in which tarn may delete this table's files, and which no other table uses.
      * It is `location` unless a client put the table elsewhere, and "" if it was never tarn's. */
     const char *own_folder;
-    const char *metadata_location; /* of the last commit */
-    struct position position;      /* the table holds exactly the records before this */
-    const char *writer_state;      /* the writer's own versioned text; "" before its first commit */
+    /* Of the last commit. On a remote store it is "" until the writer has stored the first. */
+    const char *metadata_location;
+    struct position position; /* the table holds exactly the records before this */
+    const char *writer_state; /* the writer's own versioned text; "" before its first commit */
 };
 
 /* Whether the topic is that companion of another. */
@@ -80,11 +81,17 @@ struct catalog_options {
 };
 
 /* Blocks. Takes ownership of all topics under a new epoch, and deletes the files that a crash left
- * of tables dropped or half made. The metastore and the store must outlive the catalog. */
+ * of tables dropped or half made; remote ones wait for catalog_sweep. The metastore and the store
+ * must outlive the catalog. */
 bool catalog_open(struct metastore *metastore, struct store *store,
                   const struct catalog_options *options, struct catalog **out, struct error *err);
 /* Takes NULL. Topics that are still held stay valid. */
 void catalog_close(struct catalog *catalog);
+
+/* Whether there are folders that wait to be deleted. */
+bool catalog_wants_sweep(struct catalog *catalog);
+/* Blocks. Deletes them. Those that fail wait on. */
+bool catalog_sweep(struct catalog *catalog, struct error *err);
 
 /* Each gives a topic for the caller to release, or NULL. Names match exactly. */
 const struct topic *catalog_find(struct catalog *catalog, struct bytes name);
@@ -121,9 +128,13 @@ bool catalog_check_create(struct catalog *catalog, const char *name, int32_t par
                           const json_t *settings, struct error *err);
 
 /* Blocks. Makes the topic and its empty table at position `{0}`, or fails as catalog_check_create
- * does, or for the disk. The caller releases `*out`. */
+ * does, or for the disk. It asks nothing of a remote store. The caller releases `*out`. */
 bool catalog_create(struct catalog *catalog, const char *name, int32_t partition_count,
                     const json_t *settings, const struct topic **out, struct error *err);
+
+/* Blocks. The metadata of the topic's last commit, or else its first, which then has no file. */
+bool catalog_load_metadata(struct catalog *catalog, const struct topic *topic,
+                           struct metadata **out, struct error *err);
 
 /* Whether a client could give a new table this identifier now.
  *   ERROR_INVALID    a bad name
@@ -190,7 +201,7 @@ bool catalog_commit(struct catalog *catalog, const struct catalog_change *change
                     struct error *err);
 
 /* Blocks. Removes the topic and its companions, then their files: stop their writers first. Files
- * that cannot be deleted now go at the next open. ERROR_NOT_FOUND if there is no such topic. */
+ * that cannot be deleted now wait for catalog_sweep. ERROR_NOT_FOUND if there is no such topic. */
 bool catalog_drop(struct catalog *catalog, uint64_t topic_id, struct error *err);
 /* Blocks. The same, but their files stay for good. */
 bool catalog_unregister(struct catalog *catalog, uint64_t topic_id, struct error *err);

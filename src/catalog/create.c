@@ -1,4 +1,6 @@
 /* Makes topics. The order is: list the folder as an orphan, write the first metadata, add the row.
+ * On a remote store the metadata is left to the table's writer, so that an outage stops no
+ * producer.
  */
 #include <stdlib.h>
 
@@ -42,23 +44,35 @@ bool catalog_check_create(struct catalog *catalog, const char *name, int32_t par
     return ok;
 }
 
-/* The caller frees `*out`, also after a failure. */
-static bool write_first_metadata(struct catalog *catalog, const struct plan *plan,
-                                 const char *location, struct metadata **out, struct error *err)
+static bool make_first_metadata(struct catalog *catalog, const json_t *explicit,
+                                const char *location, struct metadata **out, struct error *err)
 {
     struct settings settings;
     struct schema *schema = NULL;
     struct partition_spec spec;
-    TRY(settings_read(plan->settings, catalog->node_defaults, &settings, err));
+    TRY(settings_read(explicit, catalog->node_defaults, &settings, err));
     TRY(settings_layout(&settings, &schema, &spec, err));
     struct io *io = store_io(catalog->store);
-    int64_t now_ms = io->wall_ms(io);
-    json_t *properties = settings_properties(plan->settings, catalog->node_defaults);
-    *out = metadata_create(io, location, schema, &spec, properties, now_ms);
+    json_t *properties = settings_properties(explicit, catalog->node_defaults);
+    *out = metadata_create(io, location, schema, &spec, properties, io->wall_ms(io));
     metadata_upgrade(*out, (int)settings.format_version);
     json_decref(properties);
     schema_free(schema);
-    return metadata_write(*out, catalog->store, now_ms, NULL, NULL, err);
+    return true;
+}
+
+bool catalog_load_metadata(struct catalog *catalog, const struct topic *topic,
+                           struct metadata **out, struct error *err)
+{
+    return *topic->metadata_location
+               ? metadata_load(catalog->store, topic->metadata_location, out, err)
+               : make_first_metadata(catalog, topic->explicit_settings, topic->location, out, err);
+}
+
+static bool write_metadata(struct catalog *catalog, struct metadata *metadata, struct error *err)
+{
+    struct io *io = store_io(catalog->store);
+    return metadata_write(metadata, catalog->store, io->wall_ms(io), NULL, NULL, err);
 }
 
 static bool add_row(struct catalog *catalog, const struct plan *plan, struct topic_row row,
@@ -97,13 +111,15 @@ static bool carry_out(struct catalog *catalog, const struct plan *plan, const st
     TRY(folders_reserve(catalog, TABLES_AREA, plan->name, &row.id, &location, err));
     row.own_folder = row.state.location = location;
     struct metadata *metadata = NULL;
-    bool written = write_first_metadata(catalog, plan, location, &metadata, err);
+    bool is_remote = store_is_remote(location);
+    bool written = make_first_metadata(catalog, plan->settings, location, &metadata, err) &&
+                   (is_remote || write_metadata(catalog, metadata, err));
     if (written)
-        row.state.metadata_location = metadata_file(metadata);
+        row.state.metadata_location = is_remote ? "" : metadata_file(metadata);
     bool ok = written && add_row(catalog, plan, row, out, err);
     /* A row whose fate is unknown may be there after a restart, and would need its files. */
     if (!written || (!ok && err->code != ERROR_IO))
-        folders_sweep(catalog, location);
+        folders_sweep_soon(catalog, location);
     metadata_free(metadata);
     free(location);
     return ok;
@@ -177,10 +193,7 @@ bool catalog_place_table(struct catalog *catalog, struct identifier identifier,
 static bool add_table(struct catalog *catalog, const struct plan *plan, const char *own,
                       struct metadata *metadata, const struct topic **out, struct error *err)
 {
-    struct io *io = store_io(catalog->store);
     struct topic_row row = {.own_folder = own, .state.location = metadata_location(metadata)};
-    TRY(metadata_file(metadata) ||
-        metadata_write(metadata, catalog->store, io->wall_ms(io), NULL, NULL, err));
     row.state.metadata_location = metadata_file(metadata);
     TRY(catalog_take_id(catalog, &row.id, err));
     bool ok = add_row(catalog, plan, row, out, err);
@@ -199,12 +212,15 @@ bool catalog_create_table(struct catalog *catalog, struct identifier identifier,
                         .identifier = identifier,
                         .partition_count = catalog->default_partition_count};
     char *own = NULL;
+    const char *registered = metadata_file(metadata);
+    bool ok = catalog_check_table(catalog, identifier, err) &&
+              settings_apply_changes(NULL, settings, catalog->node_defaults, &plan.settings, err) &&
+              (registered || (catalog_check_location(catalog, metadata, err) &&
+                              write_metadata(catalog, metadata, err)));
     pthread_mutex_lock(&catalog->naming);
-    bool ok =
-        catalog_check_table(catalog, identifier, err) &&
-        settings_apply_changes(NULL, settings, catalog->node_defaults, &plan.settings, err) &&
-        folders_admit(catalog, metadata_location(metadata), metadata_file(metadata), &own, err) &&
-        add_table(catalog, &plan, own, metadata, out, err);
+    ok = ok && catalog_check_table(catalog, identifier, err) &&
+         folders_admit(catalog, metadata_location(metadata), registered, &own, err) &&
+         add_table(catalog, &plan, own, metadata, out, err);
     pthread_mutex_unlock(&catalog->naming);
     json_decref(plan.settings);
     free(own);

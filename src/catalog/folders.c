@@ -16,43 +16,77 @@ enum {
     LOCATION_BYTES_MAX = 2048,
 };
 
+static bool sweep(struct catalog *catalog, const char *location, struct error *err)
+{
+    /* A folder outside the store belongs to the data folder that this one was copied from. */
+    TRY(store_delete_under(catalog->store, location, err) || err->code == ERROR_FORBIDDEN);
+    pthread_mutex_lock(&catalog->writing);
+    bool ok = catalog->metastore->forget_orphan(catalog->metastore, location, err);
+    pthread_mutex_unlock(&catalog->writing);
+    return ok;
+}
+
+static void put_off(struct catalog *catalog, const char *location)
+{
+    pthread_mutex_lock(&catalog->index);
+    object_list_add(&catalog->unswept, location, 0);
+    pthread_mutex_unlock(&catalog->index);
+}
+
 void folders_sweep(struct catalog *catalog, const char *location)
 {
     struct error err;
-    if (!*location)
+    if (!*location || sweep(catalog, location, &err))
         return;
-    /* A folder outside the store belongs to the data folder that this one was copied from. */
-    bool ok = store_delete_under(catalog->store, location, &err) || err.code == ERROR_FORBIDDEN;
-    if (ok) {
-        pthread_mutex_lock(&catalog->writing);
-        ok = catalog->metastore->forget_orphan(catalog->metastore, location, &err);
-        pthread_mutex_unlock(&catalog->writing);
-    }
-    if (!ok)
-        log_error(&err, "\"%s\" will be removed at the next start", location);
+    log_error(&err, "\"%s\" will be removed later", location);
+    put_off(catalog, location);
 }
 
-struct locations {
-    char **items;
-    size_t count;
-};
-
-static void note_orphan(void *context, const char *location)
+void folders_sweep_soon(struct catalog *catalog, const char *location)
 {
-    struct locations *orphans = context;
-    *ARRAY_PUSH(orphans->items, orphans->count) = mem_strdup(location);
+    (store_is_remote(location) ? put_off : folders_sweep)(catalog, location);
+}
+
+bool catalog_wants_sweep(struct catalog *catalog)
+{
+    pthread_mutex_lock(&catalog->index);
+    bool wants = catalog->unswept.count > 0;
+    pthread_mutex_unlock(&catalog->index);
+    return wants;
+}
+
+bool catalog_sweep(struct catalog *catalog, struct error *err)
+{
+    pthread_mutex_lock(&catalog->index);
+    struct object_list folders = catalog->unswept;
+    catalog->unswept = (struct object_list){0};
+    pthread_mutex_unlock(&catalog->index);
+    bool ok = true;
+    for (size_t i = 0; i < folders.count; i++) {
+        struct error failure;
+        if (sweep(catalog, folders.items[i].uri, &failure))
+            continue;
+        put_off(catalog, folders.items[i].uri);
+        *err = failure;
+        ok = false;
+    }
+    object_list_free(&folders);
+    return ok;
+}
+
+static void note_orphan(void *orphans, const char *location)
+{
+    object_list_add(orphans, location, 0);
 }
 
 bool folders_sweep_orphans(struct catalog *catalog, struct error *err)
 {
-    struct locations orphans = {0};
+    struct object_list orphans = {0};
     bool ok = catalog->metastore->list_unowned(catalog->metastore, UNOWNED_ORPHAN, note_orphan,
                                                &orphans, err);
-    for (size_t i = 0; i < orphans.count; i++) {
-        folders_sweep(catalog, orphans.items[i]);
-        free(orphans.items[i]);
-    }
-    free(orphans.items);
+    for (size_t i = 0; i < orphans.count; i++)
+        folders_sweep_soon(catalog, orphans.items[i].uri);
+    object_list_free(&orphans);
     return ok;
 }
 
@@ -106,7 +140,7 @@ bool folders_place(struct catalog *catalog, const char *area, struct identifier 
     TRY(folders_reserve(catalog, area, topic, &id, out, err));
     char **slot = &catalog->staged[catalog->next_staged++ % STAGED_FOLDERS_MAX];
     if (*slot)
-        folders_sweep(catalog, *slot);
+        folders_sweep_soon(catalog, *slot);
     free(*slot);
     *slot = mem_strdup(*out);
     return true;

@@ -5,6 +5,7 @@
 
 #include "base/map.h"
 #include "catalog/catalog.h"
+#include "iceberg/objects.h"
 #include "metastore/metastore.h"
 
 struct namespace_entry {
@@ -21,7 +22,7 @@ struct catalog {
     struct owner owner;
     char cluster_id[CLUSTER_ID_TEXT_BYTES];
 
-    /* Locks are taken in this order. */
+    /* Locks are taken in this order. None is held while a remote store is waited for. */
     pthread_mutex_t naming;  /* across all that gives or frees a name, so that checks stay true */
     pthread_mutex_t writing; /* across a metastore call and the change in memory that mirrors it */
     pthread_mutex_t index;   /* guards the maps and counts; never held during I/O */
@@ -40,7 +41,8 @@ struct catalog {
     size_t topic_count;    /* companions aside */
     size_t partition_count;
     size_t lasting_namespace_count;
-    struct map changed; /* as catalog_take_changes gives it */
+    struct map changed;         /* as catalog_take_changes gives it */
+    struct object_list unswept; /* orphans that wait for catalog_sweep */
 };
 
 /* A topic with one reference. It copies the row but for its settings' text, and shares the two
@@ -103,9 +105,11 @@ void folders_unstage(struct catalog *catalog, const char *own);
 /* ERROR_FORBIDDEN unless `location` is `own` or under an outer root. */
 bool folders_check_move(const struct catalog *catalog, const char *own, const char *location,
                         struct error *err);
-/* Deletes an orphan's files and then forgets it; "" is none. What fails is logged, and left for the
- * next open. */
+/* Deletes an orphan's files and then forgets it; "" is none. What fails is logged, and left for
+ * catalog_sweep. */
 void folders_sweep(struct catalog *catalog, const char *location);
+/* The same, but a remote folder is always left, so `naming` may be held. */
+void folders_sweep_soon(struct catalog *catalog, const char *location);
 bool folders_sweep_orphans(struct catalog *catalog, struct error *err);
 
 /* Blocks. An id that was never used, with no folder. Call without `writing`. */

@@ -180,13 +180,19 @@ static bool create(struct catalog *catalog, struct identifier view, json_t *meta
                    const char *requested, struct view_file *out, struct error *err)
 {
     char *location = NULL;
-    TRY(check_new(catalog, view, err));
-    TRY(folders_place(catalog, VIEWS_AREA, view, requested, &location, err));
-    const char *own = requested ? "" : location;
+    pthread_mutex_lock(&catalog->naming);
+    bool is_placed = check_new(catalog, view, err) &&
+                     folders_place(catalog, VIEWS_AREA, view, requested, &location, err);
+    const char *own = is_placed && !requested ? location : "";
     folders_unstage(catalog, own);
+    pthread_mutex_unlock(&catalog->naming);
+    TRY(is_placed);
     view_metadata_set_location(metadata, location);
     bool written = write_file(catalog, own, NULL, metadata, out, err);
-    bool ok = written && add(catalog, view, own, out->location, err);
+    pthread_mutex_lock(&catalog->naming);
+    bool ok =
+        written && check_new(catalog, view, err) && add(catalog, view, own, out->location, err);
+    pthread_mutex_unlock(&catalog->naming);
     /* A row whose fate is unknown may be there after a restart, and would need its file. */
     if (!written || (!ok && err->code != ERROR_IO))
         folders_sweep(catalog, own);
@@ -199,10 +205,8 @@ bool catalog_create_view(struct catalog *catalog, struct identifier view, const 
 {
     json_t *metadata = NULL;
     TRY(view_metadata_create(request, store_io(catalog->store), &metadata, err));
-    pthread_mutex_lock(&catalog->naming);
     bool ok = create(catalog, view, metadata,
                      json_string_value(json_object_get(request, "location")), out, err);
-    pthread_mutex_unlock(&catalog->naming);
     json_decref(metadata);
     return ok;
 }
@@ -212,9 +216,9 @@ bool catalog_register_view(struct catalog *catalog, struct identifier view, cons
 {
     json_t *metadata = NULL;
     char *own = NULL;
+    bool is_read = read_file(catalog, file, ERROR_INVALID, out, &metadata, err);
     pthread_mutex_lock(&catalog->naming);
-    bool ok = check_new(catalog, view, err) &&
-              read_file(catalog, file, ERROR_INVALID, out, &metadata, err) &&
+    bool ok = check_new(catalog, view, err) && is_read &&
               folders_admit(catalog, view_metadata_location(metadata), file, &own, err) &&
               add(catalog, view, own, file, err);
     pthread_mutex_unlock(&catalog->naming);
@@ -223,19 +227,43 @@ bool catalog_register_view(struct catalog *catalog, struct identifier view, cons
     return ok;
 }
 
+/* A view's file is read and written without `naming`, so the change may be overtaken. Call with it
+ * held. */
+static bool is_overtaken(struct catalog *catalog, const struct view_row *old)
+{
+    struct error gone;
+    struct view_row *now =
+        find(catalog, (struct identifier){old->namespace_name, old->name}, &gone);
+    bool is_same =
+        now && now->id == old->id && strcmp(now->metadata_location, old->metadata_location) == 0;
+    free(now);
+    return !is_same;
+}
+
+/* Sets `*again`, and fails, if another change came first. */
 static bool commit(struct catalog *catalog, const struct view_row *old, const json_t *request,
-                   struct view_file *out, struct error *err)
+                   struct view_file *out, bool *again, struct error *err)
 {
     json_t *base = NULL, *next = NULL;
     bool ok = read_file(catalog, old->metadata_location, ERROR_CORRUPT, out, &base, err) &&
               view_metadata_commit(base, request, store_io(catalog->store), &next, err);
+    bool is_written = false;
     if (ok && !json_equal(base, next)) {
-        struct view_row row = *old;
         view_file_free(out);
-        ok = write_file(catalog, old->own_folder, old->metadata_location, next, out, err);
-        row.metadata_location = out->location;
-        ok = ok && put(catalog, old, &row, err);
+        ok = is_written =
+            write_file(catalog, old->own_folder, old->metadata_location, next, out, err);
     }
+    struct view_row row = *old;
+    row.metadata_location = out->location;
+    pthread_mutex_lock(&catalog->naming);
+    *again = is_overtaken(catalog, old);
+    ok = ok && !*again && (!is_written || put(catalog, old, &row, err));
+    pthread_mutex_unlock(&catalog->naming);
+    struct error ignored;
+    if (*again && is_written)
+        (void)store_delete(catalog->store, out->location, &ignored);
+    if (*again)
+        view_file_free(out);
     json_decref(base);
     json_decref(next);
     return ok;
@@ -244,11 +272,13 @@ static bool commit(struct catalog *catalog, const struct view_row *old, const js
 bool catalog_commit_view(struct catalog *catalog, struct identifier view, const json_t *request,
                          struct view_file *out, struct error *err)
 {
-    pthread_mutex_lock(&catalog->naming);
-    struct view_row *entry = find(catalog, view, err);
-    bool ok = entry && commit(catalog, entry, request, out, err);
-    pthread_mutex_unlock(&catalog->naming);
-    free(entry);
+    bool ok = false;
+    for (bool again = true; again;) {
+        struct view_row *entry = find(catalog, view, err);
+        TRY(entry);
+        ok = commit(catalog, entry, request, out, &again, err);
+        free(entry);
+    }
     return ok;
 }
 
@@ -283,18 +313,23 @@ static bool keeps_files(struct catalog *catalog, const struct view_row *row, boo
     *out = !ok || strcasecmp(view_metadata_property(metadata, "gc.enabled", "true"), "false") == 0;
     json_decref(metadata);
     view_file_free(&file);
-    return ok || err->code != ERROR_IO;
+    return ok || (err->code != ERROR_IO && err->code != ERROR_UNAVAILABLE);
 }
 
-static bool drop(struct catalog *catalog, const struct view_row *row, struct error *err)
+static bool drop(struct catalog *catalog, const struct view_row *row, bool *again,
+                 struct error *err)
 {
     bool keeps = true;
+    *again = false;
     TRY(keeps_files(catalog, row, &keeps, err));
+    pthread_mutex_lock(&catalog->naming);
+    *again = is_overtaken(catalog, row);
     pthread_mutex_lock(&catalog->writing);
-    bool ok = catalog->metastore->drop_view(catalog->metastore, row->id, keeps, err);
+    bool ok = !*again && catalog->metastore->drop_view(catalog->metastore, row->id, keeps, err);
     if (ok)
         remember(catalog, row, NULL);
     pthread_mutex_unlock(&catalog->writing);
+    pthread_mutex_unlock(&catalog->naming);
     if (ok && !keeps)
         folders_sweep(catalog, row->own_folder);
     return ok;
@@ -302,10 +337,12 @@ static bool drop(struct catalog *catalog, const struct view_row *row, struct err
 
 bool catalog_drop_view(struct catalog *catalog, struct identifier view, struct error *err)
 {
-    pthread_mutex_lock(&catalog->naming);
-    struct view_row *entry = find(catalog, view, err);
-    bool ok = entry && drop(catalog, entry, err);
-    pthread_mutex_unlock(&catalog->naming);
-    free(entry);
+    bool ok = false;
+    for (bool again = true; again;) {
+        struct view_row *entry = find(catalog, view, err);
+        TRY(entry);
+        ok = drop(catalog, entry, &again, err);
+        free(entry);
+    }
     return ok;
 }

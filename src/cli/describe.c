@@ -117,6 +117,9 @@ static void print_summary(const json_t *table, struct arena *arena)
     grid_row(&grid, "Committed", answer_contents(table, arena));
     add_files(&grid, table, arena);
     grid_row(&grid, "Lag", display_duration(arena, answer_integer(table, "lag_ms")));
+    if (json_is_object(json_object_get(table, "error")))
+        grid_row(&grid, "Commit lag",
+                 display_duration(arena, answer_integer(table, "commit_lag_ms")));
     grid_row(&grid, "Snapshots", history(table, arena));
     grid_row(&grid, "Partitioning", partitioning(table, arena));
     add_partitions(&grid, json_object_get(table, "partition_sizes"), arena);

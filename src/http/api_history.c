@@ -115,8 +115,8 @@ static void list_work(struct call *call)
 {
     struct listing *listing = CONTAINER_OF(call, struct listing, call);
     struct metadata *metadata = NULL;
-    if (!metadata_load(listing->request->services->store, listing->topic->metadata_location,
-                       &metadata, &listing->error))
+    if (!catalog_load_metadata(listing->request->services->catalog, listing->topic, &metadata,
+                               &listing->error))
         return;
     struct snapshot head = {.id = -1};
     metadata_current_snapshot(metadata, &head);

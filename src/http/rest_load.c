@@ -152,6 +152,12 @@ static void on_live(struct http_request *request, struct table_request *result)
         reply(load);
 }
 
+static void on_first_stored(struct http_request *request, struct table_request *result)
+{
+    if (!table_call_failed(request, result))
+        rest_load_table(request);
+}
+
 void rest_load_table(struct http_request *request)
 {
     struct load *load = arena_alloc(&request->arena, 1, sizeof *load);
@@ -169,6 +175,11 @@ void rest_load_table(struct http_request *request)
         struct table_request *call = table_call_new(request, load->topic->id, NULL, on_live);
         if (call)
             tables_live(request->services->tables, load->topic->id, call);
+    } else if (!*load->topic->metadata_location) {
+        struct table_request *call =
+            table_call_new(request, load->topic->id, NULL, on_first_stored);
+        if (call)
+            tables_catch_up(request->services->tables, load->topic->id, call);
     } else {
         load_begin(load, load->topic->metadata_location);
         runtime_call(request->services->runtime, &load->call, load_work, load_done);

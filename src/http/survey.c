@@ -312,11 +312,11 @@ static void read_next(struct call *call)
     struct metadata *live = NULL;
     struct error err;
     survey->needs_count = false;
-    if (!metadata_load(survey->request->services->store, topic->metadata_location, &committed,
-                       &err) ||
-        (survey->live.size > 0 &&
-         !metadata_parse(buffer_bytes(&survey->live), topic->metadata_location, &live, &err)) ||
-        !add_stored(survey, table, committed, live, &err))
+    bool ok = catalog_load_metadata(survey->request->services->catalog, topic, &committed, &err) &&
+              (survey->live.size == 0 || metadata_parse(buffer_bytes(&survey->live),
+                                                        topic->metadata_location, &live, &err)) &&
+              add_stored(survey, table, committed, live, &err);
+    if (!ok)
         json_object_set_new(table, "error",
                             json_pack("{s:s,s:s}", "message", err.message, "hint", err.hint));
     metadata_free(live);

@@ -11,14 +11,11 @@ void object_list_add(struct object_list *list, const char *uri, uint64_t size_by
 
 bool object_list_delete(const struct object_list *list, struct store *store, struct error *err)
 {
-    bool ok = true;
-    for (size_t i = 0; i < list->count; i++) {
-        struct error failure;
-        if (!store_delete(store, list->items[i].uri, &failure)) {
-            *err = failure;
-            ok = false;
-        }
-    }
+    const char **uris = mem_zalloc(list->count, sizeof *uris);
+    for (size_t i = 0; i < list->count; i++)
+        uris[i] = list->items[i].uri;
+    bool ok = list->count == 0 || store_delete_many(store, uris, list->count, err);
+    free(uris);
     return ok;
 }
 

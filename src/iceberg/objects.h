@@ -16,7 +16,7 @@ struct object_list {
 
 /* Copies `uri`. */
 void object_list_add(struct object_list *list, const char *uri, uint64_t size_bytes);
-/* Tries to delete every object, and reports the last failure. Blocks. */
+/* Deletes the objects, as store_delete_many does. Blocks. */
 bool object_list_delete(const struct object_list *list, struct store *store, struct error *err);
 /* Frees the list, not the objects, and leaves it empty. */
 void object_list_free(struct object_list *list);

@@ -10,6 +10,7 @@
 #include "node/parts.h"
 #include "node/process.h"
 #include "scheduler/scheduler.h"
+#include "storage/store.h"
 #include "stream/stream.h"
 #include "table/tables.h"
 
@@ -117,6 +118,7 @@ static void on_signal(uv_signal_t *handle, int number)
 static void on_tick(uv_timer_t *ticker)
 {
     struct node *node = CONTAINER_OF(ticker, struct node, ticker);
+    store_tick(node->parts.storage.store);
     stream_tick(node->parts.stream);
     scheduler_tick(node->parts.scheduler);
     if (node->state == NODE_PUBLISHING)

@@ -69,6 +69,7 @@ static bool open_catalog(struct parts *parts, const struct node_config *config, 
     struct catalog_options options = {.node_id = NODE_ID,
                                       .partition_count = (int32_t)config->partition_count,
                                       .node_defaults = config->table_defaults};
+    store_watch(parts->storage.store, &parts->runtime);
     return catalog_open(folder->metastore, parts->storage.store, &options, &parts->catalog, err);
 }
 
@@ -95,7 +96,7 @@ static bool open_stream(struct parts *parts, const struct node_config *config, s
     return stream_open(&parts->runtime, parts->catalog, &options, &parts->stream, err);
 }
 
-static bool open_tables(struct parts *parts, const struct node_config *config, struct error *err)
+static void open_tables(struct parts *parts, const struct node_config *config)
 {
     struct tables_options options = {
         .index_folder = parts->folder.index,
@@ -104,8 +105,8 @@ static bool open_tables(struct parts *parts, const struct node_config *config, s
         .live_lease_ms = config->live_lease_ms,
         .live_budget_bytes = (uint64_t)config->live_budget_bytes,
     };
-    return tables_open(&parts->runtime, parts->catalog, parts->stream, parts->storage.store,
-                       &options, &parts->tables, err);
+    parts->tables =
+        tables_open(&parts->runtime, parts->catalog, parts->stream, parts->storage.store, &options);
 }
 
 static struct workers_options worker_options(const struct parts *parts,
@@ -232,9 +233,11 @@ bool parts_open(struct parts *parts, uv_loop_t *loop, const struct node_config *
               threads_start(loop, thread_count(config), &parts->runtime, &parts->threads, err) &&
               storage_open(&parts->storage, config, &parts->folder, err) &&
               open_catalog(parts, config, err) && open_stream(parts, config, err) &&
-              open_workers(parts, loop, config, err) && open_tables(parts, config, err) &&
-              open_scheduler(parts, loop, config, err) && open_http(parts, loop, config, err) &&
-              open_kafka(parts, loop, config, err);
+              open_workers(parts, loop, config, err);
+    if (ok)
+        open_tables(parts, config);
+    ok = ok && open_scheduler(parts, loop, config, err) && open_http(parts, loop, config, err) &&
+         open_kafka(parts, loop, config, err);
     endpoint_release(&parts->kafka_port);
     endpoint_release(&parts->http_port);
     return ok;

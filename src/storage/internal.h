@@ -8,8 +8,10 @@
 
 struct store {
     struct io *io;
-    struct s3 *s3;       /* or NULL */
     struct cache *cache; /* or NULL */
+    struct s3 *s3;       /* or NULL; the watch's, if there is one */
+    struct s3 *client;   /* as it was given */
+    struct watch *watch; /* or NULL */
     char *root;
     char **outer_roots; /* names, with no slash at the end */
     size_t outer_count;
@@ -46,6 +48,9 @@ bool claim_admit(struct store *store, const char *uri, const char **name, struct
 bool upload_check_writable(const struct store *store, struct error *err);
 /* Leaves the upload as a file, even an empty one, and as durable as asked. */
 bool upload_seal(struct upload *upload, enum store_durability durability, struct error *err);
+
+/* If the thread is gathering, takes over the sealed upload's file, to send it as `name`. */
+bool gather_take(struct upload *upload, const char *name);
 
 /* Each takes only local names. */
 bool local_size(struct io *io, const char *path, uint64_t *out, struct error *err);

@@ -4,6 +4,7 @@
 
 #include "base/arena.h"
 #include "storage/remote.h"
+#include "storage/watch.h"
 
 static bool prepare(struct store *store, const struct store_options *options, struct error *err)
 {
@@ -26,6 +27,7 @@ bool store_open(struct io *io, const struct store_options *options, struct store
     *store = (struct store){.io = io,
                             .s3 = options->s3,
                             .cache = options->cache,
+                            .client = options->s3,
                             .is_apart = options->is_apart,
                             .is_new = options->is_new};
     if (!prepare(store, options, err)) {
@@ -49,6 +51,7 @@ void store_close(struct store *store)
     for (size_t i = 0; i < store->outer_count; i++)
         free(store->outer_roots[i]);
     free(store->outer_roots);
+    watch_free(store->watch);
     free(store->barred);
     free(store->root);
     free(store->staging);
@@ -74,7 +77,26 @@ struct cache *store_cache(const struct store *store)
 
 struct s3 *store_s3(const struct store *store)
 {
-    return store->s3;
+    return store->client;
+}
+
+void store_watch(struct store *store, const struct runtime *runtime)
+{
+    if (!store->client)
+        return;
+    store->watch = watch_new(runtime, store->client, store->root);
+    store->s3 = watch_s3(store->watch);
+}
+
+void store_tick(struct store *store)
+{
+    if (store->watch)
+        watch_tick(store->watch);
+}
+
+bool store_check_answering(struct store *store, struct error *err)
+{
+    return !store->watch || watch_check(store->watch, err);
 }
 
 bool store_get(struct store *store, const char *uri, size_t size_max, struct buffer *out,
@@ -154,11 +176,11 @@ bool store_publish(struct store *store, struct upload *const *uploads, const cha
     bool ok = true;
     for (size_t i = 0; ok && i < count; i++) {
         const char *name = store_name(uris[i]);
-        if (name_is_remote(name))
+        if (!name_is_remote(name))
+            ok = local_place(uploads[i], name, err);
+        else if (!gather_take(uploads[i], name))
             *ARRAY_PUSH(writes, write_count) =
                 (struct s3_write){name, uploads[i]->path, uploads[i]->size};
-        else
-            ok = local_place(uploads[i], name, err);
     }
     ok = ok && (write_count == 0 || remote_publish(store, writes, write_count, err));
     free(writes);

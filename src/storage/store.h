@@ -7,6 +7,7 @@
 #define STORE_MARKER "tarn-owner.json" /* in a root that is apart: see store_claim */
 
 struct cache;
+struct runtime;
 struct s3;
 struct store;
 struct upload;
@@ -47,6 +48,13 @@ void store_set_owner(struct store *store, const char *cluster_id, const char *da
 bool store_claim(struct store *store, struct error *err);
 /* Fails as that would, but writes nothing. */
 bool store_check_claim(struct store *store, struct error *err);
+
+/* For a node, before the store is shared: watches for outages, as watch.h says. Then call
+ * store_tick on the loop, about ten times a second, and close the store after the executors. */
+void store_watch(struct store *store, const struct runtime *runtime);
+void store_tick(struct store *store);
+/* ERROR_UNAVAILABLE, with the cause, during an outage. Any thread; does not block. */
+bool store_check_answering(struct store *store, struct error *err);
 
 /* Whether its scheme is s3, s3a, s3n, oss, cos or cosn, which all mean the same. */
 bool store_is_remote(const char *uri);
@@ -135,3 +143,9 @@ void upload_free(struct upload *upload);
  */
 bool store_publish(struct store *store, struct upload *const *uploads, const char *const *uris,
                    size_t count, enum store_durability durability, struct error *err);
+
+/* From here on, the remote objects that this thread puts or publishes are only set aside: the calls
+ * succeed, and nothing can read them yet. store_send_gathered must follow. */
+void store_gather(struct store *store);
+/* Sends them, several at a time; or if `ok` is false, discards them and fails. */
+bool store_send_gathered(struct store *store, bool ok, struct error *err);

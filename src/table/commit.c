@@ -145,11 +145,12 @@ static bool add_snapshot(struct attempt *attempt, struct error *err)
         json_pack("{s:o}", "tarn.position", json_sprintf("%" PRIu64, commit->position.opaque));
     if (commit->keystore)
         describe_deletes(attempt, &publication, summary);
+    store_gather(commit->store);
     bool ok = store_publish(commit->store, publication.uploads, publication.uris, publication.count,
                             STORE_DURABLE, err) &&
               write_snapshot(attempt, files, count, summary, err);
     json_decref(summary);
-    return ok;
+    return store_send_gathered(commit->store, ok, err);
 }
 
 static void apply_alter(struct attempt *attempt)
@@ -205,7 +206,8 @@ static bool swap_pointer(struct attempt *attempt, struct error *err)
     return ok;
 }
 
-static bool try_commit(struct attempt *attempt, struct error *err)
+/* The metadata goes last, so that no such file names another that is missing. */
+static bool write_files(struct attempt *attempt, struct error *err)
 {
     const struct commit *commit = attempt->commit;
     bool has_changes = commit->resolved ? commit->resolved->change_count > 0
@@ -219,7 +221,13 @@ static bool try_commit(struct attempt *attempt, struct error *err)
         TRY(metadata_write(attempt->metadata, commit->store, attempt->now_ms, &attempt->written,
                            &attempt->obsolete, err));
     }
-    /* The index goes first, so that whichever state a crash leaves the table in has its own. */
+    return true;
+}
+
+/* The index goes first, so that whichever state a crash leaves the table in has its own. */
+static bool make_current(struct attempt *attempt, struct error *err)
+{
+    const struct commit *commit = attempt->commit;
     struct keystore *keystore = commit->keystore;
     if (keystore)
         TRY(keystore_prepare(keystore, attempt->ledger ? attempt->ledger : keystore->ledger,
@@ -235,20 +243,33 @@ static void commit_keys(struct attempt *attempt)
                     commit->retired);
 }
 
-bool commit_run(const struct commit *commit, struct metadata **out, struct error *err)
+void commit_discard(const struct object_list *files, struct store *store,
+                    struct object_list *unwanted)
+{
+    for (size_t i = 0; i < files->count; i++) {
+        const char *uri = files->items[i].uri;
+        struct error err;
+        if (store_is_remote(uri))
+            object_list_add(unwanted, uri, 0);
+        else if (!store_delete(store, uri, &err))
+            log_error(&err, "a table keeps a file that it does not need");
+    }
+}
+
+bool commit_run(const struct commit *commit, struct metadata **out, bool *is_unsent,
+                struct error *err)
 {
     struct io *io = store_io(commit->store);
     struct attempt attempt = {
         .commit = commit, .metadata = metadata_copy(commit->metadata), .now_ms = io->wall_ms(io)};
-    bool ok = try_commit(&attempt, err);
+    *is_unsent = !write_files(&attempt, err);
+    bool ok = !*is_unsent && make_current(&attempt, err);
     if (ok && commit->keystore)
         commit_keys(&attempt);
     ledger_free(attempt.ledger);
 
-    struct error cleanup;
-    if ((ok || !attempt.may_be_applied) &&
-        !object_list_delete(ok ? &attempt.obsolete : &attempt.written, commit->store, &cleanup))
-        log_error(&cleanup, "table \"%s\" keeps a file that it does not need", commit->topic->name);
+    if (ok || !attempt.may_be_applied)
+        commit_discard(ok ? &attempt.obsolete : &attempt.written, commit->store, commit->unwanted);
     if (ok)
         *out = attempt.metadata;
     else

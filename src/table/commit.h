@@ -22,6 +22,7 @@ struct commit {
     const struct build *build; /* finished; or NULL */
     const struct mishaps *mishaps;
     const struct altered *altered; /* or NULL */
+    struct object_list *unwanted;  /* for commit_discard */
 
     /* For a keyed table; otherwise NULL. */
     struct keystore *keystore;
@@ -30,8 +31,15 @@ struct commit {
     struct object_list *retired; /* gets the files that only live reads needed */
 };
 
-/* Gives the new metadata. After a failure the table is as it was. */
-bool commit_run(const struct commit *commit, struct metadata **out, struct error *err);
+/* Gives the new metadata. After a failure the table is as it was, and `*is_unsent` says whether it
+ * came before the key index and the catalog were touched. */
+bool commit_run(const struct commit *commit, struct metadata **out, bool *is_unsent,
+                struct error *err);
+
+/* Deletes files that a commit has made needless, or that a failed one wrote. Remote ones are only
+ * added to `unwanted`, so that the table does not wait for them. */
+void commit_discard(const struct object_list *files, struct store *store,
+                    struct object_list *unwanted);
 
 /* Adds the counts that the topic's last commit stored. */
 void commit_read_mishaps(const struct topic *topic, struct mishaps *out);

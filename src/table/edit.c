@@ -3,8 +3,8 @@
 
 #include <stdlib.h>
 
-#include "base/log.h"
 #include "catalog/keying.h"
+#include "table/commit.h"
 #include "table/follow.h"
 #include "table/ledger_follow.h"
 #include "table/table.h"
@@ -109,7 +109,10 @@ static bool apply_part(struct edit_part *part, struct error *err)
                                      .metadata = metadata_copy(writer->metadata),
                                      .keystore = part->has_touched_keys ? &writer->keystore : NULL,
                                      .bench = subject->bench};
-    TRY(part->edit->apply(part->edit, subject, err));
+    if (is_rewrite)
+        store_gather(subject->store);
+    bool ok = part->edit->apply(part->edit, subject, err);
+    TRY(is_rewrite ? store_send_gathered(subject->store, ok, err) : ok);
     part->settings = topic->settings;
     if (subject->settings)
         TRY(settings_parse(subject->settings, catalog_node_defaults(writer->context->catalog),
@@ -197,11 +200,9 @@ static void end_part(struct edit_run *run, struct edit_part *part)
     else if (part->has_touched_keys)
         writer_reset(writer);
 
-    struct error cleanup;
-    if ((run->ok || !run->may_be_applied) &&
-        !object_list_delete(run->ok ? &part->obsolete : &subject->written, writer->context->store,
-                            &cleanup))
-        log_error(&cleanup, "table \"%s\" keeps a file that it does not need", writer->topic->name);
+    if (run->ok || !run->may_be_applied)
+        commit_discard(run->ok ? &part->obsolete : &subject->written, writer->context->store,
+                       &writer->unwanted);
     object_list_free(&part->obsolete);
     object_list_free(&subject->written);
     ledger_free(subject->ledger);

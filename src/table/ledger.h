@@ -46,6 +46,8 @@ bool ledger_has_pending(const struct ledger *ledger);
 /* Forgets what is pending, and moves the delete files that live reads made to `retired`.
  * A ledger that a commit has replaced needs this too, for those files. */
 void ledger_rollback(struct ledger *ledger, struct object_list *retired);
+/* Forgets the tail, and adds its delete files to `retired` unless that is NULL. */
+void ledger_reset_tail(struct ledger *ledger, struct object_list *retired);
 
 /* A new data file, already stored, some of whose rows may be deleted from the start. */
 struct ledger_file {

@@ -142,6 +142,3 @@ bool ledger_scan_manifests(const struct metadata *committed, struct store *store
 void ledger_sort_slots(struct ledger *ledger);
 
 /* ---- ledger_tail.c ---- */
-
-/* Forgets the tail, and adds its delete files to `retired` unless that is NULL. */
-void ledger_reset_tail(struct ledger *ledger, struct object_list *retired);

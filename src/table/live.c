@@ -191,10 +191,15 @@ static void answer_committed(struct live *live, const struct metadata *committed
     metadata_free(metadata);
 }
 
+bool live_is_current(const struct live *live, const struct live_source *source)
+{
+    return live->answer.location && live->change_count == source->change_count;
+}
+
 bool live_update(struct live *live, const struct live_source *source, struct workbench *bench,
                  struct error *err)
 {
-    if (live->answer.location && live->change_count == source->change_count)
+    if (live_is_current(live, source))
         return true;
     live_retire_answer(live);
     live->change_count = source->change_count;
@@ -207,5 +212,15 @@ bool live_update(struct live *live, const struct live_source *source, struct wor
         return error_hint(err, "Try again shortly, read the warehouse \"lake\", raise live.budget "
                                "or lower live.lease.");
     }
-    return cover_new_rows(live, source, bench, err) && write_answer(live, source, bench, err);
+    store_gather(source->store);
+    bool ok = cover_new_rows(live, source, bench, err) && write_answer(live, source, bench, err);
+    if (store_send_gathered(source->store, ok, err))
+        return true;
+    /* Any of the new files may be missing, and they have taken the place of older ones. */
+    if (store_is_remote(source->folder)) {
+        live_reset(live);
+        if (source->ledger)
+            ledger_reset_tail(source->ledger, &live->retired);
+    }
+    return false;
 }

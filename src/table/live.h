@@ -26,6 +26,8 @@ struct live_source {
     bool may_write;        /* false past the budget */
 };
 
+/* Whether live_update has nothing to do. */
+bool live_is_current(const struct live *live, const struct live_source *source);
 /* Makes the answer hold all of the build's rows. ERROR_UNAVAILABLE past the budget. After a failure
  * there is no answer, and the call may be repeated. */
 bool live_update(struct live *live, const struct live_source *source, struct workbench *bench,

@@ -1,5 +1,6 @@
 /* What the tables tell of themselves, in `describe` and the metrics. */
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "base/metrics.h"
 #include "catalog/keying.h"
@@ -19,6 +20,28 @@ static int64_t lag_ms(const struct table *table)
     return lag > 0 ? lag : 0;
 }
 
+/* How long the oldest record that is not in `lake` has waited. */
+static int64_t commit_lag_ms(const struct table *table)
+{
+    struct io *io = table->tables->runtime->io;
+    if (!position_before(table->view.topic->position,
+                         stream_topic_end(table->tables->context.stream, table->id)))
+        return 0;
+    return table->view.oldest_ms ? MAX(io->wall_ms(io) - table->view.oldest_ms, 0) : lag_ms(table);
+}
+
+/* What holds the table up, or NULL. A commit may wait long for a silent store before it fails. */
+static const struct error *find_trouble(const struct table *table, struct error *outage)
+{
+    const struct topic *topic = table->view.topic;
+    bool needs_store = store_is_remote(topic->location) &&
+                       position_before(topic->position,
+                                       stream_topic_end(table->tables->context.stream, table->id));
+    return needs_store && !store_check_answering(table->tables->context.store, outage)
+               ? outage
+               : table->view.error;
+}
+
 static void total_mishaps(const struct table *table, struct mishaps *out)
 {
     commit_read_mishaps(table->view.topic, out);
@@ -35,10 +58,12 @@ json_t *tables_status(struct tables *tables, uint64_t topic_id)
     const struct table *table = table_find(tables, topic_id);
     if (!table)
         return NULL;
-    json_t *status = json_pack("{s:I, s:I, s:o, s:o}", "uncommitted_rows",
-                               (json_int_t)table->view.uncommitted_rows, "lag_ms",
-                               (json_int_t)lag_ms(table), "error", error_to_json(table->view.error),
-                               "warning", error_to_json(table->view.warning));
+    struct error outage;
+    json_t *status = json_pack(
+        "{s:I, s:I, s:o, s:o}", "uncommitted_rows", (json_int_t)table->view.uncommitted_rows,
+        "lag_ms", (json_int_t)lag_ms(table), "error", error_to_json(find_trouble(table, &outage)),
+        "warning", error_to_json(table->view.warning));
+    json_object_set_new(status, "commit_lag_ms", json_integer(commit_lag_ms(table)));
     json_object_set_new(status, "held_ms", json_integer(table_held_ms(table)));
     json_object_set_new(status, "rebuilding_index", json_boolean(reindex_is_running(table)));
     if (table->view.uncommitted_rows > 0 && settings_is_keyed(&table->view.topic->settings))
@@ -53,6 +78,7 @@ json_t *tables_status(struct tables *tables, uint64_t topic_id)
 enum family {
     FAMILY_UNCOMMITTED,
     FAMILY_LAG,
+    FAMILY_COMMIT_LAG,
     FAMILY_FAILING,
     FAMILY_COMMITS,
     FAMILY_RAW,
@@ -68,6 +94,8 @@ static const struct {
 } families[FAMILY_COUNT] = {
     {"tarn_table_uncommitted_rows", METRIC_GAUGE, "Rows that are in live but not yet in lake."},
     {"tarn_table_lag_seconds", METRIC_GAUGE, "How far the table's writer is behind its topic."},
+    {"tarn_table_commit_lag_seconds", METRIC_GAUGE,
+     "Age of the oldest record that is not in lake."},
     {"tarn_table_failing", METRIC_GAUGE, "1 while the table cannot commit."},
     {"tarn_table_commits_total", METRIC_COUNTER, "Commits since the node started."},
     {"tarn_table_raw_rows_total", METRIC_COUNTER, "Values that were kept whole in _raw."},
@@ -91,10 +119,12 @@ static void sample_table(const struct table *table, struct buffer *samples)
     const char *topic = table->view.topic->name;
     struct mishaps mishaps = {0};
     total_mishaps(table, &mishaps);
+    struct error outage;
     const double values[] = {
         [FAMILY_UNCOMMITTED] = (double)table->view.uncommitted_rows,
         [FAMILY_LAG] = (double)lag_ms(table) / 1000,
-        [FAMILY_FAILING] = table->view.error != NULL,
+        [FAMILY_COMMIT_LAG] = (double)commit_lag_ms(table) / 1000,
+        [FAMILY_FAILING] = find_trouble(table, &outage) != NULL,
         [FAMILY_COMMITS] = (double)table->view.commit_count,
         [FAMILY_RAW] = (double)mishaps.raw_rows,
     };
@@ -117,6 +147,9 @@ void tables_metrics(struct tables *tables, struct buffer *out)
     metrics_single(out, "tarn_live_bytes", METRIC_GAUGE,
                    "Disk that the files of live reads take, against live.budget.",
                    (double)(tables->live_bytes + leases_size_bytes(tables->leases)));
+    struct error outage;
+    metrics_single(out, "tarn_storage_answering", METRIC_GAUGE, "0 during an outage of the store.",
+                   store_check_answering(tables->context.store, &outage));
 
     struct buffer samples[FAMILY_COUNT] = {0};
     for (size_t i = 0; i < tables->by_id.count; i++)

@@ -80,7 +80,7 @@ struct table *table_add(struct tables *tables, const struct topic *topic)
             stream_topic_mark(tables->context.stream, companion_find(tables, topic->id, kind));
 
     map_put(&tables->by_id, MAP_KEY(table->id), table);
-    if (table->writer.difference.folder)
+    if (table->writer.difference.folder || !*topic->metadata_location)
         table->outcome = STEP_MORE;
     if (position_before(topic->position, topic_end(table)))
         table_notice_event(table);
@@ -116,6 +116,7 @@ void table_remove(struct table *table)
     fail_tickets(&table->serving, &gone);
     fail_tickets(&table->alters, &gone);
     leases_add(tables->leases, &table->writer.live.retired);
+    leases_discard(tables->leases, &table->writer.unwanted);
     tables->live_bytes -= table->view.live_bytes;
     map_remove(&tables->by_id, MAP_KEY(table->id));
     table_free(table);
@@ -128,6 +129,14 @@ static bool keep_error(struct error **kept, const struct error *err)
     free(*kept);
     *kept = err ? (struct error *)mem_copy(err, sizeof *err) : NULL;
     return is_news;
+}
+
+static void forget_failure(struct table *table)
+{
+    if (table->view.error)
+        log_info("table \"%s\" commits again", table->view.topic->name);
+    keep_error(&table->view.error, NULL);
+    table->retry_due_ms = table->retry_delay_ms = 0;
 }
 
 static void notice_commit(struct table *table)
@@ -148,10 +157,7 @@ static void notice_commit(struct table *table)
         commit_within(table, INT64_MAX);
     else
         table->commit_due_ms = 0;
-    if (view->error)
-        log_info("table \"%s\" commits again", view->topic->name);
-    keep_error(&view->error, NULL);
-    table->retry_due_ms = table->retry_delay_ms = 0;
+    forget_failure(table);
 }
 
 static void settle_alter(struct table *table)
@@ -181,6 +187,7 @@ static void update_view(struct table *table)
     }
     view->position = writer->position;
     view->position_ms = writer->position_ms;
+    view->oldest_ms = writer->oldest_ms;
     view->uncommitted_rows = draft ? draft_change_count(draft) : 0;
     if (draft && draft->resolver)
         view->keyed_rows = resolver_result(draft->resolver)->row_count;
@@ -196,6 +203,7 @@ static void update_view(struct table *table)
         table->behind_since_ms = 0;
 
     leases_add(table->tables->leases, &writer->live.retired);
+    leases_discard(table->tables->leases, &writer->unwanted);
     table->tables->live_bytes -= view->live_bytes;
     const struct ledger *ledger = writer->keystore.ledger;
     view->live_bytes = live_size_bytes(&writer->live) + (ledger ? ledger_tail_bytes(ledger) : 0);
@@ -260,6 +268,10 @@ static bool lend(struct table *table, struct ticket *loans)
 /* True if the table is then lent. */
 static bool reach_goal(struct table *table)
 {
+    /* A read has met an outage, and no commit will come to show that it is over. */
+    if (table->view.error && table->view.error->code == ERROR_UNAVAILABLE &&
+        !position_before(table->view.topic->position, topic_end(table)))
+        forget_failure(table);
     struct ticket *loans = NULL;
     for (struct ticket *ticket = table->serving, *next; ticket; ticket = next) {
         next = ticket->next;
@@ -280,22 +292,50 @@ static bool reach_goal(struct table *table)
     return lend(table, loans);
 }
 
-static void back_off(struct table *table, const struct error *cause)
+/* Has the commit tried again later. Gives the answer for those who wait for it. */
+static struct error note_failure(struct table *table, const struct error *cause)
 {
     const char *name = table->view.topic->name;
     if (keep_error(&table->view.error, cause))
         log_error(cause, "table \"%s\" cannot commit, and will keep trying", name);
     int64_t delay_ms = table->retry_delay_ms ? 2 * table->retry_delay_ms : RETRY_MS_MIN;
     table->retry_delay_ms = delay_ms < RETRY_MS_MAX ? delay_ms : RETRY_MS_MAX;
-    table->commit_due_ms = table->retry_due_ms = now_ms(table) + table->retry_delay_ms;
-    table->has_goal = false;
+    table->commit_due_ms = now_ms(table) + table->retry_delay_ms;
 
     struct error err = *cause;
     err.code = ERROR_UNAVAILABLE;
     error_format_context(&err, "table \"%s\" is behind its topic", name);
+    return err;
+}
+
+static void back_off(struct table *table, const struct error *cause)
+{
+    struct error err = note_failure(table, cause);
+    table->retry_due_ms = table->commit_due_ms;
+    table->has_goal = false;
     fail_tickets(&table->serving, &err);
     error_format_hint(&err, "The change is recorded, and applies once the table can commit.");
     fail_tickets(&table->alters, &err);
+}
+
+static bool needs_commit(const struct table *table, const struct ticket *ticket)
+{
+    return ticket->kind == TICKET_FLUSH || ticket->kind == TICKET_HOLD ||
+           (ticket->commits_first && !must_yield(table, ticket));
+}
+
+/* The writer reads on meanwhile, so look-ups and the changelog stay fresh. */
+static void put_off_commit(struct table *table)
+{
+    struct error err = note_failure(table, &table->writer.error);
+    for (struct ticket **link = &table->serving, *ticket; (ticket = *link);) {
+        if (needs_commit(table, ticket) || ticket->commits_first) {
+            *link = ticket->next;
+            ticket_finish(ticket, &err);
+        } else {
+            link = &ticket->next;
+        }
+    }
 }
 
 /* Records that tarn cannot write must not stop other engines, which alone can lift the bar. Takes
@@ -351,6 +391,10 @@ static void finish_step(struct task *task)
         reindex_start(table);
         return;
     }
+    if (table->outcome == STEP_DONE && table->writer.has_put_off_commit)
+        put_off_commit(table);
+    if (table->outcome == STEP_STALLED)
+        back_off(table, &table->writer.error);
     if (table->outcome == STEP_DONE && reach_goal(table))
         return;
     if (table->outcome == STEP_FAILED) {
@@ -389,8 +433,7 @@ static void give_orders(struct table *table, int64_t now)
             ticket->lookup.next = orders->lookups;
             orders->lookups = &ticket->lookup;
         }
-        orders->commit |= ticket->kind == TICKET_FLUSH || ticket->kind == TICKET_HOLD ||
-                          (ticket->commits_first && !must_yield(table, ticket));
+        orders->commit |= needs_commit(table, ticket);
         orders->need_table |= ticket->kind == TICKET_LOAN;
         orders->live |= ticket->kind == TICKET_LIVE;
         orders->need_schema |= ticket->kind == TICKET_CHECK_ALTER || ticket->kind == TICKET_LOAN;

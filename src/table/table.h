@@ -66,6 +66,7 @@ struct table_view {
     const struct topic *topic;
     struct position position;
     int64_t position_ms;
+    int64_t oldest_ms;
     uint64_t uncommitted_rows;
     int64_t keyed_rows; /* after the uncommitted changes, if there are any */
     struct mishaps uncommitted_mishaps;

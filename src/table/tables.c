@@ -15,15 +15,13 @@ static void notice_event(void *context, uint64_t topic_id)
         table_notice_event(table);
 }
 
-bool tables_open(const struct runtime *runtime, struct catalog *catalog, struct stream *stream,
-                 struct store *store, const struct tables_options *options, struct tables **out,
-                 struct error *err)
+struct tables *tables_open(const struct runtime *runtime, struct catalog *catalog,
+                           struct stream *stream, struct store *store,
+                           const struct tables_options *options)
 {
-    struct leases *leases = NULL;
-    TRY(leases_open(runtime, store, catalog_owner(catalog, 0).epoch, options->live_lease_ms,
-                    &leases, err));
+    struct leases *leases = leases_open(runtime, store, catalog, options->live_lease_ms);
 
-    struct tables *tables = *out = mem_alloc(sizeof *tables);
+    struct tables *tables = mem_alloc(sizeof *tables);
     *tables = (struct tables){
         .runtime = runtime,
         .options = *options,
@@ -44,7 +42,7 @@ bool tables_open(const struct runtime *runtime, struct catalog *catalog, struct 
         table_add(tables, list.topics[i]);
     topic_list_free(&list);
     stream_listen(stream, notice_event, tables);
-    return true;
+    return tables;
 }
 
 void tables_close(struct tables *tables)

@@ -47,10 +47,10 @@ struct table_request {
     struct buffer rows;
 };
 
-/* Blocks, before the loop runs. Writers then catch up with the journal in the background. */
-bool tables_open(const struct runtime *runtime, struct catalog *catalog, struct stream *stream,
-                 struct store *store, const struct tables_options *options, struct tables **out,
-                 struct error *err);
+/* Call before the loop runs. Writers then catch up with the journal in the background. */
+struct tables *tables_open(const struct runtime *runtime, struct catalog *catalog,
+                           struct stream *stream, struct store *store,
+                           const struct tables_options *options);
 /* Call about ten times a second. */
 void tables_tick(struct tables *tables);
 /* Commits every table and stops the writers; fails if one cannot commit. No other request may
@@ -100,8 +100,8 @@ void tables_lookup(struct tables *tables, uint64_t topic_id, struct bytes keys,
                    struct table_request *request);
 
 /* The writer's state as a new object, or NULL for an unknown topic:
- *   {"uncommitted_rows": 3, "lag_ms": 120, "held_ms": 0, "rebuilding_index": false,
- *    "error": null or {"message", "hint"},
+ *   {"uncommitted_rows": 3, "lag_ms": 120, "commit_lag_ms": 900, "held_ms": 0,
+ *    "rebuilding_index": false, "error": null or {"message", "hint"},
  *    "warning": likewise, for a tarn.partition-by that an inferred type rules out,
  *    "raw_rows": 0, "rescued": {"price": 2}, "dead_letters": {"invalid_json": 1}}
  * The last three count over the table's life, uncommitted rows included. For a keyed table

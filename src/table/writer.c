@@ -88,6 +88,7 @@ void writer_free(struct writer *writer)
 {
     writer_reset(writer);
     object_list_free(&writer->live.retired);
+    object_list_free(&writer->unwanted);
     for (size_t i = 0; i < COMPANION_COUNT; i++)
         buffer_free(&writer->outboxes[i].batch);
     difference_free(&writer->difference);
@@ -95,11 +96,63 @@ void writer_free(struct writer *writer)
     topic_release(writer->topic);
 }
 
+/* A topic is only dropped while its writer is between steps, so it is still there. */
+static void renew_topic(struct writer *writer)
+{
+    const struct topic *before = writer->topic;
+    writer->topic = catalog_find_id(writer->context->catalog, before->id);
+    topic_release(before);
+}
+
+/* Commits no record. `state` may be NULL. */
+static bool commit_in_place(struct writer *writer, const char *metadata_location, const char *state,
+                            struct error *err)
+{
+    struct catalog *catalog = writer->context->catalog;
+    const struct topic *topic = writer->topic;
+    struct catalog_change change = {.topic_id = topic->id,
+                                    .epoch = catalog_owner(catalog, topic->id).epoch,
+                                    .previous_metadata_location = topic->metadata_location,
+                                    .metadata_location = metadata_location,
+                                    .position = topic->position,
+                                    .writer_state = state};
+    TRY(catalog_commit(catalog, &change, 1, err));
+    renew_topic(writer);
+    return true;
+}
+
+/* Stores the table's first metadata, if it has none. */
 static bool load_metadata(struct writer *writer, struct error *err)
 {
-    return writer->metadata ||
-           metadata_load(writer->context->store, writer->topic->metadata_location,
-                         &writer->metadata, err);
+    struct store *store = writer->context->store;
+    struct io *io = store_io(store);
+    TRY(writer->metadata ||
+        catalog_load_metadata(writer->context->catalog, writer->topic, &writer->metadata, err));
+    return *writer->topic->metadata_location ||
+           (metadata_write(writer->metadata, store, io->wall_ms(io), NULL, NULL, err) &&
+            commit_in_place(writer, metadata_file(writer->metadata), NULL, err));
+}
+
+/* A failed write costs the work that went into it. So after one, a small object is tried first. */
+static bool check_store(struct writer *writer, struct error *err)
+{
+    struct store *store = writer->context->store;
+    TRY(store_check_answering(store, err));
+    if (!writer->doubts_store)
+        return true;
+    struct arena arena = {0};
+    const char *uri = file_make_uri(store, writer->context->live_folder, "probe", &arena);
+    writer->doubts_store = !store_put(store, uri, bytes_of("tarn"), STORE_VOLATILE, err);
+    if (!writer->doubts_store)
+        object_list_add(&writer->unwanted, uri, 0);
+    arena_free(&arena);
+    return !writer->doubts_store;
+}
+
+static bool may_commit(struct writer *writer, struct error *err)
+{
+    writer->retry_position = (struct position){0};
+    return !store_is_remote(writer->topic->location) || check_store(writer, err);
 }
 
 bool writer_plan_alter(const struct writer *writer, const json_t *changes, struct altered *out,
@@ -127,14 +180,6 @@ void writer_open_draft(struct writer *writer)
         writer->draft =
             draft_new(writer->topic, metadata_schema(writer->metadata), keystore_of(writer),
                       writer->context->store, writer->context->memory_limit_bytes);
-}
-
-/* A topic is only dropped while its writer is between steps, so it is still there. */
-static void renew_topic(struct writer *writer)
-{
-    const struct topic *before = writer->topic;
-    writer->topic = catalog_find_id(writer->context->catalog, before->id);
-    topic_release(before);
 }
 
 static bool suits_draft(const struct metadata *before, const struct metadata *after)
@@ -180,7 +225,8 @@ struct step {
     size_t work_bytes;
     bool at_goal;
     bool needs_index;
-    bool is_barred; /* by something in the table that tarn cannot write */
+    bool is_barred;  /* by something in the table that tarn cannot write */
+    bool is_stalled; /* the failure is the store's, and has left the writer whole */
     bool has_spilled;
 };
 
@@ -211,6 +257,8 @@ static bool open_batch(struct step *step, const struct stream_event *event, stru
 {
     struct writer *writer = step->writer;
     struct batch batch;
+    if (!writer->oldest_ms)
+        writer->oldest_ms = event->append_ms;
     if (!writer->draft) {
         TRY(load_metadata(writer, err));
         step->is_barred = !metadata_check_writable(writer->metadata, err);
@@ -292,6 +340,15 @@ static bool report_edit(struct step *step, struct error *err)
     return true;
 }
 
+/* A commit that failed is made again of the same records, so that retries do not grow. */
+static bool wants_commit(struct writer *writer)
+{
+    struct error put_off;
+    bool is_retry = writer->retry_position.opaque && !writer->draft->is_held &&
+                    !position_before(writer->position, writer->retry_position);
+    return draft_is_ripe(writer->draft) || (is_retry && may_commit(writer, &put_off));
+}
+
 static bool take_event(struct step *step, struct error *err)
 {
     struct writer *writer = step->writer;
@@ -300,7 +357,7 @@ static bool take_event(struct step *step, struct error *err)
     const struct difference *difference = &writer->difference;
     if (draft)
         draft->is_held = step->orders->is_held;
-    if (draft && !scouting && !difference->folder && draft_is_ripe(draft)) {
+    if (draft && !scouting && !difference->folder && wants_commit(writer)) {
         writer->phase = PHASE_FINISHING_FILES;
         return true;
     }
@@ -345,8 +402,14 @@ static void update_live(struct step *step)
                                  .ledger = writer->keystore.ledger,
                                  .change_count = draft ? draft_change_count(draft) : 0,
                                  .may_write = step->orders->may_grow_live};
-    if (live_update(&writer->live, &source, step->bench, &writer->live_error))
-        writer->live_error.code = ERROR_NONE;
+    bool writes_afar = store_is_remote(source.folder) && source.may_write &&
+                       source.change_count > 0 && !live_is_current(&writer->live, &source);
+    if (!writes_afar || check_store(writer, &writer->live_error)) {
+        if (live_update(&writer->live, &source, step->bench, &writer->live_error))
+            writer->live_error.code = ERROR_NONE;
+        else
+            writer->doubts_store |= writes_afar;
+    }
     free(folder);
     metadata_free(metadata);
 }
@@ -371,11 +434,13 @@ static bool carry_out_orders(struct step *step, struct error *err)
 {
     struct writer *writer = step->writer;
     const struct orders *orders = step->orders;
-    if (orders->commit && position_before(writer->topic->position, writer->position)) {
+    bool must_commit = orders->commit && position_before(writer->topic->position, writer->position);
+    if (must_commit && may_commit(writer, err)) {
         writer->phase = PHASE_FINISHING_FILES;
         return true;
     }
-    if (orders->live || orders->need_schema)
+    writer->has_put_off_commit = must_commit;
+    if (orders->live || orders->need_schema || !*writer->topic->metadata_location)
         TRY(load_metadata(writer, err));
     if (orders->need_table)
         TRY(load_table(step, err));
@@ -412,7 +477,9 @@ static bool read_on(struct step *step, struct error *err)
     step->has_spilled =
         writer->phase == PHASE_READING &&
         (step->orders->spill || writer_context_bytes(context) > context->memory_limit_bytes);
-    if (step->has_spilled && !step->orders->need_schema)
+    struct error outage; /* in which the metadata could not be loaded again */
+    if (step->has_spilled && !step->orders->need_schema &&
+        store_check_answering(context->store, &outage))
         forget_metadata(writer);
     return !step->has_spilled || !writer->draft || draft_spill(writer->draft, step->bench, err);
 }
@@ -421,11 +488,23 @@ static bool finish_files(struct step *step, struct error *err)
 {
     struct writer *writer = step->writer;
     bool done = true;
+    step->is_stalled = !may_commit(writer, err);
+    TRY(!step->is_stalled);
     if (writer->draft)
         TRY(draft_finish_some(writer->draft, step->bench, &done, err));
     if (done)
         writer->phase = PHASE_COMMITTING;
     return true;
+}
+
+/* In an outage the metadata and the key index stay, since they could not be loaded again. */
+static void prepare_retry(struct step *step, const struct error *cause)
+{
+    struct writer *writer = step->writer;
+    writer->doubts_store = true;
+    writer->retry_position = writer->position;
+    step->is_stalled = cause->code == ERROR_UNAVAILABLE;
+    writer_discard_draft(writer);
 }
 
 static bool commit(struct step *step, struct error *err)
@@ -443,13 +522,20 @@ static bool commit(struct step *step, struct error *err)
                             .build = draft ? draft->build : NULL,
                             .mishaps = draft ? &draft->mishaps : &none,
                             .altered = writer->altered.schema ? &writer->altered : NULL,
+                            .unwanted = &writer->unwanted,
                             .keystore = keystore_of(writer),
                             .resolved =
                                 draft && draft->resolver ? resolver_result(draft->resolver) : NULL,
                             .bench = step->bench,
                             .retired = &writer->live.retired};
     struct metadata *metadata = NULL;
-    TRY(commit_run(&commit, &metadata, err));
+    bool is_unsent = false;
+    if (!commit_run(&commit, &metadata, &is_unsent, err)) {
+        if (is_unsent && store_is_remote(writer->topic->location))
+            prepare_retry(step, err);
+        return false;
+    }
+    writer->oldest_ms = 0;
     metadata_free(writer->metadata);
     writer->metadata = metadata;
     writer->settled_alter_id = writer->alter_id;
@@ -466,24 +552,16 @@ static bool commit(struct step *step, struct error *err)
 static bool settle(struct step *step, struct error *err)
 {
     struct writer *writer = step->writer;
-    struct catalog *catalog = writer->context->catalog;
-    const struct topic *topic = writer->topic;
     struct difference reported = {.floor = writer->difference.floor,
                                   .made_ms = writer->difference.made_ms};
-    char *state = writer->doubts_edit ? NULL : difference_format_state(topic, &reported);
-    struct catalog_change change = {.topic_id = topic->id,
-                                    .epoch = catalog_owner(catalog, topic->id).epoch,
-                                    .previous_metadata_location = topic->metadata_location,
-                                    .metadata_location = topic->metadata_location,
-                                    .position = topic->position,
-                                    .writer_state = state};
-    bool ok = catalog_commit(catalog, &change, 1, err);
+    char *state = writer->doubts_edit ? NULL : difference_format_state(writer->topic, &reported);
+    bool ok = commit_in_place(writer, writer->topic->metadata_location, state, err);
     free(state);
     TRY(ok);
+    const struct topic *topic = writer->topic;
     struct error cleanup;
     if (!writer->doubts_edit && !difference_delete_all(topic, writer->context->store, &cleanup))
         log_error(&cleanup, "table \"%s\" keeps files that it does not need", topic->name);
-    renew_topic(writer);
     difference_free(&writer->difference);
     difference_read(writer->topic, &writer->difference);
     writer->doubts_edit = false;
@@ -500,11 +578,12 @@ enum step_outcome writer_step(struct writer *writer, const struct orders *orders
                                                          [PHASE_SETTLING] = settle};
     struct step step = {.writer = writer, .orders = orders};
     struct error *err = &writer->error;
+    writer->has_put_off_commit = false;
     step.bench = workbench_borrow(&writer->context->benches);
     bool ok = phases[writer->phase](&step, err);
     workbench_return(&writer->context->benches, step.bench);
     stream_cursor_pause(writer->cursor);
-    if (!ok) {
+    if (!ok && !step.is_stalled) {
         bool was_damaged = writer->keystore.is_damaged;
         writer_reset(writer);
         struct error ignored; /* With its metadata the table can be lent all the same. */
@@ -515,5 +594,7 @@ enum step_outcome writer_step(struct writer *writer, const struct orders *orders
     measure(writer);
     if (step.has_spilled)
         writer->spare_bytes = 0;
+    if (!ok)
+        return STEP_STALLED;
     return step.at_goal && writer->phase == PHASE_READING ? STEP_DONE : STEP_MORE;
 }

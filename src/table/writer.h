@@ -51,6 +51,7 @@ enum step_outcome {
     STEP_MORE,        /* they need another step */
     STEP_NEEDS_INDEX, /* no step can succeed until the key index has been rebuilt */
     STEP_FAILED,      /* see `error`; the writer is back at its last commit */
+    STEP_STALLED,     /* see `error`; it waits for the store, and keeps what it can */
 };
 
 /* What the next step does. The first two compute; the others only wait for the disk. */
@@ -66,6 +67,7 @@ struct writer {
     const struct topic *topic; /* as last committed */
     struct position position;  /* after the last event taken whole */
     int64_t position_ms;       /* the wall clock when that event was stored */
+    int64_t oldest_ms;         /* likewise for the first uncommitted batch; 0 until it is met */
     struct draft *draft;       /* NULL with nothing uncommitted */
     enum writer_phase phase;
     size_t memory_bytes;
@@ -74,18 +76,22 @@ struct writer {
     struct error error;
     struct error
         live_error; /* after orders for `live` are done: ERROR_NONE if there is an answer */
+    bool has_put_off_commit; /* after orders to commit are done: all else is; see `error` */
 
     /* For the owner to take. */
     struct outbox outboxes[COMPANION_COUNT];
     struct live live;
-    int64_t settled_alter_id; /* of an alter just applied or refused, or 0 */
-    struct error alter_error; /* ERROR_NONE if it was applied */
+    struct object_list unwanted; /* remote files to delete */
+    int64_t settled_alter_id;    /* of an alter just applied or refused, or 0 */
+    struct error alter_error;    /* ERROR_NONE if it was applied */
 
     struct writer_context *context;
     struct metadata *metadata; /* as last committed; NULL until it is needed */
     struct keystore keystore;  /* likewise closed */
     struct difference difference;
     bool doubts_edit;
+    bool doubts_store;              /* a write has failed, and none has succeeded since */
+    struct position retry_position; /* where the commit that failed is made again; or `{0}` */
     struct stream_cursor *cursor;
     bool has_batch;
     struct batch_in_hand batch;
@@ -98,8 +104,8 @@ struct writer {
 /* Does not block. The owner then sets each outbox's mark to the highest that its companion holds.
  */
 void writer_init(struct writer *writer, struct writer_context *context, const struct topic *topic);
-/* Returns to the last commit, and gives back all memory. Blocks. Leaves `live.retired` for the
- * owner. */
+/* Returns to the last commit, and gives back all memory. Blocks. Leaves `live.retired` and
+ * `unwanted` for the owner. */
 void writer_reset(struct writer *writer);
 void writer_free(struct writer *writer);
 

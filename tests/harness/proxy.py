@@ -31,6 +31,7 @@ class Fault(enum.Enum):
     # The server does not get the request, or not all of it.
     ERROR = enum.auto()  # 500
     SLOW_DOWN = enum.auto()  # 503
+    DENIED = enum.auto()  # 403, which no client retries
     CUT_BEFORE = enum.auto()
     CUT_IN_REQUEST = enum.auto()
     HANG = enum.auto()  # no answer, until the client gives up or the proxy recovers
@@ -40,7 +41,11 @@ class Fault(enum.Enum):
     CUT_IN_ANSWER = enum.auto()
 
 
-FLAKY = [fault for fault in Fault if fault is not Fault.HANG]
+FLAKY = [fault for fault in Fault if fault not in (Fault.HANG, Fault.DENIED)]
+REFUSALS: dict[Fault | None, tuple[int, str]] = {
+    Fault.SLOW_DOWN: (503, "SlowDown"),
+    Fault.DENIED: (403, "AccessDenied"),
+}
 
 
 @dataclass
@@ -48,6 +53,7 @@ class Request:
     method: str
     target: str  # the path and query
     headers: dict[str, str]  # by lower-case name
+    answers_before: int  # how many the server had given; equal for requests that went out together
     sent_bytes: int = 0  # of the body
     received_bytes: int = 0  # of the answer's body
     status: int = 0  # the server's, if it answered
@@ -86,7 +92,7 @@ def _read_body(stream: BufferedReader, headers: Mapping[str, str]) -> bytes:
 
 
 def _refusal(request: Request) -> bytes:
-    status, code = (503, "SlowDown") if request.fault is Fault.SLOW_DOWN else (500, "InternalError")
+    status, code = REFUSALS.get(request.fault, (500, "InternalError"))
     body = f"<Error><Code>{code}</Code><Message>The proxy failed this request.</Message></Error>"
     head = f"HTTP/1.1 {status} {code}\r\nContent-Type: application/xml\r\nContent-Length: {len(body)}\r\n\r\n"
     return (head if request.method == "HEAD" else head + body).encode()
@@ -109,6 +115,7 @@ class Proxy:
         self._listener: socket.socket | None = None
         self._clients: set[socket.socket] = set()
         self._hanging = False
+        self._answer_count = 0
 
     def __enter__(self) -> Self:
         self.recover()
@@ -225,7 +232,7 @@ class Proxy:
     ) -> bool:
         """One request and its answer. Returns whether the connection goes on."""
         head, (method, target, *_), headers = _read_head(from_client)
-        request = Request(method, target, headers)
+        request = Request(method, target, headers, self._answer_count)
         fault = request.fault = self._choose(request)
         self.requests.append(request)
         if fault is Fault.HANG:
@@ -240,7 +247,7 @@ class Proxy:
         request.sent_bytes = len(body)
         if self.delay:
             time.sleep(self.delay)
-        if fault in (Fault.ERROR, Fault.SLOW_DOWN):
+        if fault is Fault.ERROR or fault in REFUSALS:
             client.sendall(_refusal(request))
             return True
         self._send(server, head, body, whole=fault is not Fault.CUT_IN_REQUEST)
@@ -252,6 +259,7 @@ class Proxy:
             request.status = int(status)
         body = b"" if method == "HEAD" or request.status in (204, 304) else _read_body(from_server, headers)
         request.received_bytes = len(body)
+        self._answer_count += 1
         if fault is Fault.ERROR_AFTER:
             client.sendall(_refusal(request))
         elif fault is not Fault.CUT_AFTER:

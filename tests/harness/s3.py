@@ -174,7 +174,9 @@ class S3Server:
         try:
             if not self.client.list_buckets()["Buckets"]:
                 self.client.create_bucket(Bucket=BUCKET)
-            self.client.put_object(Bucket=BUCKET, Key="ready", Body=b"ready")
+            # The first write makes a volume. Once it has one, it holds writes until it is 15 s old.
+            for _ in range(2):
+                self.client.put_object(Bucket=BUCKET, Key="ready", Body=b"ready")
         except (BotoCoreError, ClientError):
             return False
         return True

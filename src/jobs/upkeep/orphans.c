@@ -23,6 +23,17 @@ struct listing {
     struct object_list folders;
 };
 
+static void note_file(struct search *search, const char *uri)
+{
+    if (strcmp(strrchr(uri, '/'), "/version-hint.text") != 0)
+        garbage_add(&search->garbage, uri);
+}
+
+static void note_entry(void *search, const struct store_entry *entry)
+{
+    note_file(search, entry->uri);
+}
+
 static void note_name(void *context, const char *name, bool is_folder)
 {
     struct listing *listing = context;
@@ -31,14 +42,17 @@ static void note_name(void *context, const char *name, bool is_folder)
     if (is_folder &&
         (listing->depth > 0 || strcmp(name, "data") == 0 || strcmp(name, "metadata") == 0))
         object_list_add(&listing->folders, uri, 0);
-    else if (listing->depth > 0 && strcmp(name, "version-hint.text") != 0)
-        garbage_add(&listing->search->garbage, uri);
+    else if (listing->depth > 0)
+        note_file(listing->search, uri);
     free(uri);
 }
 
 /* A link is never listed as a folder, so none is followed. */
 static bool list_files(struct search *search, const char *folder, int depth, struct error *err)
 {
+    /* A remote store has no empty folders, and would take a request for each partition. */
+    if (depth > 0 && store_is_remote(folder))
+        return store_walk(search->upkeep->site->store, folder, note_entry, search, err);
     struct listing listing = {.search = search, .folder = folder, .depth = depth};
     bool ok = store_list(search->upkeep->site->store, folder, note_name, &listing, err);
     if (listing.name_count == 0 && depth > 1)

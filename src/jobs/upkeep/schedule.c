@@ -193,7 +193,7 @@ static enum upkeep_task choose_due(struct table_job *table, const json_t *rescue
     for (;;) {
         enum upkeep_task task = dues_first(&table->dues);
         if (task == UPKEEP_TASK_COUNT || !table->settings.maintenance ||
-            table->dues.at_ms[task] > now_ms(table->schedule))
+            !*table->topic->metadata_location || table->dues.at_ms[task] > now_ms(table->schedule))
             return UPKEEP_TASK_COUNT;
         if (may_have_work(table, task, rescued))
             return task;

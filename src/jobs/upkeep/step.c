@@ -37,6 +37,8 @@ static bool run_task(int task, struct upkeep *upkeep, const char *metadata_file,
 {
     struct store *store = upkeep->site->store;
     struct metadata *metadata = NULL;
+    if (!*metadata_file)
+        return error_set(err, ERROR_CONFLICT, "\"%s\" is not in the store yet", upkeep->topic);
     if (!metadata_load(store, metadata_file, &metadata, err)) {
         if (err->code == ERROR_NOT_FOUND) /* Later commits may have deleted it. */
             err->code = ERROR_CONFLICT;

@@ -56,13 +56,12 @@ static inline void rig_open(struct rig *rig)
                                     .live_lease_ms = 1000,
                                     .live_budget_bytes = 64 << 20};
     struct error *err = &rig->err;
-    assert_ok(
-        metastore_open_sqlite(io, "/metastore.db", &rig->metastore, err) &&
-            store_open_local(io, "/store", "/staging", &rig->store, err) &&
-            catalog_open(rig->metastore, rig->store, &catalog, &rig->catalog, err) &&
-            stream_open(runtime, rig->catalog, &stream, &rig->stream, err) &&
-            tables_open(runtime, rig->catalog, rig->stream, rig->store, &tables, &rig->tables, err),
-        err);
+    assert_ok(metastore_open_sqlite(io, "/metastore.db", &rig->metastore, err) &&
+                  store_open_local(io, "/store", "/staging", &rig->store, err) &&
+                  catalog_open(rig->metastore, rig->store, &catalog, &rig->catalog, err) &&
+                  stream_open(runtime, rig->catalog, &stream, &rig->stream, err),
+              err);
+    rig->tables = tables_open(runtime, rig->catalog, rig->stream, rig->store, &tables);
 }
 
 static inline void rig_start(struct rig *rig, uint64_t seed, size_t memory_bytes)

@@ -1,0 +1,1 @@
+"""Tables on S3, beside tables in a folder."""
