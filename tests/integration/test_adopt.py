@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,9 +10,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from pyiceberg.schema import Schema
+from pyiceberg.table import StaticTable
 from pyiceberg.types import LongType, NestedField, StringType
 
-from harness import files, foreign
+from harness import clients, files, foreign
+from harness.environment import TARN
 from harness.node import wait_until
 
 SCHEMA = Schema(NestedField(1, "id", LongType()), NestedField(2, "name", StringType()))
@@ -213,6 +216,28 @@ def test_a_rest_catalog_is_asked_and_left_as_it_is(start_node, lake):
     assert pairs(node) == [(1, "c"), (3, "e"), (4, "y")]
     assert "hush" not in node.get("/v1/lake/namespaces/shop/tables/t").text + node.log()
     assert former.table("old", "lake").metadata_location == file
+
+
+def test_a_table_on_s3(start_node, s3):
+    former = start_node("--set", "tarn.maintenance=false")
+    table = former.catalog("lake").create_table("default.old", SCHEMA)
+    foreign.commit(table, foreign.data(table, [{"id": n, "name": "a"} for n in (1, 2, 3, 3)]))
+    foreign.commit(table, foreign.equality_deletes(table, ["id"], [{"id": 1}]))
+    former.stop()
+    arguments = [TARN, "move", f"{s3.url}/theirs", "--data", former.data]
+    clients.run_command(arguments, environment=os.environ | s3.environment())
+    file = table.metadata_location.replace(f"file://{former.data}/store", f"{s3.url}/theirs")
+    before = s3.objects("theirs/")
+    flags = ["--storage", f"{s3.url}/ours", "--set", f"storage.roots={s3.url}"]
+    node = start_node(*flags, environment=s3.environment())
+    assert adopt(node, file.replace("s3://", "s3a://"), "--key", "id")["duplicate_rows"] == 1
+    node.produce("shop.t", [{"id": 2, "name": "b"}])
+    for command in ("flush", "compact"):
+        node.run(command, "shop.t")
+        table = StaticTable.from_metadata(node.table("shop.t", "lake").metadata_location, s3.properties())
+        assert sorted((row["id"], row["name"]) for row in table.scan().to_arrow().to_pylist()) == [(2, "b"), (3, "a")]
+    node.run("drop", "shop.t")
+    assert s3.objects("theirs/") == before and not s3.objects("ours/tables/")
 
 
 def commit_equality_deletes(spark, name, ids):

@@ -1,8 +1,11 @@
 """`tarn move`: a stopped node's tables go to another place, and every snapshot reads as before."""
 
+import itertools
 import json
 import os
+import random
 import shutil
+import signal
 import subprocess
 
 import pyarrow as pa
@@ -16,6 +19,7 @@ from pyiceberg.table.statistics import StatisticsFile
 from harness import clients, files, foreign
 from harness.environment import TARN
 from harness.node import wait_until
+from harness.proxy import Fault
 
 pytestmark = pytest.mark.unmaintained
 
@@ -110,9 +114,10 @@ def upserts_go_on(node, v, **properties):
     put(node, [2, 7, v], v)
     node.flush("t")
     assert versions(load(node, **properties).scan()) == expected
+    assert dict(map(dict.values, node.sql("SELECT id, v FROM t"))) == expected
 
 
-@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize("version", [2, pytest.param(3, marks=pytest.mark.slow)])
 def test_to_another_folder_and_back(node, tmp_path, version):
     fill(node, version)
     before = history(load(node))
@@ -128,7 +133,6 @@ def test_to_another_folder_and_back(node, tmp_path, version):
     assert history(load(node)) == before
     check_files(load(node), f"file://{far}")
     upserts_go_on(node, 50)
-    assert dict(map(dict.values, node.sql("SELECT id, v FROM t"))) == versions(load(node).scan())
     assert node.metrics()["tarn_index_rebuilds_total"] == 0
 
     before = history(load(node))
@@ -142,6 +146,7 @@ def test_to_another_folder_and_back(node, tmp_path, version):
     upserts_go_on(node, 60)
 
 
+@pytest.mark.slow
 def test_to_s3_and_back_over_the_old_files(node, s3):
     fill(node)
     before = history(load(node))
@@ -241,6 +246,7 @@ def test_files_of_others_stay_and_are_never_changed(start_node, tmp_path):
     assert node.table("old", "lake").metadata_location == old.metadata_location
 
 
+@pytest.mark.slow
 def test_a_killed_move_changes_nothing_and_goes_on(node, tmp_path):
     node.create("t", KEYED | {"tarn.partition-by": "bucket(100, id)", "tarn.changelog": "false"})
     for v in (1, 2):
@@ -262,6 +268,79 @@ def test_a_killed_move_changes_nothing_and_goes_on(node, tmp_path):
     assert done["result"] == "unchanged" or done["present_files"] > 0
     node.start()
     assert versions(load(node).scan()) == expected
+
+
+@pytest.mark.slow
+def test_a_move_to_s3_outlasts_a_kill_at_each_request(node, s3, proxy):
+    """A file of several parts leaves no upload behind."""
+    node.create("t", KEYED | {"tarn.changelog": "false"})
+    noise = random.Random(1)
+    node.produce("t", [{"id": n, "v": 1, "zone": noise.randbytes(100_000).hex()} for n in range(120)])
+    node.flush("t")
+    put(node, [1], 2)
+    node.flush("t")
+    before = history(load(node))
+    node.stop()
+    node.environment |= s3.environment(proxy.url)
+    arguments = command(node, s3.url, "--delete-old", "--set", "s3.part-bytes=5MiB")
+    for fatal in itertools.count(1):
+        seen = itertools.count(1)
+        with subprocess.Popen(arguments, env=os.environ | node.environment, stdout=subprocess.PIPE) as process:
+
+            def kill_at_turn(_, process=process, seen=seen, fatal=fatal):
+                if next(seen) == fatal:
+                    process.kill()
+                    return Fault.CUT_AFTER
+
+            proxy.rule = kill_at_turn
+            if process.wait() != -signal.SIGKILL:
+                break
+    proxy.rule = None
+    assert process.returncode == 0 and fatal > 10
+    assert any("partNumber" in request.target for request in proxy.requests)
+    assert not s3.uploads() and not any((node.data / "store").iterdir())
+    node.start()
+    assert history(load(node, **s3.properties())) == before
+    check_files(load(node, **s3.properties()), s3.url)
+
+
+@pytest.mark.slow
+def test_shared_delete_files_move_and_are_compacted_away(start_node, tmp_path):
+    node = start_node("--set", "live.lease=1s")
+    node.create("t", KEYED | {"tarn.partition-by": "bucket(30, id)", "tarn.changelog": "false"})
+    for first in range(0, 3000, 300):
+        put(node, range(first, first + 300), 1)
+        node.flush("t")
+    node.produce("t", [({"id": number}, None) for number in range(0, 3000, 2)])
+    node.flush("t")
+    expected = dict.fromkeys(range(1, 3000, 2), 1)
+    deletes = load(node).inspect.delete_files().to_pylist()
+    assert any(not file["lower_bounds"] for file in deletes)
+    node.stop()
+    move(node, tmp_path / "far", "--delete-old")
+    node.start()
+    assert versions(load(node).scan()) == expected
+    node.run("alter", "t", "--set", "tarn.max-snapshots=1")
+    wait_until(lambda: node.run("compact", "t") and len(list(tmp_path.glob("far/**/*.parquet"))) == 30)
+    assert versions(load(node).scan()) == expected
+
+
+def test_tombstones_outlast_their_snapshots_and_a_plain_copy_is_not_trusted(node, tmp_path):
+    node.create("t", KEYED)
+    for records in ([{"id": n, "v": 5} for n in range(4)], [({"id": 0}, None)], [{"id": 1, "v": 6}]):
+        node.produce("t", records)
+        node.flush("t")
+    table = node.table("t", "lake")
+    table.maintenance.expire_snapshots().by_ids([each.snapshot_id for each in table.snapshots()[:-1]]).commit()
+    node.stop()
+    far = tmp_path / "far"
+    move(node, far, "--delete-old")
+    shutil.copytree(far / "tables", node.data / "store/tables")
+    move(node, node.data, "--delete-old")
+    shutil.rmtree(node.data / "index")
+    node.start()
+    put(node, [0], 1)
+    assert versions(node.table("t").scan()) == {1: 6, 2: 5, 3: 5}
 
 
 def test_what_is_refused_leaves_the_node_as_it_was(node, start_node, tmp_path):
