@@ -3,14 +3,11 @@
 import gzip
 import json
 import os
-import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 from pyiceberg.schema import Schema
-from pyiceberg.table import StaticTable
 from pyiceberg.types import LongType, NestedField, StringType
 
 from harness import clients, files, foreign
@@ -21,8 +18,8 @@ SCHEMA = Schema(NestedField(1, "id", LongType()), NestedField(2, "name", StringT
 
 
 @pytest.fixture
-def lake(tmp_path):
-    return tmp_path / "lake"
+def lake(outer_root):
+    return outer_root
 
 
 @pytest.fixture
@@ -31,19 +28,17 @@ def node(start_node, lake):
 
 
 def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    return {path: path.read_bytes() for path in files.under(folder)}
 
 
 def pairs(node, topic="shop.t", **scan):
     return sorted((row["id"], row["name"]) for row in node.rows(topic, **scan))
 
 
-def begin(node, lake, *rows, schema=SCHEMA, scheme="file://", **properties):
+def begin(node, lake, *rows, schema=SCHEMA, spell=files.uri, **properties):
     """The node serves as the former owner's catalog, until `leave`."""
     properties = {"tarn.maintenance": "false", **properties}
-    table = node.catalog("lake").create_table(
-        "default.old", schema, f"{scheme}{lake}/t", properties=properties
-    )
+    table = node.catalog("lake").create_table("default.old", schema, spell(lake / "t"), properties=properties)
     records = [{"id": number, "name": name} for number, name in rows]
     table.append(pa.Table.from_pylist(records, table.schema().as_arrow()))
     return table
@@ -109,7 +104,7 @@ def test_identifier_fields_key_a_table_of_format_1_with_plain_paths(node, lake):
     fields = NestedField(1, "id", LongType(), required=True), SCHEMA.fields[1]
     schema = Schema(*fields, identifier_field_ids=[1])
     table = begin(
-        node, lake, (1, "a"), (1, "b"), (2, "c"), schema=schema, scheme="", **{"format-version": "1"}
+        node, lake, (1, "a"), (1, "b"), (2, "c"), schema=schema, spell=str, **{"format-version": "1"}
     )
     source = leave(table, lake)
     assert "identifier fields (id)" in adopt(node, source, "--dry-run")["notes"][0]
@@ -129,16 +124,24 @@ def test_tarns_own_files_expire_and_the_former_owners_stay(node, lake):
         node.produce("shop.t", [{"id": number, "name": "b"}])
         node.flush("shop.t")
     folder = files.path(node.table("shop.t").location())
-    wait_until(lambda: node.run("compact", "shop.t") and len(list(folder.glob("data/*"))) == 1)
+    wait_until(lambda: node.run("compact", "shop.t") and len(files.under(folder / "data")) == 1)
     assert pairs(node) == [(1, "a"), (2, "b"), (3, "b"), (4, "b")]
     assert contents(lake) == before
+
+
+def test_history_that_would_expire_is_pointed_out(node, lake):
+    source = leave(upserted(node, lake), lake, refs={})
+    age = "history.expire.max-snapshot-age-ms=1"
+    for flags, count in [([], 0), (["--set", age], 1), (["--set", age, "--set", "gc.enabled=false"], 0)]:
+        notes = adopt(node, source, "--dry-run", *flags)["notes"]
+        assert sum("expire 1 of" in note for note in notes) == count
 
 
 def test_a_dry_run_names_each_obstacle_and_nothing_is_adopted(node, lake):
     table = begin(node, lake, (1, "a"))
     rows = [{"id": 2, "name": "b"}]
     orc = foreign.data(table, rows, file_format="ORC")
-    foreign.commit(table, orc, foreign.data(table, rows, file_path=f"file://{lake}2/far.parquet"))
+    foreign.commit(table, orc, foreign.data(table, rows, file_path=f"{files.uri(lake)}2/far.parquet"))
     source = leave(table, lake)
     hints = [obstacle["hint"] for obstacle in adopt(node, source, "--dry-run", status=1)["obstacles"]]
     assert len(hints) == 2 and "rewrite_data_files" in hints[0] and "storage.roots" in hints[1]
@@ -150,7 +153,6 @@ def test_bad_sources_and_keys_are_refused(node, lake):
     table = begin(node, lake, (None, "a"))
     assert "only its catalog knows" in adopt(node, lake / "t", status=1)["error"]["message"]
     source = leave(table, lake)
-    shutil.copytree(source, lake.parent / "far")
     whole = (source / "metadata/v10.gz.metadata.json").read_bytes()
     (lake / "cut.metadata.json").write_bytes(whole[:-20])
     secret = json.loads(gzip.decompress(whole)) | {"properties": {"encryption.key-id": "k"}}
@@ -172,8 +174,8 @@ def test_bad_sources_and_keys_are_refused(node, lake):
 
 def test_evolved_columns_and_specs_and_files_without_field_ids(node, lake):
     table = begin(node, lake, (1, "a"), (2, "b"))
-    pq.write_table(pa.table({"id": [3], "name": ["c"]}), lake / "plain.parquet")
-    table.add_files([f"file://{lake}/plain.parquet"])
+    files.write_parquet(pa.table({"id": [3], "name": ["c"]}), lake / "plain.parquet")
+    table.add_files([files.uri(lake / "plain.parquet")])
     table.update_schema().add_column("zone", StringType()).commit()
     table.update_spec().add_identity("zone").commit()
     table.append(pa.Table.from_pylist([{"id": 2, "name": "d", "zone": "eu"}], table.schema().as_arrow()))
@@ -191,15 +193,18 @@ def test_evolved_columns_and_specs_and_files_without_field_ids(node, lake):
 def test_a_killed_adoption_leaves_the_whole_table_or_none(node, lake):
     source = leave(upserted(node, lake), lake)
     before = contents(lake)
-    tables = node.data / "store/tables/shop"
+    tables = node.store / "tables/shop"
     with ThreadPoolExecutor() as pool:
         pool.submit(node.cli, "adopt", "shop.t", source, "--key", "id", status=None)
-        wait_until(tables.exists)
+        wait_until(lambda: files.under(tables))
         node.kill()
     node.start()
     assert adopt(node, source, "--key", "id")["result"] in ("adopted", "unchanged")
     assert pairs(node) == [(1, "c"), (3, "e"), (4, "x")]
-    assert len(list(tables.glob("t-*"))) == 1
+    own = files.uri(files.path(node.table("shop.t", "lake").location()))
+    wait_until(
+        lambda: all(uri.startswith(own) for uri in map(files.uri, files.under(tables)) if "/t-" in uri)
+    )
     assert contents(lake) == before
 
 
@@ -234,8 +239,11 @@ def test_a_table_on_s3(start_node, s3):
     node.produce("shop.t", [{"id": 2, "name": "b"}])
     for command in ("flush", "compact"):
         node.run(command, "shop.t")
-        table = StaticTable.from_metadata(node.table("shop.t", "lake").metadata_location, s3.properties())
-        assert sorted((row["id"], row["name"]) for row in table.scan().to_arrow().to_pylist()) == [(2, "b"), (3, "a")]
+        table = files.static_table(node.table("shop.t", "lake").metadata_location)
+        assert sorted((row["id"], row["name"]) for row in table.scan().to_arrow().to_pylist()) == [
+            (2, "b"),
+            (3, "a"),
+        ]
     node.run("drop", "shop.t")
     assert s3.objects("theirs/") == before and not s3.objects("ours/tables/")
 
@@ -262,6 +270,7 @@ def commit_equality_deletes(spark, name, ids):
 
 
 @pytest.mark.slow
+@pytest.mark.local_only("Hadoop catalogs need a file system")
 @pytest.mark.parametrize("version", [2, 3])
 @pytest.mark.parametrize("key", [["--key", "id"], []], ids=["keyed", "unkeyed"])
 def test_a_table_that_spark_wrote_with_equality_deletes(node, lake, spark, version, key):

@@ -21,7 +21,7 @@ from harness.environment import TARN
 from harness.node import wait_until
 from harness.proxy import Fault
 
-pytestmark = pytest.mark.unmaintained
+pytestmark = [pytest.mark.unmaintained, pytest.mark.local_only("a move begins in the data folder")]
 
 KEYED = {"tarn.key": "id", "tarn.sequence": "v", "tarn.columns": "id long, v long, zone string"}
 
@@ -285,7 +285,9 @@ def test_a_move_to_s3_outlasts_a_kill_at_each_request(node, s3, proxy):
     arguments = command(node, s3.url, "--delete-old", "--set", "s3.part-bytes=5MiB")
     for fatal in itertools.count(1):
         seen = itertools.count(1)
-        with subprocess.Popen(arguments, env=os.environ | node.environment, stdout=subprocess.PIPE) as process:
+        with subprocess.Popen(
+            arguments, env=os.environ | node.environment, stdout=subprocess.PIPE
+        ) as process:
 
             def kill_at_turn(_, process=process, seen=seen, fatal=fatal):
                 if next(seen) == fatal:
@@ -331,7 +333,9 @@ def test_tombstones_outlast_their_snapshots_and_a_plain_copy_is_not_trusted(node
         node.produce("t", records)
         node.flush("t")
     table = node.table("t", "lake")
-    table.maintenance.expire_snapshots().by_ids([each.snapshot_id for each in table.snapshots()[:-1]]).commit()
+    table.maintenance.expire_snapshots().by_ids(
+        [each.snapshot_id for each in table.snapshots()[:-1]]
+    ).commit()
     node.stop()
     far = tmp_path / "far"
     move(node, far, "--delete-old")

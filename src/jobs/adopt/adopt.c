@@ -9,6 +9,7 @@
 #include "jobs/adopt/steps.h"
 #include "jobs/outside.h"
 #include "sql/duckdb.h"
+#include "table/tidy.h"
 
 struct adoption {
     const struct job_site *site;
@@ -152,6 +153,21 @@ static bool define(struct adoption *adoption, struct error *err)
            check_key(adoption, err);
 }
 
+static void note_expiry(struct adoption *adoption)
+{
+    const struct settings *settings = &adoption->settlement.filler.topic.settings;
+    struct io *io = store_io(adoption->site->store);
+    struct expiry_policy policy = tidy_expiry_policy(settings);
+    struct expiry expiry;
+    expiry_plan(adoption->metadata, &policy, io->wall_ms(io), &expiry);
+    if (settings->collects_garbage && expiry.expired_count > 0)
+        note(adoption,
+             json_sprintf("Maintenance will expire %zu of its snapshots. To keep them, raise "
+                          "history.expire.max-snapshot-age-ms, or set gc.enabled=false.",
+                          expiry.expired_count));
+    expiry_free(&expiry);
+}
+
 static void describe(struct adoption *adoption)
 {
     const struct inspection *inspection = &adoption->inspection;
@@ -169,13 +185,14 @@ static void describe(struct adoption *adoption)
     report(adoption, "bytes", json_integer(inspection->size_bytes));
     report(adoption, "equality_delete_files", json_integer(inspection->equality_count));
     report(adoption, "duplicate_rows", json_integer(adoption->settlement.duplicate_count));
+    note_expiry(adoption);
     note(adoption, json_string("Stop the table's other writers, its clean-up jobs included: tarn "
                                "does not see their commits, and needs the files that it has now."));
     if (!json_object_get(adoption->settings, "tarn.publish"))
         note(adoption, json_string("An entry in another catalog stays as it is, unless "
                                    "tarn.publish names that catalog."));
     const char *root = store_root(adoption->site->store);
-    if (strncmp(root, "file:", 5) == 0 && strncmp(adoption->file, "s3", 2) == 0)
+    if (!store_is_remote(root) && store_is_remote(adoption->file))
         note(adoption, json_sprintf("New files go to %s, which engines on other machines cannot "
                                     "read. `tarn move` takes the node's tables to S3.",
                                     root));

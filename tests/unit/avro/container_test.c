@@ -162,6 +162,15 @@ static void all_types_decode(void **state)
     assert_int_equal(avro_field(&record, 6)->integer, 1);
     assert_true(avro_field(&record, 7)->real == 1.5 && avro_field(&record, 8)->real == -0.1);
     assert_null(avro_field(&record, 9));
+
+    /* It encodes as it came, but for the array, which becomes one block. */
+    static const struct bytes joined = BYTES("AB\2CD\2\6\5\2\x7f\0\2\2k\1\0\2");
+    struct buffer again = {0};
+    avro_encode(record.schema, &record, &again);
+    assert_int_equal(again.size, joined.size + data.size - start.size);
+    assert_memory_equal(again.data, joined.data, joined.size);
+    assert_memory_equal(again.data + joined.size, data.data + start.size, data.size - start.size);
+    buffer_free(&again);
     arena_free(&arena);
     buffer_free(&data);
 }

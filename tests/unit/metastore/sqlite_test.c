@@ -321,6 +321,57 @@ static void version_1_is_upgraded_whole_or_not_at_all(void **state)
     }
 }
 
+static void note_location(void *context, const char *location)
+{
+    buffer_printf(context, "%s;", location);
+}
+
+static void assert_unowned(struct fixture *f, enum unowned_kind kind, const char *expected)
+{
+    struct buffer text = {0};
+    assert_ok(f->metastore->list_unowned(f->metastore, kind, note_location, &text, &f->err),
+              &f->err);
+    assert_string_equal(buffer_string(&text), expected);
+    buffer_free(&text);
+}
+
+static bool note_folder(void *context, const struct topic_row *row, struct error *err)
+{
+    (void)err;
+    note_location(context, row->own_folder);
+    return true;
+}
+
+static void a_move_is_whole_or_not_at_all(void **state)
+{
+    (void)state;
+    struct topic_row topics[] = {
+        {.id = 1, .own_folder = "new/1", .state = {"{}", "0", {0}, "", ""}},
+        {.id = 2, .own_folder = "new/2", .state = {"{}", "0", {0}, "", ""}}};
+    struct moved_rows rows = {.from = "old", .to = "new", .topics = topics, .topic_count = TABLES};
+    bool fired = true;
+    for (unsigned call = 1; fired; call++) {
+        struct fixture f;
+        uint64_t id = 0;
+        set_up(&f, call);
+        assert_ok(f.metastore->reserve_id(f.metastore, "old/", &id, &f.err), &f.err);
+        assert_ok(f.metastore->reserve_id(f.metastore, "older/", &id, &f.err), &f.err);
+        sim_fail_call(f.sim, call, true);
+        bool ok = f.metastore->move_tables(f.metastore, &rows, &f.err);
+        fired = sim_fault_fired(f.sim);
+        crash_and_start(&f);
+        struct buffer text = {0};
+        assert_ok(f.metastore->list_topics(f.metastore, note_folder, &text, &f.err), &f.err);
+        bool has_moved = ok || strcmp(buffer_string(&text), "t-1;t-2;") != 0;
+        assert_true(fired || ok);
+        assert_string_equal(buffer_string(&text), has_moved ? "new/1;new/2;" : "t-1;t-2;");
+        assert_unowned(&f, UNOWNED_ORPHAN, has_moved ? "new/3;older/4;" : "old/3;older/4;");
+        assert_unowned(&f, UNOWNED_FORMER_ROOT, has_moved ? "old;" : "");
+        buffer_free(&text);
+        tear_down(&f);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -331,6 +382,7 @@ int main(void)
         cmocka_unit_test(it_starts_and_drops_on_a_full_disk),
         cmocka_unit_test(full_means_not_applied_and_passes_by_itself),
         cmocka_unit_test(a_newer_or_foreign_file_is_left_alone),
+        cmocka_unit_test(a_move_is_whole_or_not_at_all),
         cmocka_unit_test(version_1_is_upgraded_whole_or_not_at_all),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
