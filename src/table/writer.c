@@ -140,12 +140,11 @@ static bool check_store(struct writer *writer, struct error *err)
     TRY(store_check_answering(store, err));
     if (!writer->doubts_store)
         return true;
-    struct arena arena = {0};
-    const char *uri = file_make_uri(store, writer->context->live_folder, "probe", &arena);
+    char *uri = mem_printf("%s/probe-%" PRIu64, writer->context->live_folder, writer->topic->id);
     writer->doubts_store = !store_put(store, uri, bytes_of("tarn"), STORE_VOLATILE, err);
     if (!writer->doubts_store)
         object_list_add(&writer->unwanted, uri, 0);
-    arena_free(&arena);
+    free(uri);
     return !writer->doubts_store;
 }
 

@@ -271,7 +271,7 @@ def weather(start, s3, proxy, seed, rounds):
     chance = random.Random(seed)
     node = start("--set", "live.lease=5s")
     create_both(node, {"format-version": str(2 + seed % 2), "history.expire.max-snapshot-age-ms": "1000"})
-    proxy.chances = dict.fromkeys(FLAKY, 0.02)
+    proxy.chances = flaky = dict.fromkeys(FLAKY, 0.02)
     proxy.delay, proxy.bytes_per_second = 0.005, 5e6
     count = 0
     for _ in range(rounds):
@@ -281,9 +281,11 @@ def weather(start, s3, proxy, seed, rounds):
         step = chance.choice(["live", "live", "flush", "compact", "crash", "refusals"])
         if step == "crash":
             time.sleep(chance.random() * 0.3)
-            node.restart()
+            node.kill()
+            proxy.chances = flaky  # A node does not start with keys that are refused.
+            node.start()
         elif step == "refusals":  # These get past the retries of single requests.
-            proxy.chances = dict.fromkeys(FLAKY, 0.02) | {Fault.DENIED: chance.choice([0, 0.1])}
+            proxy.chances = flaky | {Fault.DENIED: 0.1}
         elif step == "live" and load_table(node, topic).ok:
             proxy.chances, chances = {}, proxy.chances
             wait_until(lambda: load_table(node, topic).ok)  # noqa: B023
@@ -302,6 +304,7 @@ def test_flaky_requests_and_crashes_lose_and_double_nothing(start, s3, proxy):
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(300)
 @pytest.mark.parametrize("seed", [2, 3])
 def test_long_bad_weather(start, s3, proxy, seed):
     weather(start, s3, proxy, seed, rounds=40)
@@ -340,6 +343,7 @@ def test_a_commit_that_ends_inside_a_multipart_upload_leaves_none(start, s3, pro
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(900)
 def test_ten_minutes_without_the_store(start, s3, proxy):
     """It is silent for the first half, and refuses connections for the second."""
     node = start()
