@@ -28,7 +28,7 @@ def way(mock):
 
 
 def load(mock, name="web.t"):
-    return RestCatalog("outside", uri=mock.url).load_table(name)
+    return RestCatalog("outside", uri=mock.url, **files.S3_PROPERTIES).load_table(name)
 
 
 def ids(mock, name="web.t"):
@@ -137,7 +137,7 @@ def test_a_foreign_commit_is_reported_and_stays(node, mock, change):
     assert load(mock).metadata_location == theirs.metadata_location
     assert ids(mock) == [1, 99] if change == "rows" else theirs.properties["owner"] == "somebody"
 
-    RestCatalog("outside", uri=mock.url).drop_table("web.t")
+    RestCatalog("outside", uri=mock.url, **files.S3_PROPERTIES).drop_table("web.t")
     retry(node, "web.t")
     assert ids(mock) == [1, 2]
 

@@ -9,7 +9,12 @@ from harness.outside import hive_metastore, iceberg_rest_server
 from harness.proxy import Fault, Proxy
 from harness.publishing import await_state, commit, jobs, publish, retry, settle
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(600), pytest.mark.unmaintained]
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.timeout(600),
+    pytest.mark.unmaintained,
+    pytest.mark.local_only("the outside catalogs have no S3 client"),
+]
 
 SERIAL = itertools.count()
 

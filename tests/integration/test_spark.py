@@ -155,6 +155,7 @@ def test_partitioned_table_with_an_unpartitioned_tail(node, spark):
         assert ids(spark, f"SELECT id FROM {live} WHERE {condition}") == list(filter(holds, range(300)))
 
 
+@pytest.mark.local_only("Spark reads a path with Hadoop's file system")
 def test_a_table_is_readable_from_its_metadata_file_with_tarn_stopped(node, spark):
     node.produce("web.clicks", [{"id": number, "page": f"/{number}"} for number in range(50)])
     node.flush("web.clicks")
