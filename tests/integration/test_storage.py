@@ -299,6 +299,16 @@ def test_encryption_is_asked_for_with_each_write(s3, start_s3_node):
     assert ids(node, s3) == list(range(-1, LARGE_ROWS))
 
 
+def test_a_kms_key_is_named_and_signed(front, start_s3_node):
+    front.rule = lambda call: call.method == "PUT" and refusal("KMS.NotFoundException")
+    with pytest.raises(RuntimeError, match=r"KMS\.NotFoundException"):
+        start_s3_node("--set", "s3.kms-key=alias/lake", via=front)
+    headers = front.calls[-1].headers
+    assert headers["x-amz-server-side-encryption"] == "aws:kms"
+    assert headers["x-amz-server-side-encryption-aws-kms-key-id"] == "alias/lake"
+    assert "x-amz-server-side-encryption-aws-kms-key-id" in headers["Authorization"]
+
+
 def test_the_bucket_can_be_in_the_host_name(s3, proxy, start_s3_node):
     endpoint = proxy.url.replace("127.0.0.1", "localhost")
     node = start_s3_node("--set", f"s3.endpoint={endpoint}", "--set", "s3.addressing=virtual")

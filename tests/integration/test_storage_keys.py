@@ -69,6 +69,12 @@ def test_a_process_gives_keys(start, tmp_path):
     commit(start(f'[default]\ncredential_process = cat "{tmp_path}/my keys"'))
 
 
+def test_a_process_that_hangs_holds_up_neither_start_nor_stop(start):
+    node = start("[default]\ncredential_process = sleep 50")
+    assert "credential_process: it took too long" in node.log()
+    node.stop()
+
+
 def test_a_role_is_assumed_with_a_request_that_botocore_signs_alike(start, issuer):
     config = f"[default]\nrole_arn = {ROLE}\nsource_profile = base\nexternal_id = a&b=c d\n"
     commit(start(config, static("base", BASE) + "aws_session_token = base/token+1=\n"))

@@ -126,7 +126,7 @@ static bool check(struct s3_client *client, struct error *err)
         error_set(err, ERROR_INVALID, "s3.encryption: \"%.80s\" is unknown", client->encryption);
         return error_hint(err, "Give AES256, aws:kms or aws:kms:dsse.");
     }
-    if (!client->kms_key)
+    if (!client->kms_key || !client->encryption)
         return true;
     if (s3_is_plain(client->kms_key) && strcmp(client->encryption, "AES256") != 0)
         return true;

@@ -107,6 +107,38 @@ static void folders_that_engines_cannot_read_are_refused(void **state)
     }
 }
 
+static void add_size(void *context, const struct store_entry *entry)
+{
+    *(uint64_t *)context += entry->size;
+}
+
+static void objects_are_walked_and_read_in_ranges(void **state)
+{
+    struct fixture *f = *state;
+    struct error err;
+    char *table = mem_printf("%s/t", store_root(f->store));
+    char *other = mem_printf("%s/other", table);
+    assert_ok(store_put(f->store, f->uri, bytes_of("hello"), STORE_VOLATILE, &err) &&
+                  store_put(f->store, other, bytes_of("you"), STORE_VOLATILE, &err),
+              &err);
+    char got[6] = {0};
+    struct store_range ranges[] = {{f->uri, 1, 3, got}, {other, 1, 2, got + 3}, {other, 2, 2, got}};
+    assert_ok(store_read(f->store, ranges, 2, &err), &err);
+    assert_string_equal(got, "ellou");
+    assert_false(store_read(f->store, ranges, 3, &err));
+    assert_int_equal(err.code, ERROR_CORRUPT);
+
+    uint64_t total = 0;
+    assert_ok(store_walk(f->store, table, add_size, &total, &err), &err);
+    assert_int_equal(total, 8);
+    assert_ok(store_delete_many(f->store, (const char *[]){f->uri, other}, 2, &err) &&
+                  store_walk(f->store, table, add_size, &total, &err),
+              &err);
+    assert_int_equal(total, 8);
+    free(other);
+    free(table);
+}
+
 static void a_reader_changes_nothing(void **state)
 {
     struct fixture *f = *state;
@@ -196,6 +228,7 @@ int main(void)
         TEST(objects_are_put_read_and_deleted),
         TEST(uris_outside_the_store_are_refused),
         TEST(folders_that_engines_cannot_read_are_refused),
+        TEST(objects_are_walked_and_read_in_ranges),
         TEST(a_reader_changes_nothing),
         TEST(large_uploads_keep_every_byte),
         TEST(a_freed_upload_leaves_no_file),
