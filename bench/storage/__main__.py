@@ -3,9 +3,9 @@
 import argparse
 
 import measure
-from storage import ingest, stores
+from storage import ingest, queries, stores
 
-MODES = {"live": ingest.live, "requests": ingest.requests}
+MODES = {"live": ingest.live, "requests": ingest.requests, "queries": queries.queries}
 
 
 def parse_options() -> argparse.Namespace:
@@ -17,8 +17,8 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--rate", type=int, default=50_000, help="records a second, for live")
     parser.add_argument("--seconds", type=int, default=30, help="polls, in tens, for live")
     parser.add_argument("--commit-seconds", type=int, default=5, help="the commit interval, for live")
-    parser.add_argument("--commits", type=int, default=20, help="small ones, for requests")
-    parser.add_argument("--records", type=int, default=4_000_000, help="at full speed, for requests")
+    parser.add_argument("--commits", type=int, default=20, help="for requests and queries")
+    parser.add_argument("--records", type=int, default=4_000_000, help="for requests and queries")
     return parser.parse_args()
 
 
