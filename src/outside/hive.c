@@ -190,14 +190,19 @@ static bool make_database(struct visit *visit, struct error *err)
            err->code == ERROR_EXISTS;
 }
 
-static bool create_table(struct visit *visit, const struct hive_table *table, struct error *err)
+/* A metastore looks at a new table's folder, and many have no driver for s3:// URIs. Only the text
+ * of its error tells that. */
+static bool create_table(struct visit *visit, struct hive_table *table, struct error *err)
 {
     hive_table_put(hive_begin(&visit->link, "create_table"), 1, table);
-    return hive_call(&visit->link, (struct hive_faults){{ERROR_CONFLICT, ERROR_INVALID}}, NULL,
-                     err);
+    if (hive_call(&visit->link, (struct hive_faults){{ERROR_CONFLICT, ERROR_INVALID}}, NULL, err))
+        return true;
+    TRY(!table->has_no_folder && strstr(err->message, "FileSystem"));
+    table->has_no_folder = true;
+    return create_table(visit, table, err);
 }
 
-static bool alter_table(struct visit *visit, const struct hive_table *table, struct error *err)
+static bool alter_table(struct visit *visit, struct hive_table *table, struct error *err)
 {
     json_t *context = json_pack("{s:s}", "DO_NOT_UPDATE_STATS", "true");
     if (!visit->link.target->uses_locks) {
@@ -228,7 +233,7 @@ static bool point(struct outside *outside, struct outside_name name,
                                 : make_database(&visit, err);
     if (pointer->expected)
         table.old = (struct thrift){THRIFT_STRUCT, buffer_bytes(&visit.old)};
-    bool (*store)(struct visit *, const struct hive_table *, struct error *) =
+    bool (*store)(struct visit *, struct hive_table *, struct error *) =
         pointer->expected ? alter_table : create_table;
     /* A metastore has rules for the names and changes of columns that Iceberg has not. Its list of
      * them only informs, since readers take the schema from the metadata. */

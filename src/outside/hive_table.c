@@ -115,6 +115,17 @@ static bool serves_hive_engine(const json_t *metadata)
                       "true") == 0;
 }
 
+static void put_folder(struct buffer *out, const struct hive_table *table)
+{
+    const char *folder = text_at(table->pointer->metadata, "location");
+    const char *before = table->pointer->expected;
+    struct thrift old = thrift_field(thrift_field(table->old, TABLE_STORAGE), STORAGE_LOCATION);
+    if (old.type && before && strncmp(before, folder, strlen(folder)) == 0)
+        thrift_put(out, STORAGE_LOCATION, old);
+    else if (!table->has_no_folder)
+        thrift_put_text(out, STORAGE_LOCATION, folder);
+}
+
 static void put_storage(struct buffer *out, const struct hive_table *table)
 {
     const json_t *metadata = table->pointer->metadata;
@@ -127,7 +138,7 @@ static void put_storage(struct buffer *out, const struct hive_table *table)
         thrift_put(out, STORAGE_COLUMNS, columns);
     else
         thrift_put_list(out, STORAGE_COLUMNS, THRIFT_STRUCT, 0);
-    thrift_put_text(out, STORAGE_LOCATION, text_at(metadata, "location"));
+    put_folder(out, table);
     thrift_put_text(out, STORAGE_INPUT_FORMAT,
                     is_served ? HIVE_ENGINE "InputFormat"
                               : "org.apache.hadoop.mapred.FileInputFormat");

@@ -13,6 +13,7 @@ struct hive_table {
     const struct outside_pointer *pointer;
     struct thrift old;  /* whose other fields and parameters stay; missing for a new table */
     bool keeps_columns; /* those of `old` */
+    bool has_no_folder; /* a new table: the metastore chooses one, which stays empty */
 };
 
 void hive_table_put(struct buffer *out, int id, const struct hive_table *table);

@@ -15,7 +15,7 @@ public class HiveMetastore2 {
   public static void main(String[] arguments) throws Exception {
     var conf = new HiveConf();
     var handler = HiveMetaStore.newRetryingHMSHandler("metastore", conf, false);
-    TxnDbUtil.prepDb();
+    TxnDbUtil.prepDb(conf);
     var socket = new TServerSocket(new InetSocketAddress("127.0.0.1", Integer.parseInt(arguments[0])));
     var options = new TThreadPoolServer.Args(socket);
     options.processor(new TUGIBasedProcessor<>(handler));

@@ -1,13 +1,17 @@
-"""Real outside catalogs on loopback, for slow tests. Each runs within a `with` block."""
+"""Real outside catalogs on loopback, and ways to them. Each runs within a `with` block."""
 
 import contextlib
+import select
 import socket
+import socketserver
+import ssl
 import subprocess
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
-from harness.clients import JAVA_QUICK_START
+from harness.clients import JAVA_QUICK_START, run_command
 from harness.environment import ROOT, jars
 from harness.node import reserve_port, wait_until
 
@@ -76,3 +80,44 @@ def hive_metastore(folder: Path, version: int) -> Iterator[str]:
         program = ["-cp", f"{jars('hive')}/*", main, "-p", str(port)]
     with _serve(folder, port, [*(f"-D{name}={value}" for name, value in settings.items()), *program]):
         yield f"thrift://127.0.0.1:{port}"
+
+
+def make_certificate(pem: Path) -> Path:
+    """Writes a key and its own certificate for 127.0.0.1 to one file."""
+    subject = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
+    key = ["-newkey", "ed25519", "-nodes", "-keyout", str(pem)]
+    run_command(["openssl", "req", "-x509", *key, "-out", str(pem), *subject])
+    return pem
+
+
+@contextlib.contextmanager
+def thrift_relay(uri: str, pem: Path, cuts: list[tuple[bytes, bool]]) -> Iterator[str]:
+    """TLS in front of a metastore. Gives its URI.
+
+    The next call of the first method in `cuts` uses that entry up, and loses its connection: after the
+    metastore has answered it if the entry says True, and otherwise before it gets there.
+    """
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(pem)
+
+    class Handler(socketserver.BaseRequestHandler):
+        def handle(self) -> None:
+            with (
+                contextlib.suppress(OSError),
+                context.wrap_socket(self.request, server_side=True) as client,
+                socket.create_connection(("127.0.0.1", int(uri.rsplit(":", 1)[1]))) as server,
+            ):
+                is_doomed = False
+                while ready := select.select([client, server], [], [])[0]:
+                    if not (data := ready[0].recv(1 << 16)) or (is_doomed and ready[0] is server):
+                        return
+                    is_cut = ready[0] is client and cuts and data[8:].startswith(cuts[0][0])
+                    if is_cut and not (is_doomed := cuts.pop(0)[1]):
+                        return
+                    (server if ready[0] is client else client).sendall(data)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as relay:
+        relay.daemon_threads = True
+        threading.Thread(target=relay.serve_forever, daemon=True).start()
+        yield f"thrift://127.0.0.1:{relay.server_address[1]}"
+        relay.shutdown()

@@ -1,13 +1,12 @@
 """Publishing to a REST catalog, with a mock for one. test_publishing_real.py has real catalogs."""
 
-import subprocess
-
 import pyarrow as pa
 import pytest
 from pyiceberg.catalog.rest import RestCatalog
 
 from harness import files
 from harness.node import wait_until
+from harness.outside import make_certificate
 from harness.proxy import Fault, Proxy
 from harness.publishing import await_state, commit, jobs, publish, retry, settle
 from harness.rest_mock import RestMock
@@ -234,10 +233,7 @@ def test_clean_up_spares_the_published_version_until_it_is_replaced(start_node, 
 
 
 def test_tls_and_tokens_and_no_secret_gets_out(start_node, tmp_path):
-    pem, token_file = tmp_path / "server.pem", tmp_path / "token"
-    subject = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
-    key = ["-newkey", "ed25519", "-nodes", "-keyout", pem]
-    subprocess.run(["openssl", "req", "-x509", *key, "-out", pem, *subject], check=True, capture_output=True)
+    pem, token_file = make_certificate(tmp_path / "server.pem"), tmp_path / "token"
     token_file.write_text("secret-stale\n")
     with RestMock(pem) as mock:
         mock.tokens, mock.credential = {"secret-fixed"}, ("me", "secret&=: +")

@@ -5,7 +5,8 @@ import itertools
 import pytest
 from pyiceberg.catalog.rest import RestCatalog
 
-from harness.outside import hive_metastore, iceberg_rest_server
+from harness import s3 as s3_keys
+from harness.outside import hive_metastore, iceberg_rest_server, make_certificate, thrift_relay
 from harness.proxy import Fault, Proxy
 from harness.publishing import await_state, commit, jobs, publish, retry, settle
 
@@ -200,3 +201,50 @@ def test_rest_commits_never_drop_the_table_unless_no_commit_can_say_the_change(n
         publish(node, topic, {"id": 4, "at_month": "takes the partition field's name"})
         assert_published(6)
         assert jobs(node)[f"publish:{topic}"]["state"] == "idle" and "foreign" not in node.log()
+
+
+def test_hive_over_tls_survives_lost_answers_and_its_own_stale_lock(
+    start_node, spark, hive2, space, tmp_path
+):
+    pem, topic = make_certificate(tmp_path / "relay.pem"), f"{space}.Page-Views"
+    cuts = [(b"create_table", True)]
+    with thrift_relay(hive2["uri"], pem, cuts) as uri:
+        node = start_node(*flags({"uri": uri, "tls": "true", "ca-file": pem}))
+        node.run("create", topic, "--set", "tarn.publish=team")
+        settle(node)
+        for number, cut in enumerate([(b"alter_table", True), (b"lock", True), (b"unlock", False)]):
+            cuts.append(cut)
+            publish(node, topic, {"id": number})
+        publish(node, topic, {"id": 3})
+        assert not cuts and "foreign" not in node.log() and "holds" not in node.log()
+        node.stop()
+    assert len(spark.sql(f"SELECT id FROM {attach(spark, hive2)}.{space}.page_views")) == 4
+
+
+@pytest.mark.parametrize("more", [[], ["--delete-old"]], ids=["kept", "deleted"])
+@pytest.mark.parametrize("outside", ["rest", "hive2"], indirect=True)
+def test_a_moved_table_is_published_anew(start_node, spark, outside, space, tmp_path, more):
+    node, topic = start_node(*flags(outside)), f"{space}.t"
+    node.run("create", topic, "--set", "tarn.publish=team")
+    publish(node, topic, {"id": 1})
+    node.stop()
+    node.run("move", tmp_path / "moved", "--data", node.data, *more)
+    node.start()
+    publish(node, topic, {"id": 2})
+    assert len(assert_same(spark, node, topic, f"{attach(spark, outside)}.{topic}")) == 2
+
+
+def test_spark_reads_keyed_tables_on_s3(start_s3_node, s3, spark, hive2, space, tmp_path):
+    io = {"io-impl": "org.apache.iceberg.aws.s3.S3FileIO", "client.region": s3_keys.REGION}
+    with iceberg_rest_server(tmp_path / "rest", io | s3.properties(s3_keys.WRITER)) as uri:
+        node = start_s3_node()
+        catalogs = {"a": {"uri": uri}, "b": hive2}
+        for name, outside in catalogs.items():
+            topic = f"{space}.{name}"
+            node.run("create", topic, "--key", "id", "--set", f"tarn.publish={outside['uri']}")
+            publish(node, topic, {"id": 1, "v": "old"}, {"id": 2, "v": "old"})
+            publish(node, topic, {"id": 1, "v": "new"})
+        node.stop()
+        for name, outside in catalogs.items():
+            there = f"{attach(spark, outside, **io, **s3.properties())}.{space}.{name}"
+            assert spark.sql(f"SELECT v FROM {there} ORDER BY id") == [{"v": "new"}, {"v": "old"}]

@@ -21,7 +21,7 @@ static struct buffer make_reply(struct thrift old, const char *file)
     struct buffer reply = {0};
     thrift_put_call(&reply, "get_table");
     reply.data[MESSAGE_TYPE_AT] = REPLY;
-    hive_table_put(&reply, 0, &(struct hive_table){"db", "t", "me", &pointer, old, false});
+    hive_table_put(&reply, 0, &(struct hive_table){"db", "t", "me", &pointer, old, false, false});
     thrift_put_stop(&reply);
     json_decref(metadata);
     return reply;
