@@ -84,11 +84,7 @@ static bool ask_for_lock(struct visit *visit, const char *agent, struct thrift *
     thrift_put_text(out, 4, host);
     thrift_put_text(out, 5, agent);
     thrift_put_stop(out);
-    if (hive_call(&visit->link, (struct hive_faults){0}, answer, err))
-        return true;
-    return *err->hint ? false
-                      : error_hint(err, "If the metastore keeps no locks, give the node "
-                                        "catalog.NAME.locks=false.");
+    return hive_call(&visit->link, (struct hive_faults){0}, answer, err);
 }
 
 /* No heartbeat is sent: the few calls under a lock are done, or have timed out, within minutes. */
@@ -98,7 +94,9 @@ static bool lock(struct visit *visit, struct error *err)
     if (!visit->link.target->uses_locks)
         return true;
     struct thrift answer = {0};
-    TRY(ask_for_lock(visit, agent, &answer, err));
+    /* A metastore without the tables for locks fails the call, or hangs up. */
+    if (!ask_for_lock(visit, agent, &answer, err))
+        return !visit->link.target->needs_locks;
     visit->lock_id = thrift_integer(thrift_field(answer, 1));
     for (int looks = 0;
          thrift_integer(thrift_field(answer, 2)) == LOCK_WAITING && looks < LOCK_LOOKS_MAX;
@@ -205,7 +203,7 @@ static bool create_table(struct visit *visit, struct hive_table *table, struct e
 static bool alter_table(struct visit *visit, struct hive_table *table, struct error *err)
 {
     json_t *context = json_pack("{s:s}", "DO_NOT_UPDATE_STATS", "true");
-    if (!visit->link.target->uses_locks) {
+    if (!visit->lock_id) {
         json_object_set_new(context, "expected_parameter_key",
                             json_string(HIVE_LOCATION_PARAMETER));
         json_object_set_new(context, "expected_parameter_value",

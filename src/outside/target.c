@@ -158,6 +158,7 @@ static bool read_options(const json_t *catalog, struct arena *arena, struct targ
     if (out->oauth_uri && (!read_uri(out->oauth_uri, arena, &server, err) || server.is_hive))
         return error_set(err, ERROR_INVALID, "oauth2-server-uri is not a plain http or https URL");
     return read_flag(catalog, "locks", &out->uses_locks, err) &&
+           read_flag(catalog, "locks", &out->needs_locks, err) &&
            read_flag(catalog, "tls", &out->uses_tls, err) &&
            read_timeout(text_of(catalog, "timeout-seconds", arena), &out->timeout_ms, err);
 }

@@ -21,8 +21,10 @@ struct target {
     const char *oauth_uri;
     const char *ca_file;
     const char *user;
-    bool uses_tls;   /* for a metastore */
-    bool uses_locks; /* for a metastore */
+    /* For a metastore. */
+    bool uses_tls;
+    bool uses_locks;
+    bool needs_locks; /* does not go on without one where the metastore keeps none */
     long timeout_ms;
 };
 

@@ -68,6 +68,7 @@ def hive_metastore(folder: Path, version: int) -> Iterator[str]:
     if version == 2:
         pyspark = find_spec("pyspark")
         assert pyspark and pyspark.origin, "run scripts/install-deps pip-full"
+        settings["datanucleus.connectionPoolingType"] = "HikariCP"
         program = ["-cp", f"{Path(pyspark.origin).parent}/jars/*", HARNESS / "HiveMetastore2.java", str(port)]
     else:
         settings |= {

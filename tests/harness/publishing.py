@@ -13,7 +13,7 @@ def jobs(node: Node) -> dict[str, Job]:
     return {job["name"]: job for job in node.get("/api/v1/jobs").json()["jobs"] if job["kind"] == "publish"}
 
 
-def settle(node: Node, timeout: float = 60) -> None:
+def settle(node: Node, timeout: float = 30) -> None:
     """Waits until every commit so far is published, and every withdrawal done."""
     try:
         wait_until(

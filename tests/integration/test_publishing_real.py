@@ -29,13 +29,13 @@ def rest(tmp_path_factory):
 @pytest.fixture(scope="module")
 def hive2(tmp_path_factory):
     with hive_metastore(tmp_path_factory.mktemp("hive2"), 2) as uri:
-        yield {"uri": uri, "user": "lake"}
+        yield {"uri": uri, "user": "lake", "locks": "true"}
 
 
 @pytest.fixture(scope="module")
 def hive4(tmp_path_factory):
     with hive_metastore(tmp_path_factory.mktemp("hive4"), 4) as uri:
-        yield {"uri": uri, "locks": "false"}
+        yield {"uri": uri}  # It keeps no locks, which the node has to find out.
 
 
 @pytest.fixture(params=["rest", "hive2", "hive4"])
@@ -57,7 +57,7 @@ def attach(spark, outside, **more):
     """The name of a new catalog in Spark."""
     kind = "hive" if outside["uri"].startswith("thrift") else "rest"
     options = {"type": kind, "uri": outside["uri"], "cache-enabled": "false", **more}
-    return spark.register(options | {"hadoop.iceberg.engine.hive.lock-enabled": outside.get("locks", "true")})
+    return spark.register(options | {"hadoop.iceberg.engine.hive.lock-enabled": outside.get("locks", "false")})
 
 
 def assert_same(spark, node, topic, there, rows="*"):
@@ -209,7 +209,7 @@ def test_hive_over_tls_survives_lost_answers_and_its_own_stale_lock(
     pem, topic = make_certificate(tmp_path / "relay.pem"), f"{space}.Page-Views"
     cuts = [(b"create_table", True)]
     with thrift_relay(hive2["uri"], pem, cuts) as uri:
-        node = start_node(*flags({"uri": uri, "tls": "true", "ca-file": pem}))
+        node = start_node(*flags({"uri": uri, "locks": "true", "tls": "true", "ca-file": pem}))
         node.run("create", topic, "--set", "tarn.publish=team")
         settle(node)
         for number, cut in enumerate([(b"alter_table", True), (b"lock", True), (b"unlock", False)]):
