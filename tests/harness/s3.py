@@ -152,7 +152,7 @@ class S3Server:
             "s3.iam": "false",
             "s3.port.iceberg": 0,
         }
-        command = [conda("s3") / "bin" / "weed", "server", *(f"-{flag}={to}" for flag, to in flags.items())]
+        command = [f"{conda('s3')}/bin/weed", "server", *(f"-{flag}={to}" for flag, to in flags.items())]
         # It would take keys in the environment for one more identity.
         environment = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
         environment["WEED_MASTER_VOLUME_GROWTH_COPY_1"] = "1"
