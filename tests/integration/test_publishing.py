@@ -288,3 +288,18 @@ def test_bad_settings_are_refused(node):
     }.items():
         error = node.cli(*node.serve_arguments(), *(f"--set={each}" for each in settings), status=None).stderr
         assert cause in error and "hunter2" not in error
+
+
+@pytest.mark.local_only("a move begins in the data folder")
+def test_a_table_is_published_again_after_a_move(node, mock, tmp_path):
+    create(node, mock.url, "--key", "id", "--changelog", "false")
+    for place, more in [("near", []), ("far", ["--delete-old"])]:
+        node.stop()
+        assert "moved" in node.run("move", tmp_path / place, "--data", node.data, *more)
+        node.start()
+        settle(node)
+        assert f"/{place}/" in load(mock).current_snapshot().manifest_list and ids(mock) == [1]
+    publish(node, "web.t", {"id": 2})
+    node.run("compact", "web.t")
+    settle(node)
+    assert ids(mock) == [1, 2]
