@@ -61,6 +61,7 @@ tarn_folder(index USES base)
 tarn_folder(iceberg USES avro columns storage)
 
 tarn_folder(catalog USES iceberg metastore outside)
+tarn_folder(registry USES avro metastore PACKAGES libcrypto libcurl protobuf)
 tarn_folder(workers USES base)
 
 tarn_folder(stream USES catalog journal records)
@@ -73,7 +74,7 @@ tarn_folder(sql USES formats parquet)
 tarn_folder(client USES base PACKAGES libcurl)
 
 tarn_folder(kafka USES table)
-tarn_folder(http USES access scheduler table workers PACKAGES libmicrohttpd)
+tarn_folder(http USES access registry scheduler table workers PACKAGES libmicrohttpd)
 tarn_folder(jobs USES client scheduler sql table)
 
 tarn_folder(node USES catalog client http jobs kafka sql)

@@ -70,6 +70,11 @@ bool catalog_open(struct metastore *metastore, struct store *store,
     return true;
 }
 
+struct facts catalog_facts(struct catalog *catalog)
+{
+    return (struct facts){catalog->metastore, &catalog->writing};
+}
+
 void catalog_close(struct catalog *catalog)
 {
     if (!catalog)

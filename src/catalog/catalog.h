@@ -8,6 +8,7 @@
 #include "base/position.h"
 #include "catalog/identifier.h"
 #include "catalog/settings.h"
+#include "metastore/facts.h"
 
 struct catalog;
 struct metadata;
@@ -86,6 +87,8 @@ struct catalog_options {
 bool catalog_open(struct metastore *metastore, struct store *store,
                   const struct catalog_options *options, struct catalog **out, struct error *err);
 /* Takes NULL. Topics that are still held stay valid. */
+/* For the parts that keep facts in the catalog's metastore. */
+struct facts catalog_facts(struct catalog *catalog);
 void catalog_close(struct catalog *catalog);
 
 /* Whether there are folders that wait to be deleted. */

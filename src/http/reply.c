@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "http/exchange.h"
+#include "http/registry.h"
 
 enum {
     STREAM_CHUNK_BYTES = 32 << 10,
@@ -121,7 +122,10 @@ void http_fail_as(struct http_request *request, unsigned status, const char *typ
         log_error(err, "%s %s failed", route->method, route->pattern);
     if (status == MHD_HTTP_SERVICE_UNAVAILABLE)
         http_add_header(request, MHD_HTTP_HEADER_RETRY_AFTER, "1");
-    send_body(request, status, HTTP_JSON, json_text(error_json(status, type, err)));
+    if (exchange_of(request)->is_for_registry)
+        send_body(request, status, REGISTRY_JSON, json_text(registry_error_json((int)status, err)));
+    else
+        send_body(request, status, HTTP_JSON, json_text(error_json(status, type, err)));
 }
 
 void http_fail(struct http_request *request, const struct error *err)

@@ -2,10 +2,13 @@
 
 #include "http/api_history.h"
 #include "http/handlers.h"
+#include "http/registry.h"
 #include "http/sql.h"
 
 #define NAMESPACES "/v1/{prefix}/namespaces"
 #define NAMESPACE NAMESPACES "/{namespace}"
+#define REGISTRY_ROUTE(method, path, body, call)                                                   \
+    {method, REGISTRY_PATH path, HTTP_BODY_##body, serve_##call},
 
 /* The catalog's patterns are spelt as in Iceberg's specification, because /v1/config lists them as
  * its endpoints. */
@@ -69,7 +72,9 @@ const struct http_route http_routes[] = {
     {"POST", "/api/v1/jobs/{name}/resume", HTTP_BODY_NONE, api_resume_job},
     {"POST", "/api/v1/jobs/{name}/rerun", HTTP_BODY_NONE, api_rerun_job},
 
-    {"GET", "/", HTTP_BODY_NONE, site_home},
+    REGISTRY_ROUTES(REGISTRY_ROUTE)
+
+        {"GET", "/", HTTP_BODY_NONE, site_home},
     {"GET", "/healthz", HTTP_BODY_NONE, site_health},
     {"GET", "/metrics", HTTP_BODY_NONE, site_metrics},
 };

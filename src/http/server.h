@@ -18,6 +18,7 @@ struct http_services {
     struct tables *tables;
     struct workers *workers;
     struct scheduler *scheduler;
+    struct registry *registry;
     const json_t *catalogs; /* the outside ones that have a name, or NULL */
     /* Appends the metrics of the parts that this folder cannot see, such as the Kafka port. */
     void (*metrics)(void *context, struct buffer *out);

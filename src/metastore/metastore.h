@@ -10,7 +10,7 @@
 #include "base/io.h"
 #include "base/position.h"
 
-enum { METASTORE_VERSION = 2, CLUSTER_ID_TEXT_BYTES = 23 };
+enum { METASTORE_VERSION = 3, CLUSTER_ID_TEXT_BYTES = 23 };
 
 /* What changes with each commit. */
 struct table_state {
@@ -49,6 +49,13 @@ struct job_row {
     bool is_paused;
 };
 
+/* What a part of the node keeps by name. The part defines its kinds and their values. */
+struct fact {
+    const char *kind;
+    const char *name;
+    const char *value; /* JSON; NULL removes the fact */
+};
+
 struct table_swap {
     uint64_t topic_id;
     int64_t epoch;
@@ -79,6 +86,7 @@ typedef bool topic_visit(void *context, const struct topic_row *row, struct erro
 typedef bool view_visit(void *context, const struct view_row *row, struct error *err);
 typedef bool namespace_visit(void *context, const char *name, const char *properties,
                              struct error *err);
+typedef bool fact_visit(void *context, const struct fact *fact, struct error *err);
 typedef bool job_visit(void *context, const struct job_row *row, struct error *err);
 typedef void orphan_visit(void *context, const char *location);
 
@@ -126,6 +134,12 @@ struct metastore {
     /* Adds, replaces or removes each. */
     bool (*put_jobs)(struct metastore *metastore, const struct job_row *rows, size_t count,
                      struct error *err);
+
+    bool (*list_facts)(struct metastore *metastore, const char *kind, fact_visit *visit,
+                       void *context, struct error *err);
+    /* Adds, replaces or removes each. */
+    bool (*put_facts)(struct metastore *metastore, const struct fact *facts, size_t count,
+                      struct error *err);
 
     bool (*is_kept)(struct metastore *metastore, const char *location, bool *out,
                     struct error *err);

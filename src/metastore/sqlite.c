@@ -7,7 +7,7 @@
 #include "metastore/database.h"
 #include "metastore/metastore.h"
 
-/* METASTORE, version 2. The file's application_id is "tarn" in ASCII, and its user_version is the
+/* METASTORE, version 3. The file's application_id is "tarn" in ASCII, and its user_version is the
  * version. `position` holds the 64 bits of a journal position as a signed number. */
 enum { APPLICATION_ID = 0x7461726e };
 
@@ -49,6 +49,12 @@ static const char catalog_schema[] =
     "CREATE TABLE unowned ("
     " location TEXT PRIMARY KEY,"
     " kept INTEGER NOT NULL) STRICT, WITHOUT ROWID;";
+
+static const char facts_schema[] = "CREATE TABLE facts ("
+                                   " kind TEXT NOT NULL,"
+                                   " name TEXT NOT NULL,"
+                                   " value TEXT NOT NULL,"
+                                   " PRIMARY KEY (kind, name)) STRICT";
 
 /* In version 1 a table's identifier followed from its topic's name, and its folder was its own. */
 static const char set_aside_version_1[] = "ALTER TABLE cluster RENAME last_topic_id TO last_id;"
@@ -112,6 +118,7 @@ struct listing {
     view_visit *visit_view;
     namespace_visit *visit_namespace;
     job_visit *visit_job;
+    fact_visit *visit_fact;
     orphan_visit *visit_orphan;
     void *context;
 };
@@ -333,6 +340,35 @@ static bool put_jobs(struct metastore *metastore, const struct job_row *rows, si
     return database_finish(database, ok, err);
 }
 
+static bool read_fact(void *context, sqlite3_stmt *row, struct error *err)
+{
+    const struct listing *listing = context;
+    struct fact fact = {text_at(row, 0), text_at(row, 1), text_at(row, 2)};
+    return listing->visit_fact(listing->context, &fact, err);
+}
+
+static bool list_facts(struct metastore *metastore, const char *kind, fact_visit *visit,
+                       void *context, struct error *err)
+{
+    struct listing listing = {.visit_fact = visit, .context = context};
+    return database_query(database_of(metastore), read_fact, &listing, err,
+                          "SELECT kind, name, value FROM facts WHERE kind = ?", "t", kind);
+}
+
+static bool put_facts(struct metastore *metastore, const struct fact *facts, size_t count,
+                      struct error *err)
+{
+    struct database *database = database_of(metastore);
+    bool ok = begin_write(database, err);
+    for (const struct fact *fact = facts; ok && fact < facts + count; fact++)
+        ok = fact->value
+                 ? database_run(database, err, "REPLACE INTO facts VALUES (?,?,?)", "ttt",
+                                fact->kind, fact->name, fact->value)
+                 : database_run(database, err, "DELETE FROM facts WHERE kind = ? AND name = ?",
+                                "tt", fact->kind, fact->name);
+    return database_finish(database, ok, err);
+}
+
 static bool is_kept(struct metastore *metastore, const char *location, bool *out, struct error *err)
 {
     int64_t kept = 0;
@@ -429,17 +465,23 @@ static bool create_schema(struct database *database, struct error *err)
     make_cluster_id(database->vfs.io, cluster_id);
     bool ok =
         database_begin(database, err) && database_script(database, cluster_schema, err) &&
-        database_script(database, catalog_schema, err) && stamp(database, err) &&
+        database_script(database, catalog_schema, err) &&
+        database_script(database, facts_schema, err) && stamp(database, err) &&
         database_run(database, err, "INSERT INTO cluster VALUES (?, 0, 0, 0, 0)", "t", cluster_id);
     return database_finish(database, ok, err);
 }
 
-static bool upgrade(struct database *database, struct error *err)
+static bool upgrade_from_1(struct database *database, struct error *err)
 {
-    bool ok = database_begin(database, err) &&
-              database_script(database, set_aside_version_1, err) &&
-              database_script(database, catalog_schema, err) &&
-              database_script(database, copy_version_1, err) && stamp(database, err);
+    return database_script(database, set_aside_version_1, err) &&
+           database_script(database, catalog_schema, err) &&
+           database_script(database, copy_version_1, err);
+}
+
+static bool upgrade(struct database *database, int64_t version, struct error *err)
+{
+    bool ok = database_begin(database, err) && (version > 1 || upgrade_from_1(database, err)) &&
+              database_script(database, facts_schema, err) && stamp(database, err);
     return database_finish(database, ok, err);
 }
 
@@ -470,7 +512,7 @@ static bool prepare(struct database *database, struct error *err)
     TRY(database_start_writing(database, err));
     if (objects == 0)
         return create_schema(database, err);
-    return version == METASTORE_VERSION || upgrade(database, err);
+    return version == METASTORE_VERSION || upgrade(database, version, err);
 }
 
 bool metastore_open_sqlite(struct io *io, const char *path, struct metastore **out,
@@ -492,6 +534,8 @@ bool metastore_open_sqlite(struct io *io, const char *path, struct metastore **o
         .drop_view = drop_view,
         .list_jobs = list_jobs,
         .put_jobs = put_jobs,
+        .list_facts = list_facts,
+        .put_facts = put_facts,
         .is_kept = is_kept,
         .list_unowned = list_unowned,
         .move_tables = move_tables,

@@ -125,6 +125,10 @@ static const struct config_row rows[] = {
     {"s3.remote-signing", "true", INTO(parse_boolean, access.signs)},
     {"s3.reader-key-id", "", INTO(parse_text, access.reader_key_id)},
     {"s3.reader-secret", "", INTO(parse_text, access.reader_secret)},
+    {"registry.url", "", INTO(parse_text, registry.url)},
+    {"registry.user-info", "", INTO(parse_text, registry.user_info)},
+    {"registry.token", "", INTO(parse_text, registry.token)},
+    {"registry.ca-file", "", INTO(parse_text, registry.ca_file)},
     {"memory", "256MiB", AMOUNT(memory_bytes, QUANTITY_SIZE, 16 * MIB, PIB)},
     {"threads", "auto", AMOUNT(threads, QUANTITY_COUNT, 1, 256)},
     {"num.partitions", "1", AMOUNT(partition_count, QUANTITY_COUNT, 1, TOPIC_PARTITIONS_MAX)},
@@ -164,6 +168,7 @@ void config_free(struct node_config *config)
     free(config->storage_roots);
     s3_settings_free(&config->s3);
     access_settings_free(&config->access);
+    registry_settings_free(&config->registry);
     json_decref(config->catalogs);
     json_decref(config->table_defaults);
 }

@@ -7,6 +7,7 @@
 #include "access/access.h"
 #include "base/bytes.h"
 #include "base/error.h"
+#include "registry/registry.h"
 #include "storage/s3/client.h"
 
 enum { HOST_BYTES = 256 };
@@ -24,6 +25,7 @@ struct node_config {
     struct s3_settings s3;
     int64_t cache_bytes;
     struct access_settings access;
+    struct registry_settings registry;
     struct endpoint kafka;
     struct endpoint http;
     struct endpoint advertise;

@@ -11,6 +11,7 @@
 #include "jobs/publish/schedule.h"
 #include "jobs/upkeep/schedule.h"
 #include "kafka/server.h"
+#include "registry/registry.h"
 #include "storage/cache/cache.h"
 #include "storage/store.h"
 #include "stream/stream.h"
@@ -71,6 +72,11 @@ static bool open_catalog(struct parts *parts, const struct node_config *config, 
                                       .node_defaults = config->table_defaults};
     store_watch(parts->storage.store, &parts->runtime);
     return catalog_open(folder->metastore, parts->storage.store, &options, &parts->catalog, err);
+}
+
+static bool open_registry(struct parts *parts, const struct node_config *config, struct error *err)
+{
+    return registry_open(catalog_facts(parts->catalog), &config->registry, &parts->registry, err);
 }
 
 /* What the disk holds is now unknown, and only recovery can tell. So this is a crash on purpose. */
@@ -194,6 +200,7 @@ static bool open_http(struct parts *parts, uv_loop_t *loop, const struct node_co
         .tables = parts->tables,
         .workers = parts->workers,
         .scheduler = parts->scheduler,
+        .registry = parts->registry,
         .catalogs = config->catalogs,
         .metrics = write_metrics,
         .metrics_context = parts,
@@ -232,8 +239,8 @@ bool parts_open(struct parts *parts, uv_loop_t *loop, const struct node_config *
               reserve_ports(parts, config, err) &&
               threads_start(loop, thread_count(config), &parts->runtime, &parts->threads, err) &&
               storage_open(&parts->storage, config, &parts->folder, err) &&
-              open_catalog(parts, config, err) && open_stream(parts, config, err) &&
-              open_workers(parts, loop, config, err);
+              open_catalog(parts, config, err) && open_registry(parts, config, err) &&
+              open_stream(parts, config, err) && open_workers(parts, loop, config, err);
     if (ok)
         open_tables(parts, config);
     ok = ok && open_scheduler(parts, loop, config, err) && open_http(parts, loop, config, err) &&
@@ -260,6 +267,7 @@ void parts_close(struct parts *parts, uv_loop_t *loop)
     if (parts->stream)
         stream_close(parts->stream);
     access_close(parts->access);
+    registry_close(parts->registry);
     catalog_close(parts->catalog);
     storage_close(&parts->storage);
     data_folder_close(&parts->folder);

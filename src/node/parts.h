@@ -18,6 +18,7 @@ struct parts {
     struct threads *threads;
     struct storage storage;
     struct catalog *catalog;
+    struct registry *registry;
     struct stream *stream;
     struct tables *tables;
     struct workers *workers;

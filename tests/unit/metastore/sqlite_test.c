@@ -271,7 +271,7 @@ static void refuses_untouched(const char *change, enum error_code code)
 static void a_newer_or_foreign_file_is_left_alone(void **state)
 {
     (void)state;
-    refuses_untouched("PRAGMA user_version = 3", ERROR_UNSUPPORTED);
+    refuses_untouched("PRAGMA user_version = 4", ERROR_UNSUPPORTED);
     refuses_untouched("PRAGMA application_id = 7", ERROR_CORRUPT);
 }
 
@@ -319,6 +319,41 @@ static void version_1_is_upgraded_whole_or_not_at_all(void **state)
         assert_int_equal(add(&f, "d", 0), 8);
         tear_down(&f);
     }
+}
+
+static bool describe_fact(void *context, const struct fact *fact, struct error *err)
+{
+    (void)err;
+    buffer_printf(context, "%s=%s;", fact->name, fact->value);
+    return true;
+}
+
+static void version_2_keeps_its_topics_and_gains_facts(void **state)
+{
+    (void)state;
+    struct fixture f = {.sim = sim_new(1)};
+    assert_true(try_start(&f));
+    uint64_t id = add(&f, "a", 0);
+    f.metastore->close(f.metastore);
+    f.metastore = NULL;
+    struct database database = {0};
+    assert_ok(database_open(&database, sim_io(f.sim), PATH, &f.err) &&
+                  database_start_writing(&database, &f.err) &&
+                  database_script(&database, "DROP TABLE facts; PRAGMA user_version = 2", &f.err),
+              &f.err);
+    database_close(&database);
+
+    assert_true(try_start(&f));
+    struct fact facts[] = {
+        {"k", "a", "1"}, {"k", "b", "2"}, {"other", "a", "3"}, {"k", "a", "4"}, {"k", "b", NULL}};
+    assert_ok(f.metastore->put_facts(f.metastore, facts, ARRAY_COUNT(facts), &f.err), &f.err);
+    crash_and_start(&f);
+    struct buffer text = {0};
+    assert_ok(f.metastore->list_facts(f.metastore, "k", describe_fact, &text, &f.err), &f.err);
+    assert_string_equal(buffer_string(&text), "a=4;");
+    buffer_free(&text);
+    assert_int_equal(add(&f, "b", 0), id + 1);
+    tear_down(&f);
 }
 
 static void note_location(void *context, const char *location)
@@ -384,6 +419,7 @@ int main(void)
         cmocka_unit_test(a_newer_or_foreign_file_is_left_alone),
         cmocka_unit_test(a_move_is_whole_or_not_at_all),
         cmocka_unit_test(version_1_is_upgraded_whole_or_not_at_all),
+        cmocka_unit_test(version_2_keeps_its_topics_and_gains_facts),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
