@@ -65,6 +65,7 @@ def hive_metastore(folder: Path, version: int) -> Iterator[str]:
         "hive.metastore.schema.verification": "false",
         "hive.metastore.warehouse.dir": f"file://{folder}/warehouse",
     }
+    program: list[str | Path]
     if version == 2:
         pyspark = find_spec("pyspark")
         assert pyspark and pyspark.origin, "run scripts/install-deps pip-full"

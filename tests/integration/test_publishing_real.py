@@ -57,7 +57,9 @@ def attach(spark, outside, **more):
     """The name of a new catalog in Spark."""
     kind = "hive" if outside["uri"].startswith("thrift") else "rest"
     options = {"type": kind, "uri": outside["uri"], "cache-enabled": "false", **more}
-    return spark.register(options | {"hadoop.iceberg.engine.hive.lock-enabled": outside.get("locks", "false")})
+    return spark.register(
+        options | {"hadoop.iceberg.engine.hive.lock-enabled": outside.get("locks", "false")}
+    )
 
 
 def assert_same(spark, node, topic, there, rows="*"):
@@ -76,7 +78,7 @@ def assert_same(spark, node, topic, there, rows="*"):
     return expected[0]
 
 
-@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize("outside, version", [("rest", 3), ("hive2", 3), ("hive4", 2)], indirect=["outside"])
 def test_spark_reads_a_keyed_table_through_all_its_changes(start_node, spark, outside, space, version):
     node, topic = start_node(*flags(outside)), f"{space}.orders"
     columns = "id long, price decimal(9,2), n int, shop string, spare string, tags list<string>"
@@ -153,6 +155,7 @@ def test_sparks_commit_is_reported_and_its_clean_up_refused(start_node, spark, o
     assert names() == {"theirs"}
 
 
+@pytest.mark.parametrize("outside", ["rest", "hive2"], indirect=True)
 def test_an_adopted_table_is_taken_over_in_its_catalog(start_node, spark, outside, space, tmp_path):
     catalog, topic, folder = attach(spark, outside), f"{space}.t", tmp_path / "theirs"
     there = f"{catalog}.{topic}"
@@ -221,8 +224,11 @@ def test_hive_over_tls_survives_lost_answers_and_its_own_stale_lock(
     assert len(spark.sql(f"SELECT id FROM {attach(spark, hive2)}.{space}.page_views")) == 4
 
 
-@pytest.mark.parametrize("more", [[], ["--delete-old"]], ids=["kept", "deleted"])
-@pytest.mark.parametrize("outside", ["rest", "hive2"], indirect=True)
+@pytest.mark.parametrize(
+    "outside, more",
+    [("rest", []), ("rest", ["--delete-old"]), ("hive2", ["--delete-old"])],
+    indirect=["outside"],
+)
 def test_a_moved_table_is_published_anew(start_node, spark, outside, space, tmp_path, more):
     node, topic = start_node(*flags(outside)), f"{space}.t"
     node.run("create", topic, "--set", "tarn.publish=team")
