@@ -53,7 +53,7 @@ def describe(
     table: Table, uri: str, row_count: int, partition: Sequence[Any] = (), **described: Any
 ) -> DataFile:
     spec_id = described.pop("spec_id", table.spec().spec_id)
-    facts = {
+    facts: dict[str, Any] = {
         "content": DataFileContent.DATA,
         "file_path": uri,
         "file_format": FileFormat.PARQUET,
