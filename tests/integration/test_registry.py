@@ -127,7 +127,8 @@ def test_spellings_of_one_schema_share_an_id(node):
     assert register(node, "a", {"fields": fields, "name": "n.R", "type": "record"})["id"] == 1
     assert register(node, "a", short | {"doc": "other"})["id"] == 2
 
-    text = 'syntax = "proto3"; package p; /* note */ message M { map<string, M> some_map = 1; optional int32 b = 2; }'
+    text = """syntax = "proto3"; package p; /* note */
+        message M { map<string, M> some_map = 1; optional int32 b = 2; }"""
     assert register(node, "p", text, "PROTOBUF")["id"] == 3
     serialized = call(node, "GET", "/schemas/ids/3?format=serialized")["schema"]
     file = descriptor_pb2.FileDescriptorProto.FromString(base64.b64decode(serialized))
@@ -205,7 +206,8 @@ def test_text_counts_declared_messages_before_the_entries_of_maps(node):
     text = 'syntax = "proto3"; message M { map<string, int32> m = 1; message Inner { int32 a = 1; } }'
     register(node, "a", text, "PROTOBUF")
     spelt_out = """syntax = "proto3"; message M { repeated .M.MEntry m = 1;
-        message MEntry { option map_entry = true; string key = 1; int32 value = 2; } message Inner { int32 a = 1; } }"""
+        message MEntry { option map_entry = true; string key = 1; int32 value = 2; }
+        message Inner { int32 a = 1; } }"""
     register(node, "b", spelt_out, "PROTOBUF")
     for number, order in ((1, ["Inner", "MEntry"]), (2, ["MEntry", "Inner"])):
         serialized = call(node, "GET", f"/schemas/ids/{number}?format=serialized")["schema"]
