@@ -1,4 +1,4 @@
-/* GET tables/T/records: a long poll over all partitions. */
+/* GET tables/T/records: a long poll over all partitions, of committed records. */
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
@@ -54,6 +54,10 @@ static bool add_batch(struct reading *reading, struct stream_fetch_part *part, s
     struct batch batch;
     struct record_cursor cursor;
     TRY(batch_parse(bytes, &batch, &reading->error));
+    if (!stream_part_shows(part, &batch)) {
+        part->offset = batch.base_offset + batch.last_offset_delta + 1;
+        return true;
+    }
     TRY(batch_records(&batch, decoder, &cursor, &reading->error));
     for (struct record record; has_room(reading) && record_next(&cursor, &record);) {
         if (record.offset < part->offset)
@@ -86,8 +90,7 @@ static void build_answer(struct call *call)
         buffer_printf(answer, "%s%" PRId64, i ? "," : "", part_of(reading, i)->offset);
     buffer_text(answer, "],\"end\":[");
     for (size_t i = 0; i < count; i++)
-        buffer_printf(answer, "%s%" PRId64, i ? "," : "",
-                      part_of(reading, i)->bounds.high_watermark);
+        buffer_printf(answer, "%s%" PRId64, i ? "," : "", part_of(reading, i)->bounds.last_stable);
     buffer_text(answer, "]}\n");
 }
 
@@ -199,14 +202,15 @@ static void init_parts(struct reading *reading)
         .done = on_fetched,
         .parts = arena_alloc(&reading->request->arena, count, sizeof *reading->fetch.parts),
         .part_count = count,
-        .bytes_max = READ_FETCH_BYTES};
+        .bytes_max = READ_FETCH_BYTES,
+        .read_committed = true};
     for (int32_t partition = 0; partition < topic->partition_count; partition++) {
         struct stream_bounds bounds = {0};
         stream_bounds(reading->request->services->stream, topic->id, partition, &bounds);
         *part_of(reading, (size_t)partition) =
             (struct stream_fetch_part){.topic_id = topic->id,
                                        .partition = partition,
-                                       .offset = bounds.high_watermark,
+                                       .offset = bounds.last_stable,
                                        .bytes_max = READ_FETCH_BYTES};
     }
 }
@@ -249,8 +253,8 @@ static bool read_start(struct reading *reading, struct error *err)
             reading->fetch.parts[i].offset = 0;
         return true;
     }
-    reading->search =
-        (struct stream_time_search){.done = on_time_found, .topic_id = reading->topic->id};
+    reading->search = (struct stream_time_search){
+        .done = on_time_found, .topic_id = reading->topic->id, .read_committed = true};
     return http_query_integer(reading->request, "since", 0, INT64_MAX, &reading->search.time_ms,
                               err) ||
            error_hint(err, "Give earliest, latest or milliseconds since 1970.");
@@ -263,8 +267,10 @@ void api_read_records(struct http_request *request)
     if (!topic)
         return;
     struct reading *reading = arena_alloc(&request->arena, 1, sizeof *reading);
-    *reading = (struct reading){
-        .request = request, .topic = topic, .records_left = INT64_MAX, .watch.wake = on_wake};
+    *reading = (struct reading){.request = request,
+                                .topic = topic,
+                                .records_left = INT64_MAX,
+                                .watch = {.wake = on_wake, .read_committed = true}};
     int64_t wait_ms = 0;
     struct error err;
     if (!http_query_only(request, names, &err) ||

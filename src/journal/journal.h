@@ -39,6 +39,11 @@ struct journal_entry {
     struct position end; /* set by the journal */
 };
 
+static inline struct position journal_entry_start(const struct journal_entry *entry)
+{
+    return (struct position){entry->end.opaque - entry->payload.size - JOURNAL_ENTRY_HEADER_BYTES};
+}
+
 struct journal_hooks {
     void *context;
     /* While opening: the state that the last checkpoint stored, if there is one. */

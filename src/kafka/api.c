@@ -28,11 +28,18 @@ const struct api apis[] = {
     {21, 0, 2, 2, 0, "DeleteRecords", handle_delete_records},
     {22, 0, 4, 2, 0, "InitProducerId", handle_init_producer_id},
     {23, 2, 4, 4, 0, "OffsetForLeaderEpoch", handle_epoch_end},
+    {24, 0, 3, 3, 0, "AddPartitionsToTxn", handle_add_partitions},
+    {25, 0, 3, 3, 0, "AddOffsetsToTxn", handle_add_offsets},
+    {26, 0, 3, 3, 0, "EndTxn", handle_end_transaction},
+    {28, 0, 3, 3, 0, "TxnOffsetCommit", handle_stage_offsets},
     {32, 1, 4, 4, API_LARGE_ANSWER, "DescribeConfigs", handle_describe_configs},
     {33, 0, 2, 2, API_LARGE_ANSWER, "AlterConfigs", handle_alter_configs},
     {42, 0, 2, 2, 0, "DeleteGroups", handle_delete_groups},
     {44, 0, 1, 1, API_LARGE_ANSWER, "IncrementalAlterConfigs", handle_change_configs},
     {47, 0, 0, NEVER, 0, "OffsetDelete", handle_offset_delete},
+    {61, 0, 0, 0, API_LARGE_ANSWER, "DescribeProducers", handle_describe_producers},
+    {65, 0, 0, 0, API_LARGE_ANSWER, "DescribeTransactions", handle_describe_transactions},
+    {66, 0, 1, 0, API_LARGE_ANSWER, "ListTransactions", handle_list_transactions},
 };
 
 const struct api *api_find(int16_t key)
@@ -65,11 +72,4 @@ static bool handle_api_versions(struct request *request, struct error *err)
         request_write_throttle(request, 1);
     request_answer(request);
     return true;
-}
-
-void api_no_transactions(struct error *err)
-{
-    error_format(err, ERROR_UNSUPPORTED, "tarn has no transactions");
-    error_format_hint(err,
-                      "Remove transactional.id; enable.idempotence still prevents duplicates.");
 }

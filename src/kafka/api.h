@@ -24,7 +24,7 @@ struct api {
     api_handler *handle;
 };
 
-enum { API_COUNT = 24 };
+enum { API_COUNT = 31 };
 extern const struct api apis[API_COUNT];
 
 /* NULL for an unknown key. */
@@ -35,10 +35,7 @@ static inline bool api_has_version(const struct api *api, int16_t version)
     return api->version_min <= version && version <= api->version_max;
 }
 
-/* Fills `err` with what a transactional producer is told. */
-void api_no_transactions(struct error *err);
-
-api_handler handle_produce, handle_init_producer_id;                              /* produce.c */
+api_handler handle_produce;                                                       /* produce.c */
 api_handler handle_fetch;                                                         /* fetch.c */
 api_handler handle_list_offsets, handle_epoch_end, handle_delete_records;         /* offsets.c */
 api_handler handle_metadata, handle_find_coordinator;                             /* metadata.c */
@@ -47,3 +44,9 @@ api_handler handle_offset_commit, handle_offset_fetch, handle_offset_delete;    
 api_handler handle_describe_groups, handle_list_groups, handle_delete_groups;     /* groups.c */
 api_handler handle_create_topics, handle_delete_topics;                           /* topics.c */
 api_handler handle_describe_configs, handle_alter_configs, handle_change_configs; /* configs.c */
+
+/* transactions.c */
+api_handler handle_init_producer_id, handle_add_partitions, handle_add_offsets;
+api_handler handle_stage_offsets, handle_end_transaction;
+/* transactions_admin.c */
+api_handler handle_describe_producers, handle_describe_transactions, handle_list_transactions;

@@ -1,11 +1,6 @@
 /* A group's stored offsets: OffsetCommit, OffsetFetch and OffsetDelete. */
 #include "kafka/groups.h"
-#include "kafka/targets.h"
-
-struct committed {
-    struct target target;
-    struct stream_offset offset;
-};
+#include "stream/transaction.h"
 
 struct change {
     struct request *request;
@@ -21,7 +16,7 @@ static struct change *read_change(struct request *request, target_reader *read)
 {
     struct change *change = request_alloc(request, 1, sizeof *change);
     change->request = request;
-    change->targets = targets_read(request, sizeof(struct committed), read);
+    change->targets = targets_read(request, sizeof(struct offset_target), read);
     return change;
 }
 
@@ -33,20 +28,28 @@ static void on_written(struct stream_request *write)
     request_answer(change->request);
 }
 
+const struct stream_offset *offset_targets_collect(struct request *request,
+                                                   const struct targets *targets, size_t *count)
+{
+    struct stream_offset *offsets = request_alloc(request, targets->count, sizeof *offsets);
+    *count = 0;
+    for (size_t i = 0; i < targets->count; i++) {
+        const struct offset_target *item = (const struct offset_target *)targets->all[i];
+        if (item->target.code != KAFKA_NONE)
+            continue;
+        offsets[*count] = item->offset;
+        offsets[*count].topic_id = item->target.topic_id;
+        offsets[(*count)++].partition = item->target.partition;
+    }
+    return offsets;
+}
+
 /* Passes the partitions that have no error to `call`, and ends the response with them all. */
 static void apply(struct change *change, struct bytes group, offsets_call *call)
 {
     struct request *request = change->request;
-    struct stream_offset *offsets = request_alloc(request, change->targets.count, sizeof *offsets);
     size_t count = 0;
-    for (size_t i = 0; i < change->targets.count; i++) {
-        const struct committed *item = (const struct committed *)change->targets.all[i];
-        if (item->target.code != KAFKA_NONE)
-            continue;
-        offsets[count] = item->offset;
-        offsets[count].topic_id = item->target.topic_id;
-        offsets[count++].partition = item->target.partition;
-    }
+    const struct stream_offset *offsets = offset_targets_collect(request, &change->targets, &count);
     change->write.done = on_written;
     if (count > 0)
         call(request->server->stream, group, offsets, count, &change->write);
@@ -56,20 +59,26 @@ static void apply(struct change *change, struct bytes group, offsets_call *call)
 
 /* ---- OffsetCommit ---- */
 
+void offset_target_read_metadata(struct request *request, struct target *target)
+{
+    struct stream_offset *offset = &((struct offset_target *)target)->offset;
+    offset->metadata = read_nullable_string(&request->in);
+    read_tags(&request->in);
+    if (offset->metadata.size > STREAM_OFFSET_METADATA_BYTES_MAX)
+        target->code = KAFKA_OFFSET_METADATA_TOO_LARGE;
+}
+
 static void read_committed(struct request *request, const struct topic *topic,
                            struct target *target)
 {
     (void)topic;
     struct reader *in = &request->in;
-    struct stream_offset *offset = &((struct committed *)target)->offset;
+    struct stream_offset *offset = &((struct offset_target *)target)->offset;
     offset->offset = read_i64(in);
     offset->leader_epoch = request->version >= 6 ? read_i32(in) : -1;
     if (request->version == 1)
         read_i64(in); /* the commit's time */
-    offset->metadata = read_nullable_string(in);
-    read_tags(in);
-    if (offset->metadata.size > STREAM_OFFSET_METADATA_BYTES_MAX)
-        target->code = KAFKA_OFFSET_METADATA_TOO_LARGE;
+    offset_target_read_metadata(request, target);
 }
 
 bool handle_offset_commit(struct request *request, struct error *err)
@@ -139,27 +148,29 @@ bool handle_offset_delete(struct request *request, struct error *err)
 struct asked {
     struct bytes group;
     struct targets targets; /* null asks for all */
+    bool requires_stable;
 };
 
-/* `offset` is NULL if none is stored. */
-static void write_stored(struct request *request, int32_t partition,
-                         const struct stream_offset *offset)
+static void write_stored(struct request *request, uint64_t topic_id, int32_t partition)
 {
+    const struct asked *asked = request->state;
+    struct stream *stream = request->server->stream;
+    bool is_unstable = asked->requires_stable &&
+                       stream_offset_is_staged(stream, asked->group, topic_id, partition);
+    const struct stream_offset *offset =
+        is_unstable ? NULL : stream_group_offset(stream, asked->group, topic_id, partition);
     struct writer *out = &request->out;
     write_i32(out, partition);
     write_i64(out, offset ? offset->offset : -1);
     if (request->version >= 5)
         write_i32(out, offset ? offset->leader_epoch : -1);
     write_string(out, offset ? offset->metadata : bytes_of("")); /* Kafka gives null as empty. */
-    write_i16(out, KAFKA_NONE);
+    write_i16(out, is_unstable ? KAFKA_UNSTABLE_OFFSET_COMMIT : KAFKA_NONE);
 }
 
 static void write_asked(struct request *request, const struct target *target)
 {
-    const struct asked *asked = request->state;
-    write_stored(request, target->partition,
-                 stream_group_offset(request->server->stream, asked->group, target->topic_id,
-                                     target->partition));
+    write_stored(request, target->topic_id, target->partition);
 }
 
 static void write_all_stored(struct request *request, struct bytes group)
@@ -181,7 +192,7 @@ static void write_all_stored(struct request *request, struct bytes group)
         write_text(out, topic ? topic->name : "");
         write_count(out, topic ? end - first : 0);
         for (size_t i = first; topic && i < end; i++) {
-            write_stored(request, offsets[i].partition, &offsets[i]);
+            write_stored(request, offsets[i].topic_id, offsets[i].partition);
             write_tags(out);
         }
         write_tags(out);
@@ -202,14 +213,14 @@ bool handle_offset_fetch(struct request *request, struct error *err)
         if (batched)
             read_tags(in);
     }
-    if (request->version >= 7)
-        read_bool(in); /* Without transactions, every offset is stable. */
+    bool requires_stable = request->version >= 7 && read_bool(in);
     TRY(request_check(request, err));
 
     request_write_throttle(request, 3);
     if (batched)
         write_count(out, count);
     for (size_t i = 0; i < count && !out->overflowed; i++) {
+        groups[i].requires_stable = requires_stable;
         request->state = &groups[i];
         if (batched)
             write_string(out, groups[i].group);

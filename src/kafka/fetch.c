@@ -49,7 +49,12 @@ static void write_fetched(struct request *request, const struct target *target)
     write_i64(out, known ? part->bounds.last_stable : -1);
     if (request->version >= 5)
         write_i64(out, known ? part->bounds.log_start : -1);
-    write_count(out, 0); /* aborted transactions */
+    write_count(out, part->aborted_count);
+    for (size_t i = 0; i < part->aborted_count; i++) {
+        write_i64(out, part->aborted[i].producer_id);
+        write_i64(out, part->aborted[i].first_offset);
+        write_tags(out);
+    }
     if (request->version >= 11)
         write_i32(out, -1);       /* no other replica to prefer */
     write_count(out, part->size); /* Never null, which librdkafka cannot read. */
@@ -95,13 +100,13 @@ static void answer(struct fetch *fetch)
 }
 
 /* Whether a limit, rather than the partition's end, stopped the read. */
-static bool was_cut_short(const struct stream_fetch_part *part)
+static bool was_cut_short(const struct stream_fetch *read, const struct stream_fetch_part *part)
 {
     struct batch last;
     struct error err;
     return part->batch_count > 0 &&
            batch_parse(part->batches[part->batch_count - 1], &last, &err) &&
-           last.base_offset + last.last_offset_delta + 1 < part->bounds.last_stable;
+           last.base_offset + last.last_offset_delta + 1 < stream_fetch_end(read, part);
 }
 
 static bool should_wait(const struct fetch *fetch)
@@ -110,7 +115,8 @@ static bool should_wait(const struct fetch *fetch)
     if (!fetch->may_wait || fetch->read.size >= fetch->bytes_min)
         return false;
     for (size_t i = 0; i < fetch->read.part_count; i++)
-        if (fetch->read.parts[i].result != STREAM_OK || was_cut_short(&fetch->read.parts[i]))
+        if (fetch->read.parts[i].result != STREAM_OK ||
+            was_cut_short(&fetch->read, &fetch->read.parts[i]))
             return false;
     return request->input_share <= PRESSED_WAITING_BYTES_MAX ||
            budget_has_room(&request->server->input);
@@ -231,6 +237,7 @@ bool handle_fetch(struct request *request, struct error *err)
     fetch->request = request;
     fetch->memory.wake = on_memory;
     fetch->watch.wake = on_records;
+    fetch->watch.read_committed = read->read_committed;
     fetch->may_wait = wait_ms > 0;
     if (fetch->may_wait)
         request_park(request, (int64_t)wait_ms, stop_waiting);

@@ -212,20 +212,12 @@ bool handle_metadata(struct request *request, struct error *err)
 
 /* ---- FindCoordinator ---- */
 
-static enum kafka_code check_key_type(const struct request *request, int8_t type, struct error *err)
+static enum kafka_code check_key_type(int8_t type, struct error *err)
 {
-    if (type == KEY_TYPE_GROUP)
+    if (type == KEY_TYPE_GROUP || type == KEY_TYPE_TRANSACTION)
         return KAFKA_NONE;
-    if (type != KEY_TYPE_TRANSACTION) {
-        error_format(err, ERROR_UNSUPPORTED, "tarn coordinates only classic consumer groups");
-        return KAFKA_INVALID_REQUEST;
-    }
-    api_no_transactions(err);
-    request_log(request, "refused a producer", err);
-    /* Each of these makes its client stop at once and show the message: Java asks in version 4,
-     * and librdkafka, which retries any other code, in an earlier one. */
-    return request->version >= 4 ? KAFKA_INVALID_REQUEST
-                                 : KAFKA_TRANSACTIONAL_ID_AUTHORIZATION_FAILED;
+    error_format(err, ERROR_UNSUPPORTED, "tarn coordinates only consumer groups and transactions");
+    return KAFKA_INVALID_REQUEST;
 }
 
 bool handle_find_coordinator(struct request *request, struct error *err)
@@ -240,7 +232,7 @@ bool handle_find_coordinator(struct request *request, struct error *err)
     const struct bytes *keys = batched ? request_read_strings(request, &count) : NULL;
     TRY(request_check(request, err));
 
-    enum kafka_code code = check_key_type(request, type, err);
+    enum kafka_code code = check_key_type(type, err);
     request_write_throttle(request, 1);
     if (batched) {
         write_count(out, count);

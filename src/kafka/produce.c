@@ -135,7 +135,19 @@ static void take_result(struct produce *produce, struct produced *item,
         break;
     case STREAM_OLD_EPOCH:
         item->target.code = KAFKA_INVALID_PRODUCER_EPOCH;
-        item->message = "the producer has since used a newer epoch";
+        item->message = "the producer has a newer epoch, or its transaction has timed out";
+        break;
+    case STREAM_UNKNOWN_PRODUCER:
+        item->target.code = KAFKA_INVALID_PRODUCER_ID_MAPPING;
+        item->message = "no transactional id has the batch's producer id";
+        break;
+    case STREAM_NOT_ADDED:
+        item->target.code = KAFKA_INVALID_TXN_STATE;
+        item->message = "the producer has no open transaction that has added the partition";
+        break;
+    case STREAM_TRANSACTION_FULL:
+        item->target.code = KAFKA_POLICY_VIOLATION;
+        item->message = "the transaction has as many records as it may. Commit more often.";
         break;
     case STREAM_TOO_LARGE:
         item->target.code = KAFKA_MESSAGE_TOO_LARGE;
@@ -310,10 +322,6 @@ static enum kafka_code screen(const struct request *request, const struct topic 
         error_format_hint(err, "Send smaller batches, or raise the topic's max.message.bytes.");
         return KAFKA_MESSAGE_TOO_LARGE;
     }
-    if (batch.flags & BATCH_TRANSACTIONAL) {
-        api_no_transactions(err);
-        return KAFKA_INVALID_RECORD;
-    }
     if (batch.codec == CODEC_ZSTD && request->version < 7) {
         error_format(err, ERROR_UNSUPPORTED, "zstd needs Produce version 7");
         return KAFKA_UNSUPPORTED_COMPRESSION_TYPE;
@@ -344,7 +352,8 @@ bool handle_produce(struct request *request, struct error *err)
     produce->request = request;
     produce->waiter.wake = store;
     if (request->version >= 3)
-        read_nullable_string(&request->in); /* A transactional id: its batches are refused. */
+        read_nullable_string(
+            &request->in); /* The transactional id: a batch's producer id names it. */
     produce->acks = read_i16(&request->in);
     read_i32(&request->in); /* The timeout is for replicas, of which there are none. */
     produce->targets = targets_read(request, sizeof(struct produced), read_produced);
@@ -361,52 +370,5 @@ bool handle_produce(struct request *request, struct error *err)
     if (produce->refusal.code == ERROR_LIMIT) /* That was only the loop's limit. */
         produce->refusal.code = ERROR_NONE;
     after_check(produce);
-    return true;
-}
-
-/* ---- InitProducerId ---- */
-
-struct new_producer {
-    struct stream_request stored;
-    struct request *request;
-    int64_t id;
-};
-
-static void answer_producer(struct request *request, enum kafka_code code, int64_t id)
-{
-    request_write_throttle(request, 0);
-    write_i16(&request->out, code);
-    write_i64(&request->out, code == KAFKA_NONE ? id : -1);
-    write_i16(&request->out, code == KAFKA_NONE ? 0 : -1);
-    request_answer(request);
-}
-
-static void on_producer_stored(struct stream_request *stored)
-{
-    struct new_producer *producer = CONTAINER_OF(stored, struct new_producer, stored);
-    bool ok = stored->error.code == ERROR_NONE;
-    answer_producer(producer->request, ok ? KAFKA_NONE : KAFKA_COORDINATOR_NOT_AVAILABLE,
-                    producer->id);
-}
-
-bool handle_init_producer_id(struct request *request, struct error *err)
-{
-    struct bytes transactional_id = read_nullable_string(&request->in);
-    read_i32(&request->in);      /* the transaction timeout */
-    if (request->version >= 3) { /* Outside transactions, an old id and epoch do not matter. */
-        read_i64(&request->in);
-        read_i16(&request->in);
-    }
-    TRY(request_check(request, err));
-    if (transactional_id.data) {
-        api_no_transactions(err);
-        request_log(request, "refused a producer", err);
-        answer_producer(request, KAFKA_TRANSACTIONAL_ID_AUTHORIZATION_FAILED, -1);
-        return true;
-    }
-    struct new_producer *producer = request_alloc(request, 1, sizeof *producer);
-    producer->request = request;
-    producer->stored.done = on_producer_stored;
-    producer->id = stream_new_producer_id(request->server->stream, &producer->stored);
     return true;
 }

@@ -21,8 +21,7 @@ static bool check_api(const struct api *api, int16_t key, int16_t version, struc
 {
     if (!api) {
         error_format(err, ERROR_UNSUPPORTED, "API %d is not supported", key);
-        return error_hint(err, "docs/kafka.md lists the APIs. There is no SASL and there are no "
-                               "transactions.");
+        return error_hint(err, "docs/kafka.md lists the APIs. There is no SASL.");
     }
     if (api_has_version(api, version) || api->flags & API_ANY_VERSION)
         return true;

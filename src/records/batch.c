@@ -85,6 +85,12 @@ bool batch_records(const struct batch *batch, struct decoder *decoder, struct re
     return open_records(batch, decoder, BATCH_RECORDS_BYTES_MAX, out, err);
 }
 
+unsigned batch_flags(struct bytes bytes)
+{
+    return load_be16(bytes.data + AT_ATTRIBUTES) &
+           (BATCH_LOG_APPEND_TIME | BATCH_TRANSACTIONAL | BATCH_CONTROL);
+}
+
 static uint32_t compute_crc(const uint8_t *data, size_t size)
 {
     return checksum_crc32c(0, bytes_make(data + AT_ATTRIBUTES, size - AT_ATTRIBUTES));
@@ -253,7 +259,7 @@ struct bytes batch_finish(struct batch_builder *builder)
     batch_assign(at, 0, -1);
     store_be32(at + AT_SIZE, (uint32_t)(size - BATCH_PREFIX_BYTES));
     at[AT_MAGIC] = MAGIC;
-    store_be16(at + AT_ATTRIBUTES, CODEC_NONE);
+    store_be16(at + AT_ATTRIBUTES, (uint16_t)(builder->flags | CODEC_NONE));
     store_be32(at + AT_LAST_OFFSET_DELTA, (uint32_t)builder->record_count - 1);
     store_be64(at + AT_BASE_TIMESTAMP, (uint64_t)builder->base_timestamp_ms);
     store_be64(at + AT_MAX_TIMESTAMP, (uint64_t)builder->max_timestamp_ms);
@@ -263,4 +269,20 @@ struct bytes batch_finish(struct batch_builder *builder)
     store_be32(at + AT_RECORD_COUNT, (uint32_t)builder->record_count);
     store_be32(at + AT_CRC, compute_crc(at, size));
     return bytes_make(at, size);
+}
+
+/* Its key is a version and a type (2 each), and its value a version (2) and the coordinator's
+ * epoch (4). */
+void batch_make_marker(struct buffer *out, int64_t producer_id, int16_t epoch, bool is_commit,
+                       int64_t now_ms)
+{
+    const uint8_t key[4] = {0, 0, 0, is_commit};
+    const uint8_t value[6] = {0};
+    struct batch_builder builder = batch_begin(out);
+    builder.flags = BATCH_TRANSACTIONAL | BATCH_CONTROL;
+    builder.producer_id = producer_id;
+    builder.producer_epoch = epoch;
+    batch_add(&builder, now_ms, bytes_make(key, sizeof key), bytes_make(value, sizeof value), NULL,
+              0);
+    batch_finish(&builder);
 }

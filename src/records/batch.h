@@ -66,6 +66,9 @@ struct batch {
  *   ERROR_UNSUPPORTED  its codec is unknown */
 bool batch_parse(struct bytes bytes, struct batch *out, struct error *err);
 
+/* The flags of a batch that is known to parse. */
+unsigned batch_flags(struct bytes bytes);
+
 /* Points `out` at the batch's records. They last as long as the batch's bytes and until the
  * decoder's next use. Decompressed ones are followed by BUFFER_SLACK_BYTES of readable memory;
  * others lie in the batch itself. Fails as decoder_run does. */
@@ -108,6 +111,7 @@ struct batch_builder {
     int32_t record_count;
     int64_t base_timestamp_ms;
     int64_t max_timestamp_ms;
+    unsigned flags; /* none, unless the caller sets some before batch_finish */
     /* -1, unless the caller sets them before batch_finish. */
     int64_t producer_id;
     int16_t producer_epoch;
@@ -120,3 +124,7 @@ void batch_add(struct batch_builder *builder, int64_t timestamp_ms, struct bytes
                struct bytes value, const struct record_header *headers, size_t header_count);
 /* Needs at least one record. Gives the batch, with base offset 0, as a view of the buffer. */
 struct bytes batch_finish(struct batch_builder *builder);
+
+/* Appends the control batch that ends a transaction in a partition. */
+void batch_make_marker(struct buffer *out, int64_t producer_id, int16_t epoch, bool is_commit,
+                       int64_t now_ms);

@@ -17,6 +17,8 @@ struct fetch_state {
     struct chunk **pins;
     size_t pin_count;
     struct buffer copies;
+    struct stream_aborted *aborted; /* of all parts */
+    size_t aborted_count;
     struct position hints[]; /* for each part */
 };
 
@@ -49,11 +51,6 @@ void disk_read_finish(struct stream *stream, const struct error *err)
     start_waiting_reads(stream);
 }
 
-static int64_t visible_end(const struct stream_fetch *fetch, const struct stream_fetch_part *part)
-{
-    return fetch->read_committed ? part->bounds.last_stable : part->bounds.high_watermark;
-}
-
 /* How many more bytes the part may take. */
 static size_t room_for(const struct stream_fetch *fetch, const struct stream_fetch_part *part)
 {
@@ -84,7 +81,8 @@ static enum journal_status read_batches(struct fetch_state *state, size_t index,
     struct stream_fetch *fetch = state->fetch;
     struct stream_fetch_part *part = &fetch->parts[index];
     enum journal_status status = journal_reader_seek(reader, state->hints[index], err);
-    for (int64_t next = part->offset; status == JOURNAL_OK && next < visible_end(fetch, part);) {
+    for (int64_t next = part->offset;
+         status == JOURNAL_OK && next < stream_fetch_end(fetch, part);) {
         struct journal_place place;
         status = journal_reader_next(reader, &place, err);
         if (status != JOURNAL_OK)
@@ -111,7 +109,7 @@ static bool read_part(struct fetch_state *state, size_t index, bool may_block)
 {
     struct stream_fetch *fetch = state->fetch;
     struct stream_fetch_part *part = &fetch->parts[index];
-    if (part->result != STREAM_OK || part->offset >= visible_end(fetch, part) ||
+    if (part->result != STREAM_OK || part->offset >= stream_fetch_end(fetch, part) ||
         (fetch->size > 0 && room_for(fetch, part) < BATCH_HEADER_BYTES))
         return true;
     struct journal_query query = journal_query_all(part->topic_id);
@@ -166,6 +164,33 @@ static void recheck_part(struct fetch_state *state, size_t index)
     part->batch_count = part->size = 0;
 }
 
+static void list_aborted(struct fetch_state *state, struct stream_fetch_part *part)
+{
+    const struct partition *partition =
+        stream_partition(state->stream, part->topic_id, part->partition);
+    size_t count_before = state->aborted_count;
+    struct batch last;
+    struct error ignored;
+    if (state->fetch->read_committed && part->batch_count > 0 && partition->aborted.count > 0 &&
+        batch_parse(part->batches[part->batch_count - 1], &last, &ignored))
+        aborted_list(&partition->aborted, part->offset,
+                     last.base_offset + last.last_offset_delta + 1, &state->aborted,
+                     &state->aborted_count);
+    part->aborted_count = state->aborted_count - count_before;
+}
+
+bool stream_part_shows(const struct stream_fetch_part *part, const struct batch *batch)
+{
+    for (size_t i = 0; batch->flags & BATCH_TRANSACTIONAL && i < part->aborted_count; i++) {
+        const struct stream_aborted *aborted = &part->aborted[i];
+        if (aborted->producer_id == batch->producer_id &&
+            aborted->first_offset <= batch->base_offset &&
+            batch->base_offset < aborted->last_offset)
+            return false;
+    }
+    return !(batch->flags & BATCH_CONTROL);
+}
+
 static void deliver(struct fetch_state *state)
 {
     struct stream_fetch *fetch = state->fetch;
@@ -180,7 +205,10 @@ static void deliver(struct fetch_state *state)
         part->batches = part->batch_count ? state->batches + first : NULL;
         first += part->batch_count;
         recheck_part(state, i);
+        list_aborted(state, part);
     }
+    for (size_t i = 0, first = 0; i < fetch->part_count; first += fetch->parts[i++].aborted_count)
+        fetch->parts[i].aborted = state->aborted ? state->aborted + first : NULL;
     state->stream->counts.fetched_bytes += fetch->size;
     fetch->done(fetch);
 }
@@ -248,5 +276,6 @@ void stream_fetch_release(struct stream *stream, struct stream_fetch *fetch)
         buffer_free(&state->copies);
     free(state->batches);
     free(state->pins);
+    free(state->aborted);
     free(state);
 }

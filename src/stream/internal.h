@@ -5,14 +5,17 @@
  * ("accepted" offsets, pending producers), which a failed write simply throws away. */
 #pragma once
 
+#include <sys/queue.h>
+
 #include "base/map.h"
 #include "base/wire.h"
 #include "journal/journal.h"
+#include "stream/aborted.h"
 #include "stream/producers.h"
 #include "stream/stream.h"
 
 /* ENTRY PAYLOADS, all at version 1. Integers are little-endian; text is a size (4) and bytes.
- * The first two are indexed under their topic. */
+ * Records, alters and outcomes are indexed under their topic. */
 enum entry_type {
     ENTRY_RECORDS = 1,  /* one Kafka batch, with its base offset and leader epoch set */
     ENTRY_ALTER,        /* the table layer's bytes */
@@ -22,8 +25,22 @@ enum entry_type {
     ENTRY_OFFSETS,      /* see offsets.c */
     ENTRY_OFFSETS_GONE, /* the same; only topics and partitions matter */
     ENTRY_GROUP_GONE,   /* the group's name as text */
+    ENTRY_TRANSACTOR,   /* see transactors.h */
+    ENTRY_OUTCOME,      /* see outcome.h */
+    ENTRY_RECEIPT,      /* see receipts.c */
 };
 enum { ENTRY_VERSION = 1 };
+
+static inline void text_encode(struct bytes text, struct buffer *out)
+{
+    store_le32(buffer_extend(out, 4), (uint32_t)text.size);
+    buffer_append(out, text.data, text.size);
+}
+
+static inline struct bytes text_decode(struct wire *wire)
+{
+    return wire_bytes(wire, wire_le32(wire));
+}
 
 struct partition_end {
     int64_t offset;
@@ -34,7 +51,16 @@ struct partition {
     int64_t log_start;
     struct partition_end durable, accepted;
     struct position fetch_hint; /* where the last fetch ended */
+    int64_t *open_offsets;      /* where each open transaction starts, in order */
+    size_t open_count;
+    struct aborted aborted;
 };
+
+static inline int64_t partition_last_stable(const struct partition *partition)
+{
+    int64_t offset = partition->open_count ? partition->open_offsets[0] : partition->durable.offset;
+    return offset > partition->log_start ? offset : partition->log_start;
+}
 
 struct stream_topic {
     uint64_t id;
@@ -43,10 +69,36 @@ struct stream_topic {
     struct partition *partitions;
     int32_t partition_count;
     struct position end;
-    struct position committed;
+    struct position committed; /* its table needs no entry that ends at or before this */
     struct stream_mark mark;
-    bool advanced; /* in the sync being applied */
+    bool advanced, has_news; /* in the sync being applied */
     struct watch_node *watchers;
+
+    struct map shares; /* by producer id */
+    size_t unsynced_share_batches;
+    struct bytes *receipts;
+    size_t receipt_count;
+};
+
+/* An entry that is indexed under the topic, but in none of its partitions. */
+static inline struct journal_entry topic_event(const struct stream_topic *topic,
+                                               enum entry_type type, struct bytes payload)
+{
+    return (struct journal_entry){.type = type,
+                                  .epoch = topic->epoch,
+                                  .topic_id = topic->id,
+                                  .key = {.partition = -1, .time_ms = INT64_MIN},
+                                  .payload = payload};
+}
+
+/* transactors.c */
+TAILQ_HEAD(transactor_list, transactor);
+struct transactors {
+    struct map by_id, by_producer;
+    struct transactor_list open, idle; /* the one changed last comes last */
+    size_t open_count;
+    size_t bytes; /* against TRANSACTIONS_BYTES_MAX */
+    uint64_t commit_count, abort_count, timeout_count;
 };
 
 /* budget.c */
@@ -105,6 +157,9 @@ struct stream {
     int64_t durable_producer_ids, accepted_producer_ids; /* how many have been given */
     struct map groups;                                   /* by name */
     size_t group_bytes;
+    struct map staged_offsets; /* topic id, partition and group, to how often it is staged */
+    struct transactors transactors;
+    size_t span_count, aborted_count; /* of all topics */
 
     struct budget budget;
     struct trimmer trimmer;
@@ -148,12 +203,27 @@ typedef void entry_applier(struct stream *stream, const struct journal_entry *en
 
 /* topics.c */
 entry_applier topics_apply_records, topics_apply_alter, topics_apply_mark, topics_apply_log_start;
+void topics_advance(struct stream *stream, struct stream_topic *topic, struct position end,
+                    bool has_news);
 /* Tells watchers and the listener of the topics that have advanced. */
 void topics_announce(struct stream *stream);
 void topics_roll_back(struct stream *stream);
 void topics_encode(const struct stream *stream, struct buffer *out);
 void topics_decode(struct stream *stream, struct wire *wire);
+/* Their shares of transactions, aborted transactions and receipts. */
+void topics_encode_transactions(const struct stream *stream, struct buffer *out);
+void topics_decode_transactions(struct stream *stream, struct wire *wire);
 void topics_free(struct stream *stream);
+
+/* receipts.c */
+entry_applier receipts_apply;
+void receipts_encode(const struct stream_topic *topic, struct buffer *out);
+void receipts_decode(struct stream_topic *topic, struct wire *wire);
+void receipts_free(struct stream_topic *topic);
+
+/* produce.c: adds a batch to an append that has begun, and gives its base offset. */
+int64_t produce_add_batch(struct stream *stream, struct stream_topic *topic, int32_t partition,
+                          const struct batch *batch);
 
 /* write.c */
 entry_applier write_apply_producer_id;
@@ -162,6 +232,8 @@ bool write_begin(struct stream *stream, size_t entry_count, size_t payload_bytes
                  struct error *err);
 /* Adds an entry of the current version and time. */
 uint8_t *write_add(struct stream *stream, struct journal_entry entry);
+/* The same, and copies its payload. */
+void write_copy(struct stream *stream, struct journal_entry entry);
 /* Completes the request in its turn, keeping an error that it already has. `settle`, if not NULL,
  * runs first when the append has failed. */
 void write_commit(struct stream *stream, struct stream_request *request,
@@ -178,6 +250,13 @@ void budget_tick(struct stream *stream);
 
 /* offsets.c */
 entry_applier offsets_apply_commit, offsets_apply_delete, offsets_apply_group_gone;
+/* Checks a commit, and fills `out`, which is empty, with its group. */
+bool offsets_encode_commit(struct stream *stream, struct bytes group,
+                           const struct stream_offset *offsets, size_t count, struct buffer *out,
+                           struct error *err);
+/* Each takes any number of encoded groups. */
+void offsets_stage(struct stream *stream, struct bytes groups);
+void offsets_unstage(struct stream *stream, struct bytes groups, bool is_commit);
 void offsets_drop_topic(struct stream *stream, uint64_t topic_id);
 void offsets_encode(const struct stream *stream, struct buffer *out);
 void offsets_decode(struct stream *stream, struct wire *wire);

@@ -5,6 +5,7 @@
  * (4; -1 for null) and bytes. */
 #include <stdlib.h>
 
+#include "base/checksum.h"
 #include "base/memory.h"
 #include "stream/internal.h"
 
@@ -106,12 +107,6 @@ static void take_out(struct stream *stream, struct bytes name, struct stream_off
         erase(stream, name, (size_t)(slot - group->offsets), (size_t)(slot - group->offsets) + 1);
 }
 
-static void encode_name(struct bytes name, struct buffer *out)
-{
-    store_le32(buffer_extend(out, 4), (uint32_t)name.size);
-    buffer_append(out, name.data, name.size);
-}
-
 static void encode_offset(const struct stream_offset *offset, struct buffer *out)
 {
     store_le64(buffer_extend(out, 8), offset->topic_id);
@@ -120,7 +115,7 @@ static void encode_offset(const struct stream_offset *offset, struct buffer *out
     store_le64(buffer_extend(out, 8), (uint64_t)offset->offset);
     store_le64(buffer_extend(out, 8), (uint64_t)offset->commit_ms);
     if (offset->metadata.data)
-        encode_name(offset->metadata, out);
+        text_encode(offset->metadata, out);
     else
         store_le32(buffer_extend(out, 4), UINT32_MAX);
 }
@@ -129,7 +124,7 @@ static void decode_group(struct stream *stream, struct wire *wire,
                          void (*use)(struct stream *stream, struct bytes name,
                                      struct stream_offset offset))
 {
-    struct bytes name = wire_bytes(wire, wire_le32(wire));
+    struct bytes name = text_decode(wire);
     for (uint32_t left = wire_le32(wire); left > 0 && !wire->failed; left--) {
         struct stream_offset offset = {.topic_id = wire_le64(wire)};
         offset.partition = (int32_t)wire_le32(wire);
@@ -169,7 +164,7 @@ void offsets_apply_group_gone(struct stream *stream, const struct journal_entry 
                               struct wire *payload)
 {
     (void)entry;
-    erase_group(stream, wire_bytes(payload, wire_le32(payload)));
+    erase_group(stream, text_decode(payload));
 }
 
 void offsets_drop_topic(struct stream *stream, uint64_t topic_id)
@@ -187,7 +182,7 @@ void offsets_encode(const struct stream *stream, struct buffer *out)
     store_le32(buffer_extend(out, 4), (uint32_t)stream->groups.count);
     for (size_t i = 0; i < stream->groups.count; i++) {
         const struct stored_group *group = stream->groups.entries[i].value;
-        encode_name(stream->groups.entries[i].key, out);
+        text_encode(stream->groups.entries[i].key, out);
         store_le32(buffer_extend(out, 4), (uint32_t)group->count);
         for (size_t j = 0; j < group->count; j++)
             encode_offset(&group->offsets[j], out);
@@ -205,6 +200,7 @@ void offsets_free(struct stream *stream)
     while (stream->groups.count > 0)
         erase_group(stream, stream->groups.entries[stream->groups.count - 1].key);
     map_free(&stream->groups, NULL);
+    map_free(&stream->staged_offsets, free);
 }
 
 static bool check_name(struct bytes name, struct error *err)
@@ -239,36 +235,40 @@ static bool check_growth(struct stream *stream, struct bytes name,
     return true;
 }
 
-static void write_group(struct stream *stream, enum entry_type type, struct bytes name,
-                        const struct stream_offset *offsets, size_t count,
-                        struct stream_request *request)
+static bool encode_group(struct stream *stream, enum entry_type type, struct bytes name,
+                         const struct stream_offset *offsets, size_t count, struct buffer *out,
+                         struct error *err)
 {
-    struct error *err = &request->error;
-    if (!check_name(name, err) ||
-        (type == ENTRY_OFFSETS && !check_growth(stream, name, offsets, count, err))) {
-        write_commit(stream, request, NULL);
-        return;
-    }
-    struct buffer payload = {0};
-    encode_name(name, &payload);
+    TRY(check_name(name, err));
+    TRY(type != ENTRY_OFFSETS || check_growth(stream, name, offsets, count, err));
+    text_encode(name, out);
     if (type != ENTRY_GROUP_GONE)
-        store_le32(buffer_extend(&payload, 4), (uint32_t)count);
+        store_le32(buffer_extend(out, 4), (uint32_t)count);
     int64_t now_ms = stream->io->wall_ms(stream->io);
-    for (size_t i = 0; i < count && payload.size <= STREAM_GROUP_OFFSETS_BYTES_MAX; i++) {
+    for (size_t i = 0; i < count && out->size <= STREAM_GROUP_OFFSETS_BYTES_MAX; i++) {
         struct stream_offset offset = {offsets[i].topic_id, offsets[i].partition, .offset = -1};
         if (type == ENTRY_OFFSETS)
             offset = offsets[i];
         offset.commit_ms = now_ms;
-        encode_offset(&offset, &payload);
+        encode_offset(&offset, out);
     }
-    if (payload.size > STREAM_GROUP_OFFSETS_BYTES_MAX) {
-        error_format(err, ERROR_LIMIT, "one request may hold %d MiB of offsets",
+    if (out->size <= STREAM_GROUP_OFFSETS_BYTES_MAX)
+        return true;
+    buffer_free(out);
+    return error_set(err, ERROR_LIMIT, "one request may hold %d MiB of offsets",
                      STREAM_GROUP_OFFSETS_BYTES_MAX >> 20);
-        write_commit(stream, request, NULL);
-    } else {
+}
+
+static void write_group(struct stream *stream, enum entry_type type, struct bytes name,
+                        const struct stream_offset *offsets, size_t count,
+                        struct stream_request *request)
+{
+    struct buffer payload = {0};
+    if (encode_group(stream, type, name, offsets, count, &payload, &request->error))
         write_entry(stream, (struct journal_entry){.type = type, .payload = buffer_bytes(&payload)},
                     request);
-    }
+    else
+        write_commit(stream, request, NULL);
     buffer_free(&payload);
 }
 
@@ -313,4 +313,66 @@ size_t stream_group_count(struct stream *stream)
 struct bytes stream_group_name(struct stream *stream, size_t index)
 {
     return stream->groups.entries[index].key;
+}
+
+/* ---- In transactions ---- */
+
+bool offsets_encode_commit(struct stream *stream, struct bytes group,
+                           const struct stream_offset *offsets, size_t count, struct buffer *out,
+                           struct error *err)
+{
+    return encode_group(stream, ENTRY_OFFSETS, group, offsets, count, out, err);
+}
+
+/* The group is a digest, so that a key's size does not depend on its name. */
+struct staged_key {
+    uint64_t topic_id;
+    int32_t partition;
+    uint32_t group;
+};
+
+/* Two groups whose digests clash only make each other's members ask again. */
+static struct staged_key staged_key_of(struct bytes group, uint64_t topic_id, int32_t partition)
+{
+    return (struct staged_key){topic_id, partition, checksum_crc32c(0, group)};
+}
+
+static void stage(struct stream *stream, struct bytes name, struct stream_offset offset)
+{
+    struct staged_key key = staged_key_of(name, offset.topic_id, offset.partition);
+    size_t *count = map_get(&stream->staged_offsets, MAP_KEY(key));
+    if (!count) {
+        count = mem_zalloc(1, sizeof *count);
+        map_put(&stream->staged_offsets, MAP_KEY(key), count);
+    }
+    (*count)++;
+}
+
+static void unstage(struct stream *stream, struct bytes name, struct stream_offset offset)
+{
+    struct staged_key key = staged_key_of(name, offset.topic_id, offset.partition);
+    size_t *count = map_get(&stream->staged_offsets, MAP_KEY(key));
+    if (--*count == 0)
+        free(map_remove(&stream->staged_offsets, MAP_KEY(key)));
+}
+
+void offsets_stage(struct stream *stream, struct bytes groups)
+{
+    for (struct wire wire = wire_make(groups); wire.left > 0;)
+        decode_group(stream, &wire, stage);
+}
+
+void offsets_unstage(struct stream *stream, struct bytes groups, bool is_commit)
+{
+    for (struct wire wire = wire_make(groups); wire.left > 0;)
+        decode_group(stream, &wire, unstage);
+    for (struct wire wire = wire_make(groups); is_commit && wire.left > 0;)
+        decode_group(stream, &wire, put);
+}
+
+bool stream_offset_is_staged(struct stream *stream, struct bytes group, uint64_t topic_id,
+                             int32_t partition)
+{
+    struct staged_key key = staged_key_of(group, topic_id, partition);
+    return map_get(&stream->staged_offsets, MAP_KEY(key)) != NULL;
 }

@@ -2,7 +2,7 @@
 #include <assert.h>
 #include <inttypes.h>
 
-#include "stream/internal.h"
+#include "stream/transactors.h"
 
 enum { MARK_BYTES = 24 };
 
@@ -73,22 +73,25 @@ static void fail_parts(struct stream_request *request)
     }
 }
 
-static void store_batch(struct stream *stream, struct stream_produce_part *part,
-                        const struct batch *batch)
+int64_t produce_add_batch(struct stream *stream, struct stream_topic *topic, int32_t partition,
+                          const struct batch *batch)
 {
-    const struct stream_topic *topic = stream_topic(stream, part->topic_id);
-    struct partition_end *end = &topic->partitions[part->partition].accepted;
-    struct journal_key key = {part->partition, (uint32_t)batch->last_offset_delta, end->offset,
-                              batch->max_timestamp_ms, end->total_bytes + part->batch.size};
+    struct partition_end *end = &topic->partitions[partition].accepted;
+    struct journal_key key = {partition, (uint32_t)batch->last_offset_delta, end->offset,
+                              batch->max_timestamp_ms, end->total_bytes + batch->bytes.size};
     uint8_t *stored = write_add(stream, (struct journal_entry){.type = ENTRY_RECORDS,
                                                                .epoch = topic->epoch,
                                                                .topic_id = topic->id,
                                                                .key = key,
-                                                               .payload = part->batch});
-    memcpy(stored, part->batch.data, part->batch.size);
+                                                               .payload = batch->bytes});
+    memcpy(stored, batch->bytes.data, batch->bytes.size);
     batch_assign(stored, key.base_offset, (int32_t)topic->epoch);
-    part->base_offset = key.base_offset;
     *end = (struct partition_end){journal_key_next_offset(&key), key.total_bytes};
+    if (batch->flags & BATCH_TRANSACTIONAL) {
+        topic->unsynced_share_batches++;
+        transactors_accept(stream, batch);
+    }
+    return key.base_offset;
 }
 
 static void store_mark(struct stream *stream, uint64_t topic_id, struct stream_mark mark)
@@ -102,17 +105,33 @@ static void store_mark(struct stream *stream, uint64_t topic_id, struct stream_m
     store_le64(payload + 16, mark.ordinal);
 }
 
+/* A retry is known even after its transaction has ended, but a fenced producer is told so. */
+static enum stream_result check_transactional(const struct stream *stream,
+                                              const struct stream_produce_part *part,
+                                              const struct batch *batch)
+{
+    struct transaction_partition at = {part->topic_id, part->partition};
+    enum stream_result result = transactors_check(stream, at, batch);
+    bool is_known = part->result == STREAM_DUPLICATE && result != STREAM_OLD_EPOCH;
+    return result == STREAM_OK || is_known ? part->result : result;
+}
+
 /* With no room, a retry of a stored batch still gets its answer. */
-static void take_part(struct stream *stream, struct stream_produce_part *part, bool has_room)
+static void take_part(struct stream *stream, struct stream_produce_part *part, bool has_room,
+                      bool marked)
 {
     struct batch batch;
     struct error err;
     bool valid = batch_parse(part->batch, &batch, &err);
     assert(valid && batch.bytes.size == part->batch.size && batch.last_offset_delta >= 0);
-    bool idempotent = batch.producer_id >= 0;
+    bool idempotent = batch.producer_id >= 0 && batch.base_sequence >= 0;
     struct producer_batch sent = producer_batch_of(part->topic_id, part->partition, &batch);
     if (idempotent)
         part->result = producers_check(&stream->producers, &sent, &part->base_offset);
+    if (batch.flags & BATCH_TRANSACTIONAL && !marked)
+        part->result = check_transactional(stream, part, &batch);
+    if (part->result != STREAM_DUPLICATE)
+        part->base_offset = -1;
 
     if (part->result == STREAM_DUPLICATE) {
         stream->counts.duplicates++;
@@ -121,7 +140,8 @@ static void take_part(struct stream *stream, struct stream_produce_part *part, b
             producers_expect(&stream->producers, &sent, stream->io->wall_ms(stream->io));
         part->result = STREAM_FULL;
     } else if (part->result == STREAM_OK) {
-        store_batch(stream, part, &batch);
+        part->base_offset = produce_add_batch(stream, stream_topic(stream, part->topic_id),
+                                              part->partition, &batch);
         if (idempotent)
             producers_accept(&stream->producers, &sent, part->base_offset);
     }
@@ -146,7 +166,7 @@ static void take_parts(struct stream *stream, struct stream_produce *produce, st
             continue;
         if (marked)
             store_mark(stream, part->topic_id, produce->mark);
-        take_part(stream, part, has_room);
+        take_part(stream, part, has_room, marked);
     }
 }
 

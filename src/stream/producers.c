@@ -164,6 +164,19 @@ void producers_expire(struct producers *producers, int64_t now_ms)
         forget_oldest(producers);
 }
 
+struct producer_view producers_view(const struct producers *producers, size_t index)
+{
+    const struct producer *producer = producers->durable.entries[index].value;
+    const struct window *window = &producer->window;
+    return (struct producer_view){
+        .at = {producer->key.topic_id, producer->key.partition},
+        .producer_id = producer->key.producer_id,
+        .epoch = window->epoch,
+        .last_sequence = window->count ? window->batches[0].last_sequence : -1,
+        .last_ms = producer->last_ms,
+    };
+}
+
 /* A count (4), then from the longest silent on: topic id (8), producer id (8), partition (4), last
  * use (8), epoch (2), next sequence (4), a count of batches (1), and for each of those, newest
  * first, its first and last sequence (4 each) and base offset (8). */

@@ -5,7 +5,7 @@
 #include "base/map.h"
 #include "base/wire.h"
 #include "records/batch.h"
-#include "stream/stream.h"
+#include "stream/transaction.h"
 
 enum {
     PRODUCER_BATCHES_KEPT = 5, /* as many as a client may have in flight */
@@ -50,6 +50,8 @@ void producers_expect(struct producers *producers, const struct producer_batch *
 /* All batches that waited for a sync were refused. */
 void producers_roll_back(struct producers *producers, int64_t now_ms);
 void producers_expire(struct producers *producers, int64_t now_ms);
+/* One of `durable`, by its index; all but `open_offset`. */
+struct producer_view producers_view(const struct producers *producers, size_t index);
 
 void producers_encode(const struct producers *producers, struct buffer *out);
 void producers_decode(struct producers *producers, struct wire *wire);

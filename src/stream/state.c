@@ -1,11 +1,14 @@
 /* The stream's durable state: how entries change it, and its checkpoints.
  *
- * STATE, version 1: the version (4), how many producer ids have been given (8), then the topics
- * (topics.c), the producers (producers.c) and the groups' offsets (offsets.c). */
+ * STATE, version 2: the version (4), how many producer ids have been given (8), then the topics
+ * (topics.c), the producers (producers.c), the groups' offsets (offsets.c), the transactors
+ * (transactors.c) and what the topics have of transactions (topics.c). Version 1 lacks the last
+ * two. */
 #include "base/log.h"
-#include "stream/internal.h"
+#include "stream/shares.h"
+#include "stream/transactors.h"
 
-enum { STATE_VERSION = 1, CHECKPOINT_INTERVAL_MS = 1000 };
+enum { STATE_VERSION = 2, CHECKPOINT_INTERVAL_MS = 1000 };
 
 static entry_applier *const appliers[] = {
     [ENTRY_RECORDS] = topics_apply_records,
@@ -16,6 +19,9 @@ static entry_applier *const appliers[] = {
     [ENTRY_OFFSETS] = offsets_apply_commit,
     [ENTRY_OFFSETS_GONE] = offsets_apply_delete,
     [ENTRY_GROUP_GONE] = offsets_apply_group_gone,
+    [ENTRY_TRANSACTOR] = transactors_apply,
+    [ENTRY_OUTCOME] = shares_apply_outcome,
+    [ENTRY_RECEIPT] = receipts_apply,
 };
 
 bool state_apply(void *context, const struct journal_entry *entry, struct error *err)
@@ -38,13 +44,18 @@ bool state_restore(void *context, struct bytes state, struct error *err)
     struct stream *stream = context;
     struct wire wire = wire_make(state);
     uint32_t version = wire_le32(&wire);
-    if (version != STATE_VERSION)
-        return error_set(err, ERROR_UNSUPPORTED, "its state has version %u, and this tarn reads %d",
-                         version, STATE_VERSION);
+    if (version < 1 || version > STATE_VERSION)
+        return error_set(err, ERROR_UNSUPPORTED,
+                         "its state has version %u, and this tarn reads up to %d", version,
+                         STATE_VERSION);
     stream->durable_producer_ids = (int64_t)wire_le64(&wire);
     topics_decode(stream, &wire);
     producers_decode(&stream->producers, &wire);
     offsets_decode(stream, &wire);
+    if (version >= 2) {
+        transactors_decode(stream, &wire);
+        topics_decode_transactions(stream, &wire);
+    }
     if (wire.failed || wire.left > 0)
         return error_set(err, ERROR_CORRUPT, "its state is malformed");
     return true;
@@ -81,6 +92,8 @@ void checkpoint_start(struct stream *stream)
     topics_encode(stream, &state);
     producers_encode(&stream->producers, &state);
     offsets_encode(stream, &state);
+    transactors_encode(stream, &state);
+    topics_encode_transactions(stream, &state);
     journal_checkpoint(stream->journal, &state, finish_checkpoint, stream);
 }
 

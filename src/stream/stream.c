@@ -5,7 +5,7 @@
 #include "base/memory.h"
 #include "base/metrics.h"
 #include "catalog/catalog.h"
-#include "stream/internal.h"
+#include "stream/transactors.h"
 
 #define HOT_BYTES_DEFAULT (10ULL << 30)
 enum {
@@ -43,6 +43,7 @@ static void on_rolled_back(void *context)
 {
     struct stream *stream = context;
     topics_roll_back(stream);
+    transactors_roll_back(stream);
     producers_roll_back(&stream->producers, stream->io->wall_ms(stream->io));
     budget_wake_waiters(stream);
 }
@@ -84,6 +85,8 @@ bool stream_open(const struct runtime *runtime, struct catalog *catalog,
                               .failed = chosen.failed,
                               .failed_context = chosen.context,
                               .disk_reads.failure_logged_ms = INT64_MIN / 2};
+    TAILQ_INIT(&stream->transactors.open);
+    TAILQ_INIT(&stream->transactors.idle);
     budget_set_up(&stream->budget, &chosen);
     struct topic_list list = catalog_list(catalog, NULL);
     for (size_t i = 0; i < list.count; i++)
@@ -116,6 +119,7 @@ void stream_close(struct stream *stream)
         return;
     if (stream->journal)
         journal_close(stream->journal);
+    transactors_free(stream);
     offsets_free(stream);
     topics_free(stream);
     producers_free(&stream->producers);
@@ -130,7 +134,10 @@ void stream_tick(struct stream *stream)
     if (stream->phase != STREAM_SERVING)
         return;
     budget_tick(stream);
-    producers_expire(&stream->producers, stream->io->wall_ms(stream->io));
+    int64_t now_ms = stream->io->wall_ms(stream->io);
+    producers_expire(&stream->producers, now_ms);
+    transactors_expire(stream, now_ms);
+    transactors_time_out(stream, now_ms);
     trim_tick(stream);
     checkpoint_tick(stream);
     journal_tick(stream->journal);
@@ -195,6 +202,18 @@ void stream_metrics(struct stream *stream, struct buffer *out)
          stream->budget.slowed},
         {"tarn_stream_producers", METRIC_GAUGE, "Remembered pairs of producer and partition.",
          stream->producers.durable.count},
+        {"tarn_transactions_open", METRIC_GAUGE, "Open transactions.",
+         stream->transactors.open_count},
+        {"tarn_transactions_ids", METRIC_GAUGE, "Remembered transactional ids.",
+         stream->transactors.by_id.count},
+        {"tarn_transactions_committed_total", METRIC_COUNTER, "Transactions committed.",
+         stream->transactors.commit_count},
+        {"tarn_transactions_aborted_total", METRIC_COUNTER,
+         "Transactions aborted, for whatever reason.", stream->transactors.abort_count},
+        {"tarn_transactions_timed_out_total", METRIC_COUNTER,
+         "Transactions aborted by their time-out.", stream->transactors.timeout_count},
+        {"tarn_transactions_aborted_retained", METRIC_GAUGE,
+         "Aborted transactions within retention, once for each partition.", stream->aborted_count},
         {"tarn_journal_bytes", METRIC_GAUGE, "Bytes in all segments.", usage.disk_bytes},
         {"tarn_journal_budget_bytes", METRIC_GAUGE, "journal.hot-bytes.", stream->budget.hot_bytes},
         {"tarn_journal_free_bytes", METRIC_GAUGE, "Free bytes on the journal's disk.",

@@ -84,6 +84,11 @@ enum stream_result {
     STREAM_UNKNOWN,      /* no such topic or partition */
     STREAM_OUT_OF_ORDER, /* the producer skipped a sequence number */
     STREAM_OLD_EPOCH,    /* the producer has since used a newer epoch */
+    /* For a transactional batch: no transactional id has its producer id; no open transaction has
+     * added the partition; the transaction has as many records as it may. */
+    STREAM_UNKNOWN_PRODUCER,
+    STREAM_NOT_ADDED,
+    STREAM_TRANSACTION_FULL,
     STREAM_TOO_LARGE,    /* past max.message.bytes, or a limit above */
     STREAM_OUT_OF_RANGE, /* the offset is before the log's start or past its end */
     STREAM_FULL,         /* no budget or disk left; safe to retry; see the request's error */
@@ -108,7 +113,8 @@ struct stream_produce_part {
     uint64_t topic_id;
     int32_t partition;
     /* Exactly one batch, already validated, with a true greatest timestamp. It is copied before
-     * stream_produce returns. Several parts may name one partition. */
+     * stream_produce returns. Several parts may name one partition. With a producer id but no
+     * sequence it is not checked for being a retry. */
     struct bytes batch;
 
     enum stream_result result;
@@ -157,6 +163,12 @@ void stream_delete_records(struct stream *stream, uint64_t topic_id, int32_t par
 
 /* ---- Fetching ---- */
 
+/* A transaction whose records a consumer must drop. The last offset is its marker's. */
+struct stream_aborted {
+    int64_t producer_id;
+    int64_t first_offset, last_offset;
+};
+
 struct stream_fetch_part {
     uint64_t topic_id;
     int32_t partition;
@@ -167,8 +179,14 @@ struct stream_fetch_part {
     struct stream_bounds bounds;
     const struct bytes *batches; /* whole, from the one that holds `offset` */
     size_t batch_count;
-    size_t size; /* of all those */
+    size_t size;                          /* of all those */
+    const struct stream_aborted *aborted; /* among them, under read_committed */
+    size_t aborted_count;
 };
+
+struct batch;
+/* Whether one of the part's batches holds records to show: it is no marker, and was not aborted. */
+bool stream_part_shows(const struct stream_fetch_part *part, const struct batch *batch);
 
 struct stream_fetch {
     void (*done)(struct stream_fetch *fetch);
@@ -182,6 +200,13 @@ struct stream_fetch {
     struct fetch_state *held; /* the stream's */
 };
 
+/* The offset before which the fetch stops in that part. */
+static inline int64_t stream_fetch_end(const struct stream_fetch *fetch,
+                                       const struct stream_fetch_part *part)
+{
+    return fetch->read_committed ? part->bounds.last_stable : part->bounds.high_watermark;
+}
+
 /* Reads what is there now, without waiting for more. */
 void stream_fetch(struct stream *stream, struct stream_fetch *fetch);
 /* Call after each `done`, and soon: the batches point into the journal's memory until then, so
@@ -191,6 +216,7 @@ void stream_fetch_release(struct stream *stream, struct stream_fetch *fetch);
 /* A long poll. Embed one, zeroed, and set `wake`. The caller keeps the time. */
 struct stream_watch {
     void (*wake)(struct stream_watch *watch);
+    bool read_committed;       /* it watches the last stable offset */
     struct watch_state *state; /* the stream's */
 };
 
@@ -257,42 +283,64 @@ struct position stream_topic_end(struct stream *stream, uint64_t topic_id);
 /* The highest mark of the topic's durable appends, or `{0}`. */
 struct stream_mark stream_topic_mark(struct stream *stream, uint64_t topic_id);
 
-/* The one listener: runs when a topic's end has advanced, before those writes' `done`. */
-typedef void stream_listener(void *context, uint64_t topic_id);
+/* The one listener: runs when a topic's end has advanced, before those writes' `done`.
+ * `has_news` is false if all that came belongs to open or aborted transactions. */
+typedef void stream_listener(void *context, uint64_t topic_id, bool has_news);
 void stream_listen(struct stream *stream, stream_listener *listener, void *context);
 
 /* Orders `payload`, which is copied, among the topic's records. Neither the budget nor the reserve
  * applies. ERROR_NOT_FOUND for an unknown topic. */
 void stream_append_alter(struct stream *stream, uint64_t topic_id, struct bytes payload,
                          struct stream_request *request);
-/* Says that the topic's events up to `position` are durable in its table, so may be trimmed. */
-void stream_table_committed(struct stream *stream, uint64_t topic_id, struct position position);
 
-enum stream_event_type { STREAM_EVENT_END, STREAM_EVENT_RECORDS, STREAM_EVENT_ALTER };
+/* How far a topic has been read. */
+struct stream_progress {
+    struct position position;
+    /* No transaction that is open at `position` starts before this; `{0}` if none is. */
+    struct position open_since;
+};
+
+/* Says that the topic's events up to there are durable in its table. Those that no open transaction
+ * needs may then be trimmed. Until the first call none may. */
+void stream_table_committed(struct stream *stream, uint64_t topic_id,
+                            struct stream_progress progress);
+
+enum stream_event_type {
+    STREAM_EVENT_END,
+    STREAM_EVENT_RECORDS,
+    STREAM_EVENT_ALTER,
+    /* One has committed. All its RECORDS in the topic come next, whatever the limit, and then
+     * PASSED. They all have this event's progress and time. */
+    STREAM_EVENT_TRANSACTION,
+    STREAM_EVENT_PASSED, /* progress, and nothing to take */
+};
 
 struct stream_event {
     enum stream_event_type type;
-    struct position position; /* just after the event; for END, the cursor's position */
-    int32_t partition;        /* RECORDS */
-    int64_t base_offset;      /* RECORDS: also set in the batch */
-    int64_t append_ms;        /* the wall clock when it was stored */
+    struct stream_progress progress; /* just after the event; for END, the cursor's */
+    int32_t partition;               /* RECORDS */
+    int64_t base_offset;             /* RECORDS: also set in the batch */
+    int64_t append_ms;               /* the wall clock when it was stored */
     /* The batch or the alter's payload, valid until the cursor's next call. At least 64 readable
      * bytes follow. */
     struct bytes data;
 };
 
-/* One topic's durable events in journal order. Any thread, one at a time. Opening, seeking,
- * pausing and closing never block and cost next to nothing. */
+/* One topic's durable events in journal order, with each transaction at its commit. Any thread, one
+ * at a time. Opening, seeking, pausing and closing never block and cost next to nothing. */
 struct stream_cursor;
 
 /* Starts after `from`, which is no earlier than what the topic's table has committed. */
 struct stream_cursor *stream_cursor_open(struct stream *stream, uint64_t topic_id,
-                                         struct position from);
+                                         struct stream_progress from);
+/* After STREAM_EVENT_TRANSACTION: a cursor for its rivals, the records that were given earlier but
+ * may have higher offsets in its partitions. It ignores limits. NULL if there can be none. */
+struct stream_cursor *stream_cursor_open_rivals(const struct stream_cursor *cursor);
 /* Gives the next event that ends at or before `limit`, else STREAM_EVENT_END. May read the disk.
  * After a failure the cursor has not moved. */
 bool stream_cursor_next(struct stream_cursor *cursor, struct position limit,
                         struct stream_event *out, struct error *err);
-void stream_cursor_seek(struct stream_cursor *cursor, struct position from);
+void stream_cursor_seek(struct stream_cursor *cursor, struct stream_progress from);
 /* Gives back all buffers and files until the next call. END and a failure do so too. */
 void stream_cursor_pause(struct stream_cursor *cursor);
 void stream_cursor_close(struct stream_cursor *cursor);

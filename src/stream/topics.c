@@ -3,7 +3,8 @@
 
 #include "base/memory.h"
 #include "catalog/catalog.h"
-#include "stream/internal.h"
+#include "stream/shares.h"
+#include "stream/transactors.h"
 
 static void grow_partitions(struct stream_topic *topic, int32_t count)
 {
@@ -22,7 +23,6 @@ static void copy_definition(struct stream *stream, struct stream_topic *topic,
     topic->retention_bytes = from->settings.retention_bytes;
     topic->max_message_bytes = from->settings.max_message_bytes;
     grow_partitions(topic, from->partition_count);
-    stream_table_committed(stream, from->id, from->position);
 }
 
 void stream_add_topic(struct stream *stream, const struct topic *topic)
@@ -48,9 +48,10 @@ void stream_update_topic(struct stream *stream, const struct topic *topic)
     copy_definition(stream, known, topic);
 }
 
-static void free_topic(void *value)
+static void free_topic(struct stream *stream, struct stream_topic *topic)
 {
-    struct stream_topic *topic = value;
+    shares_free(stream, topic);
+    receipts_free(topic);
     free(topic->partitions);
     free(topic);
 }
@@ -67,12 +68,14 @@ void stream_remove_topic(struct stream *stream, uint64_t topic_id)
         stream->trimmer.active_has_dropped = true;
     if (topic->end.opaque)
         trim_reconsider(stream);
-    free_topic(topic);
+    free_topic(stream, topic);
 }
 
 void topics_free(struct stream *stream)
 {
-    map_free(&stream->topics, free_topic);
+    for (size_t i = 0; i < stream->topics.count; i++)
+        free_topic(stream, stream->topics.entries[i].value);
+    map_free(&stream->topics, NULL);
     free(stream->advanced);
 }
 
@@ -84,7 +87,7 @@ bool stream_bounds(struct stream *stream, uint64_t topic_id, int32_t partition,
     if (found)
         *out = (struct stream_bounds){.log_start = found->log_start,
                                       .high_watermark = found->durable.offset,
-                                      .last_stable = found->durable.offset};
+                                      .last_stable = partition_last_stable(found)};
     return found != NULL;
 }
 
@@ -100,11 +103,12 @@ struct stream_mark stream_topic_mark(struct stream *stream, uint64_t topic_id)
     return topic ? topic->mark : (struct stream_mark){0};
 }
 
-void stream_table_committed(struct stream *stream, uint64_t topic_id, struct position position)
+void stream_table_committed(struct stream *stream, uint64_t topic_id,
+                            struct stream_progress progress)
 {
     struct stream_topic *topic = stream_topic(stream, topic_id);
-    if (topic && position_before(topic->committed, position))
-        topic->committed = position;
+    if (topic)
+        topic->committed = progress.open_since.opaque ? progress.open_since : progress.position;
 }
 
 void stream_listen(struct stream *stream, stream_listener *listener, void *context)
@@ -113,8 +117,10 @@ void stream_listen(struct stream *stream, stream_listener *listener, void *conte
     stream->listener_context = context;
 }
 
-static void advance(struct stream *stream, struct stream_topic *topic, struct position end)
+void topics_advance(struct stream *stream, struct stream_topic *topic, struct position end,
+                    bool has_news)
 {
+    topic->has_news |= has_news;
     topic->end = end;
     if (!topic->advanced)
         *ARRAY_PUSH(stream->advanced, stream->advanced_count) = topic->id;
@@ -127,10 +133,11 @@ void topics_announce(struct stream *stream)
         struct stream_topic *topic = stream_topic(stream, stream->advanced[i]);
         if (!topic) /* The listener has just removed it. */
             continue;
-        topic->advanced = false;
+        bool has_news = topic->has_news;
+        topic->advanced = topic->has_news = false;
         watch_notify(topic, false);
         if (stream->listener)
-            stream->listener(stream->listener_context, topic->id);
+            stream->listener(stream->listener_context, topic->id, has_news);
     }
     stream->advanced_count = 0;
 }
@@ -141,6 +148,7 @@ void topics_roll_back(struct stream *stream)
         struct stream_topic *topic = stream->topics.entries[i].value;
         for (int32_t p = 0; p < topic->partition_count; p++)
             topic->partitions[p].accepted = topic->partitions[p].durable;
+        shares_roll_back(topic);
     }
 }
 
@@ -155,12 +163,19 @@ void topics_apply_records(struct stream *stream, const struct journal_entry *ent
         wire_fail(payload);
         return;
     }
+    bool is_pending = (batch.flags & (BATCH_TRANSACTIONAL | BATCH_CONTROL)) == BATCH_TRANSACTIONAL;
+    if (is_pending)
+        transactors_apply_batch(stream, &batch);
     if (!partition)
         return;
     partition->durable =
         (struct partition_end){journal_key_next_offset(&entry->key), entry->key.total_bytes};
-    advance(stream, topic, entry->end);
-    if (batch.producer_id >= 0) {
+    topics_advance(stream, topic, entry->end, !(batch.flags & BATCH_TRANSACTIONAL));
+    if (batch.flags & BATCH_CONTROL)
+        return;
+    if (is_pending)
+        shares_apply_batch(stream, topic, entry, &batch);
+    if (batch.producer_id >= 0 && batch.base_sequence >= 0) {
         struct producer_batch sent = producer_batch_of(topic->id, entry->key.partition, &batch);
         producers_apply(&stream->producers, &sent, batch.base_offset, entry->append_ms);
     }
@@ -174,7 +189,7 @@ void topics_apply_alter(struct stream *stream, const struct journal_entry *entry
     (void)payload;
     struct stream_topic *topic = stream_topic(stream, entry->topic_id);
     if (topic)
-        advance(stream, topic, entry->end);
+        topics_advance(stream, topic, entry->end, true);
 }
 
 static struct stream_mark read_mark(struct wire *wire)
@@ -203,6 +218,7 @@ void topics_apply_log_start(struct stream *stream, const struct journal_entry *e
     int64_t offset = (int64_t)wire_le64(payload);
     if (partition && offset > partition->log_start) {
         partition->log_start = offset;
+        shares_trim(stream, partition);
         trim_reconsider(stream);
     }
 }
@@ -252,4 +268,28 @@ void topics_decode(struct stream *stream, struct wire *wire)
 {
     for (uint32_t left = wire_le32(wire); left > 0 && !wire->failed; left--)
         decode_topic(stream, wire);
+}
+
+/* A count (4), then for each topic: its id (8), its shares (shares.c) and its receipts. */
+void topics_encode_transactions(const struct stream *stream, struct buffer *out)
+{
+    store_le32(buffer_extend(out, 4), (uint32_t)stream->topics.count);
+    for (size_t i = 0; i < stream->topics.count; i++) {
+        const struct stream_topic *topic = stream->topics.entries[i].value;
+        store_le64(buffer_extend(out, 8), topic->id);
+        shares_encode(topic, out);
+        receipts_encode(topic, out);
+    }
+}
+
+void topics_decode_transactions(struct stream *stream, struct wire *wire)
+{
+    for (uint32_t left = wire_le32(wire); left > 0 && !wire->failed; left--) {
+        struct stream_topic dropped = {0};
+        struct stream_topic *topic = stream_topic(stream, wire_le64(wire));
+        shares_decode(stream, topic ? topic : &dropped, wire);
+        receipts_decode(topic ? topic : &dropped, wire);
+        shares_free(stream, &dropped);
+        receipts_free(&dropped);
+    }
 }

@@ -6,7 +6,7 @@
 
 #include "base/log.h"
 #include "base/memory.h"
-#include "stream/internal.h"
+#include "stream/shares.h"
 
 enum {
     REVIEW_INTERVAL_MS = 1000,
@@ -73,11 +73,16 @@ static void judge_place(struct stream *stream, const struct journal_place *place
     struct partition *partition = topic_partition(topic, place->key.partition);
     int64_t next_offset = journal_key_next_offset(&place->key);
     if (partition && partition->log_start < next_offset) {
-        if (has_expired(stream, topic, place, last_ms, verdict)) {
-            partition->log_start = next_offset;
-            stream->checkpointer.wanted = true;
-        } else {
+        if (!has_expired(stream, topic, place, last_ms, verdict)) {
             verdict->retained = true;
+        } else if (next_offset > partition_last_stable(partition)) {
+            /* Some consumers could not have read it yet. */
+            verdict->retained = true;
+            verdict->due_ms = 0;
+        } else {
+            partition->log_start = next_offset;
+            shares_trim(stream, partition);
+            stream->checkpointer.wanted = true;
         }
     }
     if (position_before(topic->committed, place->end)) {

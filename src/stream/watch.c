@@ -7,7 +7,7 @@
 struct watch_node {
     struct watch_state *state;
     int32_t partition;
-    int64_t high_watermark;
+    int64_t end; /* the offset up to which the watcher has seen */
     struct watch_node *next, **link;
 };
 
@@ -15,6 +15,7 @@ struct watch_state {
     struct task task;
     struct executor *loop;
     struct stream_watch *watch; /* NULL once cancelled */
+    bool read_committed;
     bool fired;
     size_t node_count;
     struct watch_node nodes[];
@@ -58,7 +59,10 @@ static void fire(struct watch_state *state)
 static bool has_news(const struct stream_topic *topic, const struct watch_node *node)
 {
     const struct partition *partition = topic_partition(topic, node->partition);
-    return !partition || partition->durable.offset > node->high_watermark;
+    if (!partition)
+        return true;
+    bool is_stable = node->state->read_committed;
+    return (is_stable ? partition_last_stable(partition) : partition->durable.offset) > node->end;
 }
 
 void watch_notify(struct stream_topic *topic, bool all)
@@ -78,12 +82,15 @@ void stream_watch(struct stream *stream, struct stream_watch *watch,
     struct watch_state *state = mem_zalloc(1, sizeof *state + part_count * sizeof *state->nodes);
     state->loop = stream->runtime->loop;
     state->watch = watch;
+    state->read_committed = watch->read_committed;
     watch->state = state;
     for (size_t i = 0; i < part_count && !state->fired; i++) {
         struct stream_topic *topic = stream_topic(stream, parts[i].topic_id);
         struct watch_node *node = &state->nodes[state->node_count++];
-        *node = (struct watch_node){state, parts[i].partition, parts[i].bounds.high_watermark,
-                                    .next = NULL};
+        const struct stream_bounds *seen = &parts[i].bounds;
+        *node = (struct watch_node){
+            state, parts[i].partition,
+            watch->read_committed ? seen->last_stable : seen->high_watermark, .next = NULL};
         if (!topic || has_news(topic, node)) {
             fire(state);
             break;

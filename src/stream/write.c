@@ -27,6 +27,13 @@ uint8_t *write_add(struct stream *stream, struct journal_entry entry)
     return journal_add(stream->journal, &entry);
 }
 
+void write_copy(struct stream *stream, struct journal_entry entry)
+{
+    uint8_t *payload = write_add(stream, entry);
+    if (entry.payload.size)
+        memcpy(payload, entry.payload.data, entry.payload.size);
+}
+
 static void finish_write(struct journal_append *append, const struct error *err)
 {
     struct write *write = CONTAINER_OF(append, struct write, append);
@@ -51,11 +58,8 @@ void write_commit(struct stream *stream, struct stream_request *request,
 void write_entry(struct stream *stream, struct journal_entry entry, struct stream_request *request)
 {
     request->error.code = ERROR_NONE;
-    if (write_begin(stream, 1, entry.payload.size, &request->error)) {
-        uint8_t *payload = write_add(stream, entry);
-        if (entry.payload.size)
-            memcpy(payload, entry.payload.data, entry.payload.size);
-    }
+    if (write_begin(stream, 1, entry.payload.size, &request->error))
+        write_copy(stream, entry);
     write_commit(stream, request, NULL);
 }
 
@@ -96,12 +100,7 @@ void stream_append_alter(struct stream *stream, uint64_t topic_id, struct bytes 
         write_commit(stream, request, NULL);
         return;
     }
-    struct journal_entry entry = {.type = ENTRY_ALTER,
-                                  .epoch = topic->epoch,
-                                  .topic_id = topic_id,
-                                  .key = {.partition = -1, .time_ms = INT64_MIN},
-                                  .payload = payload};
-    write_entry(stream, entry, request);
+    write_entry(stream, topic_event(topic, ENTRY_ALTER, payload), request);
 }
 
 static bool check_log_start(const struct partition *partition, int64_t offset, struct error *err)

@@ -15,6 +15,7 @@ struct contest {
     struct version version;
     bool has_row;
     struct bytes old; /* packed, if it was read: the row, or the remains of a deleted one */
+    const struct overtaking *later; /* NULL unless a higher offset has been applied to the key */
 };
 
 void apply_emit(struct resolver *resolver, const struct waiting *waiting, uint64_t ordinal,
@@ -72,6 +73,16 @@ static bool is_late(const struct contest *contest, struct bytes given)
                                       packed_find(contest->old, sequence->id)) < 0;
 }
 
+/* The records that came later, if they have the last word: only a higher sequence takes it. */
+static const struct overtaking *find_later(const struct contest *contest, struct bytes given)
+{
+    const struct field *sequence = contest->resolver->sequence;
+    bool outranks = contest->later && sequence && !contest->later->is_erased &&
+                    packed_compare(sequence, packed_find(given, sequence->id),
+                                   packed_find(contest->old, sequence->id)) > 0;
+    return outranks ? NULL : contest->later;
+}
+
 /* What remains of a deleted row is its key and its sequence: the change's, or else its own. One
  * that departs also leaves its other columns. */
 static void write_remains(const struct contest *contest, struct bytes sequence, struct buffer *out)
@@ -103,7 +114,8 @@ static void apply_delete(const struct contest *contest, struct outbox *changelog
     struct resolver *resolver = contest->resolver;
     build_delete_buffered(resolver->build, contest->change->row);
     struct bytes sequence = given_sequence(contest);
-    if (sequence.size ? is_late(contest, sequence) : !contest->has_row)
+    if ((sequence.size ? is_late(contest, sequence) : !contest->has_row) ||
+        find_later(contest, sequence))
         return;
     resolver->given.size = 0;
     write_remains(contest, sequence, &resolver->given);
@@ -183,15 +195,16 @@ static void apply_upsert(struct contest *contest, struct outbox *changelog, stru
     struct bytes given = buffer_bytes(&resolver->given);
     struct bytes inherited = buffer_bytes(&resolver->inherited);
     resolver->inherited.size = 0;
-    if (loses(contest, given)) {
+    const struct overtaking *later = find_later(contest, given);
+    if (loses(contest, given) || (later && (later->is_replaced || later->is_erased))) {
         build_delete_buffered(resolver->build, change->row);
         return;
     }
     struct value row_id = take_row_id(contest);
     struct bytes before = contest->has_row ? contest->old : no_row;
     struct bytes after = given;
-    if (change->given)
-        merger_run(resolver->merger, contest->has_row ? before : inherited, given, change,
+    if (change->given || later)
+        merger_run(resolver->merger, contest->has_row ? before : inherited, given, change, later,
                    &resolver->merged, mishaps);
     else if (!row_id.is_null)
         buffer_append(&resolver->merged, given.data, given.size);
@@ -224,8 +237,14 @@ bool apply_change(struct resolver *resolver, const struct change *change,
     };
     struct version *version = &contest.version;
     contest.has_row = version->state == VERSION_BUFFERED || version->state == VERSION_PLACED;
-    bool needs_rows = resolver->needs_rows || change->given || change->op == CHANGE_DEPART ||
-                      change->op == CHANGE_RECALL;
+    struct overtaking later;
+    if (UNLIKELY(resolver->rivals)) {
+        TRY(rivals_find(resolver->rivals, waiting->key, waiting->origin.partition,
+                        waiting->origin.offset, &later, err));
+        contest.later = later.is_overtaken ? &later : NULL;
+    }
+    bool needs_rows = resolver->needs_rows || contest.later || change->given ||
+                      change->op == CHANGE_DEPART || change->op == CHANGE_RECALL;
     if (!needs_rows && change->op == CHANGE_UPSERT) {
         keep_row(&contest, change->row);
         return true;

@@ -27,6 +27,14 @@ void commit_read_mishaps(const struct topic *topic, struct mishaps *out)
     json_decref(state);
 }
 
+struct stream_progress commit_read_progress(const struct topic *topic)
+{
+    json_t *state = json_loads(topic->writer_state, 0, NULL);
+    json_int_t open_since = json_integer_value(json_object_get(state, "open_since"));
+    json_decref(state);
+    return (struct stream_progress){topic->position, {(uint64_t)open_since}};
+}
+
 static char *format_state(const struct commit *commit)
 {
     struct mishaps total = {0};
@@ -34,6 +42,9 @@ static char *format_state(const struct commit *commit)
     mishaps_add(&total, commit->mishaps);
     json_t *state = json_pack("{s:i}", "version", WRITER_STATE_VERSION);
     mishaps_to_json(&total, state);
+    if (commit->open_since.opaque)
+        json_object_set_new(state, "open_since",
+                            json_integer((json_int_t)commit->open_since.opaque));
     char *text = json_dumps(state, JSON_COMPACT);
     json_decref(state);
     mishaps_free(&total);
@@ -143,6 +154,9 @@ static bool add_snapshot(struct attempt *attempt, struct error *err)
     }
     json_t *summary =
         json_pack("{s:o}", "tarn.position", json_sprintf("%" PRIu64, commit->position.opaque));
+    if (commit->open_since.opaque)
+        json_object_set_new(summary, "tarn.open-since",
+                            json_sprintf("%" PRIu64, commit->open_since.opaque));
     if (commit->keystore)
         describe_deletes(attempt, &publication, summary);
     store_gather(commit->store);

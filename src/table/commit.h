@@ -3,7 +3,10 @@
  * WRITER STATE, version 1: the JSON object that the metastore keeps with each commit. It counts
  * over the table's life.
  *
- *   {"version": 1, "raw_rows": 0, "rescued": {"price": 2}, "dead_letters": {"invalid_json": 1}} */
+ *   {"version": 1, "raw_rows": 0, "rescued": {"price": 2}, "dead_letters": {"invalid_json": 1}}
+ *
+ * While transactions are open at the commit's position, "open_since" is the position where the
+ * oldest starts. */
 #pragma once
 
 #include "formats/tally.h"
@@ -19,6 +22,7 @@ struct commit {
     const struct topic *topic;       /* as last committed */
     const struct metadata *metadata; /* likewise */
     struct position position;
+    struct position open_since;
     const struct build *build; /* finished; or NULL */
     const struct mishaps *mishaps;
     const struct altered *altered; /* or NULL */
@@ -41,6 +45,8 @@ bool commit_run(const struct commit *commit, struct metadata **out, bool *is_uns
 void commit_discard(const struct object_list *files, struct store *store,
                     struct object_list *unwanted);
 
+/* How far the topic's last commit had read. */
+struct stream_progress commit_read_progress(const struct topic *topic);
 /* Adds the counts that the topic's last commit stored. */
 void commit_read_mishaps(const struct topic *topic, struct mishaps *out);
 

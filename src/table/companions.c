@@ -1,6 +1,7 @@
 /* Stores a writer's dead letters and changes in its companion topics, each made when needed. */
 #include <stdlib.h>
 
+#include "stream/transaction.h"
 #include "table/table.h"
 
 uint64_t companion_find(const struct tables *tables, uint64_t source_id, enum companion companion)
@@ -43,11 +44,14 @@ struct sending {
 static void finish(struct sending *sending, struct error *err)
 {
     struct table *table = sending->table;
+    struct outbox *outbox = &table->writer.outboxes[sending->companion];
+    outbox->has_open_parts =
+        stream_has_open_parts(table->tables->context.stream, sending->companion_id);
     if (err)
         error_format_context(err, "cannot write to \"%s%s\"", table->view.topic->name,
                              companion_suffix(sending->companion));
     else
-        buffer_free(&table->writer.outboxes[sending->companion].batch);
+        buffer_free(&outbox->batch);
     table_resume(table, err);
     free(sending);
 }
@@ -63,6 +67,17 @@ static void append(struct sending *sending)
     struct table *table = sending->table;
     struct outbox *outbox = &table->writer.outboxes[sending->companion];
     tables_adopt(table->tables, sending->companion_id);
+    if (outbox->batch.size == 0) {
+        sending->produce.request.done = appended;
+        stream_commit_parts(table->tables->context.stream, sending->companion_id,
+                            &sending->produce.request);
+        return;
+    }
+    if (writer_sends_parts(&table->writer, sending->companion)) {
+        outbox->builder.flags = BATCH_TRANSACTIONAL;
+        outbox->builder.producer_id = STREAM_PARTS_PRODUCER;
+        outbox->builder.producer_epoch = 0;
+    }
     sending->part = (struct stream_produce_part){.topic_id = sending->companion_id,
                                                  .batch = batch_finish(&outbox->builder)};
     sending->produce = (struct stream_produce){.request = {.done = appended},

@@ -254,6 +254,8 @@ bool draft_take(struct draft *draft, struct workbench *bench, struct batch_in_ha
 {
     struct outbox *letters = &outboxes[COMPANION_DEAD_LETTERS];
     struct outbox *changelog = &outboxes[COMPANION_CHANGELOG];
+    if (draft->resolver)
+        resolver_set_rivals(draft->resolver, batch->rivals);
     for (bool more = true; more;) {
         const uint8_t *before = batch->records.next;
         more = has_waiting_changes(draft);

@@ -16,6 +16,7 @@ struct batch_in_hand {
     int32_t partition;
     int64_t stored_ms;
     struct stream_mark mark; /* of the last record taken */
+    struct rivals *rivals;   /* of its transaction, or NULL */
 };
 
 struct draft {

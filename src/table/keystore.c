@@ -17,6 +17,11 @@ char *keystore_delta_folder(const char *index_folder, uint64_t topic_id)
     return mem_printf("%s/%" PRIu64 ".delta", index_folder, topic_id);
 }
 
+char *keystore_rivals_folder(const char *index_folder, uint64_t topic_id)
+{
+    return mem_printf("%s/%" PRIu64 ".rivals", index_folder, topic_id);
+}
+
 /* An index outlasts the edits that leave the current snapshot as it is. */
 static char *format_tag(struct position position, const struct metadata *metadata)
 {
@@ -117,6 +122,7 @@ void keystore_delete(const struct keystore_place *place, uint64_t topic_id)
 {
     delete_folder(place, keystore_folder(place->index_folder, topic_id));
     keystore_delete_delta(place, topic_id);
+    delete_folder(place, keystore_rivals_folder(place->index_folder, topic_id));
 }
 
 bool keystore_failed(struct keystore *keystore, struct error *err)

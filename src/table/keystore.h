@@ -13,9 +13,11 @@ struct keystore {
     bool is_damaged;
 };
 
-/* Where a topic's index is, and its delta, under the node's index folder. The caller frees them. */
+/* Where a topic's index is, its delta and the scratch index of rivals.h, under the node's index
+ * folder. The caller frees them. */
 char *keystore_folder(const char *index_folder, uint64_t topic_id);
 char *keystore_delta_folder(const char *index_folder, uint64_t topic_id);
+char *keystore_rivals_folder(const char *index_folder, uint64_t topic_id);
 
 struct keystore_place {
     struct store *store;

@@ -108,6 +108,18 @@ static bool guard_passes(const struct part *guard)
            packed_compare(guard->field, guard->given.value, guard->old.value) >= 0;
 }
 
+/* Whether a record with a higher offset has had the last word. Sums, minima and maxima have none.
+ */
+static bool gives_way(const struct part *part, const struct overtaking *later)
+{
+    const struct part *guard = part->guard;
+    if (part->rule == RULE_GUARDED &&
+        packed_compare(guard->field, guard->given.value, guard->old.value) > 0)
+        return false;
+    return (part->rule != RULE_AGGREGATE || part->op == AGGREGATE_LAST) &&
+           overtaking_gives(later, part->field->id);
+}
+
 static bool add_values(struct type type, struct value *sum, struct value term)
 {
     switch (type.id) {
@@ -267,7 +279,8 @@ static void write_rescued(struct merger *merger, const struct part *part, struct
 }
 
 void merger_run(struct merger *merger, struct bytes old, struct bytes given,
-                const struct change *change, struct buffer *out, struct mishaps *mishaps)
+                const struct change *change, const struct overtaking *later, struct buffer *out,
+                struct mishaps *mishaps)
 {
     for (size_t i = 0; i < merger->count; i++)
         merger->parts[i].old = merger->parts[i].given = (struct packed_field){0};
@@ -279,8 +292,9 @@ void merger_run(struct merger *merger, struct bytes old, struct bytes given,
         struct part *part = &merger->parts[i];
         if (part->field->id == FIELD_ID_ROW_ID || part == merger->rescued)
             continue;
-        part->is_taken =
-            change_gives(change, i) && (part->rule != RULE_GUARDED || guard_passes(part->guard));
+        part->is_taken = change_gives(change, i) &&
+                         (part->rule != RULE_GUARDED || guard_passes(part->guard)) &&
+                         !(later && gives_way(part, later));
         struct bytes chosen = part->is_taken ? part->given.whole : part->old.whole;
         if (part->rule == RULE_AGGREGATE && part->is_taken)
             write_aggregate(merger, part, out, mishaps);

@@ -5,6 +5,7 @@
 #include "catalog/keying.h"
 #include "formats/changes.h"
 #include "formats/tally.h"
+#include "table/rivals.h"
 
 struct merger;
 
@@ -13,6 +14,8 @@ struct merger *merger_new(const struct keying *keying, const struct schema *sche
 void merger_free(struct merger *merger); /* takes NULL */
 
 /* Appends the result. `old` is empty if the key has no row. A sum that its column cannot hold
- * stays as it was, and the term is rescued and counted in `mishaps`. */
+ * stays as it was, and the term is rescued and counted in `mishaps`. What `later` gave
+ * stands, unless it is NULL. */
 void merger_run(struct merger *merger, struct bytes old, struct bytes given,
-                const struct change *change, struct buffer *out, struct mishaps *mishaps);
+                const struct change *change, const struct overtaking *later, struct buffer *out,
+                struct mishaps *mishaps);

@@ -13,6 +13,9 @@ struct outbox {
     struct buffer batch;
     struct batch_builder builder;
     struct stream_mark mark; /* of the last record made */
+    /* The records of a transaction that take more than one append are sent as parts of a whole, so
+     * that the companion shows all or none. This is set until that whole has been committed. */
+    bool has_open_parts;
 };
 
 /* Where to add the record that has this mark; NULL if it has been made before. */

@@ -129,6 +129,11 @@ void resolver_note_record(struct resolver *resolver, struct stream_mark mark,
     resolver->result.last_stored_s = (uint32_t)(origin->stored_ms / 1000);
 }
 
+void resolver_set_rivals(struct resolver *resolver, struct rivals *rivals)
+{
+    resolver->rivals = rivals;
+}
+
 bool resolver_is_full(const struct resolver *resolver)
 {
     const struct changes *changes = &resolver->changes;

@@ -12,6 +12,7 @@
 #include "table/changelog.h"
 #include "table/keystore.h"
 #include "table/outbox.h"
+#include "table/rivals.h"
 #include "table/tombstones.h"
 
 struct resolver;
@@ -27,6 +28,8 @@ struct changes *resolver_changes(struct resolver *resolver);
 /* Call after each record that may have added some. `mark` is the record's. */
 void resolver_note_record(struct resolver *resolver, struct stream_mark mark,
                           const struct origin *origin);
+/* Those of the transaction that the next changes belong to, or NULL. */
+void resolver_set_rivals(struct resolver *resolver, struct rivals *rivals);
 /* Whether enough changes wait, or one that must be the last. */
 bool resolver_is_full(const struct resolver *resolver);
 bool resolver_has_waiting(const struct resolver *resolver);

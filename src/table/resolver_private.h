@@ -44,6 +44,7 @@ struct resolver {
     bool needs_rows; /* every change has to be compared with the row before it */
     struct changelog changelog;
 
+    struct rivals *rivals; /* of the waiting changes, or NULL */
     struct changes changes;
     struct waiting *waiting;
     struct digest *missed;

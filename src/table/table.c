@@ -3,6 +3,8 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "stream/transaction.h"
+#include "table/commit.h"
 
 enum {
     FIRST_COMMIT_MS = 1000, /* after a quiet spell */
@@ -49,14 +51,15 @@ static void commit_within(struct table *table, int64_t delay_ms)
         table->commit_due_ms = due_ms;
 }
 
-void table_notice_event(struct table *table)
+void table_notice_event(struct table *table, bool has_news)
 {
     struct io *io = table->tables->runtime->io;
     int64_t now = now_ms(table);
     bool was_quiet = table->last_event_ms == 0 ||
                      now - table->last_event_ms >= table->view.topic->settings.commit_interval_ms;
-    commit_within(table, was_quiet ? FIRST_COMMIT_MS : INT64_MAX);
-    table->last_event_ms = now;
+    commit_within(table, was_quiet && has_news ? FIRST_COMMIT_MS : INT64_MAX);
+    if (has_news)
+        table->last_event_ms = now;
     if (table->behind_since_ms == 0)
         table->behind_since_ms = io->wall_ms(io);
     table_advance(table);
@@ -75,15 +78,19 @@ struct table *table_add(struct tables *tables, const struct topic *topic)
     table->view = (struct table_view){.topic = topic_retain(topic), .position = topic->position};
 
     writer_init(&table->writer, &tables->context, topic);
-    for (enum companion kind = 0; kind < COMPANION_COUNT; kind++)
-        table->writer.outboxes[kind].mark =
-            stream_topic_mark(tables->context.stream, companion_find(tables, topic->id, kind));
+    struct stream *stream = tables->context.stream;
+    stream_table_committed(stream, topic->id, commit_read_progress(topic));
+    for (enum companion kind = 0; kind < COMPANION_COUNT; kind++) {
+        uint64_t id = companion_find(tables, topic->id, kind);
+        table->writer.outboxes[kind].mark = stream_topic_mark(stream, id);
+        table->writer.outboxes[kind].has_open_parts = stream_has_open_parts(stream, id);
+    }
 
     map_put(&tables->by_id, MAP_KEY(table->id), table);
     if (table->writer.difference.folder || !*topic->metadata_location)
         table->outcome = STEP_MORE;
     if (position_before(topic->position, topic_end(table)))
-        table_notice_event(table);
+        table_notice_event(table, true);
     return table;
 }
 
@@ -149,7 +156,7 @@ static void notice_commit(struct table *table)
     view->commit_count += position_before(view->topic->position, topic->position);
     topic_release(view->topic);
     view->topic = topic_retain(topic);
-    stream_table_committed(stream, table->id, view->topic->position);
+    stream_table_committed(stream, table->id, commit_read_progress(topic));
     if (is_altered)
         stream_update_topic(stream, view->topic);
 
@@ -467,7 +474,7 @@ void table_advance(struct table *table)
     table->busy = true;
 
     for (enum companion kind = 0; kind < COMPANION_COUNT; kind++) {
-        if (table->writer.outboxes[kind].batch.size > 0) {
+        if (writer_owes(&table->writer, kind)) {
             companion_send(table, kind);
             return;
         }

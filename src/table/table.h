@@ -113,8 +113,8 @@ struct table *table_find(const struct tables *tables, uint64_t id);
 void table_remove(struct table *table);
 void table_free(struct table *table);
 
-/* The topic's end has advanced. */
-void table_notice_event(struct table *table);
+/* The topic's end has advanced. `has_news` is as for the stream's listener. */
+void table_notice_event(struct table *table, bool has_news);
 /* Starts a step if there is a reason to and none is running. */
 void table_advance(struct table *table);
 void table_submit(struct table *table, struct ticket *ticket);
@@ -123,7 +123,7 @@ int64_t table_held_ms(const struct table *table);
 /* Starts no more steps, and calls `halted` once none runs, perhaps at once. NULL resumes. */
 void table_halt(struct table *table, struct halt *halt);
 
-/* In companions.c: stores the records of one of the writer's outboxes, and calls table_resume. */
+/* In companions.c: stores what the writer owes to a companion, and calls table_resume. */
 void companion_send(struct table *table, enum companion companion);
 /* Blocks. Makes the companion unless it is there, and gives its id. */
 bool companion_make(struct catalog *catalog, uint64_t source_id, enum companion companion,

@@ -8,11 +8,11 @@ enum {
     SPILLED_BYTES_MIN = 64 << 10,
 };
 
-static void notice_event(void *context, uint64_t topic_id)
+static void notice_event(void *context, uint64_t topic_id, bool has_news)
 {
     struct table *table = table_find(context, topic_id);
     if (table)
-        table_notice_event(table);
+        table_notice_event(table, has_news);
 }
 
 struct tables *tables_open(const struct runtime *runtime, struct catalog *catalog,

@@ -18,11 +18,13 @@ enum {
 
 void writer_init(struct writer *writer, struct writer_context *context, const struct topic *topic)
 {
+    struct stream_progress committed = commit_read_progress(topic);
     *writer = (struct writer){
         .context = context,
         .topic = topic_retain(topic),
         .position = topic->position,
-        .cursor = stream_cursor_open(context->stream, topic->id, topic->position),
+        .open_since = committed.open_since,
+        .cursor = stream_cursor_open(context->stream, topic->id, committed),
     };
     difference_read(topic, &writer->difference);
 }
@@ -42,7 +44,8 @@ static void measure(struct writer *writer)
     size_t bytes = writer->metadata ? metadata_bytes(writer->metadata) : 0;
     writer->spare_bytes = bytes + (draft ? draft_buffer_allocated(draft) : 0);
     bytes += (draft ? draft_allocated(draft) : 0) +
-             (keystore->ledger ? ledger_allocated(keystore->ledger) : 0);
+             (keystore->ledger ? ledger_allocated(keystore->ledger) : 0) +
+             (writer->batch.rivals ? rivals_allocated(writer->batch.rivals) : 0);
     atomic_fetch_add(&writer->context->memory_bytes, bytes - writer->memory_bytes);
     writer->memory_bytes = bytes;
     writer->has_chores = keystore->index && index_wants_merging(keystore->index);
@@ -54,10 +57,21 @@ static void forget_metadata(struct writer *writer)
     writer->metadata = NULL;
 }
 
+/* All events up to there have been taken whole. */
+static void move_to(struct writer *writer, struct stream_progress progress)
+{
+    writer->position = progress.position;
+    writer->open_since = progress.open_since;
+    writer->is_in_transaction = false;
+    rivals_free(writer->batch.rivals);
+    writer->batch.rivals = NULL;
+}
+
 static void return_to_commit(struct writer *writer)
 {
-    writer->position = writer->topic->position;
-    stream_cursor_seek(writer->cursor, writer->position);
+    struct stream_progress committed = commit_read_progress(writer->topic);
+    move_to(writer, committed);
+    stream_cursor_seek(writer->cursor, committed);
     writer->has_batch = false;
     buffer_free(&writer->batch_copy);
     live_reset(&writer->live);
@@ -216,6 +230,32 @@ void writer_doubt_edit(struct writer *writer)
     writer_reset(writer);
 }
 
+static bool is_scouting(const struct writer *writer)
+{
+    return writer->draft && draft_is_scouting(writer->draft);
+}
+
+/* Whether all that the events up to there make for the companions has been made. */
+static bool has_passed(const struct writer *writer, struct position position)
+{
+    return !is_scouting(writer) && !position_before(writer->position, position);
+}
+
+bool writer_owes(const struct writer *writer, enum companion companion)
+{
+    const struct outbox *outbox = &writer->outboxes[companion];
+    return outbox->batch.size > 0 ||
+           (outbox->has_open_parts && has_passed(writer, outbox->mark.position));
+}
+
+bool writer_sends_parts(const struct writer *writer, enum companion companion)
+{
+    const struct outbox *outbox = &writer->outboxes[companion];
+    return outbox->has_open_parts ||
+           (!position_before(outbox->mark.position, writer->transaction_end) &&
+            !has_passed(writer, writer->transaction_end));
+}
+
 /* One step's surroundings. */
 struct step {
     struct writer *writer;
@@ -248,14 +288,14 @@ static bool open_draft(struct step *step, struct error *err)
     if (!writer->draft)
         TRY(load_table(step, err));
     writer_open_draft(writer);
-    writer->draft->is_held = step->orders->is_held;
+    writer->draft->is_held = step->orders->is_held || writer->is_in_transaction;
     return true;
 }
 
-static bool open_batch(struct step *step, const struct stream_event *event, struct error *err)
+static bool prepare_for_records(struct step *step, const struct stream_event *event,
+                                struct error *err)
 {
     struct writer *writer = step->writer;
-    struct batch batch;
     if (!writer->oldest_ms)
         writer->oldest_ms = event->append_ms;
     if (!writer->draft) {
@@ -263,11 +303,19 @@ static bool open_batch(struct step *step, const struct stream_event *event, stru
         step->is_barred = !metadata_check_writable(writer->metadata, err);
         TRY(!step->is_barred);
     }
-    TRY(open_draft(step, err));
+    return open_draft(step, err);
+}
+
+static bool open_batch(struct step *step, const struct stream_event *event, struct error *err)
+{
+    struct writer *writer = step->writer;
+    struct batch batch;
+    TRY(prepare_for_records(step, event, err));
     TRY(batch_parse(event->data, &batch, err));
     TRY(batch_records(&batch, &step->bench->decoder, &writer->batch.records, err));
     writer->batch.partition = event->partition;
-    writer->batch.mark = (struct stream_mark){.position = event->position};
+    if (!writer->is_in_transaction)
+        writer->batch.mark = (struct stream_mark){.position = event->progress.position};
     writer->batch.stored_ms = event->append_ms;
     writer->has_batch = true;
     step->work_bytes += (size_t)(writer->batch.records.end - writer->batch.records.next);
@@ -292,8 +340,10 @@ static bool take_batch(struct step *step, struct error *err)
     TRY(draft_take(writer->draft, step->bench, &writer->batch, writer->outboxes, &outcome, err));
     switch (outcome) {
     case TAKE_DONE:
-        writer->position = writer->batch.mark.position;
-        writer->position_ms = writer->batch.stored_ms;
+        if (!writer->is_in_transaction) {
+            writer->position = writer->batch.mark.position;
+            writer->position_ms = writer->batch.stored_ms;
+        }
         writer->has_batch = false;
         buffer_free(&writer->batch_copy);
         break;
@@ -308,6 +358,38 @@ static bool take_batch(struct step *step, struct error *err)
     return true;
 }
 
+/* Its records share one position, and their marks count on from batch to batch. */
+static bool begin_transaction(struct step *step, const struct stream_event *event,
+                              struct error *err)
+{
+    struct writer *writer = step->writer;
+    writer->is_in_transaction = true;
+    writer->batch.mark = (struct stream_mark){.position = event->progress.position};
+    TRY(prepare_for_records(step, event, err));
+    if (is_scouting(writer))
+        return true;
+    if (position_before(writer->transaction_end, event->progress.position))
+        writer->transaction_end = event->progress.position;
+    struct stream_cursor *cursor =
+        writer->draft->resolver ? stream_cursor_open_rivals(writer->cursor) : NULL;
+    if (cursor)
+        writer->batch.rivals = rivals_new(cursor, writer->topic, build_schema(writer->draft->build),
+                                          &writer->context->keys);
+    return true;
+}
+
+/* Open parts are committed before the next transaction can add to them. */
+static void pass(struct step *step, const struct stream_event *event)
+{
+    struct writer *writer = step->writer;
+    move_to(writer, event->progress);
+    writer->position_ms = event->append_ms;
+    step->work_bytes += event->data.size;
+    for (enum companion kind = 0; kind < COMPANION_COUNT; kind++)
+        if (writer->outboxes[kind].has_open_parts && writer_owes(writer, kind))
+            step->work_bytes = STEP_BYTES;
+}
+
 /* A refused alter is committed past too, so that it is never met again. */
 static bool take_alter(struct step *step, const struct stream_event *event, struct error *err)
 {
@@ -317,7 +399,7 @@ static bool take_alter(struct step *step, const struct stream_event *event, stru
     if (writer_plan_alter(writer, changes, &writer->altered, &writer->alter_error))
         writer->alter_error.code = ERROR_NONE;
     json_decref(changes);
-    writer->position = event->position;
+    move_to(writer, event->progress);
     writer->phase = PHASE_FINISHING_FILES;
     return true;
 }
@@ -352,11 +434,14 @@ static bool take_event(struct step *step, struct error *err)
 {
     struct writer *writer = step->writer;
     struct draft *draft = writer->draft;
-    bool scouting = draft && draft_is_scouting(draft);
+    bool scouting = is_scouting(writer);
     const struct difference *difference = &writer->difference;
+    if (writer->batch.rivals && !rivals_are_read(writer->batch.rivals))
+        return rivals_read_some(writer->batch.rivals, &step->work_bytes, STEP_BYTES, err);
     if (draft)
         draft->is_held = step->orders->is_held;
-    if (draft && !scouting && !difference->folder && wants_commit(writer)) {
+    if (draft && !scouting && !writer->is_in_transaction && !difference->folder &&
+        wants_commit(writer)) {
         writer->phase = PHASE_FINISHING_FILES;
         return true;
     }
@@ -364,7 +449,8 @@ static bool take_event(struct step *step, struct error *err)
     struct position goal = difference->folder ? difference->floor.position : step->orders->goal;
     TRY(stream_cursor_next(writer->cursor, goal, &event, err));
     step->work_bytes += EVENT_COST_BYTES;
-    if (scouting && (event.type != STREAM_EVENT_RECORDS || draft_has_scouted_enough(draft))) {
+    bool ends_scouting = event.type == STREAM_EVENT_END || event.type == STREAM_EVENT_ALTER;
+    if (scouting && (ends_scouting || draft_has_scouted_enough(draft))) {
         draft_rewind(draft);
         return_to_commit(writer);
         return true;
@@ -374,6 +460,11 @@ static bool take_event(struct step *step, struct error *err)
         return open_batch(step, &event, err) && take_batch(step, err);
     case STREAM_EVENT_ALTER:
         return take_alter(step, &event, err);
+    case STREAM_EVENT_TRANSACTION:
+        return begin_transaction(step, &event, err);
+    case STREAM_EVENT_PASSED:
+        pass(step, &event);
+        break;
     case STREAM_EVENT_END:
         if (difference->folder)
             return report_edit(step, err);
@@ -463,8 +554,8 @@ static bool read_on(struct step *step, struct error *err)
     while (writer->phase == PHASE_READING && !step->at_goal && step->work_bytes < STEP_BYTES)
         TRY(take_event(step, err));
     /* Nobody is told that the goal is reached before its companions' records are durable. */
-    for (size_t i = 0; i < COMPANION_COUNT; i++)
-        step->at_goal &= writer->outboxes[i].batch.size == 0;
+    for (enum companion kind = 0; kind < COMPANION_COUNT; kind++)
+        step->at_goal &= !writer_owes(writer, kind);
     if (step->at_goal)
         TRY(carry_out_orders(step, err));
 
@@ -518,6 +609,7 @@ static bool commit(struct step *step, struct error *err)
                             .topic = writer->topic,
                             .metadata = writer->metadata,
                             .position = writer->position,
+                            .open_since = writer->open_since,
                             .build = draft ? draft->build : NULL,
                             .mishaps = draft ? &draft->mishaps : &none,
                             .altered = writer->altered.schema ? &writer->altered : NULL,

@@ -93,6 +93,9 @@ struct writer {
     bool doubts_store;              /* a write has failed, and none has succeeded since */
     struct position retry_position; /* where the commit that failed is made again; or `{0}` */
     struct stream_cursor *cursor;
+    struct position open_since;      /* as of `position` */
+    bool is_in_transaction;          /* it has taken part of one, so nothing may be shown */
+    struct position transaction_end; /* of the furthest that it has ever begun, scouting aside */
     bool has_batch;
     struct batch_in_hand batch;
 
@@ -101,15 +104,20 @@ struct writer {
     struct altered altered;   /* empty if that is refused */
 };
 
-/* Does not block. The owner then sets each outbox's mark to the highest that its companion holds.
- */
+/* Does not block. The owner then sets each outbox's mark to the highest that its companion holds,
+ * and whether that has open parts. */
 void writer_init(struct writer *writer, struct writer_context *context, const struct topic *topic);
 /* Returns to the last commit, and gives back all memory. Blocks. Leaves `live.retired` and
  * `unwanted` for the owner. */
 void writer_reset(struct writer *writer);
 void writer_free(struct writer *writer);
 
-/* Whatever the last step left in the outboxes must have been stored durably, and removed. */
+/* Whether the outbox has records to store, or parts to commit. */
+bool writer_owes(const struct writer *writer, enum companion companion);
+/* Whether its records must be sent as parts: see outbox.h. */
+bool writer_sends_parts(const struct writer *writer, enum companion companion);
+
+/* It must owe nothing to any companion. */
 enum step_outcome writer_step(struct writer *writer, const struct orders *orders);
 
 /* What an alter would do at the writer's position, once orders with `need_schema` are done. */

@@ -19,6 +19,7 @@ JAVA_TOOLS = {
     "get-offsets": "GetOffsetShell",
     "producer-perf-test": "ProducerPerformance",
     "topics": "TopicCommand",
+    "transactions": "TransactionsCommand",
 }
 
 # The tools live for a second or two, so start-up is all that counts.

@@ -67,12 +67,6 @@ def test_topics_are_made_with_the_nodes_partition_count(start_node):
     assert {message.partition() for message in node.consume("t")} == {0, 1, 2, 3}
 
 
-def test_a_transactional_producer_is_told_why_not(node):
-    producer = Producer({"bootstrap.servers": node.kafka, "transactional.id": "x", "log_level": 0})
-    with pytest.raises(KafkaException, match="tarn has no transactions"):
-        producer.init_transactions(30)
-
-
 @pytest.mark.parametrize("codec", [None, "gzip", "zstd"])
 def test_kafka_python_produces_and_consumes_in_a_group(node, codec):
     producer = kafka.KafkaProducer(bootstrap_servers=node.kafka, compression_type=codec)

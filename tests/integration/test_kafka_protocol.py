@@ -122,7 +122,7 @@ def test_each_bad_batch_gets_kafkas_error_and_stores_nothing(wire):
         (87, "control", seal(patch(good, 22, b"\x20"))),
         (87, "gzip", seal(patch(good, 22, bytes([GZIP])))),
         (87, "malformed", seal(zstd_header + zstandard.compress(b"\xff" * 5 * MIB))),
-        (87, "no transactions", batch(b"x", producer_id=1, epoch=0, sequence=0, transactional=True)),
+        (49, "no transactional id", batch(b"x", producer_id=1, epoch=0, sequence=0, transactional=True)),
         (76, "codec 7", seal(patch(good, 22, b"\7"))),
         (10, "max.message.bytes", batch(bytes(MIB + 100))),
         (10, "decompress to more than", zeros_batch(65 * MIB)),
@@ -277,6 +277,18 @@ def test_cut_and_damaged_requests_harm_nothing(node, wire):
         "LeaveGroup": ((0, 5), {**member, "members": [{"member_id": "m"}]}),
         "CreateTopics": ((1, 7), {"topics": [{"name": "n", "num_partitions": -1}], "validate_only": True}),
         "DeleteTopics": ((1, 6), {"topic_names": ["none"], "topics": [{"name": "none"}]}),
+        "InitProducerId": ((0, 4), {"transactional_id": "x", "transaction_timeout_ms": 1000}),
+        "TxnOffsetCommit": (
+            (0, 3),
+            {
+                "transactional_id": "x",
+                "group_id": "g",
+                "topics": [{"name": "t", "partitions": [{"partition_index": 0}]}],
+            },
+        ),
+        "EndTxn": ((0, 3), {"transactional_id": "x"}),
+        "DescribeProducers": ((0,), {"topics": [{"name": "t", "partition_indexes": [0]}]}),
+        "ListTransactions": ((0, 1), {"state_filters": ["Empty"], "producer_id_filters": [1]}),
         "DescribeConfigs": ((1, 4), {"resources": [{"resource_type": 2, "resource_name": "t"}]}),
         "IncrementalAlterConfigs": ((0, 1), {"resources": resources, "validate_only": True}),
     }

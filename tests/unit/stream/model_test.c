@@ -20,7 +20,7 @@ struct lane {
 struct model {
     struct rig rig;
     struct lane lanes[LANES];
-    struct position committed[TOPICS];
+    struct stream_progress committed[TOPICS];
     uint64_t seed;
     bool faults_allowed;
 };
@@ -148,7 +148,7 @@ static void write_table(struct model *model, struct lane *lane)
                               &model->rig.err) &&
            event.type == STREAM_EVENT_RECORDS) {
         check_batch(event.data, model->lanes[index * PARTITIONS + event.partition].in_table++);
-        model->committed[index] = event.position;
+        model->committed[index] = event.progress;
     }
     stream_cursor_close(cursor);
     stream_table_committed(stream, lane->topic_id, model->committed[index]);

@@ -33,7 +33,13 @@ static inline void rig_note_failure(void *context, const struct error *err)
 static inline bool rig_try_open(struct rig *rig)
 {
     rig->failed = false;
-    return stream_open(sim_runtime(rig->sim), rig->catalog, &rig->options, &rig->stream, &rig->err);
+    TRY(stream_open(sim_runtime(rig->sim), rig->catalog, &rig->options, &rig->stream, &rig->err));
+    struct topic_list list = catalog_list(rig->catalog, NULL);
+    for (size_t i = 0; i < list.count; i++)
+        stream_table_committed(rig->stream, list.topics[i]->id,
+                               (struct stream_progress){.position = list.topics[i]->position});
+    topic_list_free(&list);
+    return true;
 }
 
 static inline void rig_start(struct rig *rig, uint64_t seed, uint64_t hot_bytes)
@@ -137,6 +143,7 @@ static inline void rig_commit(struct rig *rig, uint64_t id, struct position posi
     topic_release(topic);
     topic = catalog_find_id(rig->catalog, id);
     stream_update_topic(rig->stream, topic);
+    stream_table_committed(rig->stream, id, (struct stream_progress){.position = position});
     topic_release(topic);
 }
 
@@ -149,6 +156,7 @@ struct batch_shape {
     int64_t producer_id;
     int16_t epoch;
     int32_t sequence;
+    bool transactional;
 };
 
 static inline struct bytes batch_of_shape(struct buffer *out, struct batch_shape shape)
@@ -164,6 +172,7 @@ static inline struct bytes batch_of_shape(struct buffer *out, struct batch_shape
         builder.producer_id = shape.producer_id;
         builder.producer_epoch = shape.epoch;
         builder.base_sequence = shape.sequence;
+        builder.flags = shape.transactional ? BATCH_TRANSACTIONAL : 0;
     }
     return batch_finish(&builder);
 }

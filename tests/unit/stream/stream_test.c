@@ -359,9 +359,9 @@ static void test_group_offsets_are_bounded(void **state)
     assert_int_equal(request.error.code, ERROR_NONE);
 }
 
-static void count_advance(void *context, uint64_t topic_id)
+static void count_advance(void *context, uint64_t topic_id, bool has_news)
 {
-    *(unsigned *)context += topic_id == topic;
+    *(unsigned *)context += topic_id == topic && has_news;
 }
 
 static struct stream_event expect_event(struct stream_cursor *cursor, struct position limit,
@@ -389,7 +389,8 @@ static void test_cursor(void **state)
     assert_int_equal(advances, 3);
 
     struct position end = stream_topic_end(rig.stream, topic);
-    struct stream_cursor *cursor = stream_cursor_open(rig.stream, topic, (struct position){0});
+    struct stream_cursor *cursor =
+        stream_cursor_open(rig.stream, topic, (struct stream_progress){0});
     struct batch batch;
     struct stream_event first = expect_event(cursor, alter.position, STREAM_EVENT_RECORDS);
     assert_true(first.partition == 1 && tag_of(first.data, &batch) == 5);
@@ -398,11 +399,11 @@ static void test_cursor(void **state)
     assert_true(bytes_equal(event.data, bytes_of("change")));
     expect_event(cursor, alter.position, STREAM_EVENT_END);
     event = expect_event(cursor, end, STREAM_EVENT_RECORDS);
-    assert_true(event.base_offset == 1 && event.position.opaque == end.opaque);
+    assert_true(event.base_offset == 1 && event.progress.position.opaque == end.opaque);
     expect_event(cursor, end, STREAM_EVENT_END);
     assert_true(rig_metric(&rig, "tarn_journal_disk_read_bytes_total") <= 3 * IO_BLOCK_BYTES);
 
-    stream_cursor_seek(cursor, first.position);
+    stream_cursor_seek(cursor, first.progress);
     sim_fail_call(rig.sim, 1, false);
     assert_false(stream_cursor_next(cursor, end, &event, &rig.err));
     expect_event(cursor, end, STREAM_EVENT_ALTER);

@@ -40,7 +40,8 @@ static void test_files_wait_for_retention_and_the_table(void **state)
     fetch_count(&rig, topic, 29, STREAM_OUT_OF_RANGE);
     rig_crash(&rig);
     rig_wait(&rig, 3);
-    struct stream_cursor *cursor = stream_cursor_open(rig.stream, topic, (struct position){0});
+    struct stream_cursor *cursor =
+        stream_cursor_open(rig.stream, topic, (struct stream_progress){0});
     struct stream_event event;
     for (int64_t offset = 0; offset < 30; offset++) {
         assert_true(stream_cursor_next(cursor, (struct position){UINT64_MAX}, &event, &rig.err));

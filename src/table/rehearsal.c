@@ -1,0 +1,58 @@
+#include "table/rehearsal.h"
+
+static void renew_maker(struct rehearsal *rehearsal)
+{
+    row_maker_free(rehearsal->maker);
+    rows_free(&rehearsal->rows);
+    schema_free(rehearsal->schema);
+    rehearsal->schema = schema_copy(shape_schema(rehearsal->shape));
+    rows_init(&rehearsal->rows, rehearsal->schema);
+    rehearsal->maker =
+        row_maker_new(rehearsal->shape, &rehearsal->rows, &rehearsal->topic->settings, false);
+    rehearsal->schema_count++;
+}
+
+void rehearsal_open(struct rehearsal *rehearsal, const struct topic *topic,
+                    const struct schema *schema)
+{
+    *rehearsal = (struct rehearsal){.topic = topic_retain(topic),
+                                    .is_keyed = settings_is_keyed(&topic->settings),
+                                    .shape = shape_new(schema, &topic->settings)};
+    renew_maker(rehearsal);
+}
+
+void rehearsal_close(struct rehearsal *rehearsal)
+{
+    row_maker_free(rehearsal->maker);
+    rows_free(&rehearsal->rows);
+    schema_free(rehearsal->schema);
+    shape_free(rehearsal->shape);
+    decoder_free(&rehearsal->decoder);
+    changes_free(&rehearsal->changes);
+    mishaps_free(&rehearsal->mishaps);
+    topic_release(rehearsal->topic);
+}
+
+bool rehearsal_records(struct rehearsal *rehearsal, struct bytes batch, struct record_cursor *out,
+                       struct error *err)
+{
+    struct batch parsed;
+    return batch_parse(batch, &parsed, err) &&
+           batch_records(&parsed, &rehearsal->decoder, out, err);
+}
+
+void rehearsal_take(struct rehearsal *rehearsal, int32_t partition, const struct record *record)
+{
+    rows_truncate(&rehearsal->rows, 0);
+    changes_clear(&rehearsal->changes);
+    for (;;) {
+        enum row_outcome outcome =
+            rehearsal->is_keyed
+                ? row_maker_add_changes(rehearsal->maker, partition, record, &rehearsal->changes,
+                                        &rehearsal->mishaps)
+                : row_maker_add(rehearsal->maker, partition, record, &rehearsal->mishaps);
+        if (outcome != ROW_NEEDS_NEW_COLUMNS && outcome != ROW_NEEDS_NEW_TYPES)
+            return;
+        renew_maker(rehearsal);
+    }
+}
