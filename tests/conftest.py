@@ -19,6 +19,12 @@ def pytest_addoption(parser):
     parser.addoption("--on-s3", action="store_true", help="keep every node's tables on a real S3 server")
 
 
+@pytest.fixture(autouse=True)
+def no_region_look_up(monkeypatch):
+    """PyIceberg asks AWS itself about a bucket unless it is given `s3.region`."""
+    monkeypatch.setattr("pyarrow.fs.resolve_s3_region", lambda bucket: pytest.fail(f"no region for {bucket}"))
+
+
 @pytest.fixture(scope="session", autouse=True)
 def on_s3(request):
     """Whether this run has --on-s3."""

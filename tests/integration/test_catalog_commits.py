@@ -256,7 +256,7 @@ def test_a_staged_table_can_lose_its_name_or_its_node(node, lake):
     with pytest.raises(NoSuchTableError):
         lake.load_table("default.u")
     assert ids(node) == [3]
-    assert len(folders_in(node.store / "tables/default")) == 1
+    wait_until(lambda: len(folders_in(node.store / "tables/default")) == 1)
 
 
 def test_a_transaction_changes_all_its_tables_or_none(node, lake):

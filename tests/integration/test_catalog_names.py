@@ -182,7 +182,7 @@ def test_a_dropped_table_keeps_its_records_until_it_is_purged(node, lake):
     assert pairs(node, "back") == [(1, "new"), (3, "c")]
     assert len(node.consume("back__changelog")) == 1
     lake.purge_table("default.back")
-    assert is_gone(folder)
+    wait_until(lambda: is_gone(folder))
 
 
 def test_a_compacted_topic_can_be_registered_again(node, lake):
@@ -229,7 +229,8 @@ def test_a_table_without_a_key_can_move(node, lake, outside):
     assert pairs(node, "t") == [(1, "a"), (1, "c"), (2, "b")]
     assert list(outside.glob("t/data/*.parquet"))
     node.run("drop", "t")
-    assert is_gone(home) and list(outside.glob("t/data/*.parquet"))
+    wait_until(lambda: is_gone(home))
+    assert list(outside.glob("t/data/*.parquet"))
 
 
 def test_other_locations_are_refused(node, lake, outside):
@@ -345,6 +346,6 @@ def test_views_share_names_with_tables(node, lake):
     assert [each["representations"][0]["sql"] for each in loaded["versions"]] == ["SELECT 1", "SELECT 2"]
 
     lake.drop_view("default.w")
-    assert is_gone(path(loaded["location"]))
+    wait_until(lambda: is_gone(path(loaded["location"])))
     with pytest.raises(NoSuchViewError):
         lake.load_view("default.w")

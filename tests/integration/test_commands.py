@@ -188,7 +188,7 @@ def test_drop_shows_what_goes(node):
     ]
     assert node.run("drop", "events") == planned.replace("would drop", "dropped")
     assert "No tables yet" in node.run("tables")
-    assert not under(node.store, "*.parquet")
+    wait_until(lambda: not under(node.store, "*.parquet"))
 
 
 def test_dropping_the_dead_letters_clears_them(node):

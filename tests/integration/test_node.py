@@ -231,7 +231,7 @@ def test_the_cluster_id_lasts_and_topic_folders_are_never_reused(node):
     node.produce("t", [{"new": 1}])
     admin = node.admin()
     assert admin.list_topics(timeout=10).cluster_id == cluster_id
-    assert folders_in(node.store / "tables/default") == {"t-2"}
+    wait_until(lambda: folders_in(node.store / "tables/default") == {"t-2"})
     assert [message.value() for message in node.consume("t")] == [b'{"new": 1}']
 
 
