@@ -58,7 +58,7 @@ def under(folder: Path, pattern: str = "*") -> set[Path]:
     if isinstance(folder, Path):
         found = {Path(parent, name) for parent, _, names in os.walk(folder) for name in names}
     else:
-        found = {path(f"s3://{name}") for name in folder.fs.find(f"{folder.path}/")}
+        found = {path(f"s3://{name}") for name in folder.fs.find(f"{folder.path}/")} - {folder}
     return {file for file in found if fnmatch(file.name, pattern)}
 
 

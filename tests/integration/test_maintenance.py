@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 from harness import wait_until
-from harness.files import make_old, named_files, path, stored_files, uri
+from harness.files import make_old, named_files, path, stored_files, under, uri
 
 pytestmark = pytest.mark.unmaintained
 
@@ -47,7 +47,7 @@ def ids(table, **scan):
 
 def swept(node):
     """The table, once no file waits for a lease."""
-    wait_until(lambda: compact(node) is not None and not any(path(lake(node).location()).glob("expired/*")))
+    wait_until(lambda: compact(node) is not None and not under(path(lake(node).location()) / "expired"))
     return lake(node)
 
 
@@ -93,7 +93,7 @@ def test_snapshots_level_off_unasked_and_gc_can_be_turned_off(node):
         commit(node, [{"id": number}], "frozen")
         commit(node, [{"id": number}])
     wait_until(lambda: len(lake(node).snapshots()) == 3)
-    wait_until(lambda: not any(path(lake(node).location()).glob("expired/*")))
+    wait_until(lambda: not under(path(lake(node).location()) / "expired"))
     assert ids(lake(node)) == list(range(6))
     assert "expiry" not in compact(node, "frozen")
     assert len(lake(node, "frozen").snapshots()) >= 6
