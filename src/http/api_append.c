@@ -2,9 +2,9 @@
 #include <stdlib.h>
 
 #include "http/handlers.h"
+#include "http/loads.h"
 #include "http/table_call.h"
 #include "records/batch.h"
-#include "stream/stream.h"
 
 enum {
     /* Well within the 1 MiB that consumers fetch by default. A longer line is a batch alone. */
@@ -18,6 +18,9 @@ struct append {
     struct http_request *request;
     uint64_t topic_id;
     int64_t partition; /* -1 until one is chosen */
+    const char *load;  /* its token, or NULL */
+    struct transaction_request enlisting;
+    struct transaction_partition enlisted;
     struct stream_waiter waiter;
     struct call call;
     struct buffer batches;
@@ -67,6 +70,11 @@ static void build_batches(struct call *call)
     buffer_reserve(&append->batches, rest.size + rest.size / 8);
     while (has_line && append->record_count <= APPEND_RECORDS_MAX) {
         struct batch_builder builder = batch_begin(&append->batches);
+        if (append->load) {
+            builder.flags = BATCH_TRANSACTIONAL;
+            builder.producer_id = append->enlisting.producer_id;
+            builder.producer_epoch = append->enlisting.epoch;
+        }
         do {
             batch_add(&builder, now_ms, bytes_make(NULL, 0), line, NULL, 0);
             has_line = next_line(&rest, &line);
@@ -87,9 +95,23 @@ static void build_batches(struct call *call)
     }
 }
 
+/* What only a load's batches can meet. */
+static void explain_refusal(enum stream_result result, struct error *err)
+{
+    if (result != STREAM_TRANSACTION_FULL) {
+        error_format(err, ERROR_CONFLICT, "the load has ended");
+        return;
+    }
+    error_format(err, ERROR_LIMIT, "a load may have %d rows", TRANSACTION_RECORDS_MAX);
+    error_format_hint(err, "Load the files in several goes.");
+}
+
 static void on_stored(struct stream_request *stored)
 {
     struct append *append = CONTAINER_OF(stored, struct append, produce.request);
+    for (size_t i = 0; i < append->produce.part_count && !stored->error.code; i++)
+        if (append->produce.parts[i].result != STREAM_OK)
+            explain_refusal(append->produce.parts[i].result, &stored->error);
     json_int_t first = append->record_count ? append->produce.parts[0].base_offset : -1;
     free(append->produce.parts);
     if (stored->error.code != ERROR_NONE) {
@@ -167,6 +189,32 @@ static bool check_target(const struct topic *topic, int64_t partition, struct er
     return true;
 }
 
+static void on_enlisted(struct transaction_request *enlisting)
+{
+    struct append *append = CONTAINER_OF(enlisting, struct append, enlisting);
+    if (enlisting->result == TRANSACTION_OK)
+        build_when_welcome(&append->waiter);
+    else
+        http_fail(append->request, &enlisting->write.error);
+}
+
+/* Adds the partition to the load's transaction. */
+static void enlist(struct append *append, const struct topic *topic)
+{
+    struct transaction_request *enlisting = &append->enlisting;
+    struct error err;
+    if (!load_find(append->request, append->load, topic, enlisting, NULL, &err)) {
+        http_fail(append->request, &err);
+        return;
+    }
+    append->enlisted = (struct transaction_partition){append->topic_id, append->partition};
+    enlisting->done = on_enlisted;
+    enlisting->action = TRANSACTION_ADD;
+    enlisting->partitions = &append->enlisted;
+    enlisting->partition_count = 1;
+    stream_transact(append->request->services->stream, enlisting);
+}
+
 static void append_to(struct http_request *request, const struct topic *topic)
 {
     struct append *append = request->state;
@@ -179,7 +227,10 @@ static void append_to(struct http_request *request, const struct topic *topic)
     if (append->partition < 0)
         append->partition = shortest_partition(request->services->stream, topic);
     append->waiter.wake = build_when_welcome;
-    build_when_welcome(&append->waiter);
+    if (append->load)
+        enlist(append, topic);
+    else
+        build_when_welcome(&append->waiter);
 }
 
 static void on_created(struct http_request *request, struct table_request *result)
@@ -213,7 +264,8 @@ void api_append_records(struct http_request *request)
     request->state = append;
     append->request = request;
     append->partition = -1;
-    if (!http_query_only(request, (const char *const[]){"partition", NULL}, &err) ||
+    append->load = http_query(request, "load");
+    if (!http_query_only(request, (const char *const[]){"partition", "load", NULL}, &err) ||
         !http_query_integer(request, "partition", 0, INT32_MAX, &append->partition, &err)) {
         http_fail(request, &err);
         return;
@@ -223,6 +275,9 @@ void api_append_records(struct http_request *request)
         request_hold_topic(request, catalog_find(services->catalog, bytes_of(name)));
     if (topic)
         append_to(request, topic);
+    else if (append->load &&
+             !load_find(request, append->load, NULL, &append->enlisting, NULL, &err))
+        http_fail(request, &err);
     else
         create_then_append(request, name);
 }

@@ -44,6 +44,9 @@ void api_lull_table(struct http_request *request);
 void api_read_rescues(struct http_request *request);
 void api_look_up(struct http_request *request);
 void api_append_records(struct http_request *request);
+void api_begin_load(struct http_request *request);
+void api_commit_load(struct http_request *request);
+void api_abort_load(struct http_request *request);
 void api_read_records(struct http_request *request);
 void api_read_snapshot(struct http_request *request);
 

@@ -9,11 +9,9 @@ import os
 import pty
 import random
 import subprocess
-import threading
 import uuid
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 
 import pyarrow as pa
@@ -493,8 +491,6 @@ def test_what_cannot_be_read_stops_the_load(node, load, tmp_path):
         (["--format", "parquet"], "not Parquet"),
     ]:
         assert message in node.cli("load", "t", good, *arguments, status=1).stderr
-    for flags in (["--strict"], ["--id", "x"]):
-        assert "transactions" in node.cli("load", "t", good, *flags, status=2).stderr
     assert node.get("/api/v1/tables/t").status_code == 404
 
 
@@ -505,40 +501,3 @@ def test_progress_shows_on_a_terminal(node, load):
     assert b"\rbig.jsonl: " in os.read(ours, 1000)
     os.close(ours)
     os.close(theirs)
-
-
-@pytest.mark.parametrize("answers", [True, False])
-def test_a_failure_says_which_rows_were_stored(node, load, answers):
-    counts = []
-
-    class FailsTheThirdPost(BaseHTTPRequestHandler):
-        protocol_version = "HTTP/1.1"  # On a connection that it keeps, a client may repeat a request.
-
-        def answer(self, status, body):
-            text = json.dumps(body).encode()
-            self.send_response(status)
-            self.send_header("Content-Length", str(len(text)))
-            self.end_headers()
-            self.wfile.write(text)
-
-        def do_GET(self):
-            self.answer(200, {"caught_up": True})
-
-        def do_POST(self):
-            counts.append(len(self.rfile.read(int(self.headers["Content-Length"])).splitlines()))
-            if len(counts) < 3:
-                self.answer(200, {"records": counts[-1]})
-            elif answers:
-                self.answer(403, {"error": {"message": "not today", "type": "Forbidden", "code": 403}})
-            else:
-                self.close_connection = True
-
-    files = [load.file(json_lines(1, 2)), load.file(json_lines("x" * 1000) * 9000, "big")]
-    with ThreadingHTTPServer(("127.0.0.1", 0), FailsTheThirdPost) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        url = f"http://127.0.0.1:{server.server_port}"
-        message = node.cli("load", "t", *files, "--server", url, status=1).stderr
-        server.shutdown()
-    assert len(counts) == 3
-    assert f"big: stored its first {counts[1]:,} rows, after all 2 rows of the file before it" in message
-    assert ("not today" if answers else f"the next {counts[2]:,} may have been") in message

@@ -10,6 +10,7 @@ enum { CATCH_UP_TRIES = 12 }; /* of five seconds each */
 struct load {
     const char *topic;
     struct client *client;
+    struct transaction transaction;
     struct plan plan;
     const struct format *format; /* from --format, or NULL */
     struct input *inputs;
@@ -69,11 +70,6 @@ static bool read_options(const struct invocation *call, struct load *load, struc
 {
     struct load_options *options = &load->plan.options;
     const char *text;
-    if (option_given(call, "strict") || option_given(call, "id")) {
-        error_format(err, ERROR_UNSUPPORTED, "--%s needs transactions, which this version lacks",
-                     option_given(call, "id") ? "id" : "strict");
-        return error_hint(err, "Load without it. The report counts rescues and dead letters.");
-    }
     options->encoding = option_value(call, "encoding");
     options->records = option_value(call, "records");
     options->names = option_value(call, "names");
@@ -203,32 +199,46 @@ static bool survey_files(struct load *load, const char **paths, size_t count, st
 
 static bool send_files(struct load *load, struct error *err)
 {
-    struct sender *sender = sender_start(load->client, load->topic);
+    struct sender *sender = sender_start(&load->transaction);
     bool ok = true;
     for (size_t i = 0; ok && i < load->input_count; i++) {
         struct input *input = &load->inputs[i];
         bool is_whole = input->format->send(input, &load->plan, sender, err);
         ok = sender_finish(sender, is_whole, &input->delivery, err);
         if (!ok)
-            report_failure(load->inputs, i, &load->plan.arena, err);
+            error_format_context(err, "%s", input->source.name);
     }
     sender_stop(sender);
     return ok;
 }
 
+static bool load_rows(const struct invocation *call, struct load *load, struct error *err)
+{
+    read_columns(load->before, load->plan.table);
+    if (survey_files(load, call->operands + 1, call->operand_count - 1, err) &&
+        declare_columns(load, err) && send_files(load, err) &&
+        transaction_commit(&load->transaction, option_given(call, "strict"), err))
+        return true;
+    if (!load->transaction.is_unsure)
+        return error_wrap(err, "nothing was loaded");
+    error_format_context(err, "either all rows were loaded or none");
+    return error_hint(err, "%s",
+                      option_given(call, "id")
+                          ? "Run the same command again: the id keeps it from loading twice."
+                          : "Look at the table. With --id a load is safe to repeat.");
+}
+
 static bool load_files(const struct invocation *call, struct load *load, struct error *err)
 {
-    TRY(describe(load, &load->before, err));
-    read_columns(load->before, load->plan.table);
-    if (!survey_files(load, call->operands + 1, call->operand_count - 1, err) ||
-        !declare_columns(load, err))
-        return error_wrap(err, "nothing was loaded");
-    TRY(send_files(load, err));
-
-    /* The rows are stored whether or not the node still answers, and the report says so. */
-    describe(load, &load->after, err);
+    load->transaction = (struct transaction){.client = load->client, .topic = load->topic};
+    TRY(transaction_begin(&load->transaction, option_value(call, "id"), err));
+    if (!load->transaction.is_repeated) {
+        TRY(describe(load, &load->before, err) && load_rows(call, load, err));
+        /* The rows are stored whether or not the node still answers, and the report says so. */
+        describe(load, &load->after, err);
+    }
     json_t *report = report_make(load->topic, load->inputs, load->input_count, load->before,
-                                 load->after, &load->plan);
+                                 load->after, load->transaction.is_repeated, &load->plan);
     if (call->json)
         command_print_json(report);
     else
@@ -255,6 +265,7 @@ static enum exit_status run(const struct invocation *call)
     }
     json_decref(load.before);
     json_decref(load.after);
+    transaction_close(&load.transaction);
     client_close(load.client);
     plan_free(&load.plan);
     return status;
@@ -274,8 +285,8 @@ static const struct command_option options[] = {
     {"date-order", "dmy|mdy|ymd", "for dates such as 01/02/2024", false},
     {"day-numbers", "excel|unix", "what a number such as 45657 counts in a date column", false},
     {"text", "COLUMN", "keep this column's values as they are written", true},
-    {"strict", NULL, "refused: this version has no transactions", false},
-    {"id", "ID", "refused: this version has no transactions", false},
+    {"strict", NULL, "load nothing if a value would be rescued, or a row not decoded", false},
+    {"id", "ID", "do nothing if a load with this id is already in the table", false},
     {0},
 };
 
@@ -285,8 +296,8 @@ const struct command command_load = {
     .operands_min = 2,
     .operands_max = OPERANDS_ANY,
     .summary = "Load JSON, CSV or Parquet files into a table",
-    .details = "Files may be gzipped, and - is standard input. The options are needed only where\n"
-               "a file does not show how to read it; the load then stops before it sends anything.",
+    .details = "All rows are loaded or none. Files may be gzipped, and - is standard input. Most\n"
+               "options are needed only where a file does not show how to read it.",
     .example = "tarn load shop.orders orders.csv more-orders.jsonl.gz",
     .options = options,
     .run = run,

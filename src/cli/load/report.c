@@ -21,7 +21,7 @@ static json_t *count_growth(json_t *before, json_t *after, const char *name)
 }
 
 json_t *report_make(const char *topic, const struct input *inputs, size_t count, json_t *before,
-                    json_t *after, struct plan *plan)
+                    json_t *after, bool is_repeated, struct plan *plan)
 {
     json_t *files = json_array();
     json_int_t rows = 0;
@@ -45,10 +45,10 @@ json_t *report_make(const char *topic, const struct input *inputs, size_t count,
     json_int_t raw_rows =
         after ? answer_integer(after, "raw_rows") - answer_integer(before, "raw_rows") : 0;
     bool is_counted = rows == 0 || json_is_true(json_object_get(after, "caught_up"));
-    return json_pack("{s:s,s:I,s:o,s:I,s:o,s:b,s:o,s:O}", "name", topic, "rows", rows, "rescued",
-                     count_growth(before, after, "rescued"), "raw_rows", raw_rows, "dead_letters",
-                     count_growth(before, after, "dead_letters"), "caught_up", is_counted, "files",
-                     files, "notes", plan->notes);
+    return json_pack("{s:s,s:I,s:o,s:I,s:o,s:b,s:o,s:O,s:b}", "name", topic, "rows", rows,
+                     "rescued", count_growth(before, after, "rescued"), "raw_rows", raw_rows,
+                     "dead_letters", count_growth(before, after, "dead_letters"), "caught_up",
+                     is_counted, "files", files, "notes", plan->notes, "repeated", is_repeated);
 }
 
 static void print_counts(json_t *report, const char *member, const char *noun, const char *where,
@@ -73,6 +73,10 @@ void report_print(json_t *report, struct arena *arena)
     int64_t raw_rows = answer_integer(report, "raw_rows");
     size_t index;
     json_t *item;
+    if (json_is_true(json_object_get(report, "repeated"))) {
+        printf("%s: a load with this id is already there, so nothing was loaded\n", topic);
+        return;
+    }
     printf("%s: loaded %s from %s\n", topic,
            display_amount(arena, answer_integer(report, "rows"), "row"),
            json_array_size(files) == 1
@@ -89,21 +93,4 @@ void report_print(json_t *report, struct arena *arena)
         printf("Note: the rows are stored, but the table has yet to count their rescues: see "
                "`tarn describe %s`.\n",
                topic);
-}
-
-void report_failure(const struct input *inputs, size_t failed, struct arena *arena,
-                    struct error *err)
-{
-    const struct delivery *delivery = &inputs[failed].delivery;
-    int64_t earlier = 0;
-    for (size_t i = 0; i < failed; i++)
-        earlier += inputs[i].delivery.stored;
-    const char *unsure = arena_printf(arena, ", and the next %s may have been",
-                                      display_count(arena, delivery->unsure));
-    const char *before = arena_printf(
-        arena, ", after all %s of the %s before it", display_amount(arena, earlier, "row"),
-        failed == 1 ? "file" : display_amount(arena, (int64_t)failed, "file"));
-    error_format_context(err, "%s: stored its first %s%s%s; then", inputs[failed].source.name,
-                         display_amount(arena, delivery->stored, "row"), failed ? before : "",
-                         delivery->unsure ? unsure : "");
 }

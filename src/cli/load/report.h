@@ -5,8 +5,5 @@
 
 /* The answer for --json. `before` and `after` describe the table, or are NULL without one. */
 json_t *report_make(const char *topic, const struct input *inputs, size_t count, json_t *before,
-                    json_t *after, struct plan *plan);
+                    json_t *after, bool is_repeated, struct plan *plan);
 void report_print(json_t *report, struct arena *arena);
-/* Adds to `err` which rows were stored before the file at `failed` stopped. */
-void report_failure(const struct input *inputs, size_t failed, struct arena *arena,
-                    struct error *err);

@@ -41,18 +41,6 @@ static void on_signal(int number)
     interrupted = 1;
 }
 
-static int64_t count_records(struct bytes lines)
-{
-    int64_t count = 0;
-    bool has_text = false;
-    for (size_t i = 0; i <= lines.size; i++) {
-        uint8_t byte = i < lines.size ? lines.data[i] : '\n';
-        count += byte == '\n' && has_text;
-        has_text = byte != '\n' && (has_text || byte > ' ');
-    }
-    return count;
-}
-
 static bool post(struct sender *sender, struct bytes lines)
 {
     struct client_request request = {
@@ -65,8 +53,6 @@ static bool post(struct sender *sender, struct bytes lines)
     /* Only a full node is sure to have stored nothing, so nothing else is tried again. */
     for (int retry = 0; !client_send(sender->client, &request, &answer, &sender->failure);
          retry++) {
-        if (sender->failure.code == ERROR_UNAVAILABLE)
-            sender->delivery.unsure = count_records(lines);
         TRY(sender->failure.code == ERROR_FULL && retry < FULL_RETRIES && !interrupted);
         usleep(FULL_PAUSE_MS * 1000);
     }
@@ -139,11 +125,11 @@ static void handle_signals(void (*handler)(int))
     sigaction(SIGTERM, &action, NULL);
 }
 
-struct sender *sender_start(struct client *client, const char *topic)
+struct sender *sender_start(const struct transaction *transaction)
 {
     struct sender *sender = mem_zalloc(1, sizeof *sender);
-    sender->client = client;
-    sender->path = client_table_path(topic, "/records");
+    sender->client = transaction->client;
+    sender->path = transaction_records_path(transaction);
     sender->shows_progress = isatty(STDERR_FILENO);
     pthread_mutex_init(&sender->mutex, NULL);
     pthread_cond_init(&sender->changed, NULL);

@@ -1,7 +1,7 @@
 /* sender.h: posts JSON lines to a table from its own thread, while the caller makes the next. */
 #pragma once
 
-#include "client/client.h"
+#include "cli/load/transaction.h"
 
 enum { REQUEST_BYTES_MAX = 16 << 20 }; /* the node's limit */
 
@@ -9,13 +9,12 @@ struct sender;
 
 struct delivery {
     int64_t stored;  /* rows that the node acknowledged */
-    int64_t unsure;  /* rows after those, in a request that got no clear answer */
     int64_t divided; /* records too long for a request, each of which became several rows */
 };
 
-/* Uses `client` until sender_stop. Meanwhile SIGINT and SIGTERM make the next call fail, so that
- * the caller can say what was stored. */
-struct sender *sender_start(struct client *client, const char *topic);
+/* Uses the transaction's client until sender_stop. Meanwhile SIGINT and SIGTERM make the next call
+ * fail, so that the caller can abort. */
+struct sender *sender_start(const struct transaction *transaction);
 void sender_stop(struct sender *sender);
 
 /* Where the caller appends whole lines. It changes with each call below. */
