@@ -20,20 +20,23 @@ static void show_progress(const struct ferry_counts *counts)
 
 static void print_files(const json_t *report, struct grid *grid, struct arena *arena)
 {
-    static const char *const rows[][3] = {
-        {"tables", "tables", ""},
-        {"views", "views", ""},
-        {"copied_files", "copy", " files"},
-        {"rewritten_files", "rewrite", " files, with new paths"},
-        {"present_files", "skip", " files, which are there already"},
-        {"deleted_files", "delete", " old files"},
+    static const struct {
+        const char *member, *label, *noun, *rest;
+    } rows[] = {
+        {"tables", "take", "table", ""},
+        {"views", "take", "view", ""},
+        {"copied_files", "copy", "file", ""},
+        {"rewritten_files", "rewrite", "file", ", with new paths"},
+        {"present_files", "skip", "file", ", there already"},
+        {"deleted_files", "delete", "old file", ""},
     };
-    for (size_t i = 0; i < ARRAY_COUNT(rows); i++)
-        if (answer_integer(report, rows[i][0]) > 0)
-            grid_row(grid, rows[i][1],
-                     arena_printf(arena, "%s%s",
-                                  display_count(arena, answer_integer(report, rows[i][0])),
-                                  rows[i][2]));
+    for (size_t i = 0; i < ARRAY_COUNT(rows); i++) {
+        int64_t count = answer_integer(report, rows[i].member);
+        if (count > 0)
+            grid_row(grid, rows[i].label,
+                     arena_printf(arena, "%s%s", display_amount(arena, count, rows[i].noun),
+                                  rows[i].rest));
+    }
     if (answer_integer(report, "bytes") > 0)
         grid_row(grid, "write", display_size(arena, answer_integer(report, "bytes")));
 }

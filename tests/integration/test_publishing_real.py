@@ -173,6 +173,28 @@ def test_an_adopted_table_is_taken_over_in_its_catalog(start_node, spark, outsid
     assert len(spark.sql(f"SELECT id FROM {there}")) == 2
 
 
+@pytest.mark.local_only("a move begins in the data folder")
+def test_a_published_table_follows_a_move(start_node, spark, outside, space, tmp_path):
+    topic = f"{space}.t"
+    there = f"{attach(spark, outside)}.{topic}"
+    node = start_node(*flags(outside))
+    node.run("create", topic, "--key", "id", "--changelog", "false", "--set", "tarn.publish=team")
+    publish(node, topic, {"id": 1, "v": 1}, {"id": 2, "v": 1})
+    for v, more in [(2, []), (3, ["--delete-old"])]:
+        publish(node, topic, {"id": 1, "v": v})
+        node.stop()
+        node.run("move", tmp_path / f"place{v}", "--data", node.data, *more)
+        node.start()
+        settle(node)
+        assert all(
+            f"/place{v}/" in row["file_path"] for row in spark.sql(f"SELECT file_path FROM {there}.files")
+        )
+        assert spark.sql(f"SELECT v FROM {there} ORDER BY id") == [{"v": v}, {"v": 1}]
+    node.run("compact", topic)
+    publish(node, topic, {"id": 3, "v": 1})
+    assert len(assert_same(spark, node, topic, there)) == 3
+
+
 def test_rest_commits_never_drop_the_table_unless_no_commit_can_say_the_change(node, rest, space):
     topic = f"{space}.t"
     with Proxy(rest["uri"]) as way:
