@@ -276,3 +276,12 @@ def test_spark_reads_keyed_tables_on_s3(start_s3_node, s3, spark, hive2, space, 
         for name, outside in catalogs.items():
             there = f"{attach(spark, outside, **io, **s3.properties())}.{space}.{name}"
             assert spark.sql(f"SELECT v FROM {there} ORDER BY id") == [{"v": "new"}, {"v": "old"}]
+
+
+def test_hive_2_takes_changes_without_locks(start_node, hive2, space):
+    node, topic = start_node(*flags(hive2 | {"locks": "false"})), f"{space}.t"
+    node.run("create", topic, "--set", "tarn.publish=team")
+    for number in range(2):
+        publish(node, topic, {"id": number})
+    head = node.table(topic, "lake").current_snapshot().snapshot_id
+    assert str(head) in jobs(node)[f"publish:{topic}"]["last_work"]["summary"] and "failed" not in node.log()
