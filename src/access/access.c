@@ -189,8 +189,12 @@ static void put_signer(struct delegation delegation, const char *signer_path, js
     put(config, "s3.signer", "S3V4RestSigner");
     put(config, "s3.signer.endpoint", signer_path);
     /* PyIceberg signs only through s3fs, which it may lack unless it has asked for signing. */
-    if (delegation.wants_signing)
-        put(config, "py-io-impl", "pyiceberg.io.fsspec.FsspecFileIO");
+    if (!delegation.wants_signing)
+        return;
+    put(config, "py-io-impl", "pyiceberg.io.fsspec.FsspecFileIO");
+    /* Tables with equal settings would share one s3fs client, and so the last one's signer. This
+     * tells them apart, and a client that signs remotely never sends it. */
+    put(config, "s3.session-token", signer_path);
 }
 
 json_t *access_for_table(const struct access *access, struct delegation delegation,

@@ -4,6 +4,7 @@ import base64
 import hashlib
 from urllib.parse import quote
 
+import fsspec
 import pyarrow as pa
 import pytest
 import requests
@@ -100,7 +101,8 @@ def test_readers_keys_serve_pyiceberg_and_do_not_displace_a_writers_own(node, s3
     assert len(node.rows("u")) == 2
 
 
-def test_pyiceberg_with_no_keys_writes_and_reads_by_signatures(start_s3_node):
+def test_pyiceberg_with_no_keys_writes_and_reads_by_signatures(start_s3_node, monkeypatch):
+    monkeypatch.setitem(fsspec.config.conf, "s3", {"skip_instance_cache": True})
     node = start_s3_node(environment=NO_READERS)
     lake, live = (
         load_catalog("tarn", uri=node.url, warehouse=warehouse, **{f"header.{HEADER}": "remote-signing"})
@@ -115,6 +117,15 @@ def test_pyiceberg_with_no_keys_writes_and_reads_by_signatures(start_s3_node):
     [topic] = [table["name"] for table in node.get("/api/v1/tables").json()["tables"]]
     node.produce(topic, [{"id": 3, "city": "d"}])
     assert live.load_table(name).scan().to_arrow().sort_by("id")["city"].to_pylist() == [*cities, "d"]
+
+
+def test_pyiceberg_keeps_each_tables_signer_apart(node):
+    node.create("u")
+    catalog = load_catalog("tarn", uri=node.url, **{f"header.{HEADER}": "remote-signing"})
+    tables = [catalog.load_table(f"default.{name}") for name in "tu"]
+    for table in tables * 2:
+        with table.io.new_input(table.metadata_location).open() as file:
+            assert str(table.metadata.table_uuid).encode() in file.read()
 
 
 def test_signed_requests_work_at_the_store(node, s3):

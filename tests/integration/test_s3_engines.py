@@ -3,6 +3,7 @@
 import os
 import re
 
+import fsspec
 import pytest
 
 from harness.environment import ROOT
@@ -51,7 +52,9 @@ def node(start_s3_node):
     return start_s3_node(environment={"TARN_S3_READER_KEY_ID": "", "TARN_S3_READER_SECRET": ""})
 
 
-def test_pyiceberg_reads_live(node):
+def test_pyiceberg_reads_live(node, monkeypatch):
+    monkeypatch.setitem(fsspec.config.conf, "s3", {})  # Undoes the snippet's change afterwards.
+
     def read():
         printed = []
         exec(snippet(node, 'remote-signing"}'), {"print": printed.append})
