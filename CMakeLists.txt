@@ -54,18 +54,19 @@ tarn_folder(columns USES base PACKAGES libutf8proc)
 tarn_folder(outside USES base PACKAGES libcurl)
 tarn_folder(records USES base PACKAGES libzstd liblz4 snappy zlib)
 tarn_folder(avro USES base PACKAGES libzstd snappy zlib)
+tarn_folder(protobuf USES base)
 tarn_folder(parquet USES columns PACKAGES libzstd liblz4 snappy zlib libisal libutf8proc)
 
 tarn_folder(journal USES base)
 tarn_folder(index USES base)
 tarn_folder(iceberg USES avro columns storage)
 
-tarn_folder(catalog USES iceberg metastore outside)
+tarn_folder(catalog USES iceberg metastore outside protobuf)
 tarn_folder(registry USES avro metastore PACKAGES libcrypto libcurl protobuf)
 tarn_folder(workers USES base)
 
 tarn_folder(stream USES catalog journal records)
-tarn_folder(formats USES catalog records)
+tarn_folder(formats USES catalog records registry)
 tarn_folder(scheduler USES catalog workers)
 tarn_folder(access USES catalog)
 

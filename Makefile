@@ -9,6 +9,7 @@
 #   make bench       compare with Kafka and Connect                       (BENCH_FLAGS='--records 1000000')
 #   make bench-live  measure reads of uncommitted records
 #   make bench-keyed compare keyed tables with Flink and RocksDB          (BENCH_FLAGS=--help)
+#   make bench-formats   compare the ingest of JSON, Avro and Protobuf    (BENCH_FLAGS=--help)
 #   make bench-planning  plan queries over 100,000 files, beside PyIceberg
 #   make bench-maintenance  measure compaction, beside Spark's           (BENCH_FLAGS=--help)
 #   make bench-storage   measure tables on S3, with a delay for each request (BENCH_FLAGS=--help)
@@ -21,7 +22,7 @@ S3_SAMPLE := keyed outside_keyed catalog_names
 C_FILES = $(shell find src tests bench -name '*.[ch]' -o -name '*.cc')
 
 .PHONY: build run test test-s3 test-full test-unit lint format bench-programs bench bench-live bench-keyed
-.PHONY: bench-planning bench-maintenance bench-storage install clean
+.PHONY: bench-formats bench-planning bench-maintenance bench-storage install clean
 .NOTPARALLEL:
 
 build:
@@ -83,6 +84,9 @@ bench: bench-programs
 
 bench-live: bench-programs
 	PYTHONPATH=tests $(VENV)/python bench/live.py $(BENCH_FLAGS)
+
+bench-formats: bench-programs
+	PYTHONPATH=tests $(VENV)/python bench/formats.py $(BENCH_FLAGS)
 
 bench-keyed: bench-programs
 	@scripts/install-deps apt-jdk pip-full maven-spark maven-bench-kafka maven-flink maven-flink-iceberg

@@ -14,7 +14,7 @@ ROWS = [
     "stream formats scheduler access",
     "catalog registry auth workers",
     "journal iceberg index",
-    "records avro parquet outside",
+    "records avro protobuf parquet outside",
     "storage metastore columns",
     "base",
 ]

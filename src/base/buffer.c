@@ -169,3 +169,39 @@ char *buffer_string(struct buffer *buffer)
     *buffer_reserve(buffer, 1) = '\0';
     return (char *)buffer->data;
 }
+
+static int base64_digit(uint8_t byte)
+{
+    if (byte >= 'A' && byte <= 'Z')
+        return byte - 'A';
+    if (byte >= 'a' && byte <= 'z')
+        return byte - 'a' + 26;
+    if (byte >= '0' && byte <= '9')
+        return byte - '0' + 52;
+    return byte == '+' ? 62 : byte == '/' ? 63 : -1;
+}
+
+bool buffer_from_base64(struct buffer *out, struct bytes text)
+{
+    if (text.size % 4 != 0)
+        return false;
+    for (int padding = 0; padding < 2 && text.size && text.data[text.size - 1] == '='; padding++)
+        text.size--;
+    out->size = 0;
+    uint8_t *next = buffer_reserve(out, text.size);
+    unsigned bits = 0;
+    unsigned bit_count = 0;
+    for (size_t i = 0; i < text.size; i++) {
+        int digit = base64_digit(text.data[i]);
+        if (digit < 0)
+            return false;
+        bits = bits << 6 | (unsigned)digit;
+        bit_count += 6;
+        if (bit_count >= 8) {
+            bit_count -= 8;
+            next[out->size++] = (uint8_t)(bits >> bit_count);
+            bits &= (1U << bit_count) - 1;
+        }
+    }
+    return bits == 0;
+}

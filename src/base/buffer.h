@@ -70,6 +70,9 @@ void buffer_integer(struct buffer *buffer, int64_t value);
 /* With zeros in front, to make at least `width` digits. */
 void buffer_digits(struct buffer *buffer, uint64_t value, size_t width);
 void buffer_base64(struct buffer *buffer, struct bytes data);
+/* Replaces `out`. Takes only the one spelling that an encoder writes, so that plain words are
+ * seldom taken for it. */
+bool buffer_from_base64(struct buffer *out, struct bytes text);
 
 /* The contents with a NUL after them, valid until the buffer next changes. */
 char *buffer_string(struct buffer *buffer);

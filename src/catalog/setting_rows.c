@@ -37,8 +37,12 @@ static bool check_publish_as(const char *text, struct error *err)
 
 const struct setting_row setting_rows[] = {
     {"tarn.format", "auto", "How record values become rows.",
-     CHOICE("auto", "json", "raw", "debezium", "canal", "maxwell"),
-     .later_choices = WORDS("avro", "protobuf"), INTO(format)},
+     CHOICE("auto", "json", "raw", "avro", "protobuf", "debezium", "canal", "maxwell"),
+     INTO(format)},
+    {"tarn.protobuf.descriptor", "", "For values with no framing: a FileDescriptorSet, in base64.",
+     TEXT, INTO(protobuf_descriptor), .flags = ROW_FIXED_AT_CREATION},
+    {"tarn.protobuf.message", "", "The full name of those values' message.", TEXT,
+     INTO(protobuf_message), .flags = ROW_FIXED_AT_CREATION},
     {"tarn.columns", "", "Declared columns, such as: id long, at timestamptz.", TEXT, INTO(columns),
      .flags = ROW_FIXED_AT_CREATION},
     {"tarn.evolve", "true", "Whether new fields add columns, or go to _rescued.", BOOLEAN,

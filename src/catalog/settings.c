@@ -8,6 +8,7 @@
 #include "base/memory.h"
 #include "base/nearest.h"
 #include "catalog/column_notes.h"
+#include "catalog/descriptor.h"
 #include "catalog/keying.h"
 #include "catalog/setting_rows.h"
 #include "catalog/time_zone.h"
@@ -387,7 +388,7 @@ bool settings_parse(const json_t *explicit, const json_t *node_defaults, struct 
 {
     *out = (struct settings){.columns = ""};
     TRY(check_entries(explicit, err) && column_notes_check(explicit, err));
-    TRY(read_values(explicit, node_defaults, out, err));
+    TRY(read_values(explicit, node_defaults, out, err) && descriptor_check(out, err));
     if (!time_zone_check(out->time_zone, err))
         return error_wrap(err, "tarn.time-zone");
     if (!level_suits_codec(out)) {

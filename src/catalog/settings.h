@@ -31,6 +31,8 @@ enum table_format {
     FORMAT_AUTO,
     FORMAT_JSON,
     FORMAT_RAW,
+    FORMAT_AVRO,
+    FORMAT_PROTOBUF,
     FORMAT_DEBEZIUM,
     FORMAT_CANAL,
     FORMAT_MAXWELL
@@ -54,7 +56,9 @@ enum table_codec {
 struct settings {
     enum table_format format;
     bool evolve;
-    const char *columns; /* for schema_parse; "" when none are declared */
+    const char *columns;             /* for schema_parse; "" when none are declared */
+    const char *protobuf_descriptor; /* read it through descriptor.h; "" for none */
+    const char *protobuf_message;
     enum epoch_unit epoch_unit;
     enum decimal_encoding decimal_encoding;
     const char *partition_by; /* "" for none */
@@ -98,6 +102,11 @@ struct settings {
     const char *aggregate;
     const json_t *explicit; /* for its sequence groups; or NULL */
 };
+
+static inline bool format_has_schema(enum table_format format)
+{
+    return format == FORMAT_AVRO || format == FORMAT_PROTOBUF;
+}
 
 static inline bool format_is_changes(enum table_format format)
 {

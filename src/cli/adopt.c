@@ -98,6 +98,7 @@ static const struct command_option options[] = {
     {"table", "NAME", "the table's name in the catalog SOURCE, if that is not TOPIC", false},
     {"identifier-key", NULL, "take the table's identifier fields as the key", false},
     SETTING_OPTIONS,
+    DESCRIPTOR_OPTIONS,
     SET_OPTION,
     {"dry-run", NULL, "only show what would be done, and what stands in the way", false},
     {0},

@@ -99,6 +99,7 @@ static const struct command_option options[] = {
      true},
     {"columns", "COLUMNS", "as --add, but a dot is part of a name", false},
     SETTING_OPTIONS,
+    DESCRIPTOR_OPTIONS,
     SET_OPTION,
     {"unset", "NAME", "restore a setting's default", true},
     {"dry-run", NULL, "only check the change, and count what a retype would move", false},

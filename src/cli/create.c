@@ -29,6 +29,7 @@ static const struct command_option options[] = {
     {"partitions", "N", "the topic's Kafka partitions", false},
     {"columns", "COLUMNS", "such as 'id long, tags list<string>'; others are inferred", false},
     SETTING_OPTIONS,
+    DESCRIPTOR_OPTIONS,
     SET_OPTION,
     {"replace", NULL, "give an existing table exactly these settings; its rows stay", false},
     {0},

@@ -8,7 +8,7 @@
 #define SETTING_OPTIONS \
     {"partition-by", "TERMS", "such as 'day(at), bucket(16, id), country'", false}, \
     {"sort-by", "TERMS", "such as 'country, at desc' or 'zorder(x, y)'", false}, \
-    {"format", "FORMAT", "auto, json, raw, debezium, canal or maxwell", false}, \
+    {"format", "FORMAT", "auto, json, avro, protobuf, raw, debezium, canal or maxwell", false}, \
     {"key", "COLUMNS", "the primary key: records then upsert and delete", false}, \
     {"sequence", "COLUMN", "whose highest value wins for a key", false}, \
     {"merge", "MODE", "what a record does to its key's row: replace, partial or first", false}, \
@@ -21,6 +21,9 @@
     {"ttl", "DURATION", "remove rows once they are this old, such as 90d; or none", false}, \
     {"event-time", "COLUMN", "that gives a row's age, in place of its record's time", false}, \
     {"time-zone", "ZONE", "of times that come without one", false}
+#define DESCRIPTOR_OPTIONS \
+    {"descriptor", "FILE", "for Protobuf with no framing: from protoc --descriptor_set_out", false}, \
+    {"message", "NAME", "the full name of those values' message", false}
 #define SET_OPTION {"set", "NAME=VALUE", "any setting, such as retention.ms=86400000", true}
 /* clang-format on */
 

@@ -170,3 +170,11 @@ void declare_own_columns(struct schema *schema)
     if (!field_find_child(&schema->root, bytes_of(COLUMN_RESCUED)))
         add_last(schema, &schema->root, COLUMN_RESCUED, TYPE_STRING);
 }
+
+struct field *declare_message_field(struct schema *schema)
+{
+    struct field *kafka = field_find_child(&schema->root, bytes_of(COLUMN_KAFKA));
+    return field_find_child(kafka, bytes_of("message"))
+               ? NULL
+               : add_last(schema, kafka, "message", TYPE_STRING);
+}

@@ -52,6 +52,12 @@ void rows_deserialize(struct rows *rows, struct bytes bytes);
 
 /* The column of a field of the rows' schema. */
 struct column *rows_column(const struct rows *rows, const struct field *field);
+/* One of tarn's own top-level columns, which the rows have. */
+static inline struct column *rows_own_column(const struct rows *rows, const char *name)
+{
+    return rows_column(rows, field_find_child(&rows->schema->root, bytes_of(name)));
+}
+
 /* The value in a primitive column's slot. Bytes are borrowed until the column changes. */
 struct value column_get(const struct column *column, uint32_t slot);
 

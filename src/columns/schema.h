@@ -85,6 +85,8 @@ static inline bool type_can_be_key(struct type type)
 }
 
 bool type_equal(struct type a, struct type b);
+/* Whether a column can take the other type with no change to its files. */
+bool type_promotes(struct type from, struct type to);
 /* Reads a primitive type by Iceberg's name, such as "long", "decimal(12, 2)" or "fixed[16]", or
  * by SQL's, such as "BIGINT" or "varchar(20)". ERROR_INVALID suggests the nearest name. */
 bool type_parse(const char *text, struct type *out, struct error *err);

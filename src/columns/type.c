@@ -67,6 +67,14 @@ struct spelling {
     size_t number_count;
 };
 
+bool type_promotes(struct type from, struct type to)
+{
+    if (from.id == TYPE_DECIMAL && to.id == TYPE_DECIMAL)
+        return from.scale == to.scale && from.precision < to.precision;
+    return (from.id == TYPE_INT && to.id == TYPE_LONG) ||
+           (from.id == TYPE_FLOAT && to.id == TYPE_DOUBLE);
+}
+
 bool type_equal(struct type a, struct type b)
 {
     if (a.id != b.id)

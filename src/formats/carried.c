@@ -58,14 +58,28 @@ static struct encoding suit_column(struct encoding encoding, enum type_id carrie
     return encoding;
 }
 
-/* A number of no known size is safest as a string, unless it is to be ordered or added up. */
+struct type carried_unsized_number(struct shape *shape, const char *name)
+{
+    return shape_computes_with(shape, name) ? carried_decimal(DECIMAL_PRECISION_MAX, COMPUTED_SCALE)
+                                            : (struct type){.id = TYPE_STRING};
+}
+
+enum shape_change carried_declare(struct carried *carried, struct shape *shape)
+{
+    if (carried->is_declared)
+        return SHAPE_SAME;
+    carried->is_declared = true;
+    const struct field *row = &carried->types->root;
+    enum shape_change change = shape_declare(shape, row);
+    return carried->promotes ? shape_change_max(change, shape_promote(shape, row)) : change;
+}
+
 static void keep_numeric(struct shape *shape, struct field *field, enum encoding_kind encoding)
 {
     bool is_number = encoding == ENCODING_NUMERAL || encoding == ENCODING_DECIMAL ||
                      encoding == ENCODING_VARIABLE_DECIMAL;
-    if (is_number && field->type.id == TYPE_STRING && field->parent->id == 0 &&
-        shape_computes_with(shape, field->name))
-        field->type = carried_decimal(DECIMAL_PRECISION_MAX, COMPUTED_SCALE);
+    if (is_number && field->type.id == TYPE_STRING && field->parent->id == 0)
+        field->type = carried_unsized_number(shape, field->name);
 }
 
 /* A column that is already fixed wins over the carried type, and may want the value as it came.

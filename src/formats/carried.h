@@ -38,6 +38,7 @@ struct carried {
     json_t *defaults; /* of top-level columns, by name; or NULL */
     bool is_plain;    /* no value needs rewriting */
     bool is_declared; /* to the shape */
+    bool promotes;    /* as shape_promote does */
 };
 
 /* Adds the last child of `parent`. NULL if the name cannot be a column's or is taken, or past the
@@ -46,6 +47,12 @@ struct field *carried_add(struct carried *carried, struct field *parent, struct 
                           struct type type, struct encoding encoding);
 /* The narrowest type that holds SQL's DECIMAL(precision, scale): string if no decimal does. */
 struct type carried_decimal(int precision, int scale);
+
+/* For a top-level column. A number of no known size is safest as a string, unless it is to be
+ * ordered or added up. */
+struct type carried_unsized_number(struct shape *shape, const char *name);
+/* Tells the shape of the types, unless it has been told. */
+enum shape_change carried_declare(struct carried *carried, struct shape *shape);
 
 /* Fills `out` from a JSON object that has been checked. What it does not understand it leaves out,
  * to be inferred. */

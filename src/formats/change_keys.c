@@ -241,10 +241,8 @@ enum shape_change change_learn(struct change_maker *keyed, const struct record *
     if (is_first)
         change = shape_set_key(shape, (struct name_list){keyed->finder.names, message->key_count});
     change = shape_change_max(change, maker_declare_header(keyed->maker, record));
-    if (message->carried && !message->carried->is_declared) {
-        change = shape_change_max(change, shape_declare(shape, &message->carried->types->root));
-        message->carried->is_declared = true;
-    }
+    if (message->carried)
+        change = shape_change_max(change, carried_declare(message->carried, shape));
     for (size_t i = 0; i < message->edit_count; i++) {
         const struct edit *edit = &message->edits[i];
         struct bytes text;

@@ -4,6 +4,7 @@
 
 static message_decoder *const decoders[FORMAT_MAXWELL + 1] = {
     [FORMAT_AUTO] = plain_decode,        [FORMAT_JSON] = plain_decode,
+    [FORMAT_AVRO] = plain_decode,        [FORMAT_PROTOBUF] = plain_decode,
     [FORMAT_DEBEZIUM] = debezium_decode, [FORMAT_CANAL] = canal_decode,
     [FORMAT_MAXWELL] = maxwell_decode,
 };
@@ -52,6 +53,8 @@ struct change_maker *change_maker_new(struct row_maker *maker, const struct sett
                     .wants_key = !shape_key_is_set(maker->shape),
                     .has_sequence = shape_sequence(maker->shape) != NULL},
     };
+    keyed->takes_json = keyed->decode == plain_decode && !format_has_schema(settings->format);
+    keyed->takes_typed = keyed->decode == plain_decode || keyed->decode == debezium_decode;
     converter_init(&keyed->converter, settings);
     find_columns(keyed);
     return keyed;
@@ -78,6 +81,7 @@ struct attempt {
     size_t first_change;
     size_t element_bytes;
     bool has_learnt;
+    bool is_direct;                 /* the row is in its columns already, from `maker->value` */
     const struct field *null_field; /* a required one, for which an upsert has no value */
     struct mishaps *mishaps;
 };
@@ -118,14 +122,17 @@ static void set_given(uint64_t *given, const struct rows *rows, const struct col
     given[index / 64] = is_given ? given[index / 64] | bit : given[index / 64] & ~bit;
 }
 
-static const uint64_t *find_given(struct change_maker *keyed, struct arena *arena)
+static const uint64_t *find_given(const struct attempt *attempt)
 {
+    struct change_maker *keyed = attempt->keyed;
     const struct row_maker *maker = keyed->maker;
     const struct rows *rows = maker->rows;
     size_t word_count = rows->schema->root.child_count / 64 + 1;
-    uint64_t *given = arena_alloc(arena, word_count, sizeof *given);
+    uint64_t *given = arena_alloc(&attempt->changes->arena, word_count, sizeof *given);
     if (keyed->is_partial) {
         shredder_mark_given(maker->shredder, given);
+        if (attempt->is_direct)
+            typed_mark_given(maker->value->layout, rows, given);
         set_given(given, rows, maker->kafka, true);
         set_given(given, rows, maker->raw, true);
         set_given(given, rows, maker->rescued, true);
@@ -176,9 +183,13 @@ static bool add_upsert(struct attempt *attempt, struct bytes text)
     TRY(!report->rescues.count || attempt->has_learnt || has_values(keyed, keyed->finder.count));
     if (UNLIKELY(report->rescues.count))
         maker_put_rescues(keyed->maker, text, attempt->mishaps);
+    const struct typed_value *value = keyed->maker->value;
+    if (value && UNLIKELY(value->has_unknown)) {
+        column_put_bytes(keyed->maker->raw, keyed->maker->rows->count, value->bytes);
+        attempt->mishaps->raw_rows += !report->rescues.overflowed;
+    }
     attempt->element_bytes += report->element_bytes;
-    finish_change(attempt, CHANGE_UPSERT,
-                  keeps_some(keyed) ? find_given(keyed, &attempt->changes->arena) : NULL);
+    finish_change(attempt, CHANGE_UPSERT, keeps_some(keyed) ? find_given(attempt) : NULL);
     return true;
 }
 
@@ -309,13 +320,12 @@ static bool check_size(struct row_maker *maker, const struct record *record, siz
 }
 
 /* A plain upsert needs no message: it is one row, and has nothing to undo but that. */
-static inline __attribute__((flatten)) bool try_plain(struct attempt attempt)
+static inline __attribute__((flatten, always_inline)) bool try_plain(struct attempt attempt,
+                                                                     struct bytes text)
 {
     struct row_maker *maker = attempt.keyed->maker;
-    struct bytes text;
-    TRY(!attempt.record->headers.count || !maker_has_new_header(maker, attempt.record));
-    TRY(json_object_text(attempt.record->value, &text));
-    if (UNLIKELY(!add_upsert(&attempt, text))) {
+    if (UNLIKELY((attempt.record->headers.count && maker_has_new_header(maker, attempt.record)) ||
+                 !json_object_text(text, &text) || !add_upsert(&attempt, text))) {
         rows_truncate(maker->rows, maker->rows->count);
         return false;
     }
@@ -323,28 +333,83 @@ static inline __attribute__((flatten)) bool try_plain(struct attempt attempt)
     return true;
 }
 
+static bool try_direct(struct attempt attempt, struct typed_value *value)
+{
+    struct row_maker *maker = attempt.keyed->maker;
+    const struct layout *layout = value->layout;
+    TRY(attempt.keyed->decode == plain_decode && !attempt.keyed->key_is_cut);
+    TRY(layout->carried.is_declared && layout->matches);
+    TRY(typed_read_row(&maker->typed, value, maker->rows, &maker->rejection) == TYPED_OK);
+    attempt.is_direct = !value->text.data;
+    attempt.element_bytes = value->element_bytes;
+    return try_plain(attempt, attempt.is_direct ? maker_empty_text() : value->text);
+}
+
+/* Adds what the message's decoder has found. */
+static enum row_outcome add_decoded(struct attempt *attempt, struct mishaps *mishaps)
+{
+    struct row_maker *maker = attempt->keyed->maker;
+    const struct message *message = &attempt->keyed->message;
+    if (message->edit_count > 1 && !check_size(maker, attempt->record, message->edit_count))
+        return maker_reject(maker, mishaps);
+    if (message->edit_count == 0)
+        return ROW_ADDED;
+    if (message->edits[0].op != CHANGE_TRUNCATE)
+        return add_message(attempt, mishaps);
+    add_change(attempt, CHANGE_TRUNCATE, 0, NULL);
+    return ROW_ADDED;
+}
+
+/* `value` has no layout if only the key is framed. */
+static enum row_outcome add_opened(struct attempt *attempt, struct typed_value *value,
+                                   struct mishaps *mishaps)
+{
+    if (LIKELY(value->layout && try_direct(*attempt, value)))
+        return ROW_ADDED;
+    enum typed_outcome outcome = change_decode_typed(attempt->keyed, attempt->record, value);
+    if (outcome == TYPED_UNAVAILABLE)
+        return ROW_UNAVAILABLE;
+    return outcome == TYPED_OK ? add_decoded(attempt, mishaps)
+                               : maker_reject(attempt->keyed->maker, mishaps);
+}
+
+static enum row_outcome add_typed(struct attempt *attempt, struct mishaps *mishaps)
+{
+    struct row_maker *maker = attempt->keyed->maker;
+    struct bytes bytes = attempt->record->value;
+    struct typed_value value = {0};
+    typed_begin(&maker->typed);
+    if (typed_takes(maker->format, bytes)) {
+        enum form_role role = maker->format == FORMAT_DEBEZIUM ? ROLE_EVENT : ROLE_ROW;
+        enum typed_outcome opened =
+            typed_open(&maker->typed, role, bytes, &value, &maker->rejection);
+        if (UNLIKELY(opened != TYPED_OK))
+            return opened == TYPED_UNAVAILABLE ? ROW_UNAVAILABLE : maker_reject(maker, mishaps);
+        maker->value = &value;
+    }
+    enum row_outcome outcome = add_opened(attempt, &value, mishaps);
+    maker->value = NULL;
+    attempt->keyed->message.carried = NULL; /* The layout may be gone by the next record. */
+    return outcome;
+}
+
 enum row_outcome row_maker_add_changes(struct row_maker *maker, int32_t partition,
                                        const struct record *record, struct changes *changes,
                                        struct mishaps *mishaps)
 {
     struct change_maker *keyed = maker->keyed;
-    struct message *message = &keyed->message;
     struct attempt attempt = {
         keyed, partition, record, changes, .first_change = changes->count, .mishaps = mishaps};
     if (!check_size(maker, record, 1))
         return maker_reject(maker, mishaps);
-    if (LIKELY(keyed->decode == plain_decode && try_plain(attempt)))
+    bool is_typed = keyed->takes_typed && typed_takes(maker->format, record->value);
+    if (LIKELY(keyed->takes_json && !is_typed && try_plain(attempt, record->value)))
         return ROW_ADDED;
     if (!keyed->decode)
         return add_by_record(&attempt, mishaps);
-    message_reset(message);
-    if (!keyed->decode(message, record) ||
-        (message->edit_count > 1 && !check_size(maker, record, message->edit_count)))
-        return maker_reject(maker, mishaps);
-    if (message->edit_count == 0)
-        return ROW_ADDED;
-    if (message->edits[0].op != CHANGE_TRUNCATE)
-        return add_message(&attempt, mishaps);
-    add_change(&attempt, CHANGE_TRUNCATE, 0, NULL);
-    return ROW_ADDED;
+    message_reset(&keyed->message);
+    if (is_typed || (keyed->takes_typed && value_is_framed(record->key)))
+        return add_typed(&attempt, mishaps);
+    return keyed->decode(&keyed->message, record) ? add_decoded(&attempt, mishaps)
+                                                  : maker_reject(maker, mishaps);
 }

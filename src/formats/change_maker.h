@@ -12,6 +12,8 @@ struct change_maker {
     struct row_maker *maker;
     message_decoder *decode; /* NULL for a table keyed by record */
     bool is_partial;
+    bool takes_json;  /* as plain upserts */
+    bool takes_typed; /* values and keys that a schema wrote */
     struct message message;
     struct key_finder finder;
     /* In the finder's order; NULL for those that the shape lacks. */
@@ -34,6 +36,11 @@ struct removal {
 
 /* False if there is none. */
 bool change_removal(struct change_maker *keyed, const struct edit *edit, struct removal *out);
+
+/* Gives the record to the table's decoder, with its value, which is open unless it has no layout,
+ * and its key read by their schemas. */
+enum typed_outcome change_decode_typed(struct change_maker *keyed, const struct record *record,
+                                       struct typed_value *value);
 
 /* Whether the message carries the key that the table has. */
 bool change_carries_key(struct change_maker *keyed);

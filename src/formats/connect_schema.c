@@ -68,6 +68,15 @@ static const struct connect_type *find_type(const struct connect_type *types, st
     return NULL;
 }
 
+bool connect_find_logical(const char *name, enum type_id *type, struct encoding *encoding)
+{
+    const struct connect_type *found = find_type(logical_types, bytes_of(name));
+    TRY(found);
+    *type = found->type;
+    *encoding = found->encoding;
+    return true;
+}
+
 static int parameter(const json_t *schema, const char *name, int otherwise)
 {
     const json_t *value = json_object_get(json_object_get(schema, "parameters"), name);
@@ -130,7 +139,7 @@ static bool add_field(struct carried *carried, struct field *parent, struct byte
 }
 
 /* A default value may be a number of any size, or text with a NUL in it. */
-static json_t *load(struct bytes text)
+json_t *connect_load(struct bytes text)
 {
     return json_loadb((const char *)text.data, text.size,
                       JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, NULL);
@@ -153,7 +162,7 @@ bool connect_is_default(const struct carried *carried, struct bytes name, struct
 {
     const json_t *expected =
         carried ? json_object_getn(carried->defaults, (const char *)name.data, name.size) : NULL;
-    json_t *found = expected ? load(value) : NULL;
+    json_t *found = expected ? connect_load(value) : NULL;
     bool is_equal = json_equal(expected, found);
     json_decref(found);
     return is_equal;
@@ -161,7 +170,7 @@ bool connect_is_default(const struct carried *carried, struct bytes name, struct
 
 void connect_parse_event(struct bytes text, struct carried *out)
 {
-    json_t *schema = load(text);
+    json_t *schema = connect_load(text);
     const json_t *fields = json_object_get(schema, "fields");
     const json_t *row = NULL;
     for (size_t i = 0; i < json_array_size(fields); i++) {
@@ -177,7 +186,7 @@ void connect_parse_event(struct bytes text, struct carried *out)
 
 void connect_parse_key(struct bytes text, struct carried *out)
 {
-    json_t *schema = load(text);
+    json_t *schema = connect_load(text);
     (void)add_fields(out, &out->types->root, schema);
     json_decref(schema);
 }

@@ -26,42 +26,6 @@ static bool is_word(struct bytes text, const char *word)
     return text.size == strlen(word) && strncasecmp((const char *)text.data, word, text.size) == 0;
 }
 
-static int base64_digit(uint8_t byte)
-{
-    if (byte >= 'A' && byte <= 'Z')
-        return byte - 'A';
-    if (byte >= 'a' && byte <= 'z')
-        return byte - 'a' + 26;
-    if (json_is_digit(byte))
-        return byte - '0' + 52;
-    return byte == '+' ? 62 : byte == '/' ? 63 : -1;
-}
-
-bool convert_base64(struct bytes text, struct buffer *out)
-{
-    if (text.size % 4 != 0)
-        return false;
-    for (int padding = 0; padding < 2 && text.size && text.data[text.size - 1] == '='; padding++)
-        text.size--;
-    out->size = 0;
-    uint8_t *next = buffer_reserve(out, text.size);
-    unsigned bits = 0;
-    unsigned bit_count = 0;
-    for (size_t i = 0; i < text.size; i++) {
-        int digit = base64_digit(text.data[i]);
-        if (digit < 0)
-            return false;
-        bits = bits << 6 | (unsigned)digit;
-        bit_count += 6;
-        if (bit_count >= 8) {
-            bit_count -= 8;
-            next[out->size++] = (uint8_t)(bits >> bit_count);
-            bits &= (1U << bit_count) - 1;
-        }
-    }
-    return bits == 0;
-}
-
 static bool decode_uuid(struct bytes text, struct buffer *out)
 {
     bool dashed = text.size == UUID_TEXT_BYTES - 1;
@@ -108,7 +72,7 @@ static bool to_decimal(struct converter *converter, struct type type,
 {
     if (token->kind == JSON_KIND_STRING && converter->decimal_encoding == DECIMAL_BASE64) {
         struct value value;
-        TRY(convert_base64(token->text, &converter->bytes));
+        TRY(buffer_from_base64(&converter->bytes, token->text));
         TRY(value_deserialize(type, buffer_bytes(&converter->bytes), &value));
         *out = value.unscaled;
         return decimal_fits(*out, type.precision);
@@ -197,7 +161,7 @@ static bool to_bytes(struct converter *converter, struct type type, const struct
 {
     TRY(token->kind == JSON_KIND_STRING);
     TRY(type.id == TYPE_UUID ? decode_uuid(token->text, &converter->bytes)
-                             : convert_base64(token->text, &converter->bytes));
+                             : buffer_from_base64(&converter->bytes, token->text));
     *out = buffer_bytes(&converter->bytes);
     return type.id != TYPE_FIXED || out->size == type.length;
 }

@@ -23,7 +23,3 @@ bool convert(struct converter *converter, struct type type, const struct json_to
 
 /* A whole number in a timestamp column, as microseconds. */
 bool convert_epoch(enum epoch_unit unit, int64_t count, int64_t *micros);
-
-/* Replaces `out`. Takes only the one spelling that an encoder writes, so that plain words are
- * seldom taken for it. */
-bool convert_base64(struct bytes text, struct buffer *out);

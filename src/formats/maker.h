@@ -4,11 +4,15 @@
 #include "formats/required.h"
 #include "formats/row_maker.h"
 #include "formats/shredder.h"
+#include "formats/typed/decoder.h"
 
 struct row_maker {
     struct shape *shape;
     struct rows *rows;
     struct shredder *shredder;
+    struct typed_decoder typed;
+    const struct typed_value *value; /* of the record in hand, if a schema wrote it; or NULL */
+    const struct settings *settings;
     enum table_format format;
     bool for_dead_letters;
     struct column *kafka;
@@ -44,6 +48,9 @@ static inline const struct field *maker_find_null(const struct row_maker *maker)
 
 /* Counts `rejection`, and returns ROW_REJECTED. */
 enum row_outcome maker_reject(const struct row_maker *maker, struct mishaps *mishaps);
+
+/* An object with no members, and JSON_PADDING_BYTES after it. */
+struct bytes maker_empty_text(void);
 
 static inline enum row_outcome maker_outcome_of(enum shape_change change)
 {

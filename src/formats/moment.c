@@ -11,21 +11,25 @@ static unsigned two_digits(const uint8_t *at)
     return valid ? (at[0] - '0') * 10U + (at[1] - '0') : BAD_DIGITS;
 }
 
-static bool parse_date(const uint8_t *at, int64_t *days)
+bool moment_days_of(unsigned year, unsigned month, unsigned day, int64_t *days)
 {
     static const uint16_t before[] = {0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365};
-    unsigned year = two_digits(at) * 100 + two_digits(at + 2);
-    unsigned month = two_digits(at + 5);
-    unsigned day = two_digits(at + 8);
-    if (at[4] != '-' || at[7] != '-' || year < 1 || year > 9999 || month < 1 || month > 12)
+    if (year < 1 || year > 9999 || month < 1 || month > 12)
         return false;
     bool leap = year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
     if (day < 1 || day > (unsigned)(before[month] - before[month - 1] + (leap && month == 2)))
         return false;
     unsigned past = year - 1;
     unsigned in_year = before[month - 1] + (leap && month > 2) + day - 1;
-    *days = (int64_t)(past * 365 + past / 4 - past / 100 + past / 400 + in_year) - 719162;
+    *days = (int64_t)(past * 365 + past / 4 - past / 100 + past / 400 + in_year) + MOMENT_DAY_FIRST;
     return true;
+}
+
+static __attribute__((flatten)) bool parse_date(const uint8_t *at, int64_t *days)
+{
+    return at[4] == '-' && at[7] == '-' &&
+           moment_days_of(two_digits(at) * 100 + two_digits(at + 2), two_digits(at + 5),
+                          two_digits(at + 8), days);
 }
 
 /* Returns what follows the time, or NULL. */

@@ -98,9 +98,10 @@ bool number_to_long(const struct number *number, int64_t *out)
 
 bool decimal_fits(int128 unscaled, unsigned precision)
 {
-    int128 limit = 1;
-    while (precision--)
-        limit *= 10;
+    static const uint32_t powers[] = {1, 10, 100, 1000, 10000, 100000, 1000000, 10000000};
+    int128 limit = powers[precision % 8];
+    for (; precision >= 8; precision -= 8)
+        limit *= 100000000;
     return -limit < unscaled && unscaled < limit;
 }
 

@@ -34,3 +34,6 @@ bool decimal_fits(int128 unscaled, unsigned precision);
 /* These append a number in JSON's syntax. `value` is finite, and gets a point or an exponent. */
 void number_format_decimal(int128 unscaled, size_t scale, struct buffer *out);
 void number_format_real(double value, bool as_float, struct buffer *out);
+/* For big-endian two's complement. False, with nothing appended, for none or over 512 bytes, or a
+ * scale past 100,000. */
+bool number_format_big(struct bytes unscaled, int64_t scale, struct buffer *out);

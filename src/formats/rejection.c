@@ -26,7 +26,8 @@ bool reject(struct rejection *rejection, const char *reason, const char *format,
 bool reject_non_object(struct rejection *rejection, struct bytes value)
 {
     if (!value.data)
-        return reject(rejection, "null_value", "The value is null. Send a JSON object.");
+        return reject(rejection, "null_value",
+                      "The value is null. Send one, or give the table a key.");
     return reject(rejection, "invalid_json",
                   "The value does not start with { and end with }. Send one JSON object in each "
                   "record. A table with no key and tarn.format=auto keeps other values in _raw.");

@@ -7,11 +7,6 @@
 #include "formats/moment.h"
 #include "formats/number.h"
 
-static struct column *own_column(const struct rows *rows, const char *name)
-{
-    return rows_column(rows, field_find_child(&rows->schema->root, bytes_of(name)));
-}
-
 struct row_maker *row_maker_new(struct shape *shape, struct rows *rows,
                                 const struct settings *settings, bool for_dead_letters)
 {
@@ -20,13 +15,15 @@ struct row_maker *row_maker_new(struct shape *shape, struct rows *rows,
         .shape = shape,
         .rows = rows,
         .shredder = shredder_new(shape, rows, settings),
+        .settings = settings,
         .format = settings->format,
         .for_dead_letters = for_dead_letters,
-        .kafka = own_column(rows, COLUMN_KAFKA),
-        .raw = own_column(rows, COLUMN_RAW),
-        .rescued = own_column(rows, COLUMN_RESCUED),
+        .kafka = rows_own_column(rows, COLUMN_KAFKA),
+        .raw = rows_own_column(rows, COLUMN_RAW),
+        .rescued = rows_own_column(rows, COLUMN_RESCUED),
         .row_bytes = shred_slot_bytes(&rows->root),
     };
+    typed_init(&maker->typed, shape, settings);
     required_init(&maker->required, rows, true);
     if (settings_is_keyed(settings))
         maker->keyed = change_maker_new(maker, settings);
@@ -39,10 +36,21 @@ void row_maker_free(struct row_maker *maker)
         return;
     shredder_free(maker->shredder);
     change_maker_free(maker->keyed);
+    typed_free(&maker->typed);
     required_free(&maker->required);
     buffer_free(&maker->scratch);
     buffer_free(&maker->header);
     free(maker);
+}
+
+void row_maker_set_finder(struct row_maker *maker, struct schema_finder finder)
+{
+    maker->typed.layouts.finder = finder;
+}
+
+const struct error *row_maker_failure(const struct row_maker *maker)
+{
+    return &maker->typed.error;
 }
 
 const struct rejection *row_maker_rejection(const struct row_maker *maker)
@@ -85,6 +93,16 @@ static void put_headers(struct row_maker *maker, struct column *list, struct rec
     }
 }
 
+static void put_schema(struct row_maker *maker, const struct layout *layout)
+{
+    struct column *fields = maker->kafka->children;
+    if (layout->id != LAYOUT_NO_ID)
+        column_put_i32(&fields[KAFKA_FIELD_SCHEMA_ID], maker->rows->count, layout->id);
+    if (layout->message && maker->kafka->field->child_count > KAFKA_FIELD_MESSAGE)
+        column_put_bytes(&fields[KAFKA_FIELD_MESSAGE], maker->rows->count,
+                         bytes_of(layout->message));
+}
+
 void maker_finish_row(struct row_maker *maker, int32_t partition, const struct record *record)
 {
     uint32_t slot = maker->rows->count;
@@ -98,6 +116,8 @@ void maker_finish_row(struct row_maker *maker, int32_t partition, const struct r
         column_put_bytes(&fields[KAFKA_FIELD_KEY], slot, record->key);
     if (record->headers.count)
         put_headers(maker, &fields[KAFKA_FIELD_HEADERS], record->headers);
+    if (maker->value)
+        put_schema(maker, maker->value->layout);
     maker->rows->count++;
     maker->slot_bytes += maker->row_bytes;
 }
@@ -128,20 +148,31 @@ static bool lacks_value(struct row_maker *maker, const struct record *record)
     return true;
 }
 
+/* Whether a value that cannot be decoded is kept whole, rather than be a dead letter. Width depends
+ * on the schema, and which records are dead letters must not: a replay under a later schema has to
+ * find the same ones. */
+static bool keeps_whole(const struct row_maker *maker, const struct record *record,
+                        bool is_too_wide)
+{
+    return maker->keyed || maker->format == FORMAT_AUTO || is_too_wide || !dead_letter_fits(record);
+}
+
+static enum row_outcome add_whole(struct row_maker *maker, int32_t partition,
+                                  const struct record *record, struct mishaps *mishaps)
+{
+    if (lacks_value(maker, record))
+        return maker_reject(maker, mishaps);
+    mishaps->raw_rows += !maker->keyed && record->value.data;
+    return add_raw(maker, partition, record);
+}
+
 /* `outcome` is the shredder's, or SHRED_OK if the value never got that far. */
 static enum row_outcome add_undecodable(struct row_maker *maker, int32_t partition,
                                         const struct record *record, enum shred_outcome outcome,
                                         struct mishaps *mishaps)
 {
-    /* Width depends on the schema, and which records are dead letters must not: a replay under a
-     * later schema has to find the same ones. */
-    if (maker->keyed || maker->format == FORMAT_AUTO || outcome == SHRED_TOO_WIDE ||
-        !dead_letter_fits(record)) {
-        if (lacks_value(maker, record))
-            return maker_reject(maker, mishaps);
-        mishaps->raw_rows += !maker->keyed && record->value.data;
-        return add_raw(maker, partition, record);
-    }
+    if (keeps_whole(maker, record, outcome == SHRED_TOO_WIDE))
+        return add_whole(maker, partition, record, mishaps);
     if (outcome == SHRED_OK)
         reject_non_object(&maker->rejection, record->value);
     else
@@ -248,17 +279,37 @@ enum shape_change maker_declare_header(struct row_maker *maker, const struct rec
     return change;
 }
 
-enum row_outcome row_maker_add(struct row_maker *maker, int32_t partition,
-                               const struct record *record, struct mishaps *mishaps)
+struct bytes maker_empty_text(void)
 {
-    if (maker->for_dead_letters)
-        dead_letter_fill(maker->rows, record);
-    if (maker->for_dead_letters || maker->format == FORMAT_RAW)
-        return lacks_value(maker, record) ? maker_reject(maker, mishaps)
-                                          : add_raw(maker, partition, record);
+    static const char text[2 + JSON_PADDING_BYTES] = "{}";
+    return bytes_make(text, 2);
+}
 
-    struct bytes text;
-    if (UNLIKELY(!json_object_text(record->value, &text)))
+static enum shape_change declare_layout(struct row_maker *maker, struct layout *layout)
+{
+    enum shape_change change = carried_declare(&layout->carried, maker->shape);
+    if (layout->message && !maker->keyed)
+        change = shape_change_max(change, shape_add_message(maker->shape));
+    return change;
+}
+
+/* Keeps the bytes of a value that the row could not give back in its writer's encoding. */
+static void keep_if_inexact(struct row_maker *maker, const struct rescues *rescues,
+                            struct mishaps *mishaps)
+{
+    const struct typed_value *value = maker->value;
+    if (LIKELY(!value->is_inexact && !value->has_unknown && !rescues->count) || rescues->overflowed)
+        return;
+    column_put_bytes(maker->raw, maker->rows->count, value->bytes);
+    mishaps->raw_rows++;
+}
+
+/* Finishes the row from `text`: the value, or what of it is not yet in columns. */
+static inline __attribute__((always_inline)) enum row_outcome
+add_text(struct row_maker *maker, int32_t partition, const struct record *record, struct bytes text,
+         struct layout *layout, struct mishaps *mishaps)
+{
+    if (UNLIKELY(!json_object_text(text, &text)))
         return add_undecodable(maker, partition, record, SHRED_OK, mishaps);
     enum shred_outcome outcome = shredder_run(maker->shredder, text);
     if (UNLIKELY(outcome != SHRED_OK)) {
@@ -272,6 +323,8 @@ enum row_outcome row_maker_add(struct row_maker *maker, int32_t partition,
     const struct shred_report *report = shredder_report(maker->shredder);
     enum shape_change change =
         record->headers.count ? maker_declare_header(maker, record) : SHAPE_SAME;
+    if (layout && UNLIKELY(!layout->carried.is_declared))
+        change = shape_change_max(change, declare_layout(maker, layout));
     if (report->needs_learning || change != SHAPE_SAME)
         change = shape_change_max(change, shape_learn(maker->shape, text));
     if (UNLIKELY(change != SHAPE_SAME)) {
@@ -280,9 +333,47 @@ enum row_outcome row_maker_add(struct row_maker *maker, int32_t partition,
     }
     if (UNLIKELY(report->rescues.count))
         maker_put_rescues(maker, record->value, mishaps);
-    maker->slot_bytes += report->element_bytes;
+    maker->slot_bytes += report->element_bytes + (layout ? maker->value->element_bytes : 0);
     if (maker->keyed)
         return add_raw(maker, partition, record);
+    if (layout)
+        keep_if_inexact(maker, &report->rescues, mishaps);
     maker_finish_row(maker, partition, record);
     return ROW_ADDED;
+}
+
+static enum row_outcome add_typed(struct row_maker *maker, int32_t partition,
+                                  const struct record *record, struct mishaps *mishaps)
+{
+    struct typed_value value;
+    typed_begin(&maker->typed);
+    enum typed_outcome read =
+        typed_open(&maker->typed, ROLE_ROW, record->value, &value, &maker->rejection);
+    if (LIKELY(read == TYPED_OK))
+        read = typed_read_row(&maker->typed, &value, maker->rows, &maker->rejection);
+    if (UNLIKELY(read == TYPED_UNAVAILABLE))
+        return ROW_UNAVAILABLE;
+    if (UNLIKELY(read != TYPED_OK))
+        return keeps_whole(maker, record, read == TYPED_TOO_LARGE)
+                   ? add_whole(maker, partition, record, mishaps)
+                   : maker_reject(maker, mishaps);
+    maker->value = &value;
+    enum row_outcome outcome =
+        add_text(maker, partition, record, value.text.data ? value.text : maker_empty_text(),
+                 value.layout, mishaps);
+    maker->value = NULL;
+    return outcome;
+}
+
+enum row_outcome row_maker_add(struct row_maker *maker, int32_t partition,
+                               const struct record *record, struct mishaps *mishaps)
+{
+    if (maker->for_dead_letters)
+        dead_letter_fill(maker->rows, record);
+    if (maker->for_dead_letters || maker->format == FORMAT_RAW)
+        return lacks_value(maker, record) ? maker_reject(maker, mishaps)
+                                          : add_raw(maker, partition, record);
+    return typed_takes(maker->format, record->value)
+               ? add_typed(maker, partition, record, mishaps)
+               : add_text(maker, partition, record, record->value, NULL, mishaps);
 }

@@ -18,6 +18,7 @@ enum kafka_field {
     KAFKA_FIELD_KEY,
     KAFKA_FIELD_HEADERS,
     KAFKA_FIELD_SCHEMA_ID,
+    KAFKA_FIELD_MESSAGE, /* only after shape_add_message */
 };
 
 /* Starts from the committed schema and adds tarn's own columns. Copies what it needs. */
@@ -54,6 +55,12 @@ enum shape_change shape_learn(struct shape *shape, struct bytes text);
  * are provisional take their types, widened to hold any that were declared before. */
 enum shape_change shape_declare(struct shape *shape, const struct field *row);
 
+/* Widens the committed columns for which `row` has a wider type, where Iceberg allows that and
+ * neither tarn.columns nor the keying names them. */
+enum shape_change shape_promote(struct shape *shape, const struct field *row);
+bool shape_would_promote(struct shape *shape, const struct field *field, struct type type);
+enum shape_change shape_add_message(struct shape *shape);
+
 static inline enum shape_change shape_change_max(enum shape_change a, enum shape_change b)
 {
     return a > b ? a : b;
@@ -67,6 +74,8 @@ bool shape_key_is_set(const struct shape *shape);
 const char *shape_sequence(const struct shape *shape); /* or NULL */
 /* Whether a top-level column is the sequence, a guard or an aggregate. It need not exist yet. */
 bool shape_computes_with(struct shape *shape, const char *name);
+/* Whether a new child of `parent` would be one of the key's columns. */
+bool shape_names_key(struct shape *shape, const struct field *parent, struct bytes name);
 bool shape_can_key(struct shape *shape, const char *name);
 /* For a shape with no key. Copies the names. */
 enum shape_change shape_set_key(struct shape *shape, struct name_list key);

@@ -1,4 +1,5 @@
 /* What records say outright about a table: its columns' types, and its key. */
+#include "columns/declare.h"
 #include "formats/shape_state.h"
 
 static const struct type string_type = {.id = TYPE_STRING};
@@ -89,6 +90,44 @@ enum shape_change shape_declare(struct shape *shape, const struct field *row)
     shape->change = SHAPE_SAME;
     declare_children(shape, &shape->schema->root, row);
     return shape->change;
+}
+
+bool shape_would_promote(struct shape *shape, const struct field *field, struct type type)
+{
+    const struct field *parent = field->parent;
+    return shape->evolve && type_promotes(field->type, type) && !field->is_key &&
+           !shape_is_provisional(shape, field->id) && !shape_is_declared(shape, field->id) &&
+           !(parent->type.id == TYPE_MAP && field == parent->children[0]) &&
+           (parent->id != 0 || !shape_computes_with(shape, field->name));
+}
+
+static void promote_children(struct shape *shape, const struct field *parent,
+                             const struct field *types)
+{
+    for (size_t i = 0; i < types->child_count; i++) {
+        const struct field *source = types->children[i];
+        struct field *field = (struct field *)shape_find(shape, parent->id, bytes_of(source->name));
+        if (field && shape_would_promote(shape, field, source->type))
+            shape_retype(shape, field, source->type);
+        else if (field && field->type.id == source->type.id)
+            promote_children(shape, field, source);
+    }
+}
+
+enum shape_change shape_promote(struct shape *shape, const struct field *row)
+{
+    shape->change = SHAPE_SAME;
+    promote_children(shape, &shape->schema->root, row);
+    return shape->change;
+}
+
+enum shape_change shape_add_message(struct shape *shape)
+{
+    const struct field *field = declare_message_field(shape->schema);
+    if (!field)
+        return SHAPE_SAME;
+    shape_facts(shape, field)->typed = true;
+    return SHAPE_ADDED;
 }
 
 static void copy_key(struct shape *shape, struct name_list key)

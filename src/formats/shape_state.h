@@ -44,7 +44,5 @@ bool shape_path_is_taken(struct shape *shape, const struct field *field);
 /* Lets shape_find see a new field. */
 void shape_index(struct shape *shape, struct field *field);
 enum time_use shape_time_use(struct shape *shape, const struct field *field);
-/* Whether a new child of `parent` would be one of the key's columns. */
-bool shape_names_key(struct shape *shape, const struct field *parent, struct bytes name);
 void shape_retype(struct shape *shape, struct field *field, struct type type);
 void shape_load_key(struct shape *shape, const struct settings *settings);

@@ -8,6 +8,7 @@
 #include "formats/convert.h"
 #include "formats/json_fast.h"
 #include "formats/moment.h"
+#include "formats/padded.h"
 
 enum { GUESS_BYTES = 2 * SIMD_BYTES, GUESS_WAYS = 2 };
 
@@ -160,18 +161,6 @@ static void remember(struct edge *edge, struct bytes text, struct node *node)
 static const uint8_t *shred_general(struct shredder *shredder, struct node *node, const uint8_t *at,
                                     uint32_t slot);
 
-static inline void put_string(struct column *column, uint32_t slot, struct bytes text)
-{
-    column_open(column, slot);
-    uint8_t *out = buffer_extend(&column->data, text.size);
-    /* Both sides have slack, and a copy of a fixed size needs no call and no branch. */
-    if (LIKELY(text.size <= 48))
-        memcpy(out, text.data, 48);
-    else
-        memcpy(out, text.data, text.size);
-    column->offsets[slot + 1] = (uint32_t)column->data.size;
-}
-
 static inline const uint8_t *fast_timestamp(const struct shredder *shredder, const uint8_t *at,
                                             enum moment_kind wanted, int64_t *micros)
 {
@@ -196,7 +185,7 @@ shred_value(struct shredder *shredder, struct node *node, const uint8_t *at, uin
     case ROUTE_STRING:
         if (!(after = json_fast_string(at, shredder->report.scan.end, &text)))
             break;
-        put_string(column, slot, text);
+        padded_put(column, slot, text);
         return after;
     case ROUTE_LONG:
         if (!(after = json_fast_integer(at, &integer)))

@@ -107,6 +107,7 @@ static void open_tables(struct parts *parts, const struct node_config *config)
     struct tables_options options = {
         .index_folder = parts->folder.index,
         .workers = parts->rebuilders,
+        .registry = parts->registry,
         .memory_bytes = table_memory_bytes(config),
         .live_lease_ms = config->live_lease_ms,
         .live_budget_bytes = (uint64_t)config->live_budget_bytes,

@@ -234,11 +234,8 @@ static bool is_promotion(const struct field *from, const struct field *to)
 {
     struct type a = from->type;
     struct type b = to->type;
-    if (a.id != b.id)
-        return (a.id == TYPE_INT && b.id == TYPE_LONG) ||
-               (a.id == TYPE_FLOAT && b.id == TYPE_DOUBLE);
-    if (a.id == TYPE_DECIMAL)
-        return a.scale == b.scale && a.precision <= b.precision;
+    if (type_promotes(a, b))
+        return true;
     TRY(type_equal(a, b) && from->child_count == to->child_count);
     TRY(a.id != TYPE_MAP || type_equal(from->children[0]->type, to->children[0]->type));
     for (size_t i = 0; i < from->child_count; i++)

@@ -29,6 +29,7 @@ static void renew_maker(struct draft *draft)
     row_maker_free(draft->maker);
     draft->maker = row_maker_new(draft->shape, build_buffer(draft->build), &draft->topic->settings,
                                  topic_is_companion(draft->topic, COMPANION_DEAD_LETTERS));
+    row_maker_set_finder(draft->maker, draft->finder);
     draft->run_slot_bytes = 0;
 }
 
@@ -59,12 +60,14 @@ static size_t choose_buffer_bytes(const struct settings *settings, bool is_keyed
 }
 
 struct draft *draft_new(const struct topic *topic, const struct schema *committed,
-                        struct keystore *keystore, struct store *store, size_t budget_bytes)
+                        struct keystore *keystore, struct store *store, struct schema_finder finder,
+                        size_t budget_bytes)
 {
     const struct settings *settings = &topic->settings;
     struct draft *draft = mem_alloc(sizeof *draft);
     *draft = (struct draft){
         .topic = topic_retain(topic),
+        .finder = finder,
         .keystore = keystore,
         .options = {.store = store,
                     .parquet = file_options(settings),
@@ -225,8 +228,10 @@ static inline enum row_outcome add_record(struct draft *draft, const struct batc
     return outcome;
 }
 
-/* Decodes records until it is time to settle them. False if the draft must be committed first. */
-static bool take_some(struct draft *draft, struct batch_in_hand *batch, struct outbox *letters)
+/* Decodes records until it is time to settle them. Gives ROW_ADDED, or the outcome that stopped it:
+ * ROW_NEEDS_NEW_COLUMNS if the draft must be committed first, or ROW_UNAVAILABLE. */
+static enum row_outcome take_some(struct draft *draft, struct batch_in_hand *batch,
+                                  struct outbox *letters)
 {
     const uint8_t *start = batch->records.next;
     for (struct record record; record_next(&batch->records, &record);) {
@@ -234,10 +239,12 @@ static bool take_some(struct draft *draft, struct batch_in_hand *batch, struct o
         enum row_outcome outcome = add_record(draft, batch, &record);
         while (UNLIKELY(outcome == ROW_NEEDS_NEW_COLUMNS || outcome == ROW_NEEDS_NEW_TYPES)) {
             if (commit_first(draft, outcome))
-                return false;
+                return outcome;
             start_scouting(draft);
             outcome = add_record(draft, batch, &record);
         }
+        if (UNLIKELY(outcome == ROW_UNAVAILABLE))
+            return outcome;
         if (UNLIKELY(outcome == ROW_REJECTED))
             add_letter(draft, batch, &record, letters);
         /* Tiny records can ask for far more memory than their own size. */
@@ -246,7 +253,7 @@ static bool take_some(struct draft *draft, struct batch_in_hand *batch, struct o
             break;
     }
     draft->input_bytes += (uint64_t)(batch->records.next - start);
-    return true;
+    return ROW_ADDED;
 }
 
 bool draft_take(struct draft *draft, struct workbench *bench, struct batch_in_hand *batch,
@@ -260,8 +267,11 @@ bool draft_take(struct draft *draft, struct workbench *bench, struct batch_in_ha
         const uint8_t *before = batch->records.next;
         more = has_waiting_changes(draft);
         *out = TAKE_COMMIT_FIRST;
-        if (!more && !take_some(draft, batch, letters))
-            return true;
+        enum row_outcome outcome = more ? ROW_ADDED : take_some(draft, batch, letters);
+        if (outcome == ROW_UNAVAILABLE)
+            *err = *row_maker_failure(draft->maker);
+        if (outcome != ROW_ADDED)
+            return outcome != ROW_UNAVAILABLE;
         TRY(settle(draft, bench, changelog, err));
         *out = TAKE_PAUSED;
         if (outbox_is_full(letters) || outbox_is_full(changelog))

@@ -25,6 +25,7 @@ struct draft {
     struct shape *shape;
     struct build *build;
     struct row_maker *maker;
+    struct schema_finder finder;
     struct keystore *keystore; /* borrowed; NULL unless the table is keyed */
     struct resolver *resolver; /* likewise NULL */
     struct error left_out;     /* why tarn.partition-by is not in full effect, or ERROR_NONE */
@@ -41,7 +42,8 @@ struct draft {
 /* Retains `topic`; `keystore` must outlive the draft. `budget_bytes` is that of all tables
  * together. */
 struct draft *draft_new(const struct topic *topic, const struct schema *committed,
-                        struct keystore *keystore, struct store *store, size_t budget_bytes);
+                        struct keystore *keystore, struct store *store, struct schema_finder finder,
+                        size_t budget_bytes);
 void draft_free(struct draft *draft); /* takes NULL */
 
 enum take_outcome {

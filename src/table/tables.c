@@ -28,6 +28,7 @@ struct tables *tables_open(const struct runtime *runtime, struct catalog *catalo
         .context = {.catalog = catalog,
                     .stream = stream,
                     .store = store,
+                    .finder = schema_finder_of(options->registry),
                     .live_folder = leases_folder(leases),
                     .benches = WORKBENCHES_EMPTY,
 

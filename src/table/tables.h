@@ -10,6 +10,7 @@
 
 struct catalog;
 struct metadata;
+struct registry;
 struct store;
 struct stream;
 struct tables;
@@ -28,6 +29,7 @@ enum { LOOKUP_KEYS_MAX = 10000, LOOKUP_ANSWER_BYTES_MAX = 64 << 20 };
 struct tables_options {
     const char *index_folder;   /* holds a folder for each keyed table, named by its topic's id */
     struct workers *workers;    /* that rebuild indexes; used from the first tick to tables_stop */
+    struct registry *registry;  /* of framed records' schemas; or NULL */
     size_t memory_bytes;        /* for the buffered rows of all tables together */
     int64_t live_lease_ms;      /* how long the files of a live read outlast its last reader */
     uint64_t live_budget_bytes; /* past this much in such files, live reads are refused */

@@ -190,9 +190,9 @@ static struct keystore *keystore_of(struct writer *writer)
 void writer_open_draft(struct writer *writer)
 {
     if (!writer->draft)
-        writer->draft =
-            draft_new(writer->topic, metadata_schema(writer->metadata), keystore_of(writer),
-                      writer->context->store, writer->context->memory_limit_bytes);
+        writer->draft = draft_new(writer->topic, metadata_schema(writer->metadata),
+                                  keystore_of(writer), writer->context->store,
+                                  writer->context->finder, writer->context->memory_limit_bytes);
 }
 
 static bool suits_draft(const struct metadata *before, const struct metadata *after)

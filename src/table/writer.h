@@ -16,6 +16,7 @@ struct writer_context {
     struct catalog *catalog;
     struct stream *stream;
     struct store *store;
+    struct schema_finder finder;
     const char *live_folder;
     struct keystore_place keys;
     struct index_budget index_budget;

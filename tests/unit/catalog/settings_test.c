@@ -123,7 +123,7 @@ static void each_refusal_names_cause_or_remedy(void **state)
         {"{\"retention.ms \": \"1\"}", ERROR_INVALID, "spaces"},
         {"[]", ERROR_INVALID, "object"},
         {"{\"tarn.lateness\": \"1d\"}", ERROR_UNSUPPORTED, "this version does not"},
-        {"{\"tarn.format\": \"avro\"}", ERROR_UNSUPPORTED, "this version does not"},
+        {"{\"write.format.default\": \"avro\"}", ERROR_UNSUPPORTED, "this version does not"},
         {"{\"format-version\": \"1\"}", ERROR_INVALID, "2"},
     };
     for (size_t i = 0; i < ARRAY_COUNT(cases); i++)
