@@ -65,7 +65,7 @@ tarn_folder(catalog USES iceberg metastore outside protobuf)
 tarn_folder(registry USES avro metastore PACKAGES libcrypto libcurl protobuf)
 tarn_folder(workers USES base)
 
-tarn_folder(stream USES catalog journal records)
+tarn_folder(stream USES catalog journal records PACKAGES re2)
 tarn_folder(formats USES catalog records registry)
 tarn_folder(scheduler USES catalog workers)
 tarn_folder(access USES catalog)

@@ -87,9 +87,9 @@ struct catalog_options {
 bool catalog_open(struct metastore *metastore, struct store *store,
                   const struct catalog_options *options, struct catalog **out, struct error *err);
 /* Takes NULL. Topics that are still held stay valid. */
+void catalog_close(struct catalog *catalog);
 /* For the parts that keep facts in the catalog's metastore. */
 struct facts catalog_facts(struct catalog *catalog);
-void catalog_close(struct catalog *catalog);
 
 /* Whether there are folders that wait to be deleted. */
 bool catalog_wants_sweep(struct catalog *catalog);
@@ -111,6 +111,8 @@ bool catalog_unknown_topic(struct catalog *catalog, const char *name, struct err
 
 /* The topics of a namespace, or all for NULL, ordered by name. */
 struct topic_list catalog_list(struct catalog *catalog, const char *namespace_name);
+/* A number that rises whenever a topic comes, goes, is renamed or gains partitions. */
+uint64_t catalog_roster(struct catalog *catalog);
 
 struct owner catalog_owner(struct catalog *catalog, uint64_t topic_id);
 /* 22 characters, as Kafka spells its own. Lasts as long as the data folder. */
@@ -134,6 +136,13 @@ bool catalog_check_create(struct catalog *catalog, const char *name, int32_t par
  * does, or for the disk. It asks nothing of a remote store. The caller releases `*out`. */
 bool catalog_create(struct catalog *catalog, const char *name, int32_t partition_count,
                     const json_t *settings, const struct topic **out, struct error *err);
+
+/* Whether the topic could have `count` partitions from now on. ERROR_INVALID unless that is more;
+ * ERROR_LIMIT; ERROR_FORBIDDEN for a companion. */
+bool catalog_check_grow(struct catalog *catalog, const struct topic *topic, int32_t count,
+                        struct error *err);
+/* Blocks. Gives it that many. */
+bool catalog_grow(struct catalog *catalog, uint64_t topic_id, int32_t count, struct error *err);
 
 /* Blocks. The metadata of the topic's last commit, or else its first, which then has no file. */
 bool catalog_load_metadata(struct catalog *catalog, const struct topic *topic,

@@ -88,20 +88,26 @@ bool clashes_check_identifier(struct catalog *catalog, struct identifier identif
     return ok;
 }
 
+bool clashes_check_partitions(struct catalog *catalog, int32_t added_count, struct error *err)
+{
+    pthread_mutex_lock(&catalog->index);
+    size_t partitions = catalog->partition_count + (size_t)added_count;
+    pthread_mutex_unlock(&catalog->index);
+    if (partitions <= CATALOG_PARTITIONS_MAX)
+        return true;
+    error_set(err, ERROR_LIMIT, "the node would have %zu partitions, and the limit is %d",
+              partitions, CATALOG_PARTITIONS_MAX);
+    return error_hint(err, "Ask for fewer, or drop a topic that is no longer used.");
+}
+
 bool clashes_check_room(struct catalog *catalog, int32_t partition_count, struct error *err)
 {
     pthread_mutex_lock(&catalog->index);
     size_t topics = catalog->topic_count;
-    size_t partitions = catalog->partition_count + (size_t)partition_count;
     pthread_mutex_unlock(&catalog->index);
     if (topics >= CATALOG_TOPICS_MAX) {
         error_set(err, ERROR_LIMIT, "the node has its limit of %d topics", CATALOG_TOPICS_MAX);
         return error_hint(err, "Drop a topic that is no longer used.");
     }
-    if (partitions > CATALOG_PARTITIONS_MAX) {
-        error_set(err, ERROR_LIMIT, "the node would have %zu partitions, and the limit is %d",
-                  partitions, CATALOG_PARTITIONS_MAX);
-        return error_hint(err, "Ask for fewer, or drop a topic that is no longer used.");
-    }
-    return true;
+    return clashes_check_partitions(catalog, partition_count, err);
 }

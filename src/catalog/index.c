@@ -33,6 +33,8 @@ void index_put(struct catalog *catalog, const struct topic *const *topics, size_
         changes_note(catalog, topic->id);
         namespaces_use(catalog, topic->namespace_name);
         const struct topic *old = map_put(&catalog->by_id, MAP_KEY(topic->id), topic);
+        catalog->roster += !old || old->partition_count != topic->partition_count ||
+                           strcmp(old->name, topic->name) != 0;
         if (old)
             take_out(catalog, old);
         map_put(&catalog->by_name, bytes_of(topic->name), topic);
@@ -57,10 +59,19 @@ void index_remove(struct catalog *catalog, const struct topic *const *topics, si
         if (!topic)
             continue;
         changes_note(catalog, topic->id);
+        catalog->roster++;
         map_remove(&catalog->by_uuid, MAP_KEY(topic->uuid));
         take_out(catalog, topic);
     }
     pthread_mutex_unlock(&catalog->index);
+}
+
+uint64_t catalog_roster(struct catalog *catalog)
+{
+    pthread_mutex_lock(&catalog->index);
+    uint64_t roster = catalog->roster;
+    pthread_mutex_unlock(&catalog->index);
+    return roster;
 }
 
 static void release_value(void *topic)

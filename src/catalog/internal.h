@@ -40,6 +40,7 @@ struct catalog {
     struct map namespaces; /* `struct namespace_entry`; likewise */
     size_t topic_count;    /* companions aside */
     size_t partition_count;
+    uint64_t roster;
     size_t lasting_namespace_count;
     struct map changed;         /* as catalog_take_changes gives it */
     struct object_list unswept; /* orphans that wait for catalog_sweep */
@@ -61,6 +62,8 @@ void index_remove_all(struct catalog *catalog);
 /* In clashes.c. A topic's name: its own faults, then ERROR_EXISTS or ERROR_CONFLICT for what is
  * there now. */
 bool clashes_check_topic(struct catalog *catalog, const char *name, struct error *err);
+bool clashes_check_partitions(struct catalog *catalog, int32_t added_count, struct error *err);
+/* The same for a new topic. */
 bool clashes_check_room(struct catalog *catalog, int32_t partition_count, struct error *err);
 
 /* Who wants an identifier. */

@@ -52,7 +52,7 @@ bool catalog_rename(struct catalog *catalog, uint64_t topic_id, struct identifie
     bool ok = topic ? prepare(catalog, topic, to, &next, err) : catalog_topic_gone(topic_id, err);
     for (size_t i = 0; ok && i < next.count; i++)
         rows[i] = topic_to_row(next.topics[i]);
-    ok = ok && catalog->metastore->rename_topics(catalog->metastore, rows, next.count, err);
+    ok = ok && catalog->metastore->update_topics(catalog->metastore, rows, next.count, err);
     if (ok)
         index_put(catalog, next.topics, next.count);
     pthread_mutex_unlock(&catalog->writing);

@@ -219,7 +219,8 @@ static bool check_partition_count(const struct topic *topic, const struct defini
     error_set(err, ERROR_EXISTS, "\"%s\" exists with %d partition%s, not %d", topic->name,
               topic->partition_count, topic->partition_count == 1 ? "" : "s",
               definition->partition_count);
-    return error_hint(err, "Not even --replace changes that: drop it first, or use another name.");
+    return error_hint(err,
+                      "--replace does not change that. `kafka-topics --alter` adds partitions.");
 }
 
 static void redefine(struct http_request *request, const struct topic *topic)

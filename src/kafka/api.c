@@ -13,8 +13,8 @@ const struct api apis[] = {
     {1, 4, 12, 12, 0, "Fetch", handle_fetch},
     {2, 1, 7, 6, 0, "ListOffsets", handle_list_offsets},
     {3, 0, 12, 9, API_LARGE_ANSWER, "Metadata", handle_metadata},
-    {8, 1, 8, 8, 0, "OffsetCommit", handle_offset_commit},
-    {9, 1, 8, 6, API_LARGE_ANSWER, "OffsetFetch", handle_offset_fetch},
+    {8, 1, 9, 8, 0, "OffsetCommit", handle_offset_commit},
+    {9, 1, 9, 6, API_LARGE_ANSWER, "OffsetFetch", handle_offset_fetch},
     {10, 0, 4, 3, 0, "FindCoordinator", handle_find_coordinator},
     {11, 0, 9, 6, API_LARGE_ANSWER, "JoinGroup", handle_join},
     {12, 0, 4, 4, 0, "Heartbeat", handle_heartbeat},
@@ -34,12 +34,17 @@ const struct api apis[] = {
     {28, 0, 3, 3, 0, "TxnOffsetCommit", handle_stage_offsets},
     {32, 1, 4, 4, API_LARGE_ANSWER, "DescribeConfigs", handle_describe_configs},
     {33, 0, 2, 2, API_LARGE_ANSWER, "AlterConfigs", handle_alter_configs},
+    {37, 0, 3, 2, API_LARGE_ANSWER, "CreatePartitions", handle_create_partitions},
     {42, 0, 2, 2, 0, "DeleteGroups", handle_delete_groups},
     {44, 0, 1, 1, API_LARGE_ANSWER, "IncrementalAlterConfigs", handle_change_configs},
+    {46, 0, 0, 0, 0, "ListPartitionReassignments", handle_list_reassignments},
     {47, 0, 0, NEVER, 0, "OffsetDelete", handle_offset_delete},
+    {60, 0, 2, 0, 0, "DescribeCluster", handle_describe_cluster},
     {61, 0, 0, 0, API_LARGE_ANSWER, "DescribeProducers", handle_describe_producers},
     {65, 0, 0, 0, API_LARGE_ANSWER, "DescribeTransactions", handle_describe_transactions},
     {66, 0, 1, 0, API_LARGE_ANSWER, "ListTransactions", handle_list_transactions},
+    {68, 0, 1, 0, 0, "ConsumerGroupHeartbeat", handle_crew_heartbeat},
+    {69, 0, 1, 0, API_LARGE_ANSWER, "ConsumerGroupDescribe", handle_describe_crews},
 };
 
 const struct api *api_find(int16_t key)

@@ -24,7 +24,7 @@ struct api {
     api_handler *handle;
 };
 
-enum { API_COUNT = 31 };
+enum { API_COUNT = 36 };
 extern const struct api apis[API_COUNT];
 
 /* NULL for an unknown key. */
@@ -38,10 +38,12 @@ static inline bool api_has_version(const struct api *api, int16_t version)
 api_handler handle_produce;                                                       /* produce.c */
 api_handler handle_fetch;                                                         /* fetch.c */
 api_handler handle_list_offsets, handle_epoch_end, handle_delete_records;         /* offsets.c */
-api_handler handle_metadata, handle_find_coordinator;                             /* metadata.c */
+api_handler handle_metadata, handle_describe_cluster, handle_find_coordinator;    /* metadata.c */
 api_handler handle_join, handle_sync, handle_heartbeat, handle_leave;             /* membership.c */
 api_handler handle_offset_commit, handle_offset_fetch, handle_offset_delete;      /* commits.c */
 api_handler handle_describe_groups, handle_list_groups, handle_delete_groups;     /* groups.c */
+api_handler handle_crew_heartbeat, handle_describe_crews;                         /* crews.c */
+api_handler handle_create_partitions, handle_list_reassignments;                  /* partitions.c */
 api_handler handle_create_topics, handle_delete_topics;                           /* topics.c */
 api_handler handle_describe_configs, handle_alter_configs, handle_change_configs; /* configs.c */
 

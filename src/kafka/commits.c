@@ -89,8 +89,7 @@ bool handle_offset_commit(struct request *request, struct error *err)
     struct change *change = read_change(request, read_committed);
     TRY(request_check(request, err));
     targets_refuse(&change->targets, group_name_code(caller.group));
-    targets_refuse(&change->targets,
-                   group_status_code(group_check_commit(&request->server->coordinator, &caller)));
+    targets_refuse(&change->targets, group_commit_code(request, &caller, KAFKA_STALE_MEMBER_EPOCH));
     request_write_throttle(request, 3);
     apply(change, caller.group, stream_commit_offsets);
     return true;
@@ -122,14 +121,29 @@ static void refuse_subscribed(const struct targets *targets, const struct group 
     map_free(&topics, NULL);
 }
 
+static void refuse_crew_topics(const struct targets *targets, const struct crew *crew)
+{
+    for (size_t i = 0; i < targets->count; i++) {
+        struct target *target = targets->all[i];
+        for (size_t j = 0; target->code == KAFKA_NONE && j < crew->members.count; j++) {
+            const struct crew_member *member = crew->members.entries[j].value;
+            if (map_get(&member->topics, MAP_KEY(target->topic_id)))
+                target->code = KAFKA_GROUP_SUBSCRIBED_TO_TOPIC;
+        }
+    }
+}
+
 bool handle_offset_delete(struct request *request, struct error *err)
 {
     struct bytes name = read_string(&request->in);
     struct change *change = read_change(request, NULL);
     TRY(request_check(request, err));
     const struct group *group = group_find_active(request, name);
+    const struct crew *crew = group_find_crew(request, name);
     enum kafka_code code = KAFKA_NONE;
-    if (!group && !group_has_offsets(request, name))
+    if (crew)
+        refuse_crew_topics(&change->targets, crew);
+    else if (!group && !group_has_offsets(request, name))
         code = KAFKA_GROUP_ID_NOT_FOUND;
     else if (group && !bytes_equal(group->protocol_type, bytes_of("consumer")))
         code = KAFKA_NON_EMPTY_GROUP;
@@ -209,6 +223,10 @@ bool handle_offset_fetch(struct request *request, struct error *err)
     struct asked *groups = request_alloc(request, count, sizeof *groups);
     for (size_t i = 0; i < count && !in->wire.failed; i++) {
         groups[i].group = read_string(in);
+        if (request->version >= 9) { /* who asks, and in which epoch */
+            read_nullable_string(in);
+            read_i32(in);
+        }
         groups[i].targets = targets_read(request, sizeof(struct target), NULL);
         if (batched)
             read_tags(in);

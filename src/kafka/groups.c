@@ -3,13 +3,17 @@
 
 #include <strings.h>
 
-enum { GROUP_OPERATIONS = 0x148 }; /* bits for the ACL operations read, delete and describe */
+#include "kafka/connection.h"
+
+enum { STATE_RECONCILING = GROUP_STABLE + 1 }; /* of a crew */
+enum group_type { TYPE_CLASSIC, TYPE_CONSUMER };
 
 static const char *const state_names[] = {
     [GROUP_EMPTY] = "Empty",
     [GROUP_PREPARING] = "PreparingRebalance",
     [GROUP_COMPLETING] = "CompletingRebalance",
     [GROUP_STABLE] = "Stable",
+    [STATE_RECONCILING] = "Reconciling",
 };
 
 enum kafka_code group_status_code(enum group_status status)
@@ -60,6 +64,44 @@ const struct group *group_find_active(const struct request *request, struct byte
     return group && group->state != GROUP_EMPTY ? group : NULL;
 }
 
+const struct crew *group_find_crew(const struct request *request, struct bytes name)
+{
+    return map_get(&request->server->crews.by_name, name);
+}
+
+static unsigned crew_state(const struct crew *crew)
+{
+    return crew_is_stable(crew) ? (unsigned)GROUP_STABLE : (unsigned)STATE_RECONCILING;
+}
+
+const char *group_crew_state(const struct crew *crew)
+{
+    return state_names[crew_state(crew)];
+}
+
+enum kafka_code group_wait_for_others(const struct request *request, struct error *err)
+{
+    error_format(err, ERROR_UNAVAILABLE, "the group has members with another group.protocol");
+    error_format_hint(err, "This one joins when they have all left.");
+    request_log(request, "a consumer waits", err);
+    return KAFKA_COORDINATOR_LOAD_IN_PROGRESS;
+}
+
+enum kafka_code group_commit_code(const struct request *request, const struct group_caller *caller,
+                                  enum kafka_code stale)
+{
+    const struct crew *crew = group_find_crew(request, caller->group);
+    if (!crew)
+        return group_status_code(group_check_commit(&request->server->coordinator, caller));
+    enum crew_status status = crew_check_commit(crew, caller->member_id, caller->generation);
+    return status == CREW_WRONG_EPOCH ? stale : crew_status_code(status);
+}
+
+struct bytes group_client_host(struct request *request)
+{
+    return bytes_of(arena_printf(&request->arena, "/%s", request->connection->host));
+}
+
 bool group_has_offsets(const struct request *request, struct bytes name)
 {
     size_t count = 0;
@@ -95,7 +137,8 @@ static void write_description(struct request *request, struct bytes name, bool w
     struct writer *out = &request->out;
     struct group idle = idle_group(name);
     const struct group *group = group_find_active(request, name);
-    bool exists = group || group_has_offsets(request, name);
+    /* As in Kafka, a crew is no group to this request. */
+    bool exists = group || (group_has_offsets(request, name) && !group_find_crew(request, name));
     group = group ? group : &idle;
     write_i16(out, KAFKA_NONE);
     write_string(out, name);
@@ -142,49 +185,58 @@ static unsigned read_filter(struct request *request, int16_t from_version, const
     return passing;
 }
 
-static const char *const type_names[] = {"classic"};
+static const char *const type_names[] = {[TYPE_CLASSIC] = "classic", [TYPE_CONSUMER] = "consumer"};
 
-static size_t write_listed(struct writer *out, int16_t version, const struct group *group,
-                           unsigned states)
+struct listing {
+    struct writer out;
+    int16_t version;
+    unsigned states, types; /* a bit for each that is wanted */
+    size_t count;
+};
+
+static void add_listed(struct listing *listing, struct group group, unsigned state,
+                       enum group_type type)
 {
-    if (!(states & 1U << group->state))
-        return 0;
-    write_string(out, group->name);
-    write_string(out, group->protocol_type);
-    if (version >= 4)
-        write_text(out, state_names[group->state]);
-    if (version >= 5)
-        write_text(out, type_names[0]);
-    write_tags(out);
-    return 1;
+    if (!(listing->states & 1U << state) || !(listing->types & 1U << type))
+        return;
+    write_string(&listing->out, group.name);
+    write_string(&listing->out, group.protocol_type);
+    if (listing->version >= 4)
+        write_text(&listing->out, state_names[state]);
+    if (listing->version >= 5)
+        write_text(&listing->out, type_names[type]);
+    write_tags(&listing->out);
+    listing->count++;
 }
 
 bool handle_list_groups(struct request *request, struct error *err)
 {
-    unsigned states = read_filter(request, 4, state_names, ARRAY_COUNT(state_names));
-    if (!read_filter(request, 5, type_names, ARRAY_COUNT(type_names)))
-        states = 0;
+    struct listing listing = {.out.flexible = request->out.flexible, .version = request->version};
+    listing.states = read_filter(request, 4, state_names, ARRAY_COUNT(state_names));
+    listing.types = read_filter(request, 5, type_names, ARRAY_COUNT(type_names));
     TRY(request_check(request, err));
 
     struct kafka_server *server = request->server;
-    struct writer list = {.flexible = request->out.flexible};
-    size_t count = 0;
     for (size_t i = 0; i < server->coordinator.groups.count; i++) {
         const struct group *group = server->coordinator.groups.entries[i].value;
         if (group->state != GROUP_EMPTY)
-            count += write_listed(&list, request->version, group, states);
+            add_listed(&listing, *group, group->state, TYPE_CLASSIC);
+    }
+    for (size_t i = 0; i < server->crews.by_name.count; i++) {
+        const struct crew *crew = server->crews.by_name.entries[i].value;
+        add_listed(&listing, idle_group(crew->name), crew_state(crew), TYPE_CONSUMER);
     }
     for (size_t i = 0; i < stream_group_count(server->stream); i++) {
-        struct group idle = idle_group(stream_group_name(server->stream, i));
-        if (!group_find_active(request, idle.name))
-            count += write_listed(&list, request->version, &idle, states);
+        struct bytes name = stream_group_name(server->stream, i);
+        if (!group_find_active(request, name) && !group_find_crew(request, name))
+            add_listed(&listing, idle_group(name), GROUP_EMPTY, TYPE_CLASSIC);
     }
     request_write_throttle(request, 1);
     write_i16(&request->out, KAFKA_NONE);
-    write_count(&request->out, count);
-    write_raw(&request->out, buffer_bytes(&list.buffer));
-    request->out.overflowed |= list.overflowed;
-    buffer_free(&list.buffer);
+    write_count(&request->out, listing.count);
+    write_raw(&request->out, buffer_bytes(&listing.out.buffer));
+    request->out.overflowed |= listing.out.overflowed;
+    buffer_free(&listing.out.buffer);
     request_answer(request);
     return true;
 }
@@ -217,7 +269,7 @@ static bool delete_group(struct request *request, size_t index)
     write_string(&request->out, name);
     if (request_is_hurried(request)) {
         write_deleted(request, KAFKA_COORDINATOR_NOT_AVAILABLE);
-    } else if (group_find_active(request, name)) {
+    } else if (group_find_active(request, name) || group_find_crew(request, name)) {
         write_deleted(request, KAFKA_NON_EMPTY_GROUP);
     } else if (!group_has_offsets(request, name)) {
         write_deleted(request, KAFKA_GROUP_ID_NOT_FOUND);

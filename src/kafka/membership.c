@@ -1,5 +1,4 @@
 /* JoinGroup, SyncGroup, Heartbeat and LeaveGroup: the wire's side of stream/group.h. */
-#include "kafka/connection.h"
 #include "kafka/groups.h"
 
 struct waiting {
@@ -78,7 +77,7 @@ bool handle_join(struct request *request, struct error *err)
     struct reader *in = &request->in;
     struct group_join join = {
         .client_id = request->client_id,
-        .client_host = bytes_of(arena_printf(&request->arena, "/%s", request->connection->host)),
+        .client_host = group_client_host(request),
         .id_required = request->version >= 4,
         .can_skip_assignment = request->version >= 9,
     };
@@ -95,6 +94,8 @@ bool handle_join(struct request *request, struct error *err)
     TRY(request_check(request, err));
 
     enum kafka_code code = group_name_code(join.caller.group);
+    if (code == KAFKA_NONE && group_find_crew(request, join.caller.group))
+        code = group_wait_for_others(request, err);
     if (code == KAFKA_NONE)
         group_join(&request->server->coordinator, &join, await(request, on_joined));
     else

@@ -1,5 +1,5 @@
-/* Where things are: Metadata, which also creates the topics it is asked for, and FindCoordinator.
- */
+/* Where things are: Metadata, which also creates the topics it is asked for, DescribeCluster
+ * and FindCoordinator. */
 #include "catalog/catalog.h"
 #include "kafka/request.h"
 #include "table/tables.h"
@@ -207,6 +207,35 @@ bool handle_metadata(struct request *request, struct error *err)
         metadata->wants_topic_operations = read_bool(in);
     TRY(request_check(request, err));
     request_each(request, metadata->count, create_if_missing, answer_metadata);
+    return true;
+}
+
+/* ---- DescribeCluster ---- */
+
+bool handle_describe_cluster(struct request *request, struct error *err)
+{
+    enum { ENDPOINT_BROKERS = 1 };
+    struct writer *out = &request->out;
+    bool wants_operations = read_bool(&request->in);
+    bool wants_brokers = request->version < 1 || read_i8(&request->in) == ENDPOINT_BROKERS;
+    if (request->version >= 2)
+        read_bool(&request->in); /* whether fenced brokers are wanted too */
+    TRY(request_check(request, err));
+    request_write_throttle(request, 0);
+    write_i16(out, wants_brokers ? KAFKA_NONE : KAFKA_MISMATCHED_ENDPOINT_TYPE);
+    write_text(out, wants_brokers ? NULL : "tarn has no controllers; use --bootstrap-server");
+    if (request->version >= 1)
+        write_i8(out, ENDPOINT_BROKERS);
+    write_text(out, catalog_cluster_id(request->server->catalog));
+    write_i32(out, node_id(request)); /* the controller */
+    write_count(out, 1);
+    write_node(request, true);
+    write_text(out, NULL); /* the rack */
+    if (request->version >= 2)
+        write_bool(out, false); /* fenced */
+    write_tags(out);
+    request_write_operations(request, wants_operations, CLUSTER_OPERATIONS);
+    request_answer(request);
     return true;
 }
 

@@ -5,6 +5,7 @@
 #include "kafka/budget.h"
 #include "kafka/server.h"
 #include "records/decoder.h"
+#include "stream/crew.h"
 #include "stream/group.h"
 
 enum {
@@ -32,6 +33,7 @@ struct kafka_server {
     struct stream *stream;
     struct tables *tables;
     struct coordinator coordinator;
+    struct crews crews;
     char *advertised_host;
     int advertised_port;
     int port;

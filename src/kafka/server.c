@@ -88,6 +88,7 @@ static void on_tick(uv_timer_t *tick)
 {
     struct kafka_server *server = tick->data;
     coordinator_tick(&server->coordinator);
+    crews_tick(&server->crews);
     int64_t now_ms = server_now_ms(server);
     for (struct connection *at = TAILQ_FIRST(&server->connections); at; at = TAILQ_NEXT(at, link))
         connection_check_time(at, now_ms);
@@ -151,6 +152,7 @@ bool kafka_server_open(uv_loop_t *loop, const struct runtime *runtime, struct ca
         .stream = stream,
         .tables = tables,
         .coordinator = {.io = runtime->io, .first_delay_ms = options->first_rebalance_delay_ms},
+        .crews = {.io = runtime->io, .catalog = catalog, .session_ms = options->crew_session_ms},
         .never_creates = options->never_creates,
         .partition_count = options->partition_count ? options->partition_count : 1,
     };
@@ -194,6 +196,7 @@ void kafka_server_stop(struct kafka_server *server, void (*done)(void *context),
 void kafka_server_close(struct kafka_server *server)
 {
     coordinator_free(&server->coordinator);
+    crews_free(&server->crews);
     free_unused(server, INT64_MAX);
     free(server->advertised_host);
     free(server);
@@ -216,9 +219,9 @@ void kafka_server_metrics(const struct kafka_server *server, struct buffer *out)
         {"tarn_kafka_response_memory_bytes", METRIC_GAUGE, "Memory held by responses.",
          server->output.used},
         {"tarn_kafka_groups", METRIC_GAUGE, "Consumer groups with members.",
-         server->coordinator.groups.count},
+         server->coordinator.groups.count + server->crews.by_name.count},
         {"tarn_kafka_rebalances_total", METRIC_COUNTER, "Generations begun, in all groups.",
-         server->coordinator.rebalance_count},
+         server->coordinator.rebalance_count + server->crews.rebalance_count},
     };
     metrics_list(out, metrics, ARRAY_COUNT(metrics));
     static const char requests[] = "tarn_kafka_requests_total";

@@ -18,6 +18,7 @@ struct kafka_options {
     int32_t partition_count;          /* of a topic made without one: `num.partitions`; 0 means 1 */
     bool never_creates;               /* `auto.create.topics.enable` is false */
     int64_t first_rebalance_delay_ms; /* `group.initial.rebalance.delay.ms`; 0 means 300 */
+    int64_t crew_session_ms;          /* `group.consumer.session.timeout.ms`; 0 means 45,000 */
 };
 
 /* Listens, and serves once the loop runs. Copies the options. May block, to resolve the host.

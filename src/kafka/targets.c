@@ -1,6 +1,16 @@
 #include "kafka/targets.h"
 
+#include "stream/stream.h"
 #include "table/tables.h"
+
+/* New topics and partitions are in the catalog a moment before the stream hears of them. */
+static void introduce(struct kafka_server *server, const struct topic *topic)
+{
+    struct stream_bounds bounds;
+    tables_adopt(server->tables, topic->id);
+    if (!stream_bounds(server->stream, topic->id, topic->partition_count - 1, &bounds))
+        stream_update_topic(server->stream, topic);
+}
 
 static void read_topic(struct request *request, struct target_topic *entry, size_t item_size,
                        target_reader *read)
@@ -11,7 +21,7 @@ static void read_topic(struct request *request, struct target_topic *entry, size
     entry->items = request_alloc(request, entry->count, item_size);
     const struct topic *topic = catalog_find(request->server->catalog, entry->name);
     if (topic)
-        tables_adopt(request->server->tables, topic->id);
+        introduce(request->server, topic);
     for (size_t i = 0; i < entry->count; i++) {
         struct target *target = (struct target *)(entry->items + i * item_size);
         target->topic_id = topic ? topic->id : 0;

@@ -193,8 +193,8 @@ static enum kafka_code check_member(struct request *request, const struct group_
 {
     if (caller->generation < 0 && caller->member_id.size == 0 && !caller->instance_id.data)
         return KAFKA_NONE;
-    enum group_status status = group_check_commit(&request->server->coordinator, caller);
-    return status == GROUP_REBALANCING ? KAFKA_NONE : group_status_code(status);
+    enum kafka_code code = group_commit_code(request, caller, KAFKA_ILLEGAL_GENERATION);
+    return code == KAFKA_REBALANCE_IN_PROGRESS ? KAFKA_NONE : code;
 }
 
 bool handle_stage_offsets(struct request *request, struct error *err)

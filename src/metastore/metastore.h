@@ -109,8 +109,8 @@ struct metastore {
      * epoch, or has another metadata location. */
     bool (*swap_tables)(struct metastore *metastore, const struct table_swap *swaps, size_t count,
                         struct error *err);
-    /* Gives the topics with these ids the three names in their rows. */
-    bool (*rename_topics)(struct metastore *metastore, const struct topic_row *rows, size_t count,
+    /* Gives the topics with these ids the three names and the partition count in their rows. */
+    bool (*update_topics)(struct metastore *metastore, const struct topic_row *rows, size_t count,
                           struct error *err);
     /* Removes a topic and its companions, and lists their folders as kept or as orphans. */
     bool (*drop_topic)(struct metastore *metastore, uint64_t id, bool keeps_files,

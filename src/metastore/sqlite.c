@@ -220,15 +220,17 @@ static bool swap_tables(struct metastore *metastore, const struct table_swap *sw
     return database_finish(database, ok, err);
 }
 
-static bool rename_topics(struct metastore *metastore, const struct topic_row *rows, size_t count,
+static bool update_topics(struct metastore *metastore, const struct topic_row *rows, size_t count,
                           struct error *err)
 {
     struct database *database = database_of(metastore);
     bool ok = begin_write(database, err);
     for (const struct topic_row *row = rows; ok && row < rows + count; row++)
-        ok = database_run(
-            database, err, "UPDATE topics SET name = ?, namespace = ?, table_name = ? WHERE id = ?",
-            "ttti", row->name, row->namespace_name, row->table_name, (int64_t)row->id);
+        ok = database_run(database, err,
+                          "UPDATE topics SET name = ?, namespace = ?, table_name = ?, "
+                          "partition_count = ? WHERE id = ?",
+                          "tttii", row->name, row->namespace_name, row->table_name,
+                          (int64_t)row->partition_count, (int64_t)row->id);
     return database_finish(database, ok, err);
 }
 
@@ -525,7 +527,7 @@ bool metastore_open_sqlite(struct io *io, const char *path, struct metastore **o
         .reserve_id = reserve_id,
         .add_topic = add_topic,
         .swap_tables = swap_tables,
-        .rename_topics = rename_topics,
+        .update_topics = update_topics,
         .drop_topic = drop_topic,
         .list_namespaces = list_namespaces,
         .put_namespace = put_namespace,

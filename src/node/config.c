@@ -135,6 +135,8 @@ static const struct config_row rows[] = {
     {"auto.create.topics.enable", "true", INTO(parse_boolean, auto_create)},
     {"group.initial.rebalance.delay.ms", "300",
      AMOUNT(rebalance_delay_ms, QUANTITY_MILLISECONDS, 0, 300000)},
+    {"group.consumer.session.timeout.ms", "45000",
+     AMOUNT(crew_session_ms, QUANTITY_MILLISECONDS, 3000, 1800000)},
     {"journal.hot-bytes", "none", AMOUNT(journal_hot_bytes, QUANTITY_SIZE, MIB, PIB)},
     {"journal.reserve-bytes", "64MiB", AMOUNT(journal_reserve_bytes, QUANTITY_SIZE, 64 * KIB, PIB)},
     {"journal.segment-bytes", "auto", AMOUNT(journal_segment_bytes, QUANTITY_SIZE, 64 * KIB, GIB)},

@@ -226,6 +226,7 @@ static bool open_kafka(struct parts *parts, uv_loop_t *loop, const struct node_c
         .advertised_host = *advertised.host ? advertised.host : config->kafka.host,
         .advertised_port = advertised.port,
         .partition_count = (int32_t)config->partition_count,
+        .crew_session_ms = config->crew_session_ms,
         .never_creates = !config->auto_create,
         .first_rebalance_delay_ms = config->rebalance_delay_ms ? config->rebalance_delay_ms : 1,
     };

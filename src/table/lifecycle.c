@@ -1,4 +1,4 @@
-/* Making, renaming and dropping a topic together with its table. */
+/* Making, growing, renaming and dropping a topic together with its table. */
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -92,6 +92,46 @@ void tables_create_table(struct tables *tables, struct identifier identifier,
                                   .metadata = metadata,
                                   .settings = json_deep_copy(settings)};
     runtime_call(tables->runtime, &creation->call, create_in_catalog, created);
+}
+
+struct growth {
+    struct call call;
+    struct tables *tables;
+    struct table_request *request;
+    int32_t partition_count;
+};
+
+static void grow_in_catalog(struct call *call)
+{
+    struct growth *growth = CONTAINER_OF(call, struct growth, call);
+    struct table_request *request = growth->request;
+    if (catalog_grow(growth->tables->context.catalog, request->topic_id, growth->partition_count,
+                     &request->error))
+        request->error.code = ERROR_NONE;
+}
+
+static void grown(struct call *call)
+{
+    struct growth *growth = CONTAINER_OF(call, struct growth, call);
+    struct table_request *request = growth->request;
+    const struct topic *topic = catalog_find_id(growth->tables->context.catalog, request->topic_id);
+    if (topic && request->error.code == ERROR_NONE) {
+        stream_update_topic(growth->tables->context.stream, topic);
+        log_info("topic \"%s\" has %d partitions now", topic->name, topic->partition_count);
+    }
+    topic_release(topic);
+    free(growth);
+    request->done(request);
+}
+
+void tables_grow(struct tables *tables, uint64_t topic_id, int32_t partition_count,
+                 struct table_request *request)
+{
+    struct growth *growth = mem_alloc(sizeof *growth);
+    *growth =
+        (struct growth){.tables = tables, .request = request, .partition_count = partition_count};
+    request->topic_id = topic_id;
+    runtime_call(tables->runtime, &growth->call, grow_in_catalog, grown);
 }
 
 /* The catalog changes first, and then each writer is told, by an edit that changes nothing. */

@@ -71,6 +71,9 @@ void tables_create(struct tables *tables, const char *name, int32_t partition_co
 void tables_create_table(struct tables *tables, struct identifier identifier,
                          struct metadata *metadata, const json_t *settings,
                          struct table_request *request);
+/* Gives a topic more partitions. Fails as catalog_check_grow does. */
+void tables_grow(struct tables *tables, uint64_t topic_id, int32_t partition_count,
+                 struct table_request *request);
 /* Renames the table, its topic and its companions. Fails as catalog_rename does. */
 void tables_rename(struct tables *tables, uint64_t topic_id, struct identifier to,
                    struct table_request *request);

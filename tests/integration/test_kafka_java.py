@@ -18,7 +18,8 @@ def test_topics_and_configs(tool):
     )
     tool("configs", "--alter --topic t --add-config tarn.evolve=false --delete-config retention.ms")
     assert "tarn.evolve=false" in tool("configs", "--describe --topic t")
-    assert re.search(r"PartitionCount: 2\s.*Configs: tarn.evolve=false\n", tool("topics", "--describe"))
+    tool("topics", "--alter --topic t --partitions 3")
+    assert re.search(r"PartitionCount: 3\s.*Configs: tarn.evolve=false\n", tool("topics", "--describe"))
     assert "num.partitions=1" in tool("configs", "--describe --entity-type brokers --all")
     tool("topics", "--delete --topic t")
     assert tool("topics", "--list").strip() == ""
@@ -31,7 +32,13 @@ def test_console_clients_and_groups(node, tool):
     assert re.search(r"g\s+t\s+0\s+2\s+3\s+1\s", tool("consumer-groups", "--describe --group g"))
     assert tool("get-offsets", "--topic t") == "t:0:3\n"
     tool("consumer-groups", "--reset-offsets --group g --topic t --to-offset 1 --execute")
-    assert tool("console-consumer", "--topic t --group g --max-messages 1") == "two\n"
+    assert (
+        tool(
+            "console-consumer",
+            "--topic t --group g --max-messages 1 --command-property group.protocol=consumer",
+        )
+        == "two\n"
+    )
     assert tool("consumer-groups", "--list") == "g\n"
     assert "successful" in tool("consumer-groups", "--delete --group g")
 

@@ -9,8 +9,8 @@ VERSIONS = {
     "Fetch": (4, 12),
     "ListOffsets": (1, 7),
     "Metadata": (0, 12),
-    "OffsetCommit": (1, 8),
-    "OffsetFetch": (1, 8),
+    "OffsetCommit": (1, 9),
+    "OffsetFetch": (1, 9),
     "FindCoordinator": (0, 4),
     "JoinGroup": (0, 9),
     "Heartbeat": (0, 4),
@@ -36,7 +36,12 @@ VERSIONS = {
     "DescribeProducers": (0, 0),
     "DescribeTransactions": (0, 0),
     "ListTransactions": (0, 1),
+    "CreatePartitions": (0, 3),
+    "ListPartitionReassignments": (0, 0),
+    "DescribeCluster": (0, 2),
 }
+# The encoder lacks the two of the newer consumer protocol, which stock clients test.
+OTHER_VERSIONS = {68: (0, 1), 69: (0, 1)}
 
 
 def versions(api):
@@ -49,7 +54,9 @@ def nearest(api, version):
 
 def test_api_versions(node):
     wire = Wire(node)
-    expected = {message_class(f"{api}Request").API_KEY: span for api, span in VERSIONS.items()}
+    expected = {
+        message_class(f"{api}Request").API_KEY: span for api, span in VERSIONS.items()
+    } | OTHER_VERSIONS
     wire.socket.sendall(struct.pack(">ihhih", 13, 18, 99, 7, -1) + b"new")
     too_new = wire.receive("ApiVersions", 0)
     assert (too_new.error_code, len(too_new.api_keys)) == (35, len(expected))
@@ -71,6 +78,10 @@ def test_metadata_and_coordinators(node):
     asked = [{"name": "absent"}, {"name": None, "topic_id": made.topic_id}]
     topics = wire.call("Metadata", 12, topics=asked, allow_auto_topic_creation=False).topics
     assert [(topic.error_code, topic.name) for topic in topics] == [(3, "absent"), (0, "t12")]
+
+    for version in versions("DescribeCluster"):
+        cluster = wire.call("DescribeCluster", version)
+        assert (cluster.cluster_id, cluster.brokers[0].port) == (response.cluster_id, broker.port)
 
     for version in versions("FindCoordinator"):
         response = wire.call("FindCoordinator", version, key="g", coordinator_keys=["g"])
@@ -198,6 +209,21 @@ def test_topics(node):
             "DeleteTopics", nearest("DeleteTopics", version), topic_names=["t"] * 2, topics=by_id
         )
         assert [each.error_code for each in response.responses] == [0, 100 if version >= 6 else 3]
+
+
+def test_partitions(node):
+    node.create("t")
+    wire = Wire(node)
+    for version in versions("CreatePartitions"):
+        topics = [
+            {"name": "t", "count": version + 2, "assignments": [{"broker_ids": [broker]}]}
+            for broker in (7, 1, 1)
+        ]
+        results = wire.call("CreatePartitions", version, topics=topics).results
+        assert [result.error_code for result in results] == [39, 0, 37]
+    assert wire.produce("t", batch(b"x"), partition=4).error_code == 0
+    asked = [{"name": "t", "partition_indexes": [0, 1]}]
+    assert wire.call("ListPartitionReassignments", 0, topics=asked).topics == []
 
 
 def test_configs(node):
