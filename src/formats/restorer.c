@@ -205,8 +205,8 @@ static bool write_forms(struct restorer *restorer, struct layout *layout, uint32
     return !failed || refuse_field(failed->field ? failed->field : &layout->schema->root, err);
 }
 
-static bool find_layout(struct restorer *restorer, uint32_t row, struct layout **out,
-                        struct error *err)
+static bool find_layout(struct restorer *restorer, enum form_role role, uint32_t row,
+                        struct layout **out, struct error *err)
 {
     struct value id = kafka_value(restorer, row, KAFKA_FIELD_SCHEMA_ID);
     struct value message = kafka_value(restorer, row, KAFKA_FIELD_MESSAGE);
@@ -216,11 +216,24 @@ static bool find_layout(struct restorer *restorer, uint32_t row, struct layout *
     restorer->message.size = 0;
     if (!message.is_null)
         buffer_append(&restorer->message, message.bytes.data, message.bytes.size);
-    if (layouts_get(&restorer->layouts, id.is_null ? LAYOUT_NO_ID : (int32_t)id.integer,
+    if (layouts_get(&restorer->layouts, role, id.is_null ? LAYOUT_NO_ID : (int32_t)id.integer,
                     message.is_null ? NULL : buffer_string(&restorer->message), out, err))
         return true;
     err->code = layout_error_lasts(err) ? ERROR_INVALID : err->code;
     return false;
+}
+
+static bool write_as(struct restorer *restorer, enum form_role role, uint32_t row,
+                     struct buffer *out, struct error *err)
+{
+    struct layout *layout;
+    size_t start = out->size;
+    TRY(find_layout(restorer, role, row, &layout, err));
+    buffer_append(out, layout->framing.data, layout->framing.size);
+    bool ok = layout->root ? write_forms(restorer, layout, row, out, err)
+                           : write_json(restorer, layout, row, out, err);
+    out->size = ok ? out->size : start;
+    return ok;
 }
 
 bool restorer_write(struct restorer *restorer, uint32_t row, struct buffer *out, struct error *err)
@@ -230,12 +243,7 @@ bool restorer_write(struct restorer *restorer, uint32_t row, struct buffer *out,
         buffer_append(out, raw.bytes.data, raw.bytes.size);
         return true;
     }
-    struct layout *layout;
-    size_t start = out->size;
-    TRY(find_layout(restorer, row, &layout, err));
-    buffer_append(out, layout->framing.data, layout->framing.size);
-    bool ok = layout->root ? write_forms(restorer, layout, row, out, err)
-                           : write_json(restorer, layout, row, out, err);
-    out->size = ok ? out->size : start;
-    return ok;
+    /* What a retype has rescued does not fit its column's type, but may fit the writer's. */
+    return write_as(restorer, ROLE_ROW, row, out, err) ||
+           (err->code == ERROR_INVALID && write_as(restorer, ROLE_AS_WRITTEN, row, out, err));
 }

@@ -6,6 +6,7 @@ from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from uuid import UUID
 
+import pyarrow.parquet as pq
 import pytest
 from confluent_kafka.schema_registry import SchemaRegistryClient
 from confluent_kafka.schema_registry.avro import AvroSerializer
@@ -92,7 +93,7 @@ LEAVES = [
 
 
 def random_type(rng, names, depth):
-    """A schema, and what makes a value of it: as fastavro takes it, and as PyIceberg gives it."""
+    """A schema, and what makes a value of it: as fastavro takes it, and as Arrow gives it."""
     kind = rng.choice(
         ["leaf"] * 4 + ["enum", "fixed"] + ["record", "array", "map", "null", "union"] * (depth > 0)
     )
@@ -151,7 +152,11 @@ def test_random_schemas_give_what_fastavro_wrote(node, seeds):
         write = avro_writer(node, schema)
         pairs = [make() for _ in range(12)]
         node.produce(f"t{seed}", [write(given) for given, _ in pairs])
-        rows = node.rows(f"t{seed}")
+        # PyIceberg's own scan makes a null list of structs an empty one.
+        table = node.table(f"t{seed}")
+        files = [table.io.new_input(task.file.file_path).open() for task in table.scan().plan_files()]
+        rows = [row for file in files for row in pq.read_table(file).to_pylist()]
+        rows.sort(key=lambda row: row["_kafka"]["offset"])
         assert users(rows) == [found for _, found in pairs], f"seed {seed}"
         assert not any(row["_raw"] or row["_rescued"] for row in rows), f"seed {seed}"
 

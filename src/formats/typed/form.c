@@ -171,7 +171,7 @@ static void choose_range(struct form *form)
 void form_make_leaf(struct form_builder *builder, struct form *form, enum cast cast,
                     struct type type, int scale)
 {
-    const struct field *twin = form->twin;
+    const struct field *twin = builder->role == ROLE_AS_WRITTEN ? NULL : form->twin;
     /* A map's key cannot be left out, so it never takes a type that it might not fit. */
     bool is_map_key = form->field->required;
     if (twin && !is_map_key && !type_is_nested(twin->type) && !type_equal(twin->type, type) &&

@@ -83,6 +83,7 @@ struct form {
 /* Which part of a record a schema is for. */
 enum form_role {
     ROLE_ROW,
+    ROLE_AS_WRITTEN, /* a row whose fields keep their own types, whatever their columns' */
     ROLE_KEY,
     ROLE_EVENT, /* Debezium's, with rows in "before" and "after" */
 };

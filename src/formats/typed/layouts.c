@@ -333,17 +333,17 @@ bool layouts_find(struct layouts *layouts, enum form_role role, struct bytes val
     return true;
 }
 
-bool layouts_get(struct layouts *layouts, int32_t id, const char *message, struct layout **out,
-                 struct error *err)
+bool layouts_get(struct layouts *layouts, enum form_role role, int32_t id, const char *message,
+                 struct layout **out, struct error *err)
 {
-    struct layout *last = *out = layouts->last[ROLE_ROW];
+    struct layout *last = *out = layouts->last[role];
     if (last && last->id == id &&
         (message && last->message ? strcmp(message, last->message) == 0 : message == last->message))
         return true;
     struct source *source;
-    struct layout_key key = {.role = ROLE_ROW};
+    struct layout_key key = {.role = role};
     TRY(find_source(layouts, id, &source, err) && find_message(source, message, &key.message, err));
     TRY(find_layout(layouts, source, key, out, err));
-    layouts->last[ROLE_ROW] = *out;
+    layouts->last[role] = *out;
     return true;
 }

@@ -71,8 +71,8 @@ static inline bool value_is_framed(struct bytes value)
 bool layouts_find(struct layouts *layouts, enum form_role role, struct bytes value,
                   struct layout **out, struct bytes *body, struct error *err);
 /* The same by a row's `id` and `message`, which may be NULL. */
-bool layouts_get(struct layouts *layouts, int32_t id, const char *message, struct layout **out,
-                 struct error *err);
+bool layouts_get(struct layouts *layouts, enum form_role role, int32_t id, const char *message,
+                 struct layout **out, struct error *err);
 
 /* Whether such a failure would be the same at any later time. */
 static inline bool layout_error_lasts(const struct error *err)
