@@ -60,8 +60,8 @@ static void release(struct crew *crew, struct crew_member *member, bool only_rec
     member->is_settled = false;
 }
 
-/* Whether the member says that it reads any partition that is recalled, or else any at all that it
- * has not been told to. */
+/* Whether the member says that it reads a partition that is recalled; or else, one that is not its
+ * own. */
 static bool claims_more(const struct crew *crew, const struct crew_member *member,
                         const struct crew_beat *beat, bool only_recalled)
 {
@@ -74,7 +74,7 @@ static bool claims_more(const struct crew *crew, const struct crew_member *membe
             if (partition < 0 || partition >= topic->seat_count)
                 continue;
             const struct seat *seat = &topic->seats[partition];
-            if (seat->owner == member ? seat->is_recalled : !only_recalled)
+            if (only_recalled ? seat->owner == member && seat->is_recalled : seat->owner != member)
                 return true;
         }
     }
@@ -99,10 +99,7 @@ static void reconcile(struct crews *crews, struct crew *crew, struct crew_member
     }
     if (member->release_by_ms)
         return;
-    if (member->epoch != crew->epoch) {
-        member->previous_epoch = member->epoch;
-        member->epoch = crew->epoch;
-    }
+    member->epoch = crew->epoch;
     member->is_settled = true;
     walk = (struct walk){.crew = crew};
     for (struct seat *seat; (seat = next_seat(&walk));) {
@@ -209,8 +206,8 @@ static bool recognise(const struct crew *crew, const struct crew_beat *beat,
         return REFUSE(out, CREW_UNKNOWN_MEMBER, "the group has no such member; it must join again");
     if (beat->epoch < 0 || (beat->epoch == member->epoch && !member->is_paused))
         return true;
-    /* It may have missed the answer that gave it the epoch. */
-    return (beat->epoch == member->previous_epoch && !member->is_paused && beat->claims &&
+    /* It may have missed the answers that gave it the epoch. */
+    return (beat->epoch == member->known_epoch && !member->is_paused && beat->claims &&
             !claims_more(crew, member, beat, false)) ||
            REFUSE(out, CREW_WRONG_EPOCH, "the member is in epoch %d, not %d; it must join again",
                   member->epoch, beat->epoch);
@@ -313,6 +310,7 @@ static void serve(struct crews *crews, struct crew *crew, const struct crew_beat
         /* A client repeats all that it knows after a failure, which may have cost it an answer. */
         bool may_have_missed = beat->epoch != member->epoch || beat->epoch == CREW_JOINING ||
                                (beat->rebalance_ms >= 0 && beat->claims);
+        member->known_epoch = beat->epoch;
         update(crews, crew, member, beat);
         shares_refresh(crews, crew);
         reconcile(crews, crew, member, beat);

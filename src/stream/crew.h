@@ -47,7 +47,7 @@ struct crew_member {
     struct map topics;    /* the ids of those that exist */
     enum assignor assignor;
     int32_t epoch;
-    int32_t previous_epoch;
+    int32_t known_epoch;  /* the last that it has sent */
     int32_t commit_epoch; /* the first in which it had no partition that it has since lost */
     int32_t rebalance_ms;
     int64_t expires_ms;
