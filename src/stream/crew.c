@@ -280,7 +280,7 @@ static bool check_beat(const struct crews *crews, const struct crew_beat *beat,
     if (beat->assignor.data && find_assignor(beat->assignor) == ASSIGNOR_ANY)
         return REFUSE(out, CREW_UNKNOWN_ASSIGNOR, "group.remote.assignor must be uniform or range");
     size_t size = beat->pattern.size + beat->rack.size + (is_joining ? MEMBER_BYTES : 0);
-    for (size_t i = 0; i < beat->name_count; i++)
+    for (size_t i = 0; beat->names && i < beat->name_count; i++)
         size += beat->names[i].size + CREW_ENTRY_BYTES;
     if (size > 0 && crews->bytes + size > CREWS_BYTES_MAX)
         return REFUSE(out, CREW_FULL, "consumer groups take their limit of %d MiB",

@@ -1,4 +1,5 @@
 /* The two assignors. */
+#include <assert.h>
 #include <stdlib.h>
 
 #include "stream/crew_shares.h"
@@ -78,6 +79,7 @@ static bool even_out(struct crew *crew, size_t spared)
 static void assign_evenly(struct crew *crew)
 {
     enum { PASSES_MAX = 16 };
+    assert(crew->members.count > 0);
     size_t total = 0;
     for (size_t i = 0; i < crew->topics.count; i++) {
         const struct crew_topic *topic = crew_topic_at(crew, i);
