@@ -57,7 +57,7 @@ tarn_folder(avro USES base PACKAGES libzstd snappy zlib)
 tarn_folder(protobuf USES base)
 tarn_folder(parquet USES columns PACKAGES libzstd liblz4 snappy zlib libisal libutf8proc)
 
-tarn_folder(journal USES base)
+tarn_folder(journal USES storage)
 tarn_folder(index USES base)
 tarn_folder(iceberg USES avro columns storage)
 

@@ -16,8 +16,14 @@ static void run_call(struct task *task)
 void runtime_call(const struct runtime *runtime, struct call *call, void (*work)(struct call *call),
                   void (*done)(struct call *call))
 {
+    runtime_call_on(runtime, runtime->blocking, call, work, done);
+}
+
+void runtime_call_on(const struct runtime *runtime, struct executor *executor, struct call *call,
+                     void (*work)(struct call *call), void (*done)(struct call *call))
+{
     *call = (struct call){.loop = runtime->loop, .work = work, .done = done};
-    executor_post(runtime->blocking, &call->task, run_call);
+    executor_post(executor, &call->task, run_call);
 }
 
 void task_queue_push(struct task_queue *queue, struct task *task)

@@ -2,7 +2,7 @@
  *
  * The journal, the stream and the table writers start no thread and never wait for one another:
  * they post steps here, and learn of time through a tick from their owner. A test replaces all
- * four executors with one queue that it runs in a seeded order. */
+ * executors with one queue that it runs in a seeded order. */
 #pragma once
 
 #include "base/io.h"
@@ -24,6 +24,7 @@ struct runtime {
     struct executor *journal;  /* one thread, for the journal's writes and syncs */
     struct executor *compute;  /* a thread for each core, for table writers */
     struct executor *blocking; /* short calls that wait for a disk or the metastore */
+    struct executor *cold;     /* long calls for old records, which must hold up nothing else */
 };
 
 static inline void executor_post(struct executor *executor, struct task *task,
@@ -44,6 +45,10 @@ struct call {
 /* Runs `work` on the blocking executor, then `done` on the loop. */
 void runtime_call(const struct runtime *runtime, struct call *call, void (*work)(struct call *call),
                   void (*done)(struct call *call));
+
+/* The same on another executor. */
+void runtime_call_on(const struct runtime *runtime, struct executor *executor, struct call *call,
+                     void (*work)(struct call *call), void (*done)(struct call *call));
 
 /* Tasks in order, for executors to keep. `{0}` is empty. */
 struct task_queue {

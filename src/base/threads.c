@@ -8,7 +8,7 @@
 
 #include "base/memory.h"
 
-enum { BLOCKING_THREADS = 4 };
+enum { BLOCKING_THREADS = 4, COLD_THREADS = 4 };
 
 struct pool {
     struct executor executor;
@@ -32,6 +32,7 @@ struct threads {
     struct pool journal;
     struct pool compute;
     struct pool blocking;
+    struct pool cold;
     uv_async_t wake;
     atomic_size_t unfinished; /* tasks posted anywhere that have not returned */
 };
@@ -177,14 +178,20 @@ bool threads_start(uv_loop_t *loop, unsigned compute_count, struct runtime *runt
     init_pool(threads, &threads->journal, post_to_pool);
     init_pool(threads, &threads->compute, post_to_pool);
     init_pool(threads, &threads->blocking, post_to_pool);
+    init_pool(threads, &threads->cold, post_to_pool);
     if (!start_pool(&threads->journal, "tarn-journal", 1, err) ||
         !start_pool(&threads->compute, "tarn-compute", compute_count, err) ||
-        !start_pool(&threads->blocking, "tarn-blocking", BLOCKING_THREADS, err)) {
+        !start_pool(&threads->blocking, "tarn-blocking", BLOCKING_THREADS, err) ||
+        !start_pool(&threads->cold, "tarn-cold", COLD_THREADS, err)) {
         threads_stop(threads);
         return false;
     }
-    *runtime = (struct runtime){io_system(), &threads->loop.executor, &threads->journal.executor,
-                                &threads->compute.executor, &threads->blocking.executor};
+    *runtime = (struct runtime){io_system(),
+                                &threads->loop.executor,
+                                &threads->journal.executor,
+                                &threads->compute.executor,
+                                &threads->blocking.executor,
+                                &threads->cold.executor};
     *out = threads;
     return true;
 }
@@ -203,5 +210,6 @@ void threads_stop(struct threads *threads)
     stop_pool(&threads->journal);
     stop_pool(&threads->compute);
     stop_pool(&threads->blocking);
+    stop_pool(&threads->cold);
     uv_close((uv_handle_t *)&threads->wake, free_threads);
 }

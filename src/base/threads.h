@@ -1,4 +1,4 @@
-/* threads.h: the real executors: a libuv loop and three pools of threads. */
+/* threads.h: the real executors: a libuv loop and four pools of threads. */
 #pragma once
 
 #include <uv.h>

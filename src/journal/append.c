@@ -284,6 +284,8 @@ static void step(struct journal *journal)
 
 void journal_tick(struct journal *journal)
 {
+    if (journal->shelves.store)
+        shelves_tick(journal);
     if (journal->flushing || journal->failure.code ||
         journal->io->steady_ms(journal->io) - journal->last_flush_ms < IDLE_MS)
         return;
@@ -294,10 +296,12 @@ void journal_tick(struct journal *journal)
 struct journal_usage journal_usage(struct journal *journal)
 {
     struct segment_id active = journal_active(journal)->id;
+    uint64_t disk_bytes = journal->sealed_bytes + active.end - active.start;
     return (struct journal_usage){
         .end = {active.end},
         .pending_bytes = journal->tail.end - active.end,
-        .disk_bytes = journal->sealed_bytes + active.end - active.start,
+        .disk_bytes = disk_bytes,
+        .kept_bytes = disk_bytes - journal->discarded_bytes,
         .free_bytes = journal->free_bytes,
         .sync_count = journal->sync_count,
         .disk_read_bytes = journal->disk_read_bytes,

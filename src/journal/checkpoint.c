@@ -1,15 +1,19 @@
-/* CHECKPOINT FILE, version 1, in an envelope (format.h) with the magic "TRNC". Little-endian.
+/* CHECKPOINT FILE, version 2, in an envelope (format.h) with the magic "TRNC". Little-endian.
  *
  *   size  field
  *      8  the position that the state reflects
  *      8  the start of the segment that was active
+ *      8  the edition N of the list of parcels, which is the file offloaded-N (shelves.c); or 0.
+ *         Version 1 lacks this.
  *      4  how many sealed segments are kept. For each: start (8), end (8), salt (4), the times of
  *         its first and last indexed entry (8 each), its greatest key time (8), and its filter's
  *         size (4) and bytes
  *   rest  the state of the journal's owner
  *
  * It is written under another name, synced and renamed, so a crash leaves the old or the new. The
- * segments that it no longer lists are deleted only then. */
+ * segments that it no longer lists are deleted only then. The list is written before it, and only
+ * when it has changed. */
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "base/memory.h"
@@ -17,12 +21,14 @@
 #include "journal/internal.h"
 
 #define CHECKPOINT_MAGIC "TRNC"
-enum { CHECKPOINT_VERSION = 1, CHECKPOINT_BYTES_MAX = 1 << 30 };
+enum { CHECKPOINT_VERSION = 2, CHECKPOINT_BYTES_MAX = 1 << 30 };
 
 struct checkpoint {
     struct call call;
     struct journal *journal;
     struct buffer file;
+    struct buffer list; /* empty if the last edition stands */
+    uint64_t edition, oldest_edition;
     struct segment_id *discarded;
     size_t discarded_count;
     size_t deleted_count;
@@ -35,6 +41,18 @@ struct checkpoint {
 static char *checkpoint_path(const struct journal *journal, const char *suffix)
 {
     return mem_printf("%s/checkpoint%s", journal->folder, suffix);
+}
+
+static char *list_path(const struct journal *journal, uint64_t edition)
+{
+    return mem_printf("%s/" LIST_PREFIX "%" PRIu64, journal->folder, edition);
+}
+
+bool checkpoint_outdates(const struct journal *journal, const char *name)
+{
+    size_t size = strlen(LIST_PREFIX);
+    return strncmp(name, LIST_PREFIX, size) == 0 &&
+           strtoull(name + size, NULL, 10) != journal->shelves.edition;
 }
 
 static void encode_segment(const struct segment *segment, struct buffer *out)
@@ -68,15 +86,43 @@ static bool decode(struct journal *journal, struct bytes file, struct restart *o
                    struct error *err)
 {
     struct bytes contents;
-    TRY(envelope_open(file, CHECKPOINT_MAGIC, CHECKPOINT_VERSION, &contents, err));
+    bool is_first_version = envelope_open(file, CHECKPOINT_MAGIC, 1, &contents, err);
+    TRY(is_first_version ||
+        envelope_open(file, CHECKPOINT_MAGIC, CHECKPOINT_VERSION, &contents, err));
     struct wire wire = wire_make(contents);
     out->position = wire_le64(&wire);
     out->segment_start = wire_le64(&wire);
+    journal->shelves.edition = is_first_version ? 0 : wire_le64(&wire);
     for (uint32_t left = wire_le32(&wire); left > 0 && !wire.failed; left--)
         decode_segment(journal, &wire);
     if (wire.failed)
         return error_set(err, ERROR_CORRUPT, "it ends inside its list of segments");
     return journal->hooks.restore(journal->hooks.context, wire_bytes(&wire, wire.left), err);
+}
+
+static void explain(const char *path, struct error *err)
+{
+    error_format_context(err, "journal file \"%s\"", path);
+    error_format_hint(err, "%s",
+                      err->code == ERROR_UNSUPPORTED
+                          ? "Run the newer tarn that wrote this data folder."
+                          : "Check the disk, and restore the data folder from a copy.");
+}
+
+static bool load_list(struct journal *journal, struct error *err)
+{
+    struct shelves *shelves = &journal->shelves;
+    struct buffer file = {0};
+    char *path = list_path(journal, shelves->edition);
+    bool ok = io_read_file(journal->io, path, CHECKPOINT_BYTES_MAX, &file, err) &&
+              shelves_decode(journal, buffer_bytes(&file), err);
+    if (!ok)
+        explain(path, err);
+    shelves->stored_edition = shelves->oldest_edition = shelves->edition;
+    sweep_want_survey(journal);
+    buffer_free(&file);
+    free(path);
+    return ok;
 }
 
 bool checkpoint_load(struct journal *journal, struct restart *out, struct error *err)
@@ -86,16 +132,11 @@ bool checkpoint_load(struct journal *journal, struct restart *out, struct error 
     *out = (struct restart){0};
     bool found = io_read_file(journal->io, path, CHECKPOINT_BYTES_MAX, &file, err);
     bool ok = found ? decode(journal, buffer_bytes(&file), out, err) : err->code == ERROR_NOT_FOUND;
-    if (found && !ok) {
-        error_format_context(err, "journal file \"%s\"", path);
-        error_format_hint(err, "%s",
-                          err->code == ERROR_UNSUPPORTED
-                              ? "Run the newer tarn that wrote this data folder."
-                              : "Check the disk, and restore the data folder from a copy.");
-    }
+    if (found && !ok)
+        explain(path, err);
     buffer_free(&file);
     free(path);
-    return ok;
+    return ok && (journal->shelves.edition == 0 || load_list(journal, err));
 }
 
 static bool remove_if_there(struct io *io, const char *path, struct error *err)
@@ -103,12 +144,13 @@ static bool remove_if_there(struct io *io, const char *path, struct error *err)
     return io->remove(io, path, err) || err->code == ERROR_NOT_FOUND;
 }
 
-static bool replace_file(struct journal *journal, struct bytes contents, struct error *err)
+/* Frees `path`. */
+static bool replace_file(struct journal *journal, char *path, struct bytes contents,
+                         struct error *err)
 {
     struct io *io = journal->io;
     struct io_file *file = NULL;
     char *draft = checkpoint_path(journal, ".new");
-    char *path = checkpoint_path(journal, "");
     /* Always a new file: one whose sync once failed can never be trusted. */
     bool ok = remove_if_there(io, draft, err) &&
               io->open(io, draft, IO_WRITE | IO_CREATE | IO_EXCLUSIVE, &file, err) &&
@@ -137,7 +179,17 @@ static void store(struct call *call)
 {
     struct checkpoint *job = CONTAINER_OF(call, struct checkpoint, call);
     envelope_finish(&job->file);
-    job->ok = replace_file(job->journal, buffer_bytes(&job->file), &job->error);
+    struct journal *journal = job->journal;
+    job->ok =
+        (job->list.size == 0 || replace_file(journal, list_path(journal, job->edition),
+                                             buffer_bytes(&job->list), &job->error)) &&
+        replace_file(journal, checkpoint_path(journal, ""), buffer_bytes(&job->file), &job->error);
+    while (job->ok && job->oldest_edition < job->edition) {
+        char *path = list_path(journal, job->oldest_edition);
+        job->ok = remove_if_there(journal->io, path, &job->error);
+        job->oldest_edition += job->ok;
+        free(path);
+    }
     while (job->ok && job->deleted_count < job->discarded_count) {
         job->ok = delete_segment(job->journal, job->discarded[job->deleted_count], &job->error);
         job->deleted_count += job->ok;
@@ -150,13 +202,22 @@ static void finish(struct call *call)
     struct journal *journal = job->journal;
     for (size_t i = 0; i < job->discarded_count; i++) {
         struct segment_id id = job->discarded[i];
-        if (i < job->deleted_count)
+        if (i < job->deleted_count) {
             journal->sealed_bytes -= id.end - id.start;
-        else
+            journal->discarded_bytes -= id.end - id.start;
+        } else {
             *ARRAY_PUSH(journal->discarded, journal->discarded_count) = id;
+        }
     }
+    struct shelves *shelves = &journal->shelves;
+    shelves->oldest_edition = job->oldest_edition;
+    if (job->ok)
+        shelves->stored_edition = job->edition;
+    else
+        shelves->has_changed |= job->list.size > 0;
     job->done(job->context, job->ok ? NULL : &job->error);
     buffer_free(&job->file);
+    buffer_free(&job->list);
     free(job->discarded);
     free(job);
 }
@@ -173,10 +234,20 @@ void journal_checkpoint(struct journal *journal, struct buffer *state,
     journal->discarded = NULL;
     journal->discarded_count = 0;
 
+    struct shelves *shelves = &journal->shelves;
+    if (shelves->has_changed) {
+        shelves_encode(shelves, &job->list);
+        shelves->edition++;
+    }
+    shelves->has_changed = false;
+    job->edition = shelves->edition;
+    job->oldest_edition = shelves->oldest_edition;
+
     struct buffer *out = &job->file;
     envelope_begin(out, CHECKPOINT_MAGIC, CHECKPOINT_VERSION);
     store_le64(buffer_extend(out, 8), journal_active(journal)->id.end);
     store_le64(buffer_extend(out, 8), journal_active(journal)->id.start);
+    store_le64(buffer_extend(out, 8), job->edition);
     store_le32(buffer_extend(out, 4), (uint32_t)(journal->segment_count - 1));
     for (size_t i = 0; i + 1 < journal->segment_count; i++)
         encode_segment(journal->segments[i], out);

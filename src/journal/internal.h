@@ -6,6 +6,7 @@
 #include "journal/format.h"
 #include "journal/index.h"
 #include "journal/ring.h"
+#include "journal/shelves.h"
 
 #define SEGMENT_SUFFIX ".log"
 #define INDEX_SUFFIX ".index"
@@ -77,6 +78,7 @@ struct journal {
     uint64_t use_clock;
     struct ring ring;
 
+    struct shelves shelves;
     _Atomic uint64_t disk_read_bytes;
 
     /* The rest is the loop's. */
@@ -90,6 +92,7 @@ struct journal {
     struct error failure;
     int64_t last_flush_ms;
     uint64_t sealed_bytes; /* discarded segments count until their files go */
+    uint64_t discarded_bytes;
     uint64_t free_bytes;
     uint64_t sync_count;
     struct segment_id *discarded;
@@ -111,6 +114,36 @@ static inline struct segment *journal_active(const struct journal *journal)
 {
     return journal->segments[journal->segment_count - 1];
 }
+
+static inline bool query_matches(const struct journal_query *query, const struct journal_key *key)
+{
+    return (query->partition == JOURNAL_ANY_PARTITION || query->partition == key->partition) &&
+           journal_key_next_offset(key) > query->offset_min && key->time_ms >= query->time_min_ms;
+}
+
+/* Where a query's offset lies, seen from one segment or parcel. */
+enum probe { PROBE_ABSENT, PROBE_EARLIER, PROBE_HERE, PROBE_LATER };
+
+/* Takes its keys from the last to the first. True at the one that settles the matter. */
+static inline bool probe_key(const struct journal_query *query, const struct journal_key *key,
+                             enum probe *probe)
+{
+    if (key->partition != query->partition)
+        return false;
+    if (key->base_offset > query->offset_min) {
+        *probe = PROBE_EARLIER;
+        return false;
+    }
+    bool passed = journal_key_next_offset(key) <= query->offset_min;
+    *probe = passed && *probe == PROBE_ABSENT ? PROBE_LATER : PROBE_HERE;
+    return true;
+}
+
+/* reader.c: steps to the first of `count` items. Call it for each in turn. */
+void reader_step_to(struct journal_reader *reader, struct segment_id segment,
+                    const struct index_item *items, size_t count);
+
+enum { JOURNAL_ANY_TOPIC = 0 }; /* for segment_next */
 
 /* segments.c. Those that change the list or an index need the lock. */
 
@@ -194,4 +227,6 @@ struct restart {
     uint64_t position;      /* entries up to here are in the restored state */
 };
 
+/* Whether `name` is an edition of the list of parcels that the checkpoint does not name. */
+bool checkpoint_outdates(const struct journal *journal, const char *name);
 bool checkpoint_load(struct journal *journal, struct restart *out, struct error *err);

@@ -7,6 +7,7 @@
 #include "base/position.h"
 
 struct journal;
+struct store;
 
 enum {
     JOURNAL_ENTRY_HEADER_BYTES = 64,
@@ -63,6 +64,7 @@ struct journal_options {
     uint64_t segment_bytes;
     size_t cache_bytes;
     struct journal_hooks hooks;
+    struct store *store; /* for offload.h; or NULL */
 };
 
 /* Blocks. Recovers, and replays through the hooks. ERROR_CORRUPT names a file and an offset. */
@@ -76,6 +78,7 @@ struct journal_usage {
     struct position end;    /* of what is durable */
     uint64_t pending_bytes; /* waiting for a sync */
     uint64_t disk_bytes;    /* of all segments */
+    uint64_t kept_bytes;    /* of those that have not been discarded */
     uint64_t free_bytes;    /* on the disk, as of the last sync or second */
     uint64_t sync_count;
     uint64_t disk_read_bytes;
@@ -116,6 +119,8 @@ size_t journal_segment_count(const struct journal *journal);
 struct journal_segment journal_segment_at(const struct journal *journal, size_t index);
 /* Seals the active segment soon. */
 void journal_roll(struct journal *journal);
+/* Whether that segment is still there. */
+bool journal_has_segment(const struct journal *journal, struct position start);
 /* Hides a sealed segment from readers. Its files go after the next checkpoint. */
 void journal_discard(struct journal *journal, struct position start);
 
@@ -139,6 +144,9 @@ bool journal_last_places(struct journal *journal, struct position segment_start,
 
 enum { JOURNAL_ANY_PARTITION = -2 };
 
+/* How far a reader may go for an entry. */
+enum journal_reach { JOURNAL_REACH_MEMORY, JOURNAL_REACH_DISK, JOURNAL_REACH_STORE };
+
 struct journal_query {
     uint64_t topic_id;
     int32_t partition;
@@ -147,16 +155,17 @@ struct journal_query {
     int64_t offset_min;    /* that reach this offset */
     int64_t time_min_ms;   /* and this time */
     size_t read_ahead_bytes;
-    bool may_block;
+    enum journal_reach reach;
 };
 
-/* Matches all of a topic, and may block. */
+/* Matches all of a topic, wherever it is. */
 struct journal_query journal_query_all(uint64_t topic_id);
 
 enum journal_status {
     JOURNAL_OK,
     JOURNAL_END,
     JOURNAL_WOULD_BLOCK, /* it needs the disk, which the query forbids */
+    JOURNAL_OFFLOADED,   /* it needs the store, likewise */
     JOURNAL_FAILED,
 };
 
@@ -177,9 +186,9 @@ enum journal_status journal_reader_seek(struct journal_reader *reader, struct po
 enum journal_status journal_reader_next(struct journal_reader *reader, struct journal_place *out,
                                         struct error *err);
 /* Gives the entry last stepped to. Its payload lasts until the next load, and 64 readable bytes
- * follow it. What comes from the disk has passed its checksum. */
+ * follow it. What comes from the disk or the store has passed its checksum. */
 enum journal_status journal_reader_load(struct journal_reader *reader, struct journal_entry *out,
                                         struct error *err);
-/* Keeps the last loaded payload until journal_unpin. NULL if it came from the disk: copy it. */
+/* Keeps the last loaded payload until journal_unpin. NULL unless it was in memory: copy it. */
 struct chunk *journal_reader_pin(struct journal_reader *reader);
 void journal_unpin(struct journal *journal, struct chunk *chunk);

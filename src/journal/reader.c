@@ -1,4 +1,5 @@
-/* Readers find entries through the indexes, and take them from the ring or else the disk. */
+/* Readers find entries through the indexes, and take them from the ring or else the disk. For
+ * those before the first segment they turn to cold.c. */
 #include <assert.h>
 #include <stdlib.h>
 
@@ -24,6 +25,8 @@ struct journal_reader {
     struct chunk *window; /* has `used` bytes of the journal from `window_position` */
     uint64_t window_position;
 
+    struct cold_reader cold; /* its parcel, if it has one, is where the reader is */
+
     struct index_item items[]; /* the next matches, copied so that the lock is seldom needed */
 };
 
@@ -35,7 +38,7 @@ struct journal_query journal_query_all(uint64_t topic_id)
                                   .offset_min = INT64_MIN,
                                   .time_min_ms = INT64_MIN,
                                   .read_ahead_bytes = READ_AHEAD_BYTES,
-                                  .may_block = true};
+                                  .reach = JOURNAL_REACH_STORE};
 }
 
 struct journal_reader *journal_reader_open(struct journal *journal,
@@ -51,6 +54,7 @@ struct journal_reader *journal_reader_open(struct journal *journal,
 void journal_reader_close(struct journal_reader *reader)
 {
     struct journal *journal = reader->journal;
+    cold_close(journal, &reader->cold);
     if (reader->file)
         journal->io->close(journal->io, reader->file);
     journal_lock(journal);
@@ -72,25 +76,17 @@ struct position journal_reader_position(const struct journal_reader *reader)
     return (struct position){reader->segment.start + reader->items[reader->items_given].offset};
 }
 
-enum probe { PROBE_ABSENT, PROBE_EARLIER, PROBE_HERE, PROBE_LATER };
-
-/* Where the query's offset lies, seen from one segment. Searches from the end, where the consumers
- * that keep up are. */
+/* Searches from the end, where the consumers that keep up are. */
 static enum probe probe_segment(const struct segment *segment, const struct journal_query *query,
                                 uint64_t *position)
 {
     struct index_run run = segment_index_find(segment->index, query->topic_id);
     enum probe probe = PROBE_ABSENT;
     for (size_t i = run.count; i-- > 0;) {
-        const struct index_item *item = &run.items[i];
-        if (item->key.partition != query->partition)
-            continue;
-        if (item->key.base_offset <= query->offset_min) {
-            *position = segment->id.start + item->offset;
-            bool passed = journal_key_next_offset(&item->key) <= query->offset_min;
-            return passed && probe == PROBE_ABSENT ? PROBE_LATER : PROBE_HERE;
+        if (probe_key(query, &run.items[i].key, &probe)) {
+            *position = segment->id.start + run.items[i].offset;
+            break;
         }
-        probe = PROBE_EARLIER;
     }
     return probe;
 }
@@ -133,7 +129,12 @@ enum journal_status journal_reader_seek(struct journal_reader *reader, struct po
     struct journal *journal = reader->journal;
     enum journal_status status = JOURNAL_OK;
     journal_lock(journal);
-    uint64_t low = journal->segments[0]->id.start;
+    if (cold_recall(journal, &reader->query)) {
+        journal_unlock(journal);
+        return JOURNAL_OK;
+    }
+    uint64_t first = journal->segments[0]->id.start;
+    uint64_t low = first;
     uint64_t high = journal_active(journal)->id.end;
     const uint64_t guesses[] = {journal_active(journal)->id.start, hint.opaque};
     for (size_t round = 0; low < high && status == JOURNAL_OK; round++) {
@@ -141,15 +142,15 @@ enum journal_status journal_reader_seek(struct journal_reader *reader, struct po
         if (low <= middle && middle < high)
             status = narrow(reader, middle, &low, &high, err);
     }
+    /* Only an earlier batch of the partition, or the one wanted, shows that no parcel has it. */
+    reader->query.after.opaque = low > first ? low : 0;
+    bool is_offloaded = low == first && shelves_next(journal, &reader->query);
     journal_unlock(journal);
-    reader->query.after.opaque = low;
-    return status;
-}
-
-static bool matches(const struct journal_query *query, const struct journal_key *key)
-{
-    return (query->partition == JOURNAL_ANY_PARTITION || query->partition == key->partition) &&
-           journal_key_next_offset(key) > query->offset_min && key->time_ms >= query->time_min_ms;
+    if (status != JOURNAL_OK || !is_offloaded)
+        return status;
+    if (reader->query.reach < JOURNAL_REACH_STORE)
+        return JOURNAL_OFFLOADED;
+    return cold_seek(journal, &reader->query, err) ? JOURNAL_OK : JOURNAL_FAILED;
 }
 
 static uint64_t item_end(const struct journal_reader *reader, const struct index_item *item)
@@ -170,7 +171,7 @@ static void copy_matches(struct journal_reader *reader, const struct segment *se
             at = middle + 1;
     }
     for (; at < run.count && reader->item_count < ITEMS_MAX; at++)
-        if (matches(&reader->query, &run.items[at].key))
+        if (query_matches(&reader->query, &run.items[at].key))
             reader->items[reader->item_count++] = run.items[at];
     reader->query.after.opaque =
         at < run.count ? item_end(reader, &run.items[at - 1]) : segment->id.end;
@@ -183,16 +184,20 @@ static enum journal_status refill(struct journal_reader *reader, struct error *e
     journal_lock(reader->journal);
     while (status == JOURNAL_OK && reader->item_count == 0) {
         struct segment *segment = NULL;
-        status = segment_next(reader->journal, &reader->query, &segment, err);
-        if (status == JOURNAL_OK)
+        if (!shelves_next(reader->journal, &reader->query))
+            status = segment_next(reader->journal, &reader->query, &segment, err);
+        /* Segments may have been offloaded while that gave up the lock. */
+        if (shelves_next(reader->journal, &reader->query))
+            status = JOURNAL_OFFLOADED;
+        else if (segment && status == JOURNAL_OK)
             copy_matches(reader, segment);
     }
     journal_unlock(reader->journal);
     return status;
 }
 
-enum journal_status journal_reader_next(struct journal_reader *reader, struct journal_place *out,
-                                        struct error *err)
+static enum journal_status next_in_segments(struct journal_reader *reader,
+                                            struct journal_place *out, struct error *err)
 {
     enum journal_status status =
         reader->items_given < reader->item_count ? JOURNAL_OK : refill(reader, err);
@@ -205,6 +210,32 @@ enum journal_status journal_reader_next(struct journal_reader *reader, struct jo
     reader->items_given++;
     *out = (struct journal_place){reader->query.topic_id, item->key, {end - item->size}, {end}};
     return JOURNAL_OK;
+}
+
+enum journal_status journal_reader_next(struct journal_reader *reader, struct journal_place *out,
+                                        struct error *err)
+{
+    for (;;) {
+        enum journal_status status =
+            reader->cold.parcel ? JOURNAL_OFFLOADED : next_in_segments(reader, out, err);
+        if (status != JOURNAL_OFFLOADED || reader->query.reach < JOURNAL_REACH_STORE)
+            return status;
+        status = cold_next(reader->journal, &reader->cold, &reader->query, out, err);
+        if (status != JOURNAL_END || reader->cold.parcel)
+            return status;
+    }
+}
+
+void reader_step_to(struct journal_reader *reader, struct segment_id segment,
+                    const struct index_item *items, size_t count)
+{
+    if (reader->items_given == reader->item_count) {
+        reader->segment = segment;
+        reader->item_count = count < ITEMS_MAX ? count : ITEMS_MAX;
+        reader->items_given = 0;
+        memcpy(reader->items, items, reader->item_count * sizeof *items);
+    }
+    reader->items_given++;
 }
 
 static bool open_file(struct journal_reader *reader, struct error *err)
@@ -283,10 +314,39 @@ static const uint8_t *read_from_disk(struct journal_reader *reader, const struct
     return NULL;
 }
 
+/* For an entry whose segment was deleted after the step to it. Keeps `err` if no parcel has it. */
+static enum journal_status load_offloaded(struct journal_reader *reader, uint64_t position,
+                                          struct journal_entry *out, struct error *err)
+{
+    struct journal *journal = reader->journal;
+    struct journal_query query = reader->query;
+    query.after.opaque = position;
+    query.limit.opaque = item_end(reader, &reader->items[reader->items_given - 1]);
+    journal_lock(journal);
+    bool may_be_offloaded = shelves_next(journal, &query);
+    journal_unlock(journal);
+    if (!may_be_offloaded)
+        return JOURNAL_FAILED;
+    if (query.reach < JOURNAL_REACH_STORE)
+        return JOURNAL_OFFLOADED;
+    struct journal_place place;
+    reader->item_count = reader->items_given = 0;
+    reader->query.after = query.limit;
+    bool ok = cold_next(journal, &reader->cold, &query, &place, err) == JOURNAL_OK &&
+              cold_load(journal, &reader->cold, &query, out, err);
+    return ok ? JOURNAL_OK : JOURNAL_FAILED;
+}
+
 enum journal_status journal_reader_load(struct journal_reader *reader, struct journal_entry *out,
                                         struct error *err)
 {
     struct journal *journal = reader->journal;
+    if (reader->cold.parcel) {
+        if (reader->held)
+            journal_unpin(journal, journal_reader_pin(reader));
+        return cold_load(journal, &reader->cold, &reader->query, out, err) ? JOURNAL_OK
+                                                                           : JOURNAL_FAILED;
+    }
     assert(reader->items_given > 0);
     const struct index_item *item = &reader->items[reader->items_given - 1];
     uint64_t position = reader->segment.start + item->offset;
@@ -295,12 +355,13 @@ enum journal_status journal_reader_load(struct journal_reader *reader, struct jo
     reader->held = NULL;
     const uint8_t *at = ring_find(&journal->ring, position, &reader->held);
     journal_unlock(journal);
-    if (!at && !reader->query.may_block)
+    if (!at && reader->query.reach == JOURNAL_REACH_MEMORY)
         return JOURNAL_WOULD_BLOCK;
     if (!at)
         at = read_from_disk(reader, item, err);
     if (!at)
-        return JOURNAL_FAILED;
+        return err->code == ERROR_NOT_FOUND ? load_offloaded(reader, position, out, err)
+                                            : JOURNAL_FAILED;
     *out = entry_load(at, position);
     return JOURNAL_OK;
 }

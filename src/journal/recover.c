@@ -12,7 +12,7 @@ struct recovery {
     bool *kept_found;            /* for each segment that the checkpoint lists */
     struct segment_id *replayed; /* the segments after those */
     size_t replayed_count;
-    char **leftovers; /* of segments that the checkpoint has let go */
+    char **leftovers; /* files that the checkpoint has let go */
     size_t leftover_count;
 };
 
@@ -22,6 +22,9 @@ static void note_file(void *context, const char *name, bool is_folder)
     struct journal *journal = recovery->journal;
     struct segment_id id;
     const char *suffix = is_folder ? NULL : segment_parse_name(name, &id);
+    if (!is_folder && checkpoint_outdates(journal, name))
+        *ARRAY_PUSH(recovery->leftovers, recovery->leftover_count) =
+            mem_printf("%s/%s", journal->folder, name);
     if (!suffix)
         return;
     bool is_segment = strcmp(suffix, SEGMENT_SUFFIX) == 0;
@@ -229,6 +232,7 @@ bool journal_open(const struct runtime *runtime, const struct journal_options *o
                                  ? options->segment_bytes
                                  : JOURNAL_SEGMENT_BYTES_MAX;
     journal->hooks = options->hooks;
+    journal->shelves.store = options->store;
     journal->ring = ring_make(options->cache_bytes);
     pthread_mutex_init(&journal->lock, NULL);
 
@@ -254,6 +258,7 @@ void journal_close(struct journal *journal)
         segment_free(journal->segments[i]);
     free(journal->segments);
     free(journal->discarded);
+    shelves_free(journal);
     ring_free(&journal->ring);
     pthread_mutex_destroy(&journal->lock);
     free(journal->folder);

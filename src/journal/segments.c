@@ -224,7 +224,7 @@ static struct segment *first_candidate(struct journal *journal, const struct jou
         if (segment->id.start >= query->limit.opaque)
             break;
         if (segment->time_max_ms >= query->time_min_ms &&
-            (!segment->filter.size ||
+            (!segment->filter.size || query->topic_id == JOURNAL_ANY_TOPIC ||
              filter_may_hold(segment->filter, query->topic_id, query->partition)))
             return segment;
     }
@@ -239,7 +239,7 @@ enum journal_status segment_next(struct journal *journal, const struct journal_q
             (*out)->last_use = ++journal->use_clock;
             return JOURNAL_OK;
         }
-        if (!query->may_block)
+        if (query->reach == JOURNAL_REACH_MEMORY)
             return JOURNAL_WOULD_BLOCK;
         if (!fetch_index(journal, (*out)->id, err))
             return JOURNAL_FAILED;
@@ -289,6 +289,11 @@ struct journal_segment journal_segment_at(const struct journal *journal, size_t 
         {segment->id.start}, {segment->id.end}, segment->first_ms, segment->last_ms};
 }
 
+bool journal_has_segment(const struct journal *journal, struct position start)
+{
+    return segment_starting(journal, start.opaque) != NULL;
+}
+
 void journal_discard(struct journal *journal, struct position start)
 {
     journal_lock(journal);
@@ -301,5 +306,6 @@ void journal_discard(struct journal *journal, struct position start)
             (journal->segment_count - at) * sizeof(struct segment *));
     journal_unlock(journal);
     *ARRAY_PUSH(journal->discarded, journal->discarded_count) = segment->id;
+    journal->discarded_bytes += segment->id.end - segment->id.start;
     segment_free(segment);
 }

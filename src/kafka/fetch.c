@@ -144,6 +144,14 @@ static void on_read(struct stream_fetch *read)
     stream_fetch_release(server->stream, read);
 }
 
+/* Or a few consumers of old records would keep all others waiting for memory. */
+static void on_slow_read(struct stream_fetch *read)
+{
+    struct request *request = CONTAINER_OF(read, struct fetch, read)->request;
+    budget_count(&request->server->output, &request->output_share, 0);
+    server_schedule(request->server);
+}
+
 static void on_memory(struct budget_waiter *waiter)
 {
     struct fetch *fetch = CONTAINER_OF(waiter, struct fetch, memory);
@@ -227,6 +235,7 @@ bool handle_fetch(struct request *request, struct error *err)
         return true;
     }
     read->done = on_read;
+    read->waits = on_slow_read;
     read->part_count = fetch->targets.count;
     read->parts = request_alloc(request, read->part_count, sizeof *read->parts);
     for (size_t i = 0; i < read->part_count; i++) {

@@ -37,6 +37,7 @@ struct node_config {
     int64_t rebalance_delay_ms;
     int64_t crew_session_ms;
     int64_t journal_hot_bytes;
+    int64_t journal_backlog_bytes;
     int64_t journal_reserve_bytes;
     int64_t journal_segment_bytes;
     int64_t journal_cache_bytes;

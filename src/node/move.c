@@ -174,7 +174,7 @@ static bool move_all(struct move *move, struct error *err)
     move->rows.to = store_root(ferry->to);
     TRY(metastore->list_topics(metastore, move_topic, move, err));
     TRY(metastore->list_views(metastore, move_view, move, err));
-    TRY(move_kept(move, err) && ferry_flush(ferry, err));
+    TRY(move_kept(move, err) && mover_move_offloaded(&move->mover, err) && ferry_flush(ferry, err));
     report_files(move);
     object_list_add(&move->former, move->rows.from, 0);
     if (ferry->is_dry_run)

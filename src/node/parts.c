@@ -97,6 +97,9 @@ static bool open_stream(struct parts *parts, const struct node_config *config, s
         .reserve_bytes = (uint64_t)config->journal_reserve_bytes,
         .segment_bytes = (uint64_t)config->journal_segment_bytes,
         .cache_bytes = journal_cache_bytes(config),
+        .store = parts->storage.store,
+        .backlog_bytes = config->journal_backlog_bytes ? (uint64_t)config->journal_backlog_bytes
+                                                       : NO_BUDGET_BYTES,
         .failed = on_journal_failed,
     };
     return stream_open(&parts->runtime, parts->catalog, &options, &parts->stream, err);

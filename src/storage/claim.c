@@ -43,7 +43,7 @@ static void note_used(void *context, const char *name, bool is_folder)
 /* tarn would take what is in these for its own, and delete it. */
 static bool check_unused(struct store *store, struct error *err)
 {
-    static const char *const areas[] = {"tables", "views", "live"};
+    static const char *const areas[] = {"tables", "views", "live", "offloaded"};
     for (size_t i = 0; i < ARRAY_COUNT(areas); i++) {
         bool is_used = false;
         char *uri = mem_printf("%s/%s", store->root, areas[i]);

@@ -1,11 +1,14 @@
 /* When producers must wait, slow down, or be refused. */
 #include <inttypes.h>
+#include <sys/param.h>
 
 #include "base/log.h"
-#include "stream/internal.h"
+#include "catalog/catalog.h"
+#include "stream/shares.h"
 
 enum {
     SLOW_FROM_PERCENT = 90,
+    WAIT_FROM_PERCENT = 95,
     SLOW_SHARE = 50, /* while slowed, a tick lets in this fraction of the room left */
     SLOW_TICK_BYTES_MIN = 64 << 10,
     SLOW_DEBT_TICKS_MAX = 10, /* so that one large request cannot stall all others for long */
@@ -17,6 +20,7 @@ void budget_set_up(struct budget *budget, const struct stream_options *options)
     *budget = (struct budget){
         .hot_bytes = options->hot_bytes,
         .reserve_bytes = options->reserve_bytes,
+        .backlog_bytes = options->backlog_bytes,
         .pending_bytes_max = options->cache_bytes / 3, /* the rest is for readers */
         .refusal_logged_ms = INT64_MIN / 2,
         .waiters_end = &budget->waiters,
@@ -33,9 +37,15 @@ static bool check_room(struct stream *stream, size_t bytes, struct error *err)
                      "the journal is full: it holds %" PRIu64 " bytes, %zu more do not fit, and "
                      "journal.hot-bytes is %" PRIu64,
                      usage.disk_bytes + usage.pending_bytes, bytes, budget->hot_bytes);
-        return error_hint(err,
-                          "Raise journal.hot-bytes, or lower retention.ms on the large topics "
-                          "(their tables keep every row), or mend a table that cannot commit.");
+        const struct error *failure = &stream->offloader.failure;
+        if (!failure->code)
+            return error_hint(err, "Try again once more has been offloaded, or raise "
+                                   "journal.hot-bytes.");
+        struct error full = *err;
+        error_format(err, ERROR_FULL, "%s; it cannot be offloaded: %s", full.message,
+                     failure->message);
+        return error_hint(err, "Mend the store, or raise journal.hot-bytes. tarn then goes on by "
+                               "itself.");
     }
     if (usage.free_bytes < coming + budget->reserve_bytes) {
         error_format(err, ERROR_FULL,
@@ -48,14 +58,9 @@ static bool check_room(struct stream *stream, size_t bytes, struct error *err)
     return true;
 }
 
-bool budget_admit(struct stream *stream, size_t bytes, struct error *err)
+static bool refuse(struct stream *stream, const struct error *err)
 {
     struct budget *budget = &stream->budget;
-    budget->refusing = !check_room(stream, bytes, err);
-    if (!budget->refusing) {
-        budget->allowance_bytes -= (int64_t)bytes;
-        return true;
-    }
     stream->counts.refusals++;
     int64_t now_ms = stream_steady_ms(stream);
     if (now_ms - budget->refusal_logged_ms >= REFUSAL_LOG_INTERVAL_MS) {
@@ -65,10 +70,58 @@ bool budget_admit(struct stream *stream, size_t bytes, struct error *err)
     return false;
 }
 
+bool budget_admit(struct stream *stream, size_t bytes, struct error *err)
+{
+    struct budget *budget = &stream->budget;
+    budget->refusing = !check_room(stream, bytes, err);
+    if (!budget->refusing) {
+        budget->allowance_bytes -= (int64_t)bytes;
+        return true;
+    }
+    if (bytes > budget->refused_bytes && bytes < budget->hot_bytes)
+        budget->refused_bytes = bytes;
+    return refuse(stream, err);
+}
+
+/* What an open transaction keeps from the table is no fault of the table's. */
+static uint64_t backlog_bytes(const struct stream_topic *topic, const struct shelf *shelf)
+{
+    size_t end = shelf->count;
+    for (size_t i = 0; i < topic->shares.count; i++) {
+        const struct share *share = topic->shares.entries[i].value;
+        end = MIN(end, shelf_find(shelf, share->spans[0].start));
+    }
+    uint64_t bytes = 0;
+    for (size_t i = shelf_find(shelf, topic->committed); i < end; i++)
+        bytes += shelf->parcels[i]->size;
+    return bytes;
+}
+
+bool budget_admit_topic(struct stream *stream, const struct stream_topic *topic, struct error *err)
+{
+    const struct shelf *shelf = journal_shelf(stream->journal, topic->id);
+    uint64_t bytes = shelf ? backlog_bytes(topic, shelf) : 0;
+    if (bytes <= stream->budget.backlog_bytes)
+        return true;
+    const struct topic *named = catalog_find_id(stream->catalog, topic->id);
+    error_format(err, ERROR_FULL,
+                 "the table of topic \"%s\" has yet to commit %" PRIu64
+                 " offloaded bytes, and journal.backlog-bytes is %" PRIu64,
+                 named ? named->name : "", bytes, stream->budget.backlog_bytes);
+    error_format_hint(err, "`tarn describe` says what holds the table up. Mend that, or raise "
+                           "journal.backlog-bytes.");
+    topic_release(named);
+    return refuse(stream, err);
+}
+
 static bool is_open(struct stream *stream)
 {
     const struct budget *budget = &stream->budget;
-    return journal_usage(stream->journal).pending_bytes < budget->pending_bytes_max &&
+    struct journal_usage usage = journal_usage(stream->journal);
+    if (usage.disk_bytes + usage.pending_bytes >= budget->hot_bytes / 100 * WAIT_FROM_PERCENT &&
+        offload_keeps_up(stream))
+        return false;
+    return usage.pending_bytes < budget->pending_bytes_max &&
            (!budget->slowed || budget->refusing || budget->allowance_bytes > 0);
 }
 
@@ -101,6 +154,14 @@ void budget_wake_waiters(struct stream *stream)
         stream_cancel_waiter(stream, waiter);
         waiter->wake(waiter);
     }
+}
+
+void budget_relieve(struct stream *stream)
+{
+    struct budget *budget = &stream->budget;
+    if (journal_usage(stream->journal).disk_bytes < budget->hot_bytes / 100 * SLOW_FROM_PERCENT)
+        budget->slowed = false;
+    budget_wake_waiters(stream);
 }
 
 static int64_t clamp(int64_t value, int64_t low, int64_t high)

@@ -1,5 +1,6 @@
 /* Fetching. A fetch is first tried on the loop, from the journal's memory and without a copy. If
- * any of it needs the disk, it is done again on the blocking executor. */
+ * any of it needs the disk, it is done again on the blocking executor, and if any is offloaded,
+ * on the cold one. */
 #include <stdlib.h>
 
 #include "base/log.h"
@@ -12,6 +13,8 @@ struct fetch_state {
     struct call call;
     struct stream *stream;
     struct stream_fetch *fetch;
+    enum journal_reach reach;
+    bool is_read;          /* false if that reach was too short */
     struct bytes *batches; /* of all parts; those in `copies` have no address until the end */
     size_t batch_count;
     struct chunk **pins;
@@ -22,33 +25,35 @@ struct fetch_state {
     struct position hints[]; /* for each part */
 };
 
-static void start_waiting_reads(struct stream *stream)
+static void start_waiting_reads(struct stream *stream, bool is_cold)
 {
-    struct disk_reads *reads = &stream->disk_reads;
-    while (reads->running < DISK_READS_MAX && reads->waiting.first) {
-        struct call *call = CONTAINER_OF(task_queue_pop(&reads->waiting), struct call, task);
-        reads->running++;
-        runtime_call(stream->runtime, call, call->work, call->done);
+    const struct runtime *runtime = stream->runtime;
+    struct read_line *line = &stream->disk_reads.lines[is_cold];
+    while (line->running < (is_cold ? COLD_READS_MAX : DISK_READS_MAX) && line->waiting.first) {
+        struct call *call = CONTAINER_OF(task_queue_pop(&line->waiting), struct call, task);
+        line->running++;
+        runtime_call_on(runtime, is_cold ? runtime->cold : runtime->blocking, call, call->work,
+                        call->done);
     }
 }
 
-void disk_read_start(struct stream *stream, struct call *call, void (*work)(struct call *call),
-                     void (*done)(struct call *call))
+void disk_read_start(struct stream *stream, bool is_cold, struct call *call,
+                     void (*work)(struct call *call), void (*done)(struct call *call))
 {
     *call = (struct call){.work = work, .done = done};
-    task_queue_push(&stream->disk_reads.waiting, &call->task);
-    start_waiting_reads(stream);
+    task_queue_push(&stream->disk_reads.lines[is_cold].waiting, &call->task);
+    start_waiting_reads(stream, is_cold);
 }
 
-void disk_read_finish(struct stream *stream, const struct error *err)
+void disk_read_finish(struct stream *stream, bool is_cold, const struct error *err)
 {
     struct disk_reads *reads = &stream->disk_reads;
     if (err && stream_steady_ms(stream) - reads->failure_logged_ms >= FAILURE_LOG_INTERVAL_MS) {
         reads->failure_logged_ms = stream_steady_ms(stream);
         log_error(err, "a consumer's read failed");
     }
-    reads->running--;
-    start_waiting_reads(stream);
+    reads->lines[is_cold].running--;
+    start_waiting_reads(stream, is_cold);
 }
 
 /* How many more bytes the part may take. */
@@ -104,8 +109,8 @@ static enum journal_status read_batches(struct fetch_state *state, size_t index,
     return status;
 }
 
-/* False if it needs the disk and may not block. */
-static bool read_part(struct fetch_state *state, size_t index, bool may_block)
+/* False if it needs a longer reach. */
+static bool read_part(struct fetch_state *state, size_t index)
 {
     struct stream_fetch *fetch = state->fetch;
     struct stream_fetch_part *part = &fetch->parts[index];
@@ -116,7 +121,7 @@ static bool read_part(struct fetch_state *state, size_t index, bool may_block)
     query.partition = part->partition;
     query.offset_min = part->offset;
     query.read_ahead_bytes = room_for(fetch, part);
-    query.may_block = may_block;
+    query.reach = state->reach;
     struct journal_reader *reader = journal_reader_open(state->stream->journal, &query);
     struct error err;
     enum journal_status status = read_batches(state, index, reader, &err);
@@ -125,24 +130,24 @@ static bool read_part(struct fetch_state *state, size_t index, bool may_block)
         part->result = STREAM_FAILED;
         fetch->error = err;
     }
-    return status != JOURNAL_WOULD_BLOCK;
+    return status != JOURNAL_WOULD_BLOCK && status != JOURNAL_OFFLOADED;
 }
 
 static void drop_batches(struct fetch_state *state)
 {
     for (size_t i = 0; i < state->pin_count; i++)
         journal_unpin(state->stream->journal, state->pins[i]);
-    state->pin_count = state->batch_count = 0;
+    state->pin_count = state->batch_count = state->copies.size = 0;
 }
 
-static bool read_parts(struct fetch_state *state, bool may_block)
+static bool read_parts(struct fetch_state *state)
 {
     struct stream_fetch *fetch = state->fetch;
     fetch->size = 0;
     for (size_t i = 0; i < fetch->part_count; i++)
         fetch->parts[i].batch_count = fetch->parts[i].size = 0;
     for (size_t i = 0; i < fetch->part_count; i++)
-        TRY(read_part(state, i, may_block));
+        TRY(read_part(state, i));
     return true;
 }
 
@@ -220,16 +225,38 @@ static void deliver_from_memory(struct task *task)
 
 static void read_from_disk(struct call *call)
 {
-    read_parts(CONTAINER_OF(call, struct fetch_state, call), true);
+    struct fetch_state *state = CONTAINER_OF(call, struct fetch_state, call);
+    state->is_read = read_parts(state);
 }
+
+static void reach_further(struct fetch_state *state);
 
 static void deliver_from_disk(struct call *call)
 {
     struct fetch_state *state = CONTAINER_OF(call, struct fetch_state, call);
     const struct error *err = &state->fetch->error;
     /* A file that is not found was trimmed meanwhile. */
-    disk_read_finish(state->stream, err->code && err->code != ERROR_NOT_FOUND ? err : NULL);
-    deliver(state);
+    disk_read_finish(state->stream, state->reach == JOURNAL_REACH_STORE,
+                     err->code && err->code != ERROR_NOT_FOUND ? err : NULL);
+    if (state->is_read)
+        deliver(state);
+    else
+        reach_further(state);
+}
+
+/* Cold reads may stand in a long line, and hold no buffer there. */
+static void reach_further(struct fetch_state *state)
+{
+    struct disk_reads *reads = &state->stream->disk_reads;
+    bool is_cold = ++state->reach == JOURNAL_REACH_STORE;
+    drop_batches(state);
+    if (is_cold && reads->lines[true].running == COLD_READS_MAX)
+        buffer_free(&state->copies);
+    else if (!state->copies.data && reads->spare_count > 0)
+        state->copies = reads->spares[--reads->spare_count];
+    if (is_cold && state->fetch->waits)
+        state->fetch->waits(state->fetch);
+    disk_read_start(state->stream, is_cold, &state->call, read_from_disk, deliver_from_disk);
 }
 
 void stream_fetch(struct stream *stream, struct stream_fetch *fetch)
@@ -250,14 +277,10 @@ void stream_fetch(struct stream *stream, struct stream_fetch *fetch)
         part->result = in_range ? STREAM_OK : STREAM_OUT_OF_RANGE;
         state->hints[i] = stream_partition(stream, part->topic_id, part->partition)->fetch_hint;
     }
-    if (read_parts(state, false)) {
+    if (read_parts(state))
         executor_post(stream->runtime->loop, &state->call.task, deliver_from_memory);
-        return;
-    }
-    drop_batches(state);
-    if (stream->disk_reads.spare_count > 0)
-        state->copies = stream->disk_reads.spares[--stream->disk_reads.spare_count];
-    disk_read_start(stream, &state->call, read_from_disk, deliver_from_disk);
+    else
+        reach_further(state);
 }
 
 void stream_fetch_release(struct stream *stream, struct stream_fetch *fetch)
@@ -267,9 +290,8 @@ void stream_fetch_release(struct stream *stream, struct stream_fetch *fetch)
     if (!state)
         return;
     fetch->held = NULL;
-    drop_batches(state);
     bool worth_keeping = state->copies.data && state->copies.size <= STREAM_FETCH_BYTES_MAX;
-    state->copies.size = 0;
+    drop_batches(state);
     if (worth_keeping && reads->spare_count < DISK_READS_MAX)
         reads->spares[reads->spare_count++] = state->copies;
     else

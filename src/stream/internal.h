@@ -9,7 +9,7 @@
 
 #include "base/map.h"
 #include "base/wire.h"
-#include "journal/journal.h"
+#include "journal/offload.h"
 #include "stream/aborted.h"
 #include "stream/producers.h"
 #include "stream/stream.h"
@@ -47,6 +47,14 @@ struct partition_end {
     uint64_t total_bytes; /* of all its batches, ever */
 };
 
+/* expire.c: the first parcel that ends after `position` may have the partition's oldest batches.
+ * They can expire by size only once retention.bytes have followed `total_bytes`. */
+struct size_watch {
+    struct position position;
+    uint64_t total_bytes;
+    bool is_due;
+};
+
 struct partition {
     int64_t log_start;
     struct partition_end durable, accepted;
@@ -54,6 +62,7 @@ struct partition {
     int64_t *open_offsets;      /* where each open transaction starts, in order */
     size_t open_count;
     struct aborted aborted;
+    struct size_watch size_watch;
 };
 
 static inline int64_t partition_last_stable(const struct partition *partition)
@@ -73,6 +82,11 @@ struct stream_topic {
     struct stream_mark mark;
     bool advanced, has_news; /* in the sync being applied */
     struct watch_node *watchers;
+    struct {
+        bool is_settled; /* its oldest parcel has been seen since a log start was last set */
+        bool is_failing;
+        int64_t due_ms; /* steady: no upkeep before this */
+    } shelf;
 
     struct map shares; /* by producer id */
     size_t unsynced_share_batches;
@@ -103,7 +117,8 @@ struct transactors {
 
 /* budget.c */
 struct budget {
-    uint64_t hot_bytes, reserve_bytes, pending_bytes_max;
+    uint64_t hot_bytes, reserve_bytes, backlog_bytes, pending_bytes_max;
+    uint64_t refused_bytes; /* the largest request that waits for room to be made */
     bool slowed;
     int64_t allowance_bytes; /* until the next tick, while slowed; negative for a debt */
     bool refusing;
@@ -119,20 +134,39 @@ struct trimmer {
     int64_t roll_checked_ms;
 };
 
+/* offload.c. Times are steady. */
+struct offloader {
+    bool is_busy;
+    struct error failure; /* ERROR_NONE unless room is needed and cannot be made */
+    int64_t due_ms, pause_ms;
+    int64_t progress_ms; /* when it last made room, or had no need to */
+};
+
+/* expire.c */
+struct expirer {
+    uint64_t topic_id;   /* of the running job, or 0 */
+    uint64_t oldest_tag; /* of that topic's oldest parcel that has not expired */
+    size_t shelves_left;
+    int64_t pass_ms;
+};
+
 /* state.c */
 struct checkpointer {
     bool running;
     bool wanted;
+    bool is_urgent;
     bool failing;
     int64_t started_ms;
     struct position segment_start; /* of the segment that was active for the last one */
 };
 
 /* fetch.c */
-enum { DISK_READS_MAX = 2 };
+enum { DISK_READS_MAX = 2, COLD_READS_MAX = 4 };
 struct disk_reads {
-    struct task_queue waiting;
-    unsigned running;
+    struct read_line {
+        struct task_queue waiting;
+        unsigned running;
+    } lines[2]; /* for segments, and for parcels */
     struct buffer spares[DISK_READS_MAX];
     size_t spare_count;
     int64_t failure_logged_ms;
@@ -145,6 +179,7 @@ struct stream {
     struct io *io;
     struct catalog *catalog;
     struct journal *journal;
+    struct store *store; /* or NULL */
     void (*failed)(void *context, const struct error *err);
     void *failed_context;
     stream_listener *listener;
@@ -163,6 +198,8 @@ struct stream {
 
     struct budget budget;
     struct trimmer trimmer;
+    struct offloader offloader;
+    struct expirer expirer;
     struct checkpointer checkpointer;
     struct disk_reads disk_reads;
 
@@ -184,6 +221,24 @@ static inline struct partition *topic_partition(const struct stream_topic *topic
 {
     bool known = topic && partition >= 0 && partition < topic->partition_count;
     return known ? &topic->partitions[partition] : NULL;
+}
+
+/* Whether its consumers or its table may still read that entry. */
+static inline bool topic_needs(const struct stream_topic *topic, const struct journal_key *key,
+                               struct position end)
+{
+    const struct partition *partition = topic_partition(topic, key->partition);
+    return position_before(topic->committed, end) ||
+           (partition && partition->log_start < journal_key_next_offset(key));
+}
+
+/* When retention.ms ends for a batch that was stored then; INT64_MAX for never. */
+static inline int64_t topic_expiry_ms(const struct stream_topic *topic, int64_t stored_ms)
+{
+    int64_t due_ms = 0;
+    bool never =
+        topic->retention_ms < 0 || __builtin_add_overflow(stored_ms, topic->retention_ms, &due_ms);
+    return never ? INT64_MAX : due_ms;
 }
 
 static inline struct partition *stream_partition(const struct stream *stream, uint64_t topic_id,
@@ -245,6 +300,10 @@ void write_entry(struct stream *stream, struct journal_entry entry, struct strea
 void budget_set_up(struct budget *budget, const struct stream_options *options);
 /* Whether producers may add so many bytes; ERROR_FULL if not. */
 bool budget_admit(struct stream *stream, size_t bytes, struct error *err);
+/* Whether its table is near enough for the topic to take more; ERROR_FULL if not. */
+bool budget_admit_topic(struct stream *stream, const struct stream_topic *topic, struct error *err);
+/* After a checkpoint, which may have freed room. */
+void budget_relieve(struct stream *stream);
 void budget_wake_waiters(struct stream *stream);
 void budget_tick(struct stream *stream);
 
@@ -266,21 +325,63 @@ void offsets_free(struct stream *stream);
 void watch_notify(struct stream_topic *topic, bool all);
 
 /* fetch.c: as runtime_call, but only a few run at once, which bounds their buffers and leaves the
- * blocking executor free for the metastore. `done` must call disk_read_finish. */
-void disk_read_start(struct stream *stream, struct call *call, void (*work)(struct call *call),
-                     void (*done)(struct call *call));
+ * blocking executor free for the metastore. Cold ones, which may read parcels, have their own line
+ * and threads. `done` must call disk_read_finish. */
+void disk_read_start(struct stream *stream, bool is_cold, struct call *call,
+                     void (*work)(struct call *call), void (*done)(struct call *call));
 /* Logs `err`, unless it is NULL or another was logged lately. */
-void disk_read_finish(struct stream *stream, const struct error *err);
+void disk_read_finish(struct stream *stream, bool is_cold, const struct error *err);
 
 /* trim.c */
 void trim_tick(struct stream *stream);
 /* Has every segment reviewed again, after a change that no verdict foresaw. */
 void trim_reconsider(struct stream *stream);
 
+enum retention {
+    RETENTION_OVER,
+    RETENTION_LASTS,
+    RETENTION_UNSTABLE, /* it has expired, but an open transaction has kept it from some consumers
+                         */
+};
+
+/* Moves the log's start past a batch that has expired. */
+enum retention trim_batch(struct stream *stream, struct stream_topic *topic,
+                          const struct journal_key *key, int64_t stored_ms, int64_t now_ms);
+
+struct review {
+    struct call call;
+    struct stream *stream;
+    struct journal_segment segment;
+    void (*done)(struct stream *stream, const struct review *review);
+    struct journal_place *places; /* the last of each partition; none if the segment has gone */
+    size_t place_count;
+    bool ok;
+    struct error error;
+};
+
+/* Applies retention to a sealed segment, which goes if nobody needs it. */
+void trim_review(struct stream *stream, struct journal_segment segment,
+                 void (*done)(struct stream *stream, const struct review *review));
+/* Does nothing if it has gone. */
+void trim_discard(struct stream *stream, struct position segment_start);
+
+/* offload.c */
+/* Begins to make room, if that is needed. Cheap otherwise. */
+void offload_consider(struct stream *stream);
+/* Whether a full journal is worth waiting for. */
+bool offload_keeps_up(struct stream *stream);
+/* For all that the topic needs after that position. */
+struct pack_order offload_order(const struct stream_topic *topic, struct position after);
+
+/* expire.c */
+void expire_tick(struct stream *stream);
+
 /* state.c: the journal's hooks of these names, and checkpoints. */
 bool state_restore(void *context, struct bytes state, struct error *err);
 bool state_apply(void *context, const struct journal_entry *entry, struct error *err);
 void checkpoint_start(struct stream *stream);
+/* Starts one now, or as soon as the one that runs has ended. */
+void checkpoint_hurry(struct stream *stream);
 void checkpoint_tick(struct stream *stream);
 
 /* stream.c: takes the next step of a stop that waits for a checkpoint. */

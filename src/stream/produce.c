@@ -149,6 +149,12 @@ static void take_part(struct stream *stream, struct stream_produce_part *part, b
         part->append_time_ms = batch.max_timestamp_ms;
 }
 
+static bool admit_part(struct stream *stream, const struct stream_produce_part *part,
+                       struct error *err)
+{
+    return budget_admit_topic(stream, stream_topic(stream, part->topic_id), err);
+}
+
 static void take_parts(struct stream *stream, struct stream_produce *produce, struct load load)
 {
     struct error *err = &produce->request.error;
@@ -156,6 +162,8 @@ static void take_parts(struct stream *stream, struct stream_produce *produce, st
     size_t entry_count = load.batch_count * (marked ? 2 : 1);
     size_t payload_bytes = load.batch_bytes + (marked ? load.batch_count * MARK_BYTES : 0);
     bool has_room = marked || budget_admit(stream, payload_bytes, err);
+    for (size_t i = 0; !marked && produce->all_or_none && i < produce->part_count; i++)
+        has_room = has_room && admit_part(stream, &produce->parts[i], err);
     if (has_room && !write_begin(stream, entry_count, payload_bytes, err)) {
         fail_parts(&produce->request);
         return;
@@ -166,7 +174,7 @@ static void take_parts(struct stream *stream, struct stream_produce *produce, st
             continue;
         if (marked)
             store_mark(stream, part->topic_id, produce->mark);
-        take_part(stream, part, has_room, marked);
+        take_part(stream, part, has_room && (marked || admit_part(stream, part, err)), marked);
     }
 }
 

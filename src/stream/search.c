@@ -10,13 +10,17 @@ struct search_state {
     struct stream *stream;
     struct stream_time_search *search;
     int64_t log_start, end;
+    bool is_cold;
+    struct position journal_start;
     struct decoder decoder;
 };
 
-static struct journal_reader *open_reader(const struct search_state *state, int64_t time_min_ms)
+static struct journal_reader *open_reader(const struct search_state *state, struct position after,
+                                          int64_t time_min_ms)
 {
     struct journal_query query = journal_query_all(state->search->topic_id);
     query.partition = state->search->partition;
+    query.after = after;
     query.offset_min = state->log_start;
     query.time_min_ms = time_min_ms;
     query.read_ahead_bytes = 0;
@@ -44,10 +48,10 @@ static bool greatest_of_rest(struct search_state *state, struct journal_reader *
     return true;
 }
 
+/* Only raises `*out`. */
 static bool find_greatest(struct search_state *state, struct journal_reader *reader, int64_t *out,
                           struct error *err)
 {
-    *out = INT64_MIN;
     for (;;) {
         struct journal_place place;
         enum journal_status status = journal_reader_next(reader, &place, err);
@@ -86,12 +90,17 @@ static void run_search(struct call *call)
     if (state->log_start >= state->end)
         return;
     if (time_ms == STREAM_TIME_GREATEST) {
-        struct journal_reader *reader = open_reader(state, INT64_MIN);
-        ok = find_greatest(state, reader, &time_ms, &search->error);
-        journal_reader_close(reader);
+        /* The segments first, so that few parcels can have a later time. */
+        const struct position starts[] = {state->journal_start, {0}};
+        time_ms = INT64_MIN;
+        for (size_t i = !state->is_cold; ok && i < ARRAY_COUNT(starts); i++) {
+            struct journal_reader *reader = open_reader(state, starts[i], time_ms);
+            ok = find_greatest(state, reader, &time_ms, &search->error);
+            journal_reader_close(reader);
+        }
     }
     if (ok) {
-        struct journal_reader *reader = open_reader(state, time_ms);
+        struct journal_reader *reader = open_reader(state, (struct position){0}, time_ms);
         ok = find_first(state, reader, time_ms, &search->error);
         journal_reader_close(reader);
     }
@@ -106,9 +115,11 @@ static void finish_search(struct call *call)
     struct stream_time_search *search = state->search;
     struct stream_bounds bounds;
     stream_bounds(stream, search->topic_id, search->partition, &bounds);
-    bool overtaken = search->result != STREAM_UNKNOWN && bounds.log_start != state->log_start;
+    bool overtaken = search->result != STREAM_UNKNOWN && bounds.log_start != state->log_start &&
+                     (search->offset < bounds.log_start || bounds.log_start < 0);
+    disk_read_finish(stream, state->is_cold,
+                     search->result == STREAM_FAILED && !overtaken ? &search->error : NULL);
     free(state);
-    disk_read_finish(stream, search->result == STREAM_FAILED && !overtaken ? &search->error : NULL);
     if (overtaken)
         stream_search_time(stream, search);
     else
@@ -127,6 +138,8 @@ void stream_search_time(struct stream *stream, struct stream_time_search *search
         .search = search,
         .log_start = bounds.log_start,
         .end = search->read_committed ? bounds.last_stable : bounds.high_watermark,
+        .is_cold = journal_shelf(stream->journal, search->topic_id) != NULL,
+        .journal_start = journal_segment_at(stream->journal, 0).start,
     };
-    disk_read_start(stream, &state->call, run_search, finish_search);
+    disk_read_start(stream, state->is_cold, &state->call, run_search, finish_search);
 }

@@ -76,13 +76,18 @@ static void finish_checkpoint(void *context, const struct error *err)
     checkpointer->failing = err != NULL;
     checkpointer->wanted |= checkpointer->failing;
     stop_after_checkpoint(stream);
+    if (checkpointer->is_urgent)
+        checkpoint_hurry(stream);
+    budget_relieve(stream);
+    if (!err)
+        offload_consider(stream);
 }
 
 void checkpoint_start(struct stream *stream)
 {
     struct checkpointer *checkpointer = &stream->checkpointer;
     checkpointer->running = true;
-    checkpointer->wanted = false;
+    checkpointer->wanted = checkpointer->is_urgent = false;
     checkpointer->started_ms = stream_steady_ms(stream);
     checkpointer->segment_start = active_start(stream);
 
@@ -95,6 +100,14 @@ void checkpoint_start(struct stream *stream)
     transactors_encode(stream, &state);
     topics_encode_transactions(stream, &state);
     journal_checkpoint(stream->journal, &state, finish_checkpoint, stream);
+}
+
+void checkpoint_hurry(struct stream *stream)
+{
+    struct checkpointer *checkpointer = &stream->checkpointer;
+    checkpointer->wanted = checkpointer->is_urgent = true;
+    if (!checkpointer->running && !checkpointer->failing && stream->phase == STREAM_SERVING)
+        checkpoint_start(stream);
 }
 
 void checkpoint_tick(struct stream *stream)

@@ -8,6 +8,7 @@
 #include "stream/transactors.h"
 
 #define HOT_BYTES_DEFAULT (10ULL << 30)
+#define BACKLOG_BYTES_DEFAULT (10ULL << 30)
 enum {
     RESERVE_BYTES_DEFAULT = 64 << 20,
     SEGMENT_BYTES_DEFAULT = 64 << 20,
@@ -20,6 +21,8 @@ static struct stream_options with_defaults(struct stream_options options)
 {
     if (!options.hot_bytes)
         options.hot_bytes = HOT_BYTES_DEFAULT;
+    if (!options.backlog_bytes)
+        options.backlog_bytes = BACKLOG_BYTES_DEFAULT;
     if (!options.reserve_bytes)
         options.reserve_bytes = RESERVE_BYTES_DEFAULT;
     if (!options.segment_bytes)
@@ -36,6 +39,7 @@ static struct stream_options with_defaults(struct stream_options options)
 static void on_synced(void *context)
 {
     topics_announce(context);
+    offload_consider(context);
     budget_wake_waiters(context);
 }
 
@@ -82,6 +86,7 @@ bool stream_open(const struct runtime *runtime, struct catalog *catalog,
     *stream = (struct stream){.runtime = runtime,
                               .io = runtime->io,
                               .catalog = catalog,
+                              .store = chosen.store,
                               .failed = chosen.failed,
                               .failed_context = chosen.context,
                               .disk_reads.failure_logged_ms = INT64_MIN / 2};
@@ -97,6 +102,7 @@ bool stream_open(const struct runtime *runtime, struct catalog *catalog,
         chosen.segment_bytes,
         chosen.cache_bytes,
         {stream, state_restore, state_apply, on_synced, on_rolled_back, on_failed},
+        chosen.store,
     };
     bool ok = journal_open(runtime, &journal_options, &stream->journal, err) &&
               check_tables(stream, &list, chosen.folder, err);
@@ -139,6 +145,8 @@ void stream_tick(struct stream *stream)
     transactors_expire(stream, now_ms);
     transactors_time_out(stream, now_ms);
     trim_tick(stream);
+    offload_consider(stream);
+    expire_tick(stream);
     checkpoint_tick(stream);
     journal_tick(stream->journal);
 }
@@ -180,6 +188,7 @@ void stream_stop(struct stream *stream, struct stream_request *request)
 {
     stream->phase = STREAM_DRAINING;
     stream->stop = request;
+    journal_cancel_packs(stream->journal);
     request->error.code = ERROR_NONE;
     stream->stop_append.done = stop_drained;
     journal_commit(stream->journal, &stream->stop_append);
@@ -188,6 +197,7 @@ void stream_stop(struct stream *stream, struct stream_request *request)
 void stream_metrics(struct stream *stream, struct buffer *out)
 {
     struct journal_usage usage = journal_usage(stream->journal);
+    struct offload_usage offload = journal_offload_usage(stream->journal);
     const struct metric metrics[] = {
         {"tarn_stream_records_total", METRIC_COUNTER, "Records stored.", stream->counts.records},
         {"tarn_stream_bytes_total", METRIC_COUNTER, "Bytes of batches stored.",
@@ -225,6 +235,15 @@ void stream_metrics(struct stream *stream, struct buffer *out)
         {"tarn_journal_syncs_total", METRIC_COUNTER, "Group commits.", usage.sync_count},
         {"tarn_journal_disk_read_bytes_total", METRIC_COUNTER,
          "Bytes read from segments by readers that had fallen behind.", usage.disk_read_bytes},
+        {"tarn_offload_bytes", METRIC_GAUGE, "Bytes of offloaded entries in the store.",
+         offload.bytes},
+        {"tarn_offload_objects", METRIC_GAUGE, "Objects that hold them.", offload.parcel_count},
+        {"tarn_offload_written_bytes_total", METRIC_COUNTER,
+         "Bytes offloaded, or merged into larger objects.", offload.written_bytes},
+        {"tarn_offload_read_bytes_total", METRIC_COUNTER, "Bytes of offloaded entries read back.",
+         offload.read_bytes},
+        {"tarn_offload_failing", METRIC_GAUGE, "1 while the journal needs room and cannot offload.",
+         stream->offloader.failure.code != ERROR_NONE},
     };
     metrics_list(out, metrics, ARRAY_COUNT(metrics));
 }

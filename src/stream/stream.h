@@ -12,6 +12,7 @@
 #include "base/position.h"
 
 struct catalog;
+struct store;
 struct stream;
 struct topic;
 
@@ -33,6 +34,8 @@ struct stream_options {
     uint64_t reserve_bytes; /* journal.reserve-bytes: free disk that producers leave; 64 MiB */
     uint64_t segment_bytes; /* journal.segment-bytes: 64 MiB, or a 16th of a small budget */
     size_t cache_bytes;     /* journal.cache-bytes: the newest entries, in memory; 8 MiB */
+    struct store *store;    /* takes what the journal has no room for; with NULL nothing does */
+    uint64_t backlog_bytes; /* journal.backlog-bytes: offloaded, and not yet in a table; 10 GiB */
     /* Runs once, on the loop, if a sync fails. Nothing is acknowledged after that: the node must
      * log the error and exit with a failure. */
     void (*failed)(void *context, const struct error *err);
@@ -190,6 +193,9 @@ bool stream_part_shows(const struct stream_fetch_part *part, const struct batch 
 
 struct stream_fetch {
     void (*done)(struct stream_fetch *fetch);
+    /* Runs, unless it is NULL, when the fetch turns out to be slow. Until `done` it then takes none
+     * of the caller's memory, and only a few such fetches hold any of their own. */
+    void (*waits)(struct stream_fetch *fetch);
     struct stream_fetch_part *parts; /* the caller's, until `done` */
     size_t part_count;
     size_t bytes_max; /* the first part with data yields one batch whatever the limits */

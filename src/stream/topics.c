@@ -19,8 +19,10 @@ static void copy_definition(struct stream *stream, struct stream_topic *topic,
                             const struct topic *from)
 {
     topic->epoch = (uint32_t)catalog_owner(stream->catalog, from->id).epoch;
-    topic->retention_ms = from->settings.retention_ms;
-    topic->retention_bytes = from->settings.retention_bytes;
+    /* As in Kafka, a topic that is only compacted keeps each key's last value for ever. */
+    bool expires = from->settings.cleanup_policy != CLEANUP_COMPACT;
+    topic->retention_ms = expires ? from->settings.retention_ms : -1;
+    topic->retention_bytes = expires ? from->settings.retention_bytes : -1;
     topic->max_message_bytes = from->settings.max_message_bytes;
     grow_partitions(topic, from->partition_count);
 }
@@ -42,10 +44,11 @@ void stream_update_topic(struct stream *stream, const struct topic *topic)
     struct stream_topic *known = stream_topic(stream, topic->id);
     if (!known)
         return;
-    if (known->retention_ms != topic->settings.retention_ms ||
-        known->retention_bytes != topic->settings.retention_bytes)
-        trim_reconsider(stream);
+    int64_t retention_ms = known->retention_ms;
+    int64_t retention_bytes = known->retention_bytes;
     copy_definition(stream, known, topic);
+    if (known->retention_ms != retention_ms || known->retention_bytes != retention_bytes)
+        trim_reconsider(stream);
 }
 
 static void free_topic(struct stream *stream, struct stream_topic *topic)
@@ -220,6 +223,7 @@ void topics_apply_log_start(struct stream *stream, const struct journal_entry *e
         partition->log_start = offset;
         shares_trim(stream, partition);
         trim_reconsider(stream);
+        stream_topic(stream, topic_id)->shelf.is_settled = false;
     }
 }
 

@@ -3,6 +3,7 @@
  * must stay gets a verdict that says when to look again, so no list of its topics stays in memory.
  */
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "base/log.h"
 #include "base/memory.h"
@@ -24,16 +25,6 @@ struct verdict {
     struct position waits_for;
 };
 
-struct review {
-    struct call call;
-    struct stream *stream;
-    struct journal_segment segment;
-    struct journal_place *places;
-    size_t place_count;
-    bool ok;
-    struct error error;
-};
-
 static void review_next(struct stream *stream, struct position from);
 
 void trim_reconsider(struct stream *stream)
@@ -41,50 +32,50 @@ void trim_reconsider(struct stream *stream)
     map_free(&stream->trimmer.verdicts, free);
 }
 
-/* If not, brings the verdict's next look forward to when they may have. */
-static bool has_expired(struct stream *stream, const struct stream_topic *topic,
-                        const struct journal_place *place, int64_t last_ms, struct verdict *verdict)
+enum retention trim_batch(struct stream *stream, struct stream_topic *topic,
+                          const struct journal_key *key, int64_t stored_ms, int64_t now_ms)
 {
-    int64_t due_ms = INT64_MAX;
-    if (topic->retention_ms >= 0 && __builtin_add_overflow(last_ms, topic->retention_ms, &due_ms))
-        due_ms = INT64_MAX;
-    uint64_t newer_bytes =
-        topic->partitions[place->key.partition].durable.total_bytes - place->key.total_bytes;
-    bool sized = topic->retention_bytes >= 0;
-    if (stream->io->wall_ms(stream->io) >= due_ms ||
-        (sized && newer_bytes >= (uint64_t)topic->retention_bytes))
-        return true;
+    struct partition *partition = topic_partition(topic, key->partition);
+    int64_t next_offset = journal_key_next_offset(key);
+    if (!partition || next_offset <= partition->log_start)
+        return RETENTION_OVER;
+    uint64_t newer_bytes = partition->durable.total_bytes - key->total_bytes;
+    if (now_ms < topic_expiry_ms(topic, stored_ms) &&
+        (topic->retention_bytes < 0 || newer_bytes < (uint64_t)topic->retention_bytes))
+        return RETENTION_LASTS;
+    if (next_offset > partition_last_stable(partition))
+        return RETENTION_UNSTABLE;
+    partition->log_start = next_offset;
+    shares_trim(stream, partition);
+    stream->checkpointer.wanted = true;
+    return RETENTION_OVER;
+}
 
-    if (due_ms < verdict->due_ms)
-        verdict->due_ms = due_ms;
+/* Brings the verdict's next look forward to when that batch may have expired. */
+static void foresee_expiry(struct stream *stream, const struct stream_topic *topic,
+                           const struct journal_key *key, int64_t last_ms, struct verdict *verdict)
+{
+    uint64_t newer_bytes = topic->partitions[key->partition].durable.total_bytes - key->total_bytes;
     uint64_t due_bytes =
         journal_usage(stream->journal).end.opaque + (uint64_t)topic->retention_bytes - newer_bytes;
-    if (sized && due_bytes < verdict->due_bytes)
-        verdict->due_bytes = due_bytes;
-    return false;
+    verdict->due_ms = MIN(verdict->due_ms, topic_expiry_ms(topic, last_ms));
+    if (topic->retention_bytes >= 0)
+        verdict->due_bytes = MIN(verdict->due_bytes, due_bytes);
 }
 
 static void judge_place(struct stream *stream, const struct journal_place *place, int64_t last_ms,
                         struct verdict *verdict)
 {
-    const struct stream_topic *topic = stream_topic(stream, place->topic_id);
+    struct stream_topic *topic = stream_topic(stream, place->topic_id);
     if (!topic)
         return;
-    struct partition *partition = topic_partition(topic, place->key.partition);
-    int64_t next_offset = journal_key_next_offset(&place->key);
-    if (partition && partition->log_start < next_offset) {
-        if (!has_expired(stream, topic, place, last_ms, verdict)) {
-            verdict->retained = true;
-        } else if (next_offset > partition_last_stable(partition)) {
-            /* Some consumers could not have read it yet. */
-            verdict->retained = true;
-            verdict->due_ms = 0;
-        } else {
-            partition->log_start = next_offset;
-            shares_trim(stream, partition);
-            stream->checkpointer.wanted = true;
-        }
-    }
+    enum retention retention =
+        trim_batch(stream, topic, &place->key, last_ms, stream->io->wall_ms(stream->io));
+    verdict->retained |= retention != RETENTION_OVER;
+    if (retention == RETENTION_LASTS)
+        foresee_expiry(stream, topic, &place->key, last_ms, verdict);
+    else if (retention == RETENTION_UNSTABLE)
+        verdict->due_ms = 0;
     if (position_before(topic->committed, place->end)) {
         verdict->waits_for_topic = topic->id;
         verdict->waits_for = place->end;
@@ -98,6 +89,15 @@ static void load_places(struct call *call)
                                      &review->places, &review->place_count, &review->error);
 }
 
+void trim_discard(struct stream *stream, struct position segment_start)
+{
+    if (!journal_has_segment(stream->journal, segment_start))
+        return;
+    free(map_remove(&stream->trimmer.verdicts, MAP_KEY(segment_start)));
+    journal_discard(stream->journal, segment_start);
+    stream->checkpointer.wanted = true;
+}
+
 static void judge_segment(struct call *call)
 {
     struct review *review = CONTAINER_OF(call, struct review, call);
@@ -105,25 +105,36 @@ static void judge_segment(struct call *call)
     struct journal_segment segment = review->segment;
     struct verdict verdict = {stream_steady_ms(stream), INT64_MAX, UINT64_MAX, .retained = false};
     if (!review->ok) {
-        log_error(&review->error, "cannot trim the journal");
         verdict.retained = true;
         verdict.due_ms = stream->io->wall_ms(stream->io) + REVIEW_RETRY_MS;
     }
     for (size_t i = 0; i < review->place_count; i++)
         judge_place(stream, &review->places[i], segment.last_ms, &verdict);
+
+    if (!verdict.retained && !verdict.waits_for_topic)
+        trim_discard(stream, segment.start);
+    if (journal_has_segment(stream->journal, segment.start))
+        free(map_put(&stream->trimmer.verdicts, MAP_KEY(segment.start),
+                     mem_copy(&verdict, sizeof verdict)));
+    review->done(stream, review);
     free(review->places);
     free(review);
+}
 
-    free(map_remove(&stream->trimmer.verdicts, MAP_KEY(segment.start)));
-    if (verdict.retained || verdict.waits_for_topic) {
-        map_put(&stream->trimmer.verdicts, MAP_KEY(segment.start),
-                mem_copy(&verdict, sizeof verdict));
-    } else {
-        journal_discard(stream->journal, segment.start);
-        stream->checkpointer.wanted = true;
-    }
+void trim_review(struct stream *stream, struct journal_segment segment,
+                 void (*done)(struct stream *stream, const struct review *review))
+{
+    struct review *review = mem_alloc(sizeof *review);
+    *review = (struct review){.stream = stream, .segment = segment, .done = done};
+    runtime_call(stream->runtime, &review->call, load_places, judge_segment);
+}
+
+static void review_on(struct stream *stream, const struct review *last)
+{
+    if (!last->ok)
+        log_error(&last->error, "cannot trim the journal");
     stream->trimmer.reviewing = false;
-    review_next(stream, segment.end);
+    review_next(stream, last->segment.end);
 }
 
 struct moment {
@@ -154,10 +165,8 @@ static void review_next(struct stream *stream, struct position from)
         if (position_before(segment.start, from) ||
             !is_due(stream, map_get(&stream->trimmer.verdicts, MAP_KEY(segment.start)), now))
             continue;
-        struct review *review = mem_alloc(sizeof *review);
-        *review = (struct review){.stream = stream, .segment = segment};
         stream->trimmer.reviewing = true;
-        runtime_call(stream->runtime, &review->call, load_places, judge_segment);
+        trim_review(stream, segment, review_on);
         return;
     }
 }

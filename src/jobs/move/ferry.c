@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "base/memory.h"
+#include "journal/offload.h"
 
 enum {
     BATCH_FILES = 128,
@@ -12,7 +13,7 @@ enum {
     RANGES_AT_ONCE = 4,
 };
 
-const char *const ferry_areas[] = {"tables", "views", "differences", "live", NULL};
+const char *const ferry_areas[] = {"tables", "views", "differences", "live", OFFLOAD_AREA, NULL};
 
 static void note_present(void *context, const struct store_entry *entry)
 {

@@ -8,6 +8,7 @@
 #include "iceberg/json.h"
 #include "iceberg/metadata_text.h"
 #include "iceberg/puffin.h"
+#include "journal/offload.h"
 #include "table/rewrite.h"
 #include "table/tombstones.h"
 
@@ -238,6 +239,20 @@ bool mover_move_kept(struct mover *mover, const char *folder, struct error *err)
         const char *uri = objects.items[i].uri;
         const char *name = strrchr(uri, '/') + 1;
         ok = *name == '.' || !strstr(name, ".metadata.json") || move_metadata(&visit, &uri, err);
+    }
+    object_list_free(&objects);
+    return ok;
+}
+
+bool mover_move_offloaded(struct mover *mover, struct error *err)
+{
+    struct store *from = mover->ferry.from;
+    struct object_list objects = {0};
+    bool ok = store_walk(from, arena_printf(&mover->arena, "%s/" OFFLOAD_AREA, store_root(from)),
+                         note_object, &objects, err);
+    for (size_t i = 0; ok && i < objects.count; i++) {
+        const char *uri = objects.items[i].uri;
+        ok = ferry_copy(&mover->ferry, uri, mover_rename(mover, uri), err);
     }
     object_list_free(&objects);
     return ok;

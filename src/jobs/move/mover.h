@@ -28,6 +28,8 @@ bool mover_move_table(struct mover *mover, const char *folder, const char **file
 /* For the folder of a dropped table: moves each of its metadata files, and what they name as far
  * as that still exists. */
 bool mover_move_kept(struct mover *mover, const char *folder, struct error *err);
+/* Copies the journal's offloaded objects, which name no others. */
+bool mover_move_offloaded(struct mover *mover, struct error *err);
 /* These change a topic's JSON, and move what it names. */
 bool mover_move_settings(struct mover *mover, const char **settings, struct error *err);
 bool mover_move_writer_state(struct mover *mover, const char **state, struct error *err);

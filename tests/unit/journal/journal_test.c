@@ -575,7 +575,7 @@ static void test_many_small_entries_roll_and_outgrow_the_index_cache(void **stat
     sim_run(rig.sim);
     assert_int_equal(journal_segment_count(rig.journal), 5);
     struct journal_query query = journal_query_all(1);
-    query.may_block = false;
+    query.reach = JOURNAL_REACH_MEMORY;
     struct journal_reader *reader = journal_reader_open(rig.journal, &query);
     struct journal_place place;
     struct error err;

@@ -8,7 +8,7 @@
 #include "base/memory.h"
 #include "support/test.h"
 
-enum { SECTOR_BYTES = 512, EXECUTOR_COUNT = 4 };
+enum { SECTOR_BYTES = 512, EXECUTOR_COUNT = 5 };
 
 struct inode {
     bool is_folder;
@@ -402,9 +402,12 @@ struct sim *sim_new(uint64_t seed)
     };
     for (size_t i = 0; i < EXECUTOR_COUNT; i++)
         sim->executors[i].executor.post = post;
-    sim->runtime =
-        (struct runtime){&sim->io, &sim->executors[0].executor, &sim->executors[1].executor,
-                         &sim->executors[2].executor, &sim->executors[3].executor};
+    sim->runtime = (struct runtime){&sim->io,
+                                    &sim->executors[0].executor,
+                                    &sim->executors[1].executor,
+                                    &sim->executors[2].executor,
+                                    &sim->executors[3].executor,
+                                    &sim->executors[4].executor};
     sim->seed = seed;
     sim->wall_ms = 1800000000000;
     sim->steady_ms = 1000000;

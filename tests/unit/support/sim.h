@@ -1,4 +1,4 @@
-/* sim.h: a machine in memory: files, a clock, randomness and all four executors, on one thread.
+/* sim.h: a machine in memory: files, a clock, randomness and all executors, on one thread.
  * The same seed and the same calls give the same run. */
 #pragma once
 
