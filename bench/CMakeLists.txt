@@ -17,6 +17,7 @@ endfunction()
 
 bench_program(generate generate.c)
 bench_program(produce produce.c PkgConfig::rdkafka)
+bench_program(consume consume.c PkgConfig::rdkafka)
 bench_program(floor floor.cc PkgConfig::floor simdjson::simdjson)
 # simdjson's on-demand front end takes its instruction set from the compiler's flags.
 target_compile_options(bench_floor PRIVATE -O3 -march=native -DNDEBUG)

@@ -7,8 +7,8 @@
 #include <librdkafka/rdkafka.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
+#include "client.h"
 #include "events.h"
 
 enum {
@@ -22,26 +22,13 @@ enum {
 static uint32_t latencies[BUCKETS];
 static uint64_t acknowledged;
 
-static _Noreturn void fail(const char *what, const char *reason)
-{
-    fprintf(stderr, "produce: %s: %s\n", what, reason);
-    exit(1);
-}
-
-static uint64_t now_us(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
-}
-
 static void on_delivery(rd_kafka_t *kafka, const rd_kafka_message_t *message, void *context)
 {
     (void)kafka;
     (void)context;
     if (message->err)
-        fail("a record was not acknowledged", rd_kafka_err2str(message->err));
-    uint64_t bucket = (now_us() - (uintptr_t)message->_private) / BUCKET_US;
+        client_fail("a record was not acknowledged", rd_kafka_err2str(message->err));
+    uint64_t bucket = (client_now_us() - (uintptr_t)message->_private) / BUCKET_US;
     latencies[bucket < BUCKETS ? bucket : BUCKETS - 1]++;
     acknowledged++;
 }
@@ -65,24 +52,17 @@ static rd_kafka_t *producer_new(const char *broker, const char *compression)
         {"compression.type", compression},
         {"message.timeout.ms", "120000"},
     };
-    char reason[512];
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
-    for (size_t i = 0; i < sizeof settings / sizeof *settings; i++)
-        if (rd_kafka_conf_set(conf, settings[i][0], settings[i][1], reason, sizeof reason))
-            fail(settings[i][0], reason);
     rd_kafka_conf_set_dr_msg_cb(conf, on_delivery);
-    rd_kafka_t *kafka = rd_kafka_new(RD_KAFKA_PRODUCER, conf, reason, sizeof reason);
-    if (!kafka)
-        fail("cannot make a producer", reason);
-    return kafka;
+    return client_new(RD_KAFKA_PRODUCER, conf, settings, sizeof settings / sizeof *settings);
 }
 
 static void serve(rd_kafka_t *kafka, int timeout_ms)
 {
     static uint64_t reported_us;
-    if (rd_kafka_poll(kafka, timeout_ms) && now_us() - reported_us >= PROGRESS_US) {
+    if (rd_kafka_poll(kafka, timeout_ms) && client_now_us() - reported_us >= PROGRESS_US) {
         printf("{\"acknowledged\": %" PRIu64 "}\n", acknowledged);
-        reported_us = now_us();
+        reported_us = client_now_us();
     }
 }
 
@@ -94,7 +74,7 @@ static void send_event(rd_kafka_t *kafka, rd_kafka_topic_t *topic, struct events
     while (rd_kafka_produce(topic, RD_KAFKA_PARTITION_UA, RD_KAFKA_MSG_F_COPY, event, size, NULL, 0,
                             (void *)(uintptr_t)due_us)) {
         if (rd_kafka_last_error() != RD_KAFKA_RESP_ERR__QUEUE_FULL)
-            fail("cannot send", rd_kafka_err2str(rd_kafka_last_error()));
+            client_fail("cannot send", rd_kafka_err2str(rd_kafka_last_error()));
         serve(kafka, 10);
     }
 }
@@ -102,19 +82,19 @@ static void send_event(rd_kafka_t *kafka, rd_kafka_topic_t *topic, struct events
 static void drain(rd_kafka_t *kafka)
 {
     if (rd_kafka_flush(kafka, TIMEOUT_MS))
-        fail("records are unanswered", "timed out");
+        client_fail("records are unanswered", "timed out");
 }
 
 static void send_all(rd_kafka_t *kafka, rd_kafka_topic_t *topic, struct events *events,
                      uint64_t records, uint64_t rate)
 {
     /* The first record pays for the connection and the producer id, off the schedule. */
-    send_event(kafka, topic, events, now_us());
+    send_event(kafka, topic, events, client_now_us());
     drain(kafka);
-    uint64_t start_us = now_us();
+    uint64_t start_us = client_now_us();
     for (uint64_t i = 1; i < records; i++) {
-        uint64_t due_us = rate ? start_us + i * 1000000 / rate : now_us();
-        while (rate && now_us() < due_us)
+        uint64_t due_us = rate ? start_us + i * 1000000 / rate : client_now_us();
+        while (rate && client_now_us() < due_us)
             serve(kafka, 1);
         send_event(kafka, topic, events, due_us);
         if (i % RECORDS_PER_POLL == 0)
@@ -136,7 +116,7 @@ int main(int argc, char **argv)
     rd_kafka_t *kafka = producer_new(argv[1], argv[6]);
     rd_kafka_topic_t *topic = rd_kafka_topic_new(kafka, argv[2], NULL);
     if (!topic)
-        fail(argv[2], rd_kafka_err2str(rd_kafka_last_error()));
+        client_fail(argv[2], rd_kafka_err2str(rd_kafka_last_error()));
 
     send_all(kafka, topic, events, events_argument(argv[3]), events_argument(argv[5]));
     printf("{\"acknowledged\": %" PRIu64 ", \"p50_ms\": %.2f, \"p99_ms\": %.2f}\n", acknowledged,

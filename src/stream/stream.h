@@ -193,13 +193,13 @@ bool stream_part_shows(const struct stream_fetch_part *part, const struct batch 
 
 struct stream_fetch {
     void (*done)(struct stream_fetch *fetch);
-    /* Runs, unless it is NULL, when the fetch turns out to be slow. Until `done` it then takes none
-     * of the caller's memory, and only a few such fetches hold any of their own. */
-    void (*waits)(struct stream_fetch *fetch);
     struct stream_fetch_part *parts; /* the caller's, until `done` */
     size_t part_count;
     size_t bytes_max; /* the first part with data yields one batch whatever the limits */
     bool read_committed;
+    /* Runs, unless it is NULL, when the fetch turns out to be slow. Until `done` it then takes none
+     * of the caller's memory, and only a few such fetches hold any of their own. */
+    void (*waits)(struct stream_fetch *fetch);
 
     size_t size;              /* of all parts */
     struct error error;       /* why a part is STREAM_FAILED */

@@ -131,19 +131,19 @@ def test_disk_filled_by_producers(small_disk):
     check_table(node, count + RECORDS_PER_POST)
 
 
-def test_budget_refuses_and_deletes_nothing(start_node):
+@pytest.mark.local_only("it puts a file in the way of a folder")
+def test_budget_refuses_while_nothing_can_be_offloaded(start_node):
     node = start_node("--set", "journal.hot-bytes=4MiB")
     node.create("events")
+    (node.store / "offloaded").touch()
     count, message = post_until_refused(node)
-    assert "journal.hot-bytes" in message and "retention.ms" in message
+    assert "journal.hot-bytes" in message and "cannot be offloaded" in message
     assert 3 << 20 < node.metrics()["tarn_journal_bytes"] <= 4 << 20
     assert kafka_refusal(node) == KafkaError.KAFKA_STORAGE_ERROR
     node.flush("events")
-    node.stop()
 
-    node.flags = ["--set", "journal.hot-bytes=8MiB"]
-    node.start()
-    assert post(node, count).ok
+    (node.store / "offloaded").unlink()
+    wait_until(lambda: post(node, count).ok, what="room")
     assert streamed_ids(node) == list(range(count + RECORDS_PER_POST))
 
 

@@ -87,8 +87,11 @@ static void failed(void *context, const struct error *err)
 
 static bool try_open(struct rig *rig, struct error *err)
 {
-    struct journal_options options = {
-        FOLDER, rig->segment_bytes, 64 << 10, {rig, restore, apply, synced, rolled_back, failed}};
+    struct journal_options options = {FOLDER,
+                                      rig->segment_bytes,
+                                      64 << 10,
+                                      {rig, restore, apply, synced, rolled_back, failed},
+                                      NULL};
     rig->applied = rig->replayed = 0;
     rig->failures = 0;
     bool ok = journal_open(sim_runtime(rig->sim), &options, &rig->journal, err);

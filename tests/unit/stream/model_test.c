@@ -1,12 +1,13 @@
-/* Idempotent producers, consumers, table writers and trimming at once, under faults and crashes.
- * Each partition has one producer, which sends batch N with tag N until it is acknowledged, so the
- * model is simply that batch N lies at offset N * RECORDS, for ever. */
+/* Idempotent producers, consumers, table writers, trimming and offloading at once, under faults and
+ * crashes. Each partition has one producer, which sends batch N with tag N until it is
+ * acknowledged, so the model is simply that batch N lies at offset N * RECORDS, for ever. */
 #include <inttypes.h>
 
 #include "base/memory.h"
 #include "stream/rig.h"
 
 enum { TOPICS = 2, PARTITIONS = 2, LANES = TOPICS * PARTITIONS, RECORDS = 2, IN_FLIGHT_MAX = 5 };
+enum { SMALL_BUDGET_BYTES = 24 << 10 };
 
 struct lane {
     uint64_t topic_id;
@@ -56,7 +57,7 @@ static void produced(struct stream_request *request)
         if (operation->number >= lane->acknowledged)
             lane->acknowledged = operation->number + 1;
     } else {
-        assert_true(operation->model->faults_allowed);
+        assert_true(operation->model->faults_allowed || operation->model->rig.offloads);
     }
     if (--lane->in_flight == 0)
         lane->sent = lane->acknowledged;
@@ -170,13 +171,16 @@ static void act(struct model *model)
         sim_step(model->rig.sim);
 }
 
-static void start(struct model *model, uint64_t seed, uint64_t machine_seed)
+static void start(struct model *model, uint64_t seed, uint64_t machine_seed, bool offloads)
 {
     *model = (struct model){.seed = seed};
-    rig_start(&model->rig, machine_seed, 0);
+    if (offloads)
+        rig_start_offloading(&model->rig, machine_seed, SMALL_BUDGET_BYTES);
+    else
+        rig_start(&model->rig, machine_seed, 0);
     const uint64_t ids[TOPICS] = {
-        rig_create(&model->rig, "a", PARTITIONS, "retention.ms", "3000"),
-        rig_create(&model->rig, "b", PARTITIONS, "retention.bytes", "9000")};
+        rig_create(&model->rig, "a", PARTITIONS, "retention.ms", offloads ? "100000" : "3000"),
+        rig_create(&model->rig, "b", PARTITIONS, "retention.bytes", offloads ? "40000" : "9000")};
     for (int32_t i = 0; i < LANES; i++)
         model->lanes[i] = (struct lane){ids[i / PARTITIONS], .partition = i % PARTITIONS};
 }
@@ -201,12 +205,28 @@ static void crash_and_check(struct model *model)
     sim_run(model->rig.sim);
 }
 
-static void test_every_call_fails(void **state)
+/* What is offloaded is all that the store has. */
+static void finish(struct model *model)
 {
-    (void)state;
+    struct rig *rig = &model->rig;
+    if (rig->offloads) {
+        rig_wait(rig, 10);
+        assert_true(rig_metric(rig, "tarn_journal_bytes") <= SMALL_BUDGET_BYTES);
+        assert_true(rig_metric(rig, "tarn_offload_objects") > 0);
+        /* The last to expire is deleted a moment later. */
+        for (int i = 0;
+             i < 5 && rig_object_count(rig) != (size_t)rig_metric(rig, "tarn_offload_objects"); i++)
+            rig_wait(rig, 1);
+        assert_int_equal(rig_object_count(rig), rig_metric(rig, "tarn_offload_objects"));
+    }
+    rig_finish(rig);
+}
+
+static void fail_every_call(bool offloads)
+{
     for (unsigned call = 1, fired = true; fired; call++) {
         struct model model;
-        start(&model, 7, 1);
+        start(&model, 7, 1, offloads);
         model.faults_allowed = true;
         sim_fail_call(model.rig.sim, call, call % 3 == 0);
         for (int i = 0; i < 110; i++)
@@ -215,14 +235,29 @@ static void test_every_call_fails(void **state)
         fired = sim_fault_fired(model.rig.sim);
         assert_true(fired || call > 100);
         crash_and_check(&model);
-        rig_finish(&model.rig);
+        if (offloads && rig_metric(&model.rig, "tarn_offload_objects") > 0)
+            finish(&model);
+        else
+            rig_finish(&model.rig);
     }
 }
 
-static void run_seed(uint64_t seed)
+static void test_every_call_fails(void **state)
+{
+    (void)state;
+    fail_every_call(false);
+}
+
+static void test_every_call_fails_while_offloading(void **state)
+{
+    (void)state;
+    fail_every_call(true);
+}
+
+static void run_seed(uint64_t seed, bool offloads)
 {
     struct model model;
-    start(&model, seed, seed);
+    start(&model, seed, seed, offloads);
     struct sim *sim = model.rig.sim;
     for (int round = 0; round < 12; round++) {
         uint64_t trouble = roll(&model, 3);
@@ -237,7 +272,7 @@ static void run_seed(uint64_t seed)
         crash_and_check(&model);
     }
     assert_true(rig_bounds(&model.rig, model.lanes[0].topic_id, 0).log_start > 0);
-    rig_finish(&model.rig);
+    finish(&model);
 }
 
 static void test_seeded_runs(void **state)
@@ -245,7 +280,8 @@ static void test_seeded_runs(void **state)
     (void)state;
     for (uint64_t seed = 1; seed <= 12; seed++) {
         print_message("seed %" PRIu64 "\n", seed);
-        run_seed(seed);
+        run_seed(seed, false);
+        run_seed(seed, true);
     }
 }
 
@@ -253,6 +289,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_every_call_fails),
+        cmocka_unit_test(test_every_call_fails_while_offloading),
         cmocka_unit_test(test_seeded_runs),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -19,6 +19,7 @@ struct rig {
     struct catalog *catalog;
     struct stream_options options;
     struct stream *stream;
+    bool offloads; /* to a store on the journal's machine, from the next start */
     bool failed;
     struct buffer batch;
     struct error err; /* of the last call that gives one */
@@ -33,6 +34,9 @@ static inline void rig_note_failure(void *context, const struct error *err)
 static inline bool rig_try_open(struct rig *rig)
 {
     rig->failed = false;
+    if (rig->offloads)
+        TRY(store_open_local(sim_io(rig->sim), "/store", "/staging", &rig->options.store,
+                             &rig->err));
     TRY(stream_open(sim_runtime(rig->sim), rig->catalog, &rig->options, &rig->stream, &rig->err));
     struct topic_list list = catalog_list(rig->catalog, NULL);
     for (size_t i = 0; i < list.count; i++)
@@ -66,6 +70,8 @@ static inline void rig_close_stream(struct rig *rig)
     sim_run(rig->sim);
     stream_close(rig->stream);
     rig->stream = NULL;
+    store_close(rig->options.store);
+    rig->options.store = NULL;
 }
 
 static inline void rig_finish(struct rig *rig)
@@ -100,6 +106,27 @@ static inline void rig_restart(struct rig *rig)
     sim_run(rig->sim);
     assert_int_equal(stop.error.code, ERROR_NONE);
     rig_crash(rig);
+}
+
+static inline void rig_start_offloading(struct rig *rig, uint64_t seed, uint64_t hot_bytes)
+{
+    rig_start(rig, seed, hot_bytes);
+    rig->offloads = true;
+    rig_crash(rig);
+}
+
+static inline void rig_count_object(void *context, const struct store_entry *entry)
+{
+    (void)entry;
+    ++*(size_t *)context;
+}
+
+static inline size_t rig_object_count(struct rig *rig)
+{
+    size_t count = 0;
+    assert_ok(store_walk(rig->options.store, "/store", rig_count_object, &count, &rig->err),
+              &rig->err);
+    return count;
 }
 
 /* Lets time pass, a second and a tick at a time. */
