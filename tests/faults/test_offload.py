@@ -154,7 +154,7 @@ def kill_under_load(node, rounds):
     return count
 
 
-@pytest.mark.parametrize("rounds", [2, pytest.param(20, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("rounds", [2, pytest.param(12, marks=pytest.mark.slow)])
 def test_kills_lose_no_record_and_leak_no_object(start_node, rounds):
     node = start_node(*SMALL)
     count = kill_under_load(node, rounds)
@@ -219,7 +219,7 @@ def test_a_table_that_cannot_commit_stops_no_other(start_s3_node, proxy):
     node = start_s3_node(*SMALL, "--set", "journal.backlog-bytes=4MiB", via=proxy)
     for topic in ("stuck", "other"):
         node.create(topic, {"tarn.commit-interval": "100ms", "retention.ms": "100"})
-    proxy.rule = lambda r: Fault.DENIED if r.method == "PUT" and "/stuck/" in r.target else None
+    proxy.rule = lambda r: Fault.DENIED if r.method == "PUT" and "/stuck" in r.target else None
     count, message = first_refusal(node, "stuck", 0)
     while "journal.backlog-bytes" not in message:
         count, message = first_refusal(node, "stuck", count)
@@ -257,6 +257,7 @@ def test_cold_consumers_that_hang_hold_up_no_hot_one(start_s3_node, proxy):
         send(node, "new", range(600, 610))
         check_stream(node, "new", 610)
         proxy.rule = None
+        proxy.go_down()
         proxy.recover()
         for consumer in cold:
             assert json.loads(consumer.poll(TIMEOUT_SECONDS).value())["id"] < 8

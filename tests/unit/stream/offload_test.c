@@ -335,8 +335,9 @@ static void test_damage_is_named_and_expires(void **state)
         char *path = NULL;
         uint64_t size = 0;
         fill(&rig, topic, 1, 70);
-        assert_true(store_walk(rig.options.store, "/store", note_first, &path, &rig.err) &&
-                    store_size(rig.options.store, path, &size, &rig.err));
+        assert_true(
+            store_walk(rig.options.store, "/store/offloaded", note_first, &path, &rig.err) &&
+            store_size(rig.options.store, path, &size, &rig.err));
         if (kind == 0)
             assert_true(store_delete(rig.options.store, path, &rig.err));
         else

@@ -124,8 +124,9 @@ static inline void rig_count_object(void *context, const struct store_entry *ent
 static inline size_t rig_object_count(struct rig *rig)
 {
     size_t count = 0;
-    assert_ok(store_walk(rig->options.store, "/store", rig_count_object, &count, &rig->err),
-              &rig->err);
+    assert_ok(
+        store_walk(rig->options.store, "/store/offloaded", rig_count_object, &count, &rig->err),
+        &rig->err);
     return count;
 }
 
