@@ -23,7 +23,7 @@ S3_SAMPLE := keyed outside_keyed catalog_names
 C_FILES = $(shell find src tests bench -name '*.[ch]' -o -name '*.cc')
 
 .PHONY: build run test test-s3 test-full test-unit lint format bench-programs bench bench-live bench-keyed
-.PHONY: bench-formats bench-planning bench-maintenance bench-storage install clean
+.PHONY: bench-formats bench-planning bench-maintenance bench-storage bench-history install clean
 .NOTPARALLEL:
 
 build:
