@@ -58,9 +58,10 @@ def run(place: str, options: argparse.Namespace) -> None:
         tarn.node.flush(tarn.topic)
         metrics = tarn.node.metrics()
         print(
-            f"{place}: produced {rate:,.0f} records a second; journal "
-            f"{metrics['tarn_journal_bytes'] / 1e6:,.0f} MB; offloaded {metrics['tarn_offload_bytes'] / 1e6:,.0f} "
-            f"MB in {metrics['tarn_offload_objects']:.0f} objects\n  {read_all(tarn, options.records)}",
+            f"{place}: produced {rate:,.0f} records a second; "
+            f"journal {metrics['tarn_journal_bytes'] / 1e6:,.0f} MB; "
+            f"offloaded {metrics['tarn_offload_bytes'] / 1e6:,.0f} MB "
+            f"in {metrics['tarn_offload_objects']:.0f} objects\n  {read_all(tarn, options.records)}",
             flush=True,
         )
 
