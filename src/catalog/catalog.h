@@ -48,7 +48,8 @@ struct topic {
     /* The one folder in which tarn may delete this table's files, and which no other table uses.
      * It is `location` unless a client put the table elsewhere, and "" if it was never tarn's. */
     const char *own_folder;
-    /* Of the last commit. On a remote store it is "" until the writer has stored the first. */
+    /* Of the last commit. On a remote store it is "" until the writer has stored the first.
+     * A plain stream never has one, and the two folders above are only names. */
     const char *metadata_location;
     struct position position; /* the table holds exactly the records before this */
     const char *writer_state; /* the writer's own versioned text; "" before its first commit */
@@ -62,6 +63,9 @@ const struct topic *topic_retain(const struct topic *topic);
 void topic_release(const struct topic *topic); /* takes NULL */
 /* Whether clients may add records: ERROR_FORBIDDEN for a companion. */
 bool topic_check_writable(const struct topic *topic, struct error *err);
+
+/* ERROR_INVALID for a plain stream. */
+bool topic_check_table(const struct topic *topic, struct error *err);
 
 struct topic_list {
     const struct topic **topics;
@@ -96,7 +100,8 @@ bool catalog_wants_sweep(struct catalog *catalog);
 /* Blocks. Deletes them. Those that fail wait on. */
 bool catalog_sweep(struct catalog *catalog, struct error *err);
 
-/* Each gives a topic for the caller to release, or NULL. Names match exactly. */
+/* Each gives a topic for the caller to release, or NULL. Names match exactly. A plain stream
+ * is found by the identifier that its table would have. */
 const struct topic *catalog_find(struct catalog *catalog, struct bytes name);
 const struct topic *catalog_find_id(struct catalog *catalog, uint64_t id);
 const struct topic *catalog_find_uuid(struct catalog *catalog, const uint8_t uuid[UUID_BYTES]);
@@ -211,6 +216,11 @@ struct catalog_change {
  *   and those of settings_parse */
 bool catalog_commit(struct catalog *catalog, const struct catalog_change *changes, size_t count,
                     struct error *err);
+
+/* Blocks. Changes the settings of a plain stream. Fails as settings_apply_changes and
+ * catalog_commit do. */
+bool catalog_alter_plain(struct catalog *catalog, uint64_t topic_id, const json_t *changes,
+                         bool dry_run, struct error *err);
 
 /* Blocks. Removes the topic and its companions, then their files: stop their writers first. Files
  * that cannot be deleted now wait for catalog_sweep. ERROR_NOT_FOUND if there is no such topic. */

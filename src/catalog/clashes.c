@@ -63,6 +63,10 @@ static bool check_identifier(struct catalog *catalog, struct identifier wanted,
     if (view && (view->id != claimant.id || strcmp(view->name, wanted.name) == 0))
         return refuse_taken(wanted, claimant, true, view->name, err);
     const struct topic *other = map_get(&catalog->by_table, key);
+    if (other && !other->settings.has_table) {
+        error_set(err, ERROR_EXISTS, "the plain stream \"%s\" has that name", other->name);
+        return error_hint(err, "Choose another name, or drop the stream.");
+    }
     if (other && (other->id != claimant.id || strcmp(other->table_name, wanted.name) == 0))
         return refuse_taken(wanted, claimant, false, other->table_name, err);
 

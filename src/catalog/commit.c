@@ -24,7 +24,8 @@ static bool make_next(struct catalog *catalog, const struct topic *old,
     if (change->settings && !json_equal(change->settings, old->explicit_settings))
         TRY(settings_apply_changes(NULL, change->settings, catalog->node_defaults, &changed, err));
     bool ok = topic_make(&row, changed ? changed : old->explicit_settings, catalog->node_defaults,
-                         out, err);
+                         out, err) &&
+              settings_check_kind(old->settings.has_table, (*out)->settings.has_table, err);
     json_decref(changed);
     return ok;
 }
@@ -67,5 +68,28 @@ bool catalog_commit(struct catalog *catalog, const struct catalog_change *change
         free((char *)swaps[i].state.settings);
     free(swaps);
     topic_list_free(&next);
+    return ok;
+}
+
+bool catalog_alter_plain(struct catalog *catalog, uint64_t topic_id, const json_t *changes,
+                         bool dry_run, struct error *err)
+{
+    pthread_mutex_lock(&catalog->naming); /* so that of two alters neither is lost */
+    const struct topic *topic = catalog_find_id(catalog, topic_id);
+    json_t *settings = NULL;
+    bool ok = topic ? settings_apply_changes(topic->explicit_settings, changes,
+                                             catalog->node_defaults, &settings, err)
+                    : catalog_topic_gone(topic_id, err);
+    if (ok && !dry_run) {
+        struct catalog_change change = {.topic_id = topic_id,
+                                        .epoch = catalog_owner(catalog, topic_id).epoch,
+                                        .previous_metadata_location = "",
+                                        .metadata_location = "",
+                                        .settings = settings};
+        ok = catalog_commit(catalog, &change, 1, err);
+    }
+    pthread_mutex_unlock(&catalog->naming);
+    json_decref(settings);
+    topic_release(topic);
     return ok;
 }

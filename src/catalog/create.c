@@ -32,7 +32,7 @@ static bool plan_topic(struct catalog *catalog, const char *name, int32_t partit
         return error_hint(err, "Ask for 1 to %d.", TOPIC_PARTITIONS_MAX);
     }
     TRY(clashes_check_room(catalog, partition_count, err));
-    return settings_for_new_topic(settings, catalog->node_defaults, &plan->settings, err);
+    return settings_for_new_topic(name, settings, catalog->node_defaults, &plan->settings, err);
 }
 
 bool catalog_check_create(struct catalog *catalog, const char *name, int32_t partition_count,
@@ -111,11 +111,12 @@ static bool carry_out(struct catalog *catalog, const struct plan *plan, const st
     TRY(folders_reserve(catalog, TABLES_AREA, plan->name, &row.id, &location, err));
     row.own_folder = row.state.location = location;
     struct metadata *metadata = NULL;
-    bool is_remote = store_is_remote(location);
-    bool written = make_first_metadata(catalog, plan->settings, location, &metadata, err) &&
-                   (is_remote || write_metadata(catalog, metadata, err));
-    if (written)
-        row.state.metadata_location = is_remote ? "" : metadata_file(metadata);
+    struct settings settings;
+    bool written = settings_read(plan->settings, catalog->node_defaults, &settings, err);
+    if (written && settings.has_table && !store_is_remote(location))
+        written = make_first_metadata(catalog, plan->settings, location, &metadata, err) &&
+                  write_metadata(catalog, metadata, err);
+    row.state.metadata_location = written && metadata ? metadata_file(metadata) : "";
     bool ok = written && add_row(catalog, plan, row, out, err);
     /* A row whose fate is unknown may be there after a restart, and would need its files. */
     if (!written || (!ok && err->code != ERROR_IO))
@@ -202,6 +203,16 @@ static bool add_table(struct catalog *catalog, const struct plan *plan, const ch
     return ok;
 }
 
+static bool check_wants_table(const json_t *explicit, struct error *err)
+{
+    struct settings settings;
+    TRY(settings_read(explicit, NULL, &settings, err));
+    if (settings.has_table)
+        return true;
+    error_set(err, ERROR_INVALID, "a table cannot have " SETTING_TABLE "=false");
+    return error_hint(err, "Make a plain stream with `tarn create` or a Kafka client.");
+}
+
 bool catalog_create_table(struct catalog *catalog, struct identifier identifier,
                           struct metadata *metadata, const json_t *settings,
                           const struct topic **out, struct error *err)
@@ -215,6 +226,7 @@ bool catalog_create_table(struct catalog *catalog, struct identifier identifier,
     const char *registered = metadata_file(metadata);
     bool ok = catalog_check_table(catalog, identifier, err) &&
               settings_apply_changes(NULL, settings, catalog->node_defaults, &plan.settings, err) &&
+              check_wants_table(plan.settings, err) &&
               (registered || (catalog_check_location(catalog, metadata, err) &&
                               write_metadata(catalog, metadata, err)));
     pthread_mutex_lock(&catalog->naming);

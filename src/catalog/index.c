@@ -16,7 +16,8 @@ static void take_out(struct catalog *catalog, const struct topic *topic)
     map_remove(&catalog->by_name, bytes_of(topic->name));
     map_remove(&catalog->by_table, names_key(topic->namespace_name, topic->table_name, &key));
     map_remove(&catalog->by_flat, names_flat_key(topic->name, &key));
-    namespaces_leave(catalog, topic->namespace_name);
+    if (topic->settings.has_table)
+        namespaces_leave(catalog, topic->namespace_name);
     if (!topic->source_id) {
         catalog->topic_count--;
         catalog->partition_count -= (size_t)topic->partition_count;
@@ -31,7 +32,8 @@ void index_put(struct catalog *catalog, const struct topic *const *topics, size_
         struct topic *topic = (struct topic *)topic_retain(topics[i]);
         struct name_key key;
         changes_note(catalog, topic->id);
-        namespaces_use(catalog, topic->namespace_name);
+        if (topic->settings.has_table)
+            namespaces_use(catalog, topic->namespace_name);
         const struct topic *old = map_put(&catalog->by_id, MAP_KEY(topic->id), topic);
         catalog->roster += !old || old->partition_count != topic->partition_count ||
                            strcmp(old->name, topic->name) != 0;

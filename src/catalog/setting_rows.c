@@ -36,6 +36,8 @@ static bool check_publish_as(const char *text, struct error *err)
 }
 
 const struct setting_row setting_rows[] = {
+    {SETTING_TABLE, "true", "Whether the topic has a table, or is a plain stream.", BOOLEAN,
+     INTO(has_table), .flags = ROW_FIXED_AT_CREATION},
     {"tarn.format", "auto", "How record values become rows.",
      CHOICE("auto", "json", "raw", "avro", "protobuf", "debezium", "canal", "maxwell"),
      INTO(format)},
@@ -175,7 +177,6 @@ const struct setting_row column_setting_rows[] = {
 
 const struct later_setting later_settings[] = {
     {"tarn.replay", "replay records past retention"},
-    {"tarn.table", "have topics without a table"},
     {"tarn.lateness", "have watermarks"},
     {"tarn.tag-every", "tag snapshots"},
     {"tarn.tag-retention", "tag snapshots"},

@@ -438,13 +438,50 @@ static bool apply(json_t *object, const json_t *changes, struct error *err)
     return true;
 }
 
+bool settings_check_kind(bool had_table, bool has_table, struct error *err)
+{
+    if (had_table == has_table)
+        return true;
+    error_set(err, ERROR_INVALID, SETTING_TABLE " is fixed when a topic is made, and this one %s",
+              had_table ? "has a table" : "is a plain stream");
+    return error_hint(err, "Make another topic with " SETTING_TABLE "=%s, and produce to that.",
+                      has_table ? "true" : "false");
+}
+
+/* Of settings that have been respelt. */
+static bool asks_for_table(const json_t *explicit)
+{
+    const char *text = text_of(explicit, SETTING_TABLE);
+    return !text || strcmp(text, "false") != 0;
+}
+
+/* Whoever gives a plain stream a key or columns expects rows, and must hear that none will come. */
+static bool check_without_table(const json_t *changes, struct error *err)
+{
+    static const char *const of_topics[] = {SETTING_TABLE, "tarn.time-zone", "tarn.mirror"};
+    const char *name = NULL;
+    const json_t *value = NULL;
+    EACH_SETTING(changes, name, value)
+    {
+        bool needs_table = strncmp(name, "tarn.", 5) == 0 && !json_is_null(value);
+        for (size_t i = 0; i < ARRAY_COUNT(of_topics); i++)
+            needs_table &= strcmp(name, of_topics[i]) != 0;
+        if (needs_table) {
+            error_set(err, ERROR_INVALID, "%s is for tables, and a plain stream has none", name);
+            return error_hint(err, "Leave it out, or make a topic with " SETTING_TABLE "=true.");
+        }
+    }
+    return true;
+}
+
 static bool combine(const json_t *explicit, const json_t *changes, const json_t *node_defaults,
                     json_t **out, struct error *err)
 {
     json_t *result = json_object();
     struct settings settings;
     if (!apply(result, explicit, err) || !apply(result, changes, err) ||
-        !settings_parse(result, node_defaults, &settings, err)) {
+        !settings_parse(result, node_defaults, &settings, err) ||
+        (explicit && !settings.has_table && !check_without_table(changes, err))) {
         json_decref(result);
         return false;
     }
@@ -459,6 +496,10 @@ bool settings_apply_changes(const json_t *explicit, const json_t *changes,
 {
     json_t *result = NULL;
     TRY(combine(explicit, changes, node_defaults, &result, err));
+    if (explicit && !settings_check_kind(asks_for_table(explicit), asks_for_table(result), err)) {
+        json_decref(result);
+        return false;
+    }
     const struct setting_row *version = find_row("format-version");
     if (explicit &&
         strcmp(resolve(version, explicit, NULL).value, resolve(version, result, NULL).value) != 0) {
@@ -470,8 +511,15 @@ bool settings_apply_changes(const json_t *explicit, const json_t *changes,
     return true;
 }
 
-bool settings_for_new_topic(const json_t *given, const json_t *node_defaults, json_t **out,
-                            struct error *err)
+/* Kafka Streams deletes the records of these as soon as it has read them. */
+static bool is_repartition_topic(const char *topic)
+{
+    const char *last_word = strrchr(topic, '-');
+    return last_word && strcmp(last_word, "-repartition") == 0;
+}
+
+bool settings_for_new_topic(const char *topic, const json_t *given, const json_t *node_defaults,
+                            json_t **out, struct error *err)
 {
     json_t *inherited = json_object();
     const char *name = NULL;
@@ -481,6 +529,8 @@ bool settings_for_new_topic(const json_t *given, const json_t *node_defaults, js
         if (is_for_new_topics(name, json_string_value(value), NULL))
             json_object_set_new(inherited, name, json_deep_copy(value));
     }
+    if (is_repartition_topic(topic))
+        json_object_set_new(inherited, SETTING_TABLE, json_string("false"));
     bool ok = combine(inherited, given, node_defaults, out, err);
     json_decref(inherited);
     return ok;

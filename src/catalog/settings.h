@@ -27,6 +27,8 @@ enum {
 #define BLOOM_ENABLED_PREFIX "write.parquet.bloom-filter-enabled.column."
 #define BLOOM_FPP_PREFIX "write.parquet.bloom-filter-fpp.column."
 
+#define SETTING_TABLE "tarn.table"
+
 enum table_format {
     FORMAT_AUTO,
     FORMAT_JSON,
@@ -54,6 +56,7 @@ enum table_codec {
 
 /* The values in effect. Strings are borrowed from the objects that were parsed. */
 struct settings {
+    bool has_table; /* false for a plain stream, for all its life */
     enum table_format format;
     bool evolve;
     const char *columns;             /* for schema_parse; "" when none are declared */
@@ -115,6 +118,9 @@ static inline bool format_is_changes(enum table_format format)
 
 bool settings_publishes(const struct settings *settings);
 
+/* ERROR_INVALID if a topic would gain or lose its table. */
+bool settings_check_kind(bool had_table, bool has_table, struct error *err);
+
 /* The <column> of a name such as tarn.sequence-group.<column>; NULL for any other name. */
 const char *settings_group_guard(const char *name);
 
@@ -133,9 +139,9 @@ bool settings_apply_changes(const json_t *explicit, const json_t *changes,
                             const json_t *node_defaults, json_t **out, struct error *err);
 
 /* The same for a topic that is being made: `given`, and those of the node's defaults that
- * shape a table. */
-bool settings_for_new_topic(const json_t *given, const json_t *node_defaults, json_t **out,
-                            struct error *err);
+ * shape a table. Its name may make it a plain stream. */
+bool settings_for_new_topic(const char *topic, const json_t *given, const json_t *node_defaults,
+                            json_t **out, struct error *err);
 
 /* Fills `out` from settings that were checked when they were stored. It does not look at them
  * together again, so that no later default of the node can make a table unusable. */

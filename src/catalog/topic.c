@@ -120,3 +120,12 @@ bool topic_check_writable(const struct topic *topic, struct error *err)
     error_set(err, ERROR_FORBIDDEN, "only tarn writes to \"%s\"", topic->name);
     return error_hint(err, "Send the records to the topic that it belongs to.");
 }
+
+bool topic_check_table(const struct topic *topic, struct error *err)
+{
+    if (topic->settings.has_table)
+        return true;
+    error_set(err, ERROR_INVALID, "\"%s\" is a plain stream, and has no table", topic->name);
+    return error_hint(err, "Read it with `tarn tail` or a Kafka consumer. For a table, make a "
+                           "topic with " SETTING_TABLE "=true.");
+}

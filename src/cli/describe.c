@@ -220,8 +220,27 @@ static void print_notes(const json_t *table)
         puts("\nNote: the table's writer is behind, so the counts leave out the newest records.");
 }
 
+static void print_plain(json_t *stream, struct arena *arena)
+{
+    bool is_compacted = strcmp(setting_member(stream, "cleanup.policy", "value"), "compact") == 0;
+    struct grid grid = {.layout = "ll"};
+    grid_row(&grid, "Topic", answer_text(stream, "name"));
+    grid_row(&grid, "Table", "none: this is a plain stream");
+    grid_row(&grid, "Records", display_count(arena, answer_integer(stream, "records")));
+    grid_row(&grid, "Kept",
+             is_compacted ? "for ever, and every value of a key: a plain stream is not compacted"
+                          : "as retention.ms and retention.bytes say, and then deleted");
+    grid_print(&grid);
+    print_settings(stream);
+    print_offsets(stream, arena);
+}
+
 static void print(json_t *table, struct arena *arena)
 {
+    if (answer_is_plain(table)) {
+        print_plain(table, arena);
+        return;
+    }
     print_summary(table, arena);
     print_columns(table);
     print_settings(table);

@@ -10,10 +10,14 @@ static void print(json_t *answer, struct arena *arena)
     size_t index;
     json_t *table;
     json_array_foreach(json_object_get(answer, "tables"), index, table)
-        printf("%s: %s %s and %s (%s)\n", answer_text(table, "name"), verb,
-               display_amount(arena, answer_integer(table, "rows"), "row"),
-               display_amount(arena, answer_integer(table, "files"), "file"),
-               display_size(arena, answer_integer(table, "bytes")));
+        if (answer_is_plain(table))
+            printf("%s: %s a plain stream of %s\n", answer_text(table, "name"), verb,
+                   display_amount(arena, answer_integer(table, "records"), "record"));
+        else
+            printf("%s: %s %s and %s (%s)\n", answer_text(table, "name"), verb,
+                   display_amount(arena, answer_integer(table, "rows"), "row"),
+                   display_amount(arena, answer_integer(table, "files"), "file"),
+                   display_size(arena, answer_integer(table, "bytes")));
 }
 
 static enum exit_status run(const struct invocation *call)

@@ -122,6 +122,11 @@ const char *answer_text(const json_t *object, const char *name)
     return text ? text : "";
 }
 
+bool answer_is_plain(const json_t *table)
+{
+    return json_is_true(json_object_get(table, "plain"));
+}
+
 int64_t answer_integer(const json_t *object, const char *name)
 {
     return json_integer_value(json_object_get(object, name));

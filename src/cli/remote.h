@@ -25,6 +25,7 @@ enum exit_status remote_run_at(const struct invocation *call, const char *path,
 /* Members of an answer. These give "" and 0 for one that is missing. */
 const char *answer_text(const json_t *object, const char *name);
 int64_t answer_integer(const json_t *object, const char *name);
+bool answer_is_plain(const json_t *table);
 /* The sum of the members of a member, such as a table's "rescued". */
 int64_t answer_total(const json_t *object, const char *name);
 /* A member that lists strings, as "a, b". */

@@ -13,6 +13,8 @@ static const char *notes(const json_t *table, struct arena *arena)
         if (json_is_object(trouble))
             return arena_printf(arena, "%s: %s", troubles[i], answer_text(trouble, "message"));
     }
+    if (answer_is_plain(table))
+        return "plain stream";
     int64_t rescued = answer_total(table, "rescued");
     int64_t dead = answer_total(table, "dead_letters");
     return arena_printf(
@@ -36,15 +38,17 @@ static void print(json_t *answer, struct arena *arena)
     struct grid grid = {.layout = has_keys ? "lrrrrrll" : "lrrrrrl"};
     grid_row(&grid, "NAME", "PARTITIONS", "ROWS", "UNCOMMITTED", "FILES", "SIZE",
              has_keys ? "KEY" : "", "");
-    json_array_foreach(tables, index, table)
+    json_array_foreach(tables, index, table) {
+        bool is_plain = answer_is_plain(table);
+        int64_t files = answer_integer(table, "files") + answer_integer(table, "delete_files");
         grid_row(&grid, answer_text(table, "name"),
                  display_count(arena, answer_integer(table, "partitions")),
-                 display_count(arena, answer_integer(table, "rows")),
-                 display_count(arena, answer_integer(table, "uncommitted_rows")),
-                 display_count(arena, answer_integer(table, "files") +
-                                          answer_integer(table, "delete_files")),
-                 display_size(arena, answer_integer(table, "bytes")),
+                 display_count(arena, answer_integer(table, is_plain ? "records" : "rows")),
+                 is_plain ? "-" : display_count(arena, answer_integer(table, "uncommitted_rows")),
+                 is_plain ? "-" : display_count(arena, files),
+                 is_plain ? "-" : display_size(arena, answer_integer(table, "bytes")),
                  has_keys ? answer_key(table, arena) : notes(table, arena), notes(table, arena));
+    }
     grid_print(&grid);
 }
 

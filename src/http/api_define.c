@@ -231,7 +231,7 @@ static void redefine(struct http_request *request, const struct topic *topic)
     json_t *wanted = NULL;
     struct settings parsed;
     if (!check_partition_count(topic, definition, &err) ||
-        !settings_for_new_topic(definition->settings, node_defaults, &wanted, &err) ||
+        !settings_for_new_topic(topic->name, definition->settings, node_defaults, &wanted, &err) ||
         !settings_read(wanted, node_defaults, &parsed, &err)) {
         json_decref(wanted);
         http_fail(request, &err);

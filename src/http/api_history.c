@@ -145,7 +145,7 @@ void api_read_history(struct http_request *request)
         http_fail(request, &listing->error);
         return;
     }
-    listing->topic = request_find_topic(request);
+    listing->topic = request_find_table(request);
     if (listing->topic)
         runtime_call(request->services->runtime, &listing->call, list_work, list_done);
 }

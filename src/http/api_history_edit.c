@@ -257,7 +257,7 @@ static void on_cancel(struct http_request *request)
 static struct ref_edit *edit_new(struct http_request *request, ref_change *change, const char *tag,
                                  const char *point)
 {
-    const struct topic *topic = request_find_topic(request);
+    const struct topic *topic = request_find_table(request);
     if (!topic)
         return NULL;
     if (edits_left >= EDITS_LEFT_MAX) {

@@ -35,7 +35,7 @@ void api_hold_table(struct http_request *request)
         http_fail(request, &err);
         return;
     }
-    const struct topic *topic = request_find_topic(request);
+    const struct topic *topic = request_find_table(request);
     if (!topic || lull_defers(request, topic->id))
         return;
     struct table_request *call = table_call_new(request, topic->id, NULL, on_held);

@@ -226,18 +226,23 @@ static bool read_order(struct http_request *request, json_t **out, struct error 
            error_set(err, ERROR_INVALID, "give \"at\" or \"tag\", not both");
 }
 
-static bool waits_for_retype(struct http_request *request)
+/* True if the request is refused, or waits for a retype. */
+static bool is_held_up(struct http_request *request)
 {
     const struct topic *topic =
         catalog_find(request->services->catalog, bytes_of(http_param(request, "topic")));
-    bool waits = topic && lull_defers(request, topic->id);
+    struct error err;
+    bool is_plain = topic && !topic_check_table(topic, &err);
+    bool waits = topic && !is_plain && lull_defers(request, topic->id);
     topic_release(topic);
-    return waits;
+    if (is_plain)
+        http_fail(request, &err);
+    return is_plain || waits;
 }
 
 void api_write_into(struct http_request *request)
 {
-    if (waits_for_retype(request))
+    if (is_held_up(request))
         return;
     json_t *order = NULL;
     struct error err;

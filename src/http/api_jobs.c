@@ -137,7 +137,7 @@ void api_compact_table(struct http_request *request)
         http_fail(request, &err);
         return;
     }
-    const struct topic *topic = request_find_topic(request);
+    const struct topic *topic = request_find_table(request);
     if (!topic)
         return;
     if (call->job.is_dry_run) {
@@ -157,7 +157,7 @@ static void on_tidied(struct http_request *request, struct table_request *result
 
 void api_tidy_table(struct http_request *request)
 {
-    const struct topic *topic = request_find_topic(request);
+    const struct topic *topic = request_find_table(request);
     if (!topic)
         return;
     /* The table may read the body after the request has gone, so the call holds a copy. */

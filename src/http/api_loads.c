@@ -247,7 +247,7 @@ void api_commit_load(struct http_request *request)
         !load_find(request, http_param(request, "load"), load->topic, &load->call, &is_committed,
                    &err))
         http_fail(request, &err);
-    else if (is_strict && load->topic && !is_committed)
+    else if (is_strict && load->topic && load->topic->settings.has_table && !is_committed)
         load_try(request, load->topic, load->call.producer_id, on_tried);
     else
         commit(load);

@@ -12,7 +12,7 @@ static void on_found(struct http_request *request, struct table_request *result)
 
 void api_look_up(struct http_request *request)
 {
-    const struct topic *topic = request_find_topic(request);
+    const struct topic *topic = request_find_table(request);
     if (!topic)
         return;
     /* The table may read the keys after the request has gone, so the call holds a copy. */

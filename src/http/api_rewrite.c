@@ -31,7 +31,7 @@ void api_commit_rewrite(struct http_request *request)
         http_fail(request, &err);
         return;
     }
-    const struct topic *topic = request_find_topic(request);
+    const struct topic *topic = request_find_table(request);
     struct table_request *call =
         topic ? table_call_new(request, topic->id, NULL, on_committed) : NULL;
     if (call)

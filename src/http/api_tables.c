@@ -110,7 +110,7 @@ static void on_flushed(struct http_request *request, struct table_request *resul
 
 void api_flush_table(struct http_request *request)
 {
-    const struct topic *topic = request_find_topic(request);
+    const struct topic *topic = request_find_table(request);
     if (!topic || lull_defers(request, topic->id))
         return;
     struct table_request *call = table_call_new(request, topic->id, NULL, on_flushed);

@@ -149,7 +149,7 @@ void api_lull_table(struct http_request *request)
         http_fail(request, &err);
         return;
     }
-    const struct topic *topic = request_find_topic(request);
+    const struct topic *topic = request_find_table(request);
     if (topic && duration_ms > 0)
         begin_lull(request, topic->id, duration_ms);
     else if (topic)
@@ -158,7 +158,7 @@ void api_lull_table(struct http_request *request)
 
 void api_read_rescues(struct http_request *request)
 {
-    const struct topic *topic = request_find_topic(request);
+    const struct topic *topic = request_find_table(request);
     if (!topic)
         return;
     struct mishaps committed = {0};

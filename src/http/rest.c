@@ -267,8 +267,9 @@ void rest_list_tables(struct http_request *request)
         return;
     struct topic_list list = catalog_list(request->services->catalog, name);
     for (size_t i = 0; i < list.count; i++)
-        page_offer(&page, list.topics[i]->name,
-                   (struct identifier){name, list.topics[i]->table_name});
+        if (list.topics[i]->settings.has_table)
+            page_offer(&page, list.topics[i]->name,
+                       (struct identifier){name, list.topics[i]->table_name});
     page_reply(request, &page, "identifiers");
     topic_list_free(&list);
 }
@@ -295,6 +296,14 @@ const struct topic *rest_hold_table(struct http_request *request, struct identif
     if (!topic && http_query(request, "flat")) /* tarn's SQL knows a table by its topic. */
         topic = catalog_find_flat(catalog, table);
     request_hold_topic(request, topic);
+    struct error err;
+    if (topic && !topic_check_table(topic, &err)) {
+        /* Engines take only a 404 to mean that there is no table. tarn's SQL passes on the reason.
+         */
+        err.code = http_query(request, "flat") ? ERROR_INVALID : ERROR_NOT_FOUND;
+        request_fail_table(request, &err);
+        return NULL;
+    }
     /* Also when the namespace is unknown: only after this error does Spark try `t.snapshots` as a
      * metadata table. */
     if (!topic)

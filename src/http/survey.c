@@ -86,10 +86,28 @@ static json_t *describe_job(struct http_request *request, const char *prefix,
                                                                               : json_null();
 }
 
+static json_t *describe_plain(const struct survey *survey, const struct topic *topic)
+{
+    const struct http_services *services = survey->request->services;
+    json_int_t records = 0;
+    struct stream_bounds bounds;
+    for (int32_t at = 0; stream_bounds(services->stream, topic->id, at, &bounds); at++)
+        records += bounds.high_watermark - bounds.log_start;
+    json_t *plain = json_pack("{s:s,s:b,s:i,s:I}", "name", topic->name, "plain", true, "partitions",
+                              topic->partition_count, "records", records);
+    if (survey->depth == SURVEY_FULL)
+        json_object_update_new(
+            plain, json_pack("{s:o,s:o}", "offsets", describe_offsets(services->stream, topic),
+                             "settings", describe_settings(services->catalog, topic)));
+    return plain;
+}
+
 /* All that is in memory. */
 static json_t *describe_topic(const struct survey *survey, const struct topic *topic)
 {
     const struct http_services *services = survey->request->services;
+    if (!topic->settings.has_table)
+        return describe_plain(survey, topic);
     json_t *table =
         json_pack("{s:s,s:s,s:s,s:i}", "name", topic->name, "namespace", topic->namespace_name,
                   "table", topic->table_name, "partitions", topic->partition_count);
@@ -376,6 +394,9 @@ static void step(struct call *call)
     struct survey *survey = CONTAINER_OF(call, struct survey, call);
     if (survey->needs_count && !survey->has_asked && ask_for_count(survey))
         return;
+    while (survey->next < survey->topics.count &&
+           !survey->topics.topics[survey->next]->settings.has_table)
+        survey->next++;
     if (survey->next < survey->topics.count) {
         runtime_call(survey->request->services->runtime, call, read_next, step);
         return;

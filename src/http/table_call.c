@@ -150,6 +150,16 @@ const struct topic *request_find_topic(struct http_request *request)
     return topic;
 }
 
+const struct topic *request_find_table(struct http_request *request)
+{
+    const struct topic *topic = request_find_topic(request);
+    struct error err;
+    if (!topic || topic_check_table(topic, &err))
+        return topic;
+    http_fail(request, &err);
+    return NULL;
+}
+
 /* T for "T__dead_letters"; NULL for any other name, and for none. */
 static const char *source_name(struct http_request *request, const char *name)
 {

@@ -31,6 +31,8 @@ void request_dispatch(struct http_request *request);
 /* The topic that the path names, which the request holds until it ends or is given another; or
  * NULL, having failed the request. */
 const struct topic *request_find_topic(struct http_request *request);
+/* The same, but a plain stream is refused. */
+const struct topic *request_find_table(struct http_request *request);
 /* Takes the reference to `topic`, which may be NULL, and gives it back under the same terms.
  * The stream then knows it, however new it is. */
 const struct topic *request_hold_topic(struct http_request *request, const struct topic *topic);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "catalog/settings.h"
 #include "iceberg/objects.h"
 #include "jobs/move/mover.h"
 #include "node/former.h"
@@ -144,13 +145,23 @@ static bool move_kept(struct move *move, struct error *err)
     return true;
 }
 
+static bool has_own_table(const struct topic_row *row)
+{
+    json_t *explicit = json_loads(row->state.settings, 0, NULL);
+    struct settings settings;
+    struct error ignored; /* The row is moved either way. */
+    bool is_plain = settings_read(explicit, NULL, &settings, &ignored) && !settings.has_table;
+    json_decref(explicit);
+    return *row->own_folder && !is_plain;
+}
+
 static void report_files(const struct move *move)
 {
     const struct ferry_counts *counts = &move->mover.ferry.counts;
     int64_t tables = 0;
     int64_t views = 0;
     for (size_t i = 0; i < move->rows.topic_count; i++)
-        tables += *move->rows.topics[i].own_folder != '\0';
+        tables += has_own_table(&move->rows.topics[i]);
     for (size_t i = 0; i < move->rows.view_count; i++)
         views += *move->rows.views[i].own_folder != '\0';
     report_count(move, "tables", tables);

@@ -280,6 +280,7 @@ static bool apply_changes(const struct alter_subject *subject, const json_t *cha
     /* A new column ends any former name that it takes. */
     TRY(follow(&out->explicit_settings, changed->schema, out->schema, err));
     TRY(settings_parse(out->explicit_settings, defaults, settings, err));
+    TRY(settings_check_kind(old->has_table, settings->has_table, err));
     TRY(apply_keying(subject, changed->explicit_settings, out, err));
     if (settings->format_version != old->format_version) {
         error_format(err, ERROR_INVALID, "format-version is fixed when a table is made");

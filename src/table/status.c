@@ -56,7 +56,7 @@ static json_t *error_to_json(const struct error *err)
 json_t *tables_status(struct tables *tables, uint64_t topic_id)
 {
     const struct table *table = table_find(tables, topic_id);
-    if (!table)
+    if (!table || !table->view.topic->settings.has_table)
         return NULL;
     struct error outage;
     json_t *status = json_pack(
@@ -137,8 +137,19 @@ static void sample_table(const struct table *table, struct buffer *samples)
 
 void tables_metrics(struct tables *tables, struct buffer *out)
 {
+    struct buffer samples[FAMILY_COUNT] = {0};
+    size_t plain_count = 0;
+    for (size_t i = 0; i < tables->by_id.count; i++) {
+        struct table *table = tables->by_id.entries[i].value;
+        if (table->view.topic->settings.has_table)
+            sample_table(table, samples);
+        else
+            plain_count++;
+    }
     metrics_single(out, "tarn_tables", METRIC_GAUGE, "Tables, companions included.",
-                   (double)tables->by_id.count);
+                   (double)(tables->by_id.count - plain_count));
+    metrics_single(out, "tarn_plain_streams", METRIC_GAUGE, "Topics with no table.",
+                   (double)plain_count);
     metrics_single(out, "tarn_tables_memory_bytes", METRIC_GAUGE,
                    "Memory that uncommitted rows and key indexes take.",
                    (double)writer_context_bytes(&tables->context));
@@ -151,9 +162,6 @@ void tables_metrics(struct tables *tables, struct buffer *out)
     metrics_single(out, "tarn_storage_answering", METRIC_GAUGE, "0 during an outage of the store.",
                    store_check_answering(tables->context.store, &outage));
 
-    struct buffer samples[FAMILY_COUNT] = {0};
-    for (size_t i = 0; i < tables->by_id.count; i++)
-        sample_table(tables->by_id.entries[i].value, samples);
     for (size_t i = 0; i < FAMILY_COUNT; i++) {
         metrics_family(out, families[i].name, families[i].type, families[i].help);
         buffer_append(out, samples[i].data, samples[i].size);

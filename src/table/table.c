@@ -78,7 +78,13 @@ struct table *table_add(struct tables *tables, const struct topic *topic)
     table->view = (struct table_view){.topic = topic_retain(topic), .position = topic->position};
 
     writer_init(&table->writer, &tables->context, topic);
+    map_put(&tables->by_id, MAP_KEY(table->id), table);
     struct stream *stream = tables->context.stream;
+    if (!topic->settings.has_table) {
+        stream_table_committed(stream, topic->id,
+                               (struct stream_progress){.position = {UINT64_MAX}});
+        return table;
+    }
     stream_table_committed(stream, topic->id, commit_read_progress(topic));
     for (enum companion kind = 0; kind < COMPANION_COUNT; kind++) {
         uint64_t id = companion_find(tables, topic->id, kind);
@@ -86,7 +92,6 @@ struct table *table_add(struct tables *tables, const struct topic *topic)
         table->writer.outboxes[kind].has_open_parts = stream_has_open_parts(stream, id);
     }
 
-    map_put(&tables->by_id, MAP_KEY(table->id), table);
     if (table->writer.difference.folder || !*topic->metadata_location)
         table->outcome = STEP_MORE;
     if (position_before(topic->position, topic_end(table)))
@@ -463,7 +468,7 @@ static bool has_work(const struct table *table, int64_t now)
 
 void table_advance(struct table *table)
 {
-    if (table->busy || table->halt)
+    if (table->busy || table->halt || !table->view.topic->settings.has_table)
         return;
     int64_t now = now_ms(table);
     if (!has_work(table, now))

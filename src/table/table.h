@@ -123,6 +123,9 @@ int64_t table_held_ms(const struct table *table);
 /* Starts no more steps, and calls `halted` once none runs, perhaps at once. NULL resumes. */
 void table_halt(struct table *table, struct halt *halt);
 
+/* In plain.c: table_submit for a plain stream, whose writer never takes a step. */
+void plain_submit(struct table *table, struct ticket *ticket);
+
 /* In companions.c: stores what the writer owes to a companion, and calls table_resume. */
 void companion_send(struct table *table, enum companion companion);
 /* Blocks. Makes the companion unless it is there, and gives its id. */

@@ -11,7 +11,7 @@ enum {
 static void notice_event(void *context, uint64_t topic_id, bool has_news)
 {
     struct table *table = table_find(context, topic_id);
-    if (table)
+    if (table && table->view.topic->settings.has_table)
         table_notice_event(table, has_news);
 }
 

@@ -104,7 +104,7 @@ void tables_live(struct tables *tables, uint64_t topic_id, struct table_request 
 void tables_lookup(struct tables *tables, uint64_t topic_id, struct bytes keys,
                    struct table_request *request);
 
-/* The writer's state as a new object, or NULL for an unknown topic:
+/* The writer's state as a new object, or NULL for a plain stream or an unknown topic:
  *   {"uncommitted_rows": 3, "lag_ms": 120, "commit_lag_ms": 900, "held_ms": 0,
  *    "rebuilding_index": false, "error": null or {"message", "hint"},
  *    "warning": likewise, for a tarn.partition-by that an inferred type rules out,

@@ -42,7 +42,7 @@ void ticket_submit(struct ticket *ticket, uint64_t topic_id, enum ticket_kind ki
     struct table *table = table_find(ticket->tables, topic_id);
     ticket->kind = kind;
     if (table) {
-        table_submit(table, ticket);
+        (table->view.topic->settings.has_table ? table_submit : plain_submit)(table, ticket);
         return;
     }
     struct error gone;

@@ -136,7 +136,8 @@ static bool has_setting(const json_t *table, const char *name, const char *value
 static bool declare_columns(struct load *load, struct error *err)
 {
     const char *columns = buffer_string(&load->plan.declarations);
-    if (!*columns || has_setting(load->before, "tarn.evolve", "false") ||
+    if (!*columns || has_setting(load->before, "tarn.table", "false") ||
+        has_setting(load->before, "tarn.evolve", "false") ||
         has_setting(load->before, "tarn.format", "raw"))
         return true;
     json_t *body = load->before ? json_pack("{s:s}", "add_columns", columns)

@@ -42,6 +42,10 @@ json_t *report_make(const char *topic, const struct input *inputs, size_t count,
         rows += input->delivery.stored;
         buffer_free(&name);
     }
+    if (answer_is_plain(after))
+        json_array_append_new(plan->notes,
+                              json_string("this is a plain stream, so the rows are "
+                                          "records that last as long as its retention"));
     json_int_t raw_rows =
         after ? answer_integer(after, "raw_rows") - answer_integer(before, "raw_rows") : 0;
     bool is_counted = rows == 0 || json_is_true(json_object_get(after, "caught_up"));

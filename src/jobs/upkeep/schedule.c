@@ -137,7 +137,7 @@ static void follow(void *state, uint64_t id)
     struct schedule *schedule = state;
     const struct topic *topic = catalog_find_id(schedule->services->catalog, id);
     struct table_job *table = map_get(&schedule->by_id, MAP_KEY(id));
-    if (topic)
+    if (topic && topic->settings.has_table)
         take_topic(table ? table : add_table(schedule, topic), topic);
     else if (table)
         free_table(map_remove(&schedule->by_id, MAP_KEY(id)));

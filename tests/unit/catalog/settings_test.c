@@ -43,7 +43,7 @@ static void a_topic_overrides_the_node_and_the_node_the_default(void **state)
     free(values);
 
     json_t *made = NULL;
-    assert_ok(settings_for_new_topic(NULL, node, &made, &err), &err);
+    assert_ok(settings_for_new_topic("t", NULL, node, &made, &err), &err);
     assert_json(made, json_pack("{ss}", "tarn.columns", "id long"));
     json_decref(own);
     json_decref(node);
@@ -215,7 +215,7 @@ static void the_node_keys_only_new_topics(void **state)
     json_t *made = NULL;
     json_t *altered = NULL;
     json_t *changes = json_pack("{sn}", "format-version");
-    assert_ok(settings_for_new_topic(NULL, node, &made, &err), &err);
+    assert_ok(settings_for_new_topic("t", NULL, node, &made, &err), &err);
     assert_false(settings_apply_changes(made, changes, node, &altered, &err));
     assert_non_null(strstr(err.message, "format-version is fixed"));
     assert_json(made, node);
