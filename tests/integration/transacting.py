@@ -43,12 +43,13 @@ def committed_records(partition):
 class Transactor:
     """Methods return Kafka's error code."""
 
-    def __init__(self, node, name, timeout_ms=60000, version=3):
-        self.wire, self.name, self.timeout_ms, self.version = Wire(node), name, timeout_ms, version
+    def __init__(self, node, name, timeout_ms=60000, version=3, wire=None):
+        """Calls `init`, unless it is given a wire."""
+        self.wire, self.name, self.timeout_ms, self.version = wire or Wire(node), name, timeout_ms, version
         self.id = self.epoch = -1
         self.sequences = Counter()
         self.offset = None  # of the last batch
-        assert self.init() == 0
+        assert wire or self.init() == 0
 
     def init(self, version=4):
         answer = self.wire.call(
