@@ -602,7 +602,8 @@ static bool commit(struct step *step, struct error *err)
     struct writer *writer = step->writer;
     const struct draft *draft = writer->draft;
     static const struct mishaps none;
-    TRY(load_metadata(writer, err));
+    /* The index names its position, so it must follow even a commit that only passes events. */
+    TRY(load_table(step, err));
     struct catalog *catalog = writer->context->catalog;
     struct commit commit = {.catalog = catalog,
                             .store = writer->context->store,
