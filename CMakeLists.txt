@@ -72,11 +72,12 @@ tarn_folder(access USES catalog)
 
 tarn_folder(table USES formats index parquet stream workers PACKAGES libsodium)
 tarn_folder(sql USES formats parquet)
+tarn_folder(mirror USES scheduler stream)
 tarn_folder(client USES base PACKAGES libcurl)
 
 tarn_folder(kafka USES table)
-tarn_folder(http USES access registry scheduler table workers PACKAGES libmicrohttpd)
-tarn_folder(jobs USES client scheduler sql table)
+tarn_folder(http USES access mirror registry scheduler table workers PACKAGES libmicrohttpd)
+tarn_folder(jobs USES client mirror scheduler sql table)
 
 tarn_folder(node USES catalog client http jobs kafka sql)
 tarn_folder(cli USES node PACKAGES libedit zlib)

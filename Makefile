@@ -13,6 +13,7 @@
 #   make bench-planning  plan queries over 100,000 files, beside PyIceberg
 #   make bench-maintenance  measure compaction, beside Spark's           (BENCH_FLAGS=--help)
 #   make bench-history   read a topic that the journal has no room for   (BENCH_FLAGS=--help)
+#   make bench-mirror    copy a backlog from Kafka                       (BENCH_FLAGS=--help)
 #   make bench-storage   measure tables on S3, with a delay for each request (BENCH_FLAGS=--help)
 #   make install     install under PREFIX
 
@@ -23,7 +24,7 @@ S3_SAMPLE := keyed outside_keyed catalog_names
 C_FILES = $(shell find src tests bench -name '*.[ch]' -o -name '*.cc')
 
 .PHONY: build run test test-s3 test-full test-unit lint format bench-programs bench bench-live bench-keyed
-.PHONY: bench-formats bench-planning bench-maintenance bench-storage bench-history install clean
+.PHONY: bench-formats bench-planning bench-maintenance bench-storage bench-history bench-mirror install clean
 .NOTPARALLEL:
 
 build:
@@ -51,7 +52,7 @@ test-s3: build
 
 # Slow tests run one at a time: they measure, or start a JVM that takes every core.
 test-full: test test-s3 bench-programs
-	@scripts/install-deps apt-jdk pip-full maven-spark maven-rest-kit maven-rest-server maven-hive maven-flink maven-flink-iceberg
+	@scripts/install-deps apt-jdk pip-full maven-spark maven-rest-kit maven-rest-server maven-hive maven-kafka maven-flink maven-flink-iceberg
 	@scripts/install-deps conda-trino
 	$(VENV)/pytest -m slow $(PYTEST_FLAGS)
 	$(PYTEST) --on-s3 -m "not slow" tests/integration $(PYTEST_FLAGS)
@@ -80,7 +81,7 @@ bench-programs: build
 	cmake --build build --target bench_programs
 
 bench: bench-programs
-	@scripts/install-deps maven-bench-kafka maven-bench-sink
+	@scripts/install-deps maven-kafka maven-bench-sink
 	PYTHONPATH=tests $(VENV)/python bench/run.py $(BENCH_FLAGS)
 
 bench-live: bench-programs
@@ -90,7 +91,7 @@ bench-formats: bench-programs
 	PYTHONPATH=tests $(VENV)/python bench/formats.py $(BENCH_FLAGS)
 
 bench-keyed: bench-programs
-	@scripts/install-deps apt-jdk pip-full maven-spark maven-bench-kafka maven-flink maven-flink-iceberg
+	@scripts/install-deps apt-jdk pip-full maven-spark maven-kafka maven-flink maven-flink-iceberg
 	PYTHONPATH=tests:bench $(VENV)/python -m keyed $(BENCH_FLAGS)
 
 bench-planning: build
@@ -103,6 +104,10 @@ bench-maintenance: bench-programs
 
 bench-history: bench-programs
 	PYTHONPATH=tests $(VENV)/python bench/history.py $(BENCH_FLAGS)
+
+bench-mirror: bench-programs
+	@scripts/install-deps maven-kafka
+	PYTHONPATH=tests $(VENV)/python bench/mirror.py $(BENCH_FLAGS)
 
 bench-storage: bench-programs
 	@scripts/install-deps conda-s3

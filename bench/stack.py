@@ -11,8 +11,6 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from confluent_kafka.admin import AdminClient
-from confluent_kafka.cimpl import NewTopic
 from pyiceberg.partitioning import UNPARTITIONED_PARTITION_SPEC
 from pyiceberg.schema import Schema
 from pyiceberg.table import StaticTable, Table
@@ -20,33 +18,14 @@ from pyiceberg.table.metadata import new_table_metadata
 from pyiceberg.table.sorting import UNSORTED_SORT_ORDER
 
 from harness.environment import jars
+from harness.kafka import Kafka, java, running, write_properties
 from harness.node import reserve_port
 from systems import TABLE_PROPERTIES, System
 from workload import PARTITIONS, TOPIC, columns
 
 BROKER_HEAP_MIB = 64
 CONNECT_HEAP_MIB = 192
-CLUSTER_ID = "YmVuY2htYXJrLWNsdXN0ZQ"
-START_SECONDS = 120
 
-JAVA_FLAGS = ["-XX:+UseSerialGC", "-XX:+ExitOnOutOfMemoryError", "-Dlog4j2.level=WARN"]
-
-BROKER = {
-    "process.roles": "broker,controller",
-    "node.id": 1,
-    "controller.listener.names": "CONTROLLER",
-    "num.network.threads": 1,
-    "num.io.threads": 2,
-    "socket.receive.buffer.bytes": -1,
-    "socket.send.buffer.bytes": -1,
-    "log.cleaner.dedupe.buffer.size": 2 << 20,  # The default takes 128 MiB of the heap.
-    "group.initial.rebalance.delay.ms": 0,
-    "offsets.topic.num.partitions": 1,
-    "offsets.topic.replication.factor": 1,
-    "transaction.state.log.num.partitions": 1,
-    "transaction.state.log.replication.factor": 1,
-    "transaction.state.log.min.isr": 1,
-}
 WORKER = {
     "plugin.discovery": "service_load",
     "key.converter": "org.apache.kafka.connect.converters.ByteArrayConverter",
@@ -74,16 +53,6 @@ SINK_TABLE = {
 }
 
 
-def write_properties(path: Path, properties: Mapping[str, object]) -> Path:
-    path.write_text("".join(f"{name}={value}\n" for name, value in properties.items()))
-    return path
-
-
-def java(heap_mib: int, main: str, *arguments: object) -> list[str]:
-    heap = [f"-Xms{heap_mib}m", f"-Xmx{heap_mib}m"]
-    return ["java", *heap, *JAVA_FLAGS, "-cp", f"{jars('bench-kafka')}/*", main, *map(str, arguments)]
-
-
 class KafkaStack(System):
     """A broker, and a sink that writes to a table in a Hadoop catalog."""
 
@@ -106,31 +75,16 @@ class KafkaStack(System):
         return f"127.0.0.1:{self._cleanup.enter_context(reserve_port()).getsockname()[1]}"
 
     def _spawn(self, name: str, command: list[str]) -> None:
-        with (self._folder / f"{name}.log").open("wb") as log:
-            process = subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=log, stderr=log, cwd=self._folder
-            )
-        self._processes[name] = self._cleanup.enter_context(process)
-        self._cleanup.callback(process.kill)
+        self._processes[name] = self._cleanup.enter_context(running(command, self._folder / f"{name}.log"))
 
     def _start_broker(self) -> None:
-        self.broker, controller = self._address(), self._address()
-        places = {
-            "listeners": f"PLAINTEXT://{self.broker},CONTROLLER://{controller}",
-            "controller.quorum.voters": f"1@{controller}",
-            "log.dirs": self._folder / "log",
-        }
-        config = write_properties(self._folder / "broker.properties", BROKER | places)
-        storage = java(128, "kafka.tools.StorageTool", "format", "-t", CLUSTER_ID, "-c", config)
-        subprocess.run(storage, check=True, stdout=subprocess.DEVNULL)
-        self._spawn("broker", java(self._broker_heap_mib, "kafka.Kafka", config))
+        self._kafka = self._cleanup.enter_context(Kafka(self._folder, heap_mib=self._broker_heap_mib))
+        self.broker = self._kafka.kafka
+        self._processes["broker"] = self._kafka.process
 
     def _create_topics(self) -> None:
-        admin = AdminClient({"bootstrap.servers": self.broker, "log_level": 0})
-        topics = [NewTopic(self.topic, PARTITIONS, 1), NewTopic("control-iceberg", 1, 1)]
-        for created in admin.create_topics(topics, request_timeout=START_SECONDS).values():
-            if error := created.exception():
-                raise RuntimeError(f"the broker did not start: {error}\n{self._log('broker')}")
+        self._kafka.create(self.topic, partitions=PARTITIONS)
+        self._kafka.create("control-iceberg")
 
     def _create_table(self, types: Mapping[str, str], properties: Mapping[str, str]) -> None:
         fields = [

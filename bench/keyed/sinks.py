@@ -9,6 +9,7 @@ import measure
 import stack
 import usage
 from harness import flink
+from harness.kafka import JAVA_FLAGS
 from keyed.orders import TOPIC, Changes, columns
 from systems import System, Tarn
 
@@ -143,7 +144,7 @@ class KafkaFlink(KeyedSystem, stack.KafkaStack):
         # The writer holds each key until the next checkpoint, so copying survivors again is wasted.
         heap = [f"-Xms{self._heap_mib}m", f"-Xmx{self._heap_mib}m", "-XX:MaxTenuringThreshold=1"]
         table = str(self._metadata_folder.parent)
-        self._spawn("Flink", ["java", *heap, *stack.JAVA_FLAGS, *job, self.broker, TOPIC, table])
+        self._spawn("Flink", ["java", *heap, *JAVA_FLAGS, *job, self.broker, TOPIC, table])
 
     def _commit(self, records: int) -> None:
         requests, answer = self._processes["Flink"].stdin, self._folder / "committed"

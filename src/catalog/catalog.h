@@ -61,7 +61,7 @@ const char *companion_suffix(enum companion companion);
 
 const struct topic *topic_retain(const struct topic *topic);
 void topic_release(const struct topic *topic); /* takes NULL */
-/* Whether clients may add records: ERROR_FORBIDDEN for a companion. */
+/* Whether clients may add records: ERROR_FORBIDDEN for a companion or a mirrored topic. */
 bool topic_check_writable(const struct topic *topic, struct error *err);
 
 /* ERROR_INVALID for a plain stream. */

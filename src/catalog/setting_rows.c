@@ -71,6 +71,8 @@ const struct setting_row setting_rows[] = {
      INTO(changelog), .flags = ROW_FIXED_AT_CREATION},
     {"tarn.column-notes", "", "Kept by tarn: the former names of columns, and the like.", TEXT,
      .flags = ROW_FIXED_AT_CREATION},
+    {SETTING_MIRROR, "", "Kept by tarn: the mirror that alone writes to the topic.", TEXT,
+     INTO(mirror), .flags = ROW_FIXED_AT_CREATION},
 
     {"tarn.sort-by", "", "The order of compacted files: country, at desc or zorder(x, y).", TEXT,
      INTO(sort_by), .flags = ROW_FIXED_AT_CREATION},

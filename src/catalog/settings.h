@@ -28,6 +28,7 @@ enum {
 #define BLOOM_FPP_PREFIX "write.parquet.bloom-filter-fpp.column."
 
 #define SETTING_TABLE "tarn.table"
+#define SETTING_MIRROR "tarn.mirror"
 
 enum table_format {
     FORMAT_AUTO,
@@ -85,6 +86,7 @@ struct settings {
     const char *event_time; /* a column's path; "" for none */
     int64_t bloom_bytes_max;
     const char *publish_as; /* "NAMESPACE.TABLE" or "TABLE"; "" for the table's own name */
+    const char *mirror;     /* the job that alone writes to the topic; "" for none */
     /* Policies. A namespace can set these too: see settings_namespace_defaults. */
     bool maintenance;
     bool collects_garbage;

@@ -115,6 +115,13 @@ bool topic_is_companion(const struct topic *topic, enum companion companion)
 
 bool topic_check_writable(const struct topic *topic, struct error *err)
 {
+    const char *mirror = topic->settings.mirror;
+    if (*mirror) {
+        error_set(err, ERROR_FORBIDDEN, "\"%s\" is a copy that only the mirror \"%s\" writes to",
+                  topic->name, mirror);
+        return error_hint(
+            err, "Produce to its source, or take over with `tarn mirror %s --promote`.", mirror);
+    }
     if (!topic->source_id)
         return true;
     error_set(err, ERROR_FORBIDDEN, "only tarn writes to \"%s\"", topic->name);

@@ -56,6 +56,9 @@ static void print_one(json_t *job, struct arena *arena)
     grid_row(&grid, "Job", answer_text(job, "name"));
     grid_row(&grid, "State", format_state(job, arena));
     grid_row(&grid, "Lag", format_lag(job, arena));
+    const json_t *stopped = json_object_get(json_object_get(job, "details"), "stopped");
+    for (size_t i = 1; i < json_array_size(stopped); i++) /* The first is the last error. */
+        grid_row(&grid, "Also stopped", answer_text(json_array_get(stopped, i), "message"));
     if (json_is_object(work)) {
         grid_row(&grid, "Last work", format_event(work, "summary", arena));
         grid_row(&grid, "",

@@ -83,6 +83,8 @@ static enum exit_status run_at(const struct invocation *call, const char *path,
         command_print_json(answer);
     else
         remote->print(answer, &arena);
+    if (json_array_size(json_object_get(answer, "obstacles")) > 0)
+        status = EXIT_FAILED;
     json_decref(answer);
     json_decref(remote->body);
     arena_free(&arena);
@@ -108,6 +110,12 @@ enum exit_status remote_run(const struct invocation *call, const struct remote_c
 enum exit_status remote_run_long(const struct invocation *call, const struct remote_call *remote)
 {
     return run_on_table(call, remote, true);
+}
+
+enum exit_status remote_run_long_at(const struct invocation *call, const char *path,
+                                    const struct remote_call *remote)
+{
+    return run_at(call, path, remote, true);
 }
 
 enum exit_status remote_run_at(const struct invocation *call, const char *path,

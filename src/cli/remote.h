@@ -10,7 +10,8 @@ struct remote_call {
      * the list of tables. */
     const char *suffix;
     json_t *body; /* or NULL; the reference is taken */
-    /* Prints the answer for people. With --json it is printed as it came. */
+    /* Prints the answer for people. With --json it is printed as it came. One with "obstacles" is a
+     * failure. */
     void (*print)(json_t *answer, struct arena *arena);
 };
 
@@ -21,6 +22,8 @@ enum exit_status remote_run_long(const struct invocation *call, const struct rem
 /* As remote_run, at any path; `suffix` does not count. */
 enum exit_status remote_run_at(const struct invocation *call, const char *path,
                                const struct remote_call *remote);
+enum exit_status remote_run_long_at(const struct invocation *call, const char *path,
+                                    const struct remote_call *remote);
 
 /* Members of an answer. These give "" and 0 for one that is missing. */
 const char *answer_text(const json_t *object, const char *name);

@@ -9,6 +9,7 @@
 #include "jobs/adopt/adopt.h"
 #include "jobs/into/into.h"
 #include "jobs/job.h"
+#include "jobs/mirror/step.h"
 #include "jobs/publish/step.h"
 #include "sql/engine.h"
 #include "storage/cache/cache.h"
@@ -176,6 +177,11 @@ static bool run_adopt(void *worker, struct bytes input, struct error *err)
     return job_adopt(&((struct worker *)worker)->site, input, err);
 }
 
+static bool run_mirror(void *worker, struct bytes input, struct error *err)
+{
+    return job_mirror(&((struct worker *)worker)->site, input, err);
+}
+
 static bool run_count(void *worker, struct bytes input, struct error *err)
 {
     return job_count(&((struct worker *)worker)->site, input, err);
@@ -209,6 +215,7 @@ static bool serve(struct client *client, struct store_options store, const char 
         {"maintenance", run_upkeep, NULL},
         {"publish", run_publish, NULL},
         {"adopt", run_adopt, NULL},
+        {"mirror", run_mirror, NULL},
     };
     struct worker worker = {
         .engine = {.catalog = {client, list_tables, load_table, load_committed, has_view},

@@ -181,6 +181,7 @@ static json_t *find_changes(const struct topic *topic, const json_t *settings,
     json_t *names = json_copy(present);
     json_object_update(names, wanted);
     json_object_del(names, SETTING_COLUMN_NOTES);
+    json_object_del(names, SETTING_MIRROR);
     json_t *changes = json_object();
     const char *name;
     json_t *value;

@@ -61,6 +61,16 @@ void api_adopt_table(struct http_request *request);
 void api_compact_table(struct http_request *request);
 void api_tidy_table(struct http_request *request);
 
+/* Mirrors, under /api/v1. All but the first two are for their workers. */
+void api_define_mirror(struct http_request *request);
+void api_promote_mirror(struct http_request *request);
+void api_list_mirrored(struct http_request *request);
+void api_show_mirrored(struct http_request *request);
+void api_grow_mirrored(struct http_request *request);
+void api_store_shipment(struct http_request *request);
+void api_carry_positions(struct http_request *request);
+void api_report_mirror(struct http_request *request);
+
 /* About the node itself. */
 void site_home(struct http_request *request);
 void site_health(struct http_request *request);

@@ -225,7 +225,7 @@ static void check_batches(struct produce *produce, struct decoder *decoder, size
         if (item->target.code != KAFKA_NONE)
             continue;
         struct batch_rules rules = {batch_bytes, item->log_append_time, produce->now_ms,
-                                    item->needs_keys};
+                                    .needs_keys = item->needs_keys};
         struct batch batch;
         /* The input is the connection's own buffer, so it may be changed. */
         if (!batch_validate((uint8_t *)item->batch.data, item->batch.size, &rules, decoder, &batch,

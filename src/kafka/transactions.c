@@ -139,11 +139,22 @@ bool handle_init_producer_id(struct request *request, struct error *err)
 
 /* ---- AddPartitionsToTxn ---- */
 
+/* Even an abort would write a marker, and so take an offset. */
+static void screen_partition(struct request *request, const struct topic *topic,
+                             struct target *target)
+{
+    struct error err;
+    if (target->code != KAFKA_NONE || topic_check_writable(topic, &err))
+        return;
+    target->code = KAFKA_INVALID_TOPIC;
+    request_log(request, "refused a transactional producer", &err);
+}
+
 bool handle_add_partitions(struct request *request, struct error *err)
 {
     struct exchange *exchange = exchange_new(request, TRANSACTION_ADD, 2);
     read_producer(exchange);
-    exchange->targets = targets_read(request, sizeof(struct target), NULL);
+    exchange->targets = targets_read(request, sizeof(struct target), screen_partition);
     TRY(request_check(request, err));
     size_t count = exchange->targets.count;
     struct transaction_partition *partitions = request_alloc(request, count, sizeof *partitions);

@@ -11,6 +11,7 @@
 #include "jobs/publish/schedule.h"
 #include "jobs/upkeep/schedule.h"
 #include "kafka/server.h"
+#include "mirror/mirrors.h"
 #include "registry/registry.h"
 #include "storage/cache/cache.h"
 #include "storage/store.h"
@@ -161,7 +162,7 @@ static bool open_workers(struct parts *parts, uv_loop_t *loop, const struct node
 static bool open_scheduler(struct parts *parts, uv_loop_t *loop, const struct node_config *config,
                            struct error *err)
 {
-    static const struct job_kind *const kinds[] = {&upkeep_kind, &publish_kind, NULL};
+    static const struct job_kind *const kinds[] = {&upkeep_kind, &publish_kind, &mirror_kind, NULL};
     int64_t percent = config->job_cpu_percent
                           ? config->job_cpu_percent
                           : (int64_t)uv_available_parallelism() * AUTO_JOBS_PERCENT;

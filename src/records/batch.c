@@ -96,7 +96,7 @@ static uint32_t compute_crc(const uint8_t *data, size_t size)
     return checksum_crc32c(0, bytes_make(data + AT_ATTRIBUTES, size - AT_ATTRIBUTES));
 }
 
-static bool check_header(const struct batch *batch, size_t size, struct error *err)
+static bool check_header(const struct batch *batch, size_t size, bool has_gaps, struct error *err)
 {
     const uint8_t *data = batch->bytes.data;
     if (compute_crc(data, batch->bytes.size) != load_be32(data + AT_CRC))
@@ -107,7 +107,8 @@ static bool check_header(const struct batch *batch, size_t size, struct error *e
                          size - batch->bytes.size);
     if (batch->flags & BATCH_CONTROL)
         return error_set(err, ERROR_INVALID, "a producer may not send a control batch");
-    if (batch->record_count < 1 || batch->last_offset_delta != batch->record_count - 1)
+    if (batch->record_count < 1 || batch->last_offset_delta < batch->record_count - 1 ||
+        (batch->last_offset_delta >= batch->record_count && !has_gaps))
         return error_set(err, ERROR_INVALID, "the batch states %d records and last offset delta %d",
                          batch->record_count, batch->last_offset_delta);
     if (batch->producer_id >= 0 && (batch->base_sequence < 0 || batch->producer_epoch < 0))
@@ -123,22 +124,26 @@ static inline bool headers_fit(struct record_headers headers)
     return headers.count == 0 && headers.next == headers.end;
 }
 
-static bool check_records(struct record_cursor cursor, int32_t count, bool needs_keys,
+static bool check_records(struct record_cursor cursor, const struct batch *batch, bool needs_keys,
                           int64_t *max_timestamp_ms, struct error *err)
 {
+    int32_t count = batch->record_count;
+    int64_t gaps = batch->last_offset_delta - (count - 1);
+    int64_t previous = -1;
     int64_t greatest = -1;
     for (int32_t i = 0; i < count; i++) {
         struct record record;
         if (UNLIKELY(!record_next(&cursor, &record) || !headers_fit(record.headers)))
             return error_set(err, ERROR_INVALID,
                              "record %d of the batch's %d is malformed or missing", i, count);
-        if (UNLIKELY(record.offset != i))
+        if (UNLIKELY(record.offset <= previous || record.offset > i + gaps))
             return error_set(err, ERROR_INVALID, "record %d of the batch has offset delta %" PRId64,
                              i, record.offset);
         if (UNLIKELY(needs_keys && !record.key.data)) {
             error_format(err, ERROR_INVALID, "record %d of the batch has no key", i);
             return error_hint(err, "Give a key to each record of a compacted topic.");
         }
+        previous = record.offset;
         greatest = record.timestamp_ms > greatest ? record.timestamp_ms : greatest;
     }
     if (cursor.next != cursor.end)
@@ -151,7 +156,8 @@ static bool check_records(struct record_cursor cursor, int32_t count, bool needs
 bool batch_validate(uint8_t *data, size_t size, const struct batch_rules *rules,
                     struct decoder *decoder, struct batch *out, struct error *err)
 {
-    TRY(batch_parse(bytes_make(data, size), out, err) && check_header(out, size, err));
+    TRY(batch_parse(bytes_make(data, size), out, err) &&
+        check_header(out, size, rules->has_gaps, err));
 
     /* The offset and the timestamp type are the broker's to choose, whatever the producer says. */
     struct batch fixed = *out;
@@ -159,7 +165,7 @@ bool batch_validate(uint8_t *data, size_t size, const struct batch_rules *rules,
     fixed.flags &= ~(unsigned)BATCH_LOG_APPEND_TIME;
     struct record_cursor cursor;
     TRY(open_records(&fixed, decoder, rules->records_bytes_max, &cursor, err));
-    TRY(check_records(cursor, fixed.record_count, rules->needs_keys, &fixed.max_timestamp_ms, err));
+    TRY(check_records(cursor, &fixed, rules->needs_keys, &fixed.max_timestamp_ms, err));
     if (rules->log_append_time) {
         fixed.flags |= BATCH_LOG_APPEND_TIME;
         fixed.max_timestamp_ms = rules->now_ms;
@@ -232,7 +238,8 @@ void batch_add(struct batch_builder *builder, int64_t timestamp_ms, struct bytes
     if (timestamp_ms > builder->max_timestamp_ms)
         builder->max_timestamp_ms = timestamp_ms;
     int64_t delta_ms = (int64_t)((uint64_t)timestamp_ms - (uint64_t)builder->base_timestamp_ms);
-    size_t size = 1 + zigzag_size(delta_ms) + zigzag_size(builder->record_count) + field_size(key) +
+    int32_t offset_delta = builder->record_count++ + builder->skipped_count;
+    size_t size = 1 + zigzag_size(delta_ms) + zigzag_size(offset_delta) + field_size(key) +
                   field_size(value) + zigzag_size((int64_t)header_count);
     for (size_t i = 0; i < header_count; i++)
         size += field_size(headers[i].key) + field_size(headers[i].value);
@@ -241,7 +248,7 @@ void batch_add(struct batch_builder *builder, int64_t timestamp_ms, struct bytes
     buffer_zigzag(out, (int64_t)size);
     buffer_byte(out, 0);
     buffer_zigzag(out, delta_ms);
-    buffer_zigzag(out, builder->record_count++);
+    buffer_zigzag(out, offset_delta);
     append_field(out, key);
     append_field(out, value);
     buffer_zigzag(out, (int64_t)header_count);
@@ -260,7 +267,8 @@ struct bytes batch_finish(struct batch_builder *builder)
     store_be32(at + AT_SIZE, (uint32_t)(size - BATCH_PREFIX_BYTES));
     at[AT_MAGIC] = MAGIC;
     store_be16(at + AT_ATTRIBUTES, (uint16_t)(builder->flags | CODEC_NONE));
-    store_be32(at + AT_LAST_OFFSET_DELTA, (uint32_t)builder->record_count - 1);
+    store_be32(at + AT_LAST_OFFSET_DELTA,
+               (uint32_t)(builder->record_count - 1 + builder->skipped_count));
     store_be64(at + AT_BASE_TIMESTAMP, (uint64_t)builder->base_timestamp_ms);
     store_be64(at + AT_MAX_TIMESTAMP, (uint64_t)builder->max_timestamp_ms);
     store_be64(at + AT_PRODUCER_ID, (uint64_t)builder->producer_id);

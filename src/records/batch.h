@@ -80,6 +80,7 @@ struct batch_rules {
     bool log_append_time;     /* stamps the batch with `now_ms` */
     int64_t now_ms;
     bool needs_keys; /* the topic is compacted */
+    bool has_gaps;   /* offsets may be left out after the first, as in a mirror's */
 };
 
 /* Checks that `data` is exactly one batch that a producer may send, down to each record's framing.
@@ -109,6 +110,7 @@ struct batch_builder {
     struct buffer *out;
     size_t start; /* of the batch in `out` */
     int32_t record_count;
+    int32_t skipped_count; /* offsets left out so far; the caller may raise it before a record */
     int64_t base_timestamp_ms;
     int64_t max_timestamp_ms;
     unsigned flags; /* none, unless the caller sets some before batch_finish */

@@ -7,7 +7,7 @@
 
 static const char *state_of(struct job *job)
 {
-    if (job->step)
+    if (job->step && (job->step->request || !job->kind->is_endless || !job->is_failing))
         return "running";
     if (job->is_paused)
         return "paused";
@@ -30,11 +30,12 @@ static int64_t lag_ms(const struct job *job)
 
 json_t *job_describe(struct job *job)
 {
-    return json_pack("{s:s, s:s, s:s, s:b, s:O?, s:I, s:O?, s:O?}", "name", job->name, "kind",
+    return json_pack("{s:s, s:s, s:s, s:b, s:O?, s:I, s:O?, s:O?, s:o*}", "name", job->name, "kind",
                      job->kind->name, "state", state_of(job), "paused", job->is_paused, "task",
                      job->step ? json_object_get(job->step->input, "task") : NULL, "lag_ms",
                      (json_int_t)lag_ms(job), "last_error", job->last_error, "last_work",
-                     job->last_work);
+                     job->last_work, "details",
+                     job->kind->details ? job->kind->details(job) : NULL);
 }
 
 static int compare_names(const void *a, const void *b)
@@ -108,4 +109,7 @@ void scheduler_metrics(const struct scheduler *scheduler, struct buffer *out)
                    "CPU time that jobs may use now; below 0 they wait.",
                    scheduler->credit_us / 1e6);
     write_totals(&scheduler->totals, out);
+    for (size_t i = 0; scheduler->options.kinds[i]; i++)
+        if (scheduler->options.kinds[i]->metrics)
+            scheduler->options.kinds[i]->metrics(scheduler->states[i], out);
 }

@@ -48,6 +48,11 @@ struct scheduler {
     bool is_save_wanted; /* by job_store */
 };
 
+static inline bool kind_outlasts_stop(const struct job_kind *kind)
+{
+    return kind->own_steps_max && !kind->is_endless;
+}
+
 int64_t scheduler_steady_ms(const struct scheduler *scheduler);
 int64_t scheduler_wall_ms(const struct scheduler *scheduler);
 void scheduler_refresh(struct scheduler *scheduler);

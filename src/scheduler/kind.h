@@ -30,21 +30,28 @@ struct job_kind {
     /* For a kind whose steps mostly wait for other systems: how many run at once. They have workers
      * of their own, cost no budget, and go on while the node stops. 0 for any other kind. */
     unsigned own_steps_max;
+    /* For such a kind: a step that nobody asked for goes on until it fails, and tells how it does
+     * through job_report. It gives way to a request, and to a stop of the node. */
+    bool is_endless;
     int64_t back_off_max_ms;
 
     /* Gives the kind's state. The stored rows follow, and then every topic. */
     void *(*open)(struct scheduler *scheduler, const struct job_services *services);
     /* Takes up a stored row. NULL has the row deleted. */
     struct job *(*restore)(void *state, const json_t *definition, const json_t *progress);
-    /* The topic may have come, gone, changed or got another policy. */
+    /* Optional: the topic may have come, gone, changed or got another policy. */
     void (*follow)(void *state, uint64_t topic_id);
-    void (*tick)(void *state);
+    void (*tick)(void *state); /* optional */
     /* Removes all of its jobs. */
     void (*close)(void *state);
 
     /* These give new values. */
     json_t *(*definition)(const struct job *job);
     json_t *(*progress)(const struct job *job);
+    /* Optional: a new object, which the job's description has as "details". */
+    json_t *(*details)(const struct job *job);
+    /* Optional: appends the kind's own. */
+    void (*metrics)(const void *state, struct buffer *out);
     /* Optional: NULL, or a word for why the job does no work unasked, such as "held". */
     const char *(*hindrance)(struct job *job);
     /* Optional: false while its next step has to wait. */
@@ -74,6 +81,10 @@ void job_touch(struct job *job);
 /* Has it stored at the next tick, and tells when that is durable. */
 void job_store(struct job *job);
 bool job_is_stored(const struct job *job);
+/* Ends its step, unless somebody asked for that. */
+void job_interrupt(struct job *job);
+/* For a step under way: what it has done so far, and what it cannot do, or NULL. */
+void job_report(struct job *job, const char *summary, const struct error *trouble);
 /* Ends its back-off. */
 void job_forgive(struct job *job);
 

@@ -186,12 +186,18 @@ bool job_run(struct job *job, struct job_request *request, struct error *err)
     return job_request_admit(job, request, &job->scheduler->asked, err);
 }
 
+void job_interrupt(struct job *job)
+{
+    if (job->step && !job->step->request)
+        step_cancel(job->step);
+}
+
 bool job_set_paused(struct job *job, bool is_paused, struct job_request *request, struct error *err)
 {
     TRY(job_request_admit(job, request, &job->scheduler->to_save, err));
     job->is_paused = is_paused;
-    if (is_paused && job->step && !job->step->request)
-        step_cancel(job->step);
+    if (is_paused)
+        job_interrupt(job);
     job_touch(job);
     saving_start(job->scheduler);
     return true;
@@ -215,7 +221,8 @@ void scheduler_refresh(struct scheduler *scheduler)
         uint64_t id = 0;
         memcpy(&id, changes.entries[change].key.data, sizeof id);
         for (size_t i = 0; scheduler->options.kinds[i]; i++)
-            scheduler->options.kinds[i]->follow(scheduler->states[i], id);
+            if (scheduler->options.kinds[i]->follow)
+                scheduler->options.kinds[i]->follow(scheduler->states[i], id);
     }
     map_free(&changes, NULL);
 }
@@ -291,7 +298,8 @@ void scheduler_tick(struct scheduler *scheduler)
         return;
     scheduler_refresh(scheduler);
     for (size_t i = 0; scheduler->options.kinds[i]; i++)
-        scheduler->options.kinds[i]->tick(scheduler->states[i]);
+        if (scheduler->options.kinds[i]->tick)
+            scheduler->options.kinds[i]->tick(scheduler->states[i]);
     steps_dispatch(scheduler);
     saving_start(scheduler);
     job_requests_deliver(scheduler);
@@ -302,7 +310,7 @@ void scheduler_wind_down(struct scheduler *scheduler)
     scheduler->is_winding_down = true;
     for (struct job_step *step = LIST_FIRST(&scheduler->steps), *next; step; step = next) {
         next = LIST_NEXT(step, link);
-        if (!step->job->kind->own_steps_max)
+        if (!kind_outlasts_stop(step->job->kind))
             step_cancel(step);
     }
     struct error err;
@@ -317,7 +325,7 @@ bool scheduler_has_last_work(struct scheduler *scheduler)
     scheduler_refresh(scheduler);
     for (size_t i = 0; i < scheduler->wanted.count; i++) {
         const struct job *job = scheduler->wanted.entries[i].value;
-        if (job->kind->own_steps_max && !job->is_paused && !job->is_failing)
+        if (kind_outlasts_stop(job->kind) && !job->is_paused && !job->is_failing)
             return true;
     }
     return false;

@@ -55,6 +55,18 @@ void step_cancel(struct job_step *step)
     step_end(step, NULL);
 }
 
+static void note_work(struct job_step *step, const char *summary)
+{
+    struct job *job = step->job;
+    json_decref(job->last_work);
+    job->last_work =
+        json_pack("{s:s, s:s, s:I, s:I, s:I}", "task", task_of(step), "summary", summary, "at_ms",
+                  (json_int_t)scheduler_wall_ms(job->scheduler), "took_ms",
+                  (json_int_t)(scheduler_steady_ms(job->scheduler) - step->started_ms), "cpu_ms",
+                  (json_int_t)(step->work.cpu_us / 1000));
+    job_touch(job);
+}
+
 static void note_success(struct job_step *step, const json_t *answer)
 {
     struct job *job = step->job;
@@ -68,15 +80,8 @@ static void note_success(struct job_step *step, const json_t *answer)
         return;
     if (json_equal(job->setback_task, json_object_get(step->input, "task")))
         job_forgive(job);
-    if (!summary)
-        return;
-    json_decref(job->last_work);
-    job->last_work =
-        json_pack("{s:s, s:O, s:I, s:I, s:I}", "task", task_of(step), "summary", summary, "at_ms",
-                  (json_int_t)scheduler_wall_ms(job->scheduler), "took_ms",
-                  (json_int_t)(scheduler_steady_ms(job->scheduler) - step->started_ms), "cpu_ms",
-                  (json_int_t)(step->work.cpu_us / 1000));
-    job_touch(job);
+    if (summary)
+        note_work(step, json_string_value(summary));
 }
 
 static void set_back_request(struct job_step *step)
@@ -92,6 +97,21 @@ static void set_back_request(struct job_step *step)
     job_request_finish(request, err);
 }
 
+static void note_failure(struct job_step *step, const struct error *err)
+{
+    struct job *job = step->job;
+    const char *last = json_string_value(json_object_get(job->last_error, "message"));
+    if (!job->is_failing || !last || strcmp(last, err->message) != 0)
+        log_error(err, "job \"%s\" failed at %s", job->name, task_of(step));
+    job->is_failing = true;
+    job->is_blocked = err->code == ERROR_EXISTS;
+    json_decref(job->last_error);
+    job->last_error =
+        json_pack("{s:s, s:s, s:s, s:I}", "task", task_of(step), "message", err->message, "hint",
+                  err->hint, "at_ms", (json_int_t)scheduler_wall_ms(job->scheduler));
+    job_touch(job);
+}
+
 static void set_back_job(struct job_step *step)
 {
     struct job *job = step->job;
@@ -104,16 +124,18 @@ static void set_back_job(struct job_step *step)
     job->not_before_ms = scheduler_steady_ms(job->scheduler) + wait_ms;
     if (err->code == ERROR_CONFLICT && wait_ms < job->kind->back_off_max_ms)
         return;
-    const char *last = json_string_value(json_object_get(job->last_error, "message"));
-    if (!job->is_failing || !last || strcmp(last, err->message) != 0)
-        log_error(err, "job \"%s\" failed at %s", job->name, task_of(step));
-    job->is_failing = true;
-    job->is_blocked = err->code == ERROR_EXISTS;
-    json_decref(job->last_error);
-    job->last_error =
-        json_pack("{s:s, s:s, s:s, s:I}", "task", task_of(step), "message", err->message, "hint",
-                  err->hint, "at_ms", (json_int_t)scheduler_wall_ms(job->scheduler));
-    job_touch(job);
+    note_failure(step, err);
+}
+
+void job_report(struct job *job, const char *summary, const struct error *trouble)
+{
+    if (!job->step)
+        return;
+    note_work(job->step, summary);
+    if (trouble)
+        note_failure(job->step, trouble);
+    else
+        job_forgive(job);
 }
 
 static void step_finish(struct job_step *step)
@@ -182,13 +204,20 @@ static unsigned count_steps(const struct scheduler *scheduler, const struct job_
     return count;
 }
 
+static bool is_ready(struct job *job)
+{
+    return !job->kind->is_ready || job->kind->is_ready(job);
+}
+
 static void dispatch_asked(struct scheduler *scheduler, int64_t now_ms)
 {
     for (struct job_request *request = TAILQ_FIRST(&scheduler->asked), *next;
          request && count_steps(scheduler, NULL) <= scheduler->options.workers.count_max;
          request = next) {
         next = TAILQ_NEXT(request, link);
-        if (!request->job->step && now_ms >= request->not_before_ms &&
+        if (request->job->kind->is_endless)
+            job_interrupt(request->job);
+        if (!request->job->step && now_ms >= request->not_before_ms && is_ready(request->job) &&
             !step_start(request->job, request))
             job_request_finish(request, NULL);
     }
@@ -197,7 +226,7 @@ static void dispatch_asked(struct scheduler *scheduler, int64_t now_ms)
 static bool may_start(struct job *job, int64_t now_ms)
 {
     return !job->step && !job->is_paused && now_ms >= job->not_before_ms && !job_hindrance(job) &&
-           (!job->kind->is_ready || job->kind->is_ready(job));
+           is_ready(job);
 }
 
 static struct job *find_worthiest(const struct scheduler *scheduler, const struct job_kind *lane,
@@ -249,5 +278,6 @@ void steps_dispatch(struct scheduler *scheduler)
     if (scheduler->credit_us > 0 && !scheduler->is_winding_down)
         fill_lane(scheduler, NULL, scheduler->options.workers.count_max, now_ms);
     for (const struct job_kind *const *kind = scheduler->options.kinds; *kind; kind++)
-        fill_lane(scheduler, *kind, (*kind)->own_steps_max, now_ms);
+        if (!scheduler->is_winding_down || kind_outlasts_stop(*kind))
+            fill_lane(scheduler, *kind, (*kind)->own_steps_max, now_ms);
 }

@@ -295,6 +295,9 @@ void write_commit(struct stream *stream, struct stream_request *request,
                   void (*settle)(struct stream_request *request));
 /* All three steps for one entry whose payload is ready. */
 void write_entry(struct stream *stream, struct journal_entry entry, struct stream_request *request);
+enum { LOG_START_BYTES = 20 };
+struct journal_entry log_start_entry(const struct stream_topic *topic, int32_t partition,
+                                     int64_t offset, uint8_t payload[LOG_START_BYTES]);
 
 /* budget.c */
 void budget_set_up(struct budget *budget, const struct stream_options *options);

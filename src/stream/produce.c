@@ -87,7 +87,7 @@ int64_t produce_add_batch(struct stream *stream, struct stream_topic *topic, int
     memcpy(stored, batch->bytes.data, batch->bytes.size);
     batch_assign(stored, key.base_offset, (int32_t)topic->epoch);
     *end = (struct partition_end){journal_key_next_offset(&key), key.total_bytes};
-    if (batch->flags & BATCH_TRANSACTIONAL) {
+    if (batch->flags & BATCH_TRANSACTIONAL && batch->producer_id >= 0) {
         topic->unsynced_share_batches++;
         transactors_accept(stream, batch);
     }

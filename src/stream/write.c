@@ -114,6 +114,16 @@ static bool check_log_start(const struct partition *partition, int64_t offset, s
     return true;
 }
 
+struct journal_entry log_start_entry(const struct stream_topic *topic, int32_t partition,
+                                     int64_t offset, uint8_t payload[LOG_START_BYTES])
+{
+    store_le64(payload, topic->id);
+    store_le32(payload + 8, (uint32_t)partition);
+    store_le64(payload + 12, (uint64_t)offset);
+    return (struct journal_entry){
+        .type = ENTRY_LOG_START, .epoch = topic->epoch, .payload = {payload, LOG_START_BYTES}};
+}
+
 void stream_delete_records(struct stream *stream, uint64_t topic_id, int32_t partition,
                            int64_t offset, struct stream_request *request)
 {
@@ -123,11 +133,8 @@ void stream_delete_records(struct stream *stream, uint64_t topic_id, int32_t par
         write_commit(stream, request, NULL);
         return;
     }
-    uint8_t payload[20];
-    store_le64(payload, topic_id);
-    store_le32(payload + 8, (uint32_t)partition);
-    store_le64(payload + 12, (uint64_t)(offset == -1 ? found->durable.offset : offset));
-    struct journal_entry entry = {
-        .type = ENTRY_LOG_START, .epoch = topic->epoch, .payload = {payload, sizeof payload}};
+    uint8_t payload[LOG_START_BYTES];
+    struct journal_entry entry =
+        log_start_entry(topic, partition, offset == -1 ? found->durable.offset : offset, payload);
     write_entry(stream, entry, request);
 }

@@ -54,7 +54,79 @@ def reserve_port() -> socket.socket:
     return holder
 
 
-class Node:
+class KafkaClients:
+    """Stock clients of the broker at `kafka`."""
+
+    kafka: str
+
+    def _client_settings(self, *layers: Mapping[str, Any] | None) -> dict[str, Any]:
+        settings = {"bootstrap.servers": self.kafka, "log_level": 3}
+        for layer in layers:
+            settings.update(layer or {})
+        return settings
+
+    def admin(self, settings: Mapping[str, Any] | None = None) -> AdminClient:
+        """Keep the result in a variable: its futures die with it."""
+        return AdminClient(self._client_settings(settings))
+
+    def producer(self, settings: Mapping[str, Any] | None = None) -> Producer:
+        defaults = {"enable.idempotence": True, "queue.buffering.max.messages": 0}
+        return Producer(self._client_settings(defaults, settings))
+
+    def consumer(self, group: str = "test", settings: Mapping[str, Any] | None = None) -> Consumer:
+        defaults = {"group.id": group, "auto.offset.reset": "earliest"}
+        return Consumer(self._client_settings(defaults, settings))
+
+    def create(self, topic: str, configs: Mapping[str, str] | None = None, partitions: int = 1) -> None:
+        admin = self.admin()
+        new = NewTopic(topic, num_partitions=partitions, replication_factor=1, config=dict(configs or {}))
+        admin.create_topics([new])[topic].result(TIMEOUT_SECONDS)
+
+    def produce(
+        self, topic: str, records: Iterable[Any], settings: Mapping[str, Any] | None = None, **fields: Any
+    ) -> None:
+        """Returns once all are acknowledged. A record is a value or a (key, value) tuple: see `encode`.
+
+        `fields` (partition, timestamp, headers) apply to every record.
+        """
+        failures: list[KafkaError] = []
+
+        def on_delivery(error: KafkaError | None, _: Message) -> None:
+            if error:
+                failures.append(error)
+
+        producer = self.producer(settings)
+        # Otherwise librdkafka may wait a second before it asks for a producer id again.
+        producer.list_topics(timeout=TIMEOUT_SECONDS)
+        for record in records:
+            key, value = record if isinstance(record, tuple) else (None, record)
+            producer.produce(topic, key=encode(key), value=encode(value), on_delivery=on_delivery, **fields)
+        unsent = producer.flush(TIMEOUT_SECONDS)
+        assert not unsent and not failures, f"{unsent} records unanswered; failures: {failures[:3]}"
+
+    def consume(self, topic: str, settings: Mapping[str, Any] | None = None) -> list[Message]:
+        """Everything that the topic holds now, by partition and offset. Joins no group."""
+        defaults = {"enable.partition.eof": True, "enable.auto.commit": False, "fetch.wait.max.ms": 10}
+        consumer = self.consumer(settings={**defaults, "check.crcs": True, **(settings or {})})
+        try:
+            unfinished = set(consumer.list_topics(topic, TIMEOUT_SECONDS).topics[topic].partitions)
+            assert unfinished, f'there is no topic "{topic}"'
+            consumer.assign([TopicPartition(topic, number, OFFSET_BEGINNING) for number in unfinished])
+            messages = []
+            while unfinished:
+                message = consumer.poll(TIMEOUT_SECONDS)
+                assert message is not None, f"partitions {unfinished} did not reach their end"
+                if (error := message.error()) is None:
+                    messages.append(message)
+                else:
+                    assert error.code() == KafkaError._PARTITION_EOF, error
+                    unfinished -= {message.partition()}
+            return sorted(messages, key=lambda message: message.partition() or 0)
+        finally:
+            consumer.close()
+
+
+class Node(KafkaClients):
     """Keeps its folder and addresses across restarts. Tests get one from `node` or `start_node`."""
 
     # Set by `pytest --on-s3`: gives each node the variables that put its tables there.
@@ -169,74 +241,6 @@ class Node:
             self.wait()
         for port in self._ports:
             port.close()
-
-    # Kafka
-
-    def _client_settings(self, *layers: Mapping[str, Any] | None) -> dict[str, Any]:
-        settings = {"bootstrap.servers": self.kafka, "log_level": 3}
-        for layer in layers:
-            settings.update(layer or {})
-        return settings
-
-    def admin(self) -> AdminClient:
-        """Keep the result in a variable: its futures die with it."""
-        return AdminClient(self._client_settings())
-
-    def producer(self, settings: Mapping[str, Any] | None = None) -> Producer:
-        defaults = {"enable.idempotence": True, "queue.buffering.max.messages": 0}
-        return Producer(self._client_settings(defaults, settings))
-
-    def consumer(self, group: str = "test", settings: Mapping[str, Any] | None = None) -> Consumer:
-        defaults = {"group.id": group, "auto.offset.reset": "earliest"}
-        return Consumer(self._client_settings(defaults, settings))
-
-    def create(self, topic: str, configs: Mapping[str, str] | None = None, partitions: int = 1) -> None:
-        admin = self.admin()
-        new = NewTopic(topic, num_partitions=partitions, replication_factor=1, config=dict(configs or {}))
-        admin.create_topics([new])[topic].result(TIMEOUT_SECONDS)
-
-    def produce(
-        self, topic: str, records: Iterable[Any], settings: Mapping[str, Any] | None = None, **fields: Any
-    ) -> None:
-        """Returns once all are acknowledged. A record is a value or a (key, value) tuple: see `encode`.
-
-        `fields` (partition, timestamp, headers) apply to every record.
-        """
-        failures: list[KafkaError] = []
-
-        def on_delivery(error: KafkaError | None, _: Message) -> None:
-            if error:
-                failures.append(error)
-
-        producer = self.producer(settings)
-        # Otherwise librdkafka may wait a second before it asks for a producer id again.
-        producer.list_topics(timeout=TIMEOUT_SECONDS)
-        for record in records:
-            key, value = record if isinstance(record, tuple) else (None, record)
-            producer.produce(topic, key=encode(key), value=encode(value), on_delivery=on_delivery, **fields)
-        unsent = producer.flush(TIMEOUT_SECONDS)
-        assert not unsent and not failures, f"{unsent} records unanswered; failures: {failures[:3]}"
-
-    def consume(self, topic: str, settings: Mapping[str, Any] | None = None) -> list[Message]:
-        """Everything that the topic holds now, by partition and offset. Joins no group."""
-        defaults = {"enable.partition.eof": True, "enable.auto.commit": False, "fetch.wait.max.ms": 10}
-        consumer = self.consumer(settings={**defaults, "check.crcs": True, **(settings or {})})
-        try:
-            unfinished = set(consumer.list_topics(topic, TIMEOUT_SECONDS).topics[topic].partitions)
-            assert unfinished, f'there is no topic "{topic}"'
-            consumer.assign([TopicPartition(topic, number, OFFSET_BEGINNING) for number in unfinished])
-            messages = []
-            while unfinished:
-                message = consumer.poll(TIMEOUT_SECONDS)
-                assert message is not None, f"partitions {unfinished} did not reach their end"
-                if (error := message.error()) is None:
-                    messages.append(message)
-                else:
-                    assert error.code() == KafkaError._PARTITION_EOF, error
-                    unfinished -= {message.partition()}
-            return sorted(messages, key=lambda message: message.partition() or 0)
-        finally:
-            consumer.close()
 
     # The command line
 
