@@ -6,6 +6,7 @@
 
 #include "base/memory.h"
 #include "catalog/internal.h"
+#include "catalog/kept.h"
 #include "catalog/names.h"
 #include "iceberg/metadata.h"
 #include "storage/store.h"
@@ -213,6 +214,17 @@ static bool check_wants_table(const json_t *explicit, struct error *err)
     return error_hint(err, "Make a plain stream with `tarn create` or a Kafka client.");
 }
 
+/* The offsets in its rows are those of some earlier topic. */
+static void note_older_rows(const struct metadata *metadata, json_t *settings)
+{
+    if (metadata_snapshot_count(metadata) == 0 ||
+        !schema_find_path(metadata_schema(metadata), COLUMN_KAFKA))
+        return;
+    const json_t *last = json_object_get(metadata_json(metadata), "last-sequence-number");
+    json_object_set_new(settings, SETTING_REPLAY_AFTER,
+                        json_sprintf("%lld", json_integer_value(last)));
+}
+
 bool catalog_create_table(struct catalog *catalog, struct identifier identifier,
                           struct metadata *metadata, const json_t *settings,
                           const struct topic **out, struct error *err)
@@ -229,6 +241,8 @@ bool catalog_create_table(struct catalog *catalog, struct identifier identifier,
               check_wants_table(plan.settings, err) &&
               (registered || (catalog_check_location(catalog, metadata, err) &&
                               write_metadata(catalog, metadata, err)));
+    if (ok)
+        note_older_rows(metadata, plan.settings);
     pthread_mutex_lock(&catalog->naming);
     ok = ok && catalog_check_table(catalog, identifier, err) &&
          folders_admit(catalog, metadata_location(metadata), registered, &own, err) &&

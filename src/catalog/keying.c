@@ -186,6 +186,11 @@ bool settings_keys_by_record(const struct settings *settings)
     return settings_is_keyed(settings) && !settings_keys_by_columns(settings);
 }
 
+bool settings_replays(const struct settings *settings)
+{
+    return settings->replay && settings->has_table && !settings_keys_by_columns(settings);
+}
+
 bool settings_has_changelog(const struct settings *settings)
 {
     return settings->changelog && settings_keys_by_columns(settings);

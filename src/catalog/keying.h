@@ -52,6 +52,8 @@ bool settings_is_keyed(const struct settings *settings);
 bool settings_keys_by_columns(const struct settings *settings);
 /* With cleanup.policy=compact alone: the key is the record's partition and key. */
 bool settings_keys_by_record(const struct settings *settings);
+/* Whether consumers get the offsets past retention from the table. */
+bool settings_replays(const struct settings *settings);
 /* Whether the table publishes T__changelog. */
 bool settings_has_changelog(const struct settings *settings);
 

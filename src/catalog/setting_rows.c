@@ -69,6 +69,11 @@ const struct setting_row setting_rows[] = {
      INTO(aggregate), .flags = ROW_FIXED_AT_CREATION},
     {"tarn.changelog", "true", "Whether a keyed table publishes its changes as a topic.", BOOLEAN,
      INTO(changelog), .flags = ROW_FIXED_AT_CREATION},
+    {"tarn.replay", "true", "Whether consumers read on past retention, from the table.", BOOLEAN,
+     INTO(replay)},
+    {"tarn.replay-after", "-1",
+     "Kept by tarn: files up to this sequence number are older than the topic.",
+     LONG(QUANTITY_COUNT, -1), .flags = ROW_NEVER_A_PROPERTY},
     {"tarn.column-notes", "", "Kept by tarn: the former names of columns, and the like.", TEXT,
      .flags = ROW_FIXED_AT_CREATION},
     {SETTING_MIRROR, "", "Kept by tarn: the mirror that alone writes to the topic.", TEXT,
@@ -178,7 +183,6 @@ const struct setting_row column_setting_rows[] = {
 };
 
 const struct later_setting later_settings[] = {
-    {"tarn.replay", "replay records past retention"},
     {"tarn.lateness", "have watermarks"},
     {"tarn.tag-every", "tag snapshots"},
     {"tarn.tag-retention", "tag snapshots"},

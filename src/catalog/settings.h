@@ -102,6 +102,7 @@ struct settings {
     /* Read the rest through keying.h. */
     enum cleanup_policy cleanup_policy;
     bool changelog;
+    bool replay;
     const char *key;
     const char *sequence;
     const char *aggregate;

@@ -11,6 +11,7 @@
 #include "jobs/job.h"
 #include "jobs/mirror/step.h"
 #include "jobs/publish/step.h"
+#include "jobs/replay/order.h"
 #include "sql/engine.h"
 #include "storage/cache/cache.h"
 #include "storage/s3/client.h"
@@ -192,6 +193,16 @@ static bool run_reindex(void *worker, struct bytes input, struct error *err)
     return job_reindex(&((struct worker *)worker)->site, input, err);
 }
 
+static bool run_replay(void *worker, struct bytes input, struct error *err)
+{
+    return job_replay(&((struct worker *)worker)->site, input, err);
+}
+
+static bool run_replay_search(void *worker, struct bytes input, struct error *err)
+{
+    return job_replay_search(&((struct worker *)worker)->site, input, err);
+}
+
 static bool run_publish(void *context, struct bytes input, struct error *err)
 {
     struct worker *worker = context;
@@ -212,6 +223,8 @@ static bool serve(struct client *client, struct store_options store, const char 
         {"snapshot", run_snapshot, rest_after_sql},
         {"count", run_count, NULL},
         {WORK_REINDEX, run_reindex, NULL},
+        {WORK_REPLAY, run_replay, NULL},
+        {WORK_REPLAY_SEARCH, run_replay_search, NULL},
         {"maintenance", run_upkeep, NULL},
         {"publish", run_publish, NULL},
         {"adopt", run_adopt, NULL},

@@ -267,12 +267,8 @@ struct value column_get(const struct column *column, uint32_t slot)
     case TYPE_FIXED:
         return (struct value){.bytes = bytes_make(at, column->width)};
     case TYPE_STRING:
-    case TYPE_BINARY: {
-        uint32_t start = column->offsets[slot];
-        uint32_t size = column->offsets[slot + 1] - start;
-        return (struct value){.bytes = size ? bytes_make(column->data.data + start, size)
-                                            : bytes_of("")};
-    }
+    case TYPE_BINARY:
+        return (struct value){.bytes = column_bytes(column, slot)};
     default:
         assert(!type_is_nested(column->field->type));
         return (struct value){.integer = *(const int64_t *)at};

@@ -61,6 +61,19 @@ static inline struct column *rows_own_column(const struct rows *rows, const char
 /* The value in a primitive column's slot. Bytes are borrowed until the column changes. */
 struct value column_get(const struct column *column, uint32_t slot);
 
+static inline bool column_has(const struct column *column, uint32_t slot)
+{
+    return slot < column->count && column->valid[slot];
+}
+
+/* A string or binary that is not null. */
+static inline struct bytes column_bytes(const struct column *column, uint32_t slot)
+{
+    uint32_t start = column->offsets[slot];
+    uint32_t size = column->offsets[slot + 1] - start;
+    return size ? bytes_make(column->data.data + start, size) : bytes_of("");
+}
+
 /* Keeps the slots before `slot`, here and in the children. Does nothing if there are no more. */
 void column_truncate(struct column *column, uint32_t slot);
 /* Makes `count` equal `slot`, by storing nulls or by truncating, with room for one slot more. */

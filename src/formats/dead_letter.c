@@ -26,7 +26,7 @@ void dead_letter_add(struct batch_builder *batch, int32_t partition, const struc
     char offset_text[24];
     snprintf(partition_text, sizeof partition_text, "%" PRId32, partition);
     snprintf(offset_text, sizeof offset_text, "%" PRId64, record->offset);
-    const struct record_header own[] = {
+    const struct record_header own[DEAD_LETTER_HEADERS] = {
         {bytes_of(PREFIX "version"), bytes_of("1")},
         {bytes_of(PREFIX "reason"), bytes_of(rejection->reason)},
         {bytes_of(PREFIX "message"), bytes_of(rejection->message)},

@@ -17,7 +17,7 @@
 #define DEAD_LETTER_COLUMNS                                                                        \
     "reason string, message string, source_partition int, source_offset long"
 
-enum { DEAD_LETTER_BYTES_MAX = 32 << 20 };
+enum { DEAD_LETTER_BYTES_MAX = 32 << 20, DEAD_LETTER_HEADERS = 5 };
 
 /* Whether the record is small enough to be stored again as a dead letter. */
 bool dead_letter_fits(const struct record *record);

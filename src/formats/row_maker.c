@@ -304,6 +304,14 @@ static void keep_if_inexact(struct row_maker *maker, const struct rescues *rescu
     mishaps->raw_rows++;
 }
 
+static bool fills_any_column(const struct rows *rows)
+{
+    for (size_t i = 0; i < rows->schema->root.child_count; i++)
+        if (column_has(&rows->root.children[i], rows->count))
+            return true;
+    return false;
+}
+
 /* Finishes the row from `text`: the value, or what of it is not yet in columns. */
 static inline __attribute__((always_inline)) enum row_outcome
 add_text(struct row_maker *maker, int32_t partition, const struct record *record, struct bytes text,
@@ -338,6 +346,9 @@ add_text(struct row_maker *maker, int32_t partition, const struct record *record
         return add_raw(maker, partition, record);
     if (layout)
         keep_if_inexact(maker, &report->rescues, mishaps);
+    /* Only its bytes tell an empty object from a record with no value. */
+    else if (UNLIKELY(maker->format == FORMAT_AUTO && !fills_any_column(maker->rows)))
+        return add_raw(maker, partition, record);
     maker_finish_row(maker, partition, record);
     return ROW_ADDED;
 }

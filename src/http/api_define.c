@@ -1,7 +1,7 @@
 /* Creating tables and changing their settings and columns. */
 #include <stdlib.h>
 
-#include "catalog/column_notes.h"
+#include "catalog/kept.h"
 #include "http/handlers.h"
 #include "http/table_call.h"
 #include "iceberg/partition.h"
@@ -182,6 +182,7 @@ static json_t *find_changes(const struct topic *topic, const json_t *settings,
     json_object_update(names, wanted);
     json_object_del(names, SETTING_COLUMN_NOTES);
     json_object_del(names, SETTING_MIRROR);
+    json_object_del(names, SETTING_REPLAY_AFTER);
     json_t *changes = json_object();
     const char *name;
     json_t *value;

@@ -22,6 +22,7 @@ struct reading {
     const struct topic *topic;
     int64_t records_left;
     bool may_wait;
+    bool is_cancelled;
     bool is_watching; /* otherwise the stream or the blocking executor is at work */
 
     struct stream_time_search search;
@@ -68,6 +69,8 @@ static bool add_batch(struct reading *reading, struct stream_fetch_part *part, s
         part->offset = record.offset + 1;
         reading->records_left--;
     }
+    if (cursor.next == cursor.end)
+        part->offset = batch.base_offset + batch.last_offset_delta + 1;
     return true;
 }
 
@@ -127,6 +130,12 @@ static void stop_waiting(struct http_request *request)
     fetch(reading);
 }
 
+static void cancel(struct http_request *request)
+{
+    ((struct reading *)request->state)->is_cancelled = true;
+    stop_waiting(request);
+}
+
 static bool fail_dropped(struct reading *reading)
 {
     return error_set(&reading->error, ERROR_NOT_FOUND, "\"%s\" has been dropped",
@@ -159,13 +168,16 @@ static void on_fetched(struct stream_fetch *fetched)
     struct reading *reading = CONTAINER_OF(fetched, struct reading, fetch);
     const struct http_services *services = reading->request->services;
     bool has_moved = false;
+    bool is_pending = false;
     for (size_t i = 0; i < fetched->part_count; i++) {
+        is_pending |= fetched->parts[i].is_pending;
         if (!check_part(reading, &fetched->parts[i], &has_moved)) {
             finish(&reading->call);
             return;
         }
     }
-    if (fetched->size > 0 || !(has_moved || reading->may_wait)) {
+    if (fetched->size > 0 ||
+        !(has_moved || reading->may_wait || (is_pending && !reading->is_cancelled))) {
         runtime_call(services->runtime, &reading->call, build_answer, finish);
         return;
     }
@@ -281,7 +293,7 @@ void api_read_records(struct http_request *request)
         return;
     }
     request->state = reading;
-    request->on_cancel = stop_waiting;
+    request->on_cancel = cancel;
     reading->may_wait = wait_ms > 0;
     if (reading->may_wait)
         http_set_timeout(request, wait_ms, stop_waiting);

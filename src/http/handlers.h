@@ -49,6 +49,8 @@ void api_commit_load(struct http_request *request);
 void api_abort_load(struct http_request *request);
 void api_read_records(struct http_request *request);
 void api_read_snapshot(struct http_request *request);
+/* GET schemas/ID */
+void api_find_schema(struct http_request *request);
 
 /* Jobs, under /api/v1. */
 void api_list_jobs(struct http_request *request);

@@ -65,6 +65,7 @@ const struct http_route http_routes[] = {
     {"POST", "/api/v1/tables/{topic}/loads/{load}/commit", HTTP_BODY_JSON, api_commit_load},
     {"DELETE", "/api/v1/tables/{topic}/loads/{load}", HTTP_BODY_NONE, api_abort_load},
     {"GET", "/api/v1/tables/{topic}/snapshot", HTTP_BODY_NONE, api_read_snapshot},
+    {"GET", "/api/v1/schemas/{id}", HTTP_BODY_NONE, api_find_schema},
     {"POST", "/api/v1/sql", HTTP_BODY_JSON, sql_handle},
     {"POST", "/api/v1/tables/{topic}/compact", HTTP_BODY_JSON, api_compact_table},
     {"POST", "/api/v1/tables/{topic}/tidyings", HTTP_BODY_JSON, api_tidy_table},

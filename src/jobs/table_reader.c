@@ -1,5 +1,6 @@
 #include "jobs/table_reader.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -21,8 +22,10 @@ struct lineage {
 
 struct table_scan {
     size_t rows_bytes_max;
-    struct map chosen;   /* a `struct choice` by URI */
-    bool chooses;        /* otherwise every file is read */
+    struct map chosen;          /* a `struct choice` by URI */
+    bool chooses;               /* otherwise every file is read */
+    table_reader_filter *wants; /* or NULL */
+    void *context;
     struct map lineages; /* by URI; empty unless they are to be filled in */
     bool fills_lineage;
 
@@ -33,6 +36,7 @@ struct table_scan {
 
     size_t next_file; /* for the next query */
     size_t end_file;
+    int64_t end_position; /* where only some of one file is read; otherwise INT64_MAX */
     size_t query_files;
     duckdb_result result;
     bool is_querying;
@@ -61,7 +65,8 @@ static bool wants_file(void *context, const struct manifest_entry *entry)
     struct table_reader *reader = context;
     struct table_scan *scan = reader->scan;
     struct bytes uri = bytes_of(entry->file.path);
-    if (scan->chooses && !map_get(&scan->chosen, uri))
+    if ((scan->chooses && !map_get(&scan->chosen, uri)) ||
+        (scan->wants && !scan->wants(scan->context, entry)))
         return false;
     if (scan->fills_lineage) {
         struct lineage *lineage = arena_alloc(&reader->arena, 1, sizeof *lineage);
@@ -114,6 +119,19 @@ bool table_reader_open(struct table_reader *reader, const struct job_site *site,
     struct field *kafka = field_find_child(&reader->schema->root, bytes_of(COLUMN_KAFKA));
     if (kafka && !with_kafka)
         schema_remove(kafka);
+    return plan(reader, site, err);
+}
+
+bool table_reader_open_some(struct table_reader *reader, const struct job_site *site,
+                            struct metadata *metadata, table_reader_filter *wants, void *context,
+                            struct error *err)
+{
+    begin(reader, site, metadata);
+    struct field *row_id = schema_find_id(reader->schema, FIELD_ID_ROW_ID);
+    if (row_id)
+        schema_remove(row_id);
+    reader->scan->wants = wants;
+    reader->scan->context = context;
     return plan(reader, site, err);
 }
 
@@ -188,6 +206,7 @@ void table_reader_seek(struct table_reader *reader, size_t first, size_t count, 
     scan->next_file = scan->due_file = first;
     scan->end_file = first + count;
     scan->due_position = 0;
+    scan->end_position = INT64_MAX;
     scan->query_files = QUERY_FILES_MAX;
     scan->column_count = 0;
     for (size_t i = 0; i < root->child_count; i++) {
@@ -196,6 +215,13 @@ void table_reader_seek(struct table_reader *reader, size_t first, size_t count, 
         scan->column_indexes[scan->column_count] = i;
         scan->columns[scan->column_count++].field = root->children[i];
     }
+}
+
+void table_reader_seek_rows(struct table_reader *reader, size_t file, int64_t first, int64_t end)
+{
+    table_reader_seek(reader, file, 1, NULL, 0);
+    reader->scan->due_position = first;
+    reader->scan->end_position = end;
 }
 
 /* Deleted rows are left out later, since DuckDB would copy the others to do that. */
@@ -216,7 +242,11 @@ static bool format_query(struct table_reader *reader, size_t count, struct buffe
     part.columns = scan->columns;
     part.column_count = scan->column_count;
     sql->size = 0;
-    return view_format_query(&reader->session, &part, sql, err);
+    TRY(view_format_query(&reader->session, &part, sql, err));
+    if (scan->end_position != INT64_MAX)
+        buffer_printf(sql, " WHERE file_row_number >= %" PRId64 " AND file_row_number < %" PRId64,
+                      scan->due_position, scan->end_position);
+    return true;
 }
 
 /* Files of different layouts make a union, which does not keep their order. */
@@ -242,7 +272,8 @@ static void pass_finished_files(const struct table_reader *reader)
 {
     struct table_scan *scan = reader->scan;
     while (scan->due_file < scan->next_file &&
-           scan->due_position == reader->source.files[scan->due_file]->row_count) {
+           scan->due_position ==
+               MIN(reader->source.files[scan->due_file]->row_count, scan->end_position)) {
         scan->due_file++;
         scan->due_position = 0;
     }

@@ -31,6 +31,13 @@ struct table_reader {
 bool table_reader_open(struct table_reader *reader, const struct job_site *site,
                        struct metadata *metadata, bool with_kafka, struct error *err);
 
+typedef bool table_reader_filter(void *context, const struct manifest_entry *entry);
+/* The same with just the table's fields, for the data files that `wants` takes, in the order of its
+ * calls. */
+bool table_reader_open_some(struct table_reader *reader, const struct job_site *site,
+                            struct metadata *metadata, table_reader_filter *wants, void *context,
+                            struct error *err);
+
 /* The same, to rewrite the data files at `uris`, which become `source.files` in that order; NULL
  * stands for all. The schema has every field, and in format 3 ends with COLUMN_ROW_ID and
  * COLUMN_LAST_UPDATED, with what rows inherit filled in. ERROR_CONFLICT if a file is not in the
@@ -43,6 +50,9 @@ bool table_reader_open_files(struct table_reader *reader, const struct job_site 
  * columns that hold those fields are read, and the others are null. */
 void table_reader_seek(struct table_reader *reader, size_t first, size_t count, const int32_t *ids,
                        size_t id_count);
+
+/* Starts again, on all columns of one file's positions from `first` up to `end`. */
+void table_reader_seek_rows(struct table_reader *reader, size_t file, int64_t first, int64_t end);
 
 /* Replaces `rows` with the next ones: none at the end. */
 bool table_reader_next(struct table_reader *reader, struct error *err);

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "base/log.h"
+#include "jobs/provenance.h"
 #include "jobs/sort_key.h"
 #include "jobs/sorter.h"
 
@@ -101,6 +102,8 @@ static char *make_uri(struct table_writer *writer)
     } else {
         io_uuid(store_io(writer->store), uuid);
     }
+    if (options->is_foreign)
+        provenance_mark_foreign(uuid);
     char name[UUID_TEXT_BYTES];
     uuid_format(uuid, name);
     struct buffer folder = {0};

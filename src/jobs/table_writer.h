@@ -33,6 +33,7 @@ struct table_writer_options {
     /* NULL gives each file a random UUID for a name. Otherwise files are named by this one with
      * their index added to its last 4 bytes. SQL knows tarn's files by such names. */
     const uint8_t *first_name;
+    bool is_foreign; /* the rows are not all their records' own: see provenance.h */
 
     /* Or NULL. Says which rows come next in the files, taken one after another. Rows are numbered
      * from 0 as they were added. */

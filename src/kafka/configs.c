@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/utf8.h"
-#include "catalog/column_notes.h"
+#include "catalog/kept.h"
 #include "table/tables.h"
 
 enum { RESOURCE_TOPIC = 2, RESOURCE_BROKER = 4 };
@@ -389,7 +389,7 @@ static void delete_unnamed(json_t *changes, const json_t *settings)
     const char *name;
     const json_t *value;
     json_object_foreach((json_t *)settings, name, value)
-        if (!json_object_get(changes, name) && strcmp(name, SETTING_COLUMN_NOTES) != 0 &&
+        if (!json_object_get(changes, name) && !setting_is_kept(name) &&
             strcmp(name, SETTING_TABLE) != 0 && strcmp(name, SETTING_MIRROR) != 0)
             json_object_set_new(changes, name, json_null());
 }

@@ -48,6 +48,8 @@ struct node_config {
     int64_t worker_memory_bytes;
     int64_t worker_time_limit_ms;
     int64_t worker_idle_ms;
+    int64_t replay_worker_count;
+    int64_t replay_cache_bytes;
     int64_t job_count;
     int64_t job_cpu_percent;
 

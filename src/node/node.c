@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "http/server.h"
+#include "jobs/replay/replay.h"
 #include "kafka/server.h"
 #include "node/parts.h"
 #include "node/process.h"
@@ -89,6 +90,7 @@ static void close_ports(struct call *call)
     node->state = NODE_CLOSING_PORTS;
     node->open_ports = 2;
     scheduler_wind_down(node->parts.scheduler);
+    replay_stop(node->parts.replay);
     kafka_server_stop(node->parts.kafka, on_port_closed, node);
     http_server_stop(node->parts.http, on_port_closed, node);
 }
@@ -120,6 +122,7 @@ static void on_tick(uv_timer_t *ticker)
     struct node *node = CONTAINER_OF(ticker, struct node, ticker);
     store_tick(node->parts.storage.store);
     stream_tick(node->parts.stream);
+    replay_tick(node->parts.replay);
     scheduler_tick(node->parts.scheduler);
     if (node->state == NODE_PUBLISHING)
         close_journal_once_published(node);

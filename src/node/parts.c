@@ -9,6 +9,7 @@
 #include "catalog/catalog.h"
 #include "http/server.h"
 #include "jobs/publish/schedule.h"
+#include "jobs/replay/replay.h"
 #include "jobs/upkeep/schedule.h"
 #include "kafka/server.h"
 #include "mirror/mirrors.h"
@@ -159,6 +160,21 @@ static bool open_workers(struct parts *parts, uv_loop_t *loop, const struct node
     return ok;
 }
 
+/* In a pool of its own, so that consumers and queries never wait for one another. */
+static bool open_replay(struct parts *parts, uv_loop_t *loop, const struct node_config *config,
+                        struct error *err)
+{
+    struct replay_options options = {worker_options(parts, config),
+                                     (uint64_t)config->replay_cache_bytes};
+    char *scratch = mem_printf("%s/replay", parts->folder.scratch);
+    options.workers.scratch_folder = scratch;
+    options.workers.count_max = (unsigned)config->replay_worker_count;
+    bool ok = replay_open(loop, &parts->runtime, parts->catalog, parts->stream, &options,
+                          &parts->replay, err);
+    free(scratch);
+    return ok;
+}
+
 static bool open_scheduler(struct parts *parts, uv_loop_t *loop, const struct node_config *config,
                            struct error *err)
 {
@@ -186,6 +202,7 @@ static void write_metrics(void *context, struct buffer *out)
 {
     const struct parts *parts = context;
     kafka_server_metrics(parts->kafka, out);
+    replay_metrics(parts->replay, out);
     if (parts->storage.s3)
         s3_metrics(parts->storage.s3, out);
     if (parts->storage.cache)
@@ -246,7 +263,8 @@ bool parts_open(struct parts *parts, uv_loop_t *loop, const struct node_config *
               threads_start(loop, thread_count(config), &parts->runtime, &parts->threads, err) &&
               storage_open(&parts->storage, config, &parts->folder, err) &&
               open_catalog(parts, config, err) && open_registry(parts, config, err) &&
-              open_stream(parts, config, err) && open_workers(parts, loop, config, err);
+              open_stream(parts, config, err) && open_workers(parts, loop, config, err) &&
+              open_replay(parts, loop, config, err);
     if (ok)
         open_tables(parts, config);
     ok = ok && open_scheduler(parts, loop, config, err) && open_http(parts, loop, config, err) &&
@@ -261,6 +279,7 @@ void parts_close(struct parts *parts, uv_loop_t *loop)
     scheduler_stop(parts->scheduler);
     workers_close(parts->workers);
     workers_close(parts->rebuilders);
+    replay_stop(parts->replay);
     http_server_close(parts->http);
     if (parts->threads)
         threads_stop(parts->threads);
@@ -272,6 +291,7 @@ void parts_close(struct parts *parts, uv_loop_t *loop)
         tables_close(parts->tables);
     if (parts->stream)
         stream_close(parts->stream);
+    replay_close(parts->replay);
     access_close(parts->access);
     registry_close(parts->registry);
     catalog_close(parts->catalog);

@@ -23,6 +23,7 @@ struct parts {
     struct tables *tables;
     struct workers *workers;
     struct workers *rebuilders;
+    struct replay *replay;
     struct scheduler *scheduler;
     struct access *access;
     struct http_server *http;

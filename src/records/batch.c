@@ -223,52 +223,68 @@ static size_t field_size(struct bytes field)
     return zigzag_size((int64_t)field.size) + field.size; /* Null takes one byte, as empty does. */
 }
 
-static void append_field(struct buffer *out, struct bytes field)
+void batch_append_field(struct buffer *out, struct bytes field)
 {
     buffer_zigzag(out, field.data ? (int64_t)field.size : -1);
     if (field.data)
         buffer_append(out, field.data, field.size);
 }
 
-void batch_add(struct batch_builder *builder, int64_t timestamp_ms, struct bytes key,
-               struct bytes value, const struct record_header *headers, size_t header_count)
+static void begin_record(struct batch_builder *builder, int32_t offset_delta, int64_t timestamp_ms,
+                         size_t body_size)
 {
-    if (builder->record_count == 0)
+    if (builder->record_count++ == 0)
         builder->base_timestamp_ms = timestamp_ms;
     if (timestamp_ms > builder->max_timestamp_ms)
         builder->max_timestamp_ms = timestamp_ms;
     int64_t delta_ms = (int64_t)((uint64_t)timestamp_ms - (uint64_t)builder->base_timestamp_ms);
-    int32_t offset_delta = builder->record_count++ + builder->skipped_count;
-    size_t size = 1 + zigzag_size(delta_ms) + zigzag_size(offset_delta) + field_size(key) +
-                  field_size(value) + zigzag_size((int64_t)header_count);
-    for (size_t i = 0; i < header_count; i++)
-        size += field_size(headers[i].key) + field_size(headers[i].value);
-
     struct buffer *out = builder->out;
-    buffer_zigzag(out, (int64_t)size);
+    buffer_zigzag(out,
+                  (int64_t)(1 + zigzag_size(delta_ms) + zigzag_size(offset_delta) + body_size));
     buffer_byte(out, 0);
     buffer_zigzag(out, delta_ms);
     buffer_zigzag(out, offset_delta);
-    append_field(out, key);
-    append_field(out, value);
+}
+
+void batch_add_body(struct batch_builder *builder, int32_t offset_delta, int64_t timestamp_ms,
+                    struct bytes body)
+{
+    begin_record(builder, offset_delta, timestamp_ms, body.size);
+    buffer_append(builder->out, body.data, body.size);
+}
+
+void batch_add(struct batch_builder *builder, int64_t timestamp_ms, struct bytes key,
+               struct bytes value, const struct record_header *headers, size_t header_count)
+{
+    size_t size = field_size(key) + field_size(value) + zigzag_size((int64_t)header_count);
+    for (size_t i = 0; i < header_count; i++)
+        size += field_size(headers[i].key) + field_size(headers[i].value);
+    begin_record(builder, builder->record_count + builder->skipped_count, timestamp_ms, size);
+    struct buffer *out = builder->out;
+    batch_append_field(out, key);
+    batch_append_field(out, value);
     buffer_zigzag(out, (int64_t)header_count);
     for (size_t i = 0; i < header_count; i++) {
-        append_field(out, headers[i].key.data ? headers[i].key : bytes_of(""));
-        append_field(out, headers[i].value);
+        batch_append_field(out, headers[i].key.data ? headers[i].key : bytes_of(""));
+        batch_append_field(out, headers[i].value);
     }
 }
 
 struct bytes batch_finish(struct batch_builder *builder)
 {
+    return batch_finish_range(builder, 0, builder->record_count + builder->skipped_count);
+}
+
+struct bytes batch_finish_range(struct batch_builder *builder, int64_t first, int64_t end)
+{
     uint8_t *at = builder->out->data + builder->start;
     size_t size = builder->out->size - builder->start;
-    assert(builder->record_count > 0 && size <= INT32_MAX);
-    batch_assign(at, 0, -1);
+    assert(first < end && end - first <= INT32_MAX && size <= INT32_MAX);
+    batch_assign(at, first, -1);
     store_be32(at + AT_SIZE, (uint32_t)(size - BATCH_PREFIX_BYTES));
     at[AT_MAGIC] = MAGIC;
     store_be16(at + AT_ATTRIBUTES, (uint16_t)(builder->flags | CODEC_NONE));
-    store_be32(at + AT_LAST_OFFSET_DELTA,
-               (uint32_t)(builder->record_count - 1 + builder->skipped_count));
+    store_be32(at + AT_LAST_OFFSET_DELTA, (uint32_t)(end - first - 1));
     store_be64(at + AT_BASE_TIMESTAMP, (uint64_t)builder->base_timestamp_ms);
     store_be64(at + AT_MAX_TIMESTAMP, (uint64_t)builder->max_timestamp_ms);
     store_be64(at + AT_PRODUCER_ID, (uint64_t)builder->producer_id);

@@ -127,6 +127,15 @@ void batch_add(struct batch_builder *builder, int64_t timestamp_ms, struct bytes
 /* Needs at least one record. Gives the batch, with base offset 0, as a view of the buffer. */
 struct bytes batch_finish(struct batch_builder *builder);
 
+/* To rebuild a batch that may have gaps. A record's body is its key, value, header count and
+ * headers, each of the fields as batch_append_field writes it. */
+void batch_append_field(struct buffer *out, struct bytes field);
+void batch_add_body(struct batch_builder *builder, int32_t offset_delta, int64_t timestamp_ms,
+                    struct bytes body);
+/* As batch_finish, for a batch that covers the offsets from `first` up to `end`, and may have no
+ * record. */
+struct bytes batch_finish_range(struct batch_builder *builder, int64_t first, int64_t end);
+
 /* Appends the control batch that ends a transaction in a partition. */
 void batch_make_marker(struct buffer *out, int64_t producer_id, int16_t epoch, bool is_commit,
                        int64_t now_ms);

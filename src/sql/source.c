@@ -244,13 +244,12 @@ bool source_check_format(const struct data_file *file, struct error *err)
                       "Rewrite the table's files as Parquet, with Spark's rewrite_data_files.");
 }
 
-/* tarn names a file with a UUID and nothing more, which no engine does. */
-static bool is_own_file(const char *uri)
+const char *source_file_uuid(const char *uri)
 {
     const char *slash = strrchr(uri, '/');
     const char *name = slash ? slash + 1 : uri;
     size_t size = strspn(name, "0123456789abcdef-");
-    return size == UUID_TEXT_BYTES - 1 && strcmp(name + size, ".parquet") == 0;
+    return size == UUID_TEXT_BYTES - 1 && strcmp(name + size, ".parquet") == 0 ? name : NULL;
 }
 
 static bool plan_data_file(void *walk, const struct manifest_entry *entry, struct error *err)
@@ -268,7 +267,7 @@ static bool plan_data_file(void *walk, const struct manifest_entry *entry, struc
                                  .index = source->file_count,
                                  .row_count = entry->file.record_count,
                                  .is_one_group = entry->file.split_count == 1,
-                                 .needs_footer = !is_own_file(entry->file.path)};
+                                 .needs_footer = !source_file_uuid(entry->file.path)};
     TRY(source_check_format(&entry->file, err));
     struct data_file lasting = {.path = file->uri, .size_bytes = entry->file.size_bytes};
     TRY(reach_locate(source->reach, plan->deletes.session, plan->walk.store, &lasting, source,

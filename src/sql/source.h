@@ -98,6 +98,8 @@ void source_choose_columns(struct source *source, unsigned shown, const char *qu
  * out of `reach`, no deletes are read, and the source is good for nothing but source_free. */
 bool source_plan(struct source *source, struct duck_session *session, struct store *store,
                  struct arena *arena, struct error *err);
+/* tarn names a file with a UUID and nothing more, which no engine does. NULL for any other name. */
+const char *source_file_uuid(const char *uri);
 /* ERROR_UNSUPPORTED unless it is Parquet. */
 bool source_check_format(const struct data_file *file, struct error *err);
 /* Adds to `deleted` the positions that the file has. */

@@ -87,7 +87,8 @@ static uint64_t expire_items(struct stream *stream, struct stream_topic *topic,
     for (size_t i = parcel->item_count; i-- > 0;) {
         const struct parcel_item *item = &items[i];
         struct partition *partition = topic_partition(topic, item->key.partition);
-        enum retention retention = trim_batch(stream, topic, &item->key, item->append_ms, now_ms);
+        enum retention retention =
+            trim_batch(stream, topic, &item->key, parcel_item_end(item), item->append_ms, now_ms);
         needed_bytes += topic_needs(topic, &item->key, parcel_item_end(item)) ? item->size : 0;
         if (retention == RETENTION_OVER)
             continue;

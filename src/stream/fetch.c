@@ -22,7 +22,8 @@ struct fetch_state {
     struct buffer copies;
     struct stream_aborted *aborted; /* of all parts */
     size_t aborted_count;
-    struct position hints[]; /* for each part */
+    struct history_loan *loans; /* for each part; NULL until one has any */
+    struct position hints[];    /* for each part */
 };
 
 static void start_waiting_reads(struct stream *stream, bool is_cold)
@@ -109,14 +110,71 @@ static enum journal_status read_batches(struct fetch_state *state, size_t index,
     return status;
 }
 
+static bool is_rebuilt(const struct stream_fetch_part *part)
+{
+    return part->offset < part->bounds.exact_start;
+}
+
+static void borrow_batches(struct fetch_state *state, size_t index)
+{
+    struct stream_fetch *fetch = state->fetch;
+    struct stream_fetch_part *part = &fetch->parts[index];
+    struct history *history = state->stream->history;
+    struct history_range range = {part->topic_id, part->partition, part->offset,
+                                  part->bounds.exact_start};
+    if (!state->loans)
+        state->loans = mem_zalloc(fetch->part_count, sizeof *state->loans);
+    if (!history->borrow(history, range, &state->loans[index], &fetch->error))
+        part->result = STREAM_FAILED;
+    part->is_pending = part->result == STREAM_OK && state->loans[index].batch_count == 0;
+    part->history_version = stream_topic(state->stream, part->topic_id)->history_version;
+}
+
+static void read_borrowed(struct fetch_state *state, size_t index)
+{
+    struct stream_fetch *fetch = state->fetch;
+    struct stream_fetch_part *part = &fetch->parts[index];
+    const struct history_loan *loan = &state->loans[index];
+    for (; part->batch_count < loan->batch_count; part->batch_count++) {
+        size_t size = loan->batches[part->batch_count].size;
+        if (fetch->size > 0 && size > room_for(fetch, part))
+            break;
+        *ARRAY_PUSH(state->batches, state->batch_count) = bytes_make(NULL, size);
+        part->size += size;
+        fetch->size += size;
+    }
+    if (part->size == 0 ||
+        history_read(state->stream->io, loan, part->size, &state->copies, &fetch->error))
+        return;
+    part->result = STREAM_FAILED;
+    fetch->size -= part->size;
+    state->batch_count -= part->batch_count;
+    part->batch_count = part->size = 0;
+}
+
+static void give_back_batches(struct fetch_state *state)
+{
+    struct history *history = state->stream->history;
+    for (size_t i = 0; state->loans && i < state->fetch->part_count; i++)
+        if (state->loans[i].batch_count > 0)
+            history->give_back(history, &state->loans[i], state->fetch->parts[i].batch_count);
+    free(state->loans);
+}
+
 /* False if it needs a longer reach. */
 static bool read_part(struct fetch_state *state, size_t index)
 {
     struct stream_fetch *fetch = state->fetch;
     struct stream_fetch_part *part = &fetch->parts[index];
-    if (part->result != STREAM_OK || part->offset >= stream_fetch_end(fetch, part) ||
+    if (part->result != STREAM_OK || part->is_pending ||
+        part->offset >= stream_fetch_end(fetch, part) ||
         (fetch->size > 0 && room_for(fetch, part) < BATCH_HEADER_BYTES))
         return true;
+    if (is_rebuilt(part)) {
+        TRY(state->reach != JOURNAL_REACH_MEMORY);
+        read_borrowed(state, index);
+        return true;
+    }
     struct journal_query query = journal_query_all(part->topic_id);
     query.partition = part->partition;
     query.offset_min = part->offset;
@@ -158,13 +216,19 @@ static void recheck_part(struct fetch_state *state, size_t index)
     struct partition *partition = stream_partition(state->stream, part->topic_id, part->partition);
     if (part->result == STREAM_UNKNOWN)
         return;
-    if (partition) {
+    struct stream_bounds now;
+    if (stream_bounds(state->stream, part->topic_id, part->partition, &now)) {
         partition->fetch_hint = state->hints[index];
-        part->bounds.log_start = partition->log_start;
+        part->bounds.log_start = now.log_start;
+        if (part->offset >= (is_rebuilt(part) ? now.log_start : now.exact_start))
+            return;
     }
-    if (partition && part->offset >= partition->log_start)
-        return;
-    part->result = partition ? STREAM_OUT_OF_RANGE : STREAM_UNKNOWN;
+    part->result = !partition                     ? STREAM_UNKNOWN
+                   : part->offset < now.log_start ? STREAM_OUT_OF_RANGE
+                                                  : STREAM_OK;
+    /* No topic has this version, so a watch wakes at once and the next fetch asks the history. */
+    part->is_pending = part->result == STREAM_OK;
+    part->history_version = UINT64_MAX;
     state->fetch->size -= part->size;
     part->batch_count = part->size = 0;
 }
@@ -176,7 +240,8 @@ static void list_aborted(struct fetch_state *state, struct stream_fetch_part *pa
     size_t count_before = state->aborted_count;
     struct batch last;
     struct error ignored;
-    if (state->fetch->read_committed && part->batch_count > 0 && partition->aborted.count > 0 &&
+    if (state->fetch->read_committed && part->batch_count > 0 && !is_rebuilt(part) &&
+        partition->aborted.count > 0 &&
         batch_parse(part->batches[part->batch_count - 1], &last, &ignored))
         aborted_list(&partition->aborted, part->offset,
                      last.base_offset + last.last_offset_delta + 1, &state->aborted,
@@ -199,6 +264,7 @@ bool stream_part_shows(const struct stream_fetch_part *part, const struct batch 
 static void deliver(struct fetch_state *state)
 {
     struct stream_fetch *fetch = state->fetch;
+    give_back_batches(state);
     for (size_t i = 0, copied = 0; i < state->batch_count; i++) {
         if (!state->batches[i].data) {
             state->batches[i].data = state->copies.data + copied;
@@ -270,12 +336,15 @@ void stream_fetch(struct stream *stream, struct stream_fetch *fetch)
     for (size_t i = 0; i < fetch->part_count; i++) {
         struct stream_fetch_part *part = &fetch->parts[i];
         part->result = STREAM_UNKNOWN;
+        part->is_pending = false;
         if (!stream_bounds(stream, part->topic_id, part->partition, &part->bounds))
             continue;
         bool in_range =
             part->offset >= part->bounds.log_start && part->offset <= part->bounds.high_watermark;
         part->result = in_range ? STREAM_OK : STREAM_OUT_OF_RANGE;
         state->hints[i] = stream_partition(stream, part->topic_id, part->partition)->fetch_hint;
+        if (in_range && is_rebuilt(part))
+            borrow_batches(state, i);
     }
     if (read_parts(state))
         executor_post(stream->runtime->loop, &state->call.task, deliver_from_memory);

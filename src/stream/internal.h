@@ -11,6 +11,7 @@
 #include "base/wire.h"
 #include "journal/offload.h"
 #include "stream/aborted.h"
+#include "stream/history.h"
 #include "stream/producers.h"
 #include "stream/stream.h"
 
@@ -56,7 +57,8 @@ struct size_watch {
 };
 
 struct partition {
-    int64_t log_start;
+    int64_t log_start;      /* of its exact bytes */
+    int64_t deleted_before; /* by a client; never past `log_start` */
     struct partition_end durable, accepted;
     struct position fetch_hint; /* where the last fetch ended */
     int64_t *open_offsets;      /* where each open transaction starts, in order */
@@ -87,6 +89,8 @@ struct stream_topic {
         bool is_failing;
         int64_t due_ms; /* steady: no upkeep before this */
     } shelf;
+    bool replays;
+    uint64_t history_version; /* from 1; rises when rebuilt batches may be ready */
 
     struct map shares; /* by producer id */
     size_t unsynced_share_batches;
@@ -184,6 +188,7 @@ struct stream {
     void *failed_context;
     stream_listener *listener;
     void *listener_context;
+    struct history *history; /* or NULL */
 
     struct map topics; /* by id */
     uint64_t *advanced;
@@ -324,6 +329,20 @@ void offsets_encode(const struct stream *stream, struct buffer *out);
 void offsets_decode(struct stream *stream, struct wire *wire);
 void offsets_free(struct stream *stream);
 
+/* history.c */
+static inline bool history_serves(const struct stream *stream, const struct stream_topic *topic)
+{
+    return stream->history && topic->replays;
+}
+/* Blocks. Appends the loan's first batches, which take `size` bytes, to `out`. */
+bool history_read(struct io *io, const struct history_loan *loan, size_t size, struct buffer *out,
+                  struct error *err);
+/* Goes on with a search that has its answer among the exact bytes, up to its `done`. */
+void history_finish_search(struct stream *stream, struct stream_time_search *search,
+                           struct stream_bounds bounds);
+void history_encode(const struct stream *stream, struct buffer *out);
+void history_decode(struct stream *stream, struct wire *wire);
+
 /* watch.c: wakes the topic's watchers that have news, or all of them. */
 void watch_notify(struct stream_topic *topic, bool all);
 
@@ -343,13 +362,15 @@ void trim_reconsider(struct stream *stream);
 enum retention {
     RETENTION_OVER,
     RETENTION_LASTS,
-    RETENTION_UNSTABLE, /* it has expired, but an open transaction has kept it from some consumers
-                         */
+    /* It has expired, but an open transaction has kept it from some consumers, or its table cannot
+     * replay it yet. */
+    RETENTION_UNSTABLE,
 };
 
 /* Moves the log's start past a batch that has expired. */
 enum retention trim_batch(struct stream *stream, struct stream_topic *topic,
-                          const struct journal_key *key, int64_t stored_ms, int64_t now_ms);
+                          const struct journal_key *key, struct position end, int64_t stored_ms,
+                          int64_t now_ms);
 
 struct review {
     struct call call;

@@ -115,15 +115,15 @@ static void finish_search(struct call *call)
     struct stream_time_search *search = state->search;
     struct stream_bounds bounds;
     stream_bounds(stream, search->topic_id, search->partition, &bounds);
-    bool overtaken = search->result != STREAM_UNKNOWN && bounds.log_start != state->log_start &&
-                     (search->offset < bounds.log_start || bounds.log_start < 0);
+    bool overtaken = search->result != STREAM_UNKNOWN && bounds.exact_start != state->log_start &&
+                     (search->offset < bounds.exact_start || bounds.exact_start < 0);
     disk_read_finish(stream, state->is_cold,
                      search->result == STREAM_FAILED && !overtaken ? &search->error : NULL);
     free(state);
     if (overtaken)
         stream_search_time(stream, search);
     else
-        search->done(search);
+        history_finish_search(stream, search, bounds);
 }
 
 void stream_search_time(struct stream *stream, struct stream_time_search *search)
@@ -136,7 +136,7 @@ void stream_search_time(struct stream *stream, struct stream_time_search *search
     *state = (struct search_state){
         .stream = stream,
         .search = search,
-        .log_start = bounds.log_start,
+        .log_start = bounds.exact_start,
         .end = search->read_committed ? bounds.last_stable : bounds.high_watermark,
         .is_cold = journal_shelf(stream->journal, search->topic_id) != NULL,
         .journal_start = journal_segment_at(stream->journal, 0).start,

@@ -1,14 +1,14 @@
 /* The stream's durable state: how entries change it, and its checkpoints.
  *
- * STATE, version 2: the version (4), how many producer ids have been given (8), then the topics
+ * STATE, version 3: the version (4), how many producer ids have been given (8), then the topics
  * (topics.c), the producers (producers.c), the groups' offsets (offsets.c), the transactors
- * (transactors.c) and what the topics have of transactions (topics.c). Version 1 lacks the last
- * two. */
+ * (transactors.c), what the topics have of transactions (topics.c), and where their replay starts
+ * (history.c). Version 2 lacks the last of these, and version 1 the last three. */
 #include "base/log.h"
 #include "stream/shares.h"
 #include "stream/transactors.h"
 
-enum { STATE_VERSION = 2, CHECKPOINT_INTERVAL_MS = 1000 };
+enum { STATE_VERSION = 3, CHECKPOINT_INTERVAL_MS = 1000 };
 
 static entry_applier *const appliers[] = {
     [ENTRY_RECORDS] = topics_apply_records,
@@ -56,6 +56,8 @@ bool state_restore(void *context, struct bytes state, struct error *err)
         transactors_decode(stream, &wire);
         topics_decode_transactions(stream, &wire);
     }
+    if (version >= 3)
+        history_decode(stream, &wire);
     if (wire.failed || wire.left > 0)
         return error_set(err, ERROR_CORRUPT, "its state is malformed");
     return true;
@@ -99,6 +101,7 @@ void checkpoint_start(struct stream *stream)
     offsets_encode(stream, &state);
     transactors_encode(stream, &state);
     topics_encode_transactions(stream, &state);
+    history_encode(stream, &state);
     journal_checkpoint(stream->journal, &state, finish_checkpoint, stream);
 }
 

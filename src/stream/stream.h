@@ -74,6 +74,7 @@ struct stream_bounds {
     int64_t log_start;      /* the first offset that can be fetched */
     int64_t high_watermark; /* one past the last durable offset */
     int64_t last_stable;    /* one past the last offset that no open transaction precedes */
+    int64_t exact_start;    /* before this, batches are rebuilt: see history.h */
 };
 
 /* False for an unknown topic or partition. */
@@ -185,6 +186,9 @@ struct stream_fetch_part {
     size_t size;                          /* of all those */
     const struct stream_aborted *aborted; /* among them, under read_committed */
     size_t aborted_count;
+    /* Its batches are being rebuilt, and a watch wakes when they may be ready. */
+    bool is_pending;
+    uint64_t history_version; /* the stream's */
 };
 
 struct batch;

@@ -1,8 +1,10 @@
 /* Topics and their partitions' offsets. */
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "base/memory.h"
 #include "catalog/catalog.h"
+#include "catalog/keying.h"
 #include "stream/shares.h"
 #include "stream/transactors.h"
 
@@ -19,10 +21,18 @@ static void copy_definition(struct stream *stream, struct stream_topic *topic,
                             const struct topic *from)
 {
     topic->epoch = (uint32_t)catalog_owner(stream->catalog, from->id).epoch;
-    /* As in Kafka, a topic that is only compacted keeps each key's last value for ever. */
-    bool expires = from->settings.cleanup_policy != CLEANUP_COMPACT;
-    topic->retention_ms = expires ? from->settings.retention_ms : -1;
-    topic->retention_bytes = expires ? from->settings.retention_bytes : -1;
+    const struct settings *settings = &from->settings;
+    topic->replays = settings_replays(settings);
+    topic->retention_ms = settings->retention_ms;
+    topic->retention_bytes = settings->retention_bytes;
+    /* As in Kafka, a topic that is only compacted keeps each key's last value for ever. Its table
+     * can do that, but has no tombstones, which consumers need for a while. */
+    if (settings->cleanup_policy == CLEANUP_COMPACT) {
+        bool expires = topic->replays && settings->retention_ms >= 0;
+        topic->retention_ms =
+            expires ? MAX(settings->retention_ms, settings->delete_retention_ms) : -1;
+        topic->retention_bytes = -1;
+    }
     topic->max_message_bytes = from->settings.max_message_bytes;
     grow_partitions(topic, from->partition_count);
 }
@@ -35,6 +45,7 @@ void stream_add_topic(struct stream *stream, const struct topic *topic)
     }
     struct stream_topic *added = mem_zalloc(1, sizeof *added);
     added->id = topic->id;
+    added->history_version = 1;
     map_put(&stream->topics, MAP_KEY(added->id), added);
     copy_definition(stream, added, topic);
 }
@@ -85,12 +96,15 @@ void topics_free(struct stream *stream)
 bool stream_bounds(struct stream *stream, uint64_t topic_id, int32_t partition,
                    struct stream_bounds *out)
 {
-    const struct partition *found = stream_partition(stream, topic_id, partition);
-    *out = (struct stream_bounds){-1, -1, -1};
+    const struct stream_topic *topic = stream_topic(stream, topic_id);
+    const struct partition *found = topic_partition(topic, partition);
+    *out = (struct stream_bounds){-1, -1, -1, -1};
     if (found)
-        *out = (struct stream_bounds){.log_start = found->log_start,
-                                      .high_watermark = found->durable.offset,
-                                      .last_stable = partition_last_stable(found)};
+        *out = (struct stream_bounds){
+            .log_start = history_serves(stream, topic) ? found->deleted_before : found->log_start,
+            .exact_start = found->log_start,
+            .high_watermark = found->durable.offset,
+            .last_stable = partition_last_stable(found)};
     return found != NULL;
 }
 
@@ -219,6 +233,8 @@ void topics_apply_log_start(struct stream *stream, const struct journal_entry *e
     uint64_t topic_id = wire_le64(payload);
     struct partition *partition = stream_partition(stream, topic_id, (int32_t)wire_le32(payload));
     int64_t offset = (int64_t)wire_le64(payload);
+    if (partition && offset > partition->deleted_before)
+        partition->deleted_before = offset;
     if (partition && offset > partition->log_start) {
         partition->log_start = offset;
         shares_trim(stream, partition);
@@ -260,6 +276,7 @@ static void decode_topic(struct stream *stream, struct wire *wire)
     int32_t count = (int32_t)wire_le32(wire);
     for (int32_t p = 0; p < count && !wire->failed; p++) {
         struct partition stored = {.log_start = (int64_t)wire_le64(wire)};
+        stored.deleted_before = stored.log_start;
         stored.durable.offset = (int64_t)wire_le64(wire);
         stored.durable.total_bytes = wire_le64(wire);
         struct partition *partition = topic_partition(topic, p);

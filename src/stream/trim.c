@@ -33,7 +33,8 @@ void trim_reconsider(struct stream *stream)
 }
 
 enum retention trim_batch(struct stream *stream, struct stream_topic *topic,
-                          const struct journal_key *key, int64_t stored_ms, int64_t now_ms)
+                          const struct journal_key *key, struct position end, int64_t stored_ms,
+                          int64_t now_ms)
 {
     struct partition *partition = topic_partition(topic, key->partition);
     int64_t next_offset = journal_key_next_offset(key);
@@ -43,7 +44,8 @@ enum retention trim_batch(struct stream *stream, struct stream_topic *topic,
     if (now_ms < topic_expiry_ms(topic, stored_ms) &&
         (topic->retention_bytes < 0 || newer_bytes < (uint64_t)topic->retention_bytes))
         return RETENTION_LASTS;
-    if (next_offset > partition_last_stable(partition))
+    if (next_offset > partition_last_stable(partition) ||
+        (history_serves(stream, topic) && position_before(topic->committed, end)))
         return RETENTION_UNSTABLE;
     partition->log_start = next_offset;
     shares_trim(stream, partition);
@@ -69,8 +71,8 @@ static void judge_place(struct stream *stream, const struct journal_place *place
     struct stream_topic *topic = stream_topic(stream, place->topic_id);
     if (!topic)
         return;
-    enum retention retention =
-        trim_batch(stream, topic, &place->key, last_ms, stream->io->wall_ms(stream->io));
+    enum retention retention = trim_batch(stream, topic, &place->key, place->end, last_ms,
+                                          stream->io->wall_ms(stream->io));
     verdict->retained |= retention != RETENTION_OVER;
     if (retention == RETENTION_LASTS)
         foresee_expiry(stream, topic, &place->key, last_ms, verdict);

@@ -7,7 +7,8 @@
 struct watch_node {
     struct watch_state *state;
     int32_t partition;
-    int64_t end; /* the offset up to which the watcher has seen */
+    int64_t end;              /* the offset up to which the watcher has seen */
+    uint64_t history_version; /* that it has seen, if it waits for rebuilt batches; or 0 */
     struct watch_node *next, **link;
 };
 
@@ -61,6 +62,8 @@ static bool has_news(const struct stream_topic *topic, const struct watch_node *
     const struct partition *partition = topic_partition(topic, node->partition);
     if (!partition)
         return true;
+    if (node->history_version)
+        return node->history_version != topic->history_version;
     bool is_stable = node->state->read_committed;
     return (is_stable ? partition_last_stable(partition) : partition->durable.offset) > node->end;
 }
@@ -90,7 +93,8 @@ void stream_watch(struct stream *stream, struct stream_watch *watch,
         const struct stream_bounds *seen = &parts[i].bounds;
         *node = (struct watch_node){
             state, parts[i].partition,
-            watch->read_committed ? seen->last_stable : seen->high_watermark, .next = NULL};
+            watch->read_committed ? seen->last_stable : seen->high_watermark,
+            .history_version = parts[i].is_pending ? parts[i].history_version : 0};
         if (!topic || has_news(topic, node)) {
             fire(state);
             break;

@@ -156,7 +156,7 @@ def test_budget_lets_a_short_retention_flow(start_node):
 
 
 def test_retention_frees_the_disk_and_keeps_the_table(node):
-    node.create("events", {"retention.ms": "500", "tarn.commit-interval": "200ms"})
+    node.create("events", {"retention.ms": "500", "tarn.commit-interval": "200ms", "tarn.replay": "false"})
     node.produce("events", map(record, range(1000)))
     wait_until(lambda: node.metrics()["tarn_journal_bytes"] < 4096, what="the journal to be trimmed")
     assert sum(path.stat().st_size for path in (node.data / "journal").iterdir()) < 16384

@@ -12,6 +12,9 @@
 enum {
     REWRITE_BYTES_MIN = 256 << 20, /* that one may take, however small the table wants its files */
     REWRITE_INPUTS_MAX = 8192,
+    SHORT_RUN_ROWS = 4 << 20,
+    SHORT_RUN_OFFSETS = 4 << 20,
+    SMALL_RUN_BYTES = 8 << 20,    /* which may have any offsets, so that small files still merge */
     BYTES_PER_REORDERED_ROW = 64, /* of the worker's memory */
 };
 
@@ -44,6 +47,8 @@ void aims_init(struct aims *aims, const struct metadata *metadata, const struct 
                                                              REWRITE_REORDERED_ROWS_MAX),
                           .needs_map = settings_is_keyed(settings),
                           .is_partitioned = metadata_default_spec(metadata)->count > 0};
+    aims->keeps_runs_short = settings_replays(settings) && !aims->needs_map &&
+                             (settings->retention_ms >= 0 || settings->retention_bytes >= 0);
     if (settings->sort_by[0])
         sort_order_bind(settings->sort_by, metadata_schema(metadata), &aims->order);
     else
@@ -68,6 +73,7 @@ bool aims_allow(const struct aims *aims, struct extent extent, bool reorders)
 struct unit {
     size_t first; /* among the line's files */
     struct extent extent;
+    int64_t last_offset;
     double live_bytes;
     double wasted_bytes;
     double stale_bytes; /* live, and not sorted, indexed or partitioned as they should be */
@@ -112,6 +118,7 @@ static struct unit unit_of_file(const struct line *line, size_t index)
     double live = MAX(size - deleted, 1);
     return (struct unit){.first = index,
                          .extent = {file->size_bytes, file->row_count, 1},
+                         .last_offset = file->last_offset,
                          .live_bytes = live,
                          .wasted_bytes = deleted + file->delete_file_bytes,
                          .stale_bytes = is_stale(line, file) ? live : 0};
@@ -120,6 +127,7 @@ static struct unit unit_of_file(const struct line *line, size_t index)
 static void unit_add(struct unit *sum, const struct unit *unit)
 {
     sum->extent = extent_add(sum->extent, unit->extent);
+    sum->last_offset = MAX(sum->last_offset, unit->last_offset);
     sum->live_bytes += unit->live_bytes;
     sum->wasted_bytes += unit->wasted_bytes;
     sum->stale_bytes += unit->stale_bytes;
@@ -208,17 +216,28 @@ static bool is_worthwhile(const struct rule *rule, const struct unit *sum, size_
            (sum->stale_bytes > rule->stale_bytes_min && 2 * sum->stale_bytes >= sum->live_bytes);
 }
 
+/* A file's bounds mix partitions that may be far apart, so only the units' last offsets count. */
+static bool is_short_run(const struct line *line, const struct unit *sum, int64_t lowest_last)
+{
+    return !line->sorts || !line->aims->keeps_runs_short || sum->extent.bytes <= SMALL_RUN_BYTES ||
+           (sum->extent.rows <= SHORT_RUN_ROWS &&
+            sum->last_offset - lowest_last <= SHORT_RUN_OFFSETS);
+}
+
 /* The number of units in the longest worthwhile stretch from `first`, or 0. */
 static size_t find_stretch(const struct line *line, size_t first, struct unit *out)
 {
     struct unit sum = {0};
     double largest = 0;
+    int64_t lowest_last = INT64_MAX;
     size_t found = 0;
     for (size_t count = 1; first + count <= line->count; count++) {
         const struct unit *unit = &line->units[first + count - 1];
         unit_add(&sum, unit);
         largest = MAX(largest, unit->weight);
-        if (unit->is_left || (count > 1 && !aims_allow(line->aims, sum.extent, line->reorders)))
+        lowest_last = MIN(lowest_last, unit->last_offset);
+        if (unit->is_left || (count > 1 && !(aims_allow(line->aims, sum.extent, line->reorders) &&
+                                             is_short_run(line, &sum, lowest_last))))
             break;
         if (is_worthwhile(&line->rule, &sum, count, largest)) {
             found = count;

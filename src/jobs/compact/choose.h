@@ -23,6 +23,7 @@ struct aims {
     int64_t reordered_rows_max; /* likewise, if the rows change their order */
     bool needs_map;             /* so the limits on rows hold for a single file too */
     bool is_partitioned;
+    bool keeps_runs_short; /* for replay, which reads a whole run for any of its offsets */
 };
 
 /* Files of one shelf that are to be written anew, together. */

@@ -161,7 +161,8 @@ static bool run_pass(struct compaction *compaction, const struct metadata *metad
 {
     struct pass pass = {.compaction = compaction, .metadata = metadata, .is_first = is_first};
     bool ok = table_reader_check_lossless(metadata, err) &&
-              inventory_take(&pass.inventory, metadata, compaction->upkeep->site->store, err);
+              inventory_take(&pass.inventory, metadata, compaction->upkeep->settings,
+                             compaction->upkeep->site->store, err);
     if (ok)
         choose(&pass);
     ok = ok && carry_out(&pass, err);

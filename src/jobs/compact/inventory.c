@@ -4,6 +4,9 @@
 #include <strings.h>
 #include <sys/param.h>
 
+#include "catalog/keying.h"
+#include "jobs/provenance.h"
+
 enum { DELETE_FILE_COST_BYTES = FILE_COST_BYTES / 4 };
 
 /* A delete file that may be for any data file up to a sequence number. */
@@ -26,6 +29,7 @@ struct taking {
     struct inventory *inventory;
     const struct metadata *metadata;
     struct store *store;
+    const struct settings *settings;
     const struct field *offset; /* or NULL */
     struct partition_spec spec; /* of the manifest being read */
     struct map files;           /* by path */
@@ -34,15 +38,28 @@ struct taking {
     struct buffer key;
 };
 
-static struct shelf *find_shelf(struct taking *taking, const struct data_file *file)
+static void set_key(struct taking *taking, const struct data_file *file)
+{
+    taking->key.size = 0;
+    buffer_append(&taking->key, &file->spec_id, sizeof file->spec_id);
+    buffer_append(&taking->key, file->partition.data, file->partition.size);
+}
+
+static struct shelf *find_shelf(struct taking *taking, const struct data_file *file,
+                                bool is_foreign)
 {
     struct inventory *inventory = taking->inventory;
     bool is_misplaced = file->spec_id != metadata_default_spec(taking->metadata)->id;
-    struct bytes key = is_misplaced ? bytes_of("") : buffer_bytes(&taking->key);
+    set_key(taking, file);
+    if (is_misplaced)
+        taking->key.size = 0;
+    buffer_byte(&taking->key, is_foreign);
+    struct bytes key = buffer_bytes(&taking->key);
     struct shelf *shelf = map_get(&inventory->shelves, key);
     if (!shelf) {
         shelf = arena_alloc(&inventory->arena, 1, sizeof *shelf);
         shelf->is_misplaced = is_misplaced;
+        shelf->is_foreign = is_foreign;
         shelf->partition =
             bytes_make(arena_copy(&inventory->arena, file->partition.data, file->partition.size),
                        file->partition.size);
@@ -53,14 +70,12 @@ static struct shelf *find_shelf(struct taking *taking, const struct data_file *f
 
 static struct scope *find_scope(struct taking *taking, const struct data_file *file)
 {
-    taking->key.size = 0;
-    buffer_append(&taking->key, &file->spec_id, sizeof file->spec_id);
-    buffer_append(&taking->key, file->partition.data, file->partition.size);
+    set_key(taking, file);
     struct scope *scope = map_get(&taking->scopes, buffer_bytes(&taking->key));
     if (!scope) {
         scope = mem_zalloc(1, sizeof *scope);
-        scope->shelf = find_shelf(taking, file);
         map_put(&taking->scopes, buffer_bytes(&taking->key), scope);
+        scope->shelf = find_shelf(taking, file, false);
     }
     return scope;
 }
@@ -82,13 +97,13 @@ static bool check_readable(const struct taking *taking, const struct data_file *
            error_set(err, ERROR_UNSUPPORTED, "\"%s\" is outside tarn's store", file->path);
 }
 
-static int64_t find_first_offset(const struct taking *taking, const struct data_file *file)
+static int64_t find_offset(const struct taking *taking, const struct data_file *file, bool is_last)
 {
     const struct field *offset = taking->offset;
     const struct column_stats *stats = offset ? data_file_stats(file, offset->id) : NULL;
     struct value value;
-    return stats && stats->lower.data && offset->type.id == TYPE_LONG &&
-                   value_deserialize(offset->type, stats->lower, &value)
+    return stats && stats->lower.data && stats->upper.data && offset->type.id == TYPE_LONG &&
+                   value_deserialize(offset->type, is_last ? stats->upper : stats->lower, &value)
                ? value.integer
                : 0;
 }
@@ -104,14 +119,17 @@ static bool take_data(void *context, const struct manifest_entry *entry, struct 
         .row_count = entry->file.record_count,
         .size_bytes = entry->file.size_bytes,
         .sequence_number = entry->sequence_number,
-        .first_offset = find_first_offset(taking, &entry->file),
+        .first_offset = find_offset(taking, &entry->file, false),
+        .last_offset = find_offset(taking, &entry->file, true),
         .sort_order_id = entry->file.has_sort_order ? entry->file.sort_order_id : 0,
         .label = {.origin = entry->sequence_number, .run = (uint64_t)entry->snapshot_id}};
     label_parse(file->path, &file->label);
     if (map_put(&taking->files, bytes_of(file->path), file))
         return error_set(err, ERROR_UNSUPPORTED, "it lists \"%s\" twice", file->path);
     struct scope *scope = find_scope(taking, &entry->file);
-    struct shelf *shelf = scope->shelf;
+    bool is_foreign = !settings_keys_by_columns(taking->settings) &&
+                      provenance_may_mislead(taking->settings, taking->metadata, entry);
+    struct shelf *shelf = is_foreign ? find_shelf(taking, &entry->file, true) : scope->shelf;
     *ARRAY_PUSH(scope->files, scope->file_count) = file;
     *ARRAY_PUSH(taking->whole.files, taking->whole.file_count) = file;
     *ARRAY_PUSH(shelf->files, shelf->count) = file;
@@ -226,7 +244,7 @@ static void arrange(struct taking *taking)
 }
 
 bool inventory_take(struct inventory *inventory, const struct metadata *metadata,
-                    struct store *store, struct error *err)
+                    const struct settings *settings, struct store *store, struct error *err)
 {
     struct snapshot head;
     if (!metadata_current_snapshot(metadata, &head))
@@ -235,6 +253,7 @@ bool inventory_take(struct inventory *inventory, const struct metadata *metadata
         .inventory = inventory,
         .metadata = metadata,
         .store = store,
+        .settings = settings,
         .offset = schema_find_path(metadata_schema(metadata), COLUMN_KAFKA ".offset")};
     struct manifest_list list = {0};
     bool ok = manifest_list_read(store, head.manifest_list, &list, err) &&

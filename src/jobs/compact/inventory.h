@@ -16,6 +16,7 @@ struct stock_file {
     int64_t size_bytes;
     int64_t sequence_number;
     int64_t first_offset; /* the lowest of its records', or 0 */
+    int64_t last_offset;  /* the highest, or 0 */
     int32_t sort_order_id;
     struct label label; /* without one, `origin` and `run` tell the commit that added it */
 
@@ -28,6 +29,7 @@ struct stock_file {
 /* The files of one partition of the default spec, or all the files of the other specs. */
 struct shelf {
     bool is_misplaced;
+    bool is_foreign; /* its rows would pass for records among tarn's own: see provenance.h */
     struct bytes partition;
     struct stock_file **files; /* as their rows came */
     size_t count;
@@ -44,5 +46,5 @@ struct inventory {
 /* ERROR_UNSUPPORTED, with the reason, if the table has a file that tarn cannot read. Free the
  * inventory after a failure too. */
 bool inventory_take(struct inventory *inventory, const struct metadata *metadata,
-                    struct store *store, struct error *err);
+                    const struct settings *settings, struct store *store, struct error *err);
 void inventory_free(struct inventory *inventory);

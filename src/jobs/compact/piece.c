@@ -123,6 +123,7 @@ static struct table_writer *start_writer(struct making *making, const struct sha
         .schema = making->reader.schema,
         .partition = merger->shelf->is_misplaced ? NULL : &merger->shelf->partition,
         .first_name = name,
+        .is_foreign = merger->shelf->is_foreign,
         .place = making->origins ? place_rows : NULL,
         .context = making};
     if (merger->sorts) {

@@ -1,4 +1,5 @@
 #include "jobs/into/replace.h"
+#include "jobs/provenance.h"
 
 #include <stdlib.h>
 
@@ -100,6 +101,14 @@ static bool count_kept(struct sifter *sifter, size_t file, int64_t *out, struct 
     return true;
 }
 
+static bool has_foreign_file(const struct settings *settings, const struct source *source)
+{
+    for (size_t i = 0; i < source->file_count; i++)
+        if (!provenance_is_own(settings, source->files[i]->uri, source->files[i]->sequence_number))
+            return true;
+    return false;
+}
+
 static bool move_kept(struct sifter *sifter, size_t file, struct error *err)
 {
     struct replacement *replacement = sifter->replacement;
@@ -107,9 +116,12 @@ static bool move_kept(struct sifter *sifter, size_t file, struct error *err)
         TRY(table_reader_check_lossless(replacement->base, err));
         replacement->schema = schema_copy(sifter->reader.schema);
         replacement->writer = table_writer_new(
-            replacement->site, &(struct table_writer_options){.metadata = replacement->base,
-                                                              .settings = replacement->settings,
-                                                              .schema = replacement->schema});
+            replacement->site,
+            &(struct table_writer_options){
+                .metadata = replacement->base,
+                .settings = replacement->settings,
+                .schema = replacement->schema,
+                .is_foreign = has_foreign_file(replacement->settings, &sifter->reader.source)});
         rows_init(&sifter->kept, sifter->reader.schema);
     }
     table_reader_seek(&sifter->reader, file, 1, NULL, 0);

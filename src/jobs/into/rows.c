@@ -252,7 +252,8 @@ bool into_write_rows(struct into *into, struct duck_session *session, const char
         into->writer = table_writer_new(
             into->site, &(struct table_writer_options){.metadata = into->next,
                                                        .settings = &into->settings,
-                                                       .schema = metadata_schema(into->next)});
+                                                       .schema = metadata_schema(into->next),
+                                                       .is_foreign = true});
     ok = take_all(into, &result, err);
     duck.destroy_result(&result);
     return ok && (into->is_dry_run ||

@@ -1,6 +1,7 @@
 /* Converts the data files of a round that no earlier round has. */
 #include <stdlib.h>
 
+#include "jobs/provenance.h"
 #include "jobs/retype/retype.h"
 
 /* The file in hand. */
@@ -80,14 +81,16 @@ static bool begin_file(struct conversion *conversion, size_t index, struct error
     conversion->index = index;
     conversion->position_count = conversion->placed_count = 0;
     TRY(choose_spec(retype, file, input, err));
-    struct table_writer_options options = {.metadata = round->after,
-                                           .settings = &round->settings,
-                                           .schema = round->file_schema,
-                                           .spec = input->spec,
-                                           .partition =
-                                               input->is_repartitioned ? NULL : &file->partition,
-                                           .place = place_rows,
-                                           .context = conversion};
+    struct table_writer_options options = {
+        .metadata = round->after,
+        .settings = &round->settings,
+        .schema = round->file_schema,
+        .spec = input->spec,
+        .partition = input->is_repartitioned ? NULL : &file->partition,
+        .is_foreign = !provenance_is_own(&round->settings, file->path,
+                                         conversion->entries[index]->sequence_number),
+        .place = place_rows,
+        .context = conversion};
     if (!retype->upkeep->is_dry_run)
         input->writer = table_writer_new(retype->upkeep->site, &options);
     return true;

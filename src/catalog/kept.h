@@ -1,0 +1,13 @@
+/* kept.h: the settings that tarn keeps for itself, and that a user's full definition leaves alone.
+ */
+#pragma once
+
+#include "catalog/column_notes.h"
+
+/* Set where a topic is made for a table that has another topic's rows: its last sequence number. */
+#define SETTING_REPLAY_AFTER "tarn.replay-after"
+
+static inline bool setting_is_kept(const char *name)
+{
+    return strcmp(name, SETTING_COLUMN_NOTES) == 0 || strcmp(name, SETTING_REPLAY_AFTER) == 0;
+}

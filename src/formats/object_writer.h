@@ -1,0 +1,16 @@
+/* object_writer.h: a row becomes the JSON object that filled it, with its rescued values back in
+ * their places. One thread at a time. */
+#pragma once
+
+#include "catalog/settings.h"
+#include "columns/rows.h"
+
+struct object_writer;
+
+/* For whatever `rows` holds later. Unless it `writes_nulls`, null fields are left out. */
+struct object_writer *object_writer_new(const struct rows *rows, const struct settings *settings,
+                                        bool writes_nulls);
+void object_writer_free(struct object_writer *writer); /* takes NULL */
+
+/* Appends the object, and says whether the row has any value. */
+bool object_writer_add(struct object_writer *writer, uint32_t row, struct buffer *out);

@@ -1,0 +1,202 @@
+#include "jobs/replay/harvest.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "records/batch.h"
+
+enum { BATCH_BYTES = 128 << 10, WRITE_BYTES = 512 << 10, BATCH_OFFSETS_MAX = 1 << 30 };
+
+struct grain {
+    int64_t offset, time_ms;
+    uint32_t start, size; /* in the bodies */
+};
+
+void harvest_init(struct harvest *harvest, struct range *ranges, size_t count, size_t bytes_max)
+{
+    *harvest = (struct harvest){.sheaves = mem_zalloc(count, sizeof *harvest->sheaves),
+                                .sheaf_count = count,
+                                .bytes_max = MIN(bytes_max, INT32_MAX)};
+    for (size_t i = 0; i < count; i++)
+        harvest->partition_count = MAX(harvest->partition_count, (size_t)ranges[i].partition + 1);
+    harvest->by_partition = mem_zalloc(harvest->partition_count, sizeof(struct sheaf *));
+    for (size_t i = 0; i < count; i++) {
+        harvest->sheaves[i] = (struct sheaf){&ranges[i], .lowest = INT64_MAX, .highest = -1};
+        harvest->by_partition[ranges[i].partition] = &harvest->sheaves[i];
+    }
+}
+
+void harvest_free(struct harvest *harvest)
+{
+    for (size_t i = 0; i < harvest->sheaf_count; i++)
+        free(harvest->sheaves[i].grains);
+    free(harvest->sheaves);
+    free(harvest->by_partition);
+    buffer_free(&harvest->bodies);
+}
+
+/* ---- The budget ---- */
+
+static size_t used_bytes(const struct harvest *harvest)
+{
+    return harvest->bodies.size + harvest->grain_count * sizeof(struct grain);
+}
+
+/* Gives up the last quarter of its offsets, and returns the bytes of their records. */
+static size_t shorten(struct sheaf *sheaf, bool is_first)
+{
+    if (sheaf->count == 0)
+        return 0;
+    int64_t end = sheaf->highest - (sheaf->highest - sheaf->lowest) / 4;
+    sheaf->range->end = MIN(sheaf->range->end, MAX(end, sheaf->lowest + is_first));
+    size_t kept = 0;
+    size_t freed_bytes = 0;
+    sheaf->highest = -1;
+    for (size_t i = 0; i < sheaf->count; i++) {
+        struct grain grain = sheaf->grains[i];
+        if (grain.offset >= sheaf->range->end) {
+            freed_bytes += grain.size + sizeof grain;
+            continue;
+        }
+        sheaf->grains[kept++] = grain;
+        sheaf->highest = MAX(sheaf->highest, grain.offset);
+    }
+    sheaf->count = kept;
+    return freed_bytes;
+}
+
+static int compare_starts(const void *a, const void *b)
+{
+    uint32_t x = (*(struct grain *const *)a)->start;
+    uint32_t y = (*(struct grain *const *)b)->start;
+    return (x > y) - (x < y);
+}
+
+static void close_holes(struct harvest *harvest)
+{
+    struct grain **all = mem_resize(NULL, harvest->grain_count, sizeof(struct grain *));
+    size_t count = 0;
+    for (size_t s = 0; s < harvest->sheaf_count; s++)
+        for (size_t i = 0; i < harvest->sheaves[s].count; i++)
+            all[count++] = &harvest->sheaves[s].grains[i];
+    if (harvest->sheaf_count > 1)
+        qsort(all, count, sizeof(struct grain *), compare_starts);
+    struct buffer *bodies = &harvest->bodies;
+    bodies->size = 0;
+    for (size_t i = 0; i < count; bodies->size += all[i++]->size) {
+        memmove(bodies->data + bodies->size, bodies->data + all[i]->start, all[i]->size);
+        all[i]->start = (uint32_t)bodies->size;
+    }
+    harvest->grain_count = count;
+    free(all);
+}
+
+static void make_room(struct harvest *harvest)
+{
+    size_t used = used_bytes(harvest);
+    for (size_t freed = 1; freed > 0 && used > harvest->bytes_max / 5 * 4; used -= freed) {
+        freed = 0;
+        for (size_t i = 0; i < harvest->sheaf_count; i++)
+            freed += shorten(&harvest->sheaves[i], i == 0);
+    }
+    close_holes(harvest);
+}
+
+void harvest_add(struct harvest *harvest, struct sheaf *sheaf, int64_t offset, int64_t time_ms,
+                 size_t start)
+{
+    *ARRAY_PUSH(sheaf->grains, sheaf->count) =
+        (struct grain){offset, time_ms, (uint32_t)start, (uint32_t)(harvest->bodies.size - start)};
+    harvest->grain_count++;
+    sheaf->is_shuffled |= offset < sheaf->highest;
+    sheaf->lowest = MIN(sheaf->lowest, offset);
+    sheaf->highest = MAX(sheaf->highest, offset);
+    if (UNLIKELY(used_bytes(harvest) > harvest->bytes_max))
+        make_room(harvest);
+}
+
+/* ---- Batches ---- */
+
+struct writing {
+    const struct harvest *harvest;
+    struct io *io;
+    struct io_file *file;
+    uint64_t file_bytes;
+    bool is_append_time;
+    struct buffer out;
+};
+
+static bool flush(struct writing *writing, struct error *err)
+{
+    struct bytes data = buffer_bytes(&writing->out);
+    writing->out.size = 0;
+    writing->file_bytes += data.size;
+    return writing->io->write(writing->io, writing->file, writing->file_bytes - data.size, data,
+                              err);
+}
+
+static int compare_offsets(const void *a, const void *b)
+{
+    int64_t x = ((const struct grain *)a)->offset;
+    int64_t y = ((const struct grain *)b)->offset;
+    return (x > y) - (x < y);
+}
+
+/* Takes records from `*next` on. A batch reaches up to the next record, so that a consumer which
+ * stands in a gap moves on. Returns the offset after it. */
+static int64_t add_batch(struct writing *writing, const struct sheaf *sheaf, int64_t base,
+                         size_t *next, json_t *answer)
+{
+    struct batch_builder batch = batch_begin(&writing->out);
+    int64_t end = base + MIN(sheaf->range->end - base, BATCH_OFFSETS_MAX);
+    for (; *next < sheaf->count && sheaf->grains[*next].offset < end; ++*next) {
+        const struct grain *grain = &sheaf->grains[*next];
+        if (*next > 0 && grain->offset == grain[-1].offset)
+            continue;
+        if (batch.record_count > 0 &&
+            (writing->out.size - batch.start + grain->size > BATCH_BYTES ||
+             (writing->is_append_time && grain->time_ms != batch.base_timestamp_ms))) {
+            end = grain->offset;
+            break;
+        }
+        batch_add_body(&batch, (int32_t)(grain->offset - base), grain->time_ms,
+                       bytes_make(writing->harvest->bodies.data + grain->start, grain->size));
+    }
+    batch.flags = writing->is_append_time ? BATCH_LOG_APPEND_TIME : 0;
+    size_t size = batch_finish_range(&batch, base, end).size;
+    json_array_append_new(answer, json_pack("[II]", (json_int_t)end, (json_int_t)size));
+    return end;
+}
+
+static bool write_sheaves(struct writing *writing, json_t *answer, struct error *err)
+{
+    for (size_t i = 0; i < writing->harvest->sheaf_count; i++) {
+        const struct sheaf *sheaf = &writing->harvest->sheaves[i];
+        json_t *batches = json_array();
+        json_array_append_new(answer, batches);
+        if (sheaf->is_shuffled)
+            qsort(sheaf->grains, sheaf->count, sizeof *sheaf->grains, compare_offsets);
+        size_t next = 0;
+        for (int64_t base = sheaf->range->first; base < sheaf->range->end;) {
+            base = add_batch(writing, sheaf, base, &next, batches);
+            TRY(writing->out.size < WRITE_BYTES || flush(writing, err));
+        }
+    }
+    return flush(writing, err);
+}
+
+bool harvest_write(struct harvest *harvest, struct io *io, const char *path, bool is_append_time,
+                   json_t **out, struct error *err)
+{
+    struct writing writing = {harvest, io, .is_append_time = is_append_time};
+    TRY(io->open(io, path, IO_WRITE | IO_CREATE | IO_EXCLUSIVE, &writing.file, err));
+    json_t *answer = json_array();
+    bool ok = write_sheaves(&writing, answer, err);
+    io->close(io, writing.file);
+    buffer_free(&writing.out);
+    if (ok)
+        *out = answer;
+    else
+        json_decref(answer);
+    return ok;
+}
