@@ -12,7 +12,7 @@
 #   make bench-formats   compare the ingest of JSON, Avro and Protobuf    (BENCH_FLAGS=--help)
 #   make bench-planning  plan queries over 100,000 files, beside PyIceberg
 #   make bench-maintenance  measure compaction, beside Spark's           (BENCH_FLAGS=--help)
-#   make bench-history   read a topic that the journal has no room for   (BENCH_FLAGS=--help)
+#   make bench-history   read a topic from the store and from its table  (BENCH_FLAGS=--help)
 #   make bench-mirror    copy a backlog from Kafka                       (BENCH_FLAGS=--help)
 #   make bench-storage   measure tables on S3, with a delay for each request (BENCH_FLAGS=--help)
 #   make install     install under PREFIX
@@ -103,6 +103,7 @@ bench-maintenance: bench-programs
 	PYTHONPATH=tests:bench $(VENV)/python -m maintenance $(BENCH_FLAGS)
 
 bench-history: bench-programs
+	@scripts/install-deps maven-kafka maven-bench-sink
 	PYTHONPATH=tests $(VENV)/python bench/history.py $(BENCH_FLAGS)
 
 bench-mirror: bench-programs

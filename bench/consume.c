@@ -1,29 +1,68 @@
 /* Reads a topic from offset 0 through librdkafka, as a new consumer that joins no group.
  *
- * Fails unless each partition's offsets have no gap and each batch passes its producer's checksum.
+ * Fails unless each partition's offsets have no gap, each batch passes its checksum, each
+ * partition's events are in the order of their times, and their ids are those that the seed gives.
  * Prints one JSON object: the records, their values' bytes, and the seconds from the first fetch.
  */
 #include <inttypes.h>
 #include <librdkafka/rdkafka.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "client.h"
 #include "events.h"
 
 enum { MESSAGES_AT_ONCE = 1000, TIMEOUT_MS = 120000, POLL_MS = 100 };
 
-struct tally {
-    int64_t *next_offsets;
-    uint64_t records, bytes;
+/* Where every event has its id, and its time up to the second. */
+enum { ID_AT = 13, ID_BYTES = 36, TIME_AT = 57, TIME_BYTES = 19 };
+
+struct place {
+    int64_t next_offset;
+    char time[TIME_BYTES];
 };
+
+struct tally {
+    struct place *places;
+    uint64_t records, bytes, id_sum;
+};
+
+static uint64_t hash_id(const char *event)
+{
+    uint64_t hash = 0;
+    for (size_t at = ID_AT; at < ID_AT + ID_BYTES; at += sizeof(uint32_t)) {
+        uint32_t word;
+        memcpy(&word, event + at, sizeof word);
+        hash = (hash ^ word) * 0x9e3779b97f4a7c15;
+    }
+    return hash;
+}
+
+static uint64_t sum_ids(uint64_t seed, uint64_t records)
+{
+    struct events *events = events_new(seed);
+    uint64_t sum = 0;
+    for (char event[EVENT_BYTES_MAX]; records > 0; records--) {
+        events_next(events, event);
+        sum += hash_id(event);
+    }
+    events_free(events);
+    return sum;
+}
 
 static void take(struct tally *tally, rd_kafka_message_t *message)
 {
     if (message->err)
         client_fail("cannot read", rd_kafka_message_errstr(message));
-    if (message->offset != tally->next_offsets[message->partition]++)
+    struct place *place = &tally->places[message->partition];
+    const char *event = message->payload;
+    if (message->offset != place->next_offset++)
         client_fail("cannot read", "an offset is out of order");
+    if (message->len < TIME_AT + TIME_BYTES || memcmp(event + TIME_AT, place->time, TIME_BYTES) < 0)
+        client_fail("cannot read", "an event is out of order");
+    memcpy(place->time, event + TIME_AT, TIME_BYTES);
+    tally->id_sum += hash_id(event);
     tally->records++;
     tally->bytes += message->len;
     rd_kafka_message_destroy(message);
@@ -31,8 +70,8 @@ static void take(struct tally *tally, rd_kafka_message_t *message)
 
 int main(int argc, char **argv)
 {
-    if (argc != 5 || events_argument(argv[3]) == 0) {
-        fputs("usage: consume BROKER TOPIC PARTITIONS RECORDS\n", stderr);
+    if (argc != 6 || events_argument(argv[3]) == 0) {
+        fputs("usage: consume BROKER TOPIC PARTITIONS RECORDS SEED\n", stderr);
         return 2;
     }
     /* By default a full queue pauses fetching for a second, and that is all one would measure. */
@@ -48,8 +87,8 @@ int main(int argc, char **argv)
     rd_kafka_queue_t *queue = rd_kafka_queue_new(kafka);
     uint64_t partitions = events_argument(argv[3]);
     uint64_t records = events_argument(argv[4]);
-    struct tally tally = {.next_offsets = calloc(partitions, sizeof(int64_t))};
-    if (!topic || !tally.next_offsets)
+    struct tally tally = {.places = calloc(partitions, sizeof(struct place))};
+    if (!topic || !tally.places)
         client_fail(argv[2], "cannot open it");
 
     uint64_t start_us = client_now_us();
@@ -67,8 +106,11 @@ int main(int argc, char **argv)
         for (ssize_t i = 0; i < count; i++)
             take(&tally, messages[i]);
     }
+    double seconds = (double)(client_now_us() - start_us) / 1e6;
+    if (tally.id_sum != sum_ids(events_argument(argv[5]), records))
+        client_fail("cannot read", "the events are not those that were sent");
     printf("{\"records\": %" PRIu64 ", \"bytes\": %" PRIu64 ", \"seconds\": %.3f}\n", tally.records,
-           tally.bytes, (double)(client_now_us() - start_us) / 1e6);
-    free(tally.next_offsets);
+           tally.bytes, seconds);
+    free(tally.places);
     return 0;
 }

@@ -20,6 +20,7 @@ class System(ABC):
     name: str
     warehouses: tuple[str, ...]  # Where a reader can look. "lake" is the committed table.
     broker: str
+    folder: Path
     topic = TOPIC
 
     def __init__(self, commit_seconds: int) -> None:
@@ -31,7 +32,8 @@ class System(ABC):
         with ExitStack() as cleanup:
             # By default not in /tmp, which may be memory, where a sync costs nothing.
             folder = cleanup.enter_context(TemporaryDirectory(prefix="bench-", dir=parent))
-            self._start(Path(folder), cleanup)
+            self.folder = Path(folder)
+            self._start(self.folder, cleanup)
             yield
 
     @abstractmethod

@@ -1,11 +1,13 @@
 """Past retention, consumers get their records from the table."""
 
+import io
 import json
 import os
 import random
 import signal
 import time
 
+import fastavro
 import pytest
 from confluent_kafka import KafkaError, TopicPartition
 from confluent_kafka.admin import OffsetSpec
@@ -15,11 +17,13 @@ from kafka import TopicPartition as Partition
 from harness import wait_until
 from harness.clients import java_tool
 from harness.replay import create, expire, forget, offsets
+from harness.schemas import Proto, avro_writer
 from integration.random_tables import Field, Generator, declare, to_json
+from integration.test_avro import random_record
+from integration.test_protobuf import fill, random_file
 from integration.transacting import Transactor
 
 pytestmark = pytest.mark.unmaintained
-
 
 
 def without_nulls(value):
@@ -58,7 +62,17 @@ def test_keys_headers_times_and_odd_values_come_back(node):
     node.create("t", partitions=2)
     node.create("strict", {"tarn.format": "json"}, partitions=2)
     node.create("stamped", {"message.timestamp.type": "LogAppendTime"}, partitions=2)
-    values = [b'{"n": 1, "s": ""}', None, b"", b"{}", b'{"n": null}', b"\0\xff", b"[1]", b'{"n": 2', b'{"n": 3}']
+    values = [
+        b'{"n": 1, "s": ""}',
+        None,
+        b"",
+        b"{}",
+        b'{"n": null}',
+        b"\0\xff",
+        b"[1]",
+        b'{"n": 2',
+        b'{"n": 3}',
+    ]
     headers = [None, [("a", b"1"), ("a", None), ("", b"")], [("tarn.reason", b"mine")]]
     producer = node.producer()
     topics = ["t", "strict", "stamped"]
@@ -108,7 +122,9 @@ def test_rescued_values_go_back_to_their_places(node):
     sent = {}
     for seed in range(4):
         rng = random.Random(seed)
-        create(node, f"t{seed}", {"tarn.columns": columns.replace("s1 string", "i2 int"), "tarn.evolve": "false"})
+        create(
+            node, f"t{seed}", {"tarn.columns": columns.replace("s1 string", "i2 int"), "tarn.evolve": "false"}
+        )
         values = [random_value(rng, "o") for _ in range(300)]
         sent[f"t{seed}"] = [value for value in values if isinstance(value, dict)]
         node.produce(f"t{seed}", sent[f"t{seed}"])
@@ -143,6 +159,27 @@ def test_replayed_values_of_every_type_make_the_same_rows(node):
         assert rows[0] == rows[1] and rows[0].count("\n") == 50, topic
 
 
+def test_framed_values_are_encoded_with_their_writers_schemas(node):
+    readers, sent = {}, {}
+    for seed in range(3):
+        rng = random.Random(seed)
+        schema, make = random_record(rng, iter(range(10**6)), 3, width=14)
+        write, proto = avro_writer(node, schema), Proto(node, random_file(rng))
+        sent[f"avro{seed}"] = [write(make()[0]) for _ in range(12)]
+        sent[f"proto{seed}"] = [proto.frame(fill(rng, proto.M0()).SerializeToString()) for _ in range(12)]
+        readers[f"avro{seed}"] = lambda body, of=schema: fastavro.schemaless_reader(io.BytesIO(body), of)
+        readers[f"proto{seed}"] = lambda body, of=proto: of.M0.FromString(body[1:])
+    for topic, values in sent.items():
+        create(node, topic, {"format-version": "3"})
+        node.produce(topic, values)
+    expire(node, *sent)
+    for topic, values in sent.items():
+        found = [message.value() for message in node.consume(topic)]
+        decoded = [[(value[:5], readers[topic](value[5:])) for value in side] for side in (found, values)]
+        assert decoded[0] == decoded[1], topic
+        assert node.sql(f"SELECT count(_raw) AS whole FROM {topic}")[0]["whole"] < len(values)
+
+
 @pytest.mark.parametrize("store", ["local", pytest.param("s3", marks=pytest.mark.slow)])
 def test_every_record_once_and_in_order_whatever_the_layout(request, store):
     start = request.getfixturevalue("start_node" if store == "local" else "start_s3_node")
@@ -151,18 +188,28 @@ def test_every_record_once_and_in_order_whatever_the_layout(request, store):
     sent = [[], [], []]
     for commit in range(3):
         for partition, count in enumerate([9000, 2000, 3]):
-            values = [{"n": n, "k": n * 7919 % 1009, "p": partition} for n in range(commit * count, (commit + 1) * count)]
+            values = [
+                {"n": n, "k": n * 7919 % 1009, "p": partition}
+                for n in range(commit * count, (commit + 1) * count)
+            ]
             node.produce("t", values, partition=partition)
             sent[partition] += values
         node.flush("t")
     expire(node, "t")
     expected = [(value["p"], value["n"], value) for values in sent for value in values]
-    for change in [[], ["--sort-by", "k desc"], ["--partition-by", "bucket(4, k)"], ["--retype", "k", "double"]]:
+    for change in [
+        [],
+        ["--sort-by", "k desc"],
+        ["--partition-by", "bucket(4, k)"],
+        ["--retype", "p", "double"],
+    ]:
         if change:
             node.run("alter", "t", *change)
             node.run("compact", "t")
             forget(node)
-        assert [(m.partition(), m.offset(), json.loads(m.value())) for m in node.consume("t")] == expected, change
+        assert [(m.partition(), m.offset(), json.loads(m.value())) for m in node.consume("t")] == expected, (
+            change
+        )
         metrics = node.metrics()
         assert metrics["tarn_replay_jobs_total"] > 2 and metrics["tarn_replay_cache_bytes"] <= 4 << 20
 
@@ -258,8 +305,10 @@ def test_java_reads_through_gaps_to_the_exact_bytes(node):
     for topic, expected in [("t", [*kept, 11]), ("void", [11])]:
         node.run("alter", topic, "--set", "retention.ms=-1")
         node.produce(topic, [{"n": 11}])
-        words = f"--topic {topic} --from-beginning --isolation-level read_committed --max-messages {len(expected)}"
-        printed = java_tool("console-consumer", node.kafka, *words.split())
+        words = f"--topic {topic} --from-beginning --isolation-level read_committed"
+        printed = java_tool(
+            "console-consumer", node.kafka, *words.split(), "--max-messages", str(len(expected))
+        )
         assert [json.loads(line)["n"] for line in printed.splitlines()] == expected
 
 
@@ -300,7 +349,9 @@ def test_which_topics_replay(node):
     create(node, "compacted", {"cleanup.policy": "compact"})
     for topic in ("off", "keyed"):
         node.produce(topic, [{"n": 0}, {"n": 1, "s": None}])
-    node.produce("compacted", [("a", b'{ "v": 1 }'), ("b", "2"), ("c", "3"), ("a", b'{ "v": 4 }'), ("c", None)])
+    node.produce(
+        "compacted", [("a", b'{ "v": 1 }'), ("b", "2"), ("c", "3"), ("a", b'{ "v": 4 }'), ("c", None)]
+    )
     changes = [json.loads(message.value()) for message in node.consume("keyed__changelog")]
     expire(node, "off", "keyed", "compacted")
     latest = [(message.offset(), message.key(), message.value()) for message in node.consume("compacted")]
@@ -334,7 +385,7 @@ def test_a_failed_rebuild_is_retried_and_holds_up_no_other_topic(node):
     node.produce("t", [{"n": n} for n in range(3)])
     expire(node, "t")
     node.produce("hot", [{"n": 9}])
-    [file] = node.store.glob("tables/default/t/data/*.parquet")
+    [file] = node.store.glob("tables/default/t-*/data/*.parquet")
     hidden = file.rename(file.with_suffix(".hidden"))
     consumer = node.consumer(settings={"fetch.wait.max.ms": 10, "fetch.error.backoff.ms": 10})
     consumer.assign([TopicPartition("t", 0, 0), TopicPartition("hot", 0, 0)])
