@@ -5,6 +5,10 @@
 #include "catalog/settings.h"
 #include "columns/rows.h"
 
+/* In place of a schema id, for a JSON object that fills no column. Nothing else tells its row from
+ * that of a record with no value. */
+enum { SCHEMA_ID_EMPTY_OBJECT = -1 };
+
 struct object_writer;
 
 /* For whatever `rows` holds later. Unless it `writes_nulls`, null fields are left out. */

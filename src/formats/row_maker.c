@@ -6,6 +6,7 @@
 #include "formats/maker.h"
 #include "formats/moment.h"
 #include "formats/number.h"
+#include "formats/object_writer.h"
 
 struct row_maker *row_maker_new(struct shape *shape, struct rows *rows,
                                 const struct settings *settings, bool for_dead_letters)
@@ -346,9 +347,9 @@ add_text(struct row_maker *maker, int32_t partition, const struct record *record
         return add_raw(maker, partition, record);
     if (layout)
         keep_if_inexact(maker, &report->rescues, mishaps);
-    /* Only its bytes tell an empty object from a record with no value. */
     else if (UNLIKELY(maker->format == FORMAT_AUTO && !fills_any_column(maker->rows)))
-        return add_raw(maker, partition, record);
+        column_put_i32(&maker->kafka->children[KAFKA_FIELD_SCHEMA_ID], maker->rows->count,
+                       SCHEMA_ID_EMPTY_OBJECT);
     maker_finish_row(maker, partition, record);
     return ROW_ADDED;
 }

@@ -46,8 +46,8 @@ bool archive_answer(const struct archive *archive, json_t *answer, struct error 
 /* Another engine may have dropped the column, or put one of its own there. */
 static const struct field *find_kafka(const struct schema *schema)
 {
-    static const enum type_id types[] = {TYPE_INT, TYPE_LONG, TYPE_TIMESTAMPTZ, TYPE_BINARY,
-                                         TYPE_LIST};
+    static const enum type_id types[] = {TYPE_INT,    TYPE_LONG, TYPE_TIMESTAMPTZ,
+                                         TYPE_BINARY, TYPE_LIST, TYPE_INT};
     const struct field *kafka = field_find_child(&schema->root, bytes_of(COLUMN_KAFKA));
     bool is_whole = kafka && kafka->child_count >= ARRAY_COUNT(types);
     for (size_t i = 0; is_whole && i < ARRAY_COUNT(types); i++)

@@ -123,12 +123,16 @@ static bool find_value(struct reviver *reviver, uint32_t row, struct bytes *out,
         return !bytes_equal(bytes_or_null(reviver->reasons, row), bytes_of("too_large")) ||
                error_set(err, ERROR_INVALID, "the dead letter holds none of its record");
     reviver->value.size = 0;
-    if (reviver->restorer && restorer_serves(reviver->restorer, row)) {
+    const struct column *ids = &reviver->kafka[KAFKA_FIELD_SCHEMA_ID];
+    bool is_empty_object =
+        column_has(ids, row) && ((const int32_t *)ids->values)[row] == SCHEMA_ID_EMPTY_OBJECT;
+    if (!is_empty_object && reviver->restorer && restorer_serves(reviver->restorer, row)) {
         TRY(restorer_write(reviver->restorer, row, &reviver->value, err));
         *out = reviver->value.size ? buffer_bytes(&reviver->value) : bytes_of("");
         return true;
     }
-    if (object_writer_add(reviver->json, row, &reviver->value) || reviver->has_no_null_values)
+    if (object_writer_add(reviver->json, row, &reviver->value) || is_empty_object ||
+        reviver->has_no_null_values)
         *out = buffer_bytes(&reviver->value);
     return true;
 }
