@@ -132,8 +132,7 @@ struct bytes batch_finish(struct batch_builder *builder);
 void batch_append_field(struct buffer *out, struct bytes field);
 void batch_add_body(struct batch_builder *builder, int32_t offset_delta, int64_t timestamp_ms,
                     struct bytes body);
-/* As batch_finish, for a batch that covers the offsets from `first` up to `end`, and may have no
- * record. */
+/* As batch_finish, for a batch that covers the offsets from `first` up to `end`. */
 struct bytes batch_finish_range(struct batch_builder *builder, int64_t first, int64_t end);
 
 /* Appends the control batch that ends a transaction in a partition. */

@@ -142,29 +142,46 @@ static int compare_offsets(const void *a, const void *b)
     return (x > y) - (x < y);
 }
 
-/* Takes records from `*next` on. A batch reaches up to the next record, so that a consumer which
- * stands in a gap moves on. Returns the offset after it. */
-static int64_t add_batch(struct writing *writing, const struct sheaf *sheaf, int64_t base,
-                         size_t *next, json_t *answer)
+/* Takes records from `*next` on, and returns the offset after the last. A gap belongs to the batch
+ * that follows it. */
+static int64_t add_records(struct writing *writing, const struct sheaf *sheaf, int64_t base,
+                           size_t *next)
 {
     struct batch_builder batch = batch_begin(&writing->out);
-    int64_t end = base + MIN(sheaf->range->end - base, BATCH_OFFSETS_MAX);
-    for (; *next < sheaf->count && sheaf->grains[*next].offset < end; ++*next) {
+    int64_t end = base;
+    for (; *next < sheaf->count; ++*next) {
         const struct grain *grain = &sheaf->grains[*next];
-        if (*next > 0 && grain->offset == grain[-1].offset)
+        if (grain->offset < end)
             continue;
         if (batch.record_count > 0 &&
             (writing->out.size - batch.start + grain->size > BATCH_BYTES ||
-             (writing->is_append_time && grain->time_ms != batch.base_timestamp_ms))) {
-            end = grain->offset;
+             grain->offset - base >= BATCH_OFFSETS_MAX ||
+             (writing->is_append_time && grain->time_ms != batch.base_timestamp_ms)))
             break;
-        }
         batch_add_body(&batch, (int32_t)(grain->offset - base), grain->time_ms,
                        bytes_make(writing->harvest->bodies.data + grain->start, grain->size));
+        end = grain->offset + 1;
     }
     batch.flags = writing->is_append_time ? BATCH_LOG_APPEND_TIME : 0;
-    size_t size = batch_finish_range(&batch, base, end).size;
-    json_array_append_new(answer, json_pack("[II]", (json_int_t)end, (json_int_t)size));
+    batch_finish_range(&batch, base, end);
+    return end;
+}
+
+/* Where no record follows, a marker moves consumers on: librdkafka would take an empty batch for
+ * one that is too large to fetch. */
+static int64_t add_batch(struct writing *writing, const struct sheaf *sheaf, int64_t base,
+                         size_t *next, json_t *answer)
+{
+    size_t start = writing->out.size;
+    int64_t end = *next < sheaf->count ? sheaf->grains[*next].offset : sheaf->range->end;
+    if (*next < sheaf->count && end - base < BATCH_OFFSETS_MAX) {
+        end = add_records(writing, sheaf, base, next);
+    } else {
+        batch_make_marker(&writing->out, -1, -1, true, -1);
+        batch_assign(writing->out.data + start, end - 1, -1);
+    }
+    json_array_append_new(
+        answer, json_pack("[II]", (json_int_t)end, (json_int_t)(writing->out.size - start)));
     return end;
 }
 
