@@ -23,7 +23,7 @@ static void print_table(const json_t *answer, struct grid *grid, struct arena *a
                               display_amount(arena, equality_count, "equality delete file")));
     if (duplicate_count)
         grid_row(grid, "duplicates",
-                 arena_printf(arena, "%s to delete; the last written of each key stays",
+                 arena_printf(arena, "%s to delete; the latest of each key stays",
                               display_amount(arena, duplicate_count, "row")));
     if (*answer_text(answer, "location"))
         grid_row(grid, "new files", answer_text(answer, "location"));

@@ -62,7 +62,7 @@ static bool read_order(struct http_request *request, json_t **out, struct error 
 
 void api_adopt_table(struct http_request *request)
 {
-    static const struct relay_form form = {"adopt", HTTP_JSON, "\n{"};
+    static const struct relay_form form = {"adopt", HTTP_JSON, "\n{", .is_untimed = true};
     json_t *order = NULL;
     struct error err;
     if (!read_order(request, &order, &err)) {

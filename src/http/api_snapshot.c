@@ -7,7 +7,7 @@
 
 void api_read_snapshot(struct http_request *request)
 {
-    static const struct relay_form form = {"snapshot", HTTP_JSON_LINES, "\n{"};
+    static const struct relay_form form = {"snapshot", HTTP_JSON_LINES, "\n{", false};
     const struct topic *topic = request_find_table(request);
     struct error err;
     if (!topic)

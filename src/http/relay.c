@@ -61,7 +61,7 @@ static void on_cancel(struct http_request *request)
     struct relay *relay = request->state;
     work_cancel(&relay->work);
     struct error err;
-    error_format(&err, ERROR_UNAVAILABLE, "the query was cancelled, as the node is stopping");
+    error_format(&err, ERROR_UNAVAILABLE, "the request was cancelled, as the node is stopping");
     fail(relay, &err);
 }
 
@@ -69,7 +69,9 @@ void relay_start(struct http_request *request, const struct relay_form *form, st
 {
     struct relay *relay = arena_alloc(&request->arena, 1, sizeof *relay);
     *relay = (struct relay){
-        .work = {.output = on_output, .done = on_done}, .request = request, .form = form};
+        .work = {.output = on_output, .done = on_done, .is_untimed = form->is_untimed},
+        .request = request,
+        .form = form};
     struct error err;
     if (!workers_submit(request->services->workers, form->kind, input, &relay->work, &err)) {
         http_fail(request, &err);

@@ -9,6 +9,7 @@ struct relay_form {
     /* For a failure after the status has gone out: what precedes the member "error", which "}" and
      * a line feed follow. */
     const char *before_error;
+    bool is_untimed; /* as in `struct work` */
 };
 
 /* Finishes the request. `form` must outlive it. */

@@ -24,7 +24,7 @@ static bool read_body(struct http_request *request, json_t **out, struct error *
 
 void sql_handle(struct http_request *request)
 {
-    static const struct relay_form form = {"sql", HTTP_JSON, "\n],"};
+    static const struct relay_form form = {"sql", HTTP_JSON, "\n],", false};
     struct error err;
     json_t *body = NULL;
     if (!read_body(request, &body, &err)) {

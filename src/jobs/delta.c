@@ -21,10 +21,11 @@ struct delta {
     bool removes_rows;
 };
 
-static bool replaces(void *context, struct place old, struct place place)
+static bool replaces(void *context, const struct index_entry *old, const struct index_entry *entry)
 {
     struct delta *delta = context;
-    return old.file == REINDEX_REMOVED || ledger_keep_later(delta->ledger, old, place);
+    return old->place.file == REINDEX_REMOVED ||
+           ledger_keep_later(delta->ledger, old->place, entry->place);
 }
 
 static bool open_side(struct delta *delta, struct side *side, const char *location,

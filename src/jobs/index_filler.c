@@ -101,9 +101,10 @@ static int compare_entries(const void *a, const void *b)
     return (left->row.data > right->row.data) - (left->row.data < right->row.data);
 }
 
-static bool wins(struct index_filler *filler, struct place old, struct place place)
+static bool wins(struct index_filler *filler, const struct index_entry *old,
+                 const struct index_entry *entry)
 {
-    return !filler->replaces || filler->replaces(filler->context, old, place);
+    return !filler->replaces || filler->replaces(filler->context, old, entry);
 }
 
 static size_t drop_repeats(struct index_filler *filler)
@@ -114,7 +115,7 @@ static size_t drop_repeats(struct index_filler *filler)
     for (size_t i = 1; i < filler->entry_count; i++) {
         if (!digest_equal(entries[i].key, entries[count - 1].key))
             entries[count++] = entries[i];
-        else if (wins(filler, entries[count - 1].place, entries[i].place))
+        else if (wins(filler, &entries[count - 1], &entries[i]))
             entries[count - 1] = entries[i];
     }
     return count;
@@ -129,10 +130,17 @@ static bool drop_losers(struct index_filler *filler, size_t *count, struct error
         keys[i] = entries[i].key;
     bool ok = index_find(filler->index, keys, *count, hits, err);
     size_t kept = 0;
-    for (size_t i = 0; ok && i < *count; i++)
-        if (!hits[i].found || wins(filler, hits[i].place, entries[i].place))
+    struct buffer row = {0};
+    for (size_t i = 0; ok && i < *count; i++) {
+        row.size = 0;
+        if (hits[i].found && filler->compares_rows)
+            ok = index_read_row(filler->index, &hits[i], &row, err);
+        struct index_entry old = {keys[i], hits[i].place, buffer_bytes(&row)};
+        if (ok && (!hits[i].found || wins(filler, &old, &entries[i])))
             entries[kept++] = entries[i];
+    }
     *count = kept;
+    buffer_free(&row);
     free(keys);
     free(hits);
     return ok;

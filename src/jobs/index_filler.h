@@ -15,8 +15,9 @@ struct index_filler {
     struct index_budget budget;
     struct index *index;
     /* Unless NULL, decides between a new entry and one that its key has: true for the new one. */
-    bool (*replaces)(void *context, struct place old, struct place place);
+    bool (*replaces)(void *context, const struct index_entry *old, const struct index_entry *entry);
     void *context;
+    bool compares_rows; /* otherwise `old` may come without its row */
 
     /* The next index_add. */
     struct index_entry *entries;

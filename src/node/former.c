@@ -32,7 +32,8 @@ static bool clear(const struct former *former, struct store *store, const char *
     if (marker && !store_size(store, marker, &size, err))
         return err->code == ERROR_NOT_FOUND; /* It was emptied by hand. */
     TRY(!marker || (check_not_outer(former, arena, err) && store_check_claim(store, err)));
-    for (const char *const *area = ferry_areas; *area; area++) {
+    TRY(is_dry_run || ferry_check_distinct(former->current, store, err));
+    for (const char *const *area = store_areas; *area; area++) {
         const char *uri = arena_printf(arena, "%s/%s", store_root(store), *area);
         TRY(store_walk(store, uri, count_file, count, err));
         TRY(is_dry_run || store_delete_under(store, uri, err));

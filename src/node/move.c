@@ -61,22 +61,6 @@ static bool check_apart(struct move *move, const char *to, const char *used, str
     return error_hint(err, "Choose a place apart from it.");
 }
 
-/* A mount can give one place two names, and a move would then overwrite what it reads. */
-static bool check_distinct(struct move *move, struct error *err)
-{
-    struct ferry *ferry = &move->mover.ferry;
-    const char *there = arena_printf(&move->mover.arena, "%s/live/probe", store_root(ferry->to));
-    const char *here = arena_printf(&move->mover.arena, "%s/live/probe", store_root(ferry->from));
-    uint64_t size = 0;
-    TRY(store_delete(ferry->from, here, err));
-    TRY(store_put(ferry->to, there, bytes_of("probe"), STORE_VOLATILE, err));
-    bool is_same = store_size(ferry->from, here, &size, err);
-    TRY(is_same || err->code == ERROR_NOT_FOUND);
-    TRY(store_delete(ferry->to, there, err));
-    return !is_same || error_set(err, ERROR_INVALID, "\"%s\" is another name for \"%s\"",
-                                 store_root(ferry->to), store_root(ferry->from));
-}
-
 static bool open_destination(struct move *move, const char *root, struct error *err)
 {
     struct ferry *ferry = &move->mover.ferry;
@@ -85,8 +69,9 @@ static bool open_destination(struct move *move, const char *root, struct error *
         TRY(check_apart(move, root, move->former.items[i].uri, err));
     TRY(storage_open_other(&move->storage, move->order->config, &move->folder, root,
                            !ferry->is_dry_run, &ferry->to, err));
-    TRY(ferry->is_dry_run ? store_check_claim(ferry->to, err)
-                          : store_claim(ferry->to, err) && check_distinct(move, err));
+    TRY(ferry->is_dry_run
+            ? store_check_claim(ferry->to, err)
+            : store_claim(ferry->to, err) && ferry_check_distinct(ferry->to, ferry->from, err));
     return ferry_survey(ferry, err);
 }
 
@@ -175,17 +160,37 @@ static void report_files(const struct move *move)
                                "needs that setting."));
 }
 
-static bool move_all(struct move *move, struct error *err)
+static bool visit_all(struct move *move, struct error *err)
 {
     struct metastore *metastore = move->folder.metastore;
     struct ferry *ferry = &move->mover.ferry;
     struct io *io = move->folder.io;
     move->mover.positions = (struct positions){.io = io, .scratch_folder = move->folder.staging};
-    move->rows.from = store_root(ferry->from);
-    move->rows.to = store_root(ferry->to);
     TRY(metastore->list_topics(metastore, move_topic, move, err));
     TRY(metastore->list_views(metastore, move_view, move, err));
-    TRY(move_kept(move, err) && mover_move_offloaded(&move->mover, err) && ferry_flush(ferry, err));
+    return move_kept(move, err) && mover_move_offloaded(&move->mover, err) &&
+           ferry_flush(ferry, err);
+}
+
+/* The old files may be all that is left of a table that has lost some since it moved. */
+static bool check_whole(struct move *move, struct error *err)
+{
+    struct ferry *ferry = &move->mover.ferry;
+    ferry->to = ferry->from;
+    ferry->is_dry_run = true;
+    bool ok = ferry_survey(ferry, err) && visit_all(move, err);
+    ferry->to = NULL;
+    return ok || error_wrap(err, "the old files were not deleted");
+}
+
+static bool move_all(struct move *move, struct error *err)
+{
+    struct metastore *metastore = move->folder.metastore;
+    struct ferry *ferry = &move->mover.ferry;
+    struct io *io = move->folder.io;
+    move->rows.from = store_root(ferry->from);
+    move->rows.to = store_root(ferry->to);
+    TRY(visit_all(move, err));
     report_files(move);
     object_list_add(&move->former, move->rows.from, 0);
     if (ferry->is_dry_run)
@@ -204,10 +209,11 @@ static bool move_all(struct move *move, struct error *err)
 
 static bool clear_former(struct move *move, const char *root, struct error *err)
 {
+    struct store *current = move->mover.ferry.to ? move->mover.ferry.to : move->storage.store;
     int64_t count = 0;
     for (size_t i = 0; i < move->former.count; i++) {
         const char *uri = move->former.items[i].uri;
-        struct former former = {&move->storage, move->order->config, &move->folder, uri};
+        struct former former = {&move->storage, move->order->config, &move->folder, uri, current};
         if (storage_relate(&move->mover.arena, uri, root) != PLACES_APART)
             continue;
         if (!move->order->deletes_old)
@@ -246,7 +252,11 @@ static bool run(struct move *move, struct error *err)
                            json_pack("{s:s, s:s, s:s, s:[]}", "result",
                                      order->is_dry_run ? "valid" : result, "from", from, "to",
                                      is_there ? from : store_root(move->mover.ferry.to), "notes"));
-    return (is_there || move_all(move, err)) && clear_former(move, root, err);
+    if (!is_there)
+        TRY(move_all(move, err));
+    else if (order->deletes_old && move->former.count > 0)
+        TRY(check_whole(move, err));
+    return clear_former(move, root, err);
 }
 
 bool move_run(const struct move_order *order, json_t *report, struct error *err)

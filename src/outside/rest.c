@@ -1,6 +1,7 @@
 /* Tables in an Iceberg REST catalog. */
 #include <assert.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "outside/rest_call.h"
 
@@ -81,6 +82,20 @@ static bool register_table(struct outside *outside, struct outside_name name, co
     return ok;
 }
 
+/* For a catalog that cannot overwrite a table. If it then refuses the new file, it gets the old one
+ * back. */
+static bool replace_table(struct outside *outside, struct outside_name name,
+                          const struct outside_pointer *pointer, struct error *err)
+{
+    struct error ignored; /* The next step finds the table missing. */
+    TRY(outside_remove(outside, name, pointer->expected, err));
+    if (register_table(outside, name, pointer->file, false, err))
+        return true;
+    if (err->code != ERROR_CONFLICT)
+        (void)register_table(outside, name, pointer->expected, false, &ignored);
+    return false;
+}
+
 static bool point(struct outside *outside, struct outside_name name,
                   const struct outside_pointer *pointer, struct error *err)
 {
@@ -89,9 +104,10 @@ static bool point(struct outside *outside, struct outside_name name,
                register_table(outside, name, pointer->file, false, err);
     if (register_table(outside, name, pointer->file, true, err))
         return true;
-    TRY(err->code == ERROR_CONFLICT || err->code == ERROR_INVALID);
-    return outside_remove(outside, name, pointer->expected, err) &&
-           register_table(outside, name, pointer->file, false, err);
+    /* A refusal of the file, or of registering, must not cost the table. */
+    TRY(err->code == ERROR_CONFLICT ||
+        (err->code == ERROR_INVALID && strcasestr(err->message, "overwrit")));
+    return replace_table(outside, name, pointer, err);
 }
 
 const struct outside_kind rest_kind = {get, point, remove_table};

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "base/buffer.h"
+#include "base/collector.h"
 #include "base/io.h"
 
 #define SEPARATOR_DEFAULT "%1F"
@@ -56,15 +56,6 @@ static bool is_one_word(const char *text)
     return true;
 }
 
-static size_t on_data(char *data, size_t size, size_t count, void *context)
-{
-    struct buffer *answer = context;
-    if (answer->size + size * count > ANSWER_BYTES_MAX)
-        return 0;
-    buffer_append(answer, data, size * count);
-    return size * count;
-}
-
 static struct curl_slist *add_header(struct curl_slist *headers, const char *start,
                                      const char *value)
 {
@@ -80,7 +71,7 @@ static bool perform(struct outside *outside, struct exchange *exchange, struct e
     if (!outside->curl && !(outside->curl = curl_easy_init()))
         return error_set(err, ERROR_IO, "cannot start libcurl");
     CURL *curl = outside->curl;
-    struct buffer answer = {0};
+    struct collector answer = {.size_max = ANSWER_BYTES_MAX};
     struct curl_slist *headers =
         curl_slist_append(curl_slist_append(NULL, "Expect:"), "Accept: application/json");
     if (exchange->token)
@@ -97,16 +88,16 @@ static bool perform(struct outside *outside, struct exchange *exchange, struct e
     curl_easy_setopt(curl, CURLOPT_USERAGENT, "tarn/" TARN_VERSION);
     curl_easy_setopt(curl, CURLOPT_ACCEPT_ENCODING, "");
     curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, outside->target.timeout_ms);
-    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_data);
+    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, collector_take);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, &answer);
     /* libcurl repeats a request whose reused connection dies, though it may have been applied. */
     curl_easy_setopt(curl, CURLOPT_FRESH_CONNECT, (long)(strcmp(exchange->method, "GET") != 0));
     CURLcode code = curl_easy_perform(curl);
     curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &exchange->status);
     json_decref(exchange->answer);
-    exchange->answer = json_loadb(buffer_string(&answer), answer.size, 0, NULL);
+    exchange->answer = json_loadb(buffer_string(&answer.buffer), answer.buffer.size, 0, NULL);
     curl_slist_free_all(headers);
-    buffer_free(&answer);
+    buffer_free(&answer.buffer);
     if (code == CURLE_WRITE_ERROR)
         return error_set(err, ERROR_PROTOCOL, "the answer of %s is larger than %d MiB",
                          exchange->server, ANSWER_BYTES_MAX >> 20);

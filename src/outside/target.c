@@ -187,6 +187,10 @@ static bool can_resolve(const char *text, const json_t *named, struct error *err
 
 bool target_check(const char *text, struct error *err)
 {
+    if (strcasecmp(text, "true") == 0 || strcasecmp(text, "false") == 0) {
+        error_set(err, ERROR_INVALID, "the value names no catalog");
+        return error_hint(err, "Give a catalog's URI or name to publish there, or none to stop.");
+    }
     return is_name(text, strlen(text)) || can_resolve(text, NULL, err);
 }
 

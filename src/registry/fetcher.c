@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "base/collector.h"
 #include "base/log.h"
 #include "registry/internal.h"
 
@@ -51,15 +52,6 @@ static bool is_verdict(const struct error *err)
 
 /* ---- Requests ---- */
 
-static size_t on_data(char *data, size_t size, size_t count, void *context)
-{
-    struct buffer *answer = context;
-    if (answer->size + size * count > ANSWER_BYTES_MAX)
-        return 0;
-    buffer_append(answer, data, size * count);
-    return size * count;
-}
-
 static int on_progress(void *context, curl_off_t a, curl_off_t b, curl_off_t c, curl_off_t d)
 {
     (void)a, (void)b, (void)c, (void)d;
@@ -90,12 +82,12 @@ static bool check_answer(const struct fetcher *fetcher, CURLcode code, const jso
 /* Takes `url`. */
 static bool get(struct fetcher *fetcher, char *url, json_t **out, struct error *err)
 {
-    struct buffer body = {0};
+    struct collector body = {.size_max = ANSWER_BYTES_MAX};
     curl_easy_setopt(fetcher->curl, CURLOPT_URL, url);
     curl_easy_setopt(fetcher->curl, CURLOPT_WRITEDATA, &body);
     CURLcode code = curl_easy_perform(fetcher->curl);
-    *out = json_loadb(buffer_string(&body), body.size, 0, NULL);
-    buffer_free(&body);
+    *out = json_loadb(buffer_string(&body.buffer), body.buffer.size, 0, NULL);
+    buffer_free(&body.buffer);
     free(url);
     return check_answer(fetcher, code, *out, err);
 }
@@ -270,7 +262,7 @@ static void prepare(struct fetcher *fetcher, const struct registry_settings *set
     curl_easy_setopt(curl, CURLOPT_PATH_AS_IS, 1L);
     curl_easy_setopt(curl, CURLOPT_USERAGENT, "tarn/" TARN_VERSION);
     curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, (long)REQUEST_TIMEOUT_MS);
-    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_data);
+    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, collector_take);
     curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
     curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
     curl_easy_setopt(curl, CURLOPT_XFERINFODATA, fetcher);

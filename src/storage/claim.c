@@ -10,6 +10,8 @@
 
 enum { MARKER_VERSION = 1, MARKER_BYTES_MAX = 64 << 10 };
 
+const char *const store_areas[] = {"tables", "views", "differences", "live", "offloaded", NULL};
+
 void store_set_owner(struct store *store, const char *cluster_id, const char *data_folder)
 {
     store->cluster_id = mem_strdup(cluster_id);
@@ -43,16 +45,15 @@ static void note_used(void *context, const char *name, bool is_folder)
 /* tarn would take what is in these for its own, and delete it. */
 static bool check_unused(struct store *store, struct error *err)
 {
-    static const char *const areas[] = {"tables", "views", "live", "offloaded"};
-    for (size_t i = 0; i < ARRAY_COUNT(areas); i++) {
+    for (const char *const *area = store_areas; *area; area++) {
         bool is_used = false;
-        char *uri = mem_printf("%s/%s", store->root, areas[i]);
+        char *uri = mem_printf("%s/%s", store->root, *area);
         bool ok = store_list(store, uri, note_used, &is_used, err);
         free(uri);
         TRY(ok);
         if (is_used) {
             error_set(err, ERROR_CONFLICT, "\"%s/%s\" has files that are not this node's",
-                      store->root, areas[i]);
+                      store->root, *area);
             return error_hint(
                 err,
                 "Give --storage a new prefix or folder. `tarn adopt` takes over existing tables.");

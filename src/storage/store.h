@@ -6,6 +6,9 @@
 
 #define STORE_MARKER "tarn-owner.json" /* in a root that is apart: see store_claim */
 
+/* The folders that tarn makes in its own root. Ends with NULL. */
+extern const char *const store_areas[];
+
 struct cache;
 struct runtime;
 struct s3;

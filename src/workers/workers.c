@@ -296,7 +296,7 @@ static void watch(struct slot *slot)
                      options->memory_bytes >> 20);
         error_format_hint(&err, "Ask for less at once, or raise the node setting worker.memory.");
         slot_kill(slot, ENDING_MEMORY);
-    } else if (elapsed_ms >= options->time_limit_ms) {
+    } else if (elapsed_ms >= options->time_limit_ms && !slot->assignment->work->is_untimed) {
         error_format(&err, ERROR_LIMIT, "the worker was stopped at its time limit of %g s",
                      (double)options->time_limit_ms / 1000);
         error_format_hint(&err,

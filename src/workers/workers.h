@@ -46,6 +46,7 @@ struct work {
     /* The next piece of the answer, borrowed for the call. May pause or cancel the work. */
     void (*output)(struct work *work, struct bytes piece);
     void (*done)(struct work *work);
+    bool is_untimed; /* the time limit does not hold for it */
     /* ERROR_NONE on success; the work's own error; ERROR_LIMIT past the memory or time limit;
      * ERROR_IO if the worker died; ERROR_UNAVAILABLE if none can start or the node is stopping. */
     struct error error;

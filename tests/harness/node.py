@@ -258,6 +258,15 @@ class Node(KafkaClients):
         """What a successful command printed."""
         return self.cli(*arguments, stdin=stdin).stdout
 
+    def move(self, to: str | Path, *flags: str, status: int = 0) -> Any:
+        """`tarn move` on the stopped node, which then follows its tables. Gives the report or error."""
+        command = [str(word) for word in (TARN, "move", to, "--data", self.data, "--json", *flags)]
+        done = clients.run_command(command, status=status, environment=os.environ | self.environment)
+        answer = json.loads(done.stdout or done.stderr)
+        if answer.get("result") == "moved" and "TARN_STORAGE" in self.environment:
+            self.environment["TARN_STORAGE"] = answer["to"]
+        return answer
+
     def sql(self, query: str, *flags: str) -> list[Row]:
         output = self.run("sql", query, "--output", "json", *flags)
         return [json.loads(line) for line in output.split("\n") if line]

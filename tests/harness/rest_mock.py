@@ -36,6 +36,8 @@ class RestMock:
         self.warehouses: list[str] = []  # that were asked for
         self.before_commit: Callable[[], None] | None = None  # runs once
         self.added_properties: Callable[[], dict[str, str]] = dict  # by each commit
+        self.overwrites = True  # a table, if a registration asks for that
+        self.refused_folder: str | None = None  # whose files it does not register
         mock = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -91,10 +93,7 @@ class RestMock:
         if len(parts) == 1:
             return 200, {"namespace": parts[0].split("\x1f")}
         if parts[1] == "register":
-            if (name := (parts[0], request["name"])) in self.tables and not request.get("overwrite"):
-                return _refusal(409, "AlreadyExistsException")
-            self.tables[name] = request["metadata-location"]
-            return self._load(name)
+            return self._register((parts[0], request["name"]), request)
         if (name := (parts[0], parts[2])) not in self.tables:
             return _refusal(404, "NoSuchTableException")
         if method == "DELETE":
@@ -108,6 +107,14 @@ class RestMock:
             return 401, {"error": "invalid_client", "error_description": str(form)}
         self.tokens.add(token := f"secret-{uuid.uuid4()}")
         return 200, {"access_token": token, "token_type": "bearer", "expires_in": 3600}
+
+    def _register(self, name: tuple[str, str], request: dict[str, Any]) -> Answer:
+        if name in self.tables and not (self.overwrites and request.get("overwrite")):
+            return _refusal(409, "AlreadyExistsException")
+        if self.refused_folder and self.refused_folder in request["metadata-location"]:
+            return _refusal(400, "BadRequestException", "the location is not allowed")
+        self.tables[name] = request["metadata-location"]
+        return self._load(name)
 
     def _load(self, name: tuple[str, str]) -> Answer:
         file = self.tables[name]

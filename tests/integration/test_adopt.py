@@ -94,6 +94,38 @@ def test_a_keyed_table_loses_equality_deletes_and_duplicates(node, lake, version
     assert contents(lake) == before
 
 
+def test_the_highest_sequence_of_a_key_stays(node, lake):
+    table = begin(node, lake, (1, "z"), (1, "m"), (2, "a"), (3, "k"), (4, None))
+    foreign.commit(table, foreign.data(table, [{"id": 1, "name": "b"}, {"id": 2, "name": "c"}]))
+    foreign.commit(table, foreign.data(table, [{"id": 3, "name": None}, {"id": 4, "name": None}]))
+    source = leave(table, lake)
+    typo = adopt(node, source, "--key", "id", "--sequence", "nmae", status=1)
+    assert 'no column "nmae"' in typo["error"]["message"]
+    assert adopt(node, source, "--key", "id", "--sequence", "name")["duplicate_rows"] == 5
+    node.produce("shop.t", [{"id": 1, "name": "y"}, {"id": 2, "name": "d"}])
+    assert pairs(node) == [(1, "z"), (2, "d"), (3, "k"), (4, None)]
+
+
+def test_a_table_too_large_for_a_query_or_one_batch(start_node, lake):
+    """A key's rows meet in the index on disk, and no time limit holds."""
+    node = start_node("--set", f"storage.roots={lake}", "--set", "worker.time-limit=100ms")
+    table, count = begin(node, lake, (0, "a")), 300_000
+    for names in ("b", "c"), ("c", "a"):
+        rows = pa.table({"id": range(count), "name": names * (count // 2)}, table.schema().as_arrow())
+        table.append(rows)
+    answer = adopt(node, leave(table, lake), "--key", "id", "--sequence", "name", "--changelog", "false")
+    assert answer["duplicate_rows"] == count + 1
+    rows = node.table("shop.t", "lake").scan().to_arrow()
+    assert rows["name"].value_counts().to_pylist() == [{"values": "c", "counts": count}]
+
+
+def test_a_file_that_is_not_the_newest_is_pointed_out(node, lake):
+    table = upserted(node, lake)
+    old, new = table.metadata.metadata_log[-1].metadata_file, table.metadata_location
+    assert new.rsplit("/", 1)[1] in adopt(node, old, "--dry-run")["notes"][0]
+    assert "newer" not in str(adopt(node, new, "--dry-run")["notes"])
+
+
 def test_an_unkeyed_table_loses_only_its_equality_deletes(node, lake):
     adopt(node, leave(upserted(node, lake), lake))
     node.produce("shop.t", [{"id": 1, "name": "f"}])
@@ -163,6 +195,8 @@ def test_bad_sources_and_keys_are_refused(node, lake):
         ([source, "--identifier-key"], "no top-level identifier"),
         ([source, "--partition-by", "id"], "keeps its own"),
         ([lake.parent / "far"], "storage.roots"),
+        (["gs://bucket/t"], "neither a full path nor on S3"),
+        (["no/such/folder"], "neither a full path nor on S3"),
         ([lake / "cut.metadata.json"], "damaged"),
         ([lake / "secret.metadata.json"], "encrypted"),
         ([lake / "none"], "no table's metadata"),
@@ -221,6 +255,19 @@ def test_a_rest_catalog_is_asked_and_left_as_it_is(start_node, lake):
     assert pairs(node) == [(1, "c"), (3, "e"), (4, "y")]
     assert "hush" not in node.get("/v1/lake/namespaces/shop/tables/t").text + node.log()
     assert former.table("old", "lake").metadata_location == file
+
+
+def test_another_nodes_table_keeps_its_key_but_not_its_publishing(start_node):
+    former = start_node()
+    former.run("create", "shop.t", "--key", "id", "--sequence", "name", "--set", "tarn.publish=theirs")
+    former.produce("shop.t", [{"id": 1, "name": "m"}, {"id": 2, "name": "m"}])
+    former.flush("shop.t")
+    file = former.table("shop.t", "lake").metadata_location
+    former.stop()
+    node = start_node("--set", f"storage.roots={former.store}")
+    assert adopt(node, file)["key"] == ["id"]
+    node.produce("shop.t", [{"id": 1, "name": "a"}, {"id": 2, "name": "z"}])
+    assert pairs(node) == [(1, "m"), (2, "z")] and "publish" not in node.run("jobs")
 
 
 def test_a_table_on_s3(start_node, s3):

@@ -12,7 +12,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from pyiceberg.manifest import DataFileContent, clear_manifest_cache
-from pyiceberg.table import StaticTable
 from pyiceberg.table.puffin import PuffinFile
 from pyiceberg.table.statistics import StatisticsFile
 
@@ -21,7 +20,7 @@ from harness.environment import TARN
 from harness.node import wait_until
 from harness.proxy import Fault
 
-pytestmark = [pytest.mark.unmaintained, pytest.mark.local_only("a move begins in the data folder")]
+pytestmark = pytest.mark.unmaintained
 
 KEYED = {"tarn.key": "id", "tarn.sequence": "v", "tarn.columns": "id long, v long, zone string"}
 
@@ -30,14 +29,8 @@ def command(node, to, *flags):
     return [TARN, "move", str(to), "--data", str(node.data), "--json", *flags]
 
 
-def move(node, to, *flags, status=0):
-    environment = os.environ | node.environment
-    done = clients.run_command(command(node, to, *flags), status=status, environment=environment)
-    return json.loads(done.stdout or done.stderr)
-
-
 def refusal(node, to, *flags):
-    error = move(node, to, *flags, status=1)["error"]
+    error = node.move(to, *flags, status=1)["error"]
     return f"{error['message']} {error['hint']}"
 
 
@@ -71,9 +64,9 @@ def history(table):
     return rows, table.refs(), table.history(), table.metadata.table_uuid
 
 
-def load(node, topic="t", **properties):
+def load(node, topic="t"):
     clear_manifest_cache()  # A table that returns to a place has new manifests under the old names.
-    return StaticTable.from_metadata(node.table(topic, "lake").metadata_location, properties)
+    return files.static_table(node.table(topic, "lake").metadata_location)
 
 
 def check_files(table, root):
@@ -108,12 +101,12 @@ def check_files(table, root):
         assert table.format_version == 3 or int(snapshot.summary["total-files-size"]) == total
 
 
-def upserts_go_on(node, v, **properties):
-    expected = versions(load(node, **properties).scan()) | {2: v, 7: v, v: v}
+def upserts_go_on(node, v):
+    expected = versions(load(node).scan()) | {2: v, 7: v, v: v}
     put(node, [0], 1)  # older than its delete
     put(node, [2, 7, v], v)
     node.flush("t")
-    assert versions(load(node, **properties).scan()) == expected
+    assert versions(load(node).scan()) == expected
     assert dict(map(dict.values, node.sql("SELECT id, v FROM t"))) == expected
 
 
@@ -122,13 +115,14 @@ def test_to_another_folder_and_back(node, tmp_path, version):
     fill(node, version)
     before = history(load(node))
     node.stop()
-    far = tmp_path / "far away/with a longer name"
-    plan = move(node, far, "--dry-run")
+    old, far = node.store, tmp_path / "far away/with a longer name"
+    plan = node.move(far, "--dry-run")
     assert plan["result"] == "valid" and not far.parent.exists()
-    done = move(node, far)
+    done = node.move(far)
     assert (done["result"], done["tables"], done["copied_files"]) == ("moved", 2, plan["copied_files"])
-    assert move(node, far)["result"] == "unchanged"
-    shutil.rmtree(node.data / "store")
+    assert node.move(far)["result"] == "unchanged"
+    for file in files.under(old / "tables"):
+        file.unlink()
     node.start()
     assert history(load(node)) == before
     check_files(load(node), f"file://{far}")
@@ -137,7 +131,7 @@ def test_to_another_folder_and_back(node, tmp_path, version):
 
     before = history(load(node))
     node.stop()
-    assert move(node, node.data, "--delete-old")["deleted_files"] > 0
+    assert node.move(node.data, "--delete-old")["deleted_files"] > 0
     assert not list(far.rglob("*.*"))
     shutil.rmtree(node.data / "index")
     node.start()
@@ -152,20 +146,20 @@ def test_to_s3_and_back_over_the_old_files(node, s3):
     before = history(load(node))
     node.stop()
     node.environment |= s3.environment()
-    move(node, s3.url)
+    node.move(s3.url)
     (node.data / "store").rename(node.data / "aside")
     node.start()
-    assert history(load(node, **s3.properties())) == before
-    check_files(load(node, **s3.properties()), s3.url)
-    upserts_go_on(node, 50, **s3.properties())
+    assert history(load(node)) == before
+    check_files(load(node), s3.url)
+    upserts_go_on(node, 50)
 
-    before = history(load(node, **s3.properties()))
+    before = history(load(node))
     node.stop()
     shutil.rmtree(node.data / "store", ignore_errors=True)
     (node.data / "aside").rename(node.data / "store")
-    assert move(node, node.data)["present_files"] > 0
+    assert node.move(node.data)["present_files"] > 0
     assert s3.objects("tables/")
-    assert move(node, node.data, "--delete-old")["result"] == "unchanged"
+    assert node.move(node.data, "--delete-old")["result"] == "unchanged"
     assert not s3.objects() and not s3.uploads()
     node.start()
     assert history(load(node)) == before
@@ -179,7 +173,7 @@ def test_uncommitted_records_and_an_unreported_edit_survive(node, tmp_path):
     node.table("t", "lake").delete("id == 4")
     expected = versions(node.table("t").scan())
     node.kill()
-    move(node, tmp_path / "far", "--delete-old")
+    node.move(tmp_path / "far", "--delete-old")
     node.start()
     assert versions(node.table("t").scan()) == expected and expected[99] == 20
     changes = [json.loads(message.value()) for message in node.consume("t__changelog")]
@@ -203,13 +197,13 @@ def test_views_statistics_and_dropped_tables_come_along(node, tmp_path):
     view = {"name": "v", "schema": {"type": "struct", "schema-id": 0, "fields": []}, "view-version": version}
     assert node.post("/v1/lake/namespaces/default/views", json=view).ok
     node.stop()
-    far = tmp_path / "far"
-    assert move(node, far, "--delete-old")["views"] == 1
+    old, far = files.uri(node.store), tmp_path / "far"
+    assert node.move(far, "--delete-old")["views"] == 1
     node.start()
     [statistics] = node.table("t", "lake").metadata.statistics
     assert files.path(statistics.statistics_path).read_bytes() == b"sketch"
     assert str(far) in node.get("/v1/lake/namespaces/default/views/v").json()["metadata"]["location"]
-    file = gone.metadata_location.replace(f"{node.data}/store", str(far))
+    file = gone.metadata_location.replace(old, files.uri(far))
     assert versions(table.catalog.register_table("default.back", file).scan()) == {0: 2, 1: 2, 2: 2}
 
 
@@ -237,7 +231,7 @@ def test_files_of_others_stay_and_are_never_changed(start_node, tmp_path):
     theirs = {path: path.read_bytes() for path in lake.rglob("*") if path.is_file()}
     assert "storage.roots" in refusal(node, tmp_path / "far")
     assert "lies in the destination" in refusal(node, lake, "--dry-run", *roots)
-    assert "storage.roots" in move(node, tmp_path / "far", "--delete-old", *roots)["notes"][0]
+    assert "storage.roots" in node.move(tmp_path / "far", "--delete-old", *roots)["notes"][0]
     assert {path: path.read_bytes() for path in lake.rglob("*") if path.is_file()} == theirs
     node.start()
     assert history(load(node, "strayed")) == before
@@ -247,6 +241,7 @@ def test_files_of_others_stay_and_are_never_changed(start_node, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.local_only("a move may end before it is killed, and TARN_STORAGE would not follow")
 def test_a_killed_move_changes_nothing_and_goes_on(node, tmp_path):
     node.create("t", KEYED | {"tarn.partition-by": "bucket(100, id)", "tarn.changelog": "false"})
     for v in (1, 2):
@@ -264,7 +259,7 @@ def test_a_killed_move_changes_nothing_and_goes_on(node, tmp_path):
         expected[len(stage)] = 3
         assert versions(node.table("t").scan()) == expected
     node.stop()
-    done = move(node, far, "--delete-old")
+    done = node.move(far, "--delete-old")
     assert done["result"] == "unchanged" or done["present_files"] > 0
     node.start()
     assert versions(load(node).scan()) == expected
@@ -302,8 +297,8 @@ def test_a_move_to_s3_outlasts_a_kill_at_each_request(node, s3, proxy):
     assert any("partNumber" in request.target for request in proxy.requests)
     assert not s3.uploads() and not any((node.data / "store").iterdir())
     node.start()
-    assert history(load(node, **s3.properties())) == before
-    check_files(load(node, **s3.properties()), s3.url)
+    assert history(load(node)) == before
+    check_files(load(node), s3.url)
 
 
 @pytest.mark.slow
@@ -319,12 +314,55 @@ def test_shared_delete_files_move_and_are_compacted_away(start_node, tmp_path):
     deletes = load(node).inspect.delete_files().to_pylist()
     assert any(not file["lower_bounds"] for file in deletes)
     node.stop()
-    move(node, tmp_path / "far", "--delete-old")
+    node.move(tmp_path / "far", "--delete-old")
     node.start()
     assert versions(load(node).scan()) == expected
     node.run("alter", "t", "--set", "tarn.max-snapshots=1")
     wait_until(lambda: node.run("compact", "t") and len(list(tmp_path.glob("far/**/*.parquet"))) == 30)
     assert versions(load(node).scan()) == expected
+
+
+def test_a_file_of_the_right_size_but_with_other_bytes_is_sent_again(node, tmp_path):
+    put(node, range(3), 1)
+    node.flush("t")
+    node.stop()
+    node.move(tmp_path / "far")
+    node.move(tmp_path / "further")
+    [file] = tmp_path.glob("far/tables/**/*.parquet")
+    assert node.move(tmp_path / "far", "--dry-run")["present_files"] == 1
+    file.write_bytes(bytes(file.stat().st_size))
+    assert node.move(tmp_path / "far", "--delete-old")["copied_files"] == 1
+    node.start()
+    assert len(node.rows("t")) == 3
+
+
+def test_old_files_stay_while_a_new_one_is_missing(node, tmp_path):
+    fill(node)
+    node.stop()
+    old, far = node.store, tmp_path / "far"
+    node.move(far)
+    before = files.under(old)
+    file = min(far.glob("tables/default/t-*/data/**/*.parquet"))
+    file.rename(tmp_path / "aside")
+    assert file.name in refusal(node, far, "--delete-old") and files.under(old) == before
+    (tmp_path / "aside").rename(file)
+    assert node.move(far, "--delete-old")["deleted_files"] > 0 and not files.under(old)
+
+
+def test_a_link_from_an_old_place_to_the_new_costs_no_file(node, tmp_path):
+    """Somebody has made one, so that old paths go on working."""
+    put(node, range(3), 1)
+    node.flush("t")
+    node.stop()
+    old, far = tmp_path / "old", tmp_path / "far"
+    node.move(old, "--delete-old")
+    node.move(far)
+    shutil.rmtree(old / "tables")
+    (old / "tables").symlink_to(far / "tables")
+    assert "another name" in node.move(far, "--delete-old")["notes"][0]
+    assert "another name" in refusal(node, old)
+    node.start()
+    assert len(node.rows("t")) == 3
 
 
 def test_tombstones_outlast_their_snapshots_and_a_plain_copy_is_not_trusted(node, tmp_path):
@@ -338,15 +376,16 @@ def test_tombstones_outlast_their_snapshots_and_a_plain_copy_is_not_trusted(node
     ).commit()
     node.stop()
     far = tmp_path / "far"
-    move(node, far, "--delete-old")
-    shutil.copytree(far / "tables", node.data / "store/tables")
-    move(node, node.data, "--delete-old")
+    node.move(far, "--delete-old")
+    shutil.copytree(far / "tables", node.data / "store/tables", dirs_exist_ok=True)
+    node.move(node.data, "--delete-old")
     shutil.rmtree(node.data / "index")
     node.start()
     put(node, [0], 1)
     assert versions(node.table("t").scan()) == {1: 6, 2: 5, 3: 5}
 
 
+@pytest.mark.local_only("it names places in the data folder")
 def test_what_is_refused_leaves_the_node_as_it_was(node, start_node, tmp_path):
     fill(node)
     table = load(node)
@@ -367,7 +406,7 @@ def test_what_is_refused_leaves_the_node_as_it_was(node, start_node, tmp_path):
         (tmp_path, "data folder"),
     ]:
         assert words in refusal(node, to) and words in refusal(node, to, "--dry-run")
-    assert "s3://" in move(node, "gs://bucket/prefix", status=2)["error"]["hint"]
+    assert "s3://" in node.move("gs://bucket/prefix", status=2)["error"]["hint"]
     missing = clients.run_command([TARN, "move", tmp_path / "far", "--data", tmp_path / "none"], status=1)
     assert "no node's data folder" in missing.stderr and not (tmp_path / "none").exists()
 
@@ -404,7 +443,7 @@ def test_spark_reads_its_own_deletes_after_a_move(node, spark, tmp_path, version
     before = by_spark()
     assert list(map(len, before)) == [100, 85, 84]
     node.stop()
-    move(node, tmp_path / "far", "--delete-old")
+    node.move(tmp_path / "far", "--delete-old")
     node.start()
     assert by_spark() == before
     name = f"{spark.catalog(node, 'lake')}.default.t"

@@ -275,6 +275,7 @@ def test_bad_settings_are_refused(node):
         "tarn.publish=http://127.0.0.1/?warehouse=w&token=hunter2": "no parameter",
         "tarn.publish=file:///hunter2": "names no catalog",
         "tarn.publish=thrift://127.0.0.1/hunter2": "names no catalog",
+        "tarn.publish=false": "or none to stop",
         "tarn.publish-as=a..b": "not a table's name",
     }.items():
         error = node.cli("create", "web.t", "--set", setting, status=None).stderr
@@ -290,12 +291,11 @@ def test_bad_settings_are_refused(node):
         assert cause in error and "hunter2" not in error
 
 
-@pytest.mark.local_only("a move begins in the data folder")
 def test_a_table_is_published_again_after_a_move(node, mock, tmp_path):
     create(node, mock.url, "--key", "id", "--changelog", "false")
     for place, more in [("near", []), ("far", ["--delete-old"])]:
         node.stop()
-        assert "moved" in node.run("move", tmp_path / place, "--data", node.data, *more)
+        assert node.move(tmp_path / place, *more)["result"] == "moved"
         node.start()
         settle(node)
         assert f"/{place}/" in load(mock).current_snapshot().manifest_list and ids(mock) == [1]
@@ -303,3 +303,20 @@ def test_a_table_is_published_again_after_a_move(node, mock, tmp_path):
     node.run("compact", "web.t")
     settle(node)
     assert ids(mock) == [1, 2]
+
+
+@pytest.mark.parametrize("overwrites", [True, False])
+def test_a_catalog_that_refuses_a_new_place_keeps_the_table(node, mock, way, tmp_path, overwrites):
+    mock.overwrites, mock.refused_folder = overwrites, "/barred/"
+    create(node, way.url)
+    node.stop()
+    node.move(tmp_path / "barred")
+    node.start()
+    assert "not allowed" in await_state(node, "publish:web.t", "failing")["last_error"]["message"]
+    node.stop()
+    assert ids(mock) == [1]
+    assert any(request.method == "DELETE" for request in way.requests) != overwrites
+    mock.refused_folder = None
+    node.start()
+    retry(node, "web.t")
+    assert "/barred/" in load(mock).metadata_location and ids(mock) == [1]

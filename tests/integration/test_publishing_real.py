@@ -5,6 +5,7 @@ import itertools
 import pytest
 from pyiceberg.catalog.rest import RestCatalog
 
+from harness import files
 from harness import s3 as s3_keys
 from harness.outside import hive_metastore, iceberg_rest_server, make_certificate, thrift_relay
 from harness.proxy import Fault, Proxy
@@ -173,7 +174,7 @@ def test_an_adopted_table_is_taken_over_in_its_catalog(start_node, spark, outsid
     assert len(spark.sql(f"SELECT id FROM {there}")) == 2
 
 
-@pytest.mark.local_only("a move begins in the data folder")
+@pytest.mark.parametrize("outside", ["rest", "hive2"], indirect=True)
 def test_a_published_table_follows_a_move(start_node, spark, outside, space, tmp_path):
     topic = f"{space}.t"
     there = f"{attach(spark, outside)}.{topic}"
@@ -183,7 +184,7 @@ def test_a_published_table_follows_a_move(start_node, spark, outside, space, tmp
     for v, more in [(2, []), (3, ["--delete-old"])]:
         publish(node, topic, {"id": 1, "v": v})
         node.stop()
-        node.run("move", tmp_path / f"place{v}", "--data", node.data, *more)
+        node.move(tmp_path / f"place{v}", *more)
         node.start()
         settle(node)
         assert all(
@@ -246,20 +247,37 @@ def test_hive_over_tls_survives_lost_answers_and_its_own_stale_lock(
     assert len(spark.sql(f"SELECT id FROM {attach(spark, hive2)}.{space}.page_views")) == 4
 
 
-@pytest.mark.parametrize(
-    "outside, more",
-    [("rest", []), ("rest", ["--delete-old"]), ("hive2", ["--delete-old"])],
-    indirect=["outside"],
-)
-def test_a_moved_table_is_published_anew(start_node, spark, outside, space, tmp_path, more):
+@pytest.mark.parametrize("outside", ["rest", "hive2"], indirect=True)
+def test_statistics_and_an_upgrade_to_format_3_arrive(start_node, spark, outside, space):
     node, topic = start_node(*flags(outside)), f"{space}.t"
     node.run("create", topic, "--set", "tarn.publish=team")
-    publish(node, topic, {"id": 1})
-    node.stop()
-    node.run("move", tmp_path / "moved", "--data", node.data, *more)
-    node.start()
-    publish(node, topic, {"id": 2})
-    assert len(assert_same(spark, node, topic, f"{attach(spark, outside)}.{topic}")) == 2
+    publish(node, topic, *({"id": number, "v": 1} for number in range(4)))
+    here, there = spark.catalog(node, "lake"), f"{attach(spark, outside)}.{topic}"
+    spark.sql(f"CALL {here}.system.compute_table_stats('{topic}')")
+    settle(node)
+
+    def published():
+        [last] = spark.sql(f"SELECT file FROM {there}.metadata_log_entries ORDER BY timestamp DESC LIMIT 1")
+        return files.static_table(last["file"]).metadata
+
+    assert published().statistics == node.table(topic, "lake").metadata.statistics != []
+
+    # One publication has snapshots of both formats.
+    node.run("jobs", "pause", f"publish:{topic}")
+    commit(node, topic, {"id": 4, "v": 2})
+    spark.sql(f"ALTER TABLE {here}.{topic} SET TBLPROPERTIES ('format-version' = '3')")
+    commit(node, topic, {"id": 5, "v": 3})
+    node.run("jobs", "resume", f"publish:{topic}")
+    settle(node)
+    publish(node, topic, {"id": 6, "v": 4})
+    rows = assert_same(spark, node, topic, there, "id, v, _row_id")
+    assert [row["v"] for row in rows] == [1, 1, 1, 1, 2, 3, 4]
+    assert published().next_row_id == node.table(topic, "lake").metadata.next_row_id
+
+    node.run("alter", topic, "--set", "tarn.max-snapshots=1")
+    node.run("compact", topic)
+    settle(node)
+    assert published().statistics == [] and "failed" not in node.log()
 
 
 def test_spark_reads_keyed_tables_on_s3(start_s3_node, s3, spark, hive2, space, tmp_path):

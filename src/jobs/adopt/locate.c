@@ -6,10 +6,18 @@
 #include "jobs/adopt/steps.h"
 #include "outside/outside.h"
 
+#define SOURCES_HINT                                                                               \
+    "Give the table's catalog, its current .metadata.json file, or the folder of a Hadoop "        \
+    "table, which is above its metadata/."
+
 bool adopt_check_place(const struct store *store, const char *uri, struct error *err)
 {
     if (store_is_outer(store, uri))
         return true;
+    if (!*store_name(uri)) {
+        error_set(err, ERROR_FORBIDDEN, "\"%.300s\" is neither a full path nor on S3", uri);
+        return error_hint(err, "Check its spelling. tarn reads tables in folders and on S3 only.");
+    }
     error_set(err, ERROR_FORBIDDEN, "\"%.300s\" is not under any of storage.roots", uri);
     return error_hint(err, "Start the node with --set storage.roots=FOLDER,... for folders above "
                            "all of the table's files, and outside the node's own.");
@@ -21,10 +29,21 @@ static bool is_metadata_name(const char *name)
     return rest && (strcmp(rest, ".metadata.json") == 0 || strcmp(rest, ".metadata.json.gz") == 0);
 }
 
-/* The newest of the files that Hadoop's tables name "v7.metadata.json". */
+/* Hadoop's tables name their files "v7.metadata.json", and catalogs "00007-UUID.metadata.json".
+ * -1 for a name of neither kind. */
+static long long version_of(const char *name)
+{
+    const char *digits = name + (name[0] == 'v');
+    char *end = NULL;
+    long long version = strtoll(digits, &end, 10);
+    return isdigit((unsigned char)*digits) && *end == (digits == name ? '-' : '.') ? version : -1;
+}
+
+/* For the newest file of one of those kinds. */
 struct search {
+    bool is_hadoops;
+    long long version; /* to beat */
     char *name;
-    unsigned long long version;
     bool has_others;
 };
 
@@ -33,15 +52,25 @@ static void consider(void *context, const char *name, bool is_folder)
     struct search *search = context;
     if (is_folder || !is_metadata_name(name))
         return;
-    char *end = NULL;
-    unsigned long long version = strtoull(name + 1, &end, 10);
-    if (name[0] != 'v' || !isdigit((unsigned char)name[1]) || *end != '.') {
+    if (version_of(name) < 0 || (name[0] == 'v') != search->is_hadoops) {
         search->has_others = true;
-    } else if (!search->name || version > search->version) {
+    } else if (version_of(name) > search->version) {
         free(search->name);
         search->name = mem_strdup(name);
-        search->version = version;
+        search->version = version_of(name);
     }
+}
+
+char *adopt_find_newer(struct store *store, const char *file)
+{
+    const char *name = strrchr(file, '/') + 1;
+    char *folder = mem_copy(file, (size_t)(name - 1 - file));
+    struct search search = {.is_hadoops = name[0] == 'v', .version = version_of(name)};
+    struct error ignored; /* The right to read a file may come without that to list. */
+    if (search.version >= 0)
+        (void)store_list(store, folder, consider, &search, &ignored);
+    free(folder);
+    return search.name;
 }
 
 /* version-hint.text may lag behind, and Hadoop's readers too look past it: so the highest counts.
@@ -52,9 +81,11 @@ static bool search_folder(struct store *store, const char *source, char **out, s
     while (size > 0 && source[size - 1] == '/')
         size--;
     char *folder = mem_printf("%.*s/metadata", (int)size, source);
-    struct search search = {0};
+    struct search search = {.is_hadoops = true, .version = -1};
     bool ok =
         adopt_check_place(store, folder, err) && store_list(store, folder, consider, &search, err);
+    if (!ok && err->code == ERROR_IO && !*err->hint)
+        error_format_hint(err, SOURCES_HINT);
     if (ok && search.name) {
         *out = mem_printf("%s/%s", folder, search.name);
     } else if (ok) {
@@ -63,8 +94,7 @@ static bool search_folder(struct store *store, const char *source, char **out, s
                          ? "only its catalog knows which file of \"%.300s\" is current"
                          : "\"%.300s\" has no table's metadata",
                      folder);
-        ok = error_hint(err, "Give the table's catalog, its current .metadata.json file, or the "
-                             "folder of a Hadoop table.");
+        ok = error_hint(err, SOURCES_HINT);
     }
     free(search.name);
     free(folder);

@@ -3,28 +3,60 @@
 #include <stdlib.h>
 
 #include "catalog/keying.h"
+#include "formats/packed.h"
 #include "jobs/adopt/steps.h"
 #include "table/ledger_follow.h"
 #include "table/tables.h"
 
-static bool keep_later(void *context, struct place old, struct place place)
+/* As among records: the highest sequence wins, and of equal ones the later. */
+static bool keep_later(void *context, const struct index_entry *old,
+                       const struct index_entry *entry)
 {
     struct settlement *settlement = context;
+    const struct field *sequence = settlement->sequence;
+    int order = sequence ? packed_compare(sequence, packed_find(entry->row, sequence->id),
+                                          packed_find(old->row, sequence->id))
+                         : 0;
     settlement->duplicate_count++;
-    return ledger_keep_later(settlement->ledger, old, place);
+    if (order == 0)
+        return ledger_keep_later(settlement->ledger, old->place, entry->place);
+    ledger_delete(settlement->ledger, order > 0 ? old->place : entry->place);
+    return order > 0;
 }
 
-/* This index has only the keys. The table's own is built as after the loss of one. */
+/* A misspelt name would leave the wrong rows, and the table's first row fixes it for good. */
+static bool find_sequence(struct settlement *settlement, struct error *err)
+{
+    struct keying keying;
+    bool ok = keying_parse(&settlement->filler.topic.settings, &keying, err);
+    if (ok && keying.sequence) {
+        settlement->sequence =
+            field_find_child(&settlement->reader.schema->root, bytes_of(keying.sequence));
+        if (!settlement->sequence) {
+            error_format(err, ERROR_INVALID, "the table has no column \"%s\" for tarn.sequence",
+                         keying.sequence);
+            ok = error_hint(err, "Name one that it has, or declare a new one with --columns.");
+        }
+    }
+    keying_free(&keying);
+    return ok;
+}
+
+/* This index has only the keys and sequences. The table's own is built as after the loss of one. */
 static bool find_duplicates(struct settlement *settlement, struct error *err)
 {
     struct index_filler *filler = &settlement->filler;
     struct table_reader *reader = &settlement->reader;
-    int32_t ids[KEY_COLUMNS_MAX];
+    int32_t ids[KEY_COLUMNS_MAX + 1];
     uint64_t row_count = 0;
     if (reader->source.file_count == 0)
         return true;
-    table_reader_seek(reader, 0, reader->source.file_count, ids,
-                      keying_key_ids(&filler->topic.settings, reader->schema, ids));
+    TRY(find_sequence(settlement, err));
+    size_t id_count = keying_key_ids(&filler->topic.settings, reader->schema, ids);
+    if (settlement->sequence)
+        ids[id_count++] = settlement->sequence->id;
+    table_reader_seek(reader, 0, reader->source.file_count, ids, id_count);
+    filler->compares_rows = settlement->sequence != NULL;
     filler->replaces = keep_later;
     filler->context = settlement;
     settlement->index_folder = mem_printf("%s/adoption", filler->site->scratch_folder);

@@ -5,6 +5,9 @@
 
 /* Gives the current metadata file of the order's source, for the caller to free. */
 bool adopt_locate(struct store *store, const json_t *order, char **out, struct error *err);
+/* Gives the name of the highest-numbered metadata file beside `file`, for the caller to free, if
+ * its number is higher than that of `file`; otherwise NULL. */
+char *adopt_find_newer(struct store *store, const char *file);
 /* ERROR_FORBIDDEN, with the remedy, unless the file lies under one of storage.roots. */
 bool adopt_check_place(const struct store *store, const char *uri, struct error *err);
 
@@ -29,14 +32,15 @@ struct settlement {
     struct index_filler filler;
     struct table_reader reader;
     struct key_hasher hasher;
+    const struct field *sequence; /* or NULL */
     struct ledger *ledger;
     uint32_t *numbers;
     char *index_folder;
     int64_t duplicate_count;
 };
 
-/* Finds the rows that equality deletes take and, with a key, all but the last of each key. It only
- * reads the table, which must have a snapshot. ERROR_INVALID for a row with no key. */
+/* Finds the rows that equality deletes take and, with a key, all but the winner of each key. It
+ * only reads the table, which must have a snapshot. ERROR_INVALID for a row with no key. */
 bool settlement_find(struct settlement *settlement, const struct metadata *metadata,
                      struct error *err);
 /* Adds a snapshot that deletes them by position, with its files in the metadata's location. */

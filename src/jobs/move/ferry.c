@@ -4,16 +4,13 @@
 #include <sys/param.h>
 
 #include "base/memory.h"
-#include "journal/offload.h"
 
 enum {
     BATCH_FILES = 128,
     BATCH_BYTES = 256 << 20, /* and one file more */
     RANGE_BYTES = 8 << 20,
-    RANGES_AT_ONCE = 4,
+    PIECE_BYTES = 4 * RANGE_BYTES,
 };
-
-const char *const ferry_areas[] = {"tables", "views", "differences", "live", OFFLOAD_AREA, NULL};
 
 static void note_present(void *context, const struct store_entry *entry)
 {
@@ -25,12 +22,40 @@ static void note_present(void *context, const struct store_entry *entry)
 bool ferry_survey(struct ferry *ferry, struct error *err)
 {
     bool ok = true;
-    for (const char *const *area = ferry_areas; ok && *area; area++) {
+    for (const char *const *area = store_areas; ok && *area; area++) {
         char *uri = mem_printf("%s/%s", store_root(ferry->to), *area);
         ok = store_walk(ferry->to, uri, note_present, &ferry->present, err);
         free(uri);
     }
     return ok;
+}
+
+static bool probe(struct store *written, struct store *read, const char *area, struct error *err)
+{
+    uint8_t token[UUID_BYTES];
+    io_uuid(store_io(written), token);
+    char *there = mem_printf("%s/%s/probe", store_root(written), area);
+    char *here = mem_printf("%s/%s/probe", store_root(read), area);
+    struct buffer found = {0};
+    bool ok = store_put(written, there, bytes_make(token, sizeof token), STORE_VOLATILE, err) &&
+              (store_get(read, here, sizeof token, &found, err) || err->code == ERROR_NOT_FOUND) &&
+              store_delete(written, there, err);
+    if (ok && bytes_equal(buffer_bytes(&found), bytes_make(token, sizeof token)))
+        ok = error_set(err, ERROR_CONFLICT, "\"%s/%s\" is another name for \"%s/%s\"",
+                       store_root(read), area, store_root(written), area);
+    buffer_free(&found);
+    free(here);
+    free(there);
+    return ok;
+}
+
+/* Two places on S3 have no links, so one of their folders stands for all. */
+bool ferry_check_distinct(struct store *written, struct store *read, struct error *err)
+{
+    bool has_links = !store_is_remote(store_root(written)) && !store_is_remote(store_root(read));
+    for (const char *const *area = store_areas; *area && (has_links || area == store_areas); area++)
+        TRY(probe(written, read, *area, err));
+    return true;
 }
 
 static void drop_waiting(struct ferry *ferry)
@@ -76,21 +101,45 @@ static bool send(struct ferry *ferry, struct upload *upload, const char *uri, bo
            ferry_flush(ferry, err);
 }
 
+/* Fills `out`, of at most PIECE_BYTES. */
+static bool read_piece(struct store *store, const char *uri, uint64_t offset, size_t size,
+                       uint8_t *out, struct error *err)
+{
+    struct store_range ranges[PIECE_BYTES / RANGE_BYTES];
+    size_t count = 0;
+    for (size_t at = 0; at < size; at += RANGE_BYTES)
+        ranges[count++] =
+            (struct store_range){uri, offset + at, MIN(size - at, RANGE_BYTES), out + at};
+    return store_read(store, ranges, count, err);
+}
+
 static bool fetch(struct store *store, const char *uri, uint64_t size, struct upload *upload,
                   struct error *err)
 {
-    size_t room = MIN(size, (size_t)RANGES_AT_ONCE * RANGE_BYTES);
-    uint8_t *memory = mem_alloc(room + 1);
+    uint8_t *memory = mem_alloc(MIN(size, PIECE_BYTES) + 1);
     bool ok = true;
-    for (uint64_t done = 0; ok && done < size; done += room) {
-        struct store_range ranges[RANGES_AT_ONCE];
-        size_t count = 0;
-        size_t wanted = MIN(room, size - done);
-        for (size_t at = 0; at < wanted; at += RANGE_BYTES)
-            ranges[count++] =
-                (struct store_range){uri, done + at, MIN(wanted - at, RANGE_BYTES), memory + at};
-        ok = store_read(store, ranges, count, err) &&
+    for (uint64_t done = 0; ok && done < size; done += PIECE_BYTES) {
+        size_t wanted = MIN(size - done, PIECE_BYTES);
+        ok = read_piece(store, uri, done, wanted, memory, err) &&
              upload_append(upload, bytes_make(memory, wanted), err);
+    }
+    free(memory);
+    return ok;
+}
+
+/* Clears `*is_same` if the two differ. */
+static bool compare(struct ferry *ferry, const char *from, const char *to, uint64_t size,
+                    bool *is_same, struct error *err)
+{
+    size_t room = MIN(size, PIECE_BYTES);
+    uint8_t *memory = mem_alloc(2 * room + 1);
+    struct error ignored; /* A copy that cannot be read is made again. */
+    bool ok = true;
+    for (uint64_t done = 0; ok && *is_same && done < size; done += room) {
+        size_t wanted = MIN(size - done, room);
+        ok = read_piece(ferry->from, from, done, wanted, memory, err);
+        *is_same = ok && read_piece(ferry->to, to, done, wanted, memory + room, &ignored) &&
+                   memcmp(memory, memory + room, wanted) == 0;
     }
     free(memory);
     return ok;
@@ -98,10 +147,13 @@ static bool fetch(struct store *store, const char *uri, uint64_t size, struct up
 
 bool ferry_copy(struct ferry *ferry, const char *from, const char *to, struct error *err)
 {
-    uint64_t size = 0;
-    TRY(store_size(ferry->from, from, &size, err));
     const uint64_t *present = map_get(&ferry->present, bytes_of(store_name(to)));
-    if (present && *present == size) {
+    uint64_t size = present ? *present : 0;
+    if (!present || ferry->from != ferry->to)
+        TRY(store_size(ferry->from, from, &size, err));
+    bool is_there = present && *present == size;
+    TRY(ferry->is_dry_run || !is_there || compare(ferry, from, to, size, &is_there, err));
+    if (is_there) {
         ferry->counts.present++;
         return true;
     }

@@ -5,8 +5,9 @@
 #include "base/map.h"
 #include "storage/store.h"
 
-/* The folders that tarn makes in a root. Ends with NULL. */
-extern const char *const ferry_areas[];
+/* ERROR_CONFLICT if a mount or a link makes one of store_areas the same in both stores. It finds
+ * out by putting a file into the first for a moment. */
+bool ferry_check_distinct(struct store *written, struct store *read, struct error *err);
 
 struct ferry_counts {
     int64_t copied;    /* files, as they were */
@@ -15,7 +16,7 @@ struct ferry_counts {
     int64_t bytes;     /* of the first two kinds */
 };
 
-/* Set the first members, and zero the rest. */
+/* Set the first members, and zero the rest. A dry run may have one store at both ends. */
 struct ferry {
     struct store *from;
     struct store *to;
@@ -34,7 +35,8 @@ struct ferry {
 bool ferry_survey(struct ferry *ferry, struct error *err);
 
 /* What these two are given is stored by the next ferry_flush at the latest. */
-/* Passes over an object that is there with the right size. ERROR_NOT_FOUND. */
+/* Passes over an object that is there with the same bytes, or in a dry run the same size.
+ * ERROR_NOT_FOUND. */
 bool ferry_copy(struct ferry *ferry, const char *from, const char *to, struct error *err);
 bool ferry_put(struct ferry *ferry, const char *to, struct bytes data, struct error *err);
 /* Makes all of it durable. */
