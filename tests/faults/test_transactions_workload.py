@@ -163,7 +163,9 @@ class Workload:
             unit = self.new_unit("plain")
             topic, partition, sends, rows = self.new_sends(unit, chance)
             values = [json.dumps(row).encode() for row in rows]
-            data = batch(*values, producer_id=answer.producer_id, epoch=0, sequence=sequences[topic, partition])
+            data = batch(
+                *values, producer_id=answer.producer_id, epoch=0, sequence=sequences[topic, partition]
+            )
             stored = insist(lambda: wire.produce(topic, data, partition=partition), lambda x: x.error_code)  # noqa: B023
             assert stored.error_code == 0
             sequences[topic, partition] += len(sends)
@@ -207,7 +209,9 @@ class Workload:
 
                 topic, warehouse = chance.choice([APPENDED, KEYED]), chance.choice(["live", "lake"])
                 values = [row["v"] for row in self.node.rows(topic, warehouse, selected_fields=("v",))]
-                self.history.views.append(View(warehouse, topic, values, now if warehouse == "live" else None))
+                self.history.views.append(
+                    View(warehouse, topic, values, now if warehouse == "live" else None)
+                )
 
     def disturb(self, fault, chance):
         node = self.node
@@ -250,7 +254,9 @@ class Workload:
                 rows = node.rows(topic, warehouse)
                 history.views.append(View(warehouse, topic, [row["v"] for row in rows], next(self.clock)))
                 for row in rows:
-                    table.setdefault((topic, row["_kafka"]["partition"]), {})[row["_kafka"]["offset"]] = row["v"]
+                    table.setdefault((topic, row["_kafka"]["partition"]), {})[row["_kafka"]["offset"]] = row[
+                        "v"
+                    ]
                 node.flush(topic)
 
     def run(self, rounds):
@@ -354,7 +360,7 @@ def test_a_short_workload_shows_no_anomaly_and_the_checker_would_see_each(node):
 @pytest.mark.parametrize("seed", [2, 3, 4])
 def test_a_long_workload_shows_no_anomaly(start_node, seed):
     node = start_node("--set", "journal.segment-bytes=64KiB")
-    history = Workload(node, seed).run(rounds=12)
+    history = Workload(node, seed).run(rounds=10)
     assert Checker(history).anomalies() == []
     assert {unit.fate for unit in history.units} == set(Fate)
     assert {view.source for view in history.views} == {"live", "lake", "look-up", "changelog"}

@@ -163,7 +163,7 @@ class Checker:
         slots = [self.sends[value].key if view.topic == KEYED else value for value in view.values]
         if len(set(slots)) < len(slots):
             yield "table repeats", view.source
-        reached = defaultdict(lambda: -1, zip(slots, map(self.offsets.get, view.values), strict=True))
+        reached = defaultdict(lambda: -1, zip(slots, [self.offsets[v] for v in view.values], strict=True))
         shown = {self.writers[value] for value in view.values}
         for index, unit in enumerate(self.history.units):
             is_due = view.fresh_at is not None and unit.ended is not None and unit.ended < view.fresh_at

@@ -1,13 +1,16 @@
 """`tarn load` as one transaction, and the routes behind it."""
 
+import contextlib
 import json
 import signal
 import subprocess
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
 from harness.environment import TARN
-from harness.node import wait_until
+from harness.node import TIMEOUT_SECONDS
 
 LOADS = "/api/v1/tables/t/loads"
 
@@ -29,20 +32,47 @@ def add(node, load, *rows):
     return node.post("/api/v1/tables/t/records", params={"load": load}, data=lines(*rows), headers=headers)
 
 
-@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
-def test_a_stopped_load_leaves_nothing_and_keeps_its_id_free(start_node, tmp_path, how):
-    node = start_node("--set", "journal.hot-bytes=8MiB")
+@pytest.fixture
+def big_file(tmp_path):
     path = tmp_path / "rows.jsonl"
     path.write_text(lines({"n": 0, "text": "x" * 1000}) * 12000)
-    # The journal fills, so the load is still trying when the signal comes.
-    with subprocess.Popen([TARN, "load", "t", path, "--id", "a", "--server", node.url]) as loader:
-        wait_until(lambda: node.metrics()["tarn_stream_refusals_total"])
-        loader.send_signal(how)
+    return path
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
+def test_a_stopped_load_leaves_nothing_and_keeps_its_id_free(node, big_file, how):
+    class SignalsAfterTheFirstRows(BaseHTTPRequestHandler):
+        def relay(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            answer = node.request(self.command, self.path, data=body)
+            if "/records" in self.path and not signalled.is_set():
+                signalled.set()
+                loader.send_signal(how)
+            with contextlib.suppress(ConnectionError):
+                self.send_response(answer.status_code)
+                self.end_headers()
+                self.wfile.write(answer.content)
+
+        do_GET = do_POST = do_DELETE = relay
+
+    signalled = threading.Event()
+    with HTTPServer(("127.0.0.1", 0), SignalsAfterTheFirstRows) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}"
+        loader = subprocess.Popen([TARN, "load", "t", big_file, "--id", "a", "--server", url])
+        assert loader.wait(TIMEOUT_SECONDS) == (1 if how == signal.SIGINT else -how)
+        server.shutdown()
     assert node.metrics()["tarn_stream_records_total"] > 0
     assert node.metrics()["tarn_transactions_open"] == (how == signal.SIGKILL)
     node.run("load", "t", "-", "--id", "a", stdin=lines({"n": 1}))
     node.flush("t")
     assert (numbers(node), len(node.consume("t"))) == ([1], 1)
+
+
+def test_a_load_may_be_larger_than_the_journal(start_node, big_file):
+    node = start_node("--set", "journal.hot-bytes=8MiB")
+    node.run("load", "t", big_file, "--strict")
+    assert len(numbers(node)) == 12000
 
 
 def test_a_repeated_id_does_nothing(node):
