@@ -36,7 +36,7 @@ static struct mirror_call *call_new(struct http_request *request,
 /* A worker looks at the source, and changes nothing. `promotion` may be NULL. */
 static void plan(struct http_request *request, json_t *definition, json_t *promotion)
 {
-    static const struct relay_form form = {"mirror", HTTP_JSON, "\n{"};
+    static const struct relay_form form = {"mirror", HTTP_JSON, "\n{", false};
     json_t *order =
         json_pack("{s:s, s:s, s:O, s:s, s:O*}", "task", "plan", "name", http_param(request, "name"),
                   "definition", definition, "cluster_id",
