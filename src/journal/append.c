@@ -32,6 +32,16 @@ static void post_step(struct journal *journal)
     executor_post(journal->runtime->loop, &journal->step, run_step);
 }
 
+static void resume(struct gather *gather)
+{
+    step(CONTAINER_OF(gather, struct journal, gather));
+}
+
+void appends_set_up(struct journal *journal)
+{
+    gather_init(&journal->gather, journal->runtime, resume);
+}
+
 static size_t frame_end_in_chunk(const struct frame *frame)
 {
     return (size_t)(frame->data - frame->chunk->data) + frame->size;
@@ -117,6 +127,11 @@ uint8_t *journal_add(struct journal *journal, const struct journal_entry *entry)
     return at + JOURNAL_ENTRY_HEADER_BYTES;
 }
 
+void journal_keep_cached(struct journal *journal)
+{
+    journal->tail.open->wants_cache = true;
+}
+
 void journal_commit(struct journal *journal, struct journal_append *append)
 {
     struct tail *tail = &journal->tail;
@@ -127,6 +142,7 @@ void journal_commit(struct journal *journal, struct journal_append *append)
         frame->size += tail->added_bytes;
         tail->end += tail->added_bytes;
         tail->added_bytes = 0;
+        journal->gather.waiting_count++;
     }
     append->end.opaque = tail->end;
     append->next = NULL;
@@ -222,6 +238,7 @@ static void finish_flush(struct task *task)
         fail_appends(journal, &flush->error);
     } else if (flush->frames) {
         note_refusal(journal, false);
+        gather_note_sync(&journal->gather, flush->took_ms, journal->tail.end - flush->segment.end);
         publish_frames(journal, flush->frames);
     }
     free_frames(journal, flush->frames);
@@ -265,7 +282,14 @@ static void start_flush(struct journal *journal)
         segment_start(journal, flush->sealed.end, salt);
         journal_unlock(journal);
     }
-    flush->segment = journal_active(journal)->id;
+    struct segment *active = journal_active(journal);
+    journal_lock(journal);
+    for (const struct frame *frame = flush->frames; frame; frame = frame->next)
+        active->is_cached |= frame->wants_cache;
+    journal_unlock(journal);
+    flush->segment = active->id;
+    flush->is_cached = active->is_cached;
+    gather_end(&journal->gather);
     journal->flushing = true;
     journal->last_flush_ms = journal->io->steady_ms(journal->io);
     executor_post(journal->runtime->journal, &flush->task, run_flush);
@@ -273,7 +297,8 @@ static void start_flush(struct journal *journal)
 
 static void step(struct journal *journal)
 {
-    if (!journal->flushing && journal->tail.frames)
+    if (!journal->flushing && journal->tail.frames &&
+        !gather_waits(&journal->gather, journal->tail.end - durable_end(journal)))
         start_flush(journal);
     while (journal->first_append && journal->first_append->end.opaque <= durable_end(journal)) {
         struct journal_append *append = journal->first_append;

@@ -16,15 +16,18 @@ bool flush_cut_file(struct io *io, struct io_file *file, uint64_t size, struct e
 static bool open_segment(struct journal *journal, struct flush *flush)
 {
     struct io *io = journal->io;
-    if (flush->file && flush->file_start == flush->segment.start)
+    if (flush->file && flush->file_start == flush->segment.start &&
+        flush->file_is_cached == flush->is_cached)
         return true;
     if (flush->file)
         io->close(io, flush->file);
     flush->file = NULL;
     flush->file_start = flush->segment.start;
+    flush->file_is_cached = flush->is_cached;
     flush->name_synced = false;
     char *path = segment_path(journal, flush->segment, SEGMENT_SUFFIX);
-    bool ok = io->open(io, path, IO_WRITE | IO_CREATE | IO_DIRECT, &flush->file, &flush->error);
+    bool ok = io->open(io, path, IO_WRITE | IO_CREATE | (flush->is_cached ? 0 : IO_DIRECT),
+                       &flush->file, &flush->error);
     free(path);
     return ok;
 }
@@ -86,7 +89,9 @@ void flush_run(struct journal *journal, struct flush *flush)
     if (flush->sealed_index.size)
         segment_save_index(journal, flush->sealed, buffer_bytes(&flush->sealed_index));
     buffer_free(&flush->sealed_index);
+    int64_t start_ms = journal->io->steady_ms(journal->io);
     flush->outcome = flush->frames ? write_group(journal, flush) : FLUSH_DURABLE;
+    flush->took_ms = journal->io->steady_ms(journal->io) - start_ms;
     struct error ignored; /* The last figure stands, and a write finds out the rest. */
     journal->io->free_bytes(journal->io, journal->folder, &flush->free_bytes, &ignored);
 }

@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include "journal/format.h"
+#include "journal/gather.h"
 #include "journal/index.h"
 #include "journal/ring.h"
 #include "journal/shelves.h"
@@ -19,6 +20,8 @@ struct segment {
     struct filter filter; /* empty while it is active */
     struct index *index;  /* always there while it is active; afterwards a cache */
     uint64_t last_use;
+    /* It has had its last direct write, so the page cache cannot hold stale bytes of it. */
+    bool is_cached;
 };
 
 /* A frame that is not yet durable. Its memory mirrors whole blocks of the file. */
@@ -29,6 +32,7 @@ struct frame {
     uint64_t position;
     uint32_t entries_crc;
     bool starts_segment;
+    bool wants_cache;
     struct frame *next;
 };
 
@@ -41,6 +45,8 @@ struct flush {
     struct segment_id segment; /* ends where the frames begin */
     struct segment_id sealed;  /* the segment before, if `sealed_index` is not empty */
     struct buffer sealed_index;
+    bool is_cached; /* as its segment */
+    int64_t took_ms;
     enum flush_outcome outcome;
     struct error error;
     uint64_t free_bytes;
@@ -48,6 +54,7 @@ struct flush {
     /* These last from one flush to the next. */
     struct io_file *file;
     uint64_t file_start;
+    bool file_is_cached;
     bool name_synced;
     uint8_t last_block[IO_BLOCK_BYTES]; /* the durable bytes of the block where the file ends */
 };
@@ -98,6 +105,7 @@ struct journal {
     struct segment_id *discarded;
     size_t discarded_count;
     struct flush flush;
+    struct gather gather;
 };
 
 static inline void journal_lock(struct journal *journal)
@@ -217,6 +225,7 @@ bool flush_cut_file(struct io *io, struct io_file *file, uint64_t size, struct e
 
 /* append.c */
 
+void appends_set_up(struct journal *journal);
 /* Forgets all frames that wait for a flush, so that the next append follows the durable end. */
 void tail_reset(struct journal *journal);
 

@@ -101,6 +101,8 @@ bool journal_begin(struct journal *journal, size_t entry_count, size_t payload_b
                    struct error *err);
 /* Reads only the size of `entry->payload`, and gives the place for the caller to fill. */
 uint8_t *journal_add(struct journal *journal, const struct journal_entry *entry);
+/* After journal_add: from this entry on, its segment is written and read through the page cache. */
+void journal_keep_cached(struct journal *journal);
 /* Stores the added entries, all or none. With none, even without journal_begin, it just shares the
  * fate of the appends before it. */
 void journal_commit(struct journal *journal, struct journal_append *append);
@@ -189,6 +191,6 @@ enum journal_status journal_reader_next(struct journal_reader *reader, struct jo
  * follow it. What comes from the disk or the store has passed its checksum. */
 enum journal_status journal_reader_load(struct journal_reader *reader, struct journal_entry *out,
                                         struct error *err);
-/* Keeps the last loaded payload until journal_unpin. NULL unless it was in memory: copy it. */
+/* Keeps the last loaded payload until journal_unpin. NULL if it cannot: copy it. */
 struct chunk *journal_reader_pin(struct journal_reader *reader);
 void journal_unpin(struct journal *journal, struct chunk *chunk);

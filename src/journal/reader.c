@@ -10,6 +10,7 @@ enum {
     ITEMS_MAX = 256,
     READ_AHEAD_BYTES = 1 << 20,
     GAP_BYTES_MAX = 32 << 10, /* reading over this much of other data is cheaper than a new read */
+    CACHED_GAP_BYTES_MAX = 4 << 10,
 };
 
 struct journal_reader {
@@ -17,13 +18,16 @@ struct journal_reader {
     struct journal_query query; /* `after` is past the items below */
 
     struct segment_id segment; /* of the items */
+    bool is_cached;            /* as that segment */
     size_t item_count, items_given;
 
-    struct chunk *held; /* the ring's chunk with the last payload */
+    struct chunk *held; /* the chunk with the last payload, if that may be pinned */
     struct io_file *file;
     uint64_t file_start;
+    bool file_is_cached;
     struct chunk *window; /* has `used` bytes of the journal from `window_position` */
     uint64_t window_position;
+    bool window_is_dense; /* half of its memory is matches, so it is pinned rather than copied */
 
     struct cold_reader cold; /* its parcel, if it has one, is where the reader is */
 
@@ -162,6 +166,7 @@ static void copy_matches(struct journal_reader *reader, const struct segment *se
 {
     struct index_run run = segment_index_find(segment->index, reader->query.topic_id);
     reader->segment = segment->id;
+    reader->is_cached = segment->is_cached;
     size_t at = 0;
     for (size_t high = run.count; at < high;) {
         size_t middle = (at + high) / 2;
@@ -231,6 +236,7 @@ void reader_step_to(struct journal_reader *reader, struct segment_id segment,
 {
     if (reader->items_given == reader->item_count) {
         reader->segment = segment;
+        reader->is_cached = false;
         reader->item_count = count < ITEMS_MAX ? count : ITEMS_MAX;
         reader->items_given = 0;
         memcpy(reader->items, items, reader->item_count * sizeof *items);
@@ -241,30 +247,36 @@ void reader_step_to(struct journal_reader *reader, struct segment_id segment,
 static bool open_file(struct journal_reader *reader, struct error *err)
 {
     struct io *io = reader->journal->io;
-    if (reader->file && reader->file_start == reader->segment.start)
+    if (reader->file && reader->file_start == reader->segment.start &&
+        reader->file_is_cached == reader->is_cached)
         return true;
     if (reader->file)
         io->close(io, reader->file);
     reader->file = NULL;
     reader->file_start = reader->segment.start;
+    reader->file_is_cached = reader->is_cached;
     char *path = segment_path(reader->journal, reader->segment, SEGMENT_SUFFIX);
-    bool ok = io->open(io, path, IO_DIRECT, &reader->file, err);
+    bool ok = io->open(io, path, reader->is_cached ? IO_READ : IO_DIRECT, &reader->file, err);
     free(path);
     return ok;
 }
 
-/* Where one read should end, to take in the current item and those close after it. */
-static uint64_t window_end(const struct journal_reader *reader, uint64_t start)
+/* Where one read should end, to take in the current item and those close after it. Gives their size
+ * too. */
+static uint64_t window_end(const struct journal_reader *reader, uint64_t start, size_t *matched)
 {
     size_t size_max = reader->query.read_ahead_bytes;
     if (size_max > reader->journal->ring.chunk_bytes)
         size_max = reader->journal->ring.chunk_bytes;
     const struct index_item *item = &reader->items[reader->items_given - 1];
     uint64_t end = (uint64_t)item->offset + item->size;
+    *matched = item->size;
+    uint64_t gap_max = reader->is_cached ? CACHED_GAP_BYTES_MAX : GAP_BYTES_MAX;
     for (item++; item < reader->items + reader->item_count; item++) {
-        if (item->offset - end > GAP_BYTES_MAX || item->offset - start + item->size > size_max)
+        if (item->offset - end > gap_max || item->offset - start + item->size > size_max)
             break;
         end = (uint64_t)item->offset + item->size;
+        *matched += item->size;
     }
     return end;
 }
@@ -274,15 +286,17 @@ static bool fill_window(struct journal_reader *reader, const struct index_item *
 {
     struct journal *journal = reader->journal;
     TRY(open_file(reader, err));
-    uint64_t start = block_floor(item->offset);
-    uint64_t end = window_end(reader, start);
-    size_t size = block_ceiling(end) - start;
-    if (!reader->window || reader->window->capacity < size) {
+    uint64_t start = reader->is_cached ? item->offset : block_floor(item->offset);
+    size_t matched = 0;
+    uint64_t end = window_end(reader, start, &matched);
+    size_t size = (reader->is_cached ? end : block_ceiling(end)) - start;
+    if (!reader->window || reader->window->capacity < size || reader->window_is_dense) {
         journal_lock(journal);
         ring_release(&journal->ring, reader->window);
         reader->window = ring_borrow(&journal->ring, size);
         journal_unlock(journal);
     }
+    reader->window_is_dense = matched >= reader->window->capacity / 2;
     size_t got = 0;
     reader->window->used = 0;
     reader->window_position = reader->segment.start + start;
@@ -308,10 +322,17 @@ static const uint8_t *read_from_disk(struct journal_reader *reader, const struct
     if (!in_window(reader, position, item->size) && !fill_window(reader, item, err))
         return NULL;
     const uint8_t *at = in_window(reader, position, item->size);
-    if (at && entry_intact(bytes_make(at, item->size), position))
-        return at;
-    segment_damaged(reader->journal, reader->segment, item->offset, err);
-    return NULL;
+    if (!at || !entry_intact(bytes_make(at, item->size), position)) {
+        segment_damaged(reader->journal, reader->segment, item->offset, err);
+        return NULL;
+    }
+    if (reader->window_is_dense) {
+        journal_lock(reader->journal);
+        reader->held = reader->window;
+        reader->held->references++;
+        journal_unlock(reader->journal);
+    }
+    return at;
 }
 
 /* For an entry whose segment was deleted after the step to it. Keeps `err` if no parcel has it. */

@@ -76,6 +76,7 @@ static inline int64_t partition_last_stable(const struct partition *partition)
 struct stream_topic {
     uint64_t id;
     uint32_t epoch;
+    bool is_plain;
     int64_t retention_ms, retention_bytes, max_message_bytes;
     struct partition *partitions;
     int32_t partition_count;

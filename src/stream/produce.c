@@ -85,6 +85,8 @@ int64_t produce_add_batch(struct stream *stream, struct stream_topic *topic, int
                                                                .key = key,
                                                                .payload = batch->bytes});
     memcpy(stored, batch->bytes.data, batch->bytes.size);
+    if (topic->is_plain) /* Its records are there for consumers alone. */
+        journal_keep_cached(stream->journal);
     batch_assign(stored, key.base_offset, (int32_t)topic->epoch);
     *end = (struct partition_end){journal_key_next_offset(&key), key.total_bytes};
     if (batch->flags & BATCH_TRANSACTIONAL && batch->producer_id >= 0) {

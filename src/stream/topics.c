@@ -34,6 +34,7 @@ static void copy_definition(struct stream *stream, struct stream_topic *topic,
         topic->retention_bytes = -1;
     }
     topic->max_message_bytes = from->settings.max_message_bytes;
+    topic->is_plain = !from->settings.has_table;
     grow_partitions(topic, from->partition_count);
 }
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 
 import pytest
 from confluent_kafka import KafkaException, TopicPartition
@@ -48,6 +49,25 @@ def test_records_survive_and_nothing_of_a_table_is_made(node):
     assert (metrics["tarn_tables"], metrics["tarn_plain_streams"]) == (0, 1)
 
 
+def test_segments_that_turn_from_direct_to_cached_writes_read_back_whole(start_node):
+    """With a cache so small, nearly every fetch reads a file, and the active one too."""
+    node = start_node("--set", "journal.cache-bytes=1MiB", "--set", "journal.segment-bytes=2MiB")
+    node.create("t", {"tarn.format": "raw"})
+    node.create("q", PLAIN)
+    generator = random.Random(1)
+    sent = {"t": [], "q": []}
+    for step in range(12):
+        topic = "tq"[step % 2]
+        records = [generator.randbytes(generator.choice([7, 900, 30000])) for _ in range(70)]
+        node.produce(topic, records, {"batch.size": generator.choice([1000, 100000])})
+        sent[topic] += records
+        if step == 6:
+            node.restart()
+        assert values(node, "q") == sent["q"]
+    assert node.metrics()["tarn_journal_disk_read_bytes_total"] > 0
+    assert [row["_raw"] for row in node.rows("t")] == values(node, "t") == sent["t"]
+
+
 def test_the_catalog_and_sql_know_no_table(node):
     node.create("work.queue", PLAIN)
     catalog = node.catalog("lake")
@@ -60,7 +80,7 @@ def test_the_catalog_and_sql_know_no_table(node):
             node.table("work.queue", warehouse)
     with pytest.raises(TableAlreadyExistsError, match="plain stream"):
         catalog.create_table("work.queue", Schema())
-    with pytest.raises(BadRequestError, match="tarn.table"):
+    with pytest.raises(BadRequestError, match=r"tarn\.table"):
         catalog.create_table("work.other", Schema(), properties=PLAIN)
     assert "queue" not in node.run("sql", "SHOW TABLES")
     for command in [
@@ -106,7 +126,7 @@ def test_repartition_topics_and_the_nodes_default(node):
     node.create("keyed", {"tarn.table": "true", "tarn.key": "id"})
     plain = {table["name"] for table in node.get("/api/v1/tables").json()["tables"] if table.get("plain")}
     assert plain == {"app-counts-repartition", "made-repartition", "after"}
-    with pytest.raises(KafkaException, match="tarn.key is for tables"):
+    with pytest.raises(KafkaException, match=r"tarn\.key is for tables"):
         node.create("lost", {"tarn.key": "id"})
 
 
