@@ -14,6 +14,7 @@
 #   make bench-maintenance  measure compaction, beside Spark's           (BENCH_FLAGS=--help)
 #   make bench-history   read a topic from the store and from its table  (BENCH_FLAGS=--help)
 #   make bench-mirror    copy a backlog from Kafka                       (BENCH_FLAGS=--help)
+#   make bench-streams   compare a plain stream with Apache Kafka        (BENCH_FLAGS=--help)
 #   make bench-storage   measure tables on S3, with a delay for each request (BENCH_FLAGS=--help)
 #   make install     install under PREFIX
 
@@ -24,7 +25,8 @@ S3_SAMPLE := keyed outside_keyed catalog_names
 C_FILES = $(shell find src tests bench -name '*.[ch]' -o -name '*.cc')
 
 .PHONY: build run test test-s3 test-full test-unit lint format bench-programs bench bench-live bench-keyed
-.PHONY: bench-formats bench-planning bench-maintenance bench-storage bench-history bench-mirror install clean
+.PHONY: bench-formats bench-planning bench-maintenance bench-storage bench-history bench-mirror bench-streams
+.PHONY: install clean
 .NOTPARALLEL:
 
 build:
@@ -93,6 +95,10 @@ bench-formats: bench-programs
 bench-keyed: bench-programs
 	@scripts/install-deps apt-jdk pip-full maven-spark maven-kafka maven-flink maven-flink-iceberg
 	PYTHONPATH=tests:bench $(VENV)/python -m keyed $(BENCH_FLAGS)
+
+bench-streams: build
+	@scripts/install-deps apt-jdk apt-python pip-test maven-kafka maven-kafka-tools
+	PYTHONPATH=tests $(VENV)/python bench/streams.py $(BENCH_FLAGS)
 
 bench-planning: build
 	@scripts/install-deps apt-python pip-test

@@ -164,6 +164,8 @@ static void append(struct rig *rig)
                                       .key = {.base_offset = number},
                                       .payload = payload_of(rig, number)};
         memcpy(journal_add(rig->journal, &entry), entry.payload.data, entry.payload.size);
+        if (number % 11 == 5) /* So that segments change their kind of I/O midway. */
+            journal_keep_cached(rig->journal);
     }
     struct numbered_append *numbered = mem_alloc(sizeof *numbered);
     *numbered = (struct numbered_append){{.done = appended}, rig, rig->accepted};
