@@ -35,7 +35,7 @@ static bool check_own_columns(const struct schema *schema, struct error *err)
     struct schema *model = schema_new();
     declare_own_columns(model);
     if (schema_find_path(schema, COLUMN_KAFKA ".message"))
-        declare_message_field(model);
+        declare_kafka_extras(model);
     bool ok = count == model->root.child_count;
     for (size_t i = 0; ok && i < count; i++) {
         const struct field *own = model->root.children[i];

@@ -1,6 +1,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "catalog/descriptor.h"
 #include "catalog/kept.h"
 #include "cli/commands.h"
 #include "cli/display.h"
@@ -164,7 +165,8 @@ static void print_settings(const json_t *table)
     json_t *setting;
     json_object_foreach(json_object_get(table, "settings"), name, setting) {
         const char *source = answer_text(setting, "source");
-        if (strcmp(source, "default") != 0 && !setting_is_kept(name))
+        bool is_readable = !setting_is_kept(name) && strcmp(name, SETTING_DESCRIPTOR) != 0;
+        if (strcmp(source, "default") != 0 && is_readable)
             grid_row(&grid, name, answer_text(setting, "value"),
                      strcmp(source, "node") == 0        ? "(the node's default)"
                      : strcmp(source, "namespace") == 0 ? "(from its namespace)"

@@ -171,10 +171,13 @@ void declare_own_columns(struct schema *schema)
         add_last(schema, &schema->root, COLUMN_RESCUED, TYPE_STRING);
 }
 
-struct field *declare_message_field(struct schema *schema)
+struct field *declare_kafka_extras(struct schema *schema)
 {
     struct field *kafka = field_find_child(&schema->root, bytes_of(COLUMN_KAFKA));
-    return field_find_child(kafka, bytes_of("message"))
-               ? NULL
-               : add_last(schema, kafka, "message", TYPE_STRING);
+    if (field_find_child(kafka, bytes_of("message")))
+        return NULL;
+    add_last(schema, kafka, "message", TYPE_STRING);
+    struct field *nanos = add_last(schema, kafka, "nanos", TYPE_MAP);
+    add_last(schema, nanos, "key", TYPE_INT)->required = true;
+    return add_last(schema, nanos, "value", TYPE_INT);
 }

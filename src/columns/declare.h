@@ -12,6 +12,6 @@ bool declare_more(const char *declared, const char *more, struct buffer *out, st
 bool declare_in_schema(struct schema *schema, const char *columns, struct error *err);
 /* Adds COLUMN_KAFKA, COLUMN_RAW and COLUMN_RESCUED at the end. */
 void declare_own_columns(struct schema *schema);
-/* Adds the field of COLUMN_KAFKA that names a Protobuf message, which few tables need. NULL if the
- * schema has it. */
-struct field *declare_message_field(struct schema *schema);
+/* Adds the fields of COLUMN_KAFKA that few tables need: "message" and "nanos". Gives the last field
+ * that it added, or NULL if the schema has them. */
+struct field *declare_kafka_extras(struct schema *schema);

@@ -19,9 +19,14 @@ static inline void padded_put(struct column *column, uint32_t slot, struct bytes
 
 static inline bool padded_is_ascii(struct bytes text)
 {
-    for (size_t at = 0;; at += SIMD_BYTES) {
-        size_t plain = simd_first(simd_load(text.data + at) < 0);
-        if (at + plain >= text.size || plain < SIMD_BYTES)
+    enum { ROUND_BYTES = 3 * SIMD_BYTES };
+    /* Most text takes one round, whose steps need no branch. */
+    for (size_t at = 0;; at += ROUND_BYTES) {
+        size_t first = simd_first(simd_load(text.data + at) < 0);
+        size_t second = simd_first(simd_load(text.data + at + SIMD_BYTES) < 0);
+        size_t third = simd_first(simd_load(text.data + at + ROUND_BYTES - SIMD_BYTES) < 0);
+        size_t plain = first + first / SIMD_BYTES * (second + second / SIMD_BYTES * third);
+        if (at + plain >= text.size || plain < ROUND_BYTES)
             return at + plain >= text.size;
     }
 }

@@ -199,6 +199,9 @@ static bool write_forms(struct restorer *restorer, struct layout *layout, uint32
     struct writing *writing = &restorer->writing;
     writing->out = out;
     writing->failed = NULL;
+    writing->row = row;
+    if (restorer->kafka->field->child_count > KAFKA_FIELD_NANOS)
+        writing->nanos = &restorer->kafka->children[KAFKA_FIELD_NANOS];
     (layout->type == SCHEMA_AVRO ? avro_write : protobuf_write)(writing, layout->root,
                                                                 is_direct ? row : 0);
     const struct form *failed = writing->failed;

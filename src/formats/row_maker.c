@@ -94,14 +94,31 @@ static void put_headers(struct row_maker *maker, struct column *list, struct rec
     }
 }
 
-static void put_schema(struct row_maker *maker, const struct layout *layout)
+static bool has_kafka_extras(const struct row_maker *maker)
 {
+    return maker->kafka->field->child_count > KAFKA_FIELD_NANOS;
+}
+
+static void put_schema(struct row_maker *maker, const struct typed_value *value)
+{
+    const struct layout *layout = value->layout;
     struct column *fields = maker->kafka->children;
     if (layout->id != LAYOUT_NO_ID)
         column_put_i32(&fields[KAFKA_FIELD_SCHEMA_ID], maker->rows->count, layout->id);
-    if (layout->message && maker->kafka->field->child_count > KAFKA_FIELD_MESSAGE)
+    if (maker->keyed || !has_kafka_extras(maker))
+        return;
+    if (layout->message)
         column_put_bytes(&fields[KAFKA_FIELD_MESSAGE], maker->rows->count,
                          bytes_of(layout->message));
+    struct column *map = &fields[KAFKA_FIELD_NANOS];
+    const struct cut_nanos *cuts = (const struct cut_nanos *)value->nanos.data;
+    if (value->nanos.size)
+        column_open_list(map, maker->rows->count);
+    for (size_t i = 0; i < value->nanos.size / sizeof *cuts; i++) {
+        uint32_t slot = column_add_element(map);
+        column_put_i32(&map->children[0], slot, cuts[i].field_id);
+        column_put_i32(&map->children[1], slot, cuts[i].nanos);
+    }
 }
 
 void maker_finish_row(struct row_maker *maker, int32_t partition, const struct record *record)
@@ -118,7 +135,7 @@ void maker_finish_row(struct row_maker *maker, int32_t partition, const struct r
     if (record->headers.count)
         put_headers(maker, &fields[KAFKA_FIELD_HEADERS], record->headers);
     if (maker->value)
-        put_schema(maker, maker->value->layout);
+        put_schema(maker, maker->value);
     maker->rows->count++;
     maker->slot_bytes += maker->row_bytes;
 }
@@ -286,12 +303,10 @@ struct bytes maker_empty_text(void)
     return bytes_make(text, 2);
 }
 
-static enum shape_change declare_layout(struct row_maker *maker, struct layout *layout)
+static bool needs_kafka_extras(const struct row_maker *maker)
 {
-    enum shape_change change = carried_declare(&layout->carried, maker->shape);
-    if (layout->message && !maker->keyed)
-        change = shape_change_max(change, shape_add_message(maker->shape));
-    return change;
+    return (maker->value->layout->message || maker->value->nanos.size) && !maker->keyed &&
+           !has_kafka_extras(maker);
 }
 
 /* Keeps the bytes of a value that the row could not give back in its writer's encoding. */
@@ -333,7 +348,9 @@ add_text(struct row_maker *maker, int32_t partition, const struct record *record
     enum shape_change change =
         record->headers.count ? maker_declare_header(maker, record) : SHAPE_SAME;
     if (layout && UNLIKELY(!layout->carried.is_declared))
-        change = shape_change_max(change, declare_layout(maker, layout));
+        change = shape_change_max(change, carried_declare(&layout->carried, maker->shape));
+    if (layout && UNLIKELY(needs_kafka_extras(maker)))
+        change = shape_change_max(change, shape_add_kafka_extras(maker->shape));
     if (report->needs_learning || change != SHAPE_SAME)
         change = shape_change_max(change, shape_learn(maker->shape, text));
     if (UNLIKELY(change != SHAPE_SAME)) {
@@ -354,6 +371,15 @@ add_text(struct row_maker *maker, int32_t partition, const struct record *record
     return ROW_ADDED;
 }
 
+/* Whether the columns have all of the value, so that add_text would find nothing to do. */
+static bool is_complete(const struct row_maker *maker, const struct record *record)
+{
+    const struct typed_value *value = maker->value;
+    return !value->text.data && !value->is_inexact && !value->has_unknown && !maker->keyed &&
+           !needs_kafka_extras(maker) && !maker_find_null(maker) &&
+           (!record->headers.count || !maker_has_new_header(maker, record));
+}
+
 static enum row_outcome add_typed(struct row_maker *maker, int32_t partition,
                                   const struct record *record, struct mishaps *mishaps)
 {
@@ -370,9 +396,15 @@ static enum row_outcome add_typed(struct row_maker *maker, int32_t partition,
                    ? add_whole(maker, partition, record, mishaps)
                    : maker_reject(maker, mishaps);
     maker->value = &value;
-    enum row_outcome outcome =
-        add_text(maker, partition, record, value.text.data ? value.text : maker_empty_text(),
-                 value.layout, mishaps);
+    enum row_outcome outcome = ROW_ADDED;
+    if (LIKELY(is_complete(maker, record))) {
+        maker->slot_bytes += value.element_bytes;
+        maker_finish_row(maker, partition, record);
+    } else {
+        outcome =
+            add_text(maker, partition, record, value.text.data ? value.text : maker_empty_text(),
+                     value.layout, mishaps);
+    }
     maker->value = NULL;
     return outcome;
 }

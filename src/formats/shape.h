@@ -18,7 +18,9 @@ enum kafka_field {
     KAFKA_FIELD_KEY,
     KAFKA_FIELD_HEADERS,
     KAFKA_FIELD_SCHEMA_ID,
-    KAFKA_FIELD_MESSAGE, /* only after shape_add_message */
+    /* Only after shape_add_kafka_extras. */
+    KAFKA_FIELD_MESSAGE,
+    KAFKA_FIELD_NANOS, /* a column's field id, to the nanoseconds that were cut from its time */
 };
 
 /* Starts from the committed schema and adds tarn's own columns. Copies what it needs. */
@@ -59,7 +61,7 @@ enum shape_change shape_declare(struct shape *shape, const struct field *row);
  * neither tarn.columns nor the keying names them. */
 enum shape_change shape_promote(struct shape *shape, const struct field *row);
 bool shape_would_promote(struct shape *shape, const struct field *field, struct type type);
-enum shape_change shape_add_message(struct shape *shape);
+enum shape_change shape_add_kafka_extras(struct shape *shape);
 
 static inline enum shape_change shape_change_max(enum shape_change a, enum shape_change b)
 {

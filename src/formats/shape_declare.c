@@ -121,9 +121,9 @@ enum shape_change shape_promote(struct shape *shape, const struct field *row)
     return shape->change;
 }
 
-enum shape_change shape_add_message(struct shape *shape)
+enum shape_change shape_add_kafka_extras(struct shape *shape)
 {
-    const struct field *field = declare_message_field(shape->schema);
+    const struct field *field = declare_kafka_extras(shape->schema);
     if (!field)
         return SHAPE_SAME;
     shape_facts(shape, field)->typed = true;

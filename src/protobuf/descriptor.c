@@ -256,7 +256,7 @@ static bool resolve(struct parser *parser, const struct link *link)
                      field->name, link->owner->name);
         return error_hint(parser->err, "Give protoc --include_imports.");
     }
-    if (is_message && link->is_delimited && !field->message->is_map_entry &&
+    if (field->message && link->is_delimited && !field->message->is_map_entry &&
         !link->owner->is_map_entry)
         field->type = PROTOBUF_GROUP;
     field->has_default = link->default_text.data && !is_message && !field->is_repeated;

@@ -34,7 +34,8 @@ bool protobuf_set_find(const struct protobuf_set *set, const char *name,
     else
         error_format(err, ERROR_INVALID, "the descriptors' last file has %zu messages",
                      last->nested_count);
-    const char *example = last->nested_count ? last->nested->name : "package.Message";
+    const char *example =
+        last->nested && last->nested_count ? last->nested->name : "package.Message";
     return error_hint(err, "Give a message's full name, such as %.180s.",
                       nearest_is_close(&nearest) ? nearest.best : example);
 }

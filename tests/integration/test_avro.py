@@ -212,10 +212,11 @@ def test_what_a_column_cannot_hold_is_rescued_and_kept(node):
     ]
     node.produce("t", values)
     rows = node.rows("t")
-    assert [row["_raw"] for row in rows] == [None, values[1], values[2], None]
+    assert [row["_raw"] for row in rows] == [None, values[1], None, None]
     assert (rows[1]["at"], rows[1]["id"]) == ([AT, None], None)
     assert rescued(rows[1]) == {"at[1]": "9223372036854775807 ms", "id": "none"}
     assert (rows[2]["fine"], rescued(rows[2])) == (EPOCH + timedelta(microseconds=1), {})
+    assert rows[2]["_kafka"]["nanos"] == [(node.table("t").schema().find_field("fine").field_id, 1)]
 
 
 def test_declared_columns_convert_and_rescue(node):

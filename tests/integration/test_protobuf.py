@@ -186,7 +186,9 @@ def test_well_known_types(node):
     given |= {"loose": {"value": "AQA=", "scale": 4}, "price": {"value": "/w==", "scale": 2}}
     full = json_format.ParseDict(given, proto.M(any={"type_url": "x/y", "value": b"\1"}))
     odd = proto.M(at={"seconds": 1, "nanos": 1001}, day={"month": 12, "day": 25})
-    node.produce("t", [proto.frame(message) for message in (proto.M(), full, odd)])
+    fine = proto.M(at={"nanos": 5})
+    node.produce("t", [proto.frame(message) for message in (proto.M(), full, odd, fine)])
+    node.run("compact", "t")
     rows = node.rows("t")
     assert set(users(rows)[0].values()) == {None}
     assert users(rows)[1] | {"more": json.loads(rows[1]["more"])} == {
@@ -194,7 +196,8 @@ def test_well_known_types(node):
         **{"any": {"type_url": "x/y", "value": b"\1"}, "day": date(2024, 2, 29), "clock": time(7, 0, 0, 1)},
         **{"loose": "0.0256", "price": Decimal("-0.01")},
     }
-    assert [row["_raw"] for row in rows] == [None, None, proto.frame(odd)]
+    assert [row["_raw"] for row in rows] == [None, None, proto.frame(odd), None]
+    assert [nanos for _, nanos in rows[3]["_kafka"]["nanos"]] == [5]
     assert json.loads(rows[2]["_rescued"]) == {"day": {"year": 0, "month": 12, "day": 25}}
 
 
@@ -242,7 +245,8 @@ def test_a_descriptor_file_reads_values_with_no_framing(node, tmp_path):
         {"id": 2, "at": None, "note": "x"},
     ]
     assert reasons(node, "t") == ["invalid_protobuf"]
-    assert len(node.run("describe", "t")) < 4000
+    described = node.run("describe", "t")
+    assert "shop.Order" in described and "tarn.protobuf.descriptor" not in described
 
     assert "tarn.format=protobuf" in node.cli("alter", "t", "--format", "json", status=1).stderr
     path.write_bytes(descriptor_pb2.FileDescriptorSet(file=[old.file]).SerializeToString())

@@ -150,6 +150,7 @@ static inline void read_forms(struct typed_decoder *decoder, struct typed_value 
     if (layout->detour_count)
         decoder->scratch_bytes += value->body.size + report->element_bytes;
     value->is_inexact = report->is_inexact || !layout->matches;
+    value->nanos = buffer_bytes(&decoder->reading.nanos);
     value->has_unknown = report->has_unknown;
 }
 

@@ -27,7 +27,8 @@ struct typed_value {
     struct bytes bytes;
     struct bytes body;
     /* Once it is read. */
-    struct bytes text; /* JSON, of what is not in the columns; lasts until the next of its role */
+    struct bytes text;  /* JSON, of what is not in the columns; lasts until the next of its role */
+    struct bytes nanos; /* of struct cut_nanos; lasts until the next value is read */
     size_t element_bytes;
     bool is_inexact; /* a row cannot give the same data back */
     bool has_unknown;

@@ -90,6 +90,7 @@ struct form *form_add(struct form_builder *builder, struct form *parent, const c
         struct form *form = form_add_blank(builder, parent);
         if (form) {
             form->twin = twin;
+            form->is_repeated = parent->is_repeated || parent->field->type.id != TYPE_STRUCT;
             form->field = schema_add(builder->schema, parent->field, parent->field->child_count,
                                      bytes_of(name), (struct type){.id = TYPE_BOOLEAN});
         }

@@ -73,6 +73,7 @@ struct form {
     const struct symbol *symbols; /* of an enum, in order of number */
     size_t symbol_count;
     int scale;
+    bool is_repeated;         /* inside a list or map */
     bool is_choice;           /* a struct with at most one member set: an Avro union */
     bool has_false_zone;      /* a time whose Z means nothing */
     bool is_json;             /* text that is JSON */

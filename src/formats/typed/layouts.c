@@ -309,13 +309,20 @@ static bool find_message(const struct source *source, const char *name,
                 : take_path(source, &first, out, err);
 }
 
+static inline bool has_framing(const struct layout *layout, struct bytes framed)
+{
+    TRY((int32_t)load_be32(framed.data + 1) == layout->id && framed.size >= layout->framing.size);
+    for (size_t i = FRAME_BYTES; i < layout->framing.size; i++)
+        TRY(framed.data[i] == layout->framing.data[i]);
+    return true;
+}
+
 bool layouts_find(struct layouts *layouts, enum form_role role, struct bytes value,
                   struct layout **out, struct bytes *body, struct error *err)
 {
     bool is_framed = value_is_framed(value);
     struct layout *last = *out = layouts->last[role];
-    if (LIKELY(last && is_framed == (last->framing.size > 0) && value.size >= last->framing.size &&
-               memcmp(value.data, last->framing.data, last->framing.size) == 0)) {
+    if (LIKELY(last && (is_framed ? has_framing(last, value) : last->id == LAYOUT_NO_ID))) {
         *body = bytes_make(value.data + last->framing.size, value.size - last->framing.size);
         return true;
     }

@@ -89,7 +89,7 @@ static bool make_single(struct form_builder *builder, struct form *form,
     form->op = (uint8_t)form->protobuf.scalar;
     if (field->message)
         return make_message(builder, form, field->message);
-    if (form->op == PROTOBUF_ENUM)
+    if (field->enumeration && !wants_number)
         make_enum(builder, form, field->enumeration);
     else
         protobuf_make_scalar(builder, form, form->protobuf.scalar);

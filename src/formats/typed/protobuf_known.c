@@ -96,6 +96,22 @@ static bool split(struct reading *reading, struct bytes message, enum wire_type 
     return !wire.failed || reading_fail(reading, READING_MALFORMED);
 }
 
+/* The usual spelling of seconds and nanoseconds: each at most once, and in that order. */
+static inline bool split_seconds(struct bytes message, struct parts *out)
+{
+    TRY(message.size > 0);
+    const uint8_t *at = message.data;
+    const uint8_t *end = at + message.size;
+    uint64_t nanos = 0;
+    out->first.bits = 0;
+    if (*at == (1 << 3 | WIRE_VARINT))
+        at = reading_varint(at + 1, &out->first.bits);
+    if (at && at < end && *at == (2 << 3 | WIRE_VARINT))
+        at = reading_varint(at + 1, &nanos);
+    out->small[1] = (int32_t)nanos;
+    return at == end;
+}
+
 static void put_seconds_misfit(struct reading *reading, const struct form *form, uint32_t slot,
                                const struct parts *parts)
 {
@@ -112,7 +128,7 @@ static void put_instant(struct reading *reading, const struct form *form, uint32
     int128 micros = (int128)(int64_t)parts->first.bits * MICROS_PER_SECOND + nanos / 1000;
     if (UNLIKELY(nanos >= NANOS_PER_SECOND || !moment_in_range(micros)))
         return put_seconds_misfit(reading, form, slot, parts);
-    reading->report.is_inexact |= nanos % 1000 != 0;
+    reading_keep_nanos(reading, form, (int32_t)(nanos % 1000));
     reading_put_integer(reading, form, slot, (int64_t)micros);
 }
 
@@ -145,7 +161,7 @@ static void put_time(struct reading *reading, const struct form *form, uint32_t 
     if ((uint32_t)parts[0] < 24 && (uint32_t)parts[1] < 60 && (uint32_t)parts[2] < 60 &&
         (uint32_t)parts[3] < NANOS_PER_SECOND) {
         int64_t seconds = (parts[0] * 60 + parts[1]) * 60 + parts[2];
-        reading->report.is_inexact |= parts[3] % 1000 != 0;
+        reading_keep_nanos(reading, form, parts[3] % 1000);
         return reading_put_integer(reading, form, slot,
                                    seconds * MICROS_PER_SECOND + parts[3] / 1000);
     }
@@ -169,11 +185,11 @@ void known_read(struct reading *reading, const struct form *form, struct bytes m
             protobuf_put_scalar(reading, form, slot, parts.first);
         break;
     case PROTOBUF_OP_TIMESTAMP:
-        if (split(reading, message, WIRE_VARINT, 2, &parts))
+        if (split_seconds(message, &parts) || split(reading, message, WIRE_VARINT, 2, &parts))
             put_instant(reading, form, slot, &parts);
         break;
     case PROTOBUF_OP_DURATION:
-        if (split(reading, message, WIRE_VARINT, 2, &parts))
+        if (split_seconds(message, &parts) || split(reading, message, WIRE_VARINT, 2, &parts))
             put_duration(reading, form, slot, &parts);
         break;
     case PROTOBUF_OP_DATE:
@@ -211,7 +227,8 @@ static void write_moment(struct writing *writing, const struct form *form, uint3
 {
     int64_t count = (int64_t)writing_get_integer(writing, form, slot, INT64_MIN / 2, INT64_MAX / 2);
     int64_t seconds = floor_divide(count, MICROS_PER_SECOND);
-    int64_t nanos = floor_remainder(count, MICROS_PER_SECOND) * 1000;
+    int64_t nanos =
+        floor_remainder(count, MICROS_PER_SECOND) * 1000 + writing_get_nanos(writing, form);
     if (form->op == PROTOBUF_OP_TIMESTAMP)
         return write_varints(writing->out, 1, (int64_t[]){seconds, nanos}, 2);
     if (form->op == PROTOBUF_OP_TIME)

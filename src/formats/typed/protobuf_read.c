@@ -153,6 +153,7 @@ static bool switch_oneof(struct reading *reading, struct form *form, uint32_t sl
     *form->protobuf.oneof = form;
     if (LIKELY(!last || last == form || last->column->count <= (slot & last->slot_mask)))
         return true;
+    reading->report.is_inexact = true; /* It may have left nanoseconds behind. */
     column_truncate(last->column, slot & last->slot_mask);
     return reading_charge(reading, last->slot_bytes);
 }
@@ -209,6 +210,8 @@ static inline const uint8_t *read_plain(struct reading *reading, const struct fo
         return NULL;
     if (field->op == PROTOBUF_STRING)
         reading_put_bytes(reading, field, slot, bytes_make(at, bits));
+    else if (field->op > PROTOBUF_OP_OPAQUE && field->column->count <= slot)
+        known_read(reading, field, bytes_make(at, bits), slot);
     else if (!put_item(reading, field, slot,
                        &(struct protobuf_item){.type = type, .value.bytes = {at, bits}}))
         return NULL;

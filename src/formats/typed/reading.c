@@ -23,6 +23,7 @@ void reading_begin(struct reading *reading, size_t value_bytes)
 {
     reading->report =
         (struct reading_report){.values_left = VALUES_FREE + VALUES_FOR_A_BYTE * value_bytes};
+    reading->nanos.size = 0;
     if (UNLIKELY(reading->misfits.count))
         map_free(&reading->misfits, free);
 }
@@ -31,8 +32,18 @@ void reading_free(struct reading *reading)
 {
     converter_free(&reading->converter);
     map_free(&reading->misfits, free);
+    buffer_free(&reading->nanos);
     buffer_free(&reading->text);
     buffer_free(&reading->table);
+}
+
+void reading_keep_nanos(struct reading *reading, const struct form *form, int32_t nanos)
+{
+    /* A value that is inexact has its bytes kept, and may have a field any number of times. */
+    reading->report.is_inexact |= nanos && (form->is_repeated || !form->twin);
+    if (nanos && !reading->report.is_inexact)
+        buffer_append(&reading->nanos, &(struct cut_nanos){form->twin->id, nanos},
+                      sizeof(struct cut_nanos));
 }
 
 void reading_put_misfit(struct reading *reading, const struct form *form, uint32_t slot)
@@ -119,7 +130,7 @@ static void put_count(struct reading *reading, const struct form *form, uint32_t
     static const char *const units[] = {"s", "ms", "us", "ns"};
     int64_t micros = floor_divide(count, 1000);
     if (form->scale == 9 && (form->cast == CAST_TIMESTAMP || (uint64_t)micros < MICROS_PER_DAY)) {
-        reading->report.is_inexact |= count % 1000 != 0;
+        reading_keep_nanos(reading, form, (int32_t)floor_remainder(count, 1000));
         column_put_i64(form->column, slot, micros);
         return;
     }

@@ -29,11 +29,18 @@ struct reading_report {
     size_t values_left;   /* Avro's can take no bytes */
 };
 
+/* An entry of KAFKA_FIELD_NANOS. */
+struct cut_nanos {
+    int32_t field_id;
+    int32_t nanos;
+};
+
 /* Ready once it has a converter. One thread at a time. */
 struct reading {
     struct reading_report report;
     struct converter converter;
-    struct map misfits; /* a misfit_place, to the value as JSON text with a NUL after it */
+    struct map misfits;  /* a misfit_place, to the value as JSON text with a NUL after it */
+    struct buffer nanos; /* of struct cut_nanos */
     struct buffer text;
     struct buffer table; /* for finding repeated keys */
 };
@@ -97,6 +104,8 @@ void reading_put_other_bytes(struct reading *reading, const struct form *form, u
 /* For a decimal with a scale of its own, in big-endian two's complement. */
 void reading_put_scaled(struct reading *reading, const struct form *form, uint32_t slot,
                         struct bytes unscaled, int64_t scale);
+/* For what is cut from a time to make it microseconds. */
+void reading_keep_nanos(struct reading *reading, const struct form *form, int32_t nanos);
 /* Leaves the slot null, and keeps `reading->text`, which is JSON, as its value. */
 void reading_put_misfit(struct reading *reading, const struct form *form, uint32_t slot);
 

@@ -3,6 +3,17 @@
 #include "formats/number.h"
 #include "formats/value_json.h"
 
+int32_t writing_get_nanos(const struct writing *writing, const struct form *form)
+{
+    const struct column *map = writing->nanos;
+    if (!map || writing->row >= map->count || !form->twin)
+        return 0;
+    for (uint32_t i = map->offsets[writing->row]; i < map->offsets[writing->row + 1]; i++)
+        if (column_get(&map->children[0], i).integer == form->twin->id)
+            return (int32_t)column_get(&map->children[1], i).integer;
+    return 0;
+}
+
 /* Borrows from the column, or from `writing->text`. */
 static struct bytes get_text(struct writing *writing, const struct form *form, uint32_t slot)
 {
@@ -40,7 +51,9 @@ static bool get_integer(struct writing *writing, const struct form *form, uint32
         return get_unscaled(writing, form, slot, form->scale, out);
     int64_t count = column_get(form->column, slot).integer;
     bool in_millis = form->cast == CAST_EPOCH || form->scale == 3;
-    *out = in_millis ? count / 1000 : (int128)count * (form->scale == 9 ? 1000 : 1);
+    *out = in_millis ? count / 1000 : count;
+    if (form->scale == 9)
+        *out = *out * 1000 + writing_get_nanos(writing, form);
     return !in_millis || count % 1000 == 0;
 }
 

@@ -6,7 +6,9 @@
 /* Ready once it has `out`. One thread at a time. */
 struct writing {
     struct buffer *out;
-    const struct form *failed; /* the first form whose column holds what it cannot express */
+    const struct form *failed;  /* the first form whose column holds what it cannot express */
+    const struct column *nanos; /* KAFKA_FIELD_NANOS, or NULL */
+    uint32_t row;               /* in that */
     struct buffer text;
 };
 
@@ -19,6 +21,9 @@ static inline void writing_fail(struct writing *writing, const struct form *form
 {
     writing->failed = writing->failed ? writing->failed : form;
 }
+
+/* What reading_keep_nanos was given, or 0. */
+int32_t writing_get_nanos(const struct writing *writing, const struct form *form);
 
 /* Each undoes the form's cast for a slot that is not null, or fails the writing. */
 int128 writing_get_integer(struct writing *writing, const struct form *form, uint32_t slot,

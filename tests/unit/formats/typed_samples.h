@@ -54,15 +54,15 @@ static const char json_schema[] =
     "[{\"properties\": {\"lat\": {\"type\": \"number\"}}}]}}} ";
 
 static const char *const avro_values[] = {
-    "AAAAAAH//////z8ADgIGw6kiAACAPn3DlCWtSbLUAQQA/wB4eaTzhZaVZ4Di2pKL4NuYMQUKSDAwMDAwMDAwLTAwMDAt"
+    "AAAAAAH//////z8ADgIGw6kiAACAPn3DlCWtSbLUAQQA/wB4eaTzhZaVZ43i2pKL4NuYMQUKSDAwMDAwMDAwLTAwMDAt"
     "MDAwMC0wMDAwLTAwMDAwMDAwMDBhYgT/av////4GAnsEBgL/CAACCgRhYgYABAJhBAJ4AAACYgAAAgICAA==",
-    "AAAAAAECAgAAAIA+fcOUJa1JstQBBAD/AHh5pPOFlpVngOLakovg25gxBQpIMDAwMDAwMDAtMDAwMC0wMDAwLTAwMDAt"
+    "AAAAAAECAgAAAIA+fcOUJa1JstQBBAD/AHh5pPOFlpVnjeLakovg25gxBQpIMDAwMDAwMDAtMDAwMC0wMDAwLTAwMDAt"
     "MDAwMDAwMDAwMGFiBP9q/////gYCewQGAv8AEgIwAAIxAAIyAAIzAAI0AAI1AAI2AAI3AAI4AAAA"};
 
 static const char *const protobuf_values[] = {
     "AAAAAAICAggJEgLDqRj///////////8BIgj/////AgAAAC0AAAA/LQAAAAAyGAgBEhQIAjIOCAASCggEMgYIAxICCAZK"
     "ADj///////////8BUwkAAAAAAAAEQFRaKgooCgFhEiMyIQoJEQAAAAAAAPg/CgIIAAoDGgF4CgsqCQoHCgFiEgIgAWIQ"
-    "CNeJtfP//////wEQgOWad2oWCP///////////wEQ////////////AXIAegcI6A8QAhgdggEFCAcg6AeC+gEGCgIBABgE",
+    "CNeJtfP//////wEQ5+yad2oWCP///////////wEQ////////////AXIAegcI6A8QAhgdggEFCAcg6QeC+gEGCgIBABgE",
     "AAAAAAICAggAQgA="};
 
 static const char *const json_values[] = {
