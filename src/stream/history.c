@@ -2,11 +2,16 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "catalog/catalog.h"
 #include "stream/internal.h"
 
 void stream_set_history(struct stream *stream, struct history *history)
 {
     stream->history = history;
+    struct topic_list list = catalog_list(stream->catalog, NULL);
+    for (size_t i = 0; i < list.count; i++)
+        stream_update_topic(stream, list.topics[i]);
+    topic_list_free(&list);
 }
 
 void stream_history_ready(struct stream *stream, uint64_t topic_id)

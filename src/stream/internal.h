@@ -331,10 +331,6 @@ void offsets_decode(struct stream *stream, struct wire *wire);
 void offsets_free(struct stream *stream);
 
 /* history.c */
-static inline bool history_serves(const struct stream *stream, const struct stream_topic *topic)
-{
-    return stream->history && topic->replays;
-}
 /* Blocks. Appends the loan's first batches, which take `size` bytes, to `out`. */
 bool history_read(struct io *io, const struct history_loan *loan, size_t size, struct buffer *out,
                   struct error *err);

@@ -22,7 +22,7 @@ static void copy_definition(struct stream *stream, struct stream_topic *topic,
 {
     topic->epoch = (uint32_t)catalog_owner(stream->catalog, from->id).epoch;
     const struct settings *settings = &from->settings;
-    topic->replays = settings_replays(settings);
+    topic->replays = stream->history && settings_replays(settings);
     topic->retention_ms = settings->retention_ms;
     topic->retention_bytes = settings->retention_bytes;
     /* As in Kafka, a topic that is only compacted keeps each key's last value for ever. Its table
@@ -101,11 +101,11 @@ bool stream_bounds(struct stream *stream, uint64_t topic_id, int32_t partition,
     const struct partition *found = topic_partition(topic, partition);
     *out = (struct stream_bounds){-1, -1, -1, -1};
     if (found)
-        *out = (struct stream_bounds){
-            .log_start = history_serves(stream, topic) ? found->deleted_before : found->log_start,
-            .exact_start = found->log_start,
-            .high_watermark = found->durable.offset,
-            .last_stable = partition_last_stable(found)};
+        *out = (struct stream_bounds){.log_start =
+                                          topic->replays ? found->deleted_before : found->log_start,
+                                      .exact_start = found->log_start,
+                                      .high_watermark = found->durable.offset,
+                                      .last_stable = partition_last_stable(found)};
     return found != NULL;
 }
 

@@ -45,7 +45,7 @@ enum retention trim_batch(struct stream *stream, struct stream_topic *topic,
         (topic->retention_bytes < 0 || newer_bytes < (uint64_t)topic->retention_bytes))
         return RETENTION_LASTS;
     if (next_offset > partition_last_stable(partition) ||
-        (history_serves(stream, topic) && position_before(topic->committed, end)))
+        (topic->replays && position_before(topic->committed, end)))
         return RETENTION_UNSTABLE;
     partition->log_start = next_offset;
     shares_trim(stream, partition);
