@@ -214,6 +214,20 @@ def test_every_record_once_and_in_order_whatever_the_layout(request, store):
         assert metrics["tarn_replay_jobs_total"] > 2 and metrics["tarn_replay_cache_bytes"] <= 4 << 20
 
 
+def test_a_partition_that_joins_a_job_gets_no_holes(node):
+    """Both are in the file for "shared". Whichever leads the job, the other has a file that it skips."""
+    create(node, "t", {"tarn.partition-by": "k"}, partitions=2)
+    for partition in (0, 1):
+        values = [{"n": n, "k": f"own{partition}" if n % 2 else "shared"} for n in range(5)]
+        node.produce("t", values, partition=partition)
+    expire(node, "t")
+    printed = node.run("tail", "t", "--since", "earliest", "--no-follow", "--json")
+    found = sorted(
+        (record["partition"], record["offset"]) for record in map(json.loads, printed.splitlines())
+    )
+    assert found == [(partition, offset) for partition in (0, 1) for offset in range(5)]
+
+
 def test_rows_from_queries_and_engines_are_never_served(node):
     create(node, "t")
     for first in (0, 3):

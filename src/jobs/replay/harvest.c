@@ -188,11 +188,14 @@ static int64_t add_batch(struct writing *writing, const struct sheaf *sheaf, int
 static bool write_sheaves(struct writing *writing, json_t *answer, struct error *err)
 {
     for (size_t i = 0; i < writing->harvest->sheaf_count; i++) {
-        const struct sheaf *sheaf = &writing->harvest->sheaves[i];
+        struct sheaf *sheaf = &writing->harvest->sheaves[i];
         json_t *batches = json_array();
         json_array_append_new(answer, batches);
         if (sheaf->is_shuffled)
             qsort(sheaf->grains, sheaf->count, sizeof *sheaf->grains, compare_offsets);
+        /* Records past a lowered end may have holes between them. */
+        while (sheaf->count > 0 && sheaf->grains[sheaf->count - 1].offset >= sheaf->range->end)
+            sheaf->count--;
         size_t next = 0;
         for (int64_t base = sheaf->range->first; base < sheaf->range->end;) {
             base = add_batch(writing, sheaf, base, &next, batches);
