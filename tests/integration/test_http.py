@@ -89,7 +89,8 @@ def test_openapi_describes_exactly_the_routes(node):
     node.create("events")
     schemas = document["components"]["schemas"]
     members = {*schemas["Table"]["properties"], *schemas["Description"]["allOf"][1]["properties"]}
-    assert set(node.get(EVENTS).json()) == members
+    node.create("queue", {"tarn.table": "false"})
+    assert {*node.get(EVENTS).json(), *node.get(f"{TABLES}/queue").json()} == members
 
 
 def test_each_wrong_request_gets_its_own_status(node):

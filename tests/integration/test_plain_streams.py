@@ -1,7 +1,6 @@
 """Topics with tarn.table=false."""
 
 import json
-import os
 import random
 
 import pytest
@@ -10,8 +9,6 @@ from confluent_kafka.admin import ConfigResource
 from pyiceberg.exceptions import BadRequestError, NoSuchTableError, TableAlreadyExistsError
 from pyiceberg.schema import Schema
 
-from harness import clients
-from harness.environment import TARN
 from harness.node import wait_until
 
 PLAIN = {"tarn.table": "false"}
@@ -168,14 +165,23 @@ def test_retention_alone_decides_and_compact_keeps_all(node):
     assert "not compacted" in node.run("describe", "state")
 
 
+def test_more_than_the_journal_holds_is_offloaded(start_node):
+    node = start_node("--set", "journal.hot-bytes=8MiB")
+    node.create("q", PLAIN)
+    records = [b"%09d" % number * 10000 for number in range(200)]
+    node.produce("q", records)
+    node.restart()
+    assert node.metrics()["tarn_journal_bytes"] <= 8 << 20
+    assert values(node, "q") == records
+
+
 @pytest.mark.local_only("it moves the tables between folders")
 def test_a_move_leaves_it_readable(node, tmp_path):
     node.create("q", PLAIN)
     node.produce("q", [b"a"])
     node.produce("t", [{"id": 1}])
     node.stop()
-    command = [str(TARN), "move", str(tmp_path / "lake"), "--data", str(node.data), "--json"]
-    assert json.loads(clients.run_command(command, environment=os.environ).stdout)["tables"] == 1
+    assert node.move(tmp_path / "lake")["tables"] == 1
     node.flags += ["--storage", str(tmp_path / "lake")]
     node.start()
     assert values(node, "q") == [b"a"]
