@@ -31,7 +31,8 @@ static bool open_rehearsal(struct trial *trial, struct error *err)
 {
     struct metadata *metadata = NULL;
     TRY(metadata_parse(buffer_bytes(&trial->metadata), trial->metadata_location, &metadata, err));
-    rehearsal_open(&trial->rehearsal, trial->topic, metadata_schema(metadata));
+    rehearsal_open(&trial->rehearsal, trial->topic, metadata_schema(metadata),
+                   schema_finder_of(trial->request->services->registry));
     trial->schema_count = trial->rehearsal.schema_count;
     metadata_free(metadata);
     return true;
@@ -50,7 +51,7 @@ static bool take_slice(struct trial *trial, struct error *err)
         TRY(rehearsal_records(&trial->rehearsal, event.data, &records, err));
         taken += event.data.size;
         for (struct record record; record_next(&records, &record);)
-            rehearsal_take(&trial->rehearsal, event.partition, &record);
+            TRY(rehearsal_take(&trial->rehearsal, event.partition, &record, err));
     }
     return true;
 }

@@ -9,13 +9,15 @@ static void renew_maker(struct rehearsal *rehearsal)
     rows_init(&rehearsal->rows, rehearsal->schema);
     rehearsal->maker =
         row_maker_new(rehearsal->shape, &rehearsal->rows, &rehearsal->topic->settings, false);
+    row_maker_set_finder(rehearsal->maker, rehearsal->finder);
     rehearsal->schema_count++;
 }
 
 void rehearsal_open(struct rehearsal *rehearsal, const struct topic *topic,
-                    const struct schema *schema)
+                    const struct schema *schema, struct schema_finder finder)
 {
     *rehearsal = (struct rehearsal){.topic = topic_retain(topic),
+                                    .finder = finder,
                                     .is_keyed = settings_is_keyed(&topic->settings),
                                     .shape = shape_new(schema, &topic->settings)};
     renew_maker(rehearsal);
@@ -41,7 +43,8 @@ bool rehearsal_records(struct rehearsal *rehearsal, struct bytes batch, struct r
            batch_records(&parsed, &rehearsal->decoder, out, err);
 }
 
-void rehearsal_take(struct rehearsal *rehearsal, int32_t partition, const struct record *record)
+bool rehearsal_take(struct rehearsal *rehearsal, int32_t partition, const struct record *record,
+                    struct error *err)
 {
     rows_truncate(&rehearsal->rows, 0);
     changes_clear(&rehearsal->changes);
@@ -51,8 +54,10 @@ void rehearsal_take(struct rehearsal *rehearsal, int32_t partition, const struct
                 ? row_maker_add_changes(rehearsal->maker, partition, record, &rehearsal->changes,
                                         &rehearsal->mishaps)
                 : row_maker_add(rehearsal->maker, partition, record, &rehearsal->mishaps);
+        if (outcome == ROW_UNAVAILABLE)
+            *err = *row_maker_failure(rehearsal->maker);
         if (outcome != ROW_NEEDS_NEW_COLUMNS && outcome != ROW_NEEDS_NEW_TYPES)
-            return;
+            return outcome != ROW_UNAVAILABLE;
         renew_maker(rehearsal);
     }
 }

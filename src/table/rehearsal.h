@@ -8,6 +8,7 @@
 
 struct rehearsal {
     const struct topic *topic;
+    struct schema_finder finder;
     bool is_keyed;
     struct shape *shape;
     struct schema *schema;
@@ -23,10 +24,12 @@ struct rehearsal {
 
 /* Retains `topic`, and copies `schema`. The rehearsal must stay in place. */
 void rehearsal_open(struct rehearsal *rehearsal, const struct topic *topic,
-                    const struct schema *schema);
+                    const struct schema *schema, struct schema_finder finder);
 void rehearsal_close(struct rehearsal *rehearsal);
 
 /* The records of a batch. They last as long as `batch`, and until the next call. */
 bool rehearsal_records(struct rehearsal *rehearsal, struct bytes batch, struct record_cursor *out,
                        struct error *err);
-void rehearsal_take(struct rehearsal *rehearsal, int32_t partition, const struct record *record);
+/* Fails if the record's schema cannot be had now. */
+bool rehearsal_take(struct rehearsal *rehearsal, int32_t partition, const struct record *record,
+                    struct error *err);

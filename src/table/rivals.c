@@ -43,7 +43,8 @@ struct rivals {
 };
 
 struct rivals *rivals_new(struct stream_cursor *cursor, const struct topic *topic,
-                          const struct schema *schema, const struct keystore_place *place)
+                          const struct schema *schema, struct schema_finder finder,
+                          const struct keystore_place *place)
 {
     struct rivals *rivals = mem_zalloc(1, sizeof *rivals);
     struct error ignored; /* The settings have been checked. */
@@ -51,7 +52,7 @@ struct rivals *rivals_new(struct stream_cursor *cursor, const struct topic *topi
     rivals->place = place;
     rivals->recent_bytes_max = place->budget->limit_bytes / SHARES_IN_BUDGET;
     rivals->folder = keystore_rivals_folder(place->index_folder, topic->id);
-    rehearsal_open(&rivals->rehearsal, topic, schema);
+    rehearsal_open(&rivals->rehearsal, topic, schema, finder);
     (void)keying_parse(&topic->settings, &rivals->keying, &ignored);
     return rivals;
 }
@@ -213,7 +214,7 @@ static bool read_batch(struct rivals *rivals, const struct stream_event *event, 
     TRY(rehearsal_records(&rivals->rehearsal, event->data, &records, err));
     *work_bytes += (size_t)(records.end - records.next);
     for (struct record record; record_next(&records, &record);) {
-        rehearsal_take(&rivals->rehearsal, event->partition, &record);
+        TRY(rehearsal_take(&rivals->rehearsal, event->partition, &record, err));
         for (size_t i = 0; i < changes->count; i++)
             if (changes->items[i].op != CHANGE_RECALL)
                 TRY(note_change(rivals, &changes->items[i], event->partition, record.offset, err));

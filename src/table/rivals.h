@@ -6,6 +6,7 @@
  * budget go to a scratch index. */
 #pragma once
 
+#include "formats/schema_finder.h"
 #include "stream/stream.h"
 #include "table/keystore.h"
 
@@ -13,7 +14,8 @@ struct rivals;
 
 /* Takes `cursor`, from stream_cursor_open_rivals. `place` must outlive the rivals. */
 struct rivals *rivals_new(struct stream_cursor *cursor, const struct topic *topic,
-                          const struct schema *schema, const struct keystore_place *place);
+                          const struct schema *schema, struct schema_finder finder,
+                          const struct keystore_place *place);
 void rivals_free(struct rivals *rivals); /* takes NULL */
 size_t rivals_allocated(const struct rivals *rivals);
 

@@ -374,7 +374,7 @@ static bool begin_transaction(struct step *step, const struct stream_event *even
         writer->draft->resolver ? stream_cursor_open_rivals(writer->cursor) : NULL;
     if (cursor)
         writer->batch.rivals = rivals_new(cursor, writer->topic, build_schema(writer->draft->build),
-                                          &writer->context->keys);
+                                          writer->context->finder, &writer->context->keys);
     return true;
 }
 

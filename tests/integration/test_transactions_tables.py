@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from harness.schemas import avro_writer, record
 from integration.kafka_wire import Wire
 from integration.transacting import Transactor, keyed_batch
 
@@ -80,6 +81,16 @@ def test_the_higher_offset_wins(node):
     assert look_up(node, *range(7)) == [value and {"v": value} for value in expected]
     changes = [json.loads(message.value())["after"] for message in node.consume("t__changelog")[seen:]]
     assert changes == [{"id": key, "v": "slow"} for key in (3, 4, 6)]
+
+
+def test_the_higher_offset_wins_among_avro_records(node):
+    node.create("t", {"tarn.key": "id"})
+    write = avro_writer(node, record(id="long", v="string"))
+    producer = Transactor(node, "x")
+    producer.send("t", [write({"id": key, "v": "early"}) for key in (0, 1)])
+    plainly(node, [write({"id": 0, "v": "late"})])
+    producer.commit()
+    assert look_up(node, 0, 1) == [{"v": "late"}, {"v": "early"}]
 
 
 @pytest.mark.parametrize(

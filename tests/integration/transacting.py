@@ -10,7 +10,7 @@ from integration.kafka_wire import Wire
 
 
 def encode(value):
-    return None if value is None else json.dumps(value).encode()
+    return value if value is None or isinstance(value, bytes) else json.dumps(value).encode()
 
 
 def keyed_batch(records, producer_id=-1, epoch=-1, sequence=-1):
