@@ -270,8 +270,10 @@ bool access_check(const struct access *access, struct identifier name, const str
         return error_set(err, ERROR_FORBIDDEN, "this node signs no requests: %s",
                          access->settings.signs ? "it has no tables on S3"
                                                 : "s3.remote-signing is false");
-    struct scope scope = {
-        .s3 = access->s3, .endpoint = access->settings.endpoint, .may_write = !is_live};
+    struct scope scope = {.store = access->store,
+                          .s3 = access->s3,
+                          .endpoint = access->settings.endpoint,
+                          .may_write = !is_live};
     if (topic) {
         add_area(access, topic->location, 0, &scope);
         add_area(access, topic->own_folder, 0, &scope);

@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #include "access/deletion.h"
+#include "storage/store.h"
 
 #define HASH_HEADER "x-amz-content-sha256"
 #define DIGITS "0123456789"
@@ -338,6 +339,7 @@ static bool check_operation(struct check *check, const char *body, struct error 
     if (operation->writes && !check->scope->may_write)
         return error_set(err, ERROR_FORBIDDEN,
                          "warehouse \"live\" is read-only: write through warehouse \"lake\"");
+    check->out->to_claim = operation->writes ? check->scope->store : NULL;
     check->out->is_reusable = operation->target == TARGET_OBJECT && !operation->writes;
     if (operation->target == TARGET_DELETION)
         return check_deletion(check, body, err);
@@ -422,6 +424,7 @@ bool signing_check(const struct scope *scope, const json_t *body, struct arena *
 bool signing_sign(const struct signable *signable, json_t **out, struct error *err)
 {
     struct s3_keys keys;
+    TRY(!signable->to_claim || store_claim(signable->to_claim, err));
     TRY(s3_keys(signable->s3, &keys, err));
     struct s3_signing signing = signable->signing;
     signing.now_ms = s3_now_ms(signable->s3);

@@ -16,6 +16,7 @@ struct area {
 };
 
 struct scope {
+    struct store *store;
     struct s3 *s3;
     const char *endpoint; /* the clients', or NULL for the node's own */
     bool may_write;
@@ -28,7 +29,8 @@ struct signable {
     struct s3 *s3;
     struct s3_signing signing;
     const char *url;
-    bool is_reusable; /* One signature serves every read of its object. */
+    struct store *to_claim; /* for a write, the store that must be the node's; or NULL */
+    bool is_reusable;       /* One signature serves every read of its object. */
 };
 
 /* The length of "http://host:port" or "https://host" at the start of `url`, or 0. */
@@ -40,5 +42,6 @@ size_t signing_origin_size(const char *url);
 bool signing_check(const struct scope *scope, const json_t *body, struct arena *arena,
                    struct signable *out, struct error *err);
 
-/* May block, to renew the keys. `*out` is a RemoteSignResult, with the headers to add. */
+/* May block, to renew the keys or claim the store. `*out` is a RemoteSignResult, with the headers
+ * to add. */
 bool signing_sign(const struct signable *signable, json_t **out, struct error *err);

@@ -214,8 +214,8 @@ static bool run_upkeep(void *worker, struct bytes input, struct error *err)
     return job_upkeep(&((struct worker *)worker)->site, input, err);
 }
 
-static bool serve(struct client *client, struct store_options store, const char *roots,
-                  const char *scratch, size_t memory_bytes, struct error *err)
+static bool serve(struct client *client, struct store_options store, const char *claim,
+                  const char *roots, const char *scratch, size_t memory_bytes, struct error *err)
 {
     static const struct work_kind kinds[] = {
         {"sql", run_sql, rest_after_sql},
@@ -244,8 +244,10 @@ static bool serve(struct client *client, struct store_options store, const char 
     char *staging = mem_printf("%s/staging", scratch);
     bool ok = store_open(io_system(), &store, &worker.engine.store, err);
     store.staging = staging;
-    ok = ok && store_open(io_system(), &store, &worker.site.store, err) &&
-         store_add_roots(worker.site.store, roots, NULL, err) &&
+    ok = ok && store_open(io_system(), &store, &worker.site.store, err);
+    if (ok && claim)
+        store_take_claim(worker.site.store, claim);
+    ok = ok && store_add_roots(worker.site.store, roots, NULL, err) &&
          store_add_roots(worker.engine.store, roots, NULL, err) &&
          channel_serve(kinds, ARRAY_COUNT(kinds), &worker, err);
     free(staging);
@@ -293,7 +295,8 @@ static enum exit_status run(const struct invocation *call)
     /* For all that a worker knows, the root is on another file system than its scratch folder. */
     struct store_options options = {.root = store, .is_apart = true};
     bool ok = open_s3(call, &options, &err) &&
-              serve(client, options, roots ? roots : "", scratch, (size_t)memory_bytes, &err);
+              serve(client, options, option_value(call, "claim"), roots ? roots : "", scratch,
+                    (size_t)memory_bytes, &err);
     s3_close(options.s3);
     cache_close(options.cache);
     client_close(client);
@@ -307,6 +310,7 @@ const struct command command_worker = {
     .options =
         (const struct command_option[]){
             {.name = "store", .value = "URL", .help = "the root of the node's tables"},
+            {.name = "claim", .value = "TEXT", .help = "whose that root must be, if unchecked"},
             {.name = "s3", .value = "JSON", .help = "the node's s3.* settings"},
             {.name = "s3-folder", .value = "DIR", .help = "where the node notes its uploads"},
             {.name = "cache", .value = "FD", .help = "the state of the node's cache"},

@@ -127,8 +127,12 @@ static bool follow(struct data_folder *folder, const char *own_folder, struct er
     return true;
 }
 
-static bool follow_table(void *folder, const struct topic_row *row, struct error *err)
+static bool follow_table(void *context, const struct topic_row *row, struct error *err)
 {
+    struct data_folder *folder = context;
+    folder->has_stored_tables |=
+        *row->own_folder &&
+        strncmp(row->state.metadata_location, row->own_folder, strlen(row->own_folder)) == 0;
     return follow(folder, row->own_folder, err);
 }
 

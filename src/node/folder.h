@@ -14,6 +14,7 @@ struct data_folder {
     const char *index;
     /* Where its tables and views lie: `store` itself, another URI, or NULL if it has none yet. */
     const char *tables_root;
+    bool has_stored_tables; /* some table's metadata has reached that place */
     struct metastore *metastore;
 
     struct io *io;

@@ -127,6 +127,7 @@ static struct workers_options worker_options(const struct parts *parts,
     return (struct workers_options){
         .node_url = parts->http_url,
         .store_root = store_root(parts->storage.store),
+        .store_claim = parts->storage.claim,
         .s3_settings = parts->storage.s3_settings,
         .s3_folder = parts->storage.s3_folder,
         .cache_descriptor = parts->storage.cache ? cache_descriptor(parts->storage.cache) : 0,

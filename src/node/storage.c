@@ -133,9 +133,12 @@ static bool claim(struct storage *storage, struct data_folder *folder, struct er
     bool ok = store_claim(storage->store, err);
     if (storage->s3)
         s3_hurry(storage->s3, 0);
-    if (ok || err->code != ERROR_UNAVAILABLE)
+    /* Keys that have worked before may be refused only for a while, and producers must go on. */
+    bool may_pass = folder->has_stored_tables && store_is_remote(store_root(storage->store));
+    if (ok || (err->code != ERROR_UNAVAILABLE && (err->code != ERROR_IO || !may_pass)))
         return ok;
     log_error(err, "starting without the store; records wait in the journal");
+    storage->claim = store_format_claim(storage->store, &folder->arena);
     return true;
 }
 
@@ -187,7 +190,11 @@ static bool start_sweeper(struct storage *storage, struct error *err)
 bool storage_open(struct storage *storage, const struct node_config *config,
                   struct data_folder *folder, struct error *err)
 {
-    struct store_options options = {.staging = folder->staging, .is_new = !folder->tables_root};
+    struct store_options options = {.staging = folder->staging};
+    if (folder->has_stored_tables)
+        options.use = STORE_USED;
+    else if (!folder->tables_root)
+        options.use = STORE_UNUSED;
     TRY(choose_root(config, folder, &options.root, err));
     if (store_is_remote(options.root) || has_remote(config->storage_roots))
         TRY(open_s3(storage, config, folder, err));
@@ -212,7 +219,9 @@ bool storage_open_other(struct storage *storage, const struct node_config *confi
                                     .staging = is_writable ? folder->staging : NULL,
                                     .s3 = storage->s3,
                                     .is_apart = root != folder->store,
-                                    .is_new = true};
+                                    .use = STORE_UNUSED};
+    /* A move that was killed has left notes of the very objects that this one will upload. */
+    TRY(!is_writable || !store_is_remote(root) || s3_sweep(storage->s3, err));
     return store_open(folder->io, &options, out, err) && set_owner(*out, folder, err);
 }
 

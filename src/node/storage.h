@@ -9,7 +9,8 @@
 /* Start with a zeroed one. */
 struct storage {
     struct store *store;
-    struct s3 *s3; /* NULL, like the next three, if no root is remote */
+    const char *claim; /* as store_format_claim gave it, if the start could not make it */
+    struct s3 *s3;     /* NULL, like the next three, if no root is remote */
     struct cache *cache;
     const char *s3_folder;   /* for s3_open */
     const char *s3_settings; /* as s3_settings_format gives them */
@@ -21,7 +22,7 @@ struct storage {
 };
 
 /* Blocks. Refuses a store that is not where the tables are, that is another node's, or that
- * refuses the node; one that does not answer is tried again later. Close it either way. */
+ * refuses a node that has yet to use it. Any other is tried again later. Close it either way. */
 bool storage_open(struct storage *storage, const struct node_config *config,
                   struct data_folder *folder, struct error *err);
 /* For `tarn move`: a store at another root, which is not yet claimed. `root` is from

@@ -5,6 +5,7 @@
 #include <jansson.h>
 #include <stdlib.h>
 
+#include "base/arena.h"
 #include "base/memory.h"
 #include "storage/internal.h"
 
@@ -16,6 +17,25 @@ void store_set_owner(struct store *store, const char *cluster_id, const char *da
 {
     store->cluster_id = mem_strdup(cluster_id);
     store->data_folder = mem_strdup(data_folder);
+}
+
+/* "USE CLUSTER_ID DATA_FOLDER" */
+const char *store_format_claim(const struct store *store, struct arena *arena)
+{
+    if (!store->cluster_id || store->is_claimed)
+        return "";
+    return arena_printf(arena, "%d %s %s", (int)store->use, store->cluster_id, store->data_folder);
+}
+
+void store_take_claim(struct store *store, const char *text)
+{
+    const char *id = strchr(text, ' ');
+    const char *folder = id ? strchr(++id, ' ') : NULL;
+    if (!folder)
+        return;
+    store->use = (enum store_use)(*text - '0');
+    store->cluster_id = mem_copy(id, (size_t)(folder - id));
+    store->data_folder = mem_strdup(folder + 1);
 }
 
 /* Never through a cache. */
@@ -42,22 +62,38 @@ static void note_used(void *context, const char *name, bool is_folder)
     *(bool *)context = true;
 }
 
-/* tarn would take what is in these for its own, and delete it. */
-static bool check_unused(struct store *store, struct error *err)
+/* Gives the first of tarn's folders that has something in it, or NULL. */
+static bool find_used_area(struct store *store, const char **out, struct error *err)
 {
-    for (const char *const *area = store_areas; *area; area++) {
-        bool is_used = false;
+    bool is_used = false;
+    for (const char *const *area = store_areas; !is_used && *area; area++) {
         char *uri = mem_printf("%s/%s", store->root, *area);
         bool ok = store_list(store, uri, note_used, &is_used, err);
         free(uri);
         TRY(ok);
-        if (is_used) {
-            error_set(err, ERROR_CONFLICT, "\"%s/%s\" has files that are not this node's",
-                      store->root, *area);
-            return error_hint(
-                err,
-                "Give --storage a new prefix or folder. `tarn adopt` takes over existing tables.");
-        }
+        *out = is_used ? *area : NULL;
+    }
+    return true;
+}
+
+/* tarn would take others' files for its own, and delete them. And a place that lacks its own is
+ * another place of the same name, where commits would go on from cached metadata. */
+static bool check_unmarked(struct store *store, struct error *err)
+{
+    const char *area = NULL;
+    TRY(store->use == STORE_MAYBE_USED || find_used_area(store, &area, err));
+    if (store->use == STORE_UNUSED && area) {
+        error_set(err, ERROR_CONFLICT, "\"%s/%s\" has files that are not this node's", store->root,
+                  area);
+        return error_hint(
+            err, "Give --storage a new prefix or folder. `tarn adopt` takes over existing tables.");
+    }
+    if (store->use == STORE_USED && !area) {
+        error_set(err, ERROR_CONFLICT, "\"%s\" has none of this node's tables", store->root);
+        return error_hint(err, "Check that %s, or restore the files.",
+                          store_is_remote(store->root)
+                              ? "the endpoint is the store that they were written to"
+                              : "the folder is mounted");
     }
     return true;
 }
@@ -113,12 +149,11 @@ static bool examine(struct store *store, bool marks, struct error *err)
     if (!ok && err->code == ERROR_NOT_FOUND && !marks) {
         buffer_free(&text);
         free(name);
-        return !store->is_new || check_unused(store, err);
+        return check_unmarked(store, err);
     }
     if (!ok && err->code == ERROR_NOT_FOUND) {
         struct error failure;
-        bool is_made = (!store->is_new || check_unused(store, &failure)) &&
-                       create_marker(store, name, &failure);
+        bool is_made = check_unmarked(store, &failure) && create_marker(store, name, &failure);
         /* Another thread or node may have come first. */
         ok = (is_made || failure.code == ERROR_CONFLICT) && read_marker(store, name, &text, err);
         if (!ok && !is_made)

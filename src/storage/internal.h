@@ -19,7 +19,8 @@ struct store {
     char *staging; /* NULL in a store that only reads */
     atomic_uint_fast64_t upload_count;
 
-    bool is_apart, is_new;
+    bool is_apart;
+    enum store_use use;
     char *cluster_id; /* NULL until store_set_owner, like the next */
     char *data_folder;
     atomic_bool is_claimed;

@@ -29,7 +29,7 @@ bool store_open(struct io *io, const struct store_options *options, struct store
                             .cache = options->cache,
                             .client = options->s3,
                             .is_apart = options->is_apart,
-                            .is_new = options->is_new};
+                            .use = options->use};
     if (!prepare(store, options, err)) {
         store_close(store);
         return false;

@@ -9,6 +9,7 @@
 /* The folders that tarn makes in its own root. Ends with NULL. */
 extern const char *const store_areas[];
 
+struct arena;
 struct cache;
 struct runtime;
 struct s3;
@@ -20,13 +21,20 @@ enum store_durability {
     STORE_VOLATILE /* may not: for what can be built again */
 };
 
+/* What the owner of a root knows to be there. */
+enum store_use {
+    STORE_MAYBE_USED,
+    STORE_UNUSED, /* it has no table there yet */
+    STORE_USED,   /* it has stored some table's files */
+};
+
 struct store_options {
     const char *root;    /* a folder's absolute path, or a file: or s3: URI */
     const char *staging; /* where uploads grow; emptied here. NULL for a store that only reads. */
     struct s3 *s3;       /* borrowed. NULL if no root is remote. */
     struct cache *cache; /* borrowed: for what `s3` holds. NULL will do if no SQL reads that. */
     bool is_apart;       /* `root` is not in the data folder: see store_claim */
-    bool is_new;         /* its owner has no table in it yet */
+    enum store_use use;  /* of a root that is apart */
 };
 
 /* Makes no request to a remote store. */
@@ -46,11 +54,15 @@ bool store_add_roots(struct store *store, const char *list, const char *barred, 
 /* Says whose the own root is. If that is apart, nothing under it is then written or deleted until
  * store_claim has succeeded, which such a call tries by itself. Call before the store is shared. */
 void store_set_owner(struct store *store, const char *cluster_id, const char *data_folder);
-/* Marks the own root as the owner's. ERROR_CONFLICT if it is another's, or if it is new and
- * has files where tarn would put its own. */
+/* Marks the own root as the owner's. ERROR_CONFLICT if it is another's, or if it has no
+ * marker and its files do not fit its `use`. */
 bool store_claim(struct store *store, struct error *err);
 /* Fails as that would, but writes nothing. */
 bool store_check_claim(struct store *store, struct error *err);
+/* For another process that writes to the same root: the claim that has yet to succeed, as text in
+ * `arena`, or "". That process gives it to its own store, in place of store_set_owner. */
+const char *store_format_claim(const struct store *store, struct arena *arena);
+void store_take_claim(struct store *store, const char *text);
 
 /* For a node, before the store is shared: watches for outages, as watch.h says. Then call
  * store_tick on the loop, about ten times a second, and close the store after the executors. */

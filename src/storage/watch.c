@@ -47,6 +47,8 @@ static int64_t now_ms(const struct watch *watch)
 
 static void declare_down(struct watch *watch)
 {
+    if (watch->s3->abandon)
+        watch->s3->abandon(watch->s3, SUSPICIOUS_SILENCE_MS);
     if (watch->is_down)
         return;
     if (!watch->failure.code)

@@ -3,7 +3,7 @@
  *
  * A thread that waits for S3 steps aside in its pool. When a call fails or calls go unanswered, a
  * probe asks for one object. If that fails too, or goes unanswered, all calls fail at once with
- * ERROR_UNAVAILABLE until a probe is answered. */
+ * ERROR_UNAVAILABLE until a probe is answered. So do those under way that are not moving. */
 #pragma once
 
 #include "base/executor.h"

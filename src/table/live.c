@@ -22,13 +22,18 @@ static uint64_t covered_rows(const struct live *live)
     return last->first_row + (uint64_t)last->description.record_count;
 }
 
+static void retire_piece(struct live *live, struct piece *piece)
+{
+    object_list_add(&live->retired, piece->description.path,
+                    (uint64_t)piece->description.size_bytes);
+    arena_free(&piece->arena);
+    if (piece->deleted)
+        roaring_bitmap_free(piece->deleted);
+}
+
 static void retire_last_piece(struct live *live)
 {
-    struct piece *last = &live->pieces[--live->piece_count];
-    object_list_add(&live->retired, last->description.path, (uint64_t)last->description.size_bytes);
-    arena_free(&last->arena);
-    if (last->deleted)
-        roaring_bitmap_free(last->deleted);
+    retire_piece(live, &live->pieces[--live->piece_count]);
 }
 
 void live_retire_answer(struct live *live)
@@ -45,8 +50,19 @@ void live_reset(struct live *live)
     live_retire_answer(live);
     while (live->piece_count > 0)
         retire_last_piece(live);
+    while (live->inherited_count > 0)
+        retire_piece(live, &live->inherited[--live->inherited_count]);
     free(live->pieces);
-    live->pieces = NULL;
+    free(live->inherited);
+    live->pieces = live->inherited = NULL;
+}
+
+struct live live_inherit(struct live *from)
+{
+    struct live heir = {
+        .answer = from->answer, .inherited = from->pieces, .inherited_count = from->piece_count};
+    *from = (struct live){.retired = from->retired};
+    return heir;
 }
 
 uint64_t live_size_bytes(const struct live *live)
@@ -167,13 +183,16 @@ static bool write_keyed_answer(struct live *live, const struct live_source *sour
 static bool write_answer(struct live *live, const struct live_source *source,
                          struct workbench *bench, struct error *err)
 {
-    struct data_file *files = mem_zalloc(live->piece_count, sizeof *files);
+    size_t count = live->inherited_count + live->piece_count;
+    struct data_file *files = mem_zalloc(count, sizeof *files);
+    for (size_t i = 0; i < live->inherited_count; i++)
+        files[i] = live->inherited[i].description;
     for (size_t i = 0; i < live->piece_count; i++)
-        files[i] = live->pieces[i].description;
+        files[live->inherited_count + i] = live->pieces[i].description;
     struct tail_request request = {.committed = source->committed,
                                    .schema = build_schema(source->build),
                                    .files = files,
-                                   .file_count = live->piece_count,
+                                   .file_count = count,
                                    .folder = source->folder};
     bool ok = source->ledger ? write_keyed_answer(live, source, bench, &request, err)
                              : tail_write(source->store, &request, &live->answer, err);

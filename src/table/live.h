@@ -12,6 +12,8 @@ struct live {
     uint64_t change_count; /* the uncommitted changes that the answer holds */
     struct piece *pieces;
     size_t piece_count;
+    struct piece *inherited; /* with the rows before the build's: see live_inherit */
+    size_t inherited_count;
     /* Files that only earlier answers name. The owner takes them, and deletes them later. */
     struct object_list retired;
 };
@@ -36,5 +38,8 @@ bool live_update(struct live *live, const struct live_source *source, struct wor
 void live_retire_answer(struct live *live);
 /* Retires everything. Call when the build is replaced, and after each commit. */
 void live_reset(struct live *live);
+/* Takes over the answer and its files, for an append table's build that begins where that answer
+ * ends. `from` keeps only what it has retired. After a failure the heir can only be reset. */
+struct live live_inherit(struct live *from);
 /* Of the files that are not retired. */
 uint64_t live_size_bytes(const struct live *live);

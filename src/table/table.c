@@ -230,10 +230,7 @@ static void answer_live(const struct writer *writer, struct ticket *ticket)
         ticket_finish(ticket, &err);
         return;
     }
-    const struct tail *answer = &writer->live.answer;
-    ticket->request->metadata_location = mem_strdup(answer->location);
-    buffer_append(&ticket->request->metadata, answer->text.data, answer->text.size);
-    ticket_finish(ticket, NULL);
+    ticket_answer_live(ticket, &writer->live.answer);
 }
 
 static void answer_check(const struct writer *writer, struct ticket *ticket)
@@ -396,6 +393,8 @@ static void finish_step(struct task *task)
 {
     struct table *table = CONTAINER_OF(task, struct table, task);
     struct tables *tables = table->tables;
+    if (!stand_in_end(table, task))
+        return;
     if (table->orders.spill)
         table->spill_wanted = false;
     update_view(table);
@@ -429,13 +428,11 @@ static void run_step(struct task *task)
 /* With no one waiting and no commit due, the goal just follows the topic's end. */
 static void give_orders(struct table *table, int64_t now)
 {
-    struct tables *tables = table->tables;
     struct orders *orders = &table->orders;
-    uint64_t live_bytes = tables->live_bytes + leases_size_bytes(tables->leases);
     *orders = (struct orders){.goal = topic_end(table),
                               .commit = commit_is_due(table, now),
                               .is_held = now < table->held_until_ms,
-                              .may_grow_live = live_bytes < tables->options.live_budget_bytes,
+                              .may_grow_live = tables_may_grow_live(table->tables),
                               .rest = !table->waiting && is_due(table->rest_due_ms, now)};
     table->serving = table->waiting;
     table->waiting = NULL;
@@ -468,6 +465,7 @@ static bool has_work(const struct table *table, int64_t now)
 
 void table_advance(struct table *table)
 {
+    stand_in_advance(table);
     if (table->busy || table->halt || !table->view.topic->settings.has_table)
         return;
     int64_t now = now_ms(table);
@@ -490,6 +488,8 @@ void table_advance(struct table *table)
         stream_bounds(tables->context.stream,
                       companion_find(tables, table->id, COMPANION_CHANGELOG), 0, &changelog);
     table->orders.changelog_end = changelog.high_watermark;
+    if (table->writer.phase == PHASE_COMMITTING)
+        stand_in_begin(table);
     bool only_waits = table->writer.phase >= PHASE_COMMITTING;
     executor_post(only_waits ? tables->runtime->blocking : tables->runtime->compute, &table->task,
                   run_step);

@@ -55,6 +55,9 @@ struct ticket *ticket_new(struct tables *tables, uint64_t topic_id, struct table
 void ticket_submit(struct ticket *ticket, uint64_t topic_id, enum ticket_kind kind);
 /* Ends the stage, later on the loop. `err` is NULL on success. */
 void ticket_finish(struct ticket *ticket, const struct error *err);
+void ticket_answer_live(struct ticket *ticket, const struct tail *answer);
+/* Moves those of one kind to another list. */
+void tickets_move(struct ticket **from, enum ticket_kind kind, struct ticket **to);
 
 /* Someone who needs the writer between steps, to drop its table. */
 struct halt {
@@ -91,7 +94,8 @@ struct table {
     bool has_goal; /* `orders` stay as they are until they are done */
     bool spill_wanted;
     struct halt *halt;
-    struct reindex *reindex; /* NULL until its index first needs rebuilding */
+    struct reindex *reindex;   /* NULL until its index first needs rebuilding */
+    struct stand_in *stand_in; /* NULL but during some commits */
 
     struct ticket *waiting;
     struct ticket *serving; /* those that the goal covers */
@@ -148,8 +152,17 @@ void reindex_cancel(struct table *table);
 bool reindex_submit_delta(const struct table *table, const char *metadata_location,
                           const json_t *settings, struct work *work);
 
+/* In stand_in.c. Call just before the step that commits; the table may get none. */
+void stand_in_begin(struct table *table);
+/* Has it serve the live reads that wait, if there is one and it can. */
+void stand_in_advance(struct table *table);
+/* Call after each step of the writer. False if it is busy: `again` then runs once it is not. */
+bool stand_in_end(struct table *table, struct task *again);
+
 /* Ends what the writer was waiting for. `err` is NULL on success. */
 void table_resume(struct table *table, const struct error *err);
 
 /* In tables.c: has the largest buffers spilled while the tables take too much memory. */
 void tables_enforce_budget(struct tables *tables);
+/* Whether live.budget has room. */
+bool tables_may_grow_live(const struct tables *tables);

@@ -105,6 +105,12 @@ void tables_enforce_budget(struct tables *tables)
     }
 }
 
+bool tables_may_grow_live(const struct tables *tables)
+{
+    return tables->live_bytes + leases_size_bytes(tables->leases) <
+           tables->options.live_budget_bytes;
+}
+
 struct stop {
     struct table_request *request;
     size_t unfinished;

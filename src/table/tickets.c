@@ -36,6 +36,26 @@ void ticket_finish(struct ticket *ticket, const struct error *err)
     executor_post(ticket->tables->runtime->loop, &ticket->task, end_stage);
 }
 
+void ticket_answer_live(struct ticket *ticket, const struct tail *answer)
+{
+    ticket->request->metadata_location = mem_strdup(answer->location);
+    buffer_append(&ticket->request->metadata, answer->text.data, answer->text.size);
+    ticket_finish(ticket, NULL);
+}
+
+void tickets_move(struct ticket **from, enum ticket_kind kind, struct ticket **to)
+{
+    for (struct ticket *ticket; (ticket = *from);) {
+        if (ticket->kind != kind) {
+            from = &ticket->next;
+            continue;
+        }
+        *from = ticket->next;
+        ticket->next = *to;
+        *to = ticket;
+    }
+}
+
 void ticket_submit(struct ticket *ticket, uint64_t topic_id, enum ticket_kind kind)
 {
     tables_adopt(ticket->tables, topic_id);

@@ -473,6 +473,11 @@ static bool take_event(struct step *step, struct error *err)
     return true;
 }
 
+char *writer_live_folder(const struct writer_context *context, uint64_t topic_id)
+{
+    return mem_printf("%s/%" PRIu64, context->live_folder, topic_id);
+}
+
 static void update_live(struct step *step)
 {
     struct writer *writer = step->writer;
@@ -484,7 +489,7 @@ static void update_live(struct step *step)
         metadata_set_property(metadata, PROPERTY_CHANGELOG_OFFSET, buffer_string(&offset));
         buffer_free(&offset);
     }
-    char *folder = mem_printf("%s/%" PRIu64, writer->context->live_folder, writer->topic->id);
+    char *folder = writer_live_folder(writer->context, writer->topic->id);
     struct live_source source = {.store = writer->context->store,
                                  .folder = folder,
                                  .committed = metadata,
@@ -495,6 +500,7 @@ static void update_live(struct step *step)
     bool writes_afar = store_is_remote(source.folder) && source.may_write &&
                        source.change_count > 0 && !live_is_current(&writer->live, &source);
     if (!writes_afar || check_store(writer, &writer->live_error)) {
+        writer->live_progress = (struct stream_progress){writer->position, writer->open_since};
         if (live_update(&writer->live, &source, step->bench, &writer->live_error))
             writer->live_error.code = ERROR_NONE;
         else

@@ -32,6 +32,9 @@ static inline size_t writer_context_bytes(const struct writer_context *context)
     return context->memory_bytes + context->index_budget.used_bytes;
 }
 
+/* Where a table's live tails go, for the caller to free. */
+char *writer_live_folder(const struct writer_context *context, uint64_t topic_id);
+
 struct orders {
     struct position goal; /* read up to here, and then do the following */
     bool commit;
@@ -82,9 +85,10 @@ struct writer {
     /* For the owner to take. */
     struct outbox outboxes[COMPANION_COUNT];
     struct live live;
-    struct object_list unwanted; /* remote files to delete */
-    int64_t settled_alter_id;    /* of an alter just applied or refused, or 0 */
-    struct error alter_error;    /* ERROR_NONE if it was applied */
+    struct stream_progress live_progress; /* how far its answer goes, if it has one */
+    struct object_list unwanted;          /* remote files to delete */
+    int64_t settled_alter_id;             /* of an alter just applied or refused, or 0 */
+    struct error alter_error;             /* ERROR_NONE if it was applied */
 
     struct writer_context *context;
     struct metadata *metadata; /* as last committed; NULL until it is needed */
@@ -94,10 +98,10 @@ struct writer {
     bool doubts_store;              /* a write has failed, and none has succeeded since */
     struct position retry_position; /* where the commit that failed is made again; or `{0}` */
     struct stream_cursor *cursor;
-    struct position open_since;      /* as of `position` */
-    bool is_in_transaction;          /* it has taken part of one, so nothing may be shown */
-    struct position transaction_end; /* of the furthest that it has ever begun, scouting aside */
+    struct position open_since; /* as of `position` */
+    bool is_in_transaction;     /* it has taken part of one, so nothing may be shown */
     bool has_batch;
+    struct position transaction_end; /* of the furthest that it has ever begun, scouting aside */
     struct batch_in_hand batch;
 
     struct buffer batch_copy; /* what is left of it, while it waits for another step */

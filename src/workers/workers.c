@@ -235,6 +235,7 @@ static bool slot_start(struct slot *slot, struct error *err)
         "worker",
         arena_printf(&arena, "--server=%s", options->node_url),
         arena_printf(&arena, "--store=%s", options->store_root),
+        arena_printf(&arena, "--claim=%s", options->store_claim),
         arena_printf(&arena, "--s3=%s", options->s3_settings),
         arena_printf(&arena, "--s3-folder=%s", options->s3_folder),
         arena_printf(&arena, "--cache=%d", options->cache_descriptor),
@@ -336,6 +337,8 @@ bool workers_open(uv_loop_t *loop, struct io *io, const struct workers_options *
         arena_strdup(arena, options->program ? options->program : "/proc/self/exe");
     workers->options.node_url = arena_strdup(arena, options->node_url);
     workers->options.store_root = arena_strdup(arena, options->store_root);
+    workers->options.store_claim =
+        arena_strdup(arena, options->store_claim ? options->store_claim : "");
     workers->options.s3_settings =
         arena_strdup(arena, options->s3_settings ? options->s3_settings : "");
     workers->options.s3_folder = arena_strdup(arena, options->s3_folder ? options->s3_folder : "");

@@ -17,6 +17,7 @@ struct workers_options {
     const char *program;        /* run as `program worker ...`; NULL for this executable */
     const char *node_url;       /* where workers reach the node: "http://127.0.0.1:8181" */
     const char *store_root;     /* as store_open takes it */
+    const char *store_claim;    /* as store_take_claim takes it, or NULL */
     const char *s3_settings;    /* as s3_settings_format gives them, or NULL with no S3 */
     const char *s3_folder;      /* as s3_open takes it, or NULL */
     int cache_descriptor;       /* as cache_join takes it, or 0 with no S3 */

@@ -1,10 +1,13 @@
 """A node whose store is slow, flaky or gone. Every request goes through the proxy to a real S3 server."""
 
+import contextlib
+import json
 import os
 import random
 import signal
+import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 import requests
@@ -160,6 +163,20 @@ def test_a_silent_store_starves_no_thread(start, proxy):
     assert {table["committed_rows"] for table in node.get("/api/v1/tables").json()["tables"]} - {0} == {1, 2}
 
 
+@pytest.mark.slow
+def test_a_commit_that_hangs_gives_its_table_back(start, s3, proxy):
+    node = start(*PATIENT)
+    create_both(node, RARELY)
+    send(node, 0, 50)
+    node.flush("orders")
+    send(node, 50, 60)
+    proxy.black_hole()
+    assert node.post("/api/v1/tables/orders/flush", json={}, timeout=RECOVERY_SECONDS).status_code == 503
+    assert load_table(node, "orders").status_code == 503
+    proxy.recover()
+    check_both(node, s3, 60, 60)
+
+
 @pytest.mark.parametrize("outage", ["go_down", pytest.param("black_hole", marks=pytest.mark.slow)])
 def test_a_node_stops_and_starts_in_an_outage(start, s3, proxy, outage):
     node = start(*PATIENT)
@@ -266,6 +283,84 @@ def test_a_failed_live_read_leaves_no_hole_in_the_next(start, s3, proxy, version
     check_both(node, s3, 63, 63)
 
 
+@contextlib.contextmanager
+def stuck_commit(node, proxy, pool, fault=None):
+    """Within the block, a flush of "events" waits for the store. Its data then meets `fault`."""
+    has_begun, may_end = threading.Event(), threading.Event()
+
+    def hold(request):
+        if "/data/" not in request.target or "/events-" not in request.target:
+            return None
+        has_begun.set()
+        may_end.wait()
+        return fault
+
+    proxy.rule = hold
+    flush = pool.submit(node.post, "/api/v1/tables/events/flush", json={})
+    try:
+        assert has_begun.wait(RECOVERY_SECONDS)
+        yield
+    finally:
+        may_end.set()
+    assert flush.result().ok == (fault is None)
+    proxy.rule = None
+
+
+def ids(node, warehouse="live"):
+    return sorted(row["id"] for row in node.rows("events", warehouse))
+
+
+def begin_with_a_tail(start, settings):
+    """Of 30 events, ten are committed, ten in a live tail and ten in neither."""
+    node = start(*PATIENT)
+    node.create("events", RARELY | settings)
+    node.produce("events", map(event, range(10)))
+    node.flush("events")
+    node.produce("events", map(event, range(10, 20)))
+    assert load_table(node, "events").ok
+    node.produce("events", map(event, range(20, 30)))
+    return node
+
+
+@pytest.mark.parametrize("fault", [None, Fault.DENIED])
+@pytest.mark.unmaintained
+def test_live_reads_do_not_wait_for_a_commit_s_upload(start, proxy, fault):
+    node = begin_with_a_tail(start, {"tarn.partition-by": "bucket(3, id)"})
+    with ThreadPoolExecutor() as pool, stuck_commit(node, proxy, pool, fault):
+        assert ids(node) == list(range(30))
+        for end in (40, 50):
+            node.produce("events", map(event, range(end - 10, end)))
+            assert ids(node) == list(range(end))
+        producer = node.producer({"transactional.id": "writer"})
+        producer.init_transactions()
+        for number, finish in [(99, producer.abort_transaction), (50, producer.commit_transaction)]:
+            producer.begin_transaction()
+            producer.produce("events", json.dumps(event(number)))
+            producer.flush()
+            assert ids(node) == list(range(50))
+            finish()
+        assert ids(node) == list(range(51))
+        assert ids(node, "lake") == list(range(10))
+        early = node.table("events")
+    assert len(early.scan().to_arrow()) == 51
+    assert ids(node) == list(range(51))
+    node.flush("events")
+    assert ids(node, "lake") == list(range(51))
+
+
+@pytest.mark.parametrize("odd", [event(30) | {"more": 1}, b"{no json"])
+@pytest.mark.unmaintained
+def test_a_live_read_that_needs_the_writer_waits_for_its_commit(start, proxy, odd):
+    node = begin_with_a_tail(start, {"tarn.format": "json"})
+    with ThreadPoolExecutor() as pool:
+        with stuck_commit(node, proxy, pool):
+            node.produce("events", [odd, event(31)])
+            rows = pool.submit(node.rows, "events")
+            assert not wait([rows], timeout=0.3).done
+        is_row = isinstance(odd, dict)
+        assert len(rows.result()) == 31 + is_row and ("more" in rows.result()[0]) == is_row
+
+
 def weather(start, s3, proxy, seed, rounds):
     """Records, live reads, flushes, compactions and crashes, while requests fail in every way."""
     chance = random.Random(seed)
@@ -282,7 +377,7 @@ def weather(start, s3, proxy, seed, rounds):
         if step == "crash":
             time.sleep(chance.random() * 0.3)
             node.kill()
-            proxy.chances = flaky  # A node does not start with keys that are refused.
+            proxy.chances = flaky  # A new node does not start with keys that are refused.
             node.start()
         elif step == "refusals":  # These get past the retries of single requests.
             proxy.chances = flaky | {Fault.DENIED: 0.1}

@@ -265,9 +265,8 @@ def test_a_killed_move_changes_nothing_and_goes_on(node, tmp_path):
     assert versions(load(node).scan()) == expected
 
 
-@pytest.mark.slow
-def test_a_move_to_s3_outlasts_a_kill_at_each_request(node, s3, proxy):
-    """A file of several parts leaves no upload behind."""
+def prepare_large_move(node, s3, proxy):
+    """Of a file of several parts. Gives the table's history, and the command."""
     node.create("t", KEYED | {"tarn.changelog": "false"})
     noise = random.Random(1)
     node.produce("t", [{"id": n, "v": 1, "zone": noise.randbytes(100_000).hex()} for n in range(120)])
@@ -277,7 +276,25 @@ def test_a_move_to_s3_outlasts_a_kill_at_each_request(node, s3, proxy):
     before = history(load(node))
     node.stop()
     node.environment |= s3.environment(proxy.url)
-    arguments = command(node, s3.url, "--delete-old", "--set", "s3.part-bytes=5MiB")
+    return before, command(node, s3.url, "--delete-old", "--set", "s3.part-bytes=5MiB")
+
+
+@pytest.mark.slow
+def test_clearing_a_killed_move_s_upload_spares_the_next_one_s(node, s3, proxy):
+    _, arguments = prepare_large_move(node, s3, proxy)
+    environment = os.environ | node.environment
+    with subprocess.Popen(arguments, env=environment, stdout=subprocess.PIPE) as process:
+        proxy.rule = lambda request: process.kill() if "partNumber" in request.target else None
+    assert s3.uploads()
+    proxy.rule = None
+    proxy.bytes_per_second = 1.5e6  # The parts outlast a round of the sweeper.
+    clients.run_command(arguments, environment=environment)
+    assert not s3.uploads()
+
+
+@pytest.mark.slow
+def test_a_move_to_s3_outlasts_a_kill_at_each_request(node, s3, proxy):
+    before, arguments = prepare_large_move(node, s3, proxy)
     for fatal in itertools.count(1):
         seen = itertools.count(1)
         with subprocess.Popen(

@@ -94,6 +94,59 @@ def test_a_second_node_is_kept_off_the_prefix(s3, start_s3_node, tmp_path):
     assert ids(node, s3) == [1]
 
 
+@pytest.mark.unmaintained
+def test_a_copy_that_starts_without_the_store_never_writes_to_it(s3, proxy, start_s3_node, tmp_path):
+    node = start_s3_node(via=proxy)
+    commit(node, 1)
+    commit(node, 2)
+    location = node.table("t", "lake").location().replace("s3://", f"{s3.endpoint}/")
+    node.stop()
+    node.data = shutil.copytree(node.data, tmp_path / "copy")
+    proxy.go_down()
+    node.start()
+    proxy.requests.clear()
+    proxy.recover()
+    wait_until(lambda: node.metrics()["tarn_storage_answering"])
+    compaction = node.cli("compact", "t", status=1)
+    assert proxy.counts().keys() <= {"GET", "HEAD"}
+    assert "moved or copied" in compaction.stderr
+    for method, is_signed in [("GET", True), ("DELETE", False)]:
+        request = {"method": method, "uri": f"{location}/data/a.parquet", "headers": {}}
+        assert node.post("/v1/lake/namespaces/default/tables/t/sign", json=request).ok == is_signed
+
+
+def test_a_place_of_the_same_name_without_the_tables_is_refused(s3, start_s3_node):
+    node = start_s3_node()
+    commit(node)
+    node.stop()
+    s3.clear()  # as on another server with a bucket of that name
+    with pytest.raises(RuntimeError, match=r"(?s)none of this node's tables.*endpoint"):
+        node.start()
+    assert not s3.objects()
+
+
+def test_keys_that_worked_before_and_are_refused_do_not_stop_the_start(s3, proxy, start_s3_node):
+    node = start_s3_node(via=proxy)
+    commit(node, 1)
+    node.stop()
+    proxy.rule = lambda _: Fault.DENIED
+    node.start()
+    node.produce("t", [{"id": 2}])
+    assert "AccessDenied" in node.log() and "AccessDenied" in node.cli("flush", "t", status=1).stderr
+    proxy.rule = None
+    node.flush("t")
+    assert ids(node, s3) == [1, 2]
+
+
+def test_workers_write_new_tables_and_retype(s3, start_s3_node):
+    node = start_s3_node()
+    node.produce("t", [{"id": n} for n in range(3)])
+    node.run("sql", "SELECT id + 10 AS id FROM t", "--into", "copy")
+    node.forget_copies()
+    node.run("alter", "copy", "--retype", "id", "string")
+    assert ids(node, s3, "copy") == ["10", "11", "12"]
+
+
 @pytest.fixture
 def far_folder():
     """On another file system than the data folder, so that no file can be renamed into it."""

@@ -8,7 +8,7 @@ from botocore.auth import SigV4Auth
 from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 
-from harness.mocks import Answer, Issuer
+from harness.mocks import Answer, Issuer, Mock
 from harness.node import wait_until
 from harness.s3 import READER, REGION, WRITER, Keys
 
@@ -75,18 +75,42 @@ def test_a_process_that_hangs_holds_up_neither_start_nor_stop(start):
     node.stop()
 
 
+def check_signature(call, url, keys, service):
+    """Against botocore's, over the headers that the call says it has signed."""
+    names = call.headers["Authorization"].partition("SignedHeaders=")[2].partition(",")[0].split(";")
+    assert "x-amz-security-token" in names
+    headers = {name: call.headers[name] for name in names}
+    request = AWSRequest(call.method, url, headers=headers, data=call.body)
+    request.context["timestamp"] = call.headers["X-Amz-Date"]
+    auth = SigV4Auth(Credentials(*keys), service, REGION)
+    expected = auth.signature(auth.string_to_sign(request, auth.canonical_request(request)), request)
+    assert call.headers["Authorization"].endswith(f"Signature={expected}")
+
+
+@pytest.mark.parametrize("source", ["Environment", "EcsContainer", "Ec2InstanceMetadata"])
+def test_a_role_s_session_token_is_signed_into_requests(start, issuer, source):
+    """SeaweedFS takes only tokens of its own, so a mock refuses the node's first request."""
+    issuer.token = "session/token+1="
+    variables = {
+        "Environment": {"AWS_ACCESS_KEY_ID": BASE.id, "AWS_SECRET_ACCESS_KEY": BASE.secret},
+        "EcsContainer": {"AWS_CONTAINER_CREDENTIALS_FULL_URI": f"{issuer.url}/container"},
+        "Ec2InstanceMetadata": {"AWS_EC2_METADATA_DISABLED": "false"},
+    }[source]
+    config = f"[profile lake]\nrole_arn = {ROLE}\ncredential_source = {source}\n"
+    with Mock(lambda _: Answer(403)) as store, pytest.raises(RuntimeError, match="answered 403") as refused:
+        start(config, via=store, AWS_PROFILE="lake", **variables)
+    assert issuer.calls[-1].form["Action"] == "AssumeRole"
+    assert store.calls[0].headers["X-Amz-Security-Token"] == issuer.token not in str(refused.value)
+    check_signature(store.calls[0], store.url + store.calls[0].path, WRITER, "s3")
+
+
 def test_a_role_is_assumed_with_a_request_that_botocore_signs_alike(start, issuer):
     config = f"[default]\nrole_arn = {ROLE}\nsource_profile = base\nexternal_id = a&b=c d\n"
     commit(start(config, static("base", BASE) + "aws_session_token = base/token+1=\n"))
     call = issuer.calls[0]
     assert call.form.items() >= {"Action": "AssumeRole", "RoleArn": ROLE, "ExternalId": "a&b=c d"}.items()
     assert call.headers["X-Amz-Security-Token"] == "base/token+1="
-    signed = {name: value for name, value in call.headers.items() if name.startswith(("X-Amz", "Content-T"))}
-    request = AWSRequest("POST", issuer.url, headers=signed, data=call.body)
-    request.context["timestamp"] = call.headers["X-Amz-Date"]
-    auth = SigV4Auth(Credentials(*BASE), "sts", REGION)
-    expected = auth.signature(auth.string_to_sign(request, auth.canonical_request(request)), request)
-    assert call.headers["Authorization"].endswith(f"Signature={expected}")
+    check_signature(call, issuer.url, BASE, "sts")
 
 
 def test_a_web_identity_is_renewed_with_the_token_that_its_file_then_holds(start, issuer, tmp_path):

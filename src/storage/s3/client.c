@@ -28,7 +28,7 @@ bool s3_open(struct io *io, const struct s3_settings *settings, const char *fold
         return error_set(err, ERROR_IO, "cannot start libcurl");
     struct s3_client *client = mem_alloc(sizeof *client);
     *client = (struct s3_client){
-        .s3 = {s3_get, s3_read, s3_stat, s3_write, s3_create, s3_list, s3_remove},
+        .s3 = {s3_get, s3_read, s3_stat, s3_write, s3_create, s3_list, s3_remove, s3_abandon},
         .io = io,
         .mutex = PTHREAD_MUTEX_INITIALIZER,
     };

@@ -58,7 +58,4 @@ void s3_metrics(struct s3 *s3, struct buffer *out)
             metrics_sample(out, families[counter][0], (double)client->counters[operation][counter],
                            "operation", s3_operations[operation].label, NULL);
     }
-    metrics_single(out, "tarn_s3_down", METRIC_GAUGE,
-                   "1 from when a call gave up without any answer until S3 answers again.",
-                   client->is_down);
 }

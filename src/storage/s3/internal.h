@@ -54,8 +54,7 @@ struct s3_client {
     atomic_int_fast64_t skew_ms; /* the service's clock, less this machine's */
     atomic_int_fast64_t patience_ms, hurried_at_ms;
     atomic_bool has_given_up;
-    atomic_int_fast64_t answered_at_ms; /* a steady time */
-    atomic_bool is_down, is_probed;
+    atomic_int_fast64_t abandoned_ms; /* runs that have not moved since this steady time give up */
 
     pthread_mutex_t mutex; /* guards the rest */
     struct map regions;    /* of buckets that said they are elsewhere */
@@ -136,3 +135,4 @@ bool s3_create(struct s3 *s3, const char *name, struct bytes data, struct error 
 bool s3_list(struct s3 *s3, const char *folder, bool is_deep, s3_visit *visit, void *context,
              struct error *err);
 bool s3_remove(struct s3 *s3, const char *const *names, size_t count, struct error *err);
+void s3_abandon(struct s3 *s3, int64_t silence_ms);

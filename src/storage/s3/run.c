@@ -16,9 +16,6 @@ enum {
     POLL_MS = 100,
     /* To start an upload is to checksum it, while the other lanes wait. */
     CHECKSUM_BYTES_PER_PASS = 4 << 20,
-    /* While the store is down, calls hold their threads only briefly. */
-    DOWN_ATTEMPTS_MAX = 2,
-    DOWN_TIMEOUT_MS = 1000,
 };
 
 enum lane_state { LANE_FREE, LANE_WAITING, LANE_RUNNING };
@@ -39,9 +36,8 @@ struct run {
     size_t lane_count;
     struct s3_request *next;
     size_t unstarted, unfinished;
-    int64_t started_ms, progress_ms;
+    int64_t progress_ms;
     uint64_t checksummed; /* bytes, in this pass over the lanes */
-    bool is_probe;        /* the one run that waits in full for a store that is down */
 };
 
 static int64_t now_ms(const struct s3_client *client)
@@ -77,6 +73,12 @@ void s3_hurry(struct s3 *s3, int64_t patience_ms)
     client->hurried_at_ms = now_ms(client);
     client->patience_ms = patience_ms;
     client->has_given_up = false;
+}
+
+void s3_abandon(struct s3 *s3, int64_t silence_ms)
+{
+    struct s3_client *client = s3_client_of(s3);
+    client->abandoned_ms = now_ms(client) - silence_ms;
 }
 
 bool s3_is_out_of_patience(struct s3_client *client, int64_t progress_ms)
@@ -137,10 +139,8 @@ static int64_t pause_ms(struct io *io, unsigned attempts)
     return most - draw % (most / 2);
 }
 
-static bool may_retry(const struct run *run, const struct lane *lane)
+static bool may_retry(const struct lane *lane)
 {
-    if (run->client->is_down)
-        return lane->request->attempts < DOWN_ATTEMPTS_MAX && lane->stalls == 0;
     return lane->request->attempts < ATTEMPTS_MAX && lane->stalls < STALLS_MAX;
 }
 
@@ -150,27 +150,18 @@ static bool give_up(struct run *run, struct lane *lane, struct error *err)
     explain(request, err);
     request->error = memcpy(arena_alloc(run->arena, 1, sizeof *err), err, sizeof *err);
     count(run, lane, S3_FAILURES, err->code != ERROR_NOT_FOUND && err->code != ERROR_EXISTS);
-    if (err->code != ERROR_UNAVAILABLE)
-        return request->may_be_refused;
-    if (run->client->answered_at_ms < run->started_ms)
-        run->client->is_down = true;
-    return false;
+    return err->code != ERROR_UNAVAILABLE && request->may_be_refused;
 }
 
 static bool end_attempt(struct run *run, struct lane *lane, CURLcode code, struct error *err)
 {
     struct s3_client *client = run->client;
     enum verdict verdict = attempt_judge(&lane->attempt, code, run->arena, err);
-    if (attempt_status(&lane->attempt) != 0 && verdict != VERDICT_RETRY)
-        client->is_down = false;
-    /* An error too shows that the store is there: it may be failing only this request. */
-    if (attempt_status(&lane->attempt) != 0)
-        client->answered_at_ms = now_ms(client);
     stop_attempt(run, lane, verdict == VERDICT_DONE);
     lane->stalls += code == CURLE_OPERATION_TIMEDOUT;
     if (verdict == VERDICT_CORRECTED && lane->corrections++ < CORRECTIONS_MAX) {
         lane->state = LANE_WAITING;
-    } else if (verdict == VERDICT_RETRY && may_retry(run, lane)) {
+    } else if (verdict == VERDICT_RETRY && may_retry(lane)) {
         lane->state = LANE_WAITING;
         lane->due_ms = now_ms(client) + pause_ms(client->io, lane->request->attempts);
     } else {
@@ -191,7 +182,8 @@ static bool tend(struct run *run, struct lane *lane, struct error *err)
     if (lane->state == LANE_RUNNING && lane->attempt.progress_ms > run->progress_ms &&
         lane->attempt.sent + lane->attempt.received > 0)
         run->progress_ms = lane->attempt.progress_ms;
-    if (lane->state != LANE_FREE && s3_is_out_of_patience(client, run->progress_ms)) {
+    if (lane->state != LANE_FREE && (run->progress_ms < client->abandoned_ms ||
+                                     s3_is_out_of_patience(client, run->progress_ms))) {
         error_set(err, ERROR_UNAVAILABLE, "the store does not answer");
         return give_up(run, lane, err);
     }
@@ -213,11 +205,9 @@ static bool collect(struct run *run, struct error *err)
         curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &lane);
         TRY(end_attempt(run, (struct lane *)lane, message->data.result, err));
     }
-    bool is_brief = run->client->is_down && !run->is_probe;
-    int64_t timeout_ms = is_brief ? DOWN_TIMEOUT_MS : run->client->timeout_ms;
     for (struct lane *lane = run->lanes; lane < run->lanes + run->lane_count; lane++)
         if (lane->state == LANE_RUNNING &&
-            now_ms(run->client) - lane->attempt.progress_ms > timeout_ms)
+            now_ms(run->client) - lane->attempt.progress_ms > run->client->timeout_ms)
             TRY(end_attempt(run, lane, CURLE_OPERATION_TIMEDOUT, err));
     return true;
 }
@@ -262,8 +252,7 @@ bool s3_run(struct s3_client *client, struct s3_request *requests, size_t count,
                       .unfinished = count};
     if (!run.session)
         return error_set(err, ERROR_IO, "cannot start libcurl");
-    run.started_ms = run.progress_ms = now_ms(client);
-    run.is_probe = client->is_down && !atomic_exchange(&client->is_probed, true);
+    run.progress_ms = now_ms(client);
     run.lanes = mem_zalloc(run.lane_count, sizeof *run.lanes);
     struct error failure; /* Attempts that fail on the way leave `err` as it was. */
     bool ok = drive(&run, &failure);
@@ -272,8 +261,6 @@ bool s3_run(struct s3_client *client, struct s3_request *requests, size_t count,
     for (size_t i = 0; i < run.lane_count; i++)
         if (run.lanes[i].state == LANE_RUNNING)
             stop_attempt(&run, &run.lanes[i], false);
-    if (run.is_probe)
-        client->is_probed = false;
     free(run.lanes);
     return_session(client, run.session);
     return ok;

@@ -46,4 +46,7 @@ struct s3 {
                  struct error *err);
     /* A missing object is no error. */
     bool (*remove)(struct s3 *s3, const char *const *names, size_t count, struct error *err);
+    /* Has the calls under way that have moved no byte for `silence_ms` fail with
+     * ERROR_UNAVAILABLE. Any thread; does not block. May be NULL. */
+    void (*abandon)(struct s3 *s3, int64_t silence_ms);
 };

@@ -83,18 +83,19 @@ static struct bytes list_parts(struct writing *writing, const struct multipart *
     return text;
 }
 
-/* An attempt whose answer was lost may have completed the upload, so that the next found none. */
+/* An attempt whose answer was lost may have completed the upload, so that the next found none.
+ * Stores word that in different ways. */
 static bool settle(struct writing *writing, const struct multipart *upload,
-                   const struct error *refusal, struct error *err)
+                   const struct s3_request *refused, struct error *err)
 {
     struct s3_stat stat = {0};
-    if (refusal->code == ERROR_NOT_FOUND) {
+    if (refused->error->code == ERROR_NOT_FOUND || refused->attempts > 1) {
         TRY(s3_stat(&writing->client->s3, upload->write->name, &stat, err) ||
             err->code == ERROR_NOT_FOUND);
         if (stat.size == upload->write->size)
             return true;
     }
-    *err = *refusal;
+    *err = *refused->error;
     return false;
 }
 
@@ -107,7 +108,7 @@ static bool complete(struct writing *writing, struct error *err)
     }
     TRY(s3_run(writing->client, completes, writing->upload_count, &writing->arena, err));
     for (size_t i = 0; i < writing->upload_count; i++)
-        TRY(!completes[i].error || settle(writing, &writing->uploads[i], completes[i].error, err));
+        TRY(!completes[i].error || settle(writing, &writing->uploads[i], &completes[i], err));
     return true;
 }
 
@@ -117,7 +118,7 @@ static bool tidy(struct writing *writing, bool has_succeeded, const struct error
     struct error ignored;
     if (has_succeeded && !writing->may_have_strays)
         return true;
-    if (!has_succeeded && failure->code == ERROR_UNAVAILABLE && writing->client->is_down)
+    if (!has_succeeded && failure->code == ERROR_UNAVAILABLE)
         return false;
     if (!writing->may_have_strays)
         return s3_run_removals(writing->client, request_for_each(writing, S3_UPLOAD_ABORT),

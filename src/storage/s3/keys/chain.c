@@ -102,14 +102,25 @@ static bool profile_keys(struct search *search, const char *profile, unsigned de
                       profile);
 }
 
+/* Variables come first, so such a role could otherwise never be assumed. */
+static bool profile_wants_variables(const struct profiles *profiles)
+{
+    const char *source = profile_value(profiles, profile_chosen(), "credential_source");
+    return source && strcasecmp(source, "Environment") == 0;
+}
+
 static bool search_in_order(struct search *search, struct s3_keys *out, const char **source,
                             struct error *err)
 {
-    *source = "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY";
-    if (has_variables())
-        return variable_keys(search, out, err);
     *source = "the AWS profile";
-    TRY(profiles_read(search->client->io, &search->profiles, err));
+    if (!has_variables() || s3_variable("AWS_PROFILE"))
+        TRY(profiles_read(search->client->io, &search->profiles, err) || has_variables());
+    if (has_variables() && profile_wants_variables(&search->profiles))
+        return profile_keys(search, profile_chosen(), 0, out, err);
+    if (has_variables()) {
+        *source = "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY";
+        return variable_keys(search, out, err);
+    }
     if (s3_variable("AWS_WEB_IDENTITY_TOKEN_FILE")) {
         *source = "the web identity";
         return web_identity_keys(search, out, err);
