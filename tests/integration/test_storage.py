@@ -119,10 +119,12 @@ def test_a_place_of_the_same_name_without_the_tables_is_refused(s3, start_s3_nod
     node = start_s3_node()
     commit(node)
     node.stop()
-    s3.clear()  # as on another server with a bucket of that name
-    with pytest.raises(RuntimeError, match=r"(?s)none of this node's tables.*endpoint"):
-        node.start()
-    assert not s3.objects()
+    empty, missing = Answer(200, "<ListBucketResult/>"), Answer(404, "<Error><Code>NoSuchKey</Code></Error>")
+    with Mock(lambda call: empty if "list-type" in call.path else missing) as other:
+        node.environment |= {"AWS_ENDPOINT_URL": other.url}
+        with pytest.raises(RuntimeError, match=r"(?s)none of this node's tables.*endpoint"):
+            node.start()
+    assert {call.method for call in other.calls} == {"GET"}
 
 
 def test_keys_that_worked_before_and_are_refused_do_not_stop_the_start(s3, proxy, start_s3_node):
