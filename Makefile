@@ -4,6 +4,7 @@
 #   make test        unit tests under sanitizers, then integration tests  (PYTEST_FLAGS='-k fetch')
 #   make test-s3     the quick tests on a real S3 server, which micromamba installs
 #   make test-full   both, the slow ones with JVMs, the suite again on S3, and a build of the benchmarks
+#   make test-librdkafka  librdkafka's own tests, against tarn and Apache Kafka (TEST_FLAGS=--help)
 #   make lint        formatting, static analysis and the order of the folders
 #   make format      fix formatting
 #   make bench       compare with Kafka and Connect                       (BENCH_FLAGS='--records 1000000')
@@ -27,6 +28,7 @@ C_FILES = $(shell find src tests bench -name '*.[ch]' -o -name '*.cc')
 .PHONY: build run test test-s3 test-full test-unit lint format bench-programs bench bench-live bench-keyed
 .PHONY: bench-formats bench-planning bench-maintenance bench-storage bench-history bench-mirror bench-streams
 .PHONY: install clean
+.PHONY: test-librdkafka
 .NOTPARALLEL:
 
 build:
@@ -59,6 +61,10 @@ test-full: test test-s3 bench-programs
 	$(VENV)/pytest -m slow $(PYTEST_FLAGS)
 	$(PYTEST) --on-s3 -m "not slow" tests/integration $(PYTEST_FLAGS)
 	$(VENV)/pytest --on-s3 -m slow tests/integration $(PYTEST_FLAGS)
+
+test-librdkafka: build
+	@scripts/install-deps apt-python apt-namespace pip-test maven-kafka maven-kafka-tools source-librdkafka
+	unshare -rn sh -c 'ip link set lo up && exec "$$@"' - $(VENV)/python tests/librdkafka.py $(TEST_FLAGS)
 
 lint:
 	@scripts/install-deps apt-build apt-test apt-bench apt-lint apt-python pip-test pip-lint

@@ -288,6 +288,9 @@ bool handle_delete_groups(struct request *request, struct error *err)
     deletion->request = request;
     deletion->names = request_read_strings(request, &count);
     TRY(request_check(request, err));
+    /* A client that has waited out a session should not have to wait for the next tick too. */
+    coordinator_tick(&request->server->coordinator);
+    crews_tick(&request->server->crews);
     request_write_throttle(request, 0);
     write_count(&request->out, count);
     request_each(request, count, delete_group, request_answer);
