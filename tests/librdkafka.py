@@ -23,7 +23,7 @@ from harness.kafka import Kafka
 from harness.node import Node
 
 SOURCE = CACHE / "source" / "librdkafka"
-TEST_SECONDS = 900
+TEST_SECONDS = 400
 PASSED, FAILED, NOT_APPLICABLE = "passed", "failed", "not applicable"
 
 # What these need, tarn does not claim.
@@ -62,14 +62,20 @@ def build() -> None:
 def cases() -> list[Case]:
     """Those that need a broker. The admin test is run in parts, so that one failure hides no other."""
     found = []
-    table = (SOURCE / "tests" / "test.c").read_text().partition("struct test tests[]")[2].partition("{NULL}")[0]
+    table = (
+        (SOURCE / "tests" / "test.c").read_text().partition("struct test tests[]")[2].partition("{NULL}")[0]
+    )
     for entry in table.split("_TEST(")[1:]:
         if "TEST_F_LOCAL" in entry or "TEST_F_MANUAL" in entry:
             continue
         name = entry.partition(",")[0].strip()
         admin = (SOURCE / "tests" / "0081-admin.c").read_text() if name == "0081_admin" else ""
-        parts = dict.fromkeys(re.findall(r"^\s+do_test_(?!apis)(\w+)\(", admin, re.MULTILINE)) or [""]
-        found += [Case(name, part, "noautocreate" if "noautocreate" in entry else "default") for part in parts]
+        parts = dict.fromkeys(re.findall(r"^\s+do_test_(?!apis|acls_count)(\w+)\(", admin, re.MULTILINE)) or [
+            ""
+        ]
+        found += [
+            Case(name, part, "noautocreate" if "noautocreate" in entry else "default") for part in parts
+        ]
     return found
 
 
@@ -93,7 +99,13 @@ def prepare(folder: Path, address: str) -> dict[str, str]:
     (folder / "test.conf").write_text(f"bootstrap.servers={address}\ntest.timeout.multiplier=3\n")
     tool = folder / "bin" / "kafka-topics.sh"
     tool.parent.mkdir()
-    java = ["java", *JAVA_QUICK_START, "-cp", f"{jars('kafka-tools')}/*", "org.apache.kafka.tools.TopicCommand"]
+    java = [
+        "java",
+        *JAVA_QUICK_START,
+        "-cp",
+        f"{jars('kafka-tools')}/*",
+        "org.apache.kafka.tools.TopicCommand",
+    ]
     tool.write_text(f'#!/bin/sh\nexec {shlex.join(java)} "$@"\n')
     tool.chmod(0o755)
     return {
@@ -109,10 +121,18 @@ def run(case: Case, folder: Path, variables: dict[str, str]) -> str:
     choice = {"TESTS": case.test[:4]} | ({"SUBTESTS": f"do_test_{case.part}:"} if case.part else {})
     log = folder / f"{case.test}{case.part}.log"
     with log.open("w") as out:
-        command = ["timeout", str(TEST_SECONDS), SOURCE / "tests" / "test-runner", "-Q", "-L", "-s", case.scenario]
+        command = [
+            "timeout",
+            str(TEST_SECONDS),
+            SOURCE / "tests" / "test-runner",
+            "-Q",
+            "-L",
+            "-s",
+            case.scenario,
+        ]
         environment = os.environ | variables | choice
         subprocess.run(command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, stdout=out, stderr=out)
-    text = log.read_text(errors="replace")
+    text = re.sub(r"\x1b\[[0-9;]*m", "", log.read_text(errors="replace"))
     verdicts = re.findall(rf"\| {case.test} +\| +(\w+) \|", text)[-1:]
     if verdicts == ["SKIPPED"] or (verdicts == ["PASSED"] and case.part and ": PASS" not in text):
         return NOT_APPLICABLE
@@ -125,7 +145,9 @@ def run_all(name: str, chosen: list[Case], folder: Path, parallel: int) -> dict[
         place = folder / f"{name}-{scenario}"
         with broker(name, scenario, place) as address, ThreadPoolExecutor(parallel) as pool:
             variables = prepare(place, address)
-            tasks = {case: pool.submit(run, case, place, variables) for case in chosen if case.scenario == scenario}
+            tasks = {
+                case: pool.submit(run, case, place, variables) for case in chosen if case.scenario == scenario
+            }
             results |= {case: task.result() for case, task in tasks.items()}
     return results
 
@@ -140,7 +162,9 @@ def main() -> int:
     chosen = [case for case in cases() if re.search(options.tests, str(case))]
     folder = Path(tempfile.mkdtemp(prefix="librdkafka-"))
     with ThreadPoolExecutor() as pool:
-        tarn, kafka = pool.map(lambda name: run_all(name, chosen, folder, options.parallel), ("tarn", "kafka"))
+        tarn, kafka = pool.map(
+            lambda name: run_all(name, chosen, folder, options.parallel), ("tarn", "kafka")
+        )
 
     print("| test | tarn | Apache Kafka | needs |\n|---|---|---|---|")
     for case in chosen:
