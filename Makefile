@@ -27,8 +27,7 @@ C_FILES = $(shell find src tests bench -name '*.[ch]' -o -name '*.cc')
 
 .PHONY: build run test test-s3 test-full test-unit lint format bench-programs bench bench-live bench-keyed
 .PHONY: bench-formats bench-planning bench-maintenance bench-storage bench-history bench-mirror bench-streams
-.PHONY: install clean
-.PHONY: test-librdkafka
+.PHONY: test-librdkafka install clean
 .NOTPARALLEL:
 
 build:
