@@ -201,8 +201,8 @@ static struct job *restore(void *state, const json_t *row, const json_t *progres
 static void close_mirrors(void *state)
 {
     struct mirrors *mirrors = state;
-    while (mirrors->by_name.count > 0)
-        remove_mirror(mirrors->by_name.entries[0].value);
+    for (size_t i = mirrors->by_name.count; i-- > 0;)
+        remove_mirror(mirrors->by_name.entries[i].value);
     map_free(&mirrors->by_name, NULL);
     free(mirrors);
 }

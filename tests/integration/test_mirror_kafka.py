@@ -3,7 +3,9 @@
 import os
 import re
 import signal
+from pathlib import Path
 
+import confluent_kafka
 import pytest
 
 from harness import java_tool, wait_until
@@ -78,10 +80,14 @@ def test_gaps_and_positions_come_over(kafka, node):
 
 
 @pytest.mark.parametrize("way", ["certificate", "PLAIN", "SCRAM-SHA-512"])
-def test_tls_and_sasl(kafka, node, tmp_path, way):
+def test_tls_and_sasl(kafka, start_node, tmp_path, way):
+    if way.startswith("SCRAM"):  # Debian 12's librdkafka is too old for that, with Kafka 4.
+        [newer] = Path(confluent_kafka.__file__).parents[1].glob("confluent_kafka.libs/librdkafka*")
+        (tmp_path / "librdkafka.so.1").symlink_to(newer)
+    node = start_node(environment={"LD_LIBRARY_PATH": str(tmp_path)})
     topic = f"secure-{way}"
     kafka.create(topic)
-    kafka.produce(topic, range(3))
+    kafka.produce(topic, [bytes([n]) * 900_000 for n in range(1, 9)])
     config = tmp_path / "config"
     if way == "certificate":
         right = {

@@ -1,6 +1,7 @@
 /* Puts the source's records into batches with their own offsets, and hands those to the node. */
 #include <inttypes.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/memory.h"
 #include "catalog/settings.h"
@@ -17,6 +18,7 @@ enum {
     RECORD_BYTES_MAX = MESSAGE_BYTES_MAX + (512 << 10), /* alone in a shipment, it fits a request */
     LINGER_MS = 10,                                     /* between shipments that are not full */
     POLL_MS = 100,
+    FULL_TRIES_MAX = 30,
 };
 
 /* ---- Shipments ---- */
@@ -52,6 +54,11 @@ static bool post_shipment(struct mirroring *run, struct error *err)
                                      .content_type = "application/octet-stream",
                                      .body = buffer_bytes(&run->shipment)};
     bool ok = run->shipment.size == 0 || client_send(run->node, &request, NULL, err);
+    /* Offloading soon makes room. */
+    for (int tries = 0; !ok && err->code == ERROR_FULL && tries < FULL_TRIES_MAX; tries++) {
+        usleep(POLL_MS * 1000);
+        ok = client_send(run->node, &request, NULL, err);
+    }
     free(path);
     return ok;
 }
@@ -68,6 +75,8 @@ static void check_again(struct mirroring *run, struct followed *topic)
 /* What a topic with a problem has waiting is dropped, and read again when it starts anew. */
 static bool send_shipment(struct mirroring *run, struct error *err)
 {
+    if (run->listed_bytes >= SHIPMENT_BYTES / 2)
+        upstream_wake(&run->source);
     upstream_poll(&run->source);
     run->shipment.size = 0;
     for (size_t i = 0; i < run->listed_count; i++)

@@ -36,6 +36,7 @@
     X(destroy) \
     X(err2str) \
     X(error_code) \
+    X(error_destroy) \
     X(event_destroy) \
     X(event_error) \
     X(get_watermark_offsets) \
@@ -64,13 +65,16 @@
     X(queue_destroy) \
     X(queue_new) \
     X(queue_poll) \
+    X(sasl_set_credentials) \
     X(topic_destroy) \
     X(topic_name) \
     X(topic_new) \
     X(topic_partition_list_add) \
     X(topic_partition_list_copy) \
     X(topic_partition_list_destroy) \
-    X(topic_partition_list_new)
+    X(topic_partition_list_new) \
+    X(version) \
+    X(version_str)
 /* clang-format on */
 
 struct rdk_api {

@@ -4,62 +4,45 @@
 
 #include "base/bytes.h"
 
-enum { FIRST_TRY_MS = 1000 };
+enum {
+    FIRST_TRY_MS = 1000,
+    SCRAM_VERSION_MIN = 0x02060100, /* Earlier ones repeat a nonce, which newer brokers refuse. */
+};
 
 /* Each list is of names and values in turn. */
+/* clang-format off */
 static const char *const shared_properties[] = {
-    "client.id",
-    "tarn-mirror",
-    "auto.offset.reset",
-    "error", /* Never skip what has gone. */
-    "enable.auto.commit",
-    "false",
-    "enable.auto.offset.store",
-    "false",
-    "enable.partition.eof",
-    "true",
-    "check.crcs",
-    "true",
-    "topic.metadata.propagation.max.ms",
-    "0", /* Tell at once of a topic that has gone. */
-    "socket.keepalive.enable",
-    "true",
-    "socket.nagle.disable",
-    "true",
-    "fetch.error.backoff.ms",
-    "100",
-    "reconnect.backoff.max.ms",
-    "2000",
-    "log_level",
-    "0",
+    "client.id", "tarn-mirror",
+    "auto.offset.reset", "error", /* Never skip what has gone. */
+    "enable.auto.commit", "false",
+    "enable.auto.offset.store", "false",
+    "enable.partition.eof", "true",
+    "check.crcs", "true",
+    "topic.metadata.propagation.max.ms", "0", /* Tell at once of a topic that has gone. */
+    "socket.keepalive.enable", "true",
+    "socket.nagle.disable", "true",
+    "fetch.error.backoff.ms", "100",
+    "reconnect.backoff.max.ms", "2000",
+    "log_level", "0",
     NULL,
 };
 static const char *const reader_properties[] = {
-    "isolation.level",
-    "read_committed",
-    "fetch.wait.max.ms",
-    "100",
-    "fetch.max.bytes",
-    "16777216",
-    "receive.message.max.bytes",
-    "100000000",
-    "max.partition.fetch.bytes",
-    "4194304",
-    "queued.min.messages",
-    "500000",
-    "queued.max.messages.kbytes",
-    "65536",
+    "isolation.level", "read_committed",
+    "fetch.wait.max.ms", "100",
+    "fetch.max.bytes", "16777216",
+    "receive.message.max.bytes", "100000000",
+    "max.partition.fetch.bytes", "4194304",
+    "queued.min.messages", "200000",
+    "queued.max.messages.kbytes", "32768",
     NULL,
 };
 static const char *const prober_properties[] = {
-    "isolation.level",
-    "read_uncommitted",
-    "fetch.wait.max.ms",
-    "10",
-    "max.partition.fetch.bytes",
-    "1024", /* One batch comes whatever the limit. */
+    "isolation.level", "read_uncommitted",
+    "fetch.wait.max.ms", "10",
+    "max.partition.fetch.bytes", "1024", /* One batch comes whatever the limit. */
     NULL,
 };
+/* clang-format on */
 
 static void on_error(rd_kafka_t *client, int code, const char *reason, void *context)
 {
@@ -69,6 +52,10 @@ static void on_error(rd_kafka_t *client, int code, const char *reason, void *con
     bool is_refusal = code == RD_KAFKA_RESP_ERR__AUTHENTICATION || code == RD_KAFKA_RESP_ERR__SSL;
     if (code != RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN && (is_refusal || !source->is_refused))
         snprintf(source->last_trouble, sizeof source->last_trouble, "%s", reason);
+    char *timing =
+        strstr(source->last_trouble, " (after "); /* Each try would look new in the log. */
+    if (timing)
+        *timing = '\0';
     source->is_refused |= is_refusal;
 }
 
@@ -123,6 +110,7 @@ bool upstream_open(struct upstream *source, const char *brokers, json_t *propert
                    struct error *err)
 {
     source->brokers = brokers;
+    source->properties = json_incref(properties);
     TRY(rdk_load(err) && open_client(source, prober_properties, properties, &source->prober, err));
     source->answers = rdk.queue_new(source->prober);
     TRY(open_client(source, reader_properties, properties, &source->reader, err));
@@ -142,6 +130,17 @@ void upstream_close(struct upstream *source)
 {
     close_client(source->reader, source->records);
     close_client(source->prober, source->answers);
+    json_decref(source->properties);
+}
+
+/* librdkafka 2.0 would sleep for up to a second. Setting the same credentials again is the one call
+ * that wakes all of its threads and does nothing else. */
+void upstream_wake(struct upstream *source)
+{
+    const char *user = json_string_value(json_object_get(source->properties, "sasl.username"));
+    const char *password = json_string_value(json_object_get(source->properties, "sasl.password"));
+    rdk.error_destroy(
+        rdk.sasl_set_credentials(source->reader, user ? user : "", password ? password : ""));
 }
 
 void upstream_poll(struct upstream *source)
@@ -165,6 +164,12 @@ bool upstream_fail(struct upstream *source, rd_kafka_resp_err_t code, const char
                       code == RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN;
     error_set(err, ERROR_UNAVAILABLE, "cannot read %s from %.100s: %s", what, source->brokers,
               is_silence && *source->last_trouble ? source->last_trouble : rdk.err2str(code));
+    if (source->is_refused && strstr(source->last_trouble, "SCRAM") &&
+        rdk.version() < SCRAM_VERSION_MIN)
+        return error_hint(err,
+                          "Check the file that --config names. SCRAM with Kafka 4 also needs "
+                          "librdkafka 2.6.1 or later, and this is %s.",
+                          rdk.version_str());
     return error_hint(
         err, source->is_refused ? "Check the file that --config names."
              : is_silence

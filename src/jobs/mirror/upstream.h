@@ -10,6 +10,7 @@ enum { UPSTREAM_TIMEOUT_MS = 10000 };
 
 struct upstream {
     const char *brokers;
+    json_t *properties;
     /* For the records to copy, which are the committed ones. */
     rd_kafka_t *reader;
     rd_kafka_queue_t *records;
@@ -29,6 +30,8 @@ bool upstream_open(struct upstream *source, const char *brokers, json_t *propert
 void upstream_close(struct upstream *source);
 /* Brings `trouble_count` up to date: it then covers all records that have been taken. */
 void upstream_poll(struct upstream *source);
+/* Has the reader fetch on at once, if it paused because its queue was full. */
+void upstream_wake(struct upstream *source);
 /* Fills `err` for a failed call about `what`, with the last trouble if that is likely the cause. */
 bool upstream_fail(struct upstream *source, rd_kafka_resp_err_t code, const char *what,
                    struct error *err);

@@ -389,9 +389,35 @@ static void test_the_broker_owns_the_batchs_time(void **state)
     buffer_free(&bytes);
 }
 
+static void test_offsets_may_have_gaps_only_where_the_rules_allow(void **state)
+{
+    (void)state;
+    struct buffer out = {0};
+    struct batch_builder builder = batch_begin(&out);
+    batch_add(&builder, 1, bytes_of("a"), bytes_of("1"), NULL, 0);
+    builder.skipped_count = 1000;
+    batch_add(&builder, 2, bytes_of("b"), bytes_of("2"), NULL, 0);
+    batch_finish(&builder);
+
+    struct batch batch;
+    struct error err;
+    struct batch_rules rules = {.records_bytes_max = BATCH_RECORDS_BYTES_MAX};
+    assert_false(batch_validate(out.data, out.size, &rules, NULL, &batch, &err));
+    rules.has_gaps = true;
+    assert_true(batch_validate(out.data, out.size, &rules, NULL, &batch, &err));
+    assert_int_equal(batch.record_count, 2);
+    assert_int_equal(batch.last_offset_delta, 1001);
+    int64_t offset;
+    int64_t timestamp_ms;
+    assert_true(batch_find_time(&batch, NULL, 1, 0, &offset, &timestamp_ms, &err));
+    assert_int_equal(offset, 1001);
+    buffer_free(&out);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_offsets_may_have_gaps_only_where_the_rules_allow),
         cmocka_unit_test(test_the_builder_writes_kafkas_layout),
         cmocka_unit_test(test_records_survive_every_codec),
         cmocka_unit_test(test_each_fault_has_its_code),
