@@ -363,3 +363,15 @@ def test_the_node_takes_a_shipment_only_whole_and_at_its_place(node):
     assert [
         found["offset"] for found in node.get("/api/v1/tables/t/records?since=earliest").json()["records"]
     ] == [far]
+
+
+def test_a_table_replays_a_copy_with_its_gaps(source, node):
+    source.produce("t", [{"n": 0}] * 5)
+    produce_awkward(source, "t")
+    delete_before(source, "t", 5)
+    node.run("mirror", "old", source.kafka, "--set", "retention.ms=1")
+    wait_level(node, source, "t")
+    node.flush("t")
+    wait_until(lambda: records(node, "t") and node.metrics()["tarn_replay_bytes_total"])
+    assert bounds(node, "t") == bounds(source, "t")
+    assert [found[:4] for found in records(node, "t")] == [found[:4] for found in records(source, "t")]
