@@ -77,7 +77,7 @@ struct exchange {
     struct http_pair *params;
     struct http_pair *query;
     json_t *body_json;
-    bool is_for_registry; /* whose clients read errors in another form */
+    bool is_for_registry;     /* whose clients read errors in another form */
     uint64_t announced_bytes; /* Content-Length, or 0 */
     uint64_t received_bytes;
     /* Unless 0, the status with which `refusal` is sent in place of running the handler. */

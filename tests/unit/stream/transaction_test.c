@@ -191,7 +191,8 @@ static void test_requests_wait_for_batches_and_for_each_other(void **state)
     struct producer producer = open_with_records("x");
     struct single before, after;
     struct transaction_request commit = request_of(producer, TRANSACTION_COMMIT);
-    struct transaction_request takeover = request_of((struct producer){"x", -1, -1}, TRANSACTION_INIT);
+    struct transaction_request takeover =
+        request_of((struct producer){"x", -1, -1}, TRANSACTION_INIT);
     struct transaction_request late = request_of(producer, TRANSACTION_ADD);
     rig_send(&rig, &before, topics[0], 1, shape_of(producer, 0), (struct stream_mark){0});
     stream_transact(rig.stream, &commit);
@@ -269,7 +270,8 @@ static void test_idle_ids_are_forgotten(void **state)
     static char ids[AT_ONCE][16];
     for (int i = 0; i < TRANSACTION_IDS_MAX; i++) {
         snprintf(ids[i % AT_ONCE], sizeof *ids, "%d", i);
-        requests[i % AT_ONCE] = request_of((struct producer){ids[i % AT_ONCE], -1, -1}, TRANSACTION_INIT);
+        requests[i % AT_ONCE] =
+            request_of((struct producer){ids[i % AT_ONCE], -1, -1}, TRANSACTION_INIT);
         stream_transact(rig.stream, &requests[i % AT_ONCE]);
         if (i % AT_ONCE == AT_ONCE - 1)
             sim_run(rig.sim);

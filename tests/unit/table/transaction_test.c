@@ -128,8 +128,9 @@ static void send_records(struct model *model, const struct transaction_request *
     }
     for (int i = 0; i < BATCH_RECORDS; i++) {
         int key = (int)roll(model, KEYS / PARTITIONS) * PARTITIONS + partition;
-        add_record(model, &builder,
-                   (struct sent){unit, key, bounds.high_watermark + i, .is_delete = !roll(model, 6)});
+        add_record(
+            model, &builder,
+            (struct sent){unit, key, bounds.high_watermark + i, .is_delete = !roll(model, 6)});
     }
     bool is_stored[TOPICS];
     for (size_t i = 0; i < TOPICS; i++)
@@ -234,7 +235,8 @@ static void check_change(const struct model *model, struct history *history, str
     json_t *change = json_loadb((const char *)text.data, text.size, 0, NULL);
     int partition, offset;
     assert_int_equal(
-        json_unpack(change, "{s:{s:i, s:i}}", "source", "partition", &partition, "offset", &offset), 0);
+        json_unpack(change, "{s:{s:i, s:i}}", "source", "partition", &partition, "offset", &offset),
+        0);
     const struct sent *source = model->sent;
     while (source->offset != offset || source->key % PARTITIONS != partition)
         source++;
@@ -269,7 +271,8 @@ static void check_changelog(struct model *model)
                       batch_records(&batch, &(struct decoder){0}, &records, err),
                   err);
         history.may_change_unit |= model->was_stable[batch.base_offset];
-        for (struct record record; stream_part_shows(&part, &batch) && record_next(&records, &record);)
+        for (struct record record;
+             stream_part_shows(&part, &batch) && record_next(&records, &record);)
             check_change(model, &history, record.value);
         part.offset += batch.record_count;
         stream_fetch_release(model->rig.stream, &fetch);
@@ -299,8 +302,9 @@ static void check_snapshots(struct model *model)
 static void create(struct model *model)
 {
     for (size_t i = 0; i < TOPICS; i++) {
-        json_t *settings = json_pack("{s:s, s:s, s:s*}", "retention.ms", "1",
-                                     "write.target-file-size-bytes", "1024", "tarn.key", i == KEYED ? "id" : NULL);
+        json_t *settings =
+            json_pack("{s:s, s:s, s:s*}", "retention.ms", "1", "write.target-file-size-bytes",
+                      "1024", "tarn.key", i == KEYED ? "id" : NULL);
         struct question question;
         tables_create(model->rig.tables, i == KEYED ? "k" : "a", PARTITIONS, settings,
                       ask(&model->rig, &question));
@@ -309,10 +313,11 @@ static void create(struct model *model)
         json_decref(settings);
     }
     for (size_t i = 0; i < PRODUCERS; i++) {
-        model->producers[i] = (struct transaction_request){.done = on_transacted,
-                                                           .id = bytes_of(&"xyz"[i]),
-                                                           .producer_id = -1,
-                                                           .timeout_ms = TRANSACTION_TIMEOUT_MS_MAX};
+        model->producers[i] =
+            (struct transaction_request){.done = on_transacted,
+                                         .id = bytes_of(&"xyz"[i]),
+                                         .producer_id = -1,
+                                         .timeout_ms = TRANSACTION_TIMEOUT_MS_MAX};
         transact(model, i, TRANSACTION_INIT);
     }
 }
