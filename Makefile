@@ -3,7 +3,8 @@
 #   make run         build, and start a node with sample traffic
 #   make test        unit tests under sanitizers, then integration tests  (PYTEST_FLAGS='-k fetch')
 #   make test-s3     the quick tests on a real S3 server, which micromamba installs
-#   make test-full   both, the slow ones with JVMs, the suite again on S3, and a build of the benchmarks
+#   make test-databases  the quick tests that follow real databases
+#   make test-full   all three, the slow ones with JVMs, the suite again on S3, and a build of the benchmarks
 #   make test-librdkafka  librdkafka's own tests, against tarn and Apache Kafka (TEST_FLAGS=--help)
 #   make lint        formatting, static analysis and the order of the folders
 #   make format      fix formatting
@@ -25,7 +26,7 @@ PYTEST := $(VENV)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 S3_SAMPLE := keyed outside_keyed catalog_names
 C_FILES = $(shell find src tests bench -name '*.[ch]' -o -name '*.cc')
 
-.PHONY: build run test test-s3 test-full test-unit lint format bench-programs bench bench-live bench-keyed
+.PHONY: build run test test-s3 test-databases test-full test-unit lint format bench-programs bench bench-live bench-keyed
 .PHONY: bench-formats bench-planning bench-maintenance bench-storage bench-history bench-mirror bench-streams
 .PHONY: test-librdkafka install clean
 .NOTPARALLEL:
@@ -46,15 +47,19 @@ test-unit:
 
 test: build test-unit
 	@scripts/install-deps apt-python pip-test maven-kafka-tools
-	$(PYTEST) -m "not slow and not s3" $(PYTEST_FLAGS)
+	$(PYTEST) -m "not slow and not s3 and not database" $(PYTEST_FLAGS)
 
 test-s3: build
 	@scripts/install-deps apt-python pip-test conda-s3
 	$(PYTEST) -m "s3 and not slow" $(PYTEST_FLAGS)
 	$(PYTEST) --on-s3 -m "not slow" $(S3_SAMPLE:%=tests/integration/test_%.py)
 
+test-databases: build
+	@scripts/install-deps apt-python pip-test apt-postgres
+	$(PYTEST) -m "database and not slow" $(PYTEST_FLAGS)
+
 # Slow tests run one at a time: they measure, or start a JVM that takes every core.
-test-full: test test-s3 bench-programs
+test-full: test test-s3 test-databases bench-programs
 	@scripts/install-deps apt-jdk pip-full maven-spark maven-rest-kit maven-rest-server maven-hive maven-kafka maven-flink maven-flink-iceberg
 	@scripts/install-deps conda-trino
 	$(VENV)/pytest -m slow $(PYTEST_FLAGS)

@@ -5,6 +5,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import Node, environment, files  # noqa: E402
+from harness.postgres import Postgres  # noqa: E402
 from harness.proxy import Proxy  # noqa: E402
 from harness.s3 import S3Server  # noqa: E402
 
@@ -95,6 +96,19 @@ def start_s3_node(s3, start_node):
         return start_node("--storage", s3.url, *flags, environment=variables)
 
     return start
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    """One for each process of the run. A test that stops or reconfigures a server starts its own."""
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def postgres(postgres_server):
+    """An empty database."""
+    return postgres_server.database()
 
 
 @pytest.fixture(scope="session")

@@ -10,7 +10,7 @@ TARN = Path(os.environ.get("TARN_BINARY") or ROOT / "build" / "tarn").resolve()
 
 def isolate() -> None:
     """Turns off cloud look-ups, proxies and the developer's own settings, for children too."""
-    for name in [name for name in os.environ if name.startswith(("TARN_", "PYICEBERG_", "AWS_"))]:
+    for name in [name for name in os.environ if name.startswith(("TARN_", "PYICEBERG_", "AWS_", "PG"))]:
         if name != "TARN_BINARY":
             del os.environ[name]
     os.environ.update(
