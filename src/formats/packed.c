@@ -149,6 +149,15 @@ void packed_write_value(const struct field *field, struct value value, struct bu
     close_sized(out, start, 0);
 }
 
+void packed_write_element(struct type type, struct value value, struct buffer *out)
+{
+    size_t start = open_sized(out);
+    if (value.is_null)
+        return;
+    write_primitive(type, value, out);
+    close_sized(out, start, 1);
+}
+
 bool packed_next_element(struct wire *elements, struct bytes *out)
 {
     if (elements->left == 0)

@@ -29,6 +29,8 @@ void packed_write(const struct rows *rows, uint32_t row, struct buffer *out);
 void packed_write_field(const struct column *column, uint32_t row, struct buffer *out);
 /* Appends a field with a primitive value. */
 void packed_write_value(const struct field *field, struct value value, struct buffer *out);
+/* Appends a list's element of a primitive type, which may be null. */
+void packed_write_element(struct type type, struct value value, struct buffer *out);
 
 /* Fills slot `rows->count`. Fields that the schema lacks are ignored. */
 void packed_read(struct bytes packed, struct rows *rows);
