@@ -55,7 +55,7 @@ test-s3: build
 	$(PYTEST) --on-s3 -m "not slow" $(S3_SAMPLE:%=tests/integration/test_%.py)
 
 test-databases: build
-	@scripts/install-deps apt-python pip-test apt-postgres
+	@scripts/install-deps apt-python pip-test apt-postgres apt-mariadb conda-mysql
 	$(PYTEST) -m "database and not slow" $(PYTEST_FLAGS)
 
 # Slow tests run one at a time: they measure, or start a JVM that takes every core.
