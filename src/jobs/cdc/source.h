@@ -81,6 +81,7 @@ struct cdc_table {
     size_t key_count;
     int64_t row_estimate;
     struct error obstacle; /* why it cannot be followed, with the remedy; or ERROR_NONE */
+    struct error caution;  /* what its log leaves out, though it is followed; or ERROR_NONE */
     /* A statement that makes `is_in_old_rows` true of every column; or NULL. */
     const char *old_rows_remedy;
     /* A statement that adds a primary key, with COLUMN in place of its name; or NULL. */
@@ -146,11 +147,13 @@ enum cdc_event_kind {
 
     /* These have `schema` and `name`. */
     CDC_TRUNCATE,
-    CDC_RENAME_COLUMN, /* `old_column`, `new_column`; needless for a column with an identity */
-    CDC_ALTERED,       /* made, dropped or changed: the engine calls `list` soon */
+    /* `old_column`, in any letter case, and `new_column`, which is NULL if it was dropped. Needless
+     * for a column with an identity. */
+    CDC_RENAME_COLUMN,
+    CDC_ALTERED, /* made, dropped or changed: the engine calls `list` soon */
     /* It has the same keys, but values may have changed unlogged: a column was dropped and added
      * again or converted, or a migration tool swapped its copy in. It is copied over itself, and
-     * stays readable. */
+     * stays readable. If `old_column` is given and is in the key, this is CDC_STALE_ROWS. */
     CDC_STALE_VALUES,
     /* Rows may have come or gone unlogged: it was dropped, another table took its name, or a
      * partition was dropped or exchanged. If it still exists it is emptied and loaded again. */
@@ -161,7 +164,8 @@ enum cdc_event_kind {
 struct cdc_event {
     enum cdc_event_kind kind;
     struct cdc_position position;
-    int64_t time_us; /* since 1970 */
+    const char *log_id; /* with `position`: the bookmark's from here on; NULL keeps it */
+    int64_t time_us;    /* since 1970 */
     const struct cdc_table *table;
     const struct cdc_value *before;
     const struct cdc_value *after;
@@ -211,6 +215,7 @@ struct cdc_options {
     /* Of [a-z0-9_], at most 63 bytes, and unique to this node, job and source: the name of a slot
      * and a publication, and what a replica's server id is made from. */
     const char *label;
+    const char *scratch_folder; /* for what does not fit in memory */
     /* Other tables are neither listed nor decoded. The source leaves out the server's own, and
      * the working tables of migration tools. */
     bool (*wants)(void *context, const char *schema, const char *name);
