@@ -86,6 +86,7 @@ struct cdc_table {
     const char *old_rows_remedy;
     /* A statement that adds a primary key, with COLUMN in place of its name; or NULL. */
     const char *key_remedy;
+    const char *note; /* ASCII for `drift`, which the engine stores with the table; or NULL */
 };
 
 /* With zeroed columns and a new serial. Copies the names. */
@@ -276,6 +277,12 @@ struct cdc_driver {
      *                    such a commit is still not visible
      *   ERROR_FORBIDDEN  before any row: as for `admit` */
     bool (*copy)(struct cdc_source *source, struct cdc_chunk *chunk, struct error *err);
+
+    /* Optional: finds what only the catalogue shows, such as a dropped partition or a rewritten
+     * column. Called for each table of a `list` that the engine believes, with the note of the one
+     * before. `*out` is CDC_STALE_ROWS, CDC_STALE_VALUES or, for neither, CDC_IDLE. */
+    bool (*drift)(struct cdc_source *source, const struct cdc_table *table, const char *note,
+                  enum cdc_event_kind *out, struct error *err);
 
     /* Optional: removes what the server holds for `label`. Called without `start`; may repeat. */
     bool (*forget)(struct cdc_source *source, struct error *err);
