@@ -5,6 +5,7 @@
 
 #include "base/utf8.h"
 #include "catalog/kept.h"
+#include "kafka/config_names.h"
 #include "table/tables.h"
 
 enum { RESOURCE_TOPIC = 2, RESOURCE_BROKER = 4 };
@@ -150,7 +151,7 @@ static json_t *change_list(const struct request *request, const struct topic *to
     return changed;
 }
 
-static bool add_change(const struct request *request, const struct config *config,
+static bool add_change(struct request *request, const struct config *config,
                        const struct topic *topic, json_t *changes, struct error *err)
 {
     const char *name = (const char *)config->name.data;
@@ -164,6 +165,10 @@ static bool add_change(const struct request *request, const struct config *confi
                          name, config->operation);
     if (config->operation != CONFIG_DELETE && !config->value.data)
         return error_set(err, ERROR_INVALID, "config \"%.*s\" has no value", size, name);
+    /* A client may send back all that it was shown, with properties that engines have set. */
+    bool is_shown = topic && json_object_getn(topic->explicit_settings, name, config->name.size);
+    if (config->operation != CONFIG_DELETE && !is_shown)
+        TRY(config_check_name((const char *)request_copy(request, config->name).data, err));
     json_t *value = config->operation == CONFIG_DELETE ? json_null()
                     : config->operation == CONFIG_SET
                         ? json_stringn((const char *)config->value.data, config->value.size)
@@ -176,8 +181,8 @@ static bool add_change(const struct request *request, const struct config *confi
     return true;
 }
 
-bool configs_to_changes(const struct request *request, struct configs configs,
-                        const struct topic *topic, json_t *changes, struct error *err)
+bool configs_to_changes(struct request *request, struct configs configs, const struct topic *topic,
+                        json_t *changes, struct error *err)
 {
     if (configs.count > SETTINGS_COUNT_MAX)
         return error_set(err, ERROR_INVALID,
@@ -277,9 +282,11 @@ static void write_values(struct request *request, const struct resource *resourc
 static void write_broker_values(struct request *request, const struct resource *resource)
 {
     struct arena *arena = &request->arena;
+    bool creates = !request->server->never_creates;
     const struct setting_value values[] = {
-        {"auto.create.topics.enable", "true", NULL, "Producing to an unknown topic creates it.",
-         SETTING_BOOLEAN, SETTING_FROM_DEFAULT},
+        {"auto.create.topics.enable", creates ? "true" : "false", "true",
+         "Whether producing to an unknown topic creates it.", SETTING_BOOLEAN,
+         creates ? SETTING_FROM_DEFAULT : SETTING_FROM_NODE},
         {"connections.max.idle.ms", arena_printf(arena, "%d", CONNECTION_IDLE_MS), NULL,
          "An idle connection closes after this long.", SETTING_LONG, SETTING_FROM_DEFAULT},
         {"default.replication.factor", "1", NULL, "There is one node.", SETTING_INT,

@@ -20,9 +20,9 @@ struct configs {
 
 struct configs configs_read(struct request *request, bool has_operations);
 /* Adds to `changes` a string for each config that is set and a null for each that is deleted.
- * Lists are changed from their values in `topic`, which is needed only for that. */
-bool configs_to_changes(const struct request *request, struct configs configs,
-                        const struct topic *topic, json_t *changes, struct error *err);
+ * Lists are changed from their values in `topic`, which is NULL for a new one. */
+bool configs_to_changes(struct request *request, struct configs configs, const struct topic *topic,
+                        json_t *changes, struct error *err);
 /* Writes the configs in effect under these explicit settings, as CreateTopics lists them. */
 void configs_write_brief(struct request *request, const json_t *settings);
 

@@ -215,6 +215,8 @@ def test_a_topic_that_cannot_be_made_says_why(node):
         (NewTopic("t", 20_000), KafkaError.INVALID_PARTITIONS, "10000"),
         (NewTopic("t", 1, replica_assignment=[[77]]), KafkaError.INVALID_REPLICA_ASSIGNMENT, "only node"),
         (NewTopic("t", config={"tarn.formt": "json"}), KafkaError.INVALID_CONFIG, "tarn.format"),
+        (NewTopic("t", config={"retension.ms": "1"}), KafkaError.INVALID_CONFIG, '"retention.ms"'),
+        (NewTopic("t", config={"my.own.note": "1"}), KafkaError.INVALID_CONFIG, "tarn alter"),
     ]
     for validate_only in (True, False):
         for topic, code, words in cases:
@@ -248,3 +250,17 @@ def test_configs_are_changed_replaced_and_described(node):
     [future] = admin.alter_configs([ConfigResource("topic", "t", {"retention.ms": "70000"})]).values()
     future.result(30)
     assert explicit() == {"retention.ms": "70000"}
+
+    assert '"cleanup.policy"' in failure(change("cleanup_policy", "compact", "SET")).str()
+    node.run("alter", "t", "--set", "my.note=a")
+    accepted = {"my.note": "b", "compression.zstd.level": "3", "read.split.target-size": "1000000"}
+    for name, value in accepted.items():
+        change(name, value, "SET").result(30)
+    assert explicit() == {"retention.ms": "70000"} | accepted
+
+
+@pytest.mark.parametrize("creates", ["true", "false"])
+def test_the_broker_says_whether_it_creates_topics(start_node, creates):
+    admin = start_node("--set", f"auto.create.topics.enable={creates}").admin()
+    broker = ConfigResource("broker", str(admin.list_topics(timeout=30).controller_id))
+    assert admin.describe_configs([broker])[broker].result(30)["auto.create.topics.enable"].value == creates
