@@ -1,10 +1,16 @@
 """Groups with group.protocol=consumer, and adding partitions, through librdkafka."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from confluent_kafka import ConsumerGroupState, ConsumerGroupType, KafkaError, KafkaException
 from confluent_kafka.admin import NewPartitions
 
+from harness.clients import java_tool
 from harness.node import wait_until
+
+CHANGES = [("classic", "consumer"), ("consumer", "classic")]
+QUICK = {"classic": {"heartbeat_interval_ms": 200}, "consumer": {}}
 
 
 class Members:
@@ -105,13 +111,51 @@ def test_a_static_member_gets_its_partitions_back(members):
         members.await_shares(2, 2, 2)
 
 
-def test_a_group_changes_protocol_when_its_last_old_member_leaves(node, members):
-    old = members.add(["t"], group_protocol="classic")
-    members.await_shares(6)
-    members.add(["t"])
-    wait_until(lambda: members.poll() == [6, 0] and "another group.protocol" in node.log())
-    members.close(old)
-    members.await_shares(6)
+@pytest.mark.parametrize(("old", "new"), CHANGES)
+def test_a_rolling_change_of_protocol_gives_each_record_once(node, members, old, new):
+    producer = node.producer()
+    sent = []
+
+    def send():
+        for partition in range(6):
+            sent.append(b"%d" % len(sent))
+            producer.produce("t", sent[-1], partition=partition)
+
+    def await_shares_under_load(*counts):
+        wait_until(lambda: send() or members.poll() == list(counts), what=f"shares of {counts}")
+        send()
+        wait_until(lambda: members.poll() and len(members.values) >= len(sent))
+        send()  # These are unread when the next member leaves.
+
+    def add(protocol):
+        return members.add(["t"], group_protocol=protocol, **QUICK[protocol])
+
+    first, second = add(old), add(old)
+    await_shares_under_load(3, 3)
+    members.close(first)
+    add(new)
+    wait_until(lambda: members.poll() and "another group.protocol" in node.log())
+    await_shares_under_load(6, 0)
+    members.close(second)
+    add(new)
+    await_shares_under_load(3, 3)
+    wait_until(lambda: members.poll() and len(members.values) >= len(sent))
+    assert sorted(members.values) == sorted(sent)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("old", "new"), CHANGES)
+def test_a_java_consumer_waits_for_the_other_protocol_and_carries_on(node, members, old, new):
+    leaving = members.add(["t"], group_protocol=old)
+    node.produce("t", ["a", "b"], partition=0)
+    wait_until(lambda: members.poll() and len(members.values) == 2)
+    words = f"--topic t --group g --from-beginning --max-messages 2 --command-property group.protocol={new}"
+    with ThreadPoolExecutor() as pool:
+        printed = pool.submit(java_tool, "console-consumer", node.kafka, *words.split())
+        wait_until(lambda: "another group.protocol" in node.log())
+        node.produce("t", ["c", "d"], partition=0)
+        members.close(leaving)
+        assert printed.result() == "c\nd\n"
 
 
 def test_added_partitions_take_records_and_outlast_a_crash(node):
