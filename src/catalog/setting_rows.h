@@ -39,6 +39,9 @@ struct setting_row {
 
 extern const struct setting_row setting_rows[];
 extern const size_t setting_row_count;
+/* The value in effect of a quantity that has no member in `struct settings`. */
+int64_t settings_quantity(const struct settings *settings, const json_t *node_defaults,
+                          const char *name);
 /* Properties whose names go on with a column's path. They are only checked. Ends with `{0}`. */
 extern const struct setting_row column_setting_rows[];
 

@@ -1,5 +1,6 @@
 #include "catalog/settings.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -190,6 +191,17 @@ static bool read_values(const json_t *explicit, const json_t *node_defaults, str
         !text_of(node_defaults, encoding))
         out->decimal_encoding = DECIMAL_UNKNOWN;
     return true;
+}
+
+int64_t settings_quantity(const struct settings *settings, const json_t *node_defaults,
+                          const char *name)
+{
+    const struct setting_row *row = find_row(name);
+    assert(row && row->kind == VALUE_QUANTITY);
+    union parsed parsed = {0};
+    struct error ignored; /* The settings have been read. */
+    parse_value(row, resolve(row, settings->explicit, node_defaults).value, &parsed, &ignored);
+    return parsed.quantity;
 }
 
 static bool level_suits_codec(const struct settings *settings)
@@ -518,6 +530,15 @@ static bool is_repartition_topic(const char *topic)
     return last_word && strcmp(last_word, "-repartition") == 0;
 }
 
+static bool asks_for_compaction(const json_t *given)
+{
+    const struct setting_row *row = find_row("cleanup.policy");
+    const char *text = text_of(given, row->name);
+    int policy = CLEANUP_DELETE;
+    struct error ignored;
+    return text && parse_choice(row, text, &policy, &ignored) && policy == CLEANUP_COMPACT;
+}
+
 bool settings_for_new_topic(const char *topic, const json_t *given, const json_t *node_defaults,
                             json_t **out, struct error *err)
 {
@@ -531,6 +552,8 @@ bool settings_for_new_topic(const char *topic, const json_t *given, const json_t
     }
     if (is_repartition_topic(topic))
         json_object_set_new(inherited, SETTING_TABLE, json_string("false"));
+    if (asks_for_compaction(given)) /* Only a table does that. */
+        json_object_del(inherited, SETTING_TABLE);
     bool ok = combine(inherited, given, node_defaults, out, err);
     json_decref(inherited);
     return ok;

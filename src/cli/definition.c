@@ -82,4 +82,8 @@ void definition_print_result(json_t *answer, struct arena *arena)
     if (strcmp(result, "valid") == 0)
         result = "the change is valid; nothing was changed";
     printf("%s: %s\n", answer_text(answer, "name"), result);
+    const json_t *warning = json_object_get(answer, "warning");
+    if (warning)
+        fprintf(stderr, "warning: %s\nhint: %s\n", answer_text(warning, "message"),
+                answer_text(warning, "hint"));
 }

@@ -230,8 +230,9 @@ static void print_plain(json_t *stream, struct arena *arena)
     grid_row(&grid, "Table", "none: this is a plain stream");
     grid_row(&grid, "Records", display_count(arena, answer_integer(stream, "records")));
     grid_row(&grid, "Kept",
-             is_compacted ? "for ever, and every value of a key: a plain stream is not compacted"
+             is_compacted ? "for ever, and every value of a key"
                           : "as retention.ms and retention.bytes say, and then deleted");
+    add_trouble(&grid, "Warning", json_object_get(stream, "warning"));
     grid_print(&grid);
     print_settings(stream);
     print_offsets(stream, arena);

@@ -4,6 +4,7 @@
 #include "catalog/kept.h"
 #include "http/handlers.h"
 #include "http/table_call.h"
+#include "http/warning.h"
 #include "iceberg/partition.h"
 #include "scheduler/scheduler.h"
 #include "table/alter.h"
@@ -26,8 +27,13 @@ struct definition {
 static void reply_result(struct http_request *request, unsigned status, const char *result)
 {
     const struct definition *definition = request->state;
-    http_reply_json(request, status,
-                    json_pack("{s:s,s:s}", "name", definition->name, "result", result));
+    json_t *answer = json_pack("{s:s,s:s}", "name", definition->name, "result", result);
+    struct catalog *catalog = request->services->catalog;
+    const struct topic *topic = catalog_find(catalog, bytes_of(definition->name));
+    if (topic && !definition->is_dry_run)
+        warning_add(answer, catalog, topic);
+    topic_release(topic);
+    http_reply_json(request, status, answer);
 }
 
 static bool member_error(const char *name, const char *wanted, struct error *err)

@@ -7,6 +7,7 @@
 #include "catalog/keying.h"
 #include "catalog/namespaces.h"
 #include "http/advice.h"
+#include "http/warning.h"
 #include "scheduler/scheduler.h"
 #include "stream/stream.h"
 #include "table/misfits.h"
@@ -103,6 +104,7 @@ static json_t *describe_plain(const struct survey *survey, const struct topic *t
         json_object_update_new(
             plain, json_pack("{s:o,s:o}", "offsets", describe_offsets(services->stream, topic),
                              "settings", describe_settings(services->catalog, topic)));
+    warning_add(plain, services->catalog, topic);
     return plain;
 }
 
@@ -118,6 +120,7 @@ static json_t *describe_topic(const struct survey *survey, const struct topic *t
     json_t *status = tables_status(services->tables, topic->id);
     if (status)
         json_object_update_new(table, status);
+    warning_add(table, services->catalog, topic);
     if (survey->depth == SURVEY_FULL)
         json_object_update_new(
             table,

@@ -77,6 +77,7 @@ struct stream_topic {
     uint64_t id;
     uint32_t epoch;
     bool is_plain;
+    bool is_unbounded; /* it asks for compaction and gets none, as the log has said */
     int64_t retention_ms, retention_bytes, max_message_bytes;
     struct partition *partitions;
     int32_t partition_count;

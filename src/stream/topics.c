@@ -1,10 +1,11 @@
 /* Topics and their partitions' offsets. */
 #include <stdlib.h>
-#include <sys/param.h>
 
+#include "base/log.h"
 #include "base/memory.h"
 #include "catalog/catalog.h"
 #include "catalog/keying.h"
+#include "catalog/retention.h"
 #include "stream/shares.h"
 #include "stream/transactors.h"
 
@@ -23,16 +24,14 @@ static void copy_definition(struct stream *stream, struct stream_topic *topic,
     topic->epoch = (uint32_t)catalog_owner(stream->catalog, from->id).epoch;
     const struct settings *settings = &from->settings;
     topic->replays = stream->history && settings_replays(settings);
-    topic->retention_ms = settings->retention_ms;
-    topic->retention_bytes = settings->retention_bytes;
-    /* As in Kafka, a topic that is only compacted keeps each key's last value for ever. Its table
-     * can do that, but has no tombstones, which consumers need for a while. */
-    if (settings->cleanup_policy == CLEANUP_COMPACT) {
-        bool expires = topic->replays && settings->retention_ms >= 0;
-        topic->retention_ms =
-            expires ? MAX(settings->retention_ms, settings->delete_retention_ms) : -1;
-        topic->retention_bytes = -1;
-    }
+    struct log_retention retention = retention_of(stream->catalog, from, topic->replays);
+    topic->retention_ms = retention.ms;
+    topic->retention_bytes = retention.bytes;
+    struct error warning;
+    bool is_unbounded = !retention_check_compacts(stream->catalog, from, &warning);
+    if (is_unbounded && !topic->is_unbounded)
+        log_warn("%s. %s", warning.message, warning.hint);
+    topic->is_unbounded = is_unbounded;
     topic->max_message_bytes = from->settings.max_message_bytes;
     topic->is_plain = !from->settings.has_table;
     grow_partitions(topic, from->partition_count);

@@ -249,7 +249,11 @@ static bool apply_keying(const struct alter_subject *subject, const json_t *foll
     describe_identity(&subject->topic->settings, &renamed, &was);
     describe_identity(&out->settings, &after, &is);
     bool is_same = bytes_equal(buffer_bytes(&was), buffer_bytes(&is));
-    if (ok && !is_same && (subject->has_had_rows || subject->topic->source_id)) {
+    if (ok && subject->has_had_rows && !settings_is_keyed(&subject->topic->settings) &&
+        settings_keys_by_record(&out->settings)) {
+        error_format(err, ERROR_INVALID, "a topic that has had records cannot become compacted");
+        ok = error_hint(err, "Make a new topic with cleanup.policy=compact, and copy them there.");
+    } else if (ok && !is_same && (subject->has_had_rows || subject->topic->source_id)) {
         error_format(err, ERROR_INVALID, "a table's key and sequence are fixed by its first row");
         ok = error_hint(err,
                         "Make a new table with the key that you want, and load the rows there.");

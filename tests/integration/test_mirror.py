@@ -94,9 +94,10 @@ def test_it_follows_new_topics_partitions_and_configs(source, node):
     send(source, "b", 1, 1, 2)
     admin = source.admin()
     admin.create_partitions([NewPartitions("a", 2)])["a"].result(30)
+    times = ("retention.ms", "min.compaction.lag.ms", "max.compaction.lag.ms")
     changes = [
         ConfigEntry(name, "7200000", incremental_operation=AlterConfigOpType.SET)
-        for name in ("retention.ms", "retention.bytes")
+        for name in (*times, "retention.bytes")
     ]
     [done] = admin.incremental_alter_configs(
         [ConfigResource("topic", "a", incremental_configs=changes)]
@@ -104,7 +105,7 @@ def test_it_follows_new_topics_partitions_and_configs(source, node):
     done.result(30)
     source.produce("a", [{"n": 2}], partition=1)
     assert_same(node, source, "a", "b")
-    wait_until(lambda: setting(node, "a", "retention.ms") == "7200000")
+    wait_until(lambda: all(setting(node, "a", name) == "7200000" for name in times))
     assert setting(node, "a", "retention.bytes") == "1000000"
     assert [row["n"] for row in node.rows("b")] == [1, 2]
 

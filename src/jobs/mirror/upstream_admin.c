@@ -6,9 +6,9 @@
 #include "jobs/mirror/upstream.h"
 
 /* The configs that change what consumers or tables get. */
-static const char *const copied_configs[] = {"cleanup.policy",    "delete.retention.ms",
-                                             "max.message.bytes", "message.timestamp.type",
-                                             "retention.bytes",   "retention.ms"};
+static const char *const copied_configs[] = {
+    "cleanup.policy",    "delete.retention.ms",    "max.compaction.lag.ms", "min.compaction.lag.ms",
+    "max.message.bytes", "message.timestamp.type", "retention.bytes",       "retention.ms"};
 
 struct admin_call {
     rd_kafka_AdminOptions_t *options;
