@@ -2,6 +2,7 @@
 
 #include <strings.h>
 
+#include "catalog/kept.h"
 #include "catalog/keying.h"
 #include "catalog/reflect_private.h"
 #include "catalog/renames.h"
@@ -389,6 +390,8 @@ bool reflect_commit(const struct topic *topic, const json_t *node_defaults,
                     const struct metadata *before, struct metadata *after, json_t **out,
                     struct error *err)
 {
+    metadata_set_property(after, PROPERTY_WATERMARK,
+                          before ? metadata_property(before, PROPERTY_WATERMARK) : NULL);
     struct reflection reflection = {
         .topic = topic,
         .node_defaults = node_defaults,

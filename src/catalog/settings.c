@@ -395,6 +395,14 @@ bool settings_layout(const struct settings *settings, struct schema **schema,
     return true;
 }
 
+static bool check_tag_every(int64_t every_ms, struct error *err)
+{
+    if (every_ms == 0 || (every_ms % 1000 == 0 && 86400000 % every_ms == 0))
+        return true;
+    error_set(err, ERROR_INVALID, "tarn.tag-every must be whole seconds that divide a day");
+    return error_hint(err, "Give a period such as 15m, 1h, 6h or 1d.");
+}
+
 bool settings_parse(const json_t *explicit, const json_t *node_defaults, struct settings *out,
                     struct error *err)
 {
@@ -403,6 +411,7 @@ bool settings_parse(const json_t *explicit, const json_t *node_defaults, struct 
     TRY(read_values(explicit, node_defaults, out, err) && descriptor_check(out, err));
     if (!time_zone_check(out->time_zone, err))
         return error_wrap(err, "tarn.time-zone");
+    TRY(check_tag_every(out->tag_every_ms, err));
     if (!level_suits_codec(out)) {
         error_set(err, ERROR_INVALID, "write.parquet.compression-level: %" PRId64 " is too high",
                   out->compression_level);

@@ -84,6 +84,9 @@ struct settings {
     int64_t delete_retention_ms;
     const char *sort_by;    /* "" for none */
     const char *event_time; /* a column's path; "" for none */
+    int64_t lateness_ms;
+    int64_t tag_every_ms;     /* 0 for never */
+    int64_t tag_retention_ms; /* 0 for ever */
     int64_t bloom_bytes_max;
     const char *publish_as; /* "NAMESPACE.TABLE" or "TABLE"; "" for the table's own name */
     const char *mirror;     /* the job that alone writes to the topic; "" for none */

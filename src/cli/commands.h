@@ -20,6 +20,7 @@
     X(compact) \
     X(jobs) \
     X(hold) \
+    X(wait) \
     X(history) \
     X(tag) \
     X(rollback) \

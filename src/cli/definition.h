@@ -19,8 +19,11 @@
     {"decimal-encoding", "ENCODING", "of a string in a decimal column: text or base64", false}, \
     {"commit-interval", "DURATION", "the longest that a record waits for a commit", false}, \
     {"ttl", "DURATION", "remove rows once they are this old, such as 90d; or none", false}, \
-    {"event-time", "COLUMN", "that gives a row's age, in place of its record's time", false}, \
-    {"time-zone", "ZONE", "of times that come without one", false}
+    {"event-time", "COLUMN", "that moves the watermark, and gives a row's age", false}, \
+    {"lateness", "DURATION", "how far the watermark trails the latest event time", false}, \
+    {"tag-every", "PERIOD", "tag the table at the end of each, such as 1h or 1d; or none", false}, \
+    {"tag-retention", "DURATION", "how long those tags are kept; or none, for ever", false}, \
+    {"time-zone", "ZONE", "of those tags, and of times that come without one", false}
 #define DESCRIPTOR_OPTIONS \
     {"descriptor", "FILE", "for Protobuf with no framing: from protoc --descriptor_set_out", false}, \
     {"message", "NAME", "the full name of those values' message", false}

@@ -121,6 +121,8 @@ static void print_summary(const json_t *table, struct arena *arena)
     if (json_is_object(json_object_get(table, "error")))
         grid_row(&grid, "Commit lag",
                  display_duration(arena, answer_integer(table, "commit_lag_ms")));
+    if (json_is_object(json_object_get(table, "watermark")))
+        grid_row(&grid, "Watermark", answer_watermark(json_object_get(table, "watermark"), arena));
     grid_row(&grid, "Snapshots", history(table, arena));
     grid_row(&grid, "Partitioning", partitioning(table, arena));
     add_partitions(&grid, json_object_get(table, "partition_sizes"), arena);

@@ -396,6 +396,11 @@ void metadata_set_extension(struct metadata *metadata, const char *name, const j
         json_object_del(metadata->json, name);
 }
 
+void metadata_set_ref(struct metadata *metadata, const char *name, const json_t *ref)
+{
+    json_object_set(json_unshare(metadata->json, "refs"), name, (json_t *)ref);
+}
+
 void metadata_set_properties(struct metadata *metadata, const json_t *properties)
 {
     json_object_set_new(metadata->json, "properties", json_deep_copy(properties));

@@ -106,6 +106,9 @@ void metadata_set_property(struct metadata *metadata, const char *name, const ch
 /* Replaces them all. */
 void metadata_set_properties(struct metadata *metadata, const json_t *properties);
 
+/* Adds or replaces a tag, or a branch other than main. It shares `ref`. */
+void metadata_set_ref(struct metadata *metadata, const char *name, const json_t *ref);
+
 /* Sets a member of the JSON that Iceberg does not define, which engines ignore and no REST commit
  * can change. It shares `value`; NULL removes the member. */
 void metadata_set_extension(struct metadata *metadata, const char *name, const json_t *value);

@@ -9,13 +9,13 @@
 
 #define HISTORY_HINT "`tarn history` lists the snapshots and tags that the table keeps."
 
-enum { TIME_TEXT_BYTES = 64, MS_PER_DAY = 24 * 3600 * 1000 };
+enum { MS_PER_DAY = 24 * 3600 * 1000 };
 
-static const char *format_time(int64_t unix_ms, char out[TIME_TEXT_BYTES])
+const char *travel_format_time(int64_t unix_ms, char out[TRAVEL_TIME_BYTES])
 {
     struct civil_date date = civil_date_of(floor_divide(unix_ms, MS_PER_DAY));
     int ms = (int)floor_remainder(unix_ms, MS_PER_DAY);
-    snprintf(out, TIME_TEXT_BYTES, "%04" PRId64 "-%02d-%02dT%02d:%02d:%02d.%03dZ", date.year,
+    snprintf(out, TRAVEL_TIME_BYTES, "%04" PRId64 "-%02d-%02dT%02d:%02d:%02d.%03dZ", date.year,
              date.month, date.day, ms / 3600000, ms / 60000 % 60, ms / 1000 % 60, ms % 1000);
     return out;
 }
@@ -48,16 +48,16 @@ bool travel_find_ref(const struct metadata *metadata, const char *name, struct s
 
 static bool fail_before_history(const json_t *log, int64_t unix_ms, struct error *err)
 {
-    char asked[TIME_TEXT_BYTES];
-    char first[TIME_TEXT_BYTES];
+    char asked[TRAVEL_TIME_BYTES];
+    char first[TRAVEL_TIME_BYTES];
     if (json_array_size(log) == 0)
         error_format(err, ERROR_NOT_FOUND, "nothing had been committed by %s, nor has since",
-                     format_time(unix_ms, asked));
+                     travel_format_time(unix_ms, asked));
     else
         error_format(
             err, ERROR_NOT_FOUND, "no snapshot is kept for %s: the history starts at %s",
-            format_time(unix_ms, asked),
-            format_time(json_integer_at(json_array_get(log, 0), "timestamp-ms", 0), first));
+            travel_format_time(unix_ms, asked),
+            travel_format_time(json_integer_at(json_array_get(log, 0), "timestamp-ms", 0), first));
     return error_hint(err, HISTORY_HINT);
 }
 
@@ -72,10 +72,10 @@ bool travel_find_time(const struct metadata *metadata, int64_t unix_ms, struct s
         int64_t id = json_integer_at(entry, "snapshot-id", -1);
         if (metadata_find_snapshot(metadata, id, out))
             return true;
-        char asked[TIME_TEXT_BYTES];
+        char asked[TRAVEL_TIME_BYTES];
         error_set(err, ERROR_NOT_FOUND,
                   "snapshot %" PRId64 ", which was current at %s, has expired", id,
-                  format_time(unix_ms, asked));
+                  travel_format_time(unix_ms, asked));
         return error_hint(err, HISTORY_HINT);
     }
     return fail_before_history(log, unix_ms, err);

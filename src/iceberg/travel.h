@@ -21,3 +21,8 @@ enum travel_schema { TRAVEL_SCHEMA_NOW, TRAVEL_SCHEMA_THEN };
  * reads a current snapshot reads any. One whose schema is not recorded keeps today's. */
 bool travel_to(const struct metadata *metadata, const struct snapshot *snapshot,
                enum travel_schema schema, struct metadata **out, struct error *err);
+
+enum { TRAVEL_TIME_BYTES = 64 };
+
+/* Writes a time such as 2024-06-01T10:00:00.250Z, and gives `out`. */
+const char *travel_format_time(int64_t unix_ms, char out[TRAVEL_TIME_BYTES]);

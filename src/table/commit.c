@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "iceberg/append.h"
 #include "iceberg/sort_order.h"
+#include "table/stamp.h"
 #include "table/tables.h"
 
 /* What one attempt makes. */
@@ -42,6 +43,7 @@ static char *format_state(const struct commit *commit)
     mishaps_add(&total, commit->mishaps);
     json_t *state = json_pack("{s:i}", "version", WRITER_STATE_VERSION);
     mishaps_to_json(&total, state);
+    watermark_store(commit->watermark, state);
     if (commit->open_since.opaque)
         json_object_set_new(state, "open_since",
                             json_integer((json_int_t)commit->open_since.opaque));
@@ -220,14 +222,24 @@ static bool swap_pointer(struct attempt *attempt, struct error *err)
     return ok;
 }
 
+/* A tag needs a snapshot, even of a table that has never had a row. */
+static bool needs_empty_snapshot(const struct commit *commit)
+{
+    struct snapshot head;
+    return commit->build && !metadata_current_snapshot(commit->metadata, &head) &&
+           watermark_ends_period(commit->watermark, &commit->topic->settings);
+}
+
 /* The metadata goes last, so that no such file names another that is missing. */
 static bool write_files(struct attempt *attempt, struct error *err)
 {
     const struct commit *commit = attempt->commit;
     bool has_changes = commit->resolved ? commit->resolved->change_count > 0
                                         : commit->build && build_file_count(commit->build) > 0;
-    if (has_changes)
+    if (has_changes || needs_empty_snapshot(commit))
         TRY(add_snapshot(attempt, err));
+    has_changes |=
+        stamp_watermark(attempt->metadata, commit->watermark, commit->topic, attempt->now_ms);
     if (commit->altered)
         apply_alter(attempt);
     if (has_changes || commit->altered) {

@@ -6,13 +6,14 @@
  *   {"version": 1, "raw_rows": 0, "rescued": {"price": 2}, "dead_letters": {"invalid_json": 1}}
  *
  * While transactions are open at the commit's position, "open_since" is the position where the
- * oldest starts. */
+ * oldest starts. watermark.h describes "watermark". */
 #pragma once
 
 #include "formats/tally.h"
 #include "iceberg/metadata.h"
 #include "table/alter.h"
 #include "table/resolver.h"
+#include "table/watermark.h"
 
 enum { WRITER_STATE_VERSION = 1 };
 
@@ -25,6 +26,7 @@ struct commit {
     struct position open_since;
     const struct build *build; /* finished; or NULL */
     const struct mishaps *mishaps;
+    const struct watermark *watermark;
     const struct altered *altered; /* or NULL */
     struct object_list *unwanted;  /* for commit_discard */
 

@@ -69,6 +69,8 @@ struct draft *draft_new(const struct topic *topic, const struct schema *committe
         .topic = topic_retain(topic),
         .finder = finder,
         .keystore = keystore,
+        .events = EVENT_SPAN_EMPTY,
+        .batch_events = EVENT_SPAN_EMPTY,
         .options = {.store = store,
                     .parquet = file_options(settings),
                     .buffer_bytes = choose_buffer_bytes(settings, keystore, budget_bytes),
@@ -99,6 +101,7 @@ void draft_rewind(struct draft *draft)
     renew_build(draft);
     mishaps_free(&draft->mishaps);
     mishaps_free(&draft->batch_mishaps);
+    draft->events = draft->batch_events = EVENT_SPAN_EMPTY;
     draft->input_bytes = 0;
     draft->scout_until_bytes = 0;
     draft->batch_first_row = 0;
@@ -234,6 +237,7 @@ static enum row_outcome take_some(struct draft *draft, struct batch_in_hand *bat
                                   struct outbox *letters)
 {
     const uint8_t *start = batch->records.next;
+    uint32_t first_row = build_buffer(draft->build)->count;
     for (struct record record; record_next(&batch->records, &record);) {
         batch->mark.ordinal++;
         enum row_outcome outcome = add_record(draft, batch, &record);
@@ -253,6 +257,9 @@ static enum row_outcome take_some(struct draft *draft, struct batch_in_hand *bat
             break;
     }
     draft->input_bytes += (uint64_t)(batch->records.next - start);
+    if (*draft->topic->settings.event_time && !draft_is_scouting(draft))
+        event_span_add_rows(&draft->batch_events, &draft->topic->settings,
+                            build_buffer(draft->build), first_row, batch->stored_ms);
     return ROW_ADDED;
 }
 
@@ -281,6 +288,7 @@ bool draft_take(struct draft *draft, struct workbench *bench, struct batch_in_ha
     *out = TAKE_DONE;
     mishaps_add(&draft->mishaps, &draft->batch_mishaps);
     mishaps_free(&draft->batch_mishaps);
+    event_span_add(&draft->events, draft->batch_events);
     draft->batch_first_row = build_row_count(draft->build);
     return true;
 }

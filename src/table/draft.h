@@ -8,6 +8,7 @@
 
 #include "catalog/catalog.h"
 #include "formats/row_maker.h"
+#include "table/event_times.h"
 #include "table/resolver.h"
 
 /* A batch that is being read. `records` may stop and go on at any record. */
@@ -35,6 +36,8 @@ struct draft {
     uint64_t run_slot_bytes;    /* row_maker_slot_bytes when the buffer was last empty */
     struct mishaps mishaps;     /* of whole batches */
     struct mishaps batch_mishaps;
+    struct event_span events; /* of whole batches */
+    struct event_span batch_events;
     uint64_t batch_first_row;
     bool is_held; /* its owner's to set: it asks for a commit only at a limit */
 };

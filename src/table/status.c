@@ -5,6 +5,7 @@
 #include "base/metrics.h"
 #include "catalog/keying.h"
 #include "table/commit.h"
+#include "table/marks.h"
 #include "table/table.h"
 
 /* How long the oldest record that the writer has not read has waited, at most. */
@@ -64,6 +65,7 @@ json_t *tables_status(struct tables *tables, uint64_t topic_id)
         "lag_ms", (json_int_t)lag_ms(table), "error", error_to_json(find_trouble(table, &outage)),
         "warning", error_to_json(table->view.warning));
     json_object_set_new(status, "commit_lag_ms", json_integer(commit_lag_ms(table)));
+    json_object_set_new(status, "watermark", tables_describe_watermark(tables, topic_id));
     json_object_set_new(status, "held_ms", json_integer(table_held_ms(table)));
     json_object_set_new(status, "rebuilding_index", json_boolean(reindex_is_running(table)));
     if (table->view.uncommitted_rows > 0 && settings_is_keyed(&table->view.topic->settings))

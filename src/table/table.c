@@ -65,6 +65,14 @@ void table_notice_event(struct table *table, bool has_news)
     table_advance(table);
 }
 
+void table_commit_soon(struct table *table)
+{
+    if (table->view.error || (table->has_goal && table->orders.commit))
+        return;
+    commit_within(table, 0);
+    table_advance(table);
+}
+
 struct table *table_find(const struct tables *tables, uint64_t id)
 {
     return map_get(&tables->by_id, MAP_KEY(id));
@@ -78,6 +86,8 @@ struct table *table_add(struct tables *tables, const struct topic *topic)
     table->view = (struct table_view){.topic = topic_retain(topic), .position = topic->position};
 
     writer_init(&table->writer, &tables->context, topic);
+    table->view.watermark = writer_watermark(&table->writer);
+    table->view.committed_watermark_ms = table->view.watermark.ms;
     map_put(&tables->by_id, MAP_KEY(table->id), table);
     struct stream *stream = tables->context.stream;
     if (!topic->settings.has_table) {
@@ -113,6 +123,7 @@ void table_free(struct table *table)
     writer_free(&table->writer);
     topic_release(table->view.topic);
     mishaps_free(&table->view.uncommitted_mishaps);
+    watermark_free(&table->view.watermark);
     free(table->view.error);
     free(table->view.warning);
     free(table->reindex);
@@ -161,6 +172,9 @@ static void notice_commit(struct table *table)
     view->commit_count += position_before(view->topic->position, topic->position);
     topic_release(view->topic);
     view->topic = topic_retain(topic);
+    struct watermark committed = watermark_read(topic);
+    view->committed_watermark_ms = committed.ms;
+    watermark_free(&committed);
     stream_table_committed(stream, table->id, commit_read_progress(topic));
     if (is_altered)
         stream_update_topic(stream, view->topic);
@@ -197,6 +211,8 @@ static void update_view(struct table *table)
         keep_error(&view->warning, NULL);
         settle_alter(table);
     }
+    watermark_free(&view->watermark);
+    view->watermark = writer_watermark(writer);
     view->position = writer->position;
     view->position_ms = writer->position_ms;
     view->oldest_ms = writer->oldest_ms;

@@ -77,14 +77,27 @@ struct table_view {
     size_t spare_bytes;
     uint64_t live_bytes;
     uint64_t commit_count;
+    struct watermark watermark; /* with all that is uncommitted */
+    int64_t committed_watermark_ms;
     struct error *error;   /* why the writer is not getting on, or NULL */
     struct error *warning; /* why tarn.partition-by is not in full effect, or NULL */
+};
+
+/* What marks.c knows of a table. */
+struct table_marks {
+    /* Count the marks that the writer must take before their answer, and those that it has. */
+    uint64_t asked;
+    uint64_t answered;
+    int64_t stored_ms; /* on the steady clock: when a mark last went to the journal */
+    bool has_promise;  /* the table's only source has since reached `promised_ms` */
+    int64_t promised_ms;
 };
 
 struct table {
     struct tables *tables;
     uint64_t id;
     struct table_view view;
+    struct table_marks marks;
 
     struct task task;
     struct writer writer; /* the loop's only while `busy` is false */
@@ -121,6 +134,8 @@ void table_free(struct table *table);
 void table_notice_event(struct table *table, bool has_news);
 /* Starts a step if there is a reason to and none is running. */
 void table_advance(struct table *table);
+/* Has it commit now, unless it is doing so, is held, or is waiting to try again. */
+void table_commit_soon(struct table *table);
 void table_submit(struct table *table, struct ticket *ticket);
 void table_give_back(struct table *table);
 int64_t table_held_ms(const struct table *table);

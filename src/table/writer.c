@@ -24,6 +24,7 @@ void writer_init(struct writer *writer, struct writer_context *context, const st
         .topic = topic_retain(topic),
         .position = topic->position,
         .open_since = committed.open_since,
+        .watermark = watermark_read(topic),
         .cursor = stream_cursor_open(context->stream, topic->id, committed),
     };
     difference_read(topic, &writer->difference);
@@ -72,6 +73,8 @@ static void return_to_commit(struct writer *writer)
     struct stream_progress committed = commit_read_progress(writer->topic);
     move_to(writer, committed);
     stream_cursor_seek(writer->cursor, committed);
+    watermark_free(&writer->watermark);
+    writer->watermark = watermark_read(writer->topic);
     writer->has_batch = false;
     buffer_free(&writer->batch_copy);
     live_reset(&writer->live);
@@ -106,6 +109,7 @@ void writer_free(struct writer *writer)
     for (size_t i = 0; i < COMPANION_COUNT; i++)
         buffer_free(&writer->outboxes[i].batch);
     difference_free(&writer->difference);
+    watermark_free(&writer->watermark);
     stream_cursor_close(writer->cursor);
     topic_release(writer->topic);
 }
@@ -239,6 +243,14 @@ static bool is_scouting(const struct writer *writer)
 static bool has_passed(const struct writer *writer, struct position position)
 {
     return !is_scouting(writer) && !position_before(writer->position, position);
+}
+
+struct watermark writer_watermark(const struct writer *writer)
+{
+    struct watermark watermark = watermark_copy(&writer->watermark);
+    if (writer->draft)
+        watermark_take_events(&watermark, &writer->topic->settings, writer->draft->events);
+    return watermark;
 }
 
 bool writer_owes(const struct writer *writer, enum companion companion)
@@ -390,10 +402,34 @@ static void pass(struct step *step, const struct stream_event *event)
             step->work_bytes = STEP_BYTES;
 }
 
+/* The table commits just here if a period ends, or if its sources change. */
+static bool take_mark(struct step *step, const struct stream_event *event, const struct mark *mark,
+                      struct error *err)
+{
+    struct writer *writer = step->writer;
+    struct watermark *watermark = &writer->watermark;
+    bool has_other_sources = watermark_take_mark(watermark, mark);
+    pass(step, event);
+    /* An edit was made after this was first taken, so under the settings then it cut nothing. */
+    if (writer->difference.folder && watermark->settled_ms < watermark->ms)
+        watermark->settled_ms = watermark->ms;
+    if (!has_other_sources && !watermark_ends_period(watermark, &writer->topic->settings))
+        return true;
+    struct error obstacle;
+    TRY(load_table(step, err));
+    if (metadata_check_writable(writer->metadata, &obstacle))
+        writer_open_draft(writer);
+    writer->phase = PHASE_FINISHING_FILES;
+    return true;
+}
+
 /* A refused alter is committed past too, so that it is never met again. */
 static bool take_alter(struct step *step, const struct stream_event *event, struct error *err)
 {
     struct writer *writer = step->writer;
+    struct mark mark;
+    if (mark_decode(event->data, &mark))
+        return take_mark(step, event, &mark, err);
     json_t *changes = NULL;
     TRY(load_table(step, err) && alter_decode(event->data, &writer->alter_id, &changes, err));
     if (writer_plan_alter(writer, changes, &writer->altered, &writer->alter_error))
@@ -611,6 +647,7 @@ static bool commit(struct step *step, struct error *err)
     /* The index names its position, so it must follow even a commit that only passes events. */
     TRY(load_table(step, err));
     struct catalog *catalog = writer->context->catalog;
+    struct watermark watermark = writer_watermark(writer);
     struct commit commit = {.catalog = catalog,
                             .store = writer->context->store,
                             .topic = writer->topic,
@@ -619,6 +656,7 @@ static bool commit(struct step *step, struct error *err)
                             .open_since = writer->open_since,
                             .build = draft ? draft->build : NULL,
                             .mishaps = draft ? &draft->mishaps : &none,
+                            .watermark = &watermark,
                             .altered = writer->altered.schema ? &writer->altered : NULL,
                             .unwanted = &writer->unwanted,
                             .keystore = keystore_of(writer),
@@ -628,7 +666,9 @@ static bool commit(struct step *step, struct error *err)
                             .retired = &writer->live.retired};
     struct metadata *metadata = NULL;
     bool is_unsent = false;
-    if (!commit_run(&commit, &metadata, &is_unsent, err)) {
+    bool ok = commit_run(&commit, &metadata, &is_unsent, err);
+    watermark_free(&watermark);
+    if (!ok) {
         if (is_unsent && store_is_remote(writer->topic->location))
             prepare_retry(step, err);
         return false;

@@ -10,6 +10,7 @@
 #include "table/difference.h"
 #include "table/live.h"
 #include "table/lookup.h"
+#include "table/watermark.h"
 
 /* What all writers of a node share. */
 struct writer_context {
@@ -99,6 +100,7 @@ struct writer {
     struct position retry_position; /* where the commit that failed is made again; or `{0}` */
     struct stream_cursor *cursor;
     struct position open_since; /* as of `position` */
+    struct watermark watermark; /* likewise, but for the draft's event times */
     bool is_in_transaction;     /* it has taken part of one, so nothing may be shown */
     bool has_batch;
     struct position transaction_end; /* of the furthest that it has ever begun, scouting aside */
@@ -116,6 +118,9 @@ void writer_init(struct writer *writer, struct writer_context *context, const st
  * `unwanted` for the owner. */
 void writer_reset(struct writer *writer);
 void writer_free(struct writer *writer);
+
+/* What a commit would make it, for the caller to free. */
+struct watermark writer_watermark(const struct writer *writer);
 
 /* Whether the outbox has records to store, or parts to commit. */
 bool writer_owes(const struct writer *writer, enum companion companion);

@@ -89,7 +89,7 @@ def test_server_may_come_first_and_lack_its_scheme(node):
         (["--set", "memory=1MiB"], "The lowest value is 16MiB"),
         (["--set", "memory"], "NAME=VALUE"),
         (["--set", "tarn.comit-interval=1s"], '"tarn.commit-interval"'),
-        (["--set", "tarn.lateness=1d"], "this version does not"),
+        (["--set", "write.data.path=/x"], "this version does not"),
         (["--set", "http=8181"], "HOST:PORT"),
         (["--storage", "ftp://user:secret@127.0.0.1/prefix"], "this version cannot reach"),
         (["--metadata", "postgres://user:secret@127.0.0.1/db"], "this version does not"),

@@ -69,7 +69,7 @@ def test_node_defaults_follow_the_node_but_never_reshape_a_table(start_node):
         ("tarn.format", "jsn", '"json"'),
         ("tarn.time-zone", "America/New York", '"America/New_York"'),
         ("retention.ms", "-5", "-1"),
-        ("tarn.lateness", "7d", "this version does not"),
+        ("write.data.path", "/x", "this version does not"),
         ("tarn.sequence", "version", "tarn.key"),
     ],
 )

@@ -1,6 +1,7 @@
 /* Plans one round: the new schema and layout, and the files that are concerned. */
 #include <stdlib.h>
 
+#include "catalog/kept.h"
 #include "columns/declare.h"
 #include "jobs/outside.h"
 #include "jobs/retype/retype.h"
@@ -12,6 +13,7 @@ json_t *retype_read_settings(const struct metadata *metadata)
 {
     json_t *explicit = json_deep_copy(metadata_properties(metadata));
     explicit = explicit ? explicit : json_object();
+    json_object_del(explicit, PROPERTY_WATERMARK);
     json_object_set_new(explicit, "format-version",
                         json_string(metadata_format_version(metadata) >= 3 ? "3" : "2"));
     return explicit;

@@ -3,17 +3,9 @@
 #include <sys/param.h>
 
 #include "formats/zone.h"
+#include "table/event_times.h"
 
 static const int64_t HOUR_US = 3600LL * 1000 * 1000;
-
-static bool holds_times(const struct field *field)
-{
-    for (const struct field *at = field->parent; at; at = at->parent)
-        if (at->type.id != TYPE_STRUCT)
-            return false;
-    return field->type.id == TYPE_DATE || field->type.id == TYPE_TIMESTAMP ||
-           field->type.id == TYPE_TIMESTAMPTZ;
-}
 
 static void add_column(struct row_clock *clock, const struct field *field)
 {
@@ -52,7 +44,7 @@ bool row_clock_init(struct row_clock *clock, const struct schema *schema,
             err,
             "No row was removed. Correct the name, or add the column with `tarn alter --add`.");
     }
-    if (event && !holds_times(event)) {
+    if (event && !field_holds_row_time(event)) {
         error_set(err, ERROR_INVALID, "tarn.event-time names \"%s\", which is no date or timestamp",
                   settings->event_time);
         return error_hint(err,
@@ -60,7 +52,7 @@ bool row_clock_init(struct row_clock *clock, const struct schema *schema,
     }
     if (event)
         add_column(clock, event);
-    if (record && record != event && holds_times(record))
+    if (record && record != event && field_holds_row_time(record))
         add_column(clock, record);
     return true;
 }

@@ -122,7 +122,7 @@ static void each_refusal_names_cause_or_remedy(void **state)
         {"{\"min.cleanable.dirty.ratio\": \"nan\"}", ERROR_INVALID, "0.5"},
         {"{\"retention.ms \": \"1\"}", ERROR_INVALID, "spaces"},
         {"[]", ERROR_INVALID, "object"},
-        {"{\"tarn.lateness\": \"1d\"}", ERROR_UNSUPPORTED, "this version does not"},
+        {"{\"write.data.path\": \"/x\"}", ERROR_UNSUPPORTED, "this version does not"},
         {"{\"write.format.default\": \"avro\"}", ERROR_UNSUPPORTED, "this version does not"},
         {"{\"format-version\": \"1\"}", ERROR_INVALID, "2"},
     };
