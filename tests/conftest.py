@@ -5,6 +5,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import Node, environment, files  # noqa: E402
+from harness.mysql import FLAVORS, MySqlServer  # noqa: E402
 from harness.postgres import Postgres  # noqa: E402
 from harness.proxy import Proxy  # noqa: E402
 from harness.s3 import S3Server  # noqa: E402
@@ -109,6 +110,19 @@ def postgres_server():
 def postgres(postgres_server):
     """An empty database."""
     return postgres_server.database()
+
+
+@pytest.fixture(scope="session", params=FLAVORS)
+def mysql_server(request, tmp_path_factory):
+    """MySQL and then MariaDB, shared as `postgres_server` is."""
+    with MySqlServer(request.param, tmp_path_factory.mktemp(request.param)) as server:
+        yield server
+
+
+@pytest.fixture
+def mysql(mysql_server):
+    """An empty database, on each of the two."""
+    return mysql_server.database()
 
 
 @pytest.fixture(scope="session")

@@ -34,6 +34,7 @@ static const struct mysql_type {
     {"blob", TYPE_BINARY},
     {"mediumblob", TYPE_BINARY},
     {"longblob", TYPE_BINARY},
+    {"vector", TYPE_BINARY},
     {"geometry", TYPE_BINARY},
     {"point", TYPE_BINARY},
     {"linestring", TYPE_BINARY},
@@ -90,6 +91,13 @@ static struct type find_type(const struct spelling *spelling, enum type_id famil
         return carried_decimal(UNSIGNED_LONG_DIGITS, 0);
     bool is_32_bits = family == TYPE_INT && strncmp(spelling->text, "int", 3) == 0;
     return (struct type){.id = is_unsigned && is_32_bits ? TYPE_LONG : family};
+}
+
+struct type mysql_column_type(struct bytes text)
+{
+    struct spelling spelling;
+    read_spelling(text, &spelling);
+    return find_type(&spelling, find_family(spelling.name));
 }
 
 static enum encoding_kind find_encoding(enum type_id family)

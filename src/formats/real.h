@@ -16,6 +16,8 @@ enum { REAL_TEXT_BYTES = 32 };
 
 /* Writes the shortest text that reads back as the same finite number, and returns its size. */
 size_t real_format(double value, bool as_float, char out[REAL_TEXT_BYTES]);
+/* The same, always as in -1.5e+02. */
+size_t real_format_scientific(double value, char out[REAL_TEXT_BYTES]);
 
 #ifdef __cplusplus
 }

@@ -1,0 +1,24 @@
+#include "jobs/cdc/mysql/connector.h"
+
+#include <dlfcn.h>
+#include <stddef.h>
+
+struct connector_api connector;
+
+bool connector_load(struct error *err)
+{
+    if (connector.mysql_init)
+        return true;
+    struct connector_api api = {0};
+    void *library = dlopen("libmariadb.so.3", RTLD_LAZY);
+    bool ok = library != NULL;
+#define CONNECTOR_FIND(name) ok = ok && (*(void **)&api.name = dlsym(library, #name));
+    CONNECTOR_FUNCTIONS(CONNECTOR_FIND)
+#undef CONNECTOR_FIND
+    if (!ok) {
+        error_set(err, ERROR_IO, "cannot load MariaDB Connector/C: %s", dlerror());
+        return error_hint(err, "Install version 3.3 or later; Debian's package is libmariadb3.");
+    }
+    connector = api;
+    return true;
+}
