@@ -5,7 +5,7 @@
 
 #include "base/map.h"
 
-enum { PARAMETER_MAX = 100000 };
+enum { PARAMETER_MAX = 100000, NAMES_BYTES_MAX = 8 << 20 };
 
 static const char *const type_names[] = {
     [AVRO_NULL] = "null",   [AVRO_BOOLEAN] = "boolean", [AVRO_INT] = "int",
@@ -19,6 +19,7 @@ struct parser {
     struct arena *arena;
     struct map named;    /* full name to schema */
     struct map imported; /* the same for earlier texts, whose types a later one may repeat */
+    size_t name_bytes;
     struct error *err;
 };
 
@@ -63,26 +64,34 @@ static bool lacks(struct parser *parser, const char *what)
     return error_set(parser->err, ERROR_INVALID, "an Avro schema lacks a valid \"%s\"", what);
 }
 
-static const char *qualify(struct parser *parser, struct bytes namespace, const char *name)
+/* Each short name repeats its namespace, so the text's size does not bound the full ones. */
+static bool qualify(struct parser *parser, struct bytes namespace, const char *name,
+                    const char **out)
 {
-    if (namespace.size == 0 || strchr(name, '.'))
-        return arena_strdup(parser->arena, name);
-    return arena_printf(parser->arena, "%.*s.%s", (int)namespace.size, namespace.data, name);
+    if (namespace.size == 0 || strchr(name, '.')) {
+        *out = arena_strdup(parser->arena, name);
+        return true;
+    }
+    if ((parser->name_bytes += namespace.size) > NAMES_BYTES_MAX)
+        return error_set(parser->err, ERROR_LIMIT, "an Avro schema's full names take over %d MiB",
+                         NAMES_BYTES_MAX >> 20);
+    *out = arena_printf(parser->arena, "%.*s.%s", (int)namespace.size, namespace.data, name);
+    return true;
 }
 
-static struct avro_aliases parse_aliases(struct parser *parser, const json_t *json,
-                                         struct bytes namespace)
+static bool parse_aliases(struct parser *parser, const json_t *json, struct bytes namespace,
+                          struct avro_aliases *out)
 {
     const json_t *array = json_object_get(json, "aliases");
     if (json_array_size(array) == 0)
-        return (struct avro_aliases){0};
+        return true;
     const char **names = arena_alloc(parser->arena, json_array_size(array), sizeof *names);
-    size_t count = 0;
-    for (size_t i = 0; i < json_array_size(array); i++)
-        if (json_is_string(json_array_get(array, i)))
-            names[count++] =
-                qualify(parser, namespace, json_string_value(json_array_get(array, i)));
-    return (struct avro_aliases){names, count};
+    out->names = names;
+    for (size_t i = 0; i < json_array_size(array); i++) {
+        const char *alias = json_string_value(json_array_get(array, i));
+        TRY(!alias || qualify(parser, namespace, alias, &names[out->count++]));
+    }
+    return true;
 }
 
 static const struct avro_schema *find_named(const struct parser *parser, const char *name)
@@ -94,7 +103,9 @@ static const struct avro_schema *find_named(const struct parser *parser, const c
 static bool resolve(struct parser *parser, const char *name, struct scope scope,
                     const struct avro_schema **out)
 {
-    *out = find_named(parser, qualify(parser, scope.namespace, name));
+    const char *full_name = NULL;
+    TRY(qualify(parser, scope.namespace, name, &full_name));
+    *out = find_named(parser, full_name);
     if (!*out)
         *out = find_named(parser, name);
     return *out || error_set(parser->err, ERROR_INVALID, "Avro type \"%s\" is not defined", name);
@@ -108,10 +119,10 @@ static bool define(struct parser *parser, const json_t *json, struct scope *scop
     const char *namespace = attribute(json, "namespace");
     if (!name)
         return lacks(parser, "name");
-    schema->name = qualify(parser, namespace ? bytes_of(namespace) : scope->namespace, name);
+    TRY(qualify(parser, namespace ? bytes_of(namespace) : scope->namespace, name, &schema->name));
     const char *dot = strrchr(schema->name, '.');
     scope->namespace = bytes_make(schema->name, dot ? (size_t)(dot - schema->name) : 0);
-    schema->aliases = parse_aliases(parser, json, scope->namespace);
+    TRY(parse_aliases(parser, json, scope->namespace, &schema->aliases));
     if (map_put(&parser->named, bytes_of(schema->name), schema))
         return error_set(parser->err, ERROR_INVALID, "Avro type \"%s\" is defined twice",
                          schema->name);
@@ -130,7 +141,7 @@ static bool parse_member(struct parser *parser, enum avro_type owner, const json
     member->name = arena_strdup(parser->arena, name);
     if (owner == AVRO_ENUM)
         return true;
-    member->aliases = parse_aliases(parser, json, (struct bytes){0});
+    TRY(parse_aliases(parser, json, (struct bytes){0}, &member->aliases));
     char *fallback = json_dumps(json_object_get(json, "default"), JSON_ENCODE_ANY | JSON_COMPACT);
     member->default_json = fallback ? arena_strdup(parser->arena, fallback) : NULL;
     free(fallback);

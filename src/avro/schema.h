@@ -54,7 +54,7 @@ struct avro_schema {
     int scale;
 };
 
-/* `*out` lives in `arena`. ERROR_INVALID; ERROR_LIMIT past AVRO_DEPTH_MAX. */
+/* `*out` lives in `arena`. ERROR_INVALID; ERROR_LIMIT for its depth, or the size of its names. */
 bool avro_schema_parse(struct bytes json, struct arena *arena, const struct avro_schema **out,
                        struct error *err);
 /* The same for the last of `count` texts, each of which may name the types of those before it. */

@@ -64,6 +64,11 @@ uint64_t row_maker_slot_bytes(const struct row_maker *maker)
     return maker->slot_bytes;
 }
 
+size_t row_maker_schema_bytes(const struct row_maker *maker)
+{
+    return maker->typed.layouts.size_bytes + maker->typed.scratch_bytes;
+}
+
 /* Kafka does not check that a header's key is UTF-8, but engines refuse a string that is not. */
 static struct bytes as_utf8(struct bytes text, struct buffer *scratch)
 {

@@ -49,3 +49,5 @@ const struct error *row_maker_failure(const struct row_maker *maker);
 /* The most column memory, text aside, that all rows added so far can come to take. Nulls are only
  * stored once a later value follows them, so this can be far more than the rows take now. */
 uint64_t row_maker_slot_bytes(const struct row_maker *maker);
+/* About the memory that it keeps for the writers' schemas that it has met. */
+size_t row_maker_schema_bytes(const struct row_maker *maker);

@@ -1,8 +1,9 @@
 #include "formats/schema_finder.h"
 
-static bool find(void *registry, int32_t id, const struct registry_schema **out, struct error *err)
+static bool find(void *registry, int32_t id, struct arena *arena, struct registry_schema *out,
+                 struct error *err)
 {
-    return registry_find(registry, id, out, err);
+    return registry_find(registry, id, arena, out, err);
 }
 
 struct schema_finder schema_finder_of(struct registry *registry)

@@ -5,8 +5,9 @@
 
 /* `{0}` knows none. */
 struct schema_finder {
-    /* Answers and fails as registry_find does. `*out` need only last until the next call. */
-    bool (*find)(void *context, int32_t id, const struct registry_schema **out, struct error *err);
+    /* Answers and fails as registry_find does. */
+    bool (*find)(void *context, int32_t id, struct arena *arena, struct registry_schema *out,
+                 struct error *err);
     void *context;
 };
 

@@ -9,7 +9,7 @@ struct finding {
     struct call call;
     struct http_request *request;
     int32_t id;
-    const struct registry_schema *schema;
+    struct buffer body;
     bool ok;
     struct error error;
 };
@@ -17,20 +17,22 @@ struct finding {
 static void find(struct call *call)
 {
     struct finding *finding = CONTAINER_OF(call, struct finding, call);
-    finding->ok = registry_find(finding->request->services->registry, finding->id, &finding->schema,
+    struct arena arena = {0};
+    struct registry_schema schema;
+    finding->ok = registry_find(finding->request->services->registry, finding->id, &arena, &schema,
                                 &finding->error);
+    if (finding->ok)
+        schema_transfer_write(&schema, &finding->body);
+    arena_free(&arena);
 }
 
 static void answer(struct call *call)
 {
     struct finding *finding = CONTAINER_OF(call, struct finding, call);
-    struct buffer body = {0};
-    if (!finding->ok) {
+    if (finding->ok)
+        http_reply(finding->request, 200, "application/octet-stream", &finding->body);
+    else
         http_fail(finding->request, &finding->error);
-        return;
-    }
-    schema_transfer_write(finding->schema, &body);
-    http_reply(finding->request, 200, "application/octet-stream", &body);
 }
 
 void api_find_schema(struct http_request *request)

@@ -5,11 +5,8 @@
 #include "registry/calls.h"
 
 struct serving {
-    struct call trip;
     struct http_request *request;
-    registry_handler *handler;
     struct registry_call call;
-    bool ok;
 };
 
 json_t *registry_error_json(int code, const struct error *err)
@@ -29,19 +26,11 @@ static void reply(struct http_request *request, unsigned status, json_t *answer)
     http_reply(request, status, REGISTRY_JSON, &body);
 }
 
-static void work(struct call *trip)
+static void done(struct registry_call *call)
 {
-    struct serving *serving = CONTAINER_OF(trip, struct serving, trip);
-    serving->ok =
-        registry_run(serving->request->services->registry, serving->handler, &serving->call);
-}
-
-static void done(struct call *trip)
-{
-    struct serving *serving = CONTAINER_OF(trip, struct serving, trip);
-    const struct registry_call *call = &serving->call;
+    const struct serving *serving = CONTAINER_OF(call, struct serving, call);
     int refusal = (int)call->refusal;
-    if (serving->ok)
+    if (call->ok)
         reply(serving->request, 200, call->answer);
     else if (refusal)
         reply(serving->request, (unsigned)(refusal > 999 ? refusal / 100 : refusal),
@@ -62,9 +51,10 @@ static void serve(struct http_request *request, registry_handler *handler)
     struct serving *serving = arena_alloc(&request->arena, 1, sizeof *serving);
     const char *format = http_query(request, "format");
     serving->request = request;
-    serving->handler = handler;
     struct registry_call *call = &serving->call;
     *call = (struct registry_call){
+        .handler = handler,
+        .done = done,
         .subject = http_param(request, "subject"),
         .version = http_param(request, "version"),
         .id = http_param(request, "id"),
@@ -82,7 +72,7 @@ static void serve(struct http_request *request, registry_handler *handler)
     if (http_query_integer(request, "offset", 0, INT32_MAX, &call->offset, &call->error) &&
         http_query_integer(request, "limit", -1, INT32_MAX, &call->limit, &call->error) &&
         http_body_object(request, NULL, &call->body, &call->error))
-        runtime_call(request->services->runtime, &serving->trip, work, done);
+        registry_run(request->services->registry, request->services->runtime, call);
     else
         http_fail(request, &call->error);
 }

@@ -3,9 +3,12 @@
 
 #include <jansson.h>
 
-#include "base/error.h"
+#include "base/executor.h"
 
 struct registry;
+struct registry_call;
+
+typedef bool registry_handler(struct registry *registry, struct registry_call *call);
 
 /* The numbers on which clients branch. The first three digits are the HTTP status. */
 enum registry_refusal {
@@ -29,6 +32,9 @@ enum registry_refusal {
 };
 
 struct registry_call {
+    registry_handler *handler;
+    void (*done)(struct registry_call *call);
+
     /* From the path; NULL where it has none. */
     const char *subject;
     const char *version;
@@ -47,15 +53,21 @@ struct registry_call {
     int64_t limit; /* negative for none */
     json_t *body;  /* an object */
 
+    bool ok;
     json_t *answer;                /* the caller's, after success */
     enum registry_refusal refusal; /* after a failure; 0 if the error's code says it all */
     struct error error;
+
+    /* The registry's. */
+    struct registry *registry;
+    const struct runtime *runtime;
+    struct call trip;
 };
 
-typedef bool registry_handler(struct registry *registry, struct registry_call *call);
-
-/* Any thread. Blocks, and runs one call at a time. */
-bool registry_run(struct registry *registry, registry_handler *handler, struct registry_call *call);
+/* On the loop, where `done` runs too. Calls take their turns, and those that wait hold no thread.
+ */
+void registry_run(struct registry *registry, const struct runtime *runtime,
+                  struct registry_call *call);
 
 registry_handler registry_greet, registry_list_types, registry_list_contexts,
     registry_list_associations;

@@ -11,6 +11,7 @@ enum {
     REGISTRY_FORMAT = 1,
     REGISTRY_BYTES_MAX = 64 << 20, /* of all schemas on a shelf */
     SCHEMA_SOURCES_MAX = 256,
+    SCHEMA_BYTES_MAX = 3 << 20, /* of one, with all that it refers to */
     SUBJECT_NAME_BYTES_MAX = 1024,
     SUBJECT_VERSIONS_MAX = 10000,
 };
@@ -24,8 +25,7 @@ enum {
 struct shelved {
     int32_t id;
     json_t *entry;
-    struct arena arena;
-    const struct registry_schema *schema; /* under the shelf's lock; NULL until it is needed */
+    struct bytes descriptors; /* a cache, for Protobuf; under the shelf's lock, and set only once */
 };
 
 struct shelf {
@@ -36,6 +36,7 @@ struct shelf {
     struct map by_fingerprint;
     int32_t last_id;
     size_t bytes;
+    size_t descriptor_bytes;
 };
 
 /* A shelf is closed even if this fails. */
@@ -51,9 +52,9 @@ bool shelf_add(struct shelf *shelf, int32_t id, json_t *entry, const struct fact
 /* Gathers what the entry refers to. The entry must outlive `out`, which points into `arena`. */
 bool shelf_resolve(struct shelf *shelf, const json_t *entry, struct arena *arena,
                    struct registry_schema *out, struct error *err);
-/* The same for a shelved one, done once. */
-bool shelf_schema(struct shelf *shelf, struct shelved *shelved, const struct registry_schema **out,
-                  struct error *err);
+/* The same for a shelved one. */
+bool shelf_schema(struct shelf *shelf, struct shelved *shelved, struct arena *arena,
+                  struct registry_schema *out, struct error *err);
 
 /* ---- Entries ---- */
 
@@ -85,8 +86,11 @@ struct registry {
     struct shelf fetched;    /* from an outside registry */
     struct fetcher *fetcher; /* NULL unless there is one */
 
-    pthread_mutex_t calling; /* guards the rest */
-    json_t *subjects;        /* by name */
+    struct task_queue waiting; /* of calls; these two are the loop's */
+    bool is_calling;
+
+    /* The rest belongs to the call that runs. */
+    json_t *subjects; /* by name */
     size_t subject_bytes;
 };
 

@@ -12,6 +12,7 @@ namespace
 {
 
 constexpr int NESTING_MAX = 64;
+constexpr size_t NAMES_BYTES_MAX = 8 << 20;
 // What errors call the file that has no name.
 constexpr const char *OWN_NAME = "(the schema)";
 
@@ -30,12 +31,28 @@ struct Complaints : pb::io::ErrorCollector, pb::DescriptorPool::ErrorCollector {
                   ErrorLocation, const std::string &message) override
     {
         if (first.empty())
-            first = element + ": " + message;
+            first = element.substr(0, 200) + ": " + message;
     }
 
     bool report(error *err) const
     {
         return error_set(err, ERROR_INVALID, "%s", first.c_str());
+    }
+};
+
+// Ends soon after a complaint. To skip over a mistake the parser recurses, whatever the brackets.
+struct Text : pb::io::ArrayInputStream {
+    static constexpr int BLOCK_BYTES = 1024;
+    const Complaints &complaints;
+
+    Text(bytes text, const Complaints &heeded)
+        : ArrayInputStream(text.data, static_cast<int>(text.size), BLOCK_BYTES), complaints(heeded)
+    {
+    }
+
+    bool Next(const void **data, int *size) override
+    {
+        return complaints.first.empty() && ArrayInputStream::Next(data, size);
     }
 };
 
@@ -52,19 +69,60 @@ bool is_base64(bytes text)
                         [](uint8_t byte) { return byte <= ' ' || byte == ';'; });
 }
 
-// The parser recurses with no limit of its own.
-bool check_nesting(bytes text, error *err)
+bool refuse_nesting(error *err)
+{
+    return error_set(err, ERROR_INVALID, "it nests more than %d deep", NESTING_MAX);
+}
+
+// The parsers recurse with no limit of their own.
+bool check_nesting(bytes text, pb::io::Tokenizer::CommentStyle comments, error *err)
 {
     Complaints ignored;
     pb::io::ArrayInputStream input(text.data, static_cast<int>(text.size));
     pb::io::Tokenizer tokens(&input, &ignored);
+    tokens.set_comment_style(comments);
     for (int depth = 0; tokens.Next();) {
         const std::string &token = tokens.current().text;
         depth += token == "{" || token == "<"              ? 1
                  : depth && (token == "}" || token == ">") ? -1
                                                            : 0;
         if (depth > NESTING_MAX)
-            return error_set(err, ERROR_INVALID, "it nests more than %d deep", NESTING_MAX);
+            return refuse_nesting(err);
+    }
+    return true;
+}
+
+// An option's name is a path into a message, and its value a text that is parsed later.
+bool check_option(const pb::UninterpretedOption &option, error *err)
+{
+    const std::string &value = option.aggregate_value();
+    if (option.name_size() > NESTING_MAX)
+        return refuse_nesting(err);
+    return check_nesting(bytes_make(value.data(), value.size()),
+                         pb::io::Tokenizer::SH_COMMENT_STYLE, err);
+}
+
+// Each part's full name repeats its scope, so the file's size does not bound them.
+bool check_parts(const pb::Message &part, size_t scope_bytes, size_t *name_bytes, error *err)
+{
+    if (const auto *option = dynamic_cast<const pb::UninterpretedOption *>(&part))
+        return check_option(*option, err);
+    if ((*name_bytes += scope_bytes) > NAMES_BYTES_MAX)
+        return error_set(err, ERROR_INVALID, "its full names take over %zu MiB",
+                         NAMES_BYTES_MAX >> 20);
+    const pb::Reflection *reflection = part.GetReflection();
+    std::vector<const pb::FieldDescriptor *> fields;
+    reflection->ListFields(part, &fields);
+    for (const pb::FieldDescriptor *field : fields) { // Names have the lowest numbers.
+        if (field->name() == "name" || field->name() == "package")
+            scope_bytes += reflection->GetString(part, field).size();
+        if (field->message_type() && !field->is_repeated())
+            TRY(check_parts(reflection->GetMessage(part, field), scope_bytes, name_bytes, err));
+        int count =
+            field->message_type() && field->is_repeated() ? reflection->FieldSize(part, field) : 0;
+        for (int i = 0; i < count; i++)
+            TRY(check_parts(reflection->GetRepeatedMessage(part, field, i), scope_bytes, name_bytes,
+                            err));
     }
     return true;
 }
@@ -91,9 +149,9 @@ bool parse(bytes text, pb::FileDescriptorProto *file, error *err)
                error_set(err, ERROR_INVALID,
                          "it is neither .proto text nor a descriptor in base64");
     }
-    TRY(check_nesting(text, err));
+    TRY(check_nesting(text, pb::io::Tokenizer::CPP_COMMENT_STYLE, err));
     Complaints complaints;
-    pb::io::ArrayInputStream input(text.data, static_cast<int>(text.size));
+    Text input(text, complaints);
     pb::io::Tokenizer tokens(&input, &complaints);
     pb::compiler::Parser parser;
     parser.RecordErrorsTo(&complaints);
@@ -107,6 +165,7 @@ bool parse(bytes text, pb::FileDescriptorProto *file, error *err)
 struct Compiler {
     pb::DescriptorPool pool;
     pb::FileDescriptorSet set;
+    size_t name_bytes = 0;
     error *err;
 
     bool add(pb::FileDescriptorProto &file)
@@ -116,6 +175,7 @@ struct Compiler {
             return error_hint(err, "Write it in proto2 or proto3.");
         }
         file.clear_source_code_info();
+        TRY(check_parts(file, 0, &name_bytes, err));
         for (const std::string &name : file.dependency())
             TRY(pool.FindFileByName(name) || add_known(name));
         Complaints complaints;

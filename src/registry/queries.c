@@ -54,13 +54,15 @@ static bool add_text(struct registry *registry, struct registry_call *call, stru
 {
     if (entry_dialect(shelved->entry, NULL) != &proto_dialect)
         return true;
-    const struct registry_schema *schema = NULL;
+    struct arena arena = {0};
+    struct registry_schema schema;
     struct buffer text = {0};
-    bool ok = shelf_schema(&registry->own, shelved, &schema, &call->error) &&
-              proto_spell(schema, call->is_serialized, &text, &call->error);
+    bool ok = shelf_schema(&registry->own, shelved, &arena, &schema, &call->error) &&
+              proto_spell(&schema, call->is_serialized, &text, &call->error);
     if (ok)
         json_object_set_new(object, "schema", json_string(buffer_string(&text)));
     buffer_free(&text);
+    arena_free(&arena);
     return ok;
 }
 
@@ -185,18 +187,32 @@ static bool find_id(struct registry *registry, struct registry_call *call, int32
            REFUSE(call, REFUSAL_NO_SCHEMA, "Schema %s not found", call->id);
 }
 
+/* Many subjects may have one large schema, so the registry's size does not bound this answer. */
+static bool describe_all(struct registry *registry, struct registry_call *call, json_t *uses)
+{
+    enum { LISTING_BYTES_MAX = 32 << 20 };
+    size_t bytes = 0;
+    size_t index;
+    json_t *use;
+    json_array_foreach(uses, index, use) {
+        TRY(describe(registry, call, number_member(use, "id"), use));
+        if ((bytes += json_dumpb(use, NULL, 0, JSON_COMPACT)) <= LISTING_BYTES_MAX)
+            continue;
+        error_set(&call->error, ERROR_LIMIT, "these schemas take over %d MiB",
+                  LISTING_BYTES_MAX >> 20);
+        return error_hint(&call->error, "Ask for them in pages, with ?offset= and ?limit=%zu.",
+                          index);
+    }
+    return true;
+}
+
 bool registry_list_schemas(struct registry *registry, struct registry_call *call)
 {
     answer_page(call, list_uses(registry, call, 0));
-    size_t index;
-    json_t *use;
-    json_array_foreach(call->answer, index, use) {
-        if (describe(registry, call, number_member(use, "id"), use))
-            continue;
-        json_decref(call->answer);
-        return false;
-    }
-    return true;
+    if (describe_all(registry, call, call->answer))
+        return true;
+    json_decref(call->answer);
+    return false;
 }
 
 bool registry_get_schema(struct registry *registry, struct registry_call *call)

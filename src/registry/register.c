@@ -76,13 +76,15 @@ static bool check_version(struct registry *registry, const struct level *level, 
     if (!shelved || entry_dialect(shelved->entry, NULL) != dialect)
         return error_set(err, ERROR_CONFLICT, "version %d is not of type %s", number,
                          dialect->name);
-    const struct registry_schema *earlier = NULL;
-    TRY(shelf_schema(&registry->own, shelved, &earlier, err));
-    if (level->is_backward && !dialect->can_read(schema, earlier, err))
-        return error_wrap(err, "it cannot read what version %d wrote", number);
-    if (level->is_forward && !dialect->can_read(earlier, schema, err))
-        return error_wrap(err, "version %d cannot read what it writes", number);
-    return true;
+    struct arena arena = {0};
+    struct registry_schema earlier;
+    bool ok = shelf_schema(&registry->own, shelved, &arena, &earlier, err);
+    if (ok && level->is_backward && !dialect->can_read(schema, &earlier, err))
+        ok = error_wrap(err, "it cannot read what version %d wrote", number);
+    if (ok && level->is_forward && !dialect->can_read(&earlier, schema, err))
+        ok = error_wrap(err, "version %d cannot read what it writes", number);
+    arena_free(&arena);
+    return ok;
 }
 
 /* ERROR_CONFLICT if the subject's level forbids the schema. `only` is a version, or NULL. */

@@ -1,6 +1,7 @@
 /* registry.h: the schemas that framed records name by id. Any thread may call. */
 #pragma once
 
+#include "base/arena.h"
 #include "metastore/facts.h"
 #include "registry/schema.h"
 
@@ -21,10 +22,9 @@ bool registry_open(struct facts facts, const struct registry_settings *settings,
                    struct registry **out, struct error *err);
 void registry_close(struct registry *registry); /* takes NULL */
 
-/* `*out` lasts as long as the registry. A deleted schema is still found, since records may need it.
- * Takes a lock, so remember the answer. With an outside registry it may wait up to a second.
- *   ERROR_NOT_FOUND    no schema has this id
- *   ERROR_INVALID      an outside registry has one that cannot be read
- *   any other          it cannot be told now; ask again later */
-bool registry_find(struct registry *registry, int32_t id, const struct registry_schema **out,
-                   struct error *err);
+/* `*out` points into `arena`. A deleted schema is still found, since records may need it.
+ * It may have to be compiled, so remember the answer. With an outside registry it may wait up to a
+ * second. ERROR_NOT_FOUND    no schema has this id ERROR_INVALID      an outside registry has one
+ * that cannot be read any other          it cannot be told now; ask again later */
+bool registry_find(struct registry *registry, int32_t id, struct arena *arena,
+                   struct registry_schema *out, struct error *err);

@@ -5,6 +5,8 @@
 #include "registry/internal.h"
 #include "registry/proto.h"
 
+enum { DESCRIPTOR_CACHE_BYTES = 16 << 20 };
+
 static void place(struct shelf *shelf, int32_t id, json_t *entry, size_t bytes)
 {
     struct shelved *shelved = mem_zalloc(1, sizeof *shelved);
@@ -41,7 +43,7 @@ static void free_shelved(void *value)
 {
     struct shelved *shelved = value;
     json_decref(shelved->entry);
-    arena_free(&shelved->arena);
+    free((void *)shelved->descriptors.data);
     free(shelved);
 }
 
@@ -101,6 +103,7 @@ struct gathering {
     struct schema_source sources[SCHEMA_SOURCES_MAX];
     size_t count;
     size_t begun; /* those and the ones that still wait for their references */
+    size_t bytes;
 };
 
 /* The first schema to take a name keeps it. */
@@ -118,6 +121,11 @@ static bool gather(struct gathering *gathering, const char *name, const json_t *
     if (++gathering->begun > SCHEMA_SOURCES_MAX)
         return error_set(err, ERROR_INVALID, "the schema refers to more than %d others",
                          SCHEMA_SOURCES_MAX - 1);
+    struct bytes text = bytes_of(text_member(entry, "schema"));
+    if ((gathering->bytes += text.size) > SCHEMA_BYTES_MAX)
+        return error_set(err, ERROR_INVALID,
+                         "the schema has over %d MiB with all that it refers to",
+                         SCHEMA_BYTES_MAX >> 20);
     const json_t *references = json_object_get(entry, "references");
     for (size_t i = 0; i < json_array_size(references); i++) {
         const json_t *reference = json_array_get(references, i);
@@ -128,13 +136,12 @@ static bool gather(struct gathering *gathering, const char *name, const json_t *
                              its_name, text_member(entry, "schemaType"));
         TRY(has_name(gathering, its_name) || gather(gathering, its_name, other->entry, err));
     }
-    gathering->sources[gathering->count++] =
-        (struct schema_source){name, bytes_of(text_member(entry, "schema"))};
+    gathering->sources[gathering->count++] = (struct schema_source){name, text};
     return true;
 }
 
-bool shelf_resolve(struct shelf *shelf, const json_t *entry, struct arena *arena,
-                   struct registry_schema *out, struct error *err)
+static bool gather_all(struct shelf *shelf, const json_t *entry, struct arena *arena,
+                       struct registry_schema *out, struct error *err)
 {
     struct gathering gathering = {.shelf = shelf};
     TRY(gather(&gathering, "", entry, err));
@@ -142,30 +149,44 @@ bool shelf_resolve(struct shelf *shelf, const json_t *entry, struct arena *arena
     memcpy(sources, gathering.sources, gathering.count * sizeof *sources);
     *out = (struct registry_schema){.sources = sources, .source_count = gathering.count};
     entry_dialect(entry, &out->type);
-    return out->type != SCHEMA_PROTOBUF || proto_compile(out, arena, err);
+    return true;
 }
 
-bool shelf_schema(struct shelf *shelf, struct shelved *shelved, const struct registry_schema **out,
-                  struct error *err)
+bool shelf_resolve(struct shelf *shelf, const json_t *entry, struct arena *arena,
+                   struct registry_schema *out, struct error *err)
+{
+    return gather_all(shelf, entry, arena, out, err) &&
+           (out->type != SCHEMA_PROTOBUF || proto_compile(out, arena, err));
+}
+
+/* Each schema's descriptors repeat those of its imports, so the shelf's size does not bound them.
+ */
+static bool find_descriptors(struct shelf *shelf, struct shelved *shelved, struct arena *arena,
+                             struct registry_schema *schema, struct error *err)
 {
     pthread_mutex_lock(&shelf->lock);
-    *out = shelved->schema;
+    schema->descriptors = shelved->descriptors;
     pthread_mutex_unlock(&shelf->lock);
-    if (*out)
+    if (schema->descriptors.data)
         return true;
 
-    struct arena arena = {0};
-    struct registry_schema *schema = arena_alloc(&arena, 1, sizeof *schema);
-    bool ok = shelf_resolve(shelf, shelved->entry, &arena, schema, err);
-    schema->id = shelved->id;
+    TRY(proto_compile(schema, arena, err));
+    struct bytes made = schema->descriptors;
     pthread_mutex_lock(&shelf->lock);
-    if (ok && !shelved->schema) {
-        shelved->schema = schema;
-        shelved->arena = arena;
-        arena = (struct arena){0};
+    if (!shelved->descriptors.data &&
+        shelf->descriptor_bytes + made.size <= DESCRIPTOR_CACHE_BYTES) {
+        shelved->descriptors = bytes_make(mem_copy(made.data, made.size), made.size);
+        shelf->descriptor_bytes += made.size;
     }
-    *out = shelved->schema;
     pthread_mutex_unlock(&shelf->lock);
-    arena_free(&arena);
+    return true;
+}
+
+bool shelf_schema(struct shelf *shelf, struct shelved *shelved, struct arena *arena,
+                  struct registry_schema *out, struct error *err)
+{
+    bool ok = gather_all(shelf, shelved->entry, arena, out, err) &&
+              (out->type != SCHEMA_PROTOBUF || find_descriptors(shelf, shelved, arena, out, err));
+    out->id = shelved->id;
     return ok || error_wrap(err, "schema %d", shelved->id);
 }

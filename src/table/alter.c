@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "catalog/descriptor.h"
 #include "catalog/keying.h"
 #include "catalog/renames.h"
 #include "columns/declare.h"
@@ -285,6 +286,7 @@ static bool apply_changes(const struct alter_subject *subject, const json_t *cha
     TRY(follow(&out->explicit_settings, changed->schema, out->schema, err));
     TRY(settings_parse(out->explicit_settings, defaults, settings, err));
     TRY(settings_check_kind(old->has_table, settings->has_table, err));
+    TRY(!subject->has_had_rows || descriptor_check_change(old, settings, err));
     TRY(apply_keying(subject, changed->explicit_settings, out, err));
     if (settings->format_version != old->format_version) {
         error_format(err, ERROR_INVALID, "format-version is fixed when a table is made");

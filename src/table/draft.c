@@ -122,20 +122,22 @@ bool draft_is_ripe(const struct draft *draft)
            (tombstones && upload_size(tombstones) >= TOMBSTONES_BYTES_SOFT_MAX);
 }
 
-static size_t resolver_bytes(const struct draft *draft)
+/* What a spill frees beside the buffer. */
+static size_t working_bytes(const struct draft *draft)
 {
-    return draft->resolver ? resolver_allocated(draft->resolver) : 0;
+    return row_maker_schema_bytes(draft->maker) +
+           (draft->resolver ? resolver_allocated(draft->resolver) : 0);
 }
 
 size_t draft_allocated(const struct draft *draft)
 {
     size_t field_count = (size_t)build_schema(draft->build)->last_field_id;
-    return build_allocated(draft->build) + resolver_bytes(draft) + field_count * FIELD_BYTES;
+    return build_allocated(draft->build) + working_bytes(draft) + field_count * FIELD_BYTES;
 }
 
 size_t draft_buffer_allocated(const struct draft *draft)
 {
-    return build_buffer_allocated(draft->build) + resolver_bytes(draft);
+    return build_buffer_allocated(draft->build) + working_bytes(draft);
 }
 
 static bool empty_buffer(struct draft *draft, struct workbench *bench, bool is_last,

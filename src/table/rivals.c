@@ -83,7 +83,7 @@ void rivals_free(struct rivals *rivals)
 
 size_t rivals_allocated(const struct rivals *rivals)
 {
-    return rivals->recent_bytes;
+    return rivals->recent_bytes + row_maker_schema_bytes(rivals->rehearsal.maker);
 }
 
 bool rivals_are_read(const struct rivals *rivals)

@@ -359,3 +359,13 @@ def test_a_json_schema_declares_types_and_the_rest_is_inferred(node):
     assert users([row]) == [order | {"at": AT, "counts": [("a", 1)]}]
     assert (column_types(node, "t")["total"], row["_kafka"]["schema_id"], row["_raw"]) == ("double", 1, None)
     assert reasons(node, "t") == ["invalid_json"]
+
+
+def test_parsed_schemas_count_against_the_memory_budget(start_node):
+    node = start_node("--set", "tarn.commit-interval=1h")
+    writers = [avro_writer(node, record(id="long") | {"doc": letter * 500_000}) for letter in "ab"]
+    node.produce("t", [writers[0]({"id": 1})])
+    node.flush("t")
+    node.produce("t", [writer({"id": 2}) for writer in writers])
+    assert len(node.rows("t")) == 3
+    assert node.metrics()["tarn_tables_memory_bytes"] > 1_000_000

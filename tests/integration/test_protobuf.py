@@ -253,6 +253,19 @@ def test_a_descriptor_file_reads_values_with_no_framing(node, tmp_path):
     assert "--include_imports" in node.cli("alter", "t", "--descriptor", path, status=2).stderr
 
 
+def test_a_descriptor_keeps_the_message_that_replay_needs(node, tmp_path):
+    order, sale = (Proto(node, PROTO3 + f"message {name} {{ int32 id = 1; }}") for name in ["Order", "Sale"])
+    for name, proto in [("order", order), ("sale", sale)]:
+        (tmp_path / name).write_bytes(proto.files.SerializeToString())
+    node.run("create", "t", "--descriptor", tmp_path / "sale")
+    node.run("alter", "t", "--descriptor", tmp_path / "order")
+    node.produce("t", [order.Order(id=1).SerializeToString()])
+    other = ["--descriptor", tmp_path / "sale"]
+    for flags in [other, ["--unset", "tarn.protobuf.descriptor", "--unset", "tarn.protobuf.message"]]:
+        assert '"shop.Order"' in node.cli("alter", "t", *flags, status=1).stderr
+    node.run("alter", "t", *other, "--set", "tarn.replay=false")
+
+
 def test_an_editions_features_decide_presence_and_delimiting(node, tmp_path):
     fields = [
         {"name": "explicit", "number": 1, "type": "TYPE_INT32"},

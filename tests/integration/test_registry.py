@@ -87,7 +87,19 @@ def test_refusals_have_the_numbers_that_clients_know(node):
     assert registry.get_subjects() == ["s"]
 
 
+def with_option(value):
+    """A descriptor whose option is yet to be parsed."""
+    file = descriptor_pb2.FileDescriptorProto(name="f", dependency=["google/protobuf/descriptor.proto"])
+    field = {"label": "LABEL_OPTIONAL", "type": "TYPE_MESSAGE", "type_name": ".R"}
+    file.message_type.add(name="R").field.add(name="a", number=1, **field)
+    file.extension.add(name="r", number=50000, extendee=".google.protobuf.FileOptions", **field)
+    file.options.uninterpreted_option.add(aggregate_value=value).name.add(name_part="r", is_extension=True)
+    return base64.b64encode(file.SerializeToString()).decode()
+
+
 def test_a_bad_schema_is_refused_with_its_fault(node):
+    long = "n" * 400_000
+    fields = "".join(f"int32 f{i} = {i};" for i in range(1, 100))
     twice = {"type": "record", "name": "R", "fields": [{"name": "a", "type": "int"}] * 2}
     for kind, schema, words in [
         ("AVRO", "", "empty"),
@@ -103,11 +115,30 @@ def test_a_bad_schema_is_refused_with_its_fault(node):
         ("PROTOBUF", 'import "other.proto";', "Register that file"),
         ("PROTOBUF", "message M {" * 50000, "64 deep"),
         ("PROTOBUF", "////", "neither"),
+        ("PROTOBUF", "message a{>;" * 80_000, "line 1"),
+        ("PROTOBUF", "x {" + "{>" * 500_000, "line 1"),
+        ("PROTOBUF", with_option("a{" * 300_000), "64 deep"),
+        ("PROTOBUF", with_option("a{#}\n" * 140_000), "64 deep"),
+        ("PROTOBUF", "option (r)" + ".a" * 100 + " = 1;", "64 deep"),
+        ("PROTOBUF", f'syntax = "proto3"; message {long} {{ {fields} }}', "full names"),
+        ("AVRO", {"type": "fixed", "size": 1, "name": f"{long}.F", "aliases": ["a"] * 100}, "full names"),
     ]:
         answer = register(node, "s", schema, kind)
-        assert answer["error_code"] == 42201, schema
+        assert answer["error_code"] == 42201, words
         assert words in answer["message"]
     assert call(node, "GET", "/subjects") == []
+
+
+@pytest.mark.slow
+def test_one_large_schema_cannot_be_multiplied(node):
+    large = {"type": "fixed", "name": "F", "size": 1, "doc": "x" * 1_000_000}
+    for subject in range(34):
+        assert register(node, f"s{subject}", large)["id"] == 1
+    assert "?limit=33" in call(node, "GET", "/schemas")["message"]
+    assert len(call(node, "GET", "/schemas?offset=33&limit=33")) == 1
+    references = [{"name": name, "subject": "s0", "version": 1} for name in "abcd"]
+    assert "3 MiB" in register(node, "t", '"F"', references=references)["message"]
+    assert register(node, "t", '"F"', references=references[:3])["id"] == 2
 
 
 def test_spellings_of_one_schema_share_an_id(node):

@@ -1,10 +1,11 @@
 #include "formats/typed/json_schema.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "base/memory.h"
 
-enum { STEPS_MAX = 100000, HOPS_MAX = 16 };
+enum { STEPS_MAX = 100000, HOPS_MAX = 16, REFERENCE_BYTES_FOR_A_STEP = 256 };
 
 struct declarer {
     struct carried *carried;
@@ -45,9 +46,10 @@ static const json_t *follow_pointer(const json_t *json, const char *pointer)
     return *pointer ? NULL : json;
 }
 
-static void follow_reference(const struct declarer *declarer, const char *reference,
-                             struct place *place)
+static void follow_reference(struct declarer *declarer, const char *reference, struct place *place)
 {
+    declarer->steps_left -=
+        MIN(declarer->steps_left, strlen(reference) / REFERENCE_BYTES_FOR_A_STEP);
     size_t size = strcspn(reference, "#");
     if (size > 0)
         place->document = json_object_getn(declarer->documents, reference, size);

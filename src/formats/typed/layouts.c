@@ -100,23 +100,32 @@ static bool refuse(const struct source *source, struct error *err)
                                       : error_wrap(err, "schema %d cannot be used", source->id);
 }
 
-static bool find_source(struct layouts *layouts, int32_t id, struct source **out, struct error *err)
+/* One that cannot be used is remembered too. */
+static bool add_source(struct layouts *layouts, int32_t id, struct arena *scratch,
+                       struct source **out, struct error *err)
 {
-    struct source *source = *out = map_get(&layouts->sources, MAP_KEY(id));
-    if (source)
-        return source->is_usable || refuse(source, err);
-    const struct registry_schema *found = NULL;
+    struct registry_schema found;
     if (id != LAYOUT_NO_ID && !layouts->finder.find)
         return error_set(err, ERROR_NOT_FOUND, "no schema has id %d", id);
-    TRY(id == LAYOUT_NO_ID || layouts->finder.find(layouts->finder.context, id, &found, err));
-    source = *out = arena_alloc(&layouts->arena, 1, sizeof *source);
+    TRY(id == LAYOUT_NO_ID ||
+        layouts->finder.find(layouts->finder.context, id, scratch, &found, err));
+    struct source *source = *out = arena_alloc(&layouts->arena, 1, sizeof *source);
     *source = (struct source){.id = id, .type = SCHEMA_PROTOBUF};
-    source->is_usable = found ? parse_source(layouts, found, source)
-                              : descriptor_parse(layouts->settings, &layouts->arena,
-                                                 &source->protobuf, &source->fault);
+    source->is_usable = id != LAYOUT_NO_ID ? parse_source(layouts, &found, source)
+                                           : descriptor_parse(layouts->settings, &layouts->arena,
+                                                              &source->protobuf, &source->fault);
     map_put(&layouts->sources, MAP_KEY(id), source);
     layouts->size_bytes += SOURCE_BYTES;
-    return source->is_usable || refuse(source, err);
+    return true;
+}
+
+static bool find_source(struct layouts *layouts, int32_t id, struct source **out, struct error *err)
+{
+    struct arena scratch = {0};
+    *out = map_get(&layouts->sources, MAP_KEY(id));
+    bool ok = *out || add_source(layouts, id, &scratch, out, err);
+    arena_free(&scratch);
+    return ok && ((*out)->is_usable || refuse(*out, err));
 }
 
 static const struct protobuf_message *own_file(const struct source *source)

@@ -21,10 +21,6 @@ struct reviver {
     struct buffer value;
 
     struct restorer *restorer; /* or NULL */
-    struct client *client;
-    struct buffer transfer; /* these three are of the last schema found */
-    struct arena arena;
-    struct registry_schema schema;
 };
 
 static bool take_transfer(void *transfer, struct bytes data, struct error *err)
@@ -34,21 +30,20 @@ static bool take_transfer(void *transfer, struct bytes data, struct error *err)
     return true;
 }
 
-static bool find_schema(void *context, int32_t id, const struct registry_schema **out,
+static bool find_schema(void *client, int32_t id, struct arena *arena, struct registry_schema *out,
                         struct error *err)
 {
-    struct reviver *reviver = context;
-    arena_free(&reviver->arena);
-    reviver->transfer.size = 0;
+    struct buffer transfer = {0};
     struct client_request request = {.method = "GET",
-                                     .path =
-                                         arena_printf(&reviver->arena, "/api/v1/schemas/%d", id),
+                                     .path = arena_printf(arena, "/api/v1/schemas/%d", id),
                                      .on_data = take_transfer,
-                                     .context = &reviver->transfer};
-    *out = &reviver->schema;
-    return client_stream(reviver->client, &request, err) &&
-           schema_transfer_read(buffer_bytes(&reviver->transfer), &reviver->arena, &reviver->schema,
-                                err);
+                                     .context = &transfer};
+    bool ok = client_stream(client, &request, err) &&
+              schema_transfer_read(
+                  bytes_make(arena_copy(arena, transfer.data, transfer.size), transfer.size), arena,
+                  out, err);
+    buffer_free(&transfer);
+    return ok;
 }
 
 static const struct column *find_column(const struct rows *rows, const char *name,
@@ -68,10 +63,9 @@ struct reviver *reviver_new(const struct archive *archive, const struct fonds *f
                                 .kafka = rows_column(rows, fonds->kafka)->children,
                                 .raw = find_column(rows, COLUMN_RAW, TYPE_BINARY),
                                 .has_no_null_values = archive->settings.format == FORMAT_JSON};
-    reviver->client = archive->site->client;
     if (!fonds->holds_letters && reviver->raw && find_column(rows, COLUMN_RESCUED, TYPE_STRING))
-        reviver->restorer =
-            restorer_new(rows, &archive->settings, (struct schema_finder){find_schema, reviver});
+        reviver->restorer = restorer_new(
+            rows, &archive->settings, (struct schema_finder){find_schema, archive->site->client});
     if (fonds->holds_letters)
         reviver->reasons = find_column(rows, "reason", TYPE_STRING);
     else
@@ -88,8 +82,6 @@ void reviver_free(struct reviver *reviver)
     object_writer_free(reviver->json);
     restorer_free(reviver->restorer);
     buffer_free(&reviver->value);
-    buffer_free(&reviver->transfer);
-    arena_free(&reviver->arena);
     free(reviver);
 }
 

@@ -32,12 +32,14 @@ struct table {
     struct arena arena;
 };
 
-static bool find(void *context, int32_t id, const struct registry_schema **out, struct error *err)
+static bool find(void *context, int32_t id, struct arena *arena, struct registry_schema *out,
+                 struct error *err)
 {
     struct table *table = context;
     if (table->is_down || id > SCHEMA_COUNT)
         return error_set(err, table->is_down ? ERROR_UNAVAILABLE : ERROR_NOT_FOUND, "no schema");
-    *out = &table->schemas[id - 1];
+    (void)arena;
+    *out = table->schemas[id - 1];
     return true;
 }
 
