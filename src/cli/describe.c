@@ -179,14 +179,19 @@ static void print_settings(const json_t *table)
 
 static void print_offsets(const json_t *table, struct arena *arena)
 {
-    struct grid grid = {.layout = "rrr"};
+    struct grid grid = {.layout = "rrrl"};
     size_t index;
     json_t *partition;
-    grid_row(&grid, "partition", "start", "end");
-    json_array_foreach(json_object_get(table, "offsets"), index, partition)
+    grid_row(&grid, "partition", "start", "end", "");
+    json_array_foreach(json_object_get(table, "offsets"), index, partition) {
+        const char *note = "";
+        if (json_object_get(partition, "open_from"))
+            note = arena_printf(arena, "(a transaction is open from %s)",
+                                display_count(arena, answer_integer(partition, "open_from")));
         grid_row(&grid, arena_printf(arena, "%" PRId64, answer_integer(partition, "partition")),
                  display_count(arena, answer_integer(partition, "start")),
-                 display_count(arena, answer_integer(partition, "end")));
+                 display_count(arena, answer_integer(partition, "end")), note);
+    }
     print_section("Kafka offsets", &grid);
 }
 

@@ -95,8 +95,11 @@ static bool fill_definition(const struct invocation *call, json_t *body, struct 
     const char *registry = option_value(call, "registry");
     char real[PATH_MAX];
     /* The node has another working folder. An absolute path keeps its links, which may be moved. */
-    if (file && file[0] != '/' && realpath(file, real))
+    if (file && file[0] != '/') {
+        if (!realpath(file, real))
+            return error_set(err, ERROR_INVALID, "--config: there is no file %s", file);
         file = real;
+    }
     json_object_update_new(body, json_pack("{s:{}, s:b, s:b}", "settings", "replace",
                                            option_given(call, "replace"), "skip_lost",
                                            option_given(call, "skip-lost")));

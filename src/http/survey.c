@@ -69,14 +69,16 @@ static json_t *describe_offsets(struct stream *stream, const struct topic *topic
     json_t *offsets = json_array();
     for (int32_t partition = 0; partition < topic->partition_count; partition++) {
         struct stream_bounds bounds;
-        if (stream_bounds(stream, topic->id, partition, &bounds))
-            json_array_append_new(offsets,
-                                  json_pack("{s:i,s:I,s:o*,s:I}", "partition", partition, "start",
-                                            (json_int_t)bounds.log_start, "exact_start",
-                                            bounds.exact_start > bounds.log_start
-                                                ? json_integer(bounds.exact_start)
-                                                : NULL,
-                                            "end", (json_int_t)bounds.high_watermark));
+        if (!stream_bounds(stream, topic->id, partition, &bounds))
+            continue;
+        json_t *item =
+            json_pack("{s:i,s:I,s:I}", "partition", partition, "start",
+                      (json_int_t)bounds.log_start, "end", (json_int_t)bounds.high_watermark);
+        if (bounds.exact_start > bounds.log_start)
+            json_object_set_new(item, "exact_start", json_integer(bounds.exact_start));
+        if (bounds.last_stable < bounds.high_watermark)
+            json_object_set_new(item, "open_from", json_integer(bounds.last_stable));
+        json_array_append_new(offsets, item);
     }
     return offsets;
 }

@@ -114,6 +114,12 @@ bool mirror_is_promoted(const struct job *job)
 
 static bool check_change(const struct mirror *mirror, bool replaces, struct error *err)
 {
+    /* Following again would close the topics that are still empty, and the registry. */
+    if (mirror->phase == PHASE_PROMOTED) {
+        error_set(err, ERROR_CONFLICT, "the mirror \"%s\" has been promoted", mirror->job.name);
+        return error_hint(
+            err, "Its topics take producers now. Give other topics a mirror of their own.");
+    }
     if (!replaces) {
         error_set(err, ERROR_EXISTS, "the mirror \"%s\" has another definition", mirror->job.name);
         return error_hint(err, "Add --replace to change it; its topics and positions stay.");

@@ -177,10 +177,12 @@ static bool import(struct registry *registry, struct registry_call *call, json_t
 {
     int32_t id = number_member(call->body, "id");
     int32_t number = number_member(call->body, "version");
-    if (id < 1)
-        return REFUSE(call, REFUSAL_NOT_PERMITTED,
-                      "subject \"%s\" is in IMPORT mode, where a schema needs an \"id\"",
-                      call->subject);
+    if (id < 1) {
+        REFUSE(call, REFUSAL_NOT_PERMITTED,
+               "subject \"%s\" is in IMPORT mode, where a schema needs an \"id\"", call->subject);
+        return error_hint(&call->error, "While a mirror copies a registry, register there. "
+                                        "Otherwise PUT {\"mode\": \"READWRITE\"} to /mode.");
+    }
     if (shelf_get(&registry->own, id) && !is_same(registry, id, entry))
         return REFUSE(call, REFUSAL_NOT_PERMITTED, "the id %d belongs to another schema", id);
     const json_t *version = number > 0

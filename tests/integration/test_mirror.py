@@ -199,6 +199,7 @@ def test_producers_are_refused_until_it_is_promoted(source, node, tmp_path):
     )
     assert node.run(*PROMOTE) == "old: unchanged\n"
     assert node.run("mirror", "old", source.kafka) == "old: unchanged\n"
+    assert "has been promoted" in node.cli("mirror", "old", source.kafka, "--replace", "--skip-lost", status=1).stderr
     assert job(node)["details"]["phase"] == "promoted"
     node.run("jobs", "drop", "old")
 
@@ -332,6 +333,7 @@ def test_bad_definitions_are_refused_without_showing_secrets(node, tmp_path):
         (["old", node.kafka, "--set", "tarn.tll=1d"], 1, "tarn.ttl"),
         (["old", node.kafka, "--dry-run"], 1, "this very node"),
         (["old", node.kafka, "--dry-run", "--config", tmp_path], 1, "there is no file"),
+        (["old", node.kafka, "--config", "missing.properties"], 2, "there is no file"),
     ]:
         said = node.cli("mirror", *arguments, status=status).stderr
         assert text in said and "sesame" not in said

@@ -31,6 +31,7 @@ def test_a_transaction_spans_flushes_alters_rewrites_and_kills(node):
         plainly(node, [{"n": number}])
         node.flush("t")
     assert "tarn.open-since" in node.table("t", "lake").current_snapshot().summary.additional_properties
+    assert node.run("describe", "t").count("a transaction is open from 0") == 1
     node.run("alter", "t", "--rename", "n", "m")
     node.run("compact", "t")
     kept.send("t", [{"n": 4, "new": "x"}], 1)

@@ -11,8 +11,8 @@
 #include "jobs/mirror/state.h"
 
 #define DIVERGED_HINT                                                                              \
-    "To copy it afresh, drop or rename the table here. --exclude and `tarn alter --unset "         \
-    "tarn.mirror` let go of it."
+    "This may be the only copy of those records. Rename the table to copy the topic afresh, or "   \
+    "keep it with --exclude and `tarn alter --unset tarn.mirror`."
 
 uint64_t record_digest(const rd_kafka_message_t *message)
 {

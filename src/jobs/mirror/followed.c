@@ -8,7 +8,8 @@
 #include "jobs/mirror/state.h"
 #include "mirror/definition.h"
 
-#define LEAVE_OUT_HINT "Drop or rename the table here, or leave the topic out with --exclude."
+#define LEAVE_OUT_HINT                                                                             \
+    "Leave the topic out with --exclude, or rename the table here to copy it afresh."
 
 enum { PROBLEMS_SHOWN_MAX = 100 };
 
@@ -185,8 +186,8 @@ static bool check_finding(const struct finding *found, struct error *err)
 {
     if (found->partition_count < 0) {
         error_set(err, ERROR_EXISTS, "the source no longer has it");
-        return error_hint(err,
-                          "Drop the table here, or keep it with `tarn alter --unset tarn.mirror`.");
+        return error_hint(err, "This may be the only copy. Keep it with `tarn alter --unset "
+                               "tarn.mirror`, or drop it.");
     }
     if (found->partition_count == 0)
         return error_set(err, ERROR_UNAVAILABLE, "the source does not describe it yet");

@@ -322,9 +322,11 @@ void schemas_describe(const struct schemas *schemas, json_t *notes)
 {
     if (!schemas)
         return;
-    json_array_append_new(notes, json_sprintf("schemas: %zu versions of %zu subjects",
-                                              json_object_size(schemas->copied),
-                                              json_object_size(schemas->subjects)));
+    size_t versions = json_object_size(schemas->copied);
+    size_t subjects = json_object_size(schemas->subjects);
+    json_array_append_new(notes, json_sprintf("schemas: %zu version%s of %zu subject%s", versions,
+                                              versions == 1 ? "" : "s", subjects,
+                                              subjects == 1 ? "" : "s"));
     json_array_extend(notes, schemas->refusals);
 }
 
