@@ -199,7 +199,10 @@ def test_producers_are_refused_until_it_is_promoted(source, node, tmp_path):
     )
     assert node.run(*PROMOTE) == "old: unchanged\n"
     assert node.run("mirror", "old", source.kafka) == "old: unchanged\n"
-    assert "has been promoted" in node.cli("mirror", "old", source.kafka, "--replace", "--skip-lost", status=1).stderr
+    assert (
+        "has been promoted"
+        in node.cli("mirror", "old", source.kafka, "--replace", "--skip-lost", status=1).stderr
+    )
     assert job(node)["details"]["phase"] == "promoted"
     node.run("jobs", "drop", "old")
 
