@@ -1,6 +1,7 @@
 #include "catalog/settings.h"
 
 #include <assert.h>
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -532,11 +533,27 @@ bool settings_apply_changes(const json_t *explicit, const json_t *changes,
     return true;
 }
 
-/* Kafka Streams deletes the records of these as soon as it has read them. */
-static bool is_repartition_topic(const char *topic)
+/* The internal topics whose records Kafka Streams deletes once read, or leaves to retention. A
+ * table would keep them for ever, and replay them into every store that is restored. */
+static bool is_passing_streams_topic(const char *topic, const json_t *given)
 {
-    const char *last_word = strrchr(topic, '-');
-    return last_word && strcmp(last_word, "-repartition") == 0;
+    static const struct {
+        const char *pattern;
+        const char *cleanup_policy; /* NULL for any */
+    } kinds[] = {
+        {"*-repartition", NULL},
+        {"*-KTABLE-FK-JOIN-SUBSCRIPTION-*-topic", NULL},
+        {"*-subscription-registration-topic", NULL},
+        {"*-subscription-response-topic", NULL},
+        {"*-changelog", "compact,delete"}, /* windows and sessions */
+        {"*-store-changelog", "delete"},   /* joins of two streams */
+    };
+    const char *policy = json_string_value(json_object_get(given, "cleanup.policy"));
+    for (size_t i = 0; i < ARRAY_COUNT(kinds); i++)
+        if (fnmatch(kinds[i].pattern, topic, 0) == 0 &&
+            (!kinds[i].cleanup_policy || (policy && strcmp(policy, kinds[i].cleanup_policy) == 0)))
+            return true;
+    return false;
 }
 
 static bool asks_for_compaction(const json_t *given)
@@ -559,7 +576,7 @@ bool settings_for_new_topic(const char *topic, const json_t *given, const json_t
         if (is_for_new_topics(name, json_string_value(value), NULL))
             json_object_set_new(inherited, name, json_deep_copy(value));
     }
-    if (is_repartition_topic(topic))
+    if (is_passing_streams_topic(topic, given))
         json_object_set_new(inherited, SETTING_TABLE, json_string("false"));
     if (asks_for_compaction(given)) /* Only a table does that. */
         json_object_del(inherited, SETTING_TABLE);

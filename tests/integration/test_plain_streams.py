@@ -111,6 +111,23 @@ def test_commands(node):
     assert [row["id"] for row in node.rows("q")] == [3]
 
 
+def test_what_kafka_streams_lets_expire_has_no_table(node):
+    passing = {
+        "app-windows-changelog": "compact,delete",
+        "app-KSTREAM-JOINTHIS-0000000004-store-changelog": "delete",
+        "app-KTABLE-FK-JOIN-SUBSCRIPTION-RESPONSE-0000000014-topic": "delete",
+        "app-named-subscription-registration-topic": "delete",
+        "app-named-subscription-response-topic": "delete",
+    }
+    lasting = {"app-store-changelog": "compact", "orders-changelog": "delete", "orders": "compact,delete"}
+    for topic, policy in (passing | lasting).items():
+        node.create(topic, {"cleanup.policy": policy})
+    node.create("kept-changelog", {"cleanup.policy": "compact,delete", "tarn.table": "true"})
+    node.create("my-store-changelog")
+    plain = {table["name"] for table in node.get("/api/v1/tables").json()["tables"] if table.get("plain")}
+    assert plain == set(passing)
+
+
 def test_repartition_topics_and_the_nodes_default(node):
     node.create("app-counts-repartition")
     node.create("kept-repartition", {"tarn.table": "true"})
