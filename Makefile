@@ -61,7 +61,7 @@ test-databases: build
 # Slow tests run one at a time: they measure, or start a JVM that takes every core.
 test-full: test test-s3 test-databases bench-programs
 	@scripts/install-deps apt-jdk pip-full maven-spark maven-rest-kit maven-rest-server maven-hive maven-kafka maven-flink maven-flink-iceberg
-	@scripts/install-deps conda-trino
+	@scripts/install-deps maven-kafka-streams maven-connect-file maven-spark-kafka conda-trino conda-go
 	$(VENV)/pytest -m slow $(PYTEST_FLAGS)
 	$(PYTEST) --on-s3 -m "not slow" tests/integration $(PYTEST_FLAGS)
 	$(VENV)/pytest --on-s3 -m slow tests/integration $(PYTEST_FLAGS)
