@@ -54,7 +54,7 @@ public class StreamsCounter {
         var store = Materialized.<String, String>as(Stores.persistentKeyValueStore("users")).withCachingDisabled();
         var users = records.groupBy((key, record) -> user(record)).aggregate(() -> "{}", StreamsCounter::count, store);
         users.toStream().to(arguments[2]);
-        addWindowsAndJoins(records, users);
+        addWindowsAndJoins(records.filter((key, record) -> key.length() == 1), users);
 
         var settings = new Properties();
         settings.put("application.id", "counter");
@@ -63,6 +63,7 @@ public class StreamsCounter {
         settings.put("default.value.serde", Serdes.StringSerde.class);
         settings.put("dsl.store.suppliers.class", BuiltInDslStoreSuppliers.InMemoryDslStoreSuppliers.class);
         settings.put("processing.guarantee", "exactly_once_v2");
+        settings.put("repartition.purge.interval.ms", 1000);
         settings.put("state.dir", arguments[3]);
         var streams = new KafkaStreams(builder.build(), settings);
         streams.setUncaughtExceptionHandler(error -> {

@@ -25,6 +25,10 @@ HARNESS = ROOT / "tests" / "harness"
 JAVA = ["java", *JAVA_QUICK_START, *JAVA_FLAGS]
 
 
+def cleanup_policy(node, topic):
+    return node.get(f"/api/v1/tables/{topic}").json()["settings"]["cleanup.policy"]["value"]
+
+
 def leave_only_in_tables(node, *topics):
     """Passes the retention of compacted topics, so that a reader gets each key's last value by replay."""
     for topic in topics:
@@ -40,7 +44,7 @@ def test_kafka_streams_counts_exactly_once_and_restores_its_store(node, tmp_path
     command = [*JAVA, f"-Djava.io.tmpdir={tmp_path}", *program, node.kafka, "orders", "results", str(state)]
 
     def is_purged():
-        pipeline.catch_up()  # Streams purges at a commit, and no more than twice a minute.
+        pipeline.feed(1)  # Streams purges only at a commit.
         return all(each["start"] > 0 for each in replay.offsets(node, "counter-users-repartition"))
 
     with pipeline.run(command):
@@ -52,7 +56,9 @@ def test_kafka_streams_counts_exactly_once_and_restores_its_store(node, tmp_path
     leave_only_in_tables(node, changelog)
     assert len(node.consume(changelog)) == 7
     with pipeline.run(command):
+        pipeline.catch_up()
         pipeline.wait(is_purged, "the repartition topic to be purged")
+        pipeline.catch_up()
 
     counts, last = Counter(), {}
     for result in pipeline.check():
@@ -70,10 +76,6 @@ def test_kafka_streams_counts_exactly_once_and_restores_its_store(node, tmp_path
     assert {each["name"] for each in internal if not each.get("plain")} == {
         name for name, policy in policies.items() if policy == "compact"
     }
-
-
-def cleanup_policy(node, topic):
-    return node.get(f"/api/v1/tables/{topic}").json()["settings"]["cleanup.policy"]["value"]
 
 
 def test_flink_copies_exactly_once_and_resumes_from_its_checkpoint(node, tmp_path):
