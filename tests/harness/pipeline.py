@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from confluent_kafka import IsolationLevel, TopicPartition
-from confluent_kafka.admin import OffsetSpec
+from confluent_kafka.admin import OffsetSpec  # type: ignore[attr-defined]
 
 from harness.kafka import running
 from harness.node import TIMEOUT_SECONDS, Node, Row, encode, wait_until
@@ -54,8 +54,9 @@ class Pipeline:
         return [self.decode(message.value() or b"") for message in messages]
 
     def _end(self, isolation: IsolationLevel) -> int:
-        latest = {TopicPartition("results", number): OffsetSpec.latest() for number in range(PARTITION_COUNT)}
-        ends = self._admin.list_offsets(latest, isolation_level=isolation)
+        latest = OffsetSpec.latest()  # type: ignore[no-untyped-call]
+        asked = {TopicPartition("results", number): latest for number in range(PARTITION_COUNT)}
+        ends = self._admin.list_offsets(asked, isolation_level=isolation)
         return sum(end.result(TIMEOUT_SECONDS).offset for end in ends.values())
 
     def is_at_work(self) -> bool:

@@ -165,6 +165,8 @@ def test_a_distributed_connect_worker_keeps_its_connectors_and_offsets(node, tmp
             pipeline.wait(lambda: has_connector("sink", writes), "the worker")
             pipeline.catch_up()
             pipeline.survive_a_kill()
+            pipeline.wait(lambda: node.metrics()["tarn_kafka_groups"] == 2, "the worker and sink to rejoin")
+            pipeline.survive_a_kill()
             pipeline.wait(is_sunk, "the sink")
         pipeline.restart_node()
         leave_only_in_tables(node, *internal.values())
