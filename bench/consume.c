@@ -2,13 +2,16 @@
  *
  * Fails unless each partition's offsets have no gap, each batch passes its checksum, each
  * partition's events are in the order of their times, and their ids are those that the seed gives.
- * Prints one JSON object: the records, their values' bytes, and the seconds from the first fetch.
+ * Prints one JSON object: the records, their values' bytes, the seconds from the first fetch, and
+ * whether the values are those that were sent, byte for byte.
  */
 #include <inttypes.h>
 #include <librdkafka/rdkafka.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#define XXH_INLINE_ALL
+#include <xxhash.h>
 
 #include "client.h"
 #include "events.h"
@@ -23,32 +26,31 @@ struct place {
     char time[TIME_BYTES];
 };
 
-struct tally {
-    struct place *places;
-    uint64_t records, bytes, id_sum;
+/* Of hashes, so that the order among partitions does not count. */
+struct sums {
+    uint64_t ids, values;
 };
 
-static uint64_t hash_id(const char *event)
+struct tally {
+    struct place *places;
+    uint64_t records, bytes;
+    struct sums sums;
+};
+
+static void add_event(struct sums *sums, const char *event, size_t size)
 {
-    uint64_t hash = 0;
-    for (size_t at = ID_AT; at < ID_AT + ID_BYTES; at += sizeof(uint32_t)) {
-        uint32_t word;
-        memcpy(&word, event + at, sizeof word);
-        hash = (hash ^ word) * 0x9e3779b97f4a7c15;
-    }
-    return hash;
+    sums->ids += XXH3_64bits(event + ID_AT, ID_BYTES);
+    sums->values += XXH3_64bits(event, size);
 }
 
-static uint64_t sum_ids(uint64_t seed, uint64_t records)
+static struct sums sum_events(uint64_t seed, uint64_t records)
 {
     struct events *events = events_new(seed);
-    uint64_t sum = 0;
-    for (char event[EVENT_BYTES_MAX]; records > 0; records--) {
-        events_next(events, event);
-        sum += hash_id(event);
-    }
+    struct sums sums = {0};
+    for (char event[EVENT_BYTES_MAX]; records > 0; records--)
+        add_event(&sums, event, events_next(events, event));
     events_free(events);
-    return sum;
+    return sums;
 }
 
 static void take(struct tally *tally, rd_kafka_message_t *message)
@@ -62,7 +64,7 @@ static void take(struct tally *tally, rd_kafka_message_t *message)
     if (message->len < TIME_AT + TIME_BYTES || memcmp(event + TIME_AT, place->time, TIME_BYTES) < 0)
         client_fail("cannot read", "an event is out of order");
     memcpy(place->time, event + TIME_AT, TIME_BYTES);
-    tally->id_sum += hash_id(event);
+    add_event(&tally->sums, event, message->len);
     tally->records++;
     tally->bytes += message->len;
     rd_kafka_message_destroy(message);
@@ -107,10 +109,12 @@ int main(int argc, char **argv)
             take(&tally, messages[i]);
     }
     double seconds = (double)(client_now_us() - start_us) / 1e6;
-    if (tally.id_sum != sum_ids(events_argument(argv[5]), records))
+    struct sums sent = sum_events(events_argument(argv[5]), records);
+    if (tally.sums.ids != sent.ids)
         client_fail("cannot read", "the events are not those that were sent");
-    printf("{\"records\": %" PRIu64 ", \"bytes\": %" PRIu64 ", \"seconds\": %.3f}\n", tally.records,
-           tally.bytes, seconds);
+    printf(
+        "{\"records\": %" PRIu64 ", \"bytes\": %" PRIu64 ", \"seconds\": %.4f, \"is_exact\": %s}\n",
+        tally.records, tally.bytes, seconds, tally.sums.values == sent.values ? "true" : "false");
     free(tally.places);
     return 0;
 }

@@ -21,7 +21,7 @@ from harness.environment import jars
 from harness.kafka import Kafka, java, running, write_properties
 from harness.node import reserve_port
 from systems import TABLE_PROPERTIES, System
-from workload import PARTITIONS, TOPIC, columns
+from workload import TOPIC, columns
 
 BROKER_HEAP_MIB = 64
 CONNECT_HEAP_MIB = 192
@@ -83,7 +83,7 @@ class KafkaStack(System):
         self._processes["broker"] = self._kafka.process
 
     def _create_topics(self) -> None:
-        self._kafka.create(self.topic, partitions=PARTITIONS)
+        self._kafka.create(self.topic, partitions=self.partitions)
         self._kafka.create("control-iceberg")
 
     def _create_table(self, types: Mapping[str, str], properties: Mapping[str, str]) -> None:

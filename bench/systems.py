@@ -22,6 +22,7 @@ class System(ABC):
     broker: str
     folder: Path
     topic = TOPIC
+    partitions = PARTITIONS
 
     def __init__(self, commit_seconds: int) -> None:
         self.commit_seconds = commit_seconds
@@ -85,7 +86,7 @@ class Tarn(System):
         self.node.start()
         self.broker = self.node.kafka
         settings = {"tarn.format": "json", "tarn.commit-interval": f"{self.commit_seconds}s"}
-        self.node.create(self.topic, settings | self._table_settings() | TABLE_PROPERTIES, PARTITIONS)
+        self.node.create(self.topic, settings | self._table_settings() | TABLE_PROPERTIES, self.partitions)
         self._paths = {warehouse: self._table_path(warehouse) for warehouse in self.warehouses}
 
     def _table_settings(self) -> dict[str, str]:

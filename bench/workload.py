@@ -26,6 +26,7 @@ class Load:
     seed: int
     rate: int = 0  # Records a second; 0 is as fast as the server takes them.
     compression: str = "none"
+    topic: str = TOPIC
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Producer:
 
     def __init__(self, broker: str, load: Load) -> None:
         arguments = map(str, (load.records, load.seed, load.rate, load.compression))
-        command = [str(PROGRAMS / "produce"), broker, TOPIC, *arguments]
+        command = [str(PROGRAMS / "produce"), broker, load.topic, *arguments]
         self._process = subprocess.Popen(command, stdout=subprocess.PIPE)
         self._report: dict[str, Any] = {"acknowledged": 0}
         self._reader = threading.Thread(target=self._read, daemon=True)

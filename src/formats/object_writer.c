@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "catalog/column_notes.h"
-#include "formats/rescued_set.h"
+#include "formats/typed/row_json.h"
 #include "formats/value_json.h"
 
 struct member {
@@ -24,8 +24,8 @@ struct object_writer {
     /* For a row with rescues. */
     struct rescued_set set;
     struct rescued_value **by_path;
-    struct buffer path;
-    struct buffer name;
+    struct json_note *field_notes; /* by id */
+    struct row_json json;
 };
 
 enum { LABEL_COPY_BYTES = 32 };
@@ -38,20 +38,24 @@ static bool is_own(const struct field *field)
 static void plan(struct object_writer *writer, struct member *member, const struct column *column)
 {
     const struct field *field = column->field;
-    struct buffer *label = &writer->name;
-    label->size = 0;
-    buffer_byte(label, ',');
-    buffer_json_string(label, bytes_of(field->name));
-    buffer_byte(label, ':');
-    uint8_t *kept = arena_alloc(&writer->arena, label->size + LABEL_COPY_BYTES, 1);
+    struct buffer label = {0};
+    buffer_byte(&label, ',');
+    buffer_json_string(&label, bytes_of(field->name));
+    buffer_byte(&label, ':');
+    uint8_t *kept = arena_alloc(&writer->arena, label.size + LABEL_COPY_BYTES, 1);
     *member = (struct member){
         .column = column,
         .type = field->type.id,
-        .label = bytes_make(memcpy(kept, label->data, label->size), label->size),
+        .label = bytes_make(memcpy(kept, label.data, label.size), label.size),
         .children = arena_alloc(&writer->arena, field->child_count + 1, sizeof *member)};
-    for (size_t i = 0; i < field->child_count; i++)
-        if (!is_own(field->children[i]))
+    buffer_free(&label);
+    for (size_t i = 0; i < field->child_count; i++) {
+        bool is_hidden = is_own(field->children[i]);
+        writer->field_notes[field->children[i]->id] =
+            (struct json_note){.writes_null = writer->writes_nulls, .is_hidden = is_hidden};
+        if (!is_hidden)
             plan(writer, &member->children[member->child_count++], &column->children[i]);
+    }
 }
 
 struct object_writer *object_writer_new(const struct rows *rows, const struct settings *settings,
@@ -63,6 +67,8 @@ struct object_writer *object_writer_new(const struct rows *rows, const struct se
         writer->rescued = rows_column(rows, rescued);
     writer->writes_nulls = writes_nulls;
     writer->notes = column_notes_read(settings->explicit);
+    writer->field_notes = arena_alloc(&writer->arena, (size_t)rows->schema->last_field_id + 1,
+                                      sizeof *writer->field_notes);
     plan(writer, &writer->root, &rows->root);
     return writer;
 }
@@ -75,8 +81,7 @@ void object_writer_free(struct object_writer *writer)
     arena_free(&writer->arena);
     rescued_set_free(&writer->set);
     free(writer->by_path);
-    buffer_free(&writer->path);
-    buffer_free(&writer->name);
+    buffer_free(&writer->json.path);
     free(writer);
 }
 
@@ -98,13 +103,7 @@ static inline void enclose(struct buffer *out, size_t start, const char brackets
     buffer_byte(out, (uint8_t)brackets[1]);
 }
 
-static void put_map_key(const struct member *map, uint32_t slot, struct buffer *out)
-{
-    const struct column *keys = map->children[0].column;
-    value_format_json(keys->field->type, column_get(keys, slot), true, out);
-}
-
-/* ---- A row without rescues ---- */
+/* ---- A row without rescues: the usual one, from a plan ---- */
 
 static void put_value(const struct object_writer *writer, const struct member *member,
                       uint32_t slot, struct buffer *out);
@@ -136,7 +135,8 @@ static void put_elements(const struct object_writer *writer, const struct member
          at++) {
         buffer_byte(out, ',');
         if (is_map) {
-            put_map_key(member, at, out);
+            const struct column *keys = member->children[0].column;
+            value_format_json(keys->field->type, column_get(keys, at), true, out);
             buffer_byte(out, ':');
         }
         put_value(writer, &member->children[is_map], at, out);
@@ -162,10 +162,7 @@ static void put_value(const struct object_writer *writer, const struct member *m
         value_format_json(column->field->type, column_get(column, slot), false, out);
 }
 
-/* ---- A row with rescues: `path` follows the walk ---- */
-
-static void mend_value(struct object_writer *writer, const struct member *member, uint32_t slot,
-                       struct buffer *out);
+/* ---- A row with rescues ---- */
 
 static bool has_prefix(struct bytes text, struct bytes prefix)
 {
@@ -187,10 +184,13 @@ static size_t first_at_or_after(const struct object_writer *writer, struct bytes
 
 /* Adds the rescues below the path that no column took. One that has the name of a column here was
  * a field further up, with a dot in its name. */
-static void add_leftovers(struct object_writer *writer, const struct field *parent,
-                          struct buffer *out)
+static void add_leftovers(struct row_json *json, const struct field *parent)
 {
-    struct bytes prefix = buffer_bytes(&writer->path);
+    struct object_writer *writer = CONTAINER_OF(json, struct object_writer, json);
+    struct buffer *out = json->out;
+    size_t path_size = json->path.size;
+    buffer_text(&json->path, parent->parent ? "." : "");
+    struct bytes prefix = buffer_bytes(&json->path);
     for (size_t i = first_at_or_after(writer, prefix);
          i < writer->set.count && has_prefix(writer->by_path[i]->path, prefix); i++) {
         struct rescued_value *rescue = writer->by_path[i];
@@ -200,81 +200,12 @@ static void add_leftovers(struct object_writer *writer, const struct field *pare
             (parent->parent && parent->type.id == TYPE_STRUCT && field_find_child(parent, name)))
             continue;
         rescue->is_taken = true;
-        buffer_byte(out, ',');
+        buffer_text(out, out->data[out->size - 1] == '{' ? "" : ",");
         buffer_json_string(out, name);
         buffer_byte(out, ':');
         buffer_append(out, rescue->value.data, rescue->value.size);
     }
-}
-
-static void mend_fields(struct object_writer *writer, const struct member *parent, uint32_t slot,
-                        struct buffer *out)
-{
-    struct buffer *path = &writer->path;
-    size_t start = out->size;
-    buffer_text(path, parent == &writer->root ? "" : ".");
-    size_t path_size = path->size;
-    for (size_t i = 0; i < parent->child_count; i++, path->size = path_size) {
-        const struct member *member = &parent->children[i];
-        buffer_text(path, member->column->field->name);
-        if (writer->writes_nulls || column_has(member->column, slot) ||
-            rescued_set_find(&writer->set, buffer_bytes(path))) {
-            put_label(member, out);
-            mend_value(writer, member, slot, out);
-        }
-    }
-    add_leftovers(writer, parent->column->field, out);
-    enclose(out, start, "{}");
-}
-
-static void add_key_to_path(struct object_writer *writer, const struct member *map, uint32_t slot)
-{
-    buffer_byte(&writer->path, '.');
-    writer->name.size = 0;
-    put_map_key(map, slot, &writer->name);
-    struct bytes key = map->children[0].type == TYPE_STRING
-                           ? column_bytes(map->children[0].column, slot)
-                           : bytes_make(writer->name.data + 1, writer->name.size - 2);
-    buffer_append(&writer->path, key.data, key.size);
-}
-
-static void mend_elements(struct object_writer *writer, const struct member *member, uint32_t slot,
-                          struct buffer *out)
-{
-    bool is_map = member->type == TYPE_MAP;
-    size_t start = out->size;
-    size_t path_size = writer->path.size;
-    const uint32_t *offsets = member->column->offsets;
-    for (uint32_t at = offsets[slot]; at < offsets[slot + 1]; at++, writer->path.size = path_size) {
-        buffer_byte(out, ',');
-        if (is_map) {
-            put_map_key(member, at, out);
-            buffer_byte(out, ':');
-            add_key_to_path(writer, member, at);
-        } else {
-            buffer_printf(&writer->path, "[%u]", at - offsets[slot]);
-        }
-        mend_value(writer, &member->children[is_map], at, out);
-    }
-    enclose(out, start, is_map ? "{}" : "[]");
-}
-
-static void mend_value(struct object_writer *writer, const struct member *member, uint32_t slot,
-                       struct buffer *out)
-{
-    bool has_value = column_has(member->column, slot);
-    struct rescued_value *rescue =
-        has_value ? NULL : rescued_set_find(&writer->set, buffer_bytes(&writer->path));
-    if (rescue) {
-        rescue->is_taken = true;
-        buffer_append(out, rescue->value.data, rescue->value.size);
-    } else if (!has_value || member->type < TYPE_STRUCT) {
-        put_value(writer, member, slot, out);
-    } else if (member->type == TYPE_STRUCT) {
-        mend_fields(writer, member, slot, out);
-    } else {
-        mend_elements(writer, member, slot, out);
-    }
+    json->path.size = path_size;
 }
 
 static const struct field *find_child(void *notes, const struct field *parent, struct bytes name)
@@ -299,8 +230,6 @@ static void take_rescues(struct object_writer *writer, uint32_t row)
     for (size_t i = 0; i < set->count; i++)
         writer->by_path[i] = &set->values[i];
     qsort(writer->by_path, set->count, sizeof(struct rescued_value *), compare_paths);
-    writer->path.size = 0;
-    buffer_reserve(&writer->path, 1);
 }
 
 bool object_writer_add(struct object_writer *writer, uint32_t row, struct buffer *out)
@@ -308,6 +237,12 @@ bool object_writer_add(struct object_writer *writer, uint32_t row, struct buffer
     if (LIKELY(!writer->rescued || !column_has(writer->rescued, row)))
         return put_fields(writer, &writer->root, row, out);
     take_rescues(writer, row);
-    mend_fields(writer, &writer->root, row, out);
-    return true;
+    writer->json = (struct row_json){.notes = writer->field_notes,
+                                     .rescued = &writer->set,
+                                     .add_members = add_leftovers,
+                                     .out = out,
+                                     .size_max = SIZE_MAX,
+                                     .path = writer->json.path};
+    buffer_reserve(&writer->json.path, 1);
+    return row_json_write(&writer->json, writer->root.column, row);
 }

@@ -1,6 +1,5 @@
 #include "jobs/table_reader.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -36,7 +35,6 @@ struct table_scan {
 
     size_t next_file; /* for the next query */
     size_t end_file;
-    int64_t end_position; /* where only some of one file is read; otherwise INT64_MAX */
     size_t query_files;
     duckdb_result result;
     bool is_querying;
@@ -206,7 +204,6 @@ void table_reader_seek(struct table_reader *reader, size_t first, size_t count, 
     scan->next_file = scan->due_file = first;
     scan->end_file = first + count;
     scan->due_position = 0;
-    scan->end_position = INT64_MAX;
     scan->query_files = QUERY_FILES_MAX;
     scan->column_count = 0;
     for (size_t i = 0; i < root->child_count; i++) {
@@ -215,13 +212,6 @@ void table_reader_seek(struct table_reader *reader, size_t first, size_t count, 
         scan->column_indexes[scan->column_count] = i;
         scan->columns[scan->column_count++].field = root->children[i];
     }
-}
-
-void table_reader_seek_rows(struct table_reader *reader, size_t file, int64_t first, int64_t end)
-{
-    table_reader_seek(reader, file, 1, NULL, 0);
-    reader->scan->due_position = first;
-    reader->scan->end_position = end;
 }
 
 /* Deleted rows are left out later, since DuckDB would copy the others to do that. */
@@ -242,11 +232,7 @@ static bool format_query(struct table_reader *reader, size_t count, struct buffe
     part.columns = scan->columns;
     part.column_count = scan->column_count;
     sql->size = 0;
-    TRY(view_format_query(&reader->session, &part, sql, err));
-    if (scan->end_position != INT64_MAX)
-        buffer_printf(sql, " WHERE file_row_number >= %" PRId64 " AND file_row_number < %" PRId64,
-                      scan->due_position, scan->end_position);
-    return true;
+    return view_format_query(&reader->session, &part, sql, err);
 }
 
 /* Files of different layouts make a union, which does not keep their order. */
@@ -272,8 +258,7 @@ static void pass_finished_files(const struct table_reader *reader)
 {
     struct table_scan *scan = reader->scan;
     while (scan->due_file < scan->next_file &&
-           scan->due_position ==
-               MIN(reader->source.files[scan->due_file]->row_count, scan->end_position)) {
+           scan->due_position == reader->source.files[scan->due_file]->row_count) {
         scan->due_file++;
         scan->due_position = 0;
     }

@@ -51,9 +51,6 @@ bool table_reader_open_files(struct table_reader *reader, const struct job_site 
 void table_reader_seek(struct table_reader *reader, size_t first, size_t count, const int32_t *ids,
                        size_t id_count);
 
-/* Starts again, on all columns of one file's positions from `first` up to `end`. */
-void table_reader_seek_rows(struct table_reader *reader, size_t file, int64_t first, int64_t end);
-
 /* Replaces `rows` with the next ones: none at the end. */
 bool table_reader_next(struct table_reader *reader, struct error *err);
 void table_reader_close(struct table_reader *reader); /* takes a zeroed one */

@@ -150,7 +150,7 @@ static const struct config_row rows[] = {
     {"worker.time-limit", "10m", AMOUNT(worker_time_limit_ms, QUANTITY_DURATION, 100, 7 * DAY_MS)},
     {"worker.idle", "1m", AMOUNT(worker_idle_ms, QUANTITY_DURATION, 100, 7 * DAY_MS)},
     {"replay.workers", "2", AMOUNT(replay_worker_count, QUANTITY_COUNT, 1, 256)},
-    {"replay.cache-bytes", "2GiB", AMOUNT(replay_cache_bytes, QUANTITY_SIZE, MIB, PIB)},
+    {"replay.cache-bytes", "4GiB", AMOUNT(replay_cache_bytes, QUANTITY_SIZE, MIB, PIB)},
     {"jobs.count", "2", AMOUNT(job_count, QUANTITY_COUNT, 1, 256)},
     {"jobs.cpu-percent", "auto", AMOUNT(job_cpu_percent, QUANTITY_COUNT, 1, 25600)},
 };

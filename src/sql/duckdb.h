@@ -61,10 +61,14 @@
     X(result_error)                                                                                \
     X(scalar_function_add_parameter)                                                               \
     X(scalar_function_get_extra_info)                                                              \
+    X(scalar_function_set_error)                                                                   \
     X(scalar_function_set_extra_info)                                                              \
     X(scalar_function_set_function)                                                                \
     X(scalar_function_set_name)                                                                    \
     X(scalar_function_set_return_type)                                                             \
+    X(scalar_function_set_special_handling)                                                        \
+    X(scalar_function_set_varargs)                                                                 \
+    X(scalar_function_set_volatile)                                                                \
     X(set_config)                                                                                  \
     X(struct_type_child_count)                                                                     \
     X(struct_type_child_name)                                                                      \

@@ -228,6 +228,38 @@ def test_a_partition_that_joins_a_job_gets_no_holes(node):
     assert found == [(partition, offset) for partition in (0, 1) for offset in range(5)]
 
 
+def test_one_job_serves_partitions_whose_records_came_in_turns(node):
+    create(node, "t", partitions=4)
+    for turn in range(8):
+        node.produce("t", [{"n": n} for n in range(turn * 10, turn * 10 + 10)], partition=turn % 4)
+        node.flush("t")
+    expire(node, "t")
+    printed = node.run("tail", "t", "--since", "earliest", "--no-follow")
+    assert sorted(json.loads(line)["n"] for line in printed.splitlines()) == list(range(80))
+    assert node.metrics()["tarn_replay_jobs_total"] == 1
+
+
+@pytest.mark.slow
+def test_a_long_file_is_sorted_into_runs_with_offsets_of_their_own(node):
+    count = 4_300_000
+    create(node, "t")
+    node.run("load", "t", "-", "--format", "csv", stdin="n\n" + "\n".join(map(str, range(count))))
+    node.run("compact", "t")
+    node.run("alter", "t", "--sort-by", "n desc")
+    node.run("compact", "t")
+    runs = {}
+    for file in node.table("t", "lake").inspect.files().to_pylist():
+        bounds = file["readable_metrics"]["n"]
+        run = file["file_path"].removesuffix(".parquet")[:-5]
+        runs.setdefault(run, []).extend([bounds["lower_bound"], bounds["upper_bound"]])
+    first, second = sorted((min(each), max(each)) for each in runs.values())
+    assert first[0] == 0 and first[1] + 1 == second[0] and second[1] == count - 1
+    assert abs(second[0] - count // 2) < 10_000
+    assert node.sql("SELECT count(*) AS rows, sum(n) AS total FROM t") == [
+        {"rows": count, "total": count * (count - 1) // 2}
+    ]
+
+
 def test_rows_from_queries_and_engines_are_never_served(node):
     create(node, "t")
     for first in (0, 3):
@@ -324,6 +356,33 @@ def test_java_reads_through_gaps_to_the_exact_bytes(node):
             "console-consumer", node.kafka, *words.split(), "--max-messages", str(len(expected))
         )
         assert [json.loads(line)["n"] for line in printed.splitlines()] == expected
+
+
+@pytest.mark.slow
+def test_java_reads_many_rebuilt_batches_with_gaps_in_and_between_them(start_node):
+    node = start_node("--set", "replay.cache-bytes=4MiB")
+    create(node, "t", partitions=2)
+    producer, now_ms, expected = node.producer(), int(time.time() * 1000), [[], []]
+    for offset in range(12_000):
+        is_kept = offset % 7 > 0 and offset // 3000 != 1 and offset < 11_990
+        for partition in (0, 1):
+            time_ms, value = now_ms - offset if is_kept else 1000, f'{{"n":{offset},"s":"{"x" * 40}"}}'
+            producer.produce("t", value, f"k{offset}", partition, timestamp=time_ms, headers={"h": "1"})
+            if is_kept:
+                place = f"CreateTime:{time_ms}\tPartition:{partition}\tOffset:{offset}"
+                expected[partition].append(f"{place}\th:1\tk{offset}\t{value}")
+    assert producer.flush(30) == 0
+    node.run("alter", "t", "--set", "tarn.ttl=1d", "--sort-by", "n desc")
+    node.run("compact", "t")
+    expire(node, "t")
+    shown = [
+        f"--formatter-property print.{part}=true"
+        for part in ("timestamp", "partition", "offset", "headers", "key")
+    ]
+    words = f"--topic t --from-beginning --max-messages {2 * len(expected[0])} {' '.join(shown)}"
+    lines = java_tool("console-consumer", node.kafka, *words.split()).splitlines()
+    assert [[line for line in lines if f"Partition:{partition}" in line] for partition in (0, 1)] == expected
+    assert node.metrics()["tarn_replay_jobs_total"] > 2
 
 
 def test_offsets_by_time_and_deleted_records(node):

@@ -8,11 +8,13 @@ static bool is_null(const struct column *column, uint32_t slot)
     return column->field->parent && (slot >= column->count || !column->valid[slot]);
 }
 
-static struct bytes find_stand_in(struct row_json *json, const struct column *column, uint32_t slot)
+static struct bytes find_stand_in(struct row_json *json, const struct column *column, uint32_t slot,
+                                  bool takes)
 {
     if (json->rescued) {
-        const struct rescued_value *found =
-            rescued_set_find(json->rescued, buffer_bytes(&json->path));
+        struct rescued_value *found = rescued_set_find(json->rescued, buffer_bytes(&json->path));
+        if (found)
+            found->is_taken = takes;
         return found ? found->value : (struct bytes){0};
     }
     struct misfit_place place = {column, slot};
@@ -39,8 +41,8 @@ static bool write_member(struct row_json *json, const struct column *column, uin
     struct bytes name = bytes_of(column->field->name);
     size_t path_size = enter_member(json, name);
     bool ok = true;
-    if (!note->is_hidden &&
-        (!is_null(column, slot) || note->writes_null || find_stand_in(json, column, slot).data)) {
+    if (!note->is_hidden && (!is_null(column, slot) || note->writes_null ||
+                             find_stand_in(json, column, slot, false).data)) {
         if (json->out->size > start)
             buffer_byte(json->out, ',');
         if (!is_bare) {
@@ -60,6 +62,8 @@ static bool write_struct(struct row_json *json, const struct column *column, uin
     size_t start = json->out->size;
     for (size_t i = 0; i < column->field->child_count; i++)
         TRY(write_member(json, &column->children[i], slot, is_bare, start));
+    if (json->add_members)
+        json->add_members(json, column->field);
     buffer_text(json->out, !is_bare ? "}" : json->out->size == start ? "null" : "");
     return true;
 }
@@ -101,7 +105,7 @@ bool row_json_write(struct row_json *json, const struct column *column, uint32_t
 {
     struct type type = column->field->type;
     if (is_null(column, slot)) {
-        struct bytes text = find_stand_in(json, column, slot);
+        struct bytes text = find_stand_in(json, column, slot, true);
         text = text.data ? text : bytes_of("null");
         buffer_append(json->out, text.data, text.size);
     } else if (type_is_nested(type)) {

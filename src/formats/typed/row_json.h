@@ -17,7 +17,9 @@ struct row_json {
     const struct json_note *notes; /* by field id */
     /* What stands for a null: reading.h's misfits, or a row's rescues. Either may be NULL. */
     const struct map *misfits;
-    struct rescued_set *rescued;
+    struct rescued_set *rescued; /* those that are written become taken */
+    /* Or NULL. May append more members to the struct at `path`. */
+    void (*add_members)(struct row_json *json, const struct field *field);
     struct buffer *out;
     size_t size_max;    /* of `out` */
     struct buffer path; /* the caller frees it */

@@ -13,6 +13,7 @@ enum {
     REWRITE_BYTES_MIN = 256 << 20, /* that one may take, however small the table wants its files */
     REWRITE_INPUTS_MAX = 8192,
     SHORT_RUN_ROWS = 4 << 20,
+    SHORT_RUN_BYTES = 112 << 20,
     SHORT_RUN_OFFSETS = 4 << 20,
     SMALL_RUN_BYTES = 8 << 20,    /* which may have any offsets, so that small files still merge */
     BYTES_PER_REORDERED_ROW = 64, /* of the worker's memory */
@@ -216,12 +217,16 @@ static bool is_worthwhile(const struct rule *rule, const struct unit *sum, size_
            (sum->stale_bytes > rule->stale_bytes_min && 2 * sum->stale_bytes >= sum->live_bytes);
 }
 
+static int64_t short_runs_in(struct extent extent)
+{
+    return MAX((extent.rows - 1) / SHORT_RUN_ROWS, (extent.bytes - 1) / SHORT_RUN_BYTES) + 1;
+}
+
 /* A file's bounds mix partitions that may be far apart, so only the units' last offsets count. */
 static bool is_short_run(const struct line *line, const struct unit *sum, int64_t lowest_last)
 {
     return !line->sorts || !line->aims->keeps_runs_short || sum->extent.bytes <= SMALL_RUN_BYTES ||
-           (sum->extent.rows <= SHORT_RUN_ROWS &&
-            sum->last_offset - lowest_last <= SHORT_RUN_OFFSETS);
+           (short_runs_in(sum->extent) == 1 && sum->last_offset - lowest_last <= SHORT_RUN_OFFSETS);
 }
 
 /* The number of units in the longest worthwhile stretch from `first`, or 0. */
@@ -258,12 +263,15 @@ static void add_merger(struct mergers *mergers, const struct line *line, size_t 
             files[filled++] = line->files[line->units[i].first + (size_t)j];
     if (line->sorts)
         qsort(files, file_count, sizeof(struct stock_file *), compare_runs);
+    /* Only rows that are still as they came can be cut into runs with offsets of their own. */
+    bool is_cut = line->sorts && line->aims->keeps_runs_short && files[0]->label.order_mark == 0;
     double gain = (double)(count - 1) * FILE_COST_BYTES + sum->wasted_bytes + sum->stale_bytes / 2;
     *ARRAY_PUSH(mergers->items, mergers->count) =
         (struct merger){.shelf = line->shelf,
                         .files = files,
                         .extent = sum->extent,
                         .sorts = line->sorts,
+                        .run_count = is_cut ? short_runs_in(sum->extent) : 1,
                         .reorders = line->reorders,
                         .worth = gain / (sum->live_bytes + FILE_COST_BYTES)};
 }

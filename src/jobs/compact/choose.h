@@ -32,8 +32,9 @@ struct merger {
     struct stock_file **files;
     struct extent extent;
     bool sorts;
-    bool reorders; /* by sorting, or by partition */
-    double worth;  /* what readers gain, over what it costs */
+    int64_t run_count; /* into which its rows are cut, as they come */
+    bool reorders;     /* by sorting, or by partition */
+    double worth;      /* what readers gain, over what it costs */
 };
 
 /* `{0}` is empty. */

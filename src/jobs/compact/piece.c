@@ -82,6 +82,11 @@ static struct share share_of(const struct making *making, const struct merger *m
     return share;
 }
 
+static uint64_t run_rows(const struct share *share)
+{
+    return share->live_rows / (uint64_t)share->merger->run_count;
+}
+
 static bool sample(struct making *making, const struct share *share, struct zorder *zorder,
                    struct error *err)
 {
@@ -129,45 +134,56 @@ static struct table_writer *start_writer(struct making *making, const struct sha
     if (merger->sorts) {
         options.order = &piece->aims->order;
         options.zorder = zorder;
-        options.group_rows = (uint32_t)MAX(share->live_rows / GROUPS_IN_RUN + 1, GROUP_ROWS_MIN);
-        options.file_bytes =
-            (uint64_t)MIN(MAX(merger->extent.bytes / FILES_IN_RUN, SORTED_FILE_BYTES_MIN),
-                          piece->aims->file_bytes);
+        options.group_rows = (uint32_t)MAX(run_rows(share) / GROUPS_IN_RUN + 1, GROUP_ROWS_MIN);
+        options.file_bytes = (uint64_t)MIN(
+            MAX(merger->extent.bytes / merger->run_count / FILES_IN_RUN, SORTED_FILE_BYTES_MIN),
+            piece->aims->file_bytes);
     }
     return *ARRAY_PUSH(making->writers, making->writer_count) =
                table_writer_new(piece->upkeep->site, &options);
 }
 
-static bool copy_rows(struct making *making, const struct share *share, struct table_writer *writer,
+/* Stops soon after `count_max` rows. */
+static bool copy_rows(struct making *making, uint64_t count_max, struct table_writer *writer,
                       struct error *err)
 {
     struct table_reader *reader = &making->reader;
-    size_t read_count = 0;
-    table_reader_seek(reader, share->first, share->count, NULL, 0);
+    uint64_t read_count = 0;
     do {
         TRY(table_reader_next(reader, err));
         for (uint32_t row = 0; making->origins && row < reader->rows.count; row++)
-            making->read_origins[read_count++] =
+            making->read_origins[read_count + row] =
                 (uint32_t)(making->input_starts[reader->files[row]] +
                            (uint64_t)reader->positions[row]);
         TRY(table_writer_add(writer, &reader->rows, err));
-    } while (reader->rows.count > 0);
+        read_count += reader->rows.count;
+    } while (reader->rows.count > 0 && read_count < count_max);
+    return true;
+}
+
+static bool write_run(struct making *making, const struct share *share, const struct zorder *zorder,
+                      uint64_t rows_max, struct error *err)
+{
+    struct table_writer *writer = start_writer(making, share, zorder);
+    const uint32_t *origins = making->origins ? making->origins + making->origin_count : NULL;
+    const struct data_file *files = NULL;
+    size_t count = 0;
+    TRY(copy_rows(making, rows_max, writer, err) &&
+        table_writer_finish(writer, &files, &count, err));
+    for (size_t i = 0; i < count; i++) {
+        *ARRAY_PUSH(making->outputs, making->output_count) =
+            (struct rewrite_output){files[i], origins};
+        origins = origins ? origins + files[i].record_count : NULL;
+    }
     return true;
 }
 
 static bool write_share(struct making *making, const struct share *share,
                         const struct zorder *zorder, struct error *err)
 {
-    struct table_writer *writer = start_writer(making, share, zorder);
-    const uint32_t *origins = making->origins ? making->origins + making->origin_count : NULL;
-    const struct data_file *files = NULL;
-    size_t count = 0;
-    TRY(copy_rows(making, share, writer, err) && table_writer_finish(writer, &files, &count, err));
-    for (size_t i = 0; i < count; i++) {
-        *ARRAY_PUSH(making->outputs, making->output_count) =
-            (struct rewrite_output){files[i], origins};
-        origins = origins ? origins + files[i].record_count : NULL;
-    }
+    table_reader_seek(&making->reader, share->first, share->count, NULL, 0);
+    for (int64_t left = share->merger->run_count; left > 0; left--)
+        TRY(write_run(making, share, zorder, left > 1 ? run_rows(share) : UINT64_MAX, err));
     return true;
 }
 

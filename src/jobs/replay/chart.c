@@ -74,7 +74,8 @@ static bool run_survey(struct fonds *fonds, struct survey *survey, struct error 
     struct source_column columns[] = {{fonds->holds_letters ? fonds->partition : fonds->kafka, 0},
                                       {fonds->offset, 0}};
     layout_format_reading(&layout, columns, 1 + fonds->holds_letters, &sql);
-    buffer_text(&sql, ")) GROUP BY f, b, p HAVING p IS NOT NULL AND min(o) IS NOT NULL");
+    buffer_text(&sql, ")) GROUP BY f, b, p HAVING p IS NOT NULL AND min(o) IS NOT NULL "
+                      "ORDER BY f, b");
     bool ok = duck_each(&fonds->reader.session, buffer_string(&sql), take_chunk, survey, err);
     buffer_free(&sql);
     for (size_t i = 0; i < survey->count; i++) {

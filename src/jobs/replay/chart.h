@@ -5,7 +5,7 @@
 
 #include "jobs/replay/archive.h"
 
-enum { CHART_BLOCK_ROWS = 8192 };
+enum { CHART_BLOCK_ROWS = 32768 };
 
 /* What one block of rows has of one partition. */
 struct chart_entry {
@@ -15,7 +15,7 @@ struct chart_entry {
 };
 
 struct chart {
-    struct chart_entry *entries;
+    struct chart_entry *entries; /* by block */
     size_t count;
 };
 

@@ -5,18 +5,31 @@
 
 #include "records/batch.h"
 
-enum { BATCH_BYTES = 128 << 10, WRITE_BYTES = 512 << 10, BATCH_OFFSETS_MAX = 1 << 30 };
+enum {
+    BATCH_BYTES = 128 << 10,
+    WRITE_BYTES = 512 << 10,
+    BATCH_OFFSETS_MAX = 1 << 30,
+    FIRST_REVIEW_SHARES = 32, /* of the budget */
+};
+
+#define AIM_SHARE 0.9 /* of the budget, when the ranges must get shorter */
 
 struct grain {
     int64_t offset, time_ms;
     uint32_t start, size; /* in the bodies */
 };
 
+/* The last harvest's memory. Fresh pages would cost a fifth of a job. */
+static struct buffer spare_bodies;
+
 void harvest_init(struct harvest *harvest, struct range *ranges, size_t count, size_t bytes_max)
 {
     *harvest = (struct harvest){.sheaves = mem_zalloc(count, sizeof *harvest->sheaves),
                                 .sheaf_count = count,
                                 .bytes_max = MIN(bytes_max, INT32_MAX)};
+    harvest->bodies = spare_bodies;
+    spare_bodies = (struct buffer){0};
+    harvest->review_bytes = harvest->bytes_max / FIRST_REVIEW_SHARES;
     for (size_t i = 0; i < count; i++)
         harvest->partition_count = MAX(harvest->partition_count, (size_t)ranges[i].partition + 1);
     harvest->by_partition = mem_zalloc(harvest->partition_count, sizeof(struct sheaf *));
@@ -32,7 +45,10 @@ void harvest_free(struct harvest *harvest)
         free(harvest->sheaves[i].grains);
     free(harvest->sheaves);
     free(harvest->by_partition);
-    buffer_free(&harvest->bodies);
+    if (harvest->bodies.data) {
+        spare_bodies = harvest->bodies;
+        spare_bodies.size = 0;
+    }
 }
 
 /* ---- The budget ---- */
@@ -42,12 +58,12 @@ static size_t used_bytes(const struct harvest *harvest)
     return harvest->bodies.size + harvest->grain_count * sizeof(struct grain);
 }
 
-/* Gives up the last quarter of its offsets, and returns the bytes of their records. */
-static size_t shorten(struct sheaf *sheaf, bool is_first)
+/* Keeps that share of its offsets, and returns the bytes of the others' records. */
+static size_t shorten(struct sheaf *sheaf, double share, bool is_first)
 {
     if (sheaf->count == 0)
         return 0;
-    int64_t end = sheaf->highest - (sheaf->highest - sheaf->lowest) / 4;
+    int64_t end = sheaf->lowest + (int64_t)((double)(sheaf->highest - sheaf->lowest) * share);
     sheaf->range->end = MIN(sheaf->range->end, MAX(end, sheaf->lowest + is_first));
     size_t kept = 0;
     size_t freed_bytes = 0;
@@ -91,15 +107,42 @@ static void close_holes(struct harvest *harvest)
     free(all);
 }
 
-static void make_room(struct harvest *harvest)
+static void shrink_to(struct harvest *harvest, double bytes)
 {
     size_t used = used_bytes(harvest);
-    for (size_t freed = 1; freed > 0 && used > harvest->bytes_max / 5 * 4; used -= freed) {
+    for (size_t freed = 1; freed > 0 && (double)used > bytes; used -= freed) {
         freed = 0;
         for (size_t i = 0; i < harvest->sheaf_count; i++)
-            freed += shorten(&harvest->sheaves[i], i == 0);
+            freed += shorten(&harvest->sheaves[i], bytes / (double)used, i == 0);
     }
     close_holes(harvest);
+}
+
+/* How much has come of the records among the offsets so far. Each measure can only be too low: the
+ * first where offsets have gaps, and the second where rows are partly in order. */
+static double share_come(const struct harvest *harvest)
+{
+    double offsets = 0;
+    bool is_shuffled = false;
+    for (size_t i = 0; i < harvest->sheaf_count; i++) {
+        const struct sheaf *sheaf = &harvest->sheaves[i];
+        offsets += sheaf->count > 0 ? (double)(sheaf->highest - sheaf->lowest) + 1 : 0;
+        is_shuffled |= sheaf->is_shuffled;
+    }
+    double density = (double)harvest->grain_count / offsets;
+    return is_shuffled ? MIN(MAX(density, harvest->share_read), 1) : 1;
+}
+
+/* A sorted run fills all its offsets evenly. So it shows early how many will fit, and few records
+ * are made only to be thrown away. */
+static void review(struct harvest *harvest)
+{
+    double allowed = (double)harvest->bytes_max * share_come(harvest);
+    if ((double)used_bytes(harvest) > allowed)
+        shrink_to(harvest, AIM_SHARE * allowed);
+    harvest->is_reviewed = true;
+    harvest->review_bytes =
+        MIN(MAX(harvest->review_bytes, 2 * used_bytes(harvest)), harvest->bytes_max);
 }
 
 void harvest_add(struct harvest *harvest, struct sheaf *sheaf, int64_t offset, int64_t time_ms,
@@ -111,8 +154,8 @@ void harvest_add(struct harvest *harvest, struct sheaf *sheaf, int64_t offset, i
     sheaf->is_shuffled |= offset < sheaf->highest;
     sheaf->lowest = MIN(sheaf->lowest, offset);
     sheaf->highest = MAX(sheaf->highest, offset);
-    if (UNLIKELY(used_bytes(harvest) > harvest->bytes_max))
-        make_room(harvest);
+    if (UNLIKELY(used_bytes(harvest) > harvest->review_bytes))
+        review(harvest);
 }
 
 /* ---- Batches ---- */

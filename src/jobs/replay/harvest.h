@@ -18,6 +18,9 @@ struct harvest {
     struct sheaf **by_partition;
     size_t partition_count;
     size_t bytes_max, grain_count;
+    size_t review_bytes;  /* at which the budget is next looked at */
+    bool is_reviewed;     /* from then on the ranges seldom get shorter */
+    double share_read;    /* of the rows that will be offered: the caller keeps it up to date */
     struct buffer bodies; /* of the records: key, value and headers, as a batch has them */
 };
 

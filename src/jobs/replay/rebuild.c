@@ -1,38 +1,38 @@
-/* Rebuilds a span. It picks the blocks of rows that hold the first range's next offsets, and reads
- * each once. Every other range then ends where a block that was not read might go on with it. */
+/* Rebuilds spans: plans a route through the table's files, revives its rows, and writes them. */
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "jobs/replay/chart.h"
 #include "jobs/replay/order.h"
 #include "jobs/replay/reviver.h"
+#include "jobs/replay/route.h"
+#include "jobs/replay/sweep.h"
 
 enum {
     /* Files that start within so many rows are charted. */
     WINDOW_ROWS = 4 << 20,
     WINDOW_OFFSETS_MIN = 16384,
-    /* A span aims at this much of the files, which is several times more as records. */
-    SPAN_FILE_BYTES = 12 << 20,
-    SPAN_ROWS_MAX = 1 << 20,
+    /* Reading on through so many rows costs less than a new query. */
+    BRIDGED_ROWS_MAX = 2 * CHART_BLOCK_ROWS,
+    ROWS_SHARES = 64, /* of the site's memory, for the rows at hand */
 };
 
-/* A block with records of the first range. */
-struct block {
-    size_t fonds, file;
-    uint32_t number;
-    struct interval offsets;
-    int64_t file_low;
+/* Of one fonds. */
+struct reading {
+    struct sweep sweep;
+    struct rebuild *rebuild;
+    struct reviver *reviver;
+    struct block *const *blocks; /* of the present stretch */
+    size_t count;
 };
 
 struct rebuild {
     struct archive archive;
     int64_t window;
-    struct block *blocks;
-    size_t block_count;
-    bool **is_read[FONDS_MAX]; /* by file and block */
-    struct reviver *revivers[FONDS_MAX];
+    struct route route;
+    struct reading readings[FONDS_MAX];
     struct harvest harvest;
-    struct arena arena;
+    int64_t rows_to_read, rows_read;
+    bool has_forecast;
 };
 
 static bool wants_file(void *context, const struct file_bounds *file)
@@ -49,143 +49,103 @@ static bool wants_file(void *context, const struct file_bounds *file)
     return false;
 }
 
-static const struct source_file *file_of(const struct rebuild *rebuild, const struct block *block)
-{
-    return rebuild->archive.fonds[block->fonds].reader.source.files[block->file];
-}
-
-static void list_blocks(struct rebuild *rebuild, size_t f)
-{
-    const struct fonds *fonds = &rebuild->archive.fonds[f];
-    const struct source *source = &fonds->reader.source;
-    const struct range *range = rebuild->archive.ranges;
-    rebuild->is_read[f] = arena_alloc(&rebuild->arena, source->file_count + 1, sizeof(bool *));
-    for (size_t i = 0; i < source->file_count; i++) {
-        const struct chart *chart = chart_of(source->files[i]);
-        size_t block_count = (size_t)source->files[i]->row_count / CHART_BLOCK_ROWS + 1;
-        rebuild->is_read[f][i] = arena_alloc(&rebuild->arena, block_count, sizeof(bool));
-        for (const struct chart_entry *entry = chart->entries;
-             entry < chart->entries + chart->count; entry++)
-            if (entry->partition == range->partition && entry->offsets.high >= range->first &&
-                entry->offsets.low < range->end)
-                *ARRAY_PUSH(rebuild->blocks, rebuild->block_count) = (struct block){
-                    f, i, entry->block, entry->offsets, fonds->bounds[i].offsets.low};
-    }
-}
-
-#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
-
-static int compare_offsets(const void *a, const void *b)
-{
-    return COMPARE(((const struct block *)a)->offsets.low, ((const struct block *)b)->offsets.low);
-}
-
-/* The few dead letters come first, so that reading may stop early in the table. */
-static int compare_places(const void *a, const void *b)
-{
-    const struct block *x = a;
-    const struct block *y = b;
-    if (x->fonds != y->fonds)
-        return COMPARE(y->fonds, x->fonds);
-    if (x->file_low != y->file_low)
-        return COMPARE(x->file_low, y->file_low);
-    return x->file != y->file ? COMPARE(x->file, y->file) : COMPARE(x->number, y->number);
-}
-
-/* Ends the first range after the blocks that start first. A sorted run has the same offsets in all
- * its blocks, so it is read whole. */
-static void choose_end(struct rebuild *rebuild)
-{
-    qsort(rebuild->blocks, rebuild->block_count, sizeof *rebuild->blocks, compare_offsets);
-    int64_t rows = 0;
-    int64_t bytes = 0;
-    int64_t highest = 0;
-    for (size_t i = 0; i < rebuild->block_count; i++) {
-        const struct block *block = &rebuild->blocks[i];
-        if (rows >= SPAN_ROWS_MAX || bytes >= SPAN_FILE_BYTES) {
-            struct range *range = rebuild->archive.ranges;
-            range->end = MIN(range->end, MAX(highest + 1, block->offsets.low));
-            break;
-        }
-        int64_t file_rows = MAX(file_of(rebuild, block)->row_count, 1);
-        int64_t block_rows = MIN(file_rows, CHART_BLOCK_ROWS);
-        rows += block_rows;
-        bytes += rebuild->archive.fonds[block->fonds].bounds[block->file].size_bytes * block_rows /
-                 file_rows;
-        /* A dead letter's block may reach over the whole topic. */
-        if (!rebuild->archive.fonds[block->fonds].holds_letters)
-            highest = MAX(highest, block->offsets.high);
-        highest = MAX(highest, MAX(block->offsets.low, rebuild->archive.ranges->first));
-    }
-    qsort(rebuild->blocks, rebuild->block_count, sizeof *rebuild->blocks, compare_places);
-}
-
+/* The ranges may have got shorter since the route was planned. */
 static bool is_needed(const struct rebuild *rebuild, const struct block *block)
 {
-    return block->offsets.low < rebuild->archive.ranges->end;
+    for (size_t i = 0; i < block->visit_count; i++) {
+        struct interval wanted = visit_wanted(&block->visits[i], rebuild->archive.ranges);
+        if (wanted.low <= wanted.high)
+            return true;
+    }
+    return false;
 }
 
-/* Reads neighbours in one file, until none of the rest is needed. */
-static bool read_stretch(struct rebuild *rebuild, const struct block *blocks, size_t count,
-                         struct error *err)
+static int64_t end_row(const struct block *block)
 {
-    struct table_reader *reader = &rebuild->archive.fonds[blocks->fonds].reader;
-    int64_t first_row = (int64_t)blocks->number * CHART_BLOCK_ROWS;
-    table_reader_seek_rows(reader, blocks->file, first_row,
-                           first_row + (int64_t)count * CHART_BLOCK_ROWS);
-    for (;;) {
-        TRY(table_reader_next(reader, err));
-        if (reader->rows.count == 0)
-            break;
-        while (count > 0 && !is_needed(rebuild, &blocks[count - 1]))
-            count--;
-        if (reader->positions[0] >= first_row + (int64_t)count * CHART_BLOCK_ROWS)
-            break;
-        TRY(reviver_take(rebuild->revivers[blocks->fonds], &rebuild->harvest, err));
+    return block->first_row + block->row_count;
+}
+
+static bool send_forecast(struct rebuild *rebuild, struct error *err)
+{
+    const struct archive *archive = &rebuild->archive;
+    struct buffer line = {0};
+    for (size_t i = 0; i < archive->range_count; i++) {
+        buffer_byte(&line, i ? ',' : '[');
+        buffer_integer(&line, archive->ranges[i].end);
     }
-    for (size_t i = 0; i < count; i++)
-        rebuild->is_read[blocks->fonds][blocks->file][blocks[i].number] = true;
+    buffer_text(&line, "]\n");
+    rebuild->has_forecast = true;
+    bool ok = archive->site->write(buffer_bytes(&line), err);
+    buffer_free(&line);
+    return ok;
+}
+
+static bool take_rows(struct sweep *sweep, int64_t position, struct error *err)
+{
+    struct reading *reading = CONTAINER_OF(sweep, struct reading, sweep);
+    struct rebuild *rebuild = reading->rebuild;
+    int64_t rows_read = rebuild->rows_read + position + 1 - sweep->stretch.first_row;
+    rebuild->harvest.share_read = (double)rows_read / (double)rebuild->rows_to_read;
+    TRY(reviver_take(reading->reviver, &rebuild->harvest, err));
+    TRY(rebuild->has_forecast || !rebuild->harvest.is_reviewed || send_forecast(rebuild, err));
+    while (reading->count > 1 && !is_needed(rebuild, reading->blocks[reading->count - 1]))
+        reading->count--;
+    sweep->stretch.end_row = end_row(reading->blocks[reading->count - 1]);
     return true;
 }
 
-static bool continues(const struct block *block)
+/* From the lowest to the highest that the blocks have for any range. */
+static struct interval find_offsets(const struct rebuild *rebuild, struct block *const *blocks,
+                                    size_t count)
 {
-    return block->fonds == block[-1].fonds && block->file == block[-1].file &&
-           block->number == block[-1].number + 1;
+    struct interval all = {INT64_MAX, -1};
+    for (size_t b = 0; b < count; b++) {
+        for (size_t i = 0; i < blocks[b]->visit_count; i++) {
+            struct interval wanted = visit_wanted(&blocks[b]->visits[i], rebuild->archive.ranges);
+            if (wanted.low <= wanted.high)
+                all = (struct interval){MIN(all.low, wanted.low), MAX(all.high, wanted.high)};
+        }
+    }
+    return all;
 }
 
-static bool read_blocks(struct rebuild *rebuild, struct error *err)
+/* Reads neighbours in one file, until none of the rest is needed. */
+static bool read_stretch(struct rebuild *rebuild, struct block *const *blocks, size_t count,
+                         struct error *err)
 {
-    const struct block *blocks = rebuild->blocks;
-    for (size_t first = 0, end = 0; first < rebuild->block_count; first = end) {
+    struct reading *reading = &rebuild->readings[blocks[0]->fonds];
+    struct stretch *stretch = &reading->sweep.stretch;
+    reading->blocks = blocks;
+    reading->count = count;
+    *stretch = (struct stretch){blocks[0]->file, blocks[0]->first_row, end_row(blocks[count - 1]),
+                                find_offsets(rebuild, blocks, count)};
+    TRY(sweep_run(&reading->sweep, err));
+    rebuild->rows_read += stretch->end_row - stretch->first_row;
+    return true;
+}
+
+static bool is_near(const struct block *block, const struct block *next)
+{
+    return next->fonds == block->fonds && next->file == block->file &&
+           next->first_row - end_row(block) <= BRIDGED_ROWS_MAX;
+}
+
+static bool read_route(struct rebuild *rebuild, struct error *err)
+{
+    struct block *const *blocks = rebuild->route.blocks;
+    size_t count = rebuild->route.count;
+    for (size_t i = 0; i < count; i++)
+        rebuild->rows_to_read += is_needed(rebuild, blocks[i]) ? blocks[i]->row_count : 0;
+    for (size_t first = 0, end = 0; first < count; first = end) {
         end = first + 1;
-        if (!is_needed(rebuild, &blocks[first]))
+        if (!is_needed(rebuild, blocks[first]))
             continue;
-        while (end < rebuild->block_count && continues(&blocks[end]) &&
-               is_needed(rebuild, &blocks[end]))
+        while (end < count && is_near(blocks[end - 1], blocks[end]) &&
+               is_needed(rebuild, blocks[end]))
             end++;
         TRY(read_stretch(rebuild, &blocks[first], end - first, err));
     }
     return true;
-}
-
-static void stop_at_unread(struct rebuild *rebuild, size_t f)
-{
-    const struct harvest *harvest = &rebuild->harvest;
-    const struct source *source = &rebuild->archive.fonds[f].reader.source;
-    for (size_t i = 0; i < source->file_count; i++) {
-        const struct chart *chart = chart_of(source->files[i]);
-        for (const struct chart_entry *entry = chart->entries;
-             entry < chart->entries + chart->count; entry++) {
-            if (rebuild->is_read[f][i][entry->block] ||
-                (uint32_t)entry->partition >= harvest->partition_count ||
-                !harvest->by_partition[entry->partition])
-                continue;
-            struct range *range = harvest->by_partition[entry->partition]->range;
-            if (entry->offsets.high >= range->first)
-                range->end = MIN(range->end, MAX(entry->offsets.low, range->first));
-        }
-    }
 }
 
 static bool run(struct rebuild *rebuild, struct error *err)
@@ -199,16 +159,14 @@ static bool run(struct rebuild *rebuild, struct error *err)
         return error_set(err, ERROR_PROTOCOL, "the order for a replay cannot be read");
     rebuild->window = MAX(WINDOW_ROWS / partition_count, WINDOW_OFFSETS_MIN);
     TRY(archive_plan(archive, wants_file, rebuild, err) && charts_make(archive, err));
-    for (size_t f = 0; f < archive->fonds_count; f++) {
-        list_blocks(rebuild, f);
-        rebuild->revivers[f] = reviver_new(archive, &archive->fonds[f]);
-    }
-    if (rebuild->block_count > 0)
-        choose_end(rebuild);
-    harvest_init(&rebuild->harvest, archive->ranges, archive->range_count, (size_t)bytes_max);
-    TRY(read_blocks(rebuild, err));
     for (size_t f = 0; f < archive->fonds_count; f++)
-        stop_at_unread(rebuild, f);
+        rebuild->readings[f] = (struct reading){
+            {&archive->fonds[f], archive->site->memory_bytes / ROWS_SHARES, .take = take_rows},
+            rebuild,
+            .reviver = reviver_new(archive, &archive->fonds[f])};
+    route_plan(&rebuild->route, archive);
+    harvest_init(&rebuild->harvest, archive->ranges, archive->range_count, (size_t)bytes_max);
+    TRY(read_route(rebuild, err));
     json_t *answer = NULL;
     return harvest_write(&rebuild->harvest, store_io(archive->site->store), path,
                          archive->settings.timestamp_type == TIMESTAMP_LOG_APPEND_TIME, &answer,
@@ -221,10 +179,9 @@ bool job_replay(const struct job_site *site, struct bytes input, struct error *e
     struct rebuild rebuild = {0};
     bool ok = archive_open(&rebuild.archive, site, input, err) && run(&rebuild, err);
     for (size_t f = 0; f < FONDS_MAX; f++)
-        reviver_free(rebuild.revivers[f]);
+        reviver_free(rebuild.readings[f].reviver);
     harvest_free(&rebuild.harvest);
     archive_close(&rebuild.archive);
-    free(rebuild.blocks);
-    arena_free(&rebuild.arena);
+    route_free(&rebuild.route);
     return ok;
 }

@@ -1,5 +1,6 @@
 /* A topic's partitions share its files, so one job serves all that are being read. Each consumer's
- * place is noted as a want: the first offset past the spans that lie ready before it. */
+ * place is noted as a want: the first offset past the spans that lie ready before it. A job soon
+ * forecasts where it will end, and the next can then start there beside it. */
 #include "jobs/replay/replay.h"
 
 #include <inttypes.h>
@@ -13,14 +14,14 @@
 #include "jobs/replay/spans.h"
 
 enum {
-    /* With fewer spans than this before it, its own included, a consumer starts a job. With fewer
-     * than the second it joins one. */
-    SPANS_AHEAD = 2,
-    SPANS_AHEAD_MAX = 4,
+    /* With fewer spans than this before it, its own and those forecast included, a consumer starts
+     * a job. With fewer than the second it joins one. */
+    SPANS_AHEAD = 3,
+    SPANS_AHEAD_MAX = 6,
     WANT_KEPT_MS = 5000,
     WANTS_MAX = 16384, /* of one topic */
     FAILURE_KEPT_MS = 1000,
-    MEMORY_SHARES = 4, /* of a worker's, for one job's records */
+    MEMORY_SHARES = 2, /* of a worker's, for one job's records */
     CACHE_SHARES = 4,  /* for each worker */
     SEARCHES_MAX = 1024,
 };
@@ -29,13 +30,15 @@ struct want {
     struct history_range range;
     unsigned spans_ahead;
     int64_t first_ms, last_ms; /* when it was asked for */
+    const struct job *job;     /* that works on it, or NULL */
+    int64_t forecast_end;      /* of that job's span, or 0 */
 };
 
 /* A topic that is being replayed. */
 struct demand {
     uint64_t topic_id;
     struct map wants; /* by partition and first offset */
-    struct map busy;  /* the job for a partition */
+    unsigned job_count;
     int64_t served_ms;
     struct error error;
     int64_t failed_ms;
@@ -120,7 +123,6 @@ static void submit(struct job *job, const char *kind, const struct history_range
     if (ok) {
         json_object_update_new(details, make_order(replay, topic, ranges, count));
         char *text = json_dumps(details, JSON_COMPACT);
-        job->work.output = take_output;
         ok = workers_submit(replay->workers, kind, bytes_of(text), &job->work, err);
         free(text);
     }
@@ -163,7 +165,7 @@ static void searched(struct work *work)
 static void start_search(struct history *history, struct history_search *search)
 {
     struct job *job = mem_alloc(sizeof *job);
-    *job = (struct job){.work.done = searched,
+    *job = (struct job){.work = {.output = take_output, .done = searched},
                         .replay = CONTAINER_OF(history, struct replay, history),
                         .search = search};
     submit(job, WORK_REPLAY_SEARCH, &search->range, 1,
@@ -174,18 +176,105 @@ static void start_search(struct history *history, struct history_search *search)
 
 static void plan_soon(struct replay *replay);
 
+static struct want *find_want(const struct demand *demand, struct history_range range)
+{
+    const int64_t key[] = {range.partition, range.first};
+    return map_get(&demand->wants, MAP_KEY(key));
+}
+
+/* NULL if there are too many: a job's end wakes the fetch, which then asks again. */
+static const struct want *note_want(struct replay *replay, struct history_range range,
+                                    unsigned spans_ahead)
+{
+    struct demand *demand = map_get(&replay->demands, MAP_KEY(range.topic_id));
+    if (!demand) {
+        demand = mem_zalloc(1, sizeof *demand);
+        demand->topic_id = range.topic_id;
+        map_put(&replay->demands, MAP_KEY(range.topic_id), demand);
+    }
+    struct want *want = find_want(demand, range);
+    if (!want && demand->wants.count >= WANTS_MAX)
+        return NULL;
+    if (!want) {
+        const int64_t key[] = {range.partition, range.first};
+        want = mem_alloc(sizeof *want);
+        *want = (struct want){.spans_ahead = SPANS_AHEAD_MAX, .first_ms = now_ms(replay)};
+        map_put(&demand->wants, MAP_KEY(key), want);
+    }
+    if (spans_ahead < want->spans_ahead && spans_ahead < SPANS_AHEAD)
+        plan_soon(replay);
+    want->range = range;
+    want->spans_ahead = MIN(spans_ahead, want->spans_ahead);
+    want->last_ms = now_ms(replay);
+    return want;
+}
+
+/* Does not wait for the next fetch, which may name only some of a job's partitions. */
+static void want_next(struct replay *replay, const struct want *want, int64_t first)
+{
+    struct history_range range = want->range;
+    range.first = first;
+    if (first < range.end && want->spans_ahead + 1 < SPANS_AHEAD_MAX)
+        note_want(replay, range, want->spans_ahead + 1);
+}
+
+/* NULL if the want for that range of the job has gone, or passed to another. */
+static struct want *own_want(const struct job *job, size_t index)
+{
+    struct want *want = find_want(job->demand, job->ranges[index]);
+    return want && want->job == job ? want : NULL;
+}
+
+static void release(struct want *want) /* takes NULL */
+{
+    if (want) {
+        want->job = NULL;
+        want->forecast_end = 0;
+    }
+}
+
+static void take_forecast(struct work *work, struct bytes piece)
+{
+    struct job *job = CONTAINER_OF(work, struct job, work);
+    const uint8_t *newline = memchr(piece.data, '\n', piece.size);
+    size_t size = newline ? (size_t)(newline - piece.data) : piece.size;
+    take_output(work, bytes_make(piece.data, size));
+    if (!newline)
+        return;
+    json_t *ends = json_loadb((const char *)job->answer.data, job->answer.size, 0, NULL);
+    job->answer.size = 0;
+    take_output(work, bytes_make(newline, piece.size - size));
+    for (size_t i = 0; i < job->range_count; i++) {
+        struct want *want = own_want(job, i);
+        int64_t end = json_integer_value(json_array_get(ends, i));
+        if (want && end > want->range.first)
+            want_next(job->replay, want, want->forecast_end = end);
+        else
+            release(want);
+    }
+    json_decref(ends);
+    plan_soon(job->replay);
+}
+
 static void rebuilt(struct work *work)
 {
     struct job job = *CONTAINER_OF(work, struct job, work);
     struct replay *replay = job.replay;
     struct demand *demand = job.demand;
+    for (size_t i = 0; i < job.range_count; i++)
+        release(own_want(CONTAINER_OF(work, struct job, work), i));
     json_t *answer = end_job(CONTAINER_OF(work, struct job, work), &demand->error);
     demand->failed_ms = now_ms(replay);
     replay->job_count--;
+    demand->job_count--;
     replay->rebuilt_bytes +=
         spans_add(&replay->spans, job.path, job.ranges, job.range_count, answer);
-    for (size_t i = 0; i < job.range_count; i++)
-        map_remove(&demand->busy, MAP_KEY(job.ranges[i].partition));
+    for (size_t i = 0; i < job.range_count; i++) {
+        const struct want *want = find_want(demand, job.ranges[i]);
+        const struct span *span = spans_find(&replay->spans, job.ranges[i]);
+        if (want && span)
+            want_next(replay, want, span->end);
+    }
     json_decref(answer);
     free(job.ranges);
     stream_history_ready(replay->stream, demand->topic_id);
@@ -203,11 +292,6 @@ static bool is_more_urgent(const struct want *a, const struct want *b)
                                             : a->first_ms < b->first_ms;
 }
 
-static bool is_free(const struct demand *demand, const struct want *want)
-{
-    return !map_get(&demand->busy, MAP_KEY(want->range.partition));
-}
-
 /* Forgets the wants that are met or given up, and gives the one that should start a job. */
 static struct want *find_urgent(struct replay *replay, struct demand *demand)
 {
@@ -216,34 +300,58 @@ static struct want *find_urgent(struct replay *replay, struct demand *demand)
     for (size_t i = demand->wants.count; i-- > 0;) {
         struct want *want = demand->wants.entries[i].value;
         /* A fetch that waits does not ask again. */
-        if ((want->spans_ahead > 0 && now - want->last_ms > WANT_KEPT_MS) ||
+        if ((want->spans_ahead > 0 && !want->job && now - want->last_ms > WANT_KEPT_MS) ||
             spans_find(&replay->spans, want->range))
             free(map_remove(&demand->wants, demand->wants.entries[i].key));
-        else if (want->spans_ahead < SPANS_AHEAD && is_free(demand, want) &&
+        else if (want->spans_ahead < SPANS_AHEAD && !want->job &&
                  (!urgent || is_more_urgent(want, urgent)))
             urgent = want;
     }
     return urgent;
 }
 
-static void join(struct job *job, const struct want *want)
+static void join(struct job *job, struct want *want)
 {
     *ARRAY_PUSH(job->ranges, job->range_count) = want->range;
-    map_put(&job->demand->busy, MAP_KEY(want->range.partition), job);
+    want->job = job;
+}
+
+/* How far apart in the table two wants are, by a guess. */
+static double distance(const struct want *a, const struct want *b)
+{
+    double apart = (double)a->range.first / (double)a->range.end -
+                   (double)b->range.first / (double)b->range.end;
+    return MAX(apart, -apart);
+}
+
+/* Of each other partition, the want that is likely to be the same consumer's. */
+static void join_nearest(struct job *job, const struct want *urgent)
+{
+    struct map nearest = {0};
+    const struct demand *demand = job->demand;
+    for (size_t i = 0; i < demand->wants.count; i++) {
+        struct want *want = demand->wants.entries[i].value;
+        const struct want *rival = map_get(&nearest, MAP_KEY(want->range.partition));
+        if (!want->job && want->range.partition != urgent->range.partition &&
+            (!rival || distance(want, urgent) < distance(rival, urgent)))
+            map_put(&nearest, MAP_KEY(want->range.partition), want);
+    }
+    for (size_t i = 0; i < nearest.count; i++)
+        join(job, nearest.entries[i].value);
+    map_free(&nearest, NULL);
 }
 
 static void start_job(struct replay *replay, struct demand *demand, struct want *urgent)
 {
     struct job *job = mem_alloc(sizeof *job);
     *job = (struct job){
-        .work.done = rebuilt,
+        .work = {.output = take_forecast, .done = rebuilt},
         .replay = replay,
         .demand = demand,
         .path = mem_printf("%s/%" PRIu64 ".batches", replay->folder, replay->started_count++)};
+    demand->job_count++;
     join(job, urgent);
-    for (size_t i = 0; i < demand->wants.count; i++)
-        if (is_free(demand, demand->wants.entries[i].value))
-            join(job, demand->wants.entries[i].value);
+    join_nearest(job, urgent);
     demand->served_ms = urgent->first_ms = now_ms(replay);
     spans_sweep(&replay->spans, ++replay->job_count * replay->job_bytes_max);
     submit(
@@ -255,7 +363,6 @@ static void free_demand(void *freed)
 {
     struct demand *demand = freed;
     map_free(&demand->wants, free);
-    map_free(&demand->busy, NULL);
     free(demand);
 }
 
@@ -271,7 +378,7 @@ static bool start_next(struct replay *replay)
             continue;
         }
         struct want *want = find_urgent(replay, demand);
-        if (demand->wants.count == 0 && demand->busy.count == 0) {
+        if (demand->wants.count == 0 && demand->job_count == 0) {
             free_demand(map_remove(&replay->demands, MAP_KEY(demand->topic_id)));
         } else if (want && (!next || (want->spans_ahead != next_want->spans_ahead
                                           ? want->spans_ahead < next_want->spans_ahead
@@ -303,27 +410,17 @@ static void plan_soon(struct replay *replay)
 
 /* ---- Fetches ---- */
 
-static void note_want(struct replay *replay, struct history_range range, unsigned spans_ahead)
+static void look_ahead(struct replay *replay, struct history_range range)
 {
-    struct demand *demand = map_get(&replay->demands, MAP_KEY(range.topic_id));
-    if (!demand) {
-        demand = mem_zalloc(1, sizeof *demand);
-        demand->topic_id = range.topic_id;
-        map_put(&replay->demands, MAP_KEY(range.topic_id), demand);
+    for (unsigned ahead = 0; ahead < SPANS_AHEAD_MAX && range.first < range.end; ahead++) {
+        struct span *span = spans_find(&replay->spans, range);
+        const struct want *want = span ? NULL : note_want(replay, range, ahead);
+        if (span)
+            spans_touch(&replay->spans, span);
+        else if (!want || !want->forecast_end)
+            return;
+        range.first = span ? span->end : want->forecast_end;
     }
-    const int64_t key[] = {range.partition, range.first};
-    struct want *want = map_get(&demand->wants, MAP_KEY(key));
-    if (!want && demand->wants.count >= WANTS_MAX)
-        return; /* A job's end wakes the fetch, which then asks again. */
-    if (!want) {
-        want = mem_alloc(sizeof *want);
-        *want = (struct want){.spans_ahead = SPANS_AHEAD_MAX, .first_ms = now_ms(replay)};
-        map_put(&demand->wants, MAP_KEY(key), want);
-    }
-    if (spans_ahead < want->spans_ahead && spans_ahead < SPANS_AHEAD)
-        plan_soon(replay);
-    *want =
-        (struct want){range, MIN(spans_ahead, want->spans_ahead), want->first_ms, now_ms(replay)};
 }
 
 static bool borrow(struct history *history, struct history_range range, struct history_loan *out,
@@ -339,14 +436,7 @@ static bool borrow(struct history *history, struct history_range range, struct h
         *err = demand->error;
         return false;
     }
-    unsigned spans_ahead = 0;
-    for (; span && spans_ahead < SPANS_AHEAD_MAX; span = spans_find(&replay->spans, range)) {
-        spans_touch(&replay->spans, span);
-        spans_ahead++;
-        range.first = span->end;
-    }
-    if (range.first < range.end && spans_ahead < SPANS_AHEAD_MAX)
-        note_want(replay, range, spans_ahead);
+    look_ahead(replay, range);
     return true;
 }
 

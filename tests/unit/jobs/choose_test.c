@@ -169,6 +169,33 @@ static void test_a_file_too_long_to_map_is_not_sorted(void **state)
     play_free(play);
 }
 
+static void test_runs_stay_short_for_replay(void **state)
+{
+    (void)state;
+    static const struct {
+        int64_t bytes, rows;
+        uint16_t order_mark;
+        int64_t run_count;
+    } cases[] = {{100LL * MIB, 4 << 20, 0, 1},
+                 {100LL * MIB, 9 << 20, 0, 3},
+                 {120LL * MIB, 1000, 0, 2},
+                 {100LL * MIB, 9 << 20, ORDER_MARK + 1, 1}};
+    for (size_t i = 0; i < ARRAY_COUNT(cases); i++) {
+        struct play *play = play_new(true);
+        play->aims.needs_map = false;
+        play->aims.keeps_runs_short = true;
+        for (int64_t origin = 1; origin <= 2; origin++)
+            insert(play, cases[i].bytes, (struct label){origin, cases[i].order_mark, 0, 0})
+                ->row_count = cases[i].rows;
+        struct mergers mergers = {0};
+        mergers_choose(&mergers, &play->aims, &play->shelf, MOOD_FORCED, false);
+        assert_int_equal(mergers.count, 2);
+        assert_int_equal(mergers.items[0].run_count, cases[i].run_count);
+        mergers_free(&mergers);
+        play_free(play);
+    }
+}
+
 static void test_small_files_come_before_a_large_fold(void **state)
 {
     (void)state;
@@ -213,6 +240,7 @@ int main(void)
         cmocka_unit_test(test_deletes_wait_until_they_are_worth_it),
         cmocka_unit_test(test_new_rows_are_sorted_without_the_old),
         cmocka_unit_test(test_a_file_too_long_to_map_is_not_sorted),
+        cmocka_unit_test(test_runs_stay_short_for_replay),
         cmocka_unit_test(test_small_files_come_before_a_large_fold),
         cmocka_unit_test(test_a_label_survives_in_a_name),
     };
