@@ -128,20 +128,28 @@ void buffer_json_string(struct buffer *buffer, struct bytes text)
     buffer_byte(buffer, '"');
 }
 
+/* The eight digits of a number below 100,000,000, the first in the lowest byte. Each step halves
+ * all the groups of digits at once. */
+static uint64_t spread_digits(uint64_t value)
+{
+    uint64_t fours = value / 10000 | value % 10000 << 32;
+    uint64_t high = (fours * 10486 >> 20) & 0x0000007f0000007fU; /* each over 100 */
+    uint64_t twos = high | (fours - high * 100) << 16;
+    high = (twos * 103 >> 10) & 0x000f000f000f000fU; /* each over 10 */
+    return high | (twos - high * 10) << 8;
+}
+
 void buffer_digits(struct buffer *buffer, uint64_t value, size_t width)
 {
-    size_t count = 1;
-    for (uint64_t limit = 10; count < 20 && value >= limit; limit *= 10)
-        count++;
-    count = count > width ? count : width;
-    uint8_t *out = buffer_extend(buffer, count);
-    for (; count >= 2; count -= 2, value /= 100) {
-        unsigned pair = (unsigned)(value % 100);
-        out[count - 2] = (uint8_t)('0' + pair / 10);
-        out[count - 1] = (uint8_t)('0' + pair % 10);
+    if (value >= 100000000 || width > 8) {
+        buffer_digits(buffer, value / 100000000, width > 8 ? width - 8 : 1);
+        value %= 100000000;
+        width = 8;
     }
-    if (count)
-        out[0] = (uint8_t)('0' + value);
+    uint64_t digits = spread_digits(value);
+    size_t count = 8 - (size_t)__builtin_ctzll(digits | (uint64_t)1 << 56) / 8;
+    count = count > width ? count : width;
+    store_le64(buffer_extend(buffer, count), (digits | 0x3030303030303030U) >> (8 - count) * 8);
 }
 
 void buffer_integer(struct buffer *buffer, int64_t value)

@@ -9,6 +9,7 @@
 struct member {
     const struct column *column;
     enum type_id type;
+    bool is_plain;      /* a string, none of whose present values needs an escape */
     struct bytes label; /* ,"name": and then slack */
     struct member *children;
     size_t child_count;
@@ -19,6 +20,7 @@ struct object_writer {
     const struct column *rescued; /* or NULL */
     bool writes_nulls;
     json_t *notes;
+    struct buffer scratch;
     struct arena arena;
 
     /* For a row with rescues. */
@@ -28,7 +30,8 @@ struct object_writer {
     struct row_json json;
 };
 
-enum { LABEL_COPY_BYTES = 32 };
+/* Shorter texts are copied at this size, so that no branch depends on theirs. */
+enum { LABEL_COPY_BYTES = 32, STRING_COPY_BYTES = 48 };
 
 static bool is_own(const struct field *field)
 {
@@ -78,11 +81,41 @@ void object_writer_free(struct object_writer *writer)
     if (!writer)
         return;
     json_decref(writer->notes);
+    buffer_free(&writer->scratch);
     arena_free(&writer->arena);
     rescued_set_free(&writer->set);
     free(writer->by_path);
     buffer_free(&writer->json.path);
     free(writer);
+}
+
+static void note_plain(struct member *member, struct buffer *scratch)
+{
+    const struct buffer *text = &member->column->data;
+    if (member->type == TYPE_STRING && text->data) {
+        scratch->size = 0;
+        buffer_json_string(scratch, buffer_bytes(text));
+        member->is_plain = scratch->size == text->size + 2;
+    }
+    for (size_t i = 0; i < member->child_count; i++)
+        note_plain(&member->children[i], scratch);
+}
+
+void object_writer_begin(struct object_writer *writer)
+{
+    note_plain(&writer->root, &writer->scratch);
+}
+
+static inline void put_plain(const struct column *column, uint32_t slot, struct buffer *out)
+{
+    const uint8_t *text = column->data.data + column->offsets[slot];
+    size_t size = column->offsets[slot + 1] - column->offsets[slot];
+    uint8_t *at = buffer_extend(out, size + 2);
+    if (LIKELY(size <= STRING_COPY_BYTES))
+        memcpy(at + 1, text, STRING_COPY_BYTES);
+    else
+        memcpy(at + 1, text, size);
+    at[0] = at[size + 1] = '"';
 }
 
 static inline void put_label(const struct member *member, struct buffer *out)
@@ -120,7 +153,10 @@ static bool put_fields(const struct object_writer *writer, const struct member *
             continue;
         has_any |= has_value;
         put_label(member, out);
-        put_value(writer, member, slot, out);
+        if (member->is_plain && has_value)
+            put_plain(member->column, slot, out);
+        else
+            put_value(writer, member, slot, out);
     }
     enclose(out, start, "{}");
     return has_any;

@@ -16,5 +16,7 @@ struct object_writer *object_writer_new(const struct rows *rows, const struct se
                                         bool writes_nulls);
 void object_writer_free(struct object_writer *writer); /* takes NULL */
 
+/* Call whenever the rows have changed. */
+void object_writer_begin(struct object_writer *writer);
 /* Appends the object, and says whether the row has any value. */
 bool object_writer_add(struct object_writer *writer, uint32_t row, struct buffer *out);

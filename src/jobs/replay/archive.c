@@ -31,6 +31,7 @@ void archive_close(struct archive *archive)
         free(archive->fonds[i].bounds);
     }
     free(archive->ranges);
+    arena_free(&archive->arena);
     json_decref(archive->order);
 }
 
@@ -83,6 +84,7 @@ static bool read_interval(const struct data_file *file, const struct field *fiel
 struct choosing {
     const struct settings *settings;
     struct fonds *fonds;
+    struct arena *arena;
     size_t count;
     archive_filter *wants;
     void *context;
@@ -101,6 +103,12 @@ static bool choose_file(void *context, const struct manifest_entry *entry)
         bounds.times_ms =
             (struct interval){bounds.times_ms.low / 1000, bounds.times_ms.high / 1000};
     TRY(choosing->wants(choosing->context, &bounds));
+    const struct field *root = fonds->kafka->parent;
+    bounds.is_empty = arena_alloc(choosing->arena, root->child_count, sizeof(bool));
+    for (size_t i = 0; i < root->child_count; i++) {
+        const struct column_stats *stats = data_file_stats(file, root->children[i]->id);
+        bounds.is_empty[i] = stats && stats->null_count == file->record_count;
+    }
     *ARRAY_PUSH(fonds->bounds, choosing->count) = bounds;
     return true;
 }
@@ -134,6 +142,6 @@ static bool add_fonds(struct archive *archive, bool holds_letters, struct choosi
 
 bool archive_plan(struct archive *archive, archive_filter *wants, void *context, struct error *err)
 {
-    struct choosing choosing = {.wants = wants, .context = context};
+    struct choosing choosing = {.arena = &archive->arena, .wants = wants, .context = context};
     return add_fonds(archive, false, choosing, err) && add_fonds(archive, true, choosing, err);
 }

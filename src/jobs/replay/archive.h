@@ -19,6 +19,7 @@ struct interval {
 struct file_bounds {
     struct interval partitions, offsets, times_ms;
     int64_t size_bytes;
+    bool *is_empty; /* for each top-level column: it has only nulls */
 };
 
 /* One of the two tables. */
@@ -41,6 +42,7 @@ struct archive {
     size_t range_count;
     struct fonds fonds[FONDS_MAX];
     size_t fonds_count;
+    struct arena arena;
 };
 
 /* Reads an order. Close the archive after a failure too. */

@@ -10,6 +10,11 @@ enum {
     WRITE_BYTES = 512 << 10,
     BATCH_OFFSETS_MAX = 1 << 30,
     FIRST_REVIEW_SHARES = 32, /* of the budget */
+    DIGIT_BITS = 11,
+    DIGITS = 1 << DIGIT_BITS,
+    PREFETCH_GRAINS = 8,
+    PREFETCH_BYTES = 512,
+    CACHE_LINE_BYTES = 64,
 };
 
 #define AIM_SHARE 0.9 /* of the budget, when the ranges must get shorter */
@@ -178,11 +183,32 @@ static bool flush(struct writing *writing, struct error *err)
                               err);
 }
 
-static int compare_offsets(const void *a, const void *b)
+/* By the digits of their offsets, the lowest first. */
+static void sort_grains(struct sheaf *sheaf)
 {
-    int64_t x = ((const struct grain *)a)->offset;
-    int64_t y = ((const struct grain *)b)->offset;
-    return (x > y) - (x < y);
+    struct grain *spare = mem_resize(NULL, sheaf->count, sizeof *spare);
+    uint64_t spread = (uint64_t)(sheaf->highest - sheaf->lowest);
+    for (unsigned shift = 0; shift < 64 && spread >> shift > 0; shift += DIGIT_BITS) {
+        struct grain *grains = sheaf->grains;
+        uint32_t starts[DIGITS + 1] = {0};
+        for (size_t i = 0; i < sheaf->count; i++)
+            starts[((uint64_t)(grains[i].offset - sheaf->lowest) >> shift) % DIGITS + 1]++;
+        for (size_t digit = 1; digit < DIGITS; digit++)
+            starts[digit] += starts[digit - 1];
+        for (size_t i = 0; i < sheaf->count; i++)
+            spare[starts[((uint64_t)(grains[i].offset - sheaf->lowest) >> shift) % DIGITS]++] =
+                grains[i];
+        sheaf->grains = spare;
+        spare = grains;
+    }
+    free(spare);
+}
+
+/* The bodies of sorted rows lie all over the memory. */
+static void prefetch_body(const struct harvest *harvest, const struct grain *grain)
+{
+    for (size_t at = 0; at < MIN(grain->size, PREFETCH_BYTES) + CACHE_LINE_BYTES; at += CACHE_LINE_BYTES)
+        __builtin_prefetch(harvest->bodies.data + grain->start + MIN(at, grain->size));
 }
 
 /* Takes records from `*next` on, and returns the offset after the last. A gap belongs to the batch
@@ -194,6 +220,8 @@ static int64_t add_records(struct writing *writing, const struct sheaf *sheaf, i
     int64_t end = base;
     for (; *next < sheaf->count; ++*next) {
         const struct grain *grain = &sheaf->grains[*next];
+        if (*next + PREFETCH_GRAINS < sheaf->count)
+            prefetch_body(writing->harvest, grain + PREFETCH_GRAINS);
         if (grain->offset < end)
             continue;
         if (batch.record_count > 0 &&
@@ -234,11 +262,8 @@ static bool write_sheaves(struct writing *writing, json_t *answer, struct error 
         struct sheaf *sheaf = &writing->harvest->sheaves[i];
         json_t *batches = json_array();
         json_array_append_new(answer, batches);
-        if (sheaf->is_shuffled)
-            qsort(sheaf->grains, sheaf->count, sizeof *sheaf->grains, compare_offsets);
-        /* Records past a lowered end may have holes between them. */
-        while (sheaf->count > 0 && sheaf->grains[sheaf->count - 1].offset >= sheaf->range->end)
-            sheaf->count--;
+        if (sheaf->is_shuffled && sheaf->count > 0)
+            sort_grains(sheaf);
         size_t next = 0;
         for (int64_t base = sheaf->range->first; base < sheaf->range->end;) {
             base = add_batch(writing, sheaf, base, &next, batches);

@@ -133,6 +133,8 @@ bool reviver_take(struct reviver *reviver, struct harvest *harvest, struct error
 {
     const struct column *times = &reviver->kafka[KAFKA_FIELD_TIMESTAMP];
     struct buffer *out = &harvest->bodies;
+    if (reviver->json)
+        object_writer_begin(reviver->json);
     for (uint32_t row = 0; row < reviver->rows->count; row++) {
         if (!column_has(reviver->offsets, row) || !column_has(reviver->partitions, row))
             continue;

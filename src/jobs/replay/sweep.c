@@ -7,13 +7,13 @@
 #include "sql/layout.h"
 #include "sql/view.h"
 
-/* The chunk has the table's columns, and then the rows' positions. */
+/* The chunk has the sweep's columns, and then the rows' positions. */
 static bool take_parts(struct sweep *sweep, duckdb_data_chunk chunk, struct error *err)
 {
     struct rows *rows = &sweep->fonds->reader.rows;
     size_t count = duck.data_chunk_get_size(chunk);
     struct chunk_part part = {chunk, .count = count,
-                              .column_count = rows->schema->root.child_count};
+                              .columns = sweep->columns, .column_count = sweep->column_count};
     const int64_t *positions = duck_column(chunk, part.column_count);
     uint32_t *picks = NULL;
     bool ok = true;
@@ -34,7 +34,7 @@ static void take_chunk(duckdb_function_info info, duckdb_data_chunk chunk, duckd
 {
     struct sweep *sweep = duck.scalar_function_get_extra_info(info);
     size_t count = duck.data_chunk_get_size(chunk);
-    const int64_t *positions = duck_column(chunk, sweep->fonds->reader.schema->root.child_count);
+    const int64_t *positions = duck_column(chunk, sweep->column_count);
     memset(duck.vector_get_data(output), true, count);
     if (count > 0 && positions[0] >= sweep->stretch.end_row)
         sweep->state = SWEEP_ENDED;
@@ -64,23 +64,38 @@ static bool register_function(struct sweep *sweep, struct error *err)
     return sweep->is_registered || duck_fail(NULL, err);
 }
 
-static void format_columns(const struct field *root, struct buffer *sql)
+/* DuckDB spends as long on a null as on a number. */
+static void choose_columns(struct sweep *sweep)
 {
-    for (size_t i = 0; i < root->child_count; i++)
-        buffer_printf(sql, "c%d, ", root->children[i]->id);
+    size_t count = sweep->fonds->reader.schema->root.child_count;
+    sweep->columns = mem_zalloc(count, sizeof *sweep->columns);
+    sweep->column_count = 0;
+    for (size_t i = 0; i < count; i++)
+        if (!sweep->fonds->bounds[sweep->stretch.file].is_empty[i])
+            sweep->columns[sweep->column_count++] = i;
+}
+
+static const struct field *field_at(const struct sweep *sweep, size_t index)
+{
+    return sweep->fonds->reader.schema->root.children[sweep->columns[index]];
+}
+
+static void format_columns(const struct sweep *sweep, struct buffer *sql)
+{
+    for (size_t i = 0; i < sweep->column_count; i++)
+        buffer_printf(sql, "c%d, ", field_at(sweep, i)->id);
 }
 
 static bool format_rows(const struct sweep *sweep, struct buffer *sql, struct error *err)
 {
     struct table_reader *reader = &sweep->fonds->reader;
-    const struct field *root = &reader->schema->root;
     struct source part = reader->source;
     part.files += sweep->stretch.file;
     part.file_count = 1;
-    part.column_count = root->child_count;
-    part.columns = mem_zalloc(root->child_count, sizeof *part.columns);
-    for (size_t i = 0; i < root->child_count; i++)
-        part.columns[i].field = root->children[i];
+    part.column_count = sweep->column_count;
+    part.columns = mem_zalloc(part.column_count, sizeof *part.columns);
+    for (size_t i = 0; i < part.column_count; i++)
+        part.columns[i].field = field_at(sweep, i);
     bool ok = view_format_query(&reader->session, &part, sql, err);
     free(part.columns);
     return ok;
@@ -104,13 +119,12 @@ static void format_offsets_filter(const struct sweep *sweep, struct buffer *sql)
 
 static bool format_query(const struct sweep *sweep, struct buffer *sql, struct error *err)
 {
-    const struct field *root = &sweep->fonds->reader.schema->root;
     buffer_text(sql, "SELECT bool_and(sweep(");
-    format_columns(root, sql);
+    format_columns(sweep, sql);
     buffer_text(sql, "place)) FROM (");
     TRY(format_rows(sweep, sql, err));
     buffer_text(sql, ") AS stretch(");
-    format_columns(root, sql);
+    format_columns(sweep, sql);
     buffer_printf(sql, "file, place) WHERE place >= %" PRId64 " AND place < %" PRId64,
                   sweep->stretch.first_row, sweep->stretch.end_row);
     format_offsets_filter(sweep, sql);
@@ -121,10 +135,12 @@ bool sweep_run(struct sweep *sweep, struct error *err)
 {
     struct buffer sql = {0};
     sweep->state = SWEEP_READING;
+    choose_columns(sweep);
     bool ok = (sweep->is_registered || register_function(sweep, err)) &&
               format_query(sweep, &sql, err) &&
               duck_run(&sweep->fonds->reader.session, buffer_string(&sql), err);
     buffer_free(&sql);
+    free(sweep->columns);
     if (sweep->state == SWEEP_FAILED)
         *err = sweep->error;
     return ok || sweep->state == SWEEP_ENDED;

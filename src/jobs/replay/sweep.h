@@ -19,6 +19,8 @@ struct sweep {
     struct stretch stretch;
 
     bool is_registered;
+    size_t *columns; /* the top-level ones that are read */
+    size_t column_count;
     enum { SWEEP_READING, SWEEP_ENDED, SWEEP_FAILED } state;
     struct error error;
 };
