@@ -1,6 +1,6 @@
 """A new consumer reads a topic from offset 0: from the journal, from the store and from the table.
 
-docs/replay.md has the method. All stages but "hot" and "kafka" share one node with a small journal.
+docs/replay.md has the method. The stage "topics", of docs/offloading.md, runs only if it is named.
 """
 
 import argparse
@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from confluent_kafka import TopicPartition
+from confluent_kafka.admin import NewTopic
 
 import measure
 import stack
@@ -32,7 +33,10 @@ PLAIN = {"tarn.table": "false"}
 STUCK = Load(records=10_000, seed=2, topic="bench.stuck")
 NEIGHBOUR = Load(records=100_000, seed=3, topic="bench.neighbour")  # It fits into the small journal.
 NEIGHBOUR_READS = 15
-PINGS = 500
+PINGS = 2000
+BUSY_TOPICS = 1000
+BUSY_BATCH_BYTES = 2000
+BUSY_ROUNDS = 50  # Enough to fill the small journal, and then as many again to measure.
 
 
 @dataclass
@@ -48,7 +52,7 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="bench-history", description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
     )
-    parser.add_argument("--only", choices=STAGES, action="append", help="may repeat")
+    parser.add_argument("--only", choices=[*STAGES, "topics"], action="append", help="may repeat")
     parser.add_argument("--records", type=int, default=17_000_000, help="of about 300 bytes")
     parser.add_argument("--partitions", type=int, default=PARTITIONS, help="of the topic")
     parser.add_argument(
@@ -231,7 +235,12 @@ def fill(bench: Bench, tarn: Tarn) -> None:
 def pass_retention(tarn: Tarn) -> None:
     tarn.node.run("alter", tarn.topic, "--set", "retention.ms=1s")
     replay.expire(tarn.node, tarn.topic)
-    wait_until(lambda: not tarn.node.metrics()["tarn_offload_bytes"], 120, "expired objects to go")
+
+    def are_gone() -> bool:
+        files = tarn.node.data.glob("store/offloaded/*/*")
+        return not tarn.node.metrics()["tarn_offload_bytes"] and not any(files)
+
+    wait_until(are_gone, 120, "expired objects to go")
 
 
 def compact(tarn: Tarn) -> None:
@@ -265,6 +274,26 @@ def run_small(bench: Bench, remote: stores.Remote | None) -> None:
             read_table(bench, tarn, "sorted")
 
 
+def run_topics() -> None:
+    tarn = Tarn(COMMIT_SECONDS)
+    tarn.flags = ("--set", f"journal.hot-bytes={SMALL_JOURNAL}")
+    with tarn.running():
+        names = [f"busy{number}" for number in range(BUSY_TOPICS)]
+        admin, producer = tarn.node.admin(), tarn.node.producer()
+        for created in admin.create_topics([NewTopic(name, 1, config=PLAIN) for name in names]).values():
+            created.result(measure.STALL_SECONDS)
+        for _ in range(2):
+            started = time.monotonic()
+            for _ in range(BUSY_ROUNDS):
+                for name in names:
+                    producer.produce(name, bytes(BUSY_BATCH_BYTES))
+                if producer.flush(measure.STALL_SECONDS):
+                    raise RuntimeError("records were not acknowledged")
+            rate = BUSY_ROUNDS * BUSY_TOPICS * BUSY_BATCH_BYTES / (time.monotonic() - started)
+        report("topics", f"{BUSY_TOPICS:,} busy topics took {rate / 1e6:.1f} MB a second")
+        report_size(tarn, "topics")
+
+
 def run_kafka(bench: Bench, records: int) -> None:
     """Its sink is slow, and both sizes grow in step with the records."""
     kafka = stack.KafkaConnect(COMMIT_SECONDS, stack.BROKER_HEAP_MIB, stack.CONNECT_HEAP_MIB)
@@ -295,10 +324,12 @@ def main() -> None:
             bench.stages = [stage for stage in bench.stages if stage not in ("stuck", "kafka")]
         if "hot" in bench.stages:
             run_hot(bench)
-        if set(bench.stages) - {"hot", "kafka"}:
+        if set(bench.stages) - {"hot", "kafka", "topics"}:
             run_small(bench, remote)
         if "kafka" in bench.stages:
             run_kafka(bench, min(options.kafka_records, options.records))
+        if "topics" in bench.stages:
+            run_topics()
 
 
 if __name__ == "__main__":

@@ -50,6 +50,10 @@ bool upload_check_writable(const struct store *store, struct error *err);
 /* Leaves the upload as a file, even an empty one, and as durable as asked. */
 bool upload_seal(struct upload *upload, enum store_durability durability, struct error *err);
 
+typedef bool sync_one(void *context, size_t index, struct error *err);
+/* Calls `sync` for each index, on several threads if there are many, until one fails. */
+bool syncs_run(const struct io *io, size_t count, sync_one *sync, void *context, struct error *err);
+
 /* If the thread is gathering, takes over the sealed upload's file, to send it as `name`. */
 bool gather_take(struct upload *upload, const char *name);
 

@@ -132,23 +132,30 @@ bool local_place(struct upload *upload, const char *path, struct error *err)
     return moved || (is_far && copy_into_place(upload, path, err));
 }
 
+struct folders {
+    struct io *io;
+    struct map paths;
+};
+
+static bool sync_folder(void *context, size_t index, struct error *err)
+{
+    const struct folders *folders = context;
+    return folders->io->sync_folder(folders->io, (const char *)folders->paths.entries[index].key.data, err);
+}
+
 /* Syncs every folder from each object's up to the root, since one that was already there may have
  * been made by a publish that was volatile, failed or is still running. */
 bool local_sync(struct store *store, const char *const *uris, size_t count, struct error *err)
 {
-    struct map folders = {0};
+    struct folders folders = {.io = store->io};
     for (size_t i = 0; i < count; i++) {
         const char *path = store_name(uris[i]);
         if (name_is_remote(path))
             continue;
         for (const char *at = path + strlen(roots_find(store, path)); at; at = strchr(at + 1, '/'))
-            map_put(&folders, bytes_make(path, (size_t)(at - path)), store);
+            map_put(&folders.paths, bytes_make(path, (size_t)(at - path)), store);
     }
-    bool ok = true;
-    for (size_t i = 0; ok && i < folders.count; i++) {
-        const char *path = (const char *)folders.entries[i].key.data;
-        ok = store->io->sync_folder(store->io, path, err);
-    }
-    map_free(&folders, NULL);
+    bool ok = syncs_run(store->io, folders.paths.count, sync_folder, &folders, err);
+    map_free(&folders.paths, NULL);
     return ok;
 }

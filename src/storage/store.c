@@ -162,6 +162,28 @@ bool store_put(struct store *store, const char *uri, struct bytes data,
     return ok;
 }
 
+static bool seal_durably(void *uploads, size_t index, struct error *err)
+{
+    return upload_seal(((struct upload **)uploads)[index], STORE_DURABLE, err);
+}
+
+static bool seal_all(struct store *store, struct upload *const *uploads, const char *const *uris,
+                     size_t count, enum store_durability durability, struct error *err)
+{
+    struct upload **durable = NULL;
+    size_t durable_count = 0;
+    bool ok = true;
+    for (size_t i = 0; ok && i < count; i++) {
+        if (durability == STORE_VOLATILE || name_is_remote(store_name(uris[i])))
+            ok = upload_seal(uploads[i], STORE_VOLATILE, err);
+        else
+            *ARRAY_PUSH(durable, durable_count) = uploads[i];
+    }
+    ok = ok && syncs_run(store->io, durable_count, seal_durably, durable, err);
+    free(durable);
+    return ok;
+}
+
 bool store_publish(struct store *store, struct upload *const *uploads, const char *const *uris,
                    size_t count, enum store_durability durability, struct error *err)
 {
@@ -169,8 +191,8 @@ bool store_publish(struct store *store, struct upload *const *uploads, const cha
         const char *name = NULL;
         assert(uploads[i]->store == store);
         TRY(claim_admit(store, uris[i], &name, err));
-        TRY(upload_seal(uploads[i], name_is_remote(name) ? STORE_VOLATILE : durability, err));
     }
+    TRY(seal_all(store, uploads, uris, count, durability, err));
     struct s3_write *writes = NULL;
     size_t write_count = 0;
     bool ok = true;

@@ -85,6 +85,22 @@ def test_a_new_consumer_reads_all_that_the_journal_had_no_room_for(start_node):
     wait_until(lambda: not objects(node), what="the dropped topic's objects to go")
 
 
+def test_many_topics_are_offloaded_at_once(start_node):
+    node = start_node(*SMALL, "--set", "tarn.table=false")
+    topics = [f"t{n}" for n in range(40)]
+    producer = node.producer()
+    for number in range(50):
+        for topic in topics:
+            producer.produce(topic, value(number), partition=0)
+        assert producer.flush(TIMEOUT_SECONDS) == 0
+    assert len({path.parent for path in objects(node)}) == len(topics)
+    node.restart()
+    with contextlib.closing(node.consumer()) as consumer:
+        consumer.assign([TopicPartition(topic, 0, 0) for topic in topics])
+        found = [(m.topic(), m.offset(), m.value()) for m in consumer.consume(2000, TIMEOUT_SECONDS)]
+    assert sorted(found) == sorted((topic, n, value(n)) for topic in topics for n in range(50))
+
+
 def test_transactions_that_end_after_they_were_offloaded(start_node):
     node = start_node(*SMALL)
     node.create("t", RARELY)
