@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from confluent_kafka import TopicPartition
-from confluent_kafka.admin import NewTopic
+from confluent_kafka.cimpl import NewTopic
 
 import measure
 import stack
@@ -36,7 +36,7 @@ NEIGHBOUR_READS = 15
 PINGS = 2000
 BUSY_TOPICS = 1000
 BUSY_BATCH_BYTES = 2000
-BUSY_ROUNDS = 50  # Enough to fill the small journal, and then as many again to measure.
+BUSY_ROUNDS = 35  # Enough to fill the small journal, and then as many again to measure.
 
 
 @dataclass
@@ -279,7 +279,9 @@ def run_topics() -> None:
     tarn.flags = ("--set", f"journal.hot-bytes={SMALL_JOURNAL}")
     with tarn.running():
         names = [f"busy{number}" for number in range(BUSY_TOPICS)]
-        admin, producer = tarn.node.admin(), tarn.node.producer()
+        admin = tarn.node.admin()
+        # An idempotent one has only five requests in flight, each for one partition.
+        producer = tarn.node.producer({"enable.idempotence": False})
         for created in admin.create_topics([NewTopic(name, 1, config=PLAIN) for name in names]).values():
             created.result(measure.STALL_SECONDS)
         for _ in range(2):

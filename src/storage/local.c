@@ -140,7 +140,8 @@ struct folders {
 static bool sync_folder(void *context, size_t index, struct error *err)
 {
     const struct folders *folders = context;
-    return folders->io->sync_folder(folders->io, (const char *)folders->paths.entries[index].key.data, err);
+    return folders->io->sync_folder(folders->io,
+                                    (const char *)folders->paths.entries[index].key.data, err);
 }
 
 /* Syncs every folder from each object's up to the root, since one that was already there may have

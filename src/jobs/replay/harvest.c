@@ -207,7 +207,8 @@ static void sort_grains(struct sheaf *sheaf)
 /* The bodies of sorted rows lie all over the memory. */
 static void prefetch_body(const struct harvest *harvest, const struct grain *grain)
 {
-    for (size_t at = 0; at < MIN(grain->size, PREFETCH_BYTES) + CACHE_LINE_BYTES; at += CACHE_LINE_BYTES)
+    for (size_t at = 0; at < MIN(grain->size, PREFETCH_BYTES) + CACHE_LINE_BYTES;
+         at += CACHE_LINE_BYTES)
         __builtin_prefetch(harvest->bodies.data + grain->start + MIN(at, grain->size));
 }
 

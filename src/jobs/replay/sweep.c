@@ -12,8 +12,8 @@ static bool take_parts(struct sweep *sweep, duckdb_data_chunk chunk, struct erro
 {
     struct rows *rows = &sweep->fonds->reader.rows;
     size_t count = duck.data_chunk_get_size(chunk);
-    struct chunk_part part = {chunk, .count = count,
-                              .columns = sweep->columns, .column_count = sweep->column_count};
+    struct chunk_part part = {chunk, .count = count, .columns = sweep->columns,
+                              .column_count = sweep->column_count};
     const int64_t *positions = duck_column(chunk, part.column_count);
     uint32_t *picks = NULL;
     bool ok = true;
