@@ -317,7 +317,9 @@ def main() -> None:
     options = parse_options()
     bench = Bench(options.only or STAGES, Load(options.records, seed=1), options.partitions)
     with measure.program(), ExitStack() as cleanup:
-        print(f"{options.records:,} records in {bench.partitions} partitions, on {measure.machine()}")
+        report("machine", measure.machine())
+        if bench.stages != ["topics"]:
+            report("topic", f"{options.records:,} records in {bench.partitions} partitions")
         remote = None
         if options.s3 is not None:
             server = cleanup.enter_context(stores.s3_server())
