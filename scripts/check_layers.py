@@ -10,7 +10,7 @@ ROWS = [
     "cli",
     "node",
     "kafka http jobs",
-    "table sql client mirror",
+    "table sql client mirror cdc",
     "stream formats scheduler access",
     "catalog registry auth workers",
     "journal iceberg index",

@@ -25,7 +25,8 @@ static inline size_t utf8_sequence_size(const uint8_t *at, size_t left)
 static inline bool utf8_valid(struct bytes text)
 {
     for (size_t at = 0, size = 0; at < text.size; at += size) {
-        size = utf8_sequence_size(text.data + at, text.size - at);
+        bool is_ascii = text.size - at >= 8 && !(load_le64(text.data + at) & 0x8080808080808080);
+        size = is_ascii ? 8 : utf8_sequence_size(text.data + at, text.size - at);
         if (size == 0)
             return false;
     }

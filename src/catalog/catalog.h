@@ -61,8 +61,10 @@ const char *companion_suffix(enum companion companion);
 
 const struct topic *topic_retain(const struct topic *topic);
 void topic_release(const struct topic *topic); /* takes NULL */
-/* Whether clients may add records: ERROR_FORBIDDEN for a companion or a mirrored topic. */
+/* Whether clients may add records: ERROR_FORBIDDEN for a companion, or a copy that a job keeps. */
 bool topic_check_writable(const struct topic *topic, struct error *err);
+/* ERROR_UNAVAILABLE while it is being loaded, when a live read would pass for all of its rows. */
+bool topic_check_whole(const struct topic *topic, struct error *err);
 
 /* ERROR_INVALID for a plain stream. */
 bool topic_check_table(const struct topic *topic, struct error *err);

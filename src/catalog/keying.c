@@ -193,7 +193,8 @@ bool settings_replays(const struct settings *settings)
 
 bool settings_has_changelog(const struct settings *settings)
 {
-    return settings->changelog && settings_keys_by_columns(settings);
+    return settings->changelog && settings_keys_by_columns(settings) &&
+           (settings->loading != LOADING_FIRST || !*settings->cdc);
 }
 
 void keying_mark(const struct keying *keying, struct schema *schema)

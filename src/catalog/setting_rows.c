@@ -79,6 +79,10 @@ const struct setting_row setting_rows[] = {
      .flags = ROW_FIXED_AT_CREATION},
     {SETTING_MIRROR, "", "Kept by tarn: the mirror that alone writes to the topic.", TEXT,
      INTO(mirror), .flags = ROW_FIXED_AT_CREATION},
+    {SETTING_CDC, "", "Kept by tarn: the job that fills the table from a database.", TEXT,
+     INTO(cdc), .flags = ROW_FIXED_AT_CREATION},
+    {SETTING_LOADING, "false", "Kept by tarn: that job has yet to copy some of the rows.",
+     CHOICE("false", "true", "first"), INTO(loading), .flags = ROW_FIXED_AT_CREATION},
 
     {"tarn.sort-by", "", "The order of compacted files: country, at desc or zorder(x, y).", TEXT,
      INTO(sort_by), .flags = ROW_FIXED_AT_CREATION},

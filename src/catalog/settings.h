@@ -29,6 +29,8 @@ enum {
 
 #define SETTING_TABLE "tarn.table"
 #define SETTING_MIRROR "tarn.mirror"
+#define SETTING_CDC "tarn.cdc"
+#define SETTING_LOADING "tarn.loading"
 
 enum table_format {
     FORMAT_AUTO,
@@ -40,6 +42,8 @@ enum table_format {
     FORMAT_CANAL,
     FORMAT_MAXWELL
 };
+/* Whether a table lacks rows that its job has yet to copy. Its first rows make no changelog. */
+enum loading { LOADING_NO, LOADING_AGAIN, LOADING_FIRST };
 enum merge_mode { MERGE_REPLACE, MERGE_PARTIAL, MERGE_FIRST };
 enum epoch_unit { EPOCH_AUTO, EPOCH_S, EPOCH_MS, EPOCH_US, EPOCH_NS };
 /* DECIMAL_UNKNOWN is for Debezium, which writes both, until tarn.decimal-encoding says which. */
@@ -90,6 +94,8 @@ struct settings {
     int64_t bloom_bytes_max;
     const char *publish_as; /* "NAMESPACE.TABLE" or "TABLE"; "" for the table's own name */
     const char *mirror;     /* the job that alone writes to the topic; "" for none */
+    const char *cdc;        /* the same, for a job that follows a database */
+    enum loading loading;
     /* Policies. A namespace can set these too: see settings_namespace_defaults. */
     bool maintenance;
     bool collects_garbage;

@@ -122,10 +122,28 @@ bool topic_check_writable(const struct topic *topic, struct error *err)
         return error_hint(
             err, "Produce to its source, or take over with `tarn mirror %s --promote`.", mirror);
     }
+    if (*topic->settings.cdc) {
+        error_set(err, ERROR_FORBIDDEN, "\"%s\" is a copy that only the job \"%s\" writes to",
+                  topic->name, topic->settings.cdc);
+        return error_hint(err,
+                          "Write to its database; or drop the job, and unset " SETTING_CDC ".");
+    }
     if (!topic->source_id)
         return true;
     error_set(err, ERROR_FORBIDDEN, "only tarn writes to \"%s\"", topic->name);
     return error_hint(err, "Send the records to the topic that it belongs to.");
+}
+
+bool topic_check_whole(const struct topic *topic, struct error *err)
+{
+    if (topic->settings.loading == LOADING_NO || !*topic->settings.cdc)
+        return true;
+    error_set(err, ERROR_UNAVAILABLE, "\"%s\" is still being loaded from its database",
+              topic->name);
+    return error_hint(err,
+                      "`tarn jobs show %s` tells how far that is. The lake warehouse has the rows "
+                      "so far.",
+                      topic->settings.cdc);
 }
 
 bool topic_check_table(const struct topic *topic, struct error *err)

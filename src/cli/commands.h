@@ -10,6 +10,7 @@
     X(create) \
     X(adopt) \
     X(move) \
+    X(cdc) \
     X(mirror) \
     X(alter) \
     X(drop) \

@@ -75,6 +75,23 @@ bool definition_read_settings(const struct invocation *call, json_t *settings, s
     return add_descriptor(call, settings, err);
 }
 
+bool definition_put_list(const struct invocation *call, const char *name, const char *separators,
+                         json_t *object, struct error *err)
+{
+    json_t *list = json_array();
+    json_object_set_new(object, name, list);
+    const char *text;
+    for (size_t i = 0; (text = option_value_at(call, name, i)); i++) {
+        do {
+            size_t size = strcspn(text, separators);
+            if (json_array_append_new(list, json_stringn(text, size)) != 0)
+                return error_set(err, ERROR_INVALID, "the text for --%s is not UTF-8", name);
+            text += size;
+        } while (*text++);
+    }
+    return true;
+}
+
 void definition_print_result(json_t *answer, struct arena *arena)
 {
     (void)arena;

@@ -35,5 +35,8 @@ bool definition_read_settings(const struct invocation *call, json_t *settings, s
 /* Sets a member to what was typed, or to null for NULL. ERROR_INVALID if the text is not UTF-8, or
  * the member is set already. */
 bool definition_put(json_t *object, const char *name, const char *typed, struct error *err);
+/* Sets the member of an option's name to a list of all its values, each split at `separators`. */
+bool definition_put_list(const struct invocation *call, const char *name, const char *separators,
+                         json_t *object, struct error *err);
 
 void definition_print_result(json_t *answer, struct arena *arena);

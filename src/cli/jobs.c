@@ -48,6 +48,27 @@ static void print_all(json_t *answer, struct arena *arena)
     grid_print(&grid);
 }
 
+/* Those of a database that are not simply being followed. */
+static void add_tables(const json_t *tables, struct grid *grid, struct arena *arena)
+{
+    size_t index;
+    json_t *table;
+    json_array_foreach(tables, index, table) {
+        const char *state = answer_text(table, "state");
+        const char *detail = answer_text(table, "message");
+        if (strcmp(state, "following") == 0 && !*detail)
+            continue;
+        if (!*detail && json_object_get(table, "copied_rows"))
+            detail = arena_printf(
+                arena, "%s of about %s", display_count(arena, answer_integer(table, "copied_rows")),
+                display_amount(arena, answer_integer(table, "row_estimate"), "row"));
+        grid_row(grid, answer_text(table, "source"),
+                 arena_printf(arena, "%s%s%s", state, *detail ? ": " : "", detail));
+        if (*answer_text(table, "hint"))
+            grid_row(grid, "", answer_text(table, "hint"));
+    }
+}
+
 static void print_one(json_t *job, struct arena *arena)
 {
     const json_t *work = json_object_get(job, "last_work");
@@ -73,6 +94,7 @@ static void print_one(json_t *job, struct arena *arena)
         if (*answer_text(error, "hint"))
             grid_row(&grid, "", answer_text(error, "hint"));
     }
+    add_tables(json_object_get(json_object_get(job, "details"), "tables"), &grid, arena);
     grid_print(&grid);
 }
 

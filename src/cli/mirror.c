@@ -6,7 +6,7 @@
 #include "cli/commands.h"
 #include "cli/definition.h"
 #include "cli/display.h"
-#include "mirror/definition.h"
+#include "scheduler/scheduler.h"
 
 static void print_plan(const json_t *answer, struct arena *arena)
 {
@@ -56,24 +56,6 @@ static void print(json_t *answer, struct arena *arena)
     grid_print(&grid);
 }
 
-/* An option may repeat, and each may be a list with commas. */
-static bool add_globs(const struct invocation *call, const char *name, json_t *body,
-                      struct error *err)
-{
-    json_t *globs = json_array();
-    json_object_set_new(body, name, globs);
-    const char *text;
-    for (size_t i = 0; (text = option_value_at(call, name, i)); i++) {
-        do {
-            size_t size = strcspn(text, ",");
-            if (json_array_append_new(globs, json_stringn(text, size)) != 0)
-                return error_set(err, ERROR_INVALID, "the text for --%s is not UTF-8", name);
-            text += size;
-        } while (*text++);
-    }
-    return true;
-}
-
 static bool refuse_options(const struct invocation *call, const char *const *names,
                            const char *reason, struct error *err)
 {
@@ -104,7 +86,8 @@ static bool fill_definition(const struct invocation *call, json_t *body, struct 
                                            option_given(call, "replace"), "skip_lost",
                                            option_given(call, "skip-lost")));
     return definition_put(body, "brokers", call->operands[1], err) &&
-           add_globs(call, "topics", body, err) && add_globs(call, "exclude", body, err) &&
+           definition_put_list(call, "topics", ",", body, err) &&
+           definition_put_list(call, "exclude", ",", body, err) &&
            (!file || definition_put(body, "config_file", file, err)) &&
            (!registry || definition_put(body, "registry", registry, err)) &&
            option_pairs(call, "set", json_object_get(body, "settings"), err);
@@ -130,7 +113,7 @@ static enum exit_status run(const struct invocation *call)
     bool promotes = option_given(call, "promote");
     json_t *body = json_pack("{s:b}", "dry_run", option_given(call, "dry-run"));
     struct error err;
-    if (!mirror_check_name(call->operands[0], &err) ||
+    if (!job_check_name(call->operands[0], &err) ||
         !(promotes ? fill_promotion : fill_definition)(call, body, &err)) {
         json_decref(body);
         return command_misuse(call, &err);

@@ -7,6 +7,7 @@
 #include "cli/remote.h"
 #include "client/client.h"
 #include "jobs/adopt/adopt.h"
+#include "jobs/cdc/step.h"
 #include "jobs/into/into.h"
 #include "jobs/job.h"
 #include "jobs/mirror/step.h"
@@ -183,6 +184,11 @@ static bool run_mirror(void *worker, struct bytes input, struct error *err)
     return job_mirror(&((struct worker *)worker)->site, input, err);
 }
 
+static bool run_cdc(void *worker, struct bytes input, struct error *err)
+{
+    return job_cdc(&((struct worker *)worker)->site, input, err);
+}
+
 static bool run_count(void *worker, struct bytes input, struct error *err)
 {
     return job_count(&((struct worker *)worker)->site, input, err);
@@ -229,6 +235,7 @@ static bool serve(struct client *client, struct store_options store, const char 
         {"publish", run_publish, NULL},
         {"adopt", run_adopt, NULL},
         {"mirror", run_mirror, NULL},
+        {"cdc", run_cdc, NULL},
     };
     struct worker worker = {
         .engine = {.catalog = {client, list_tables, load_table, load_committed, has_view},

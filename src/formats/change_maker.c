@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "formats/packed_change.h"
+
 static message_decoder *const decoders[FORMAT_MAXWELL + 1] = {
     [FORMAT_AUTO] = plain_decode,        [FORMAT_JSON] = plain_decode,
     [FORMAT_AVRO] = plain_decode,        [FORMAT_PROTOBUF] = plain_decode,
@@ -86,23 +88,10 @@ struct attempt {
     struct mishaps *mishaps;
 };
 
-static void add_change(struct attempt *attempt, enum change_op op, uint32_t row,
-                       const uint64_t *given)
-{
-    struct changes *changes = attempt->changes;
-    if (UNLIKELY(changes->count == changes->capacity)) {
-        changes->capacity = 2 * changes->capacity + 64;
-        changes->items = mem_resize(changes->items, changes->capacity, sizeof *changes->items);
-    }
-    uint32_t ordinal = (uint32_t)(changes->count - attempt->first_change);
-    changes->items[changes->count++] =
-        (struct change){.op = op, .row = row, .ordinal = ordinal, .given = given};
-}
-
 static void finish_change(struct attempt *attempt, enum change_op op, const uint64_t *given)
 {
     struct row_maker *maker = attempt->keyed->maker;
-    add_change(attempt, op, maker->rows->count, given);
+    changes_add(attempt->changes, attempt->first_change, op, maker->rows->count, given);
     maker_finish_row(maker, attempt->partition, attempt->record);
 }
 
@@ -304,7 +293,8 @@ static enum row_outcome add_by_record(struct attempt *attempt, struct mishaps *m
     uint32_t row = maker->rows->count;
     enum row_outcome outcome = row_maker_add(maker, attempt->partition, record, mishaps);
     if (outcome == ROW_ADDED)
-        add_change(attempt, record->value.data ? CHANGE_UPSERT : CHANGE_DELETE, row, NULL);
+        changes_add(attempt->changes, attempt->first_change,
+                    record->value.data ? CHANGE_UPSERT : CHANGE_DELETE, row, NULL);
     return outcome;
 }
 
@@ -356,7 +346,7 @@ static enum row_outcome add_decoded(struct attempt *attempt, struct mishaps *mis
         return ROW_ADDED;
     if (message->edits[0].op != CHANGE_TRUNCATE)
         return add_message(attempt, mishaps);
-    add_change(attempt, CHANGE_TRUNCATE, 0, NULL);
+    changes_add(attempt->changes, attempt->first_change, CHANGE_TRUNCATE, 0, NULL);
     return ROW_ADDED;
 }
 
@@ -402,6 +392,8 @@ enum row_outcome row_maker_add_changes(struct row_maker *maker, int32_t partitio
         keyed, partition, record, changes, .first_change = changes->count, .mishaps = mishaps};
     if (!check_size(maker, record, 1))
         return maker_reject(maker, mishaps);
+    if (*maker->settings->cdc)
+        return packed_change_add(maker, partition, record, changes, mishaps);
     bool is_typed = keyed->takes_typed && typed_takes(maker->format, record->value);
     if (LIKELY(keyed->takes_json && !is_typed && try_plain(attempt, record->value)))
         return ROW_ADDED;

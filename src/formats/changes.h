@@ -36,6 +36,19 @@ struct changes {
     struct arena arena; /* for `given` */
 };
 
+/* `first` is the index of the first change of the same record. */
+static inline void changes_add(struct changes *changes, size_t first, enum change_op op,
+                               uint32_t row, const uint64_t *given)
+{
+    if (UNLIKELY(changes->count == changes->capacity)) {
+        changes->capacity = 2 * changes->capacity + 64;
+        changes->items = mem_resize(changes->items, changes->capacity, sizeof *changes->items);
+    }
+    uint32_t ordinal = (uint32_t)(changes->count - first);
+    changes->items[changes->count++] =
+        (struct change){.op = op, .row = row, .ordinal = ordinal, .given = given};
+}
+
 /* Empties the list and keeps its array. */
 void changes_clear(struct changes *changes);
 void changes_free(struct changes *changes);

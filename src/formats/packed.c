@@ -143,10 +143,18 @@ void packed_write(const struct rows *rows, uint32_t row, struct buffer *out)
 
 void packed_write_value(const struct field *field, struct value value, struct buffer *out)
 {
-    buffer_varint(out, (uint64_t)field->id);
-    size_t start = open_sized(out);
-    write_primitive(field->type, value, out);
-    close_sized(out, start, 0);
+    if (is_integer(field->type.id)) {
+        write_integer(field->id, value.integer, out);
+    } else if (field->type.id >= TYPE_STRING) {
+        uint8_t *at = put_varint(buffer_reserve(out, 16), (uint64_t)field->id);
+        out->size = (size_t)(put_varint(at, value.bytes.size) - out->data);
+        buffer_append(out, value.bytes.data, value.bytes.size);
+    } else {
+        buffer_varint(out, (uint64_t)field->id);
+        size_t start = open_sized(out);
+        write_primitive(field->type, value, out);
+        close_sized(out, start, 0);
+    }
 }
 
 void packed_write_element(struct type type, struct value value, struct buffer *out)

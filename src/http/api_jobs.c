@@ -1,7 +1,9 @@
 /* Jobs, and a table's maintenance. */
+#include "cdc/captures.h"
 #include "http/handlers.h"
 #include "http/table_call.h"
-#include "scheduler/scheduler.h"
+#include "scheduler/kind.h"
+#include "table/marks.h"
 #include "table/tidy.h"
 
 struct job_call {
@@ -85,14 +87,28 @@ void api_rerun_job(struct http_request *request)
     http_reply_json(request, 200, job_describe(job));
 }
 
+static void reply_when_done(struct http_request *request, struct table_request *result)
+{
+    if (!table_call_failed(request, result))
+        http_reply_empty(request, 204);
+}
+
 void api_drop_job(struct http_request *request)
 {
     struct job *job = find_job(request, http_param(request, "name"));
     struct error err;
-    if (job && job_drop(job, &err))
-        http_reply_empty(request, 204);
-    else if (job)
+    if (!job)
+        return;
+    bool moves_watermarks = job->kind == &capture_kind;
+    if (!job_drop(job, &err)) {
         http_fail(request, &err);
+    } else if (!moves_watermarks) {
+        http_reply_empty(request, 204);
+    } else {
+        struct table_request *call = table_call_new(request, 0, NULL, reply_when_done);
+        if (call)
+            tables_forget_source(request->services->tables, http_param(request, "name"), call);
+    }
 }
 
 static void on_compacted(struct job_request *result)
@@ -149,12 +165,6 @@ void api_compact_table(struct http_request *request)
         tables_flush(request->services->tables, topic->id, flush);
 }
 
-static void on_tidied(struct http_request *request, struct table_request *result)
-{
-    if (!table_call_failed(request, result))
-        http_reply_empty(request, 204);
-}
-
 void api_tidy_table(struct http_request *request)
 {
     const struct topic *topic = request_find_table(request);
@@ -163,7 +173,7 @@ void api_tidy_table(struct http_request *request)
     /* The table may read the body after the request has gone, so the call holds a copy. */
     size_t size = request->body.size;
     json_t *body = json_stringn_nocheck(buffer_string(&request->body), size);
-    struct table_request *call = table_call_new(request, topic->id, body, on_tidied);
+    struct table_request *call = table_call_new(request, topic->id, body, reply_when_done);
     if (call)
         tables_tidy(request->services->tables, request->services->catalog, topic->id,
                     bytes_make(json_string_value(body), size), call);

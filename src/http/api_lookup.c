@@ -4,7 +4,7 @@
 
 static void on_found(struct http_request *request, struct table_request *result)
 {
-    if (table_call_failed(request, result))
+    if (table_read_failed(request, result))
         return;
     buffer_byte(&result->rows, '\n');
     http_reply(request, 200, HTTP_JSON, &result->rows);
@@ -13,7 +13,7 @@ static void on_found(struct http_request *request, struct table_request *result)
 void api_look_up(struct http_request *request)
 {
     const struct topic *topic = request_find_table(request);
-    if (!topic)
+    if (!topic || request_refuses_loading(request, topic))
         return;
     /* The table may read the keys after the request has gone, so the call holds a copy. */
     size_t size = request->body.size;

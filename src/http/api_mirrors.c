@@ -68,7 +68,7 @@ static bool define(struct http_request *request, json_t **definition, struct err
     int replaces = 0;
     int is_dry_run = 0;
     TRY(http_query_only(request, (const char *const[]){NULL}, err) &&
-        http_body_object(request, members, &body, err) && mirror_check_name(name, err) &&
+        http_body_object(request, members, &body, err) && job_check_name(name, err) &&
         mirror_read_definition(body, catalog_node_defaults(request->services->catalog), definition,
                                err));
     if (json_unpack(body, "{s?b, s?b}", "replace", &replaces, "dry_run", &is_dry_run) != 0)

@@ -66,6 +66,15 @@ void api_adopt_table(struct http_request *request);
 void api_compact_table(struct http_request *request);
 void api_tidy_table(struct http_request *request);
 
+/* Jobs that follow databases, under /api/v1. All but the first two are for their workers. */
+void api_define_cdc(struct http_request *request);
+void api_reload_cdc_table(struct http_request *request);
+void api_list_cdc_tables(struct http_request *request);
+void api_begin_cdc_session(struct http_request *request);
+void api_end_cdc_sessions(struct http_request *request);
+void api_store_cdc_shipment(struct http_request *request);
+void api_report_cdc(struct http_request *request);
+
 /* Mirrors, under /api/v1. All but the first two are for their workers. */
 void api_define_mirror(struct http_request *request);
 void api_promote_mirror(struct http_request *request);

@@ -141,7 +141,7 @@ static void load_begin(struct load *load, const char *location)
 static void on_live(struct http_request *request, struct table_request *result)
 {
     struct load *load = request->state;
-    if (table_call_failed(request, result))
+    if (table_read_failed(request, result))
         return;
     load_begin(load, result->metadata_location);
     if (!load->is_known)
@@ -172,6 +172,8 @@ void rest_load_table(struct http_request *request)
         error_set(&load->error, ERROR_INVALID, "snapshots is \"%s\", not all or refs", snapshots);
         http_fail(request, &load->error);
     } else if (load->warehouse == WAREHOUSE_LIVE) {
+        if (request_refuses_loading(request, load->topic))
+            return;
         struct table_request *call = table_call_new(request, load->topic->id, NULL, on_live);
         if (call)
             tables_live(request->services->tables, load->topic->id, call);

@@ -201,3 +201,22 @@ void request_dispatch(struct http_request *request)
     if (call)
         tables_catch_up(request->services->tables, id, call);
 }
+
+bool request_refuses_loading(struct http_request *request, const struct topic *topic)
+{
+    struct error err;
+    if (topic_check_whole(topic, &err))
+        return false;
+    http_fail(request, &err);
+    return true;
+}
+
+bool table_read_failed(struct http_request *request, const struct table_request *result)
+{
+    if (table_call_failed(request, result))
+        return true;
+    const struct topic *topic = catalog_find_id(request->services->catalog, result->topic_id);
+    bool is_refused = topic && request_refuses_loading(request, topic);
+    topic_release(topic);
+    return is_refused;
+}

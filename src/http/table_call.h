@@ -23,6 +23,9 @@ bool table_call_has_room(uint64_t topic_id);
 void table_call_leave(struct http_request *request);
 /* If the call failed, fails the HTTP request with its error and gives true. */
 bool table_call_failed(struct http_request *request, const struct table_request *result);
+/* The same, and also if topic_check_whole now fails for its table: a load may have begun meanwhile.
+ */
+bool table_read_failed(struct http_request *request, const struct table_request *result);
 
 /* Runs the route's handler. Dead letters get their topic only when their source's writer meets the
  * first, so if the path names one that is not there, that writer catches up before. */
@@ -36,6 +39,8 @@ const struct topic *request_find_table(struct http_request *request);
 /* Takes the reference to `topic`, which may be NULL, and gives it back under the same terms.
  * The stream then knows it, however new it is. */
 const struct topic *request_hold_topic(struct http_request *request, const struct topic *topic);
+/* If topic_check_whole fails, fails the request with that and gives true. */
+bool request_refuses_loading(struct http_request *request, const struct topic *topic);
 /* As http_fail, but ERROR_NOT_FOUND means that there is no such table. */
 void request_fail_table(struct http_request *request, const struct error *err);
 /* ERROR_INVALID unless the topic's settings give it a changelog. */

@@ -15,6 +15,9 @@ struct job_site {
     bool (*write)(struct bytes data, struct error *err);
 };
 
+/* Writes a whole answer. */
+bool job_answer(const struct job_site *site, const json_t *answer, struct error *err);
+
 /* Rebuilds a key index. table/reindex.h specifies the input and the answer. */
 bool job_reindex(const struct job_site *site, struct bytes input, struct error *err);
 

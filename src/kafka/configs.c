@@ -389,15 +389,16 @@ static void on_altered(struct table_request *change)
     request_resume(alteration->request);
 }
 
-/* The column notes and the mirror are tarn's and tarn.table is fixed, so a client that replaces its
- * settings does not mean those. */
+/* The column notes and the marks of jobs are tarn's and tarn.table is fixed, so a client that
+ * replaces its settings does not mean those. */
 static void delete_unnamed(json_t *changes, const json_t *settings)
 {
     const char *name;
     const json_t *value;
     json_object_foreach((json_t *)settings, name, value)
         if (!json_object_get(changes, name) && !setting_is_kept(name) &&
-            strcmp(name, SETTING_TABLE) != 0 && strcmp(name, SETTING_MIRROR) != 0)
+            strcmp(name, SETTING_TABLE) != 0 && strcmp(name, SETTING_MIRROR) != 0 &&
+            strcmp(name, SETTING_CDC) != 0 && strcmp(name, SETTING_LOADING) != 0)
             json_object_set_new(changes, name, json_null());
 }
 

@@ -58,7 +58,7 @@ static enum kafka_code check_entry(struct request *request, const struct entry *
                                    const struct topic *topic, struct error *err)
 {
     if (!topic || !configs_may_start(request, err) ||
-        (*topic->settings.mirror && !topic_check_writable(topic, err)) ||
+        ((*topic->settings.mirror || *topic->settings.cdc) && !topic_check_writable(topic, err)) ||
         !catalog_check_grow(request->server->catalog, topic, entry->count, err))
         return growth_code(err);
     if (!entry->is_misplaced &&

@@ -13,15 +13,6 @@ static bool has_only(const char *text, const char *characters, size_t size_max)
     return *text && !text[strspn(text, characters)] && strlen(text) <= size_max;
 }
 
-bool mirror_check_name(const char *name, struct error *err)
-{
-    if (has_only(name, NAME_CHARACTERS, MIRROR_NAME_BYTES_MAX) && name[0] != '.')
-        return true;
-    error_set(err, ERROR_INVALID, "\"%.120s\" cannot name a mirror", name);
-    return error_hint(err, "Use up to %d letters, digits, dots, hyphens and underscores.",
-                      MIRROR_NAME_BYTES_MAX);
-}
-
 /* The errors quote nothing, since a password may have been typed there. */
 static bool check_places(const char *brokers, const char *file, const char *registry,
                          struct error *err)

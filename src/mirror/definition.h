@@ -10,12 +10,11 @@
 
 #include "base/error.h"
 
-enum { MIRROR_NAME_BYTES_MAX = 100, MIRROR_GLOBS_MAX = 1000 };
+enum { MIRROR_GLOBS_MAX = 1000 };
 
 /* With the mirror's name after it: the group whose offsets say how far each partition is copied. */
 #define MIRROR_GROUP_PREFIX "tarn-mirror."
 
-bool mirror_check_name(const char *name, struct error *err);
 /* Gives a new definition from a request's body, whose other members it ignores. */
 bool mirror_read_definition(json_t *body, const json_t *node_defaults, json_t **out,
                             struct error *err);

@@ -136,6 +136,8 @@ bool mirror_define(struct scheduler *scheduler, const char *name, json_t *defini
     struct mirror *mirror = map_get(&mirrors->by_name, bytes_of(name));
     bool is_same = mirror && json_equal(mirror->definition, definition);
     *result = is_same ? "unchanged" : mirror ? "replaced" : "created";
+    if (!mirror && scheduler_has(scheduler, name))
+        return error_set(err, ERROR_EXISTS, "\"%s\" is another kind of job", name);
     if (!mirror && mirrors->by_name.count == MIRRORS_MAX) {
         error_set(err, ERROR_LIMIT, "a node may have %d mirrors", MIRRORS_MAX);
         return error_hint(err, "Give one of them more --topics, or drop one that is promoted.");

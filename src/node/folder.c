@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "storage/store.h"
@@ -151,6 +152,9 @@ bool data_folder_open(struct io *io, const char *path, struct data_folder *folde
     TRY(has_bytes(io, metastore_path, &has_metastore, err));
     TRY(has_metastore || check_unused(folder, err));
     TRY(metastore_open_sqlite(io, metastore_path, &folder->metastore, err));
+    /* It may hold a database's password. Some file systems have no modes, which is no failure. */
+    (void)chmod(metastore_path, S_IRUSR | S_IWUSR);
+    (void)chmod(inside(folder, "metastore.db-wal"), S_IRUSR | S_IWUSR);
     return folder->metastore->list_topics(folder->metastore, follow_table, folder, err) &&
            folder->metastore->list_views(folder->metastore, follow_view, folder, err);
 }

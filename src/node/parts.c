@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/threads.h"
 #include "catalog/catalog.h"
+#include "cdc/captures.h"
 #include "http/server.h"
 #include "jobs/publish/schedule.h"
 #include "jobs/replay/replay.h"
@@ -179,7 +180,8 @@ static bool open_replay(struct parts *parts, uv_loop_t *loop, const struct node_
 static bool open_scheduler(struct parts *parts, uv_loop_t *loop, const struct node_config *config,
                            struct error *err)
 {
-    static const struct job_kind *const kinds[] = {&upkeep_kind, &publish_kind, &mirror_kind, NULL};
+    static const struct job_kind *const kinds[] = {&upkeep_kind, &publish_kind, &mirror_kind,
+                                                   &capture_kind, NULL};
     int64_t percent = config->job_cpu_percent
                           ? config->job_cpu_percent
                           : (int64_t)uv_available_parallelism() * AUTO_JOBS_PERCENT;

@@ -6,7 +6,7 @@
 #include "catalog/jobs.h"
 #include "scheduler/internal.h"
 
-enum { SUGGESTED_JOBS_MAX = 1000 };
+enum { SUGGESTED_JOBS_MAX = 1000, JOB_NAME_BYTES_MAX = 100 };
 
 int64_t scheduler_steady_ms(const struct scheduler *scheduler)
 {
@@ -97,6 +97,16 @@ static void fail_requests(struct job_requests *queue, const struct job *job,
 }
 
 /* ---- Jobs ---- */
+
+bool job_check_name(const char *name, struct error *err)
+{
+    size_t size = strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-");
+    if (size > 0 && size <= JOB_NAME_BYTES_MAX && !name[size] && name[0] != '.')
+        return true;
+    error_set(err, ERROR_INVALID, "\"%.120s\" cannot name a job", name);
+    return error_hint(err, "Use up to %d letters, digits, dots, hyphens and underscores.",
+                      JOB_NAME_BYTES_MAX);
+}
 
 void scheduler_add(struct scheduler *scheduler, const struct job_kind *kind, struct job *job,
                    const char *name, const char *key)

@@ -55,6 +55,9 @@ void scheduler_close(struct scheduler *scheduler);
 #define JOB_MAINTENANCE_PREFIX "maintenance:"
 #define JOB_PUBLISH_PREFIX "publish:"
 
+/* For a name that a user gives. ERROR_INVALID. */
+bool job_check_name(const char *name, struct error *err);
+
 /* The job, valid until the loop runs on. A topic's name stands for its maintenance.
  * ERROR_NOT_FOUND. */
 bool scheduler_find(struct scheduler *scheduler, const char *name, struct job **out,

@@ -29,6 +29,7 @@ enum entry_type {
     ENTRY_TRANSACTOR,   /* see transactors.h */
     ENTRY_OUTCOME,      /* see outcome.h */
     ENTRY_RECEIPT,      /* see receipts.c */
+    ENTRY_NOTES,        /* see notes.c */
 };
 enum { ENTRY_VERSION = 1 };
 
@@ -198,6 +199,8 @@ struct stream {
     struct producers producers;
     int64_t durable_producer_ids, accepted_producer_ids; /* how many have been given */
     struct map groups;                                   /* by name */
+    struct map notes;                                    /* by owner */
+    size_t note_bytes;
     size_t group_bytes;
     struct map staged_offsets; /* topic id, partition and group, to how often it is staged */
     struct transactors transactors;
@@ -276,6 +279,14 @@ void topics_decode(struct stream *stream, struct wire *wire);
 void topics_encode_transactions(const struct stream *stream, struct buffer *out);
 void topics_decode_transactions(struct stream *stream, struct wire *wire);
 void topics_free(struct stream *stream);
+
+/* notes.c */
+entry_applier notes_apply;
+bool notes_check_room(struct stream *stream, struct bytes owner, struct bytes changes,
+                      struct error *err);
+void notes_encode(const struct stream *stream, struct buffer *out);
+void notes_decode(struct stream *stream, struct wire *wire);
+void notes_free(struct stream *stream);
 
 /* receipts.c */
 entry_applier receipts_apply;

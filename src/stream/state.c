@@ -1,14 +1,15 @@
 /* The stream's durable state: how entries change it, and its checkpoints.
  *
- * STATE, version 3: the version (4), how many producer ids have been given (8), then the topics
+ * STATE, version 4: the version (4), how many producer ids have been given (8), then the topics
  * (topics.c), the producers (producers.c), the groups' offsets (offsets.c), the transactors
- * (transactors.c), what the topics have of transactions (topics.c), and where their replay starts
- * (history.c). Version 2 lacks the last of these, and version 1 the last three. */
+ * (transactors.c), what the topics have of transactions (topics.c), where their replay starts
+ * (history.c), and the notes (notes.c). Version 3 lacks the last of these, version 2 the last two,
+ * and version 1 the last four. */
 #include "base/log.h"
 #include "stream/shares.h"
 #include "stream/transactors.h"
 
-enum { STATE_VERSION = 3, CHECKPOINT_INTERVAL_MS = 1000 };
+enum { STATE_VERSION = 4, CHECKPOINT_INTERVAL_MS = 1000 };
 
 static entry_applier *const appliers[] = {
     [ENTRY_RECORDS] = topics_apply_records,
@@ -22,6 +23,7 @@ static entry_applier *const appliers[] = {
     [ENTRY_TRANSACTOR] = transactors_apply,
     [ENTRY_OUTCOME] = shares_apply_outcome,
     [ENTRY_RECEIPT] = receipts_apply,
+    [ENTRY_NOTES] = notes_apply,
 };
 
 bool state_apply(void *context, const struct journal_entry *entry, struct error *err)
@@ -58,6 +60,8 @@ bool state_restore(void *context, struct bytes state, struct error *err)
     }
     if (version >= 3)
         history_decode(stream, &wire);
+    if (version >= 4)
+        notes_decode(stream, &wire);
     if (wire.failed || wire.left > 0)
         return error_set(err, ERROR_CORRUPT, "its state is malformed");
     return true;
@@ -102,6 +106,7 @@ void checkpoint_start(struct stream *stream)
     transactors_encode(stream, &state);
     topics_encode_transactions(stream, &state);
     history_encode(stream, &state);
+    notes_encode(stream, &state);
     journal_checkpoint(stream->journal, &state, finish_checkpoint, stream);
 }
 

@@ -127,6 +127,7 @@ void stream_close(struct stream *stream)
         journal_close(stream->journal);
     transactors_free(stream);
     offsets_free(stream);
+    notes_free(stream);
     topics_free(stream);
     producers_free(&stream->producers);
     map_free(&stream->trimmer.verdicts, free);

@@ -92,20 +92,30 @@ static void store(struct transaction_request *request, const struct standing *ne
         store_le64(buffer_extend(&receipt, 8), request->receipt_topic_id);
         text_encode(request->receipt, &receipt);
     }
-    if (write_begin(stream, ending.entry_count + 2,
-                    ending.payload_bytes + standing.size + receipt.size, &request->write.error)) {
+    struct buffer notes = {0};
+    if (request->notes.size) {
+        text_encode(request->id, &notes);
+        buffer_append(&notes, request->notes.data, request->notes.size);
+    }
+    if (write_begin(stream, ending.entry_count + 3,
+                    ending.payload_bytes + standing.size + receipt.size + notes.size,
+                    &request->write.error)) {
         ending_add(stream, &ending);
         write_copy(stream, (struct journal_entry){.type = ENTRY_TRANSACTOR,
                                                   .payload = buffer_bytes(&standing)});
         if (receipt.size)
             write_copy(stream, (struct journal_entry){.type = ENTRY_RECEIPT,
                                                       .payload = buffer_bytes(&receipt)});
+        if (notes.size)
+            write_copy(stream, (struct journal_entry){.type = ENTRY_NOTES,
+                                                      .payload = buffer_bytes(&notes)});
     }
     request->write.done = finish_written;
     write_commit(stream, &request->write, NULL);
     ending_free(&ending);
     buffer_free(&standing);
     buffer_free(&receipt);
+    buffer_free(&notes);
 }
 
 static void run_again(struct stream_request *write)
@@ -323,6 +333,8 @@ static enum transaction_result screen(struct transaction_request *request, struc
                      TRANSACTION_TIMEOUT_MS_MAX, request->timeout_ms);
         return TRANSACTION_BAD_TIMEOUT;
     }
+    if (!notes_check_room(request->stream, request->id, request->notes, err))
+        return TRANSACTION_FAILED;
     if (request->action != TRANSACTION_STAGE_OFFSETS)
         return TRANSACTION_OK;
     /* From now on, or a member that joins while the request waits would be given stale offsets. */

@@ -74,6 +74,7 @@ struct transaction_request {
     /* COMMIT: a text that the topic remembers from then on, even if the transaction is empty. */
     uint64_t receipt_topic_id;
     struct bytes receipt;
+    struct bytes notes; /* COMMIT: changes to the id's notes, from notes_add */
 
     enum transaction_result result;
     struct stream_request write; /* its error explains every result but TRANSACTION_OK */

@@ -325,7 +325,7 @@ def test_a_clash_of_schema_ids_is_refused(source, node):
 
 def test_bad_definitions_are_refused_without_showing_secrets(node, tmp_path):
     for arguments, status, text in [
-        (["a b", node.kafka], 2, "cannot name a mirror"),
+        (["a b", node.kafka], 2, "cannot name a job"),
         (["old"], 2, "brokers, or --promote"),
         (["old", node.kafka, "--force"], 2, "needs --promote"),
         (["old", "--promote", "--topics", "a"], 2, "does not go with"),

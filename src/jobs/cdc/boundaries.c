@@ -20,6 +20,7 @@ void boundaries_init(struct boundaries *boundaries, struct io *io, const char *j
     buffer_text(&path, "/api/v1/watermarks/");
     client_escape(&path, job);
     *boundaries = (struct boundaries){.applied_us = applied_us,
+                                      .limit_us = INT64_MAX,
                                       .io = io,
                                       .path = mem_strdup(buffer_string(&path)),
                                       .reached_us = mem_zalloc(source_count, sizeof(int64_t)),
@@ -68,18 +69,23 @@ static int64_t earliest_us(const struct boundaries *boundaries)
     return time_us;
 }
 
+static int64_t publishable_us(const struct boundaries *boundaries)
+{
+    return MAX(MIN(earliest_us(boundaries), boundaries->limit_us), boundaries->published_us);
+}
+
 bool boundaries_are_due(const struct boundaries *boundaries)
 {
     int64_t quiet_ms = boundaries->io->steady_ms(boundaries->io) - boundaries->published_ms;
     if (boundaries->is_waiting)
         return quiet_ms >= ASK_AGAIN_MS;
-    return quiet_ms >= PUBLISH_EVERY_MS || earliest_us(boundaries) >= boundaries->next_us;
+    return quiet_ms >= PUBLISH_EVERY_MS || publishable_us(boundaries) >= boundaries->next_us;
 }
 
 bool boundaries_publish(struct boundaries *boundaries, struct client *client, const json_t *whole,
                         const json_t *loading, struct error *err)
 {
-    int64_t time_us = earliest_us(boundaries);
+    int64_t time_us = boundaries->published_us = publishable_us(boundaries);
     json_t *body = json_pack("{s:O}", "loading", loading);
     if (time_us > 0)
         json_object_update_new(body, json_pack("{s:O, s:I}", "tables", whole, "watermark_ms",

@@ -14,11 +14,15 @@ struct boundaries {
     /* The latest commit time that was let in, or 0. Store it with the rows. */
     int64_t applied_us;
 
+    /* The watermarks stay at or before this, so that what only a catalogue shows is not passed. */
+    int64_t limit_us;
+
     struct io *io;
     char *path;
     int64_t *reached_us; /* for each source: it has delivered all commits before this; or 0 */
     size_t source_count;
-    int64_t next_us;      /* a transaction of this time or later must wait */
+    int64_t next_us; /* a transaction of this time or later must wait */
+    int64_t published_us;
     int64_t published_ms; /* on the steady clock */
     bool is_waiting;      /* for a source of one of the tables that is not this job's */
 };

@@ -48,3 +48,9 @@ struct error *cdc_findings_add(struct cdc_findings *findings)
 {
     return ARRAY_PUSH(findings->items, findings->count);
 }
+
+void cdc_findings_free(struct cdc_findings *findings)
+{
+    free(findings->items);
+    *findings = (struct cdc_findings){0};
+}

@@ -231,6 +231,7 @@ struct cdc_findings {
 
 /* Adds a zeroed one, for error_format and error_format_hint. */
 struct error *cdc_findings_add(struct cdc_findings *findings);
+void cdc_findings_free(struct cdc_findings *findings);
 
 /* A source's own struct starts with this. */
 struct cdc_source {

@@ -179,10 +179,7 @@ bool job_mirror(const struct job_site *site, struct bytes input, struct error *e
     free(run.headers);
     buffer_free(&run.shipment);
 
-    struct buffer text = {0};
-    json_format(answer, &text);
-    ok = ok && site->write(buffer_bytes(&text), err);
-    buffer_free(&text);
+    ok = ok && job_answer(site, answer, err);
     json_decref(answer);
     json_decref(order);
     return ok;

@@ -1,0 +1,26 @@
+/* shipment.h: what a worker hands its node for one transaction's next step. Any thread.
+ *
+ * SHIPMENT. Both ends are the same executable, so no version is sent. Integers are little-endian.
+ *
+ *   size  field
+ *   4, N  for a commit, changes to the job's notes (stream/notes.h)
+ *   rest  any number of parts: a topic id (8), and one transactional batch for its partition 0 */
+#pragma once
+
+#include "stream/stream.h"
+
+enum { CDC_SHIPMENT_BYTES_MAX = 16 << 20 };
+
+struct cdc_shipment {
+    struct bytes notes;
+    struct stream_produce_part *parts;
+    size_t part_count;
+};
+
+void cdc_shipment_begin(struct buffer *shipment, struct bytes notes);
+void cdc_shipment_add(struct buffer *shipment, uint64_t topic_id, struct bytes batch);
+
+/* Checks all that the stream takes for granted, and that the batches are that producer's. `out`
+ * starts zeroed, and points into the shipment. The caller frees its parts, after a failure too. */
+bool cdc_shipment_read(struct buffer *shipment, int64_t producer_id, struct cdc_shipment *out,
+                       struct error *err);

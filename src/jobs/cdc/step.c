@@ -1,0 +1,74 @@
+#include "jobs/cdc/step.h"
+
+#include <stdlib.h>
+
+#include "jobs/cdc/engine.h"
+
+static bool forget(struct cdc_run *run, struct error *err)
+{
+    TRY(cdc_call(run, "DELETE", "sessions", NULL, NULL, err));
+    for (struct cdc_server *at = run->servers; at < run->servers + run->server_count; at++) {
+        if (!at->driver->forget)
+            continue;
+        if (!cdc_server_open(at, err) ||
+            !(at->driver->forget(at->source, err) || cdc_server_failed(at, err)))
+            return error_hint(err,
+                              "Its slot and publication, %s, are still there. To remove them by "
+                              "hand instead, `tarn jobs drop %s`.",
+                              at->options.label, run->name);
+    }
+    return true;
+}
+
+/* Changes are never skipped unasked: only a rerun that has yet to be carried out gives up a log. */
+static void decide_on_lost_log(const struct cdc_run *run, struct error *err)
+{
+    struct cdc_restart *restart = run->restart;
+    restart->is_wanted = json_integer_at(run->order, "order", 0) > run->stored_order &&
+                         !(restart->lost_servers & restart->renewed_servers);
+    err->code = ERROR_EXISTS;
+    error_format_hint(err, "Changes are missing. `tarn jobs rerun %s` loads its tables again.",
+                      run->name);
+}
+
+static bool run_once(const struct job_site *site, const json_t *order, struct cdc_restart *restart,
+                     json_t *answer, struct error *err)
+{
+    struct cdc_run run = {.site = site,
+                          .order = order,
+                          .name = json_text_at(order, "name"),
+                          .definition = json_object_get(order, "source"),
+                          .restart = restart,
+                          .skipped = json_array()};
+    const char *task = json_text_at(order, "task");
+    restart->is_wanted = false;
+    boundaries_init(&run.boundaries, io_system(), run.name,
+                    json_array_size(json_object_get(run.definition, "sources")), 0);
+    bool ok =
+        cdc_servers_prepare(&run, err) && (strcmp(task, "plan") == 0 ? cdc_plan(&run, answer, err)
+                                           : strcmp(task, "forget") == 0 ? forget(&run, err)
+                                                                         : cdc_follow(&run, err));
+    if (restart->lost_servers)
+        decide_on_lost_log(&run, err);
+    boundaries_free(&run.boundaries);
+    cdc_state_free(&run);
+    cdc_servers_close(&run);
+    arena_free(&run.arena);
+    return ok;
+}
+
+bool job_cdc(const struct job_site *site, struct bytes input, struct error *err)
+{
+    json_t *order = json_loadb((const char *)input.data, input.size, 0, NULL);
+    json_t *answer = json_object();
+    struct cdc_restart restart = {0};
+    bool ok;
+    do
+        ok = run_once(site, order, &restart, answer, err);
+    while (restart.is_wanted);
+    free(restart.topic);
+    ok = ok && job_answer(site, answer, err);
+    json_decref(answer);
+    json_decref(order);
+    return ok;
+}
