@@ -46,6 +46,21 @@ void api_list_mirrored(struct http_request *request)
     http_reply_json(request, 200, ids);
 }
 
+/* Answers {TOPIC: {"message", "hint"}} for the topics that would fail a shipment. */
+void api_list_backlogged(struct http_request *request)
+{
+    struct topic_list list = catalog_list(request->services->catalog, NULL);
+    json_t *causes = json_object();
+    struct error err;
+    for (size_t i = 0; i < list.count; i++)
+        if (is_mirrored(request, list.topics[i]) &&
+            !stream_check_backlog(request->services->stream, list.topics[i]->id, &err))
+            json_object_set_new(causes, list.topics[i]->name,
+                                json_pack("{s:s, s:s}", "message", err.message, "hint", err.hint));
+    topic_list_free(&list);
+    http_reply_json(request, 200, causes);
+}
+
 /* Answers {"id", "mirror", "partitions": [{"end"}]}, where a partition that this mirror has begun
  * also has "copied", the end that it left, and its "note". */
 void api_show_mirrored(struct http_request *request)

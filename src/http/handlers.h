@@ -79,6 +79,7 @@ void api_report_cdc(struct http_request *request);
 void api_define_mirror(struct http_request *request);
 void api_promote_mirror(struct http_request *request);
 void api_list_mirrored(struct http_request *request);
+void api_list_backlogged(struct http_request *request);
 void api_show_mirrored(struct http_request *request);
 void api_grow_mirrored(struct http_request *request);
 void api_store_shipment(struct http_request *request);

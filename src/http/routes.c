@@ -84,6 +84,7 @@ const struct http_route http_routes[] = {
     {"GET", "/api/v1/mirrors/{name}/topics", HTTP_BODY_NONE, api_list_mirrored},
     {"GET", "/api/v1/mirrors/{name}/topics/{source}", HTTP_BODY_NONE, api_show_mirrored},
     {"PATCH", "/api/v1/mirrors/{name}/topics/{source}", HTTP_BODY_NONE, api_grow_mirrored},
+    {"GET", "/api/v1/mirrors/{name}/backlogged", HTTP_BODY_NONE, api_list_backlogged},
     {"POST", "/api/v1/mirrors/{name}/shipments", HTTP_BODY_LINES, api_store_shipment},
     {"POST", "/api/v1/mirrors/{name}/positions", HTTP_BODY_JSON, api_carry_positions},
     {"POST", "/api/v1/mirrors/{name}/status", HTTP_BODY_JSON, api_report_mirror},

@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "catalog/catalog.h"
+#include "stream/copy.h"
 #include "stream/shares.h"
 
 enum {
@@ -97,9 +98,10 @@ static uint64_t backlog_bytes(const struct stream_topic *topic, const struct she
     return bytes;
 }
 
-bool budget_admit_topic(struct stream *stream, const struct stream_topic *topic, struct error *err)
+bool stream_check_backlog(struct stream *stream, uint64_t topic_id, struct error *err)
 {
-    const struct shelf *shelf = journal_shelf(stream->journal, topic->id);
+    const struct stream_topic *topic = stream_topic(stream, topic_id);
+    const struct shelf *shelf = topic ? journal_shelf(stream->journal, topic_id) : NULL;
     uint64_t bytes = shelf ? backlog_bytes(topic, shelf) : 0;
     if (bytes <= stream->budget.backlog_bytes)
         return true;
@@ -111,7 +113,12 @@ bool budget_admit_topic(struct stream *stream, const struct stream_topic *topic,
     error_format_hint(err, "`tarn describe` says what holds the table up. Mend that, or raise "
                            "journal.backlog-bytes.");
     topic_release(named);
-    return refuse(stream, err);
+    return false;
+}
+
+bool budget_admit_topic(struct stream *stream, const struct stream_topic *topic, struct error *err)
+{
+    return stream_check_backlog(stream, topic->id, err) || refuse(stream, err);
 }
 
 static bool is_open(struct stream *stream)

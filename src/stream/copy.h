@@ -29,3 +29,7 @@ struct stream_copy {
  *   ERROR_CONFLICT   a partition does not end at `from`, so a repeat stores nothing twice
  *   ERROR_NOT_FOUND  no such topic or partition */
 void stream_copy(struct stream *stream, struct stream_copy *copy);
+
+/* Fails, as a copy to the topic would, while its table is more than journal.backlog-bytes behind.
+ */
+bool stream_check_backlog(struct stream *stream, uint64_t topic_id, struct error *err);

@@ -110,6 +110,24 @@ def test_it_follows_new_topics_partitions_and_configs(source, node):
     assert [row["n"] for row in node.rows("b")] == [1, 2]
 
 
+@pytest.mark.slow
+def test_a_table_that_cannot_commit_stops_only_its_own_topic(source, start_node):
+    node = start_node("--set", "journal.hot-bytes=8MiB", "--set", "journal.backlog-bytes=1MiB")
+    for topic in ("stuck", "other"):
+        send(source, topic, 0)
+    node.run("mirror", "old", source.kafka, "--set", "tarn.commit-interval=100ms")
+    wait_level(node, source, "stuck", "other")
+    node.run("hold", "stuck", "--for", "10m")
+    source.produce("stuck", [{"n": n, "text": os.urandom(5000).hex()} for n in range(3000)])
+    assert "stuck" in wait_trouble(node, "failing", "journal.backlog-bytes")["message"]
+
+    send(source, "other", 1, 2)
+    assert_same(node, source, "other")
+    assert bounds(node, "stuck") < bounds(source, "stuck")
+    node.run("flush", "stuck")
+    assert_same(node, source, "stuck")
+
+
 def test_each_record_comes_once_across_kills(source, node):
     source.create("t", partitions=3)
     node.run("mirror", "old", source.kafka)

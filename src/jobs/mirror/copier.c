@@ -48,19 +48,32 @@ static void pack_lane(struct mirroring *run, struct lane *lane)
 
 static bool post_shipment(struct mirroring *run, struct error *err)
 {
+    run->shipment.size = 0;
+    for (size_t i = 0; i < run->listed_count; i++)
+        if (!run->listed[i]->topic->problem.code)
+            pack_lane(run, run->listed[i]);
     char *path = mem_printf("/api/v1/mirrors/%s/shipments", run->name);
     struct client_request request = {.method = "POST",
                                      .path = path,
                                      .content_type = "application/octet-stream",
                                      .body = buffer_bytes(&run->shipment)};
     bool ok = run->shipment.size == 0 || client_send(run->node, &request, NULL, err);
-    /* Offloading soon makes room. */
-    for (int tries = 0; !ok && err->code == ERROR_FULL && tries < FULL_TRIES_MAX; tries++) {
-        usleep(POLL_MS * 1000);
-        ok = client_send(run->node, &request, NULL, err);
-    }
     free(path);
     return ok;
+}
+
+/* A table that is stuck stops its own topic. A full journal stops all, but offloading soon makes
+ * room. */
+static bool deliver_shipment(struct mirroring *run, struct error *err)
+{
+    for (int tries = 0; !post_shipment(run, err); tries++) {
+        size_t stuck_count = 0;
+        TRY(err->code == ERROR_FULL && tries < FULL_TRIES_MAX &&
+            followed_find_backlogged(run, &stuck_count, err));
+        if (stuck_count == 0)
+            usleep(POLL_MS * 1000);
+    }
+    return true;
 }
 
 /* Behind a connection that failed, the source may have become another. */
@@ -78,13 +91,9 @@ static bool send_shipment(struct mirroring *run, struct error *err)
     if (run->listed_bytes >= SHIPMENT_BYTES / 2)
         upstream_wake(&run->source);
     upstream_poll(&run->source);
-    run->shipment.size = 0;
     for (size_t i = 0; i < run->listed_count; i++)
         check_again(run, run->listed[i]->topic);
-    for (size_t i = 0; i < run->listed_count; i++)
-        if (!run->listed[i]->topic->problem.code)
-            pack_lane(run, run->listed[i]);
-    bool ok = schemas_copy_noticed(run->schemas, err) && post_shipment(run, err);
+    bool ok = schemas_copy_noticed(run->schemas, err) && deliver_shipment(run, err);
     for (size_t i = 0; i < run->listed_count; i++) {
         struct lane *lane = run->listed[i];
         if (ok && !lane->topic->problem.code) {

@@ -58,6 +58,25 @@ static void stop(struct followed *topic)
         rdk.consume_stop(topic->handle, --topic->started_count);
 }
 
+bool followed_find_backlogged(struct mirroring *run, size_t *count, struct error *err)
+{
+    json_t *causes = NULL;
+    TRY(call_node(run, "GET", "/backlogged", NULL, &causes, err));
+    *count = 0;
+    const char *name;
+    json_t *cause;
+    json_object_foreach(causes, name, cause) {
+        struct followed *topic = map_get(&run->topics, bytes_of(name));
+        if (!topic || topic->problem.code)
+            continue;
+        error_format(&topic->problem, ERROR_FULL, "%s", json_text_at(cause, "message"));
+        error_format_hint(&topic->problem, "%s", json_text_at(cause, "hint"));
+        ++*count;
+    }
+    json_decref(causes);
+    return true;
+}
+
 void followed_stop_troubled(struct mirroring *run)
 {
     for (size_t i = 0; i < run->topics.count; i++)
@@ -258,8 +277,10 @@ static bool settle_all(struct mirroring *run, json_t *offered, json_t *own, json
         settle(run, name,
                &(struct finding){(int32_t)json_integer_at(offered, name, -1), value,
                                  (uint64_t)json_integer_at(own, name, 0)});
+    size_t backlogged_count = 0;
+    bool ok = followed_find_backlogged(run, &backlogged_count, err);
     followed_stop_troubled(run);
-    return true;
+    return ok;
 }
 
 bool followed_survey(struct mirroring *run, struct error *err)

@@ -90,6 +90,8 @@ bool alter_topic(struct mirroring *run, const char *name, json_t *settings, stru
 /* Looks at the source, and starts reading each topic that has no problem. In a dry run it only
  * examines them. Nothing may wait for a shipment. */
 bool followed_survey(struct mirroring *run, struct error *err);
+/* Gives a problem to each topic whose table is too far behind to take more. */
+bool followed_find_backlogged(struct mirroring *run, size_t *count, struct error *err);
 /* Stops reading those that have met a problem. */
 void followed_stop_troubled(struct mirroring *run);
 void followed_free(struct mirroring *run);
