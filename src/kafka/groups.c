@@ -5,6 +5,7 @@
 
 #include "kafka/connection.h"
 
+enum { WAITING_LOG_INTERVAL_MS = 60 * 1000 };
 enum { STATE_RECONCILING = GROUP_STABLE + 1 }; /* of a crew */
 enum group_type { TYPE_CLASSIC, TYPE_CONSUMER };
 
@@ -83,7 +84,12 @@ enum kafka_code group_wait_for_others(const struct request *request, struct erro
 {
     error_format(err, ERROR_UNAVAILABLE, "the group has members with another group.protocol");
     error_format_hint(err, "This one joins when they have all left.");
-    request_log(request, "a consumer waits", err);
+    /* Each asks ten times a second, which would leave other clients no room in the log. */
+    struct kafka_server *server = request->server;
+    if (server_now_ms(server) >= server->waiting_log_due_ms) {
+        server->waiting_log_due_ms = server_now_ms(server) + WAITING_LOG_INTERVAL_MS;
+        request_log(request, "a consumer waits", err);
+    }
     return KAFKA_COORDINATOR_LOAD_IN_PROGRESS;
 }
 

@@ -58,6 +58,7 @@ struct kafka_server {
     int64_t produced_ms, fetched_ms; /* when large buffers were last of use */
     int64_t log_window_ms;
     unsigned log_count;
+    int64_t waiting_log_due_ms; /* of the next line on a consumer that waits for another protocol */
 
     uint64_t request_counts[API_COUNT];
     uint64_t received_bytes, sent_bytes;

@@ -141,6 +141,7 @@ def test_a_rolling_change_of_protocol_gives_each_record_once(node, members, old,
     await_shares_under_load(3, 3)
     wait_until(lambda: members.poll() and len(members.values) >= len(sent))
     assert sorted(members.values) == sorted(sent)
+    assert node.log().count("another group.protocol") == 1
 
 
 @pytest.mark.slow
@@ -156,6 +157,24 @@ def test_a_java_consumer_waits_for_the_other_protocol_and_carries_on(node, membe
         node.produce("t", ["c", "d"], partition=0)
         members.close(leaving)
         assert printed.result() == "c\nd\n"
+
+
+@pytest.mark.parametrize("protocol", QUICK)
+def test_a_member_follows_a_topic_that_is_made_again_with_fewer_partitions(node, members, protocol):
+    consumer = members.add(["t"], group_protocol=protocol, **QUICK[protocol])
+    node.produce("t", ["old"] * 5, partition=0)
+    wait_until(lambda: members.poll() and len(members.values) == 5)
+    admin = node.admin()
+    admin.delete_topics(["t"])["t"].result()
+    node.create("t", partitions=2)
+    node.produce("t", ["new"], partition=0)
+
+    def has_new() -> bool:
+        members.values += [each.value() for each in consumer.consume(10, 0.02) if not each.error()]
+        return b"new" in members.values and len(consumer.assignment()) == 2
+
+    wait_until(has_new)
+    assert members.values == [b"old"] * 5 + [b"new"]
 
 
 def test_added_partitions_take_records_and_outlast_a_crash(node):
