@@ -67,7 +67,7 @@ test-full: test test-s3 test-databases bench-programs
 	$(VENV)/pytest --on-s3 -m slow tests/integration $(PYTEST_FLAGS)
 
 test-librdkafka: build
-	@scripts/install-deps apt-python apt-librdkafka pip-test maven-kafka maven-kafka-tools source-librdkafka
+	@scripts/install-deps apt-python apt-jdk apt-librdkafka pip-test maven-kafka maven-kafka-tools source-librdkafka
 	unshare -rn sh -c 'ip link set lo up && exec "$$@"' - $(VENV)/python tests/librdkafka.py $(TEST_FLAGS)
 
 lint:
