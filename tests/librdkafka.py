@@ -26,6 +26,7 @@ from harness.node import Node
 SOURCE = CACHE / "source" / "librdkafka"
 TEST_SECONDS = 900
 BROKERS = ("tarn", "kafka")
+LONGEST = {"0045", "0052", "0077", "0098", "0113"}
 ADMIN = "0081_admin"
 PASSED, RETRIED, FAILED, NOT_APPLICABLE = "passed", "passed at the second try", "failed", "not applicable"
 TOOLS = {
@@ -41,15 +42,16 @@ EDITS = [
         "_new(topicname, partition_cnt, replication_factor,",
         "_new(topicname, partition_cnt, 1,",
     ),
-    # A barrier in a deleted partition's own queue keeps it alive, and rd_kafka_destroy then never returns.
+    # A barrier in a partition's own queue keeps it alive once it is deleted, and rd_kafka_destroy hangs.
     (
         "src/rdkafka_partition.c",
         "rko_rktp         = rd_kafka_toppar_keep(rktp);",
-        "rko_rktp = rktp->rktp_flags & RD_KAFKA_TOPPAR_F_UNKNOWN ? NULL : rd_kafka_toppar_keep(rktp);",
+        "rko_rktp = rktp->rktp_fetchq->rkq_fwdq ? rd_kafka_toppar_keep(rktp) : NULL;",
     ),
 ]
 KAFKA_SETTINGS = {
     "log.cleaner.backoff.ms": 1000,
+    "group.initial.rebalance.delay.ms": 3000,  # its default, on which 0113 counts
     "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
     "allow.everyone.if.no.acl.found": "true",
 }
@@ -183,13 +185,11 @@ def run_all(chosen: list[Case], folder: Path, parallel: int) -> list[dict[Case, 
         for name, scenario in itertools.product(BROKERS, {case.scenario for case in chosen}):
             place = folder / f"{name}-{scenario}"
             places[name, scenario] = place, prepare(place, stack.enter_context(broker(name, scenario, place)))
+        order = sorted(chosen, key=lambda case: case.test[:4] not in LONGEST)
         tasks = []
         for name in BROKERS:
             pool = stack.enter_context(ThreadPoolExecutor(parallel))
-            # The longest are near the end.
-            tasks.append(
-                {case: pool.submit(run_twice, case, *places[name, case.scenario]) for case in chosen[::-1]}
-            )
+            tasks.append({case: pool.submit(run_twice, case, *places[name, case.scenario]) for case in order})
         return [{case: task.result() for case, task in each.items()} for each in tasks]
 
 
