@@ -75,6 +75,7 @@ class Case(NamedTuple):
     part: str
     scenario: str
     version: str = "3.4.0"  # of the broker, as the test is told
+    is_quick: bool = True
 
     def __str__(self) -> str:
         return f"{self.test}/{self.part}" if self.part else self.test
@@ -162,6 +163,7 @@ def run(case: Case, folder: Path, variables: dict[str, str], attempt: int) -> st
     choice = {"TESTS": case.test[:4], "TEST_KAFKA_VERSION": case.version} | subtest
     log = folder / f"{case.test}{case.part}-{attempt}.log"
     command = ["timeout", str(TEST_SECONDS), SOURCE / "tests" / "test-runner", "-L", "-s", case.scenario]
+    command += ["-Q"] * case.is_quick
     with log.open("w") as out:
         streams = {"stdin": subprocess.DEVNULL, "stdout": out, "stderr": out}
         subprocess.run(command, cwd=folder / "tests", env=os.environ | variables | choice, **streams)
@@ -196,11 +198,14 @@ def run_all(chosen: list[Case], folder: Path, parallel: int) -> list[dict[Case, 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tests", default="", help="a pattern that their names must match")
-    parser.add_argument("--parallel", type=int, default=8, help="tests at a time on each broker")
+    parser.add_argument("--parallel", type=int, default=6, help="tests at a time on each broker")
+    parser.add_argument("--full", action="store_true", help="also the parts that quick mode leaves out")
     options = parser.parse_args()
     isolate()
     build()
-    chosen = [case for case in cases() if re.search(options.tests, str(case))]
+    chosen = [
+        case._replace(is_quick=not options.full) for case in cases() if re.search(options.tests, str(case))
+    ]
     folder = Path(tempfile.mkdtemp(prefix="librdkafka-"))
     tarn, kafka = run_all(chosen, folder, options.parallel)
 
