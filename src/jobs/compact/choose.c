@@ -13,7 +13,7 @@ enum {
     REWRITE_BYTES_MIN = 256 << 20, /* that one may take, however small the table wants its files */
     REWRITE_INPUTS_MAX = 8192,
     SHORT_RUN_ROWS = 4 << 20,
-    SHORT_RUN_BYTES = 112 << 20,
+    SHORT_RUN_BYTES = 60 << 20, /* whose records usually fit into one job of replay's */
     SHORT_RUN_OFFSETS = 4 << 20,
     SMALL_RUN_BYTES = 8 << 20,    /* which may have any offsets, so that small files still merge */
     BYTES_PER_REORDERED_ROW = 64, /* of the worker's memory */

@@ -1,7 +1,9 @@
 #include "jobs/replay/harvest.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/param.h>
+#include <sys/prctl.h>
 
 #include "records/batch.h"
 
@@ -15,6 +17,7 @@ enum {
     PREFETCH_GRAINS = 8,
     PREFETCH_BYTES = 512,
     CACHE_LINE_BYTES = 64,
+    HUGE_PAGE_BYTES = 2 << 20,
 };
 
 #define AIM_SHARE 0.9 /* of the budget, when the ranges must get shorter */
@@ -24,15 +27,28 @@ struct grain {
     uint32_t start, size; /* in the bodies */
 };
 
+enum { GRAIN_BYTES = 2 * sizeof(struct grain) }; /* with its copy in a sort */
+
 /* The last harvest's memory. Fresh pages would cost a fifth of a job. */
 static struct buffer spare_bodies;
+
+/* In huge pages where the system has them, since a sorted run's records are fetched from all over
+ * it. Only what is written becomes resident. */
+static struct buffer make_bodies(size_t bytes)
+{
+    size_t size = roundup(bytes + HUGE_PAGE_BYTES, HUGE_PAGE_BYTES);
+    struct buffer bodies = {mem_aligned(HUGE_PAGE_BYTES, size), 0, size - BUFFER_SLACK_BYTES};
+    prctl(PR_SET_THP_DISABLE, 0, 0, 0, 0);
+    madvise(bodies.data, size, MADV_HUGEPAGE);
+    return bodies;
+}
 
 void harvest_init(struct harvest *harvest, struct range *ranges, size_t count, size_t bytes_max)
 {
     *harvest = (struct harvest){.sheaves = mem_zalloc(count, sizeof *harvest->sheaves),
                                 .sheaf_count = count,
                                 .bytes_max = MIN(bytes_max, INT32_MAX)};
-    harvest->bodies = spare_bodies;
+    harvest->bodies = spare_bodies.data ? spare_bodies : make_bodies(harvest->bytes_max);
     spare_bodies = (struct buffer){0};
     harvest->review_bytes = harvest->bytes_max / FIRST_REVIEW_SHARES;
     for (size_t i = 0; i < count; i++)
@@ -60,7 +76,7 @@ void harvest_free(struct harvest *harvest)
 
 static size_t used_bytes(const struct harvest *harvest)
 {
-    return harvest->bodies.size + harvest->grain_count * sizeof(struct grain);
+    return harvest->bodies.size + harvest->grain_count * GRAIN_BYTES;
 }
 
 /* Keeps that share of its offsets, and returns the bytes of the others' records. */
@@ -76,7 +92,7 @@ static size_t shorten(struct sheaf *sheaf, double share, bool is_first)
     for (size_t i = 0; i < sheaf->count; i++) {
         struct grain grain = sheaf->grains[i];
         if (grain.offset >= sheaf->range->end) {
-            freed_bytes += grain.size + sizeof grain;
+            freed_bytes += grain.size + GRAIN_BYTES;
             continue;
         }
         sheaf->grains[kept++] = grain;

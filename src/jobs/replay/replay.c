@@ -21,8 +21,8 @@ enum {
     WANT_KEPT_MS = 5000,
     WANTS_MAX = 16384, /* of one topic */
     FAILURE_KEPT_MS = 1000,
-    MEMORY_SHARES = 2, /* of a worker's, for one job's records */
-    CACHE_SHARES = 4,  /* for each worker */
+    SMALL_WORKER_BYTES = 512 << 20, /* below this, DuckDB's own needs leave less for records */
+    CACHE_SHARES = 4,               /* for each worker */
     SEARCHES_MAX = 1024,
 };
 
@@ -467,8 +467,8 @@ bool replay_open(uv_loop_t *loop, const struct runtime *runtime, struct catalog 
         .workers = workers,
         .folder = mem_strdup(pool.scratch_folder),
         .jobs_max = jobs_max,
-        .job_bytes_max =
-            MIN(pool.memory_bytes / MEMORY_SHARES, options->cache_bytes / CACHE_SHARES / jobs_max),
+        .job_bytes_max = MIN(pool.memory_bytes / (pool.memory_bytes < SMALL_WORKER_BYTES ? 4 : 2),
+                             options->cache_bytes / CACHE_SHARES / jobs_max),
         .spans = {runtime, options->cache_bytes},
     };
     stream_set_history(stream, &replay->history);

@@ -176,9 +176,9 @@ static void test_runs_stay_short_for_replay(void **state)
         int64_t bytes, rows;
         uint16_t order_mark;
         int64_t run_count;
-    } cases[] = {{100LL * MIB, 4 << 20, 0, 1},
-                 {100LL * MIB, 9 << 20, 0, 3},
-                 {120LL * MIB, 1000, 0, 2},
+    } cases[] = {{50LL * MIB, 4 << 20, 0, 1},
+                 {50LL * MIB, 9 << 20, 0, 3},
+                 {100LL * MIB, 1000, 0, 2},
                  {100LL * MIB, 9 << 20, ORDER_MARK + 1, 1}};
     for (size_t i = 0; i < ARRAY_COUNT(cases); i++) {
         struct play *play = play_new(true);
