@@ -52,8 +52,7 @@ static void test_a_row(void **state)
     struct binlog_map map;
     struct binlog_image image = {0};
     struct wire wire = wire_make(BYTES(ROW));
-    assert_ok(binlog_map_parse(BYTES(COLUMNS), (struct binlog_dialect){0}, &arena, &map, &err),
-              &err);
+    assert_ok(binlog_map_parse(BYTES(COLUMNS), false, &arena, &map, &err), &err);
     assert_string_equal(map.columns[7].name, "note");
     assert_ok(binlog_image_read(&image, &map, &wire, &err), &err);
     assert_int_equal(wire.left, 0);
@@ -92,8 +91,7 @@ static void test_damaged_rows(void **state)
         struct error err;
         struct binlog_map map;
         struct wire wire = wire_make(mutate(BYTES(ROW), &arena, &seed));
-        if (!binlog_map_parse(mutate(BYTES(COLUMNS), &arena, &seed), (struct binlog_dialect){0},
-                              &arena, &map, &err) ||
+        if (!binlog_map_parse(mutate(BYTES(COLUMNS), &arena, &seed), false, &arena, &map, &err) ||
             !binlog_image_read(&image, &map, &wire, &err)) {
             assert_true(err.code == ERROR_CORRUPT || err.code == ERROR_UNSUPPORTED);
             refused++;

@@ -118,10 +118,10 @@ static bool check_replica(struct mysql_link *link, const struct link_rows *varia
 {
     if (is_on(variables, "log_slave_updates") || is_on(variables, "log_replica_updates"))
         return true;
-    bool has_new_words = !link->is_mariadb && link->version >= 80022;
     struct link_rows sources;
-    bool may_ask = link_fetch(link, has_new_words ? "SHOW REPLICA STATUS" : "SHOW SLAVE STATUS", 1,
-                              arena, &sources, err);
+    bool may_ask =
+        link_fetch(link, link->is_mariadb ? "SHOW ALL SLAVES STATUS" : "SHOW REPLICA STATUS", 1,
+                   arena, &sources, err);
     TRY(may_ask || err->code == ERROR_FORBIDDEN);
     if (may_ask ? sources.count > 0 : is_on(variables, "read_only"))
         need_option(findings, "this replica's binlog lacks the changes that it replicates",

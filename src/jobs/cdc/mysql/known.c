@@ -231,10 +231,8 @@ bool known_define(struct known_tables *tables, struct known_table *table, struct
         return true;
     known_undefine(table);
     buffer_append(&table->logged, columns.data, columns.size);
-    const struct mysql_link *link = tables->charsets.link;
-    struct binlog_dialect dialect = {.year_has_sign = true,
-                                     .geometry_has_collation = link->is_mariadb};
-    if (binlog_map_parse(columns, dialect, &table->arena, &table->map, err))
+    bool is_mariadb = tables->charsets.link->is_mariadb;
+    if (binlog_map_parse(columns, is_mariadb, &table->arena, &table->map, err))
         return make_definition(tables, table, err);
     table->flaw = arena_strdup(&table->arena, err->message);
     return err->code == ERROR_UNSUPPORTED;

@@ -112,12 +112,13 @@ static bool set_session(struct mysql_link *link, struct error *err)
 {
     link->is_mariadb = strstr(connector.mysql_get_server_info(link->handle), "MariaDB") != NULL;
     link->version = connector.mysql_get_server_version(link->handle);
-    if (link->version < (link->is_mariadb ? 100500 : 80014)) {
+    /* Before 8.0.22, a YEAR column has no place in a table map's list of signs. */
+    if (link->version < (link->is_mariadb ? 100500 : 80022)) {
         error_set(err, ERROR_UNSUPPORTED,
                   "the server's version is %s, whose binlog does not "
                   "describe its columns",
                   connector.mysql_get_server_info(link->handle));
-        return error_hint(err, "tarn follows MySQL from 8.0.14 and MariaDB from 10.5.");
+        return error_hint(err, "tarn follows MySQL from 8.0.22 and MariaDB from 10.5.");
     }
     /* The engine may stop reading for as long as its node is busy, so the server must be patient.
      * A lock is only ever held against us by a schema change, which is not worth waiting for. */

@@ -108,18 +108,17 @@ static bool read_parameters(struct wire *wire, struct binlog_column *column)
     return true;
 }
 
-static bool is_in_list(enum list_tag tag, enum binlog_type type, struct binlog_dialect dialect)
+static bool is_in_list(enum list_tag tag, enum binlog_type type, bool is_mariadb)
 {
     switch (tag) {
     case LIST_SIGNS:
-        return type <= BINLOG_TYPE_INT24 || type == BINLOG_TYPE_DECIMAL ||
-               (type == BINLOG_TYPE_YEAR && dialect.year_has_sign);
+        return type <= BINLOG_TYPE_INT24 || type == BINLOG_TYPE_DECIMAL || type == BINLOG_TYPE_YEAR;
     case LIST_USUAL_COLLATION:
     case LIST_COLLATIONS:
         return type == BINLOG_TYPE_CHAR || type == BINLOG_TYPE_VARCHAR ||
                type == BINLOG_TYPE_BLOB || type == BINLOG_TYPE_COMPRESSED_VARCHAR ||
                type == BINLOG_TYPE_COMPRESSED_BLOB || type == BINLOG_TYPE_VECTOR ||
-               (type == BINLOG_TYPE_GEOMETRY && dialect.geometry_has_collation);
+               (type == BINLOG_TYPE_GEOMETRY && is_mariadb);
     case LIST_NAMES:
         return true;
     case LIST_SET_MEMBERS:
@@ -191,7 +190,7 @@ static void read_list(struct wire *wire, enum list_tag tag, struct binlog_column
         wire_fail(wire);
 }
 
-static void read_lists(struct wire *wire, struct binlog_dialect dialect, struct arena *arena,
+static void read_lists(struct wire *wire, bool is_mariadb, struct arena *arena,
                        struct binlog_map *map)
 {
     struct binlog_column **chosen = arena_alloc(arena, map->count, sizeof(struct binlog_column *));
@@ -200,7 +199,7 @@ static void read_lists(struct wire *wire, struct binlog_dialect dialect, struct 
         struct wire list = wire_make(wire_bytes(wire, binlog_packed(wire)));
         size_t count = 0;
         for (size_t i = 0; i < map->count; i++)
-            if (is_in_list(tag, map->columns[i].type, dialect))
+            if (is_in_list(tag, map->columns[i].type, is_mariadb))
                 chosen[count++] = &map->columns[i];
         if (count > 0)
             read_list(&list, tag, chosen, count, arena);
@@ -209,7 +208,7 @@ static void read_lists(struct wire *wire, struct binlog_dialect dialect, struct 
     }
 }
 
-bool binlog_map_parse(struct bytes columns, struct binlog_dialect dialect, struct arena *arena,
+bool binlog_map_parse(struct bytes columns, bool is_mariadb, struct arena *arena,
                       struct binlog_map *out, struct error *err)
 {
     struct wire wire = wire_make(columns);
@@ -227,7 +226,7 @@ bool binlog_map_parse(struct bytes columns, struct binlog_dialect dialect, struc
             return error_set(err, ERROR_UNSUPPORTED, "column %zu has the unknown type %u", i + 1,
                              types[i]);
     }
-    read_lists(&wire, dialect, arena, out);
+    read_lists(&wire, is_mariadb, arena, out);
     if (wire.failed || parameters.failed || parameters.left > 0)
         return binlog_malformed("a table map", err);
     if (!out->columns[0].name)

@@ -70,12 +70,6 @@ struct binlog_map {
     size_t count;
 };
 
-/* Which columns its lists have entries for depends on the server. */
-struct binlog_dialect {
-    bool year_has_sign;
-    bool geometry_has_collation;
-};
-
 /* Copies all into `arena`. ERROR_UNSUPPORTED: it has no names, or a type that is not above. */
-bool binlog_map_parse(struct bytes columns, struct binlog_dialect dialect, struct arena *arena,
+bool binlog_map_parse(struct bytes columns, bool is_mariadb, struct arena *arena,
                       struct binlog_map *out, struct error *err);
