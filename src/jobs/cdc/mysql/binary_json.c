@@ -102,7 +102,7 @@ static void print_base64(uint8_t type, struct bytes data, struct buffer *out)
     for (size_t at = 0; at < data.size; at += LINE_BYTES) {
         size_t left = data.size - at;
         if (at > 0)
-            buffer_byte(out, '\n');
+            buffer_text(out, "\\n");
         buffer_base64(out, bytes_make(data.data + at, left < LINE_BYTES ? left : LINE_BYTES));
     }
 }
