@@ -193,8 +193,7 @@ bool settings_replays(const struct settings *settings)
 
 bool settings_has_changelog(const struct settings *settings)
 {
-    return settings->changelog && settings_keys_by_columns(settings) &&
-           (settings->loading != LOADING_FIRST || !*settings->cdc);
+    return settings->changelog && settings_keys_by_columns(settings);
 }
 
 void keying_mark(const struct keying *keying, struct schema *schema)

@@ -258,8 +258,8 @@ static void tick(void *state)
 static void close_captures(void *state)
 {
     struct captures *captures = state;
-    while (captures->by_key.count > 0)
-        remove_capture(captures->by_key.entries[0].value);
+    for (size_t i = captures->by_key.count; i-- > 0;)
+        remove_capture(captures->by_key.entries[i].value);
     map_free(&captures->by_key, NULL);
     free(captures);
 }

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/io.h"
+#include "catalog/settings.h"
 #include "catalog/units.h"
 #include "cli/commands.h"
 #include "cli/display.h"
@@ -266,12 +267,24 @@ static bool await_changelog(struct follower *follower, bool *exists, struct erro
     return true;
 }
 
+/* The records of a table that follows a database are not for people. */
+static bool has_packed_records(struct follower *follower)
+{
+    json_t *table = NULL;
+    struct error ignored; /* Reading the records meets it again. */
+    bool is_packed =
+        get(follower, follower->topic, "?wait_ms=0", &table, &ignored) &&
+        *answer_text(json_object_get(json_object_get(table, "settings"), SETTING_CDC), "value");
+    json_decref(table);
+    return is_packed;
+}
+
 static bool tail(struct follower *follower, struct error *err)
 {
     bool has_snapshot = option_given(follower->call, "snapshot");
     bool has_more = true;
     TRY(!follower->needs_zone || start_in_table_zone(follower, err));
-    if (has_snapshot || option_given(follower->call, "changes")) {
+    if (has_snapshot || option_given(follower->call, "changes") || has_packed_records(follower)) {
         TRY(find_changelog(follower, err));
         TRY(!has_snapshot || print_snapshot(follower, err));
         has_more = follower->records_left > 0;

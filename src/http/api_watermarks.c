@@ -72,13 +72,14 @@ static bool add_tables(struct http_request *request, const json_t *names, enum m
         is_list = name != NULL;
         TRY(!name || add_table(request, name, action, err));
     }
-    return is_list ||
-           error_set(err, ERROR_INVALID, "\"tables\" and \"loading\" are lists of topics' names");
+    return is_list || error_set(err, ERROR_INVALID,
+                                "\"tables\", \"loading\" and \"left\" are lists of topics' names");
 }
 
 static bool read_report(struct http_request *request, struct report *report, struct error *err)
 {
-    static const char *const members[] = {"watermark_ms", "since_ms", "tables", "loading", NULL};
+    static const char *const members[] = {"watermark_ms", "since_ms", "tables",
+                                          "loading",      "left",     NULL};
     struct io *io = request->services->runtime->io;
     struct mark *mark = &report->mark;
     json_t *body = NULL;
@@ -87,12 +88,15 @@ static bool read_report(struct http_request *request, struct report *report, str
         read_time(body, "since_ms", mark->ms, &mark->since_ms, err));
     const json_t *whole = json_object_get(body, "tables");
     const json_t *loading = json_object_get(body, "loading");
+    const json_t *left = json_object_get(body, "left");
     if (json_array_size(whole) > 0 && mark->ms == WATERMARK_NONE)
         return error_set(err, ERROR_INVALID, "\"tables\" needs \"watermark_ms\"");
-    report->tables = arena_alloc(&request->arena, json_array_size(whole) + json_array_size(loading),
-                                 sizeof *report->tables);
+    report->tables = arena_alloc(
+        &request->arena, json_array_size(whole) + json_array_size(loading) + json_array_size(left),
+        sizeof *report->tables);
     return add_tables(request, whole, MARK_ADVANCE, err) &&
-           add_tables(request, loading, MARK_LOAD, err);
+           add_tables(request, loading, MARK_LOAD, err) &&
+           add_tables(request, left, MARK_LEAVE, err);
 }
 
 static void on_marked(struct http_request *request, struct table_request *result)

@@ -85,13 +85,19 @@ bool keystore_open(struct keystore *keystore, const struct keystore_place *place
     return ok;
 }
 
+bool keystore_feeds_changelog(const struct settings *settings)
+{
+    return settings_has_changelog(settings) &&
+           (settings->loading != LOADING_FIRST || !*settings->cdc);
+}
+
 bool keystore_rows_are_hot(const struct settings *settings)
 {
     struct keying keying;
     struct error ignored;
     bool has_sequence = keying_parse(settings, &keying, &ignored) && keying.sequence;
     keying_free(&keying);
-    return has_sequence || settings_has_changelog(settings) || settings->merge == MERGE_PARTIAL ||
+    return has_sequence || keystore_feeds_changelog(settings) || settings->merge == MERGE_PARTIAL ||
            settings->format_version >= 3;
 }
 

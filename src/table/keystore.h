@@ -40,6 +40,8 @@ void keystore_delete(const struct keystore_place *place, uint64_t topic_id);
 void keystore_delete_delta(const struct keystore_place *place, uint64_t topic_id);
 /* Whether, under these settings, every change needs the row that it replaces. */
 bool keystore_rows_are_hot(const struct settings *settings);
+/* Whether records make changelog records now. */
+bool keystore_feeds_changelog(const struct settings *settings);
 
 /* Call when an index call has failed with `err`. Returns false. */
 bool keystore_failed(struct keystore *keystore, struct error *err);

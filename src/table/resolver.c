@@ -38,7 +38,7 @@ struct resolver *resolver_new(const struct topic *topic, struct keystore *keysto
         .merger = merger_new(&keying, rows->schema),
         .row_id = schema_find_id(rows->schema, FIELD_ID_ROW_ID),
         .is_keyed_by_columns = !settings_keys_by_record(settings),
-        .has_changelog = settings_has_changelog(settings),
+        .has_changelog = keystore_feeds_changelog(settings),
         .needs_rows = keystore_rows_are_hot(settings) || settings->merge == MERGE_FIRST,
         .changelog = {.schema = build_schema(build), .topic = topic->name},
     };

@@ -1,4 +1,4 @@
-"""The job that follows a database: its mapping, its states and its commands. PostgreSQL stands for any source."""
+"""A job that follows a database: its mapping, states and commands. PostgreSQL stands for any source."""
 
 import json
 import socket
@@ -23,16 +23,23 @@ def columns(node, table):
 def test_a_plan_shows_the_mapping_and_the_job_keeps_to_it(node, postgres):
     postgres.sql(
         """CREATE TABLE orders (id bigserial PRIMARY KEY, total numeric(9, 2), secret text);
-        CREATE TABLE people (id int PRIMARY KEY, mail text NOT NULL); ALTER TABLE people REPLICA IDENTITY FULL;
+        CREATE TABLE people (id int PRIMARY KEY, mail text NOT NULL);
+        ALTER TABLE people REPLICA IDENTITY FULL;
         CREATE TABLE notes (line text); CREATE TABLE tmp_1 (id int PRIMARY KEY);
-        CREATE SCHEMA old; CREATE TABLE old.orders (id int PRIMARY KEY); CREATE TABLE old_orders (id int PRIMARY KEY);
-        INSERT INTO orders (total, secret) VALUES (1.5, 'a'), (2, 'b'); INSERT INTO people VALUES (1, 'a@x');"""
+        CREATE SCHEMA old; CREATE TABLE old.orders (id int PRIMARY KEY);
+        CREATE TABLE old_orders (id int PRIMARY KEY);
+        INSERT INTO orders (total, secret) VALUES (1.5, 'a'), (2, 'b');
+        INSERT INTO people VALUES (1, 'a@x');"""
     )
     flags = ["--exclude", "tmp_*", "--omit", "orders.sec*", "--key", "people=mail"]
     plan = json.loads(node.run("cdc", NAME, postgres.url(), *flags, "--dry-run", "--json"))
     tables = {table["source"]: table for table in plan["tables"]}
     assert tables["public.orders"]["partition_by"] == "truncate(1000000, id)"
-    assert [column["type"] for column in tables["public.orders"]["columns"]] == ["long", "decimal(9, 2)", None]
+    assert [column["type"] for column in tables["public.orders"]["columns"]] == [
+        "long",
+        "decimal(9, 2)",
+        None,
+    ]
     assert tables["public.people"]["key"] == ["mail"]
     assert "--key" in tables["public.notes"]["hint"]
     assert sum("--merge" in table.get("hint", "") for table in tables.values()) == 1
@@ -42,8 +49,12 @@ def test_a_plan_shows_the_mapping_and_the_job_keeps_to_it(node, postgres):
     assert not postgres.sql("SELECT 1 FROM pg_replication_slots WHERE database = current_database()")
 
     follower = PostgresFollower(node, postgres, *flags)
-    follower.wait_for_state("people", "following")
-    postgres.sql("UPDATE people SET mail = 'b@x'; UPDATE orders SET id = 7 WHERE id = 1; DELETE FROM orders WHERE id = 2")
+    node.run("wait", "--job", NAME, "--until", "now", "--timeout", "60s")
+    postgres.sql(
+        "UPDATE people SET mail = 'b@x'; UPDATE orders SET id = 7 WHERE id = 1"
+    )
+    postgres.sql("DELETE FROM orders WHERE id = 2"
+    )
     follower.wait_for_equality("people")
     follower.wait_for_rows("orders", postgres.sql("SELECT id, total FROM orders"))
     assert json.loads(node.run("get", "shop.people", "b@x", "--json"))
@@ -52,15 +63,21 @@ def test_a_plan_shows_the_mapping_and_the_job_keeps_to_it(node, postgres):
     assert "no primary key" in node.run("jobs", "show", NAME)
     assert node.metrics()['tarn_cdc_tables{job="shop",state="skipped"}'] == 2
     assert node.post("/api/v1/tables/shop.orders/records", data="{}").status_code == 403
-    changes = node.run("tail", "shop.orders", "--changes", "--no-follow").splitlines()
+    changes = node.run("tail", "shop.orders", "--no-follow").splitlines()
     assert [json.loads(line)["op"] for line in changes] == ["d", "c", "d"]
 
     postgres.sql("ALTER TABLE notes ADD PRIMARY KEY (line); INSERT INTO notes VALUES ('x')")
     follower.wait_for_equality("notes")
     assert "unchanged" in node.run("cdc", NAME, postgres.url(), *flags)
     assert "--replace" in node.cli("cdc", NAME, postgres.url(), status=1).stderr
-    node.run("cdc", NAME, postgres.url(), "--key", "people=mail", "--set", "tarn.commit-interval=1s", "--replace")
+    node.run(
+        "cdc", NAME, postgres.url(), "--key", "people=mail", "--set", "tarn.commit-interval=1s", "--replace"
+    )
     follower.wait_for_equality("orders", "tmp_1")
+    postgres.sql("DROP TABLE tmp_1; ALTER TABLE notes ADD n int DEFAULT 3")
+    node.run("wait", "--job", NAME, "--until", "now", "--timeout", "60s")
+    assert [row["n"] for row in node.rows("shop.notes", "lake")] == [3]
+    assert "watermark" in node.cli("wait", "shop.tmp_1", "--until", "now", status=1).stderr
     assert node.get("/api/v1/tables/shop.people").json()["settings"]["tarn.commit-interval"]["value"] == "1s"
 
 
@@ -86,20 +103,28 @@ def test_shards_of_two_servers_fill_one_table(node, postgres, postgres_server):
     other = postgres_server.database()
     for database in (postgres, other):
         database.sql("CREATE TABLE part_1 (id int PRIMARY KEY, n int); INSERT INTO part_1 VALUES (1, 1)")
-    follower = PostgresFollower(node, postgres, other.url(), "--merge", "part_*=parts", "--shard-column", "shard")
+    follower = PostgresFollower(
+        node, postgres, other.url(), "--merge", "part_*=parts", "--shard-column", "shard"
+    )
 
     def expect(*rows):
         follower.wait_for_rows("parts", [dict(zip(names, row, strict=True)) for row in rows])
 
     names = ["shard", "id", "n"]
     expect(("1:public.part_1", 1, 1), ("2:public.part_1", 1, 1))
-    postgres.sql("ALTER TABLE part_1 RENAME n TO m; ALTER TABLE part_1 ADD extra text; UPDATE part_1 SET extra = 'e'")
+    postgres.sql(
+        "ALTER TABLE part_1 RENAME n TO m; ALTER TABLE part_1 ADD extra text; UPDATE part_1 SET extra = 'e'"
+    )
     names = ["shard", "id", "m", "extra"]
     expect(("1:public.part_1", 1, 1, "e"), ("2:public.part_1", 1, 1, None))
     other.sql("UPDATE part_1 SET n = 2; CREATE TABLE part_2 (id int PRIMARY KEY, n bigint)")
     other.sql("INSERT INTO part_2 VALUES (5, 1e10)")
     postgres.sql("TRUNCATE part_1")
-    wait_until(lambda: len(follower.read("parts") or []) == 2 and follower.job()["details"]["counts"]["following"] == 3)
+    wait_until(
+        lambda: (
+            len(follower.read("parts") or []) == 2 and follower.job()["details"]["counts"]["following"] == 3
+        )
+    )
     rows = {row["shard"]: (row["id"], row.get("n") or row.get("m")) for row in follower.read("parts")}
     assert rows == {"2:public.part_1": (1, 2), "2:public.part_2": (5, 10**10)}
 

@@ -69,7 +69,7 @@ static int64_t earliest_us(const struct boundaries *boundaries)
     return time_us;
 }
 
-static int64_t publishable_us(const struct boundaries *boundaries)
+int64_t boundaries_watermark_us(const struct boundaries *boundaries)
 {
     return MAX(MIN(earliest_us(boundaries), boundaries->limit_us), boundaries->published_us);
 }
@@ -79,14 +79,15 @@ bool boundaries_are_due(const struct boundaries *boundaries)
     int64_t quiet_ms = boundaries->io->steady_ms(boundaries->io) - boundaries->published_ms;
     if (boundaries->is_waiting)
         return quiet_ms >= ASK_AGAIN_MS;
-    return quiet_ms >= PUBLISH_EVERY_MS || publishable_us(boundaries) >= boundaries->next_us;
+    return quiet_ms >= PUBLISH_EVERY_MS ||
+           boundaries_watermark_us(boundaries) >= boundaries->next_us;
 }
 
 bool boundaries_publish(struct boundaries *boundaries, struct client *client, const json_t *whole,
-                        const json_t *loading, struct error *err)
+                        const json_t *loading, const json_t *left, struct error *err)
 {
-    int64_t time_us = boundaries->published_us = publishable_us(boundaries);
-    json_t *body = json_pack("{s:O}", "loading", loading);
+    int64_t time_us = boundaries->published_us = boundaries_watermark_us(boundaries);
+    json_t *body = json_pack("{s:O, s:O}", "loading", loading, "left", left);
     if (time_us > 0)
         json_object_update_new(body, json_pack("{s:O, s:I}", "tables", whole, "watermark_ms",
                                                (json_int_t)(time_us / 1000)));

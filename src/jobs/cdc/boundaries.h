@@ -36,11 +36,13 @@ void boundaries_hear(struct boundaries *boundaries, size_t source, int64_t time_
 /* Call before each transaction. False: hold it, read on in the other sources, and ask again. */
 bool boundaries_admit(struct boundaries *boundaries, size_t source, int64_t commit_us);
 
+/* The time that boundaries_publish would give the whole tables; or 0. */
+int64_t boundaries_watermark_us(const struct boundaries *boundaries);
 /* Whether to commit all that has been let in, and publish: every source has reached a boundary, or
  * the watermarks have stood for half a second. */
 bool boundaries_are_due(const struct boundaries *boundaries);
 /* Blocks. Call only when all that was let in is committed; besides when it is due, before a table
- * is first written or emptied. Both lists hold topics' names: `whole` those that are as their
- * sources, and `loading` all the others. */
+ * is first written or emptied. The lists hold topics' names: `whole` those that are as their
+ * sources, `left` those that no longer have one, and `loading` all the others. */
 bool boundaries_publish(struct boundaries *boundaries, struct client *client, const json_t *whole,
-                        const json_t *loading, struct error *err);
+                        const json_t *loading, const json_t *left, struct error *err);

@@ -144,5 +144,6 @@ void cdc_chunk_end(struct cdc_run *run)
     shard->needs_another_copy = false;
     shard->cursor.size = 0;
     shard->copied_rows = 0;
+    shard->target->copied_us = MAX(shard->target->copied_us, cdc_heard_us(shard->server));
     run->may_have_whole_targets = true;
 }

@@ -56,9 +56,12 @@ struct cdc_target {
     size_t shard_count;
     bool is_hidden;         /* by tarn.loading */
     uint64_t awaits_survey; /* that is to adopt a shard whose rows have been seen; or 0 */
-    struct schema *schema;  /* NULL until it is needed */
-    char *declared;         /* its tarn.columns, as the last survey found them; or NULL */
-    bool doubts_columns;    /* they have changed since the survey before */
+    uint64_t wanted_in;     /* the last survey to list a table for it that it could not adopt */
+    bool has_left;          /* it has no source, and the node knows that its watermark is over */
+    int64_t copied_us; /* by its server's clock: it has rows of that time, and is no older view */
+    struct schema *schema; /* NULL until it is needed */
+    char *declared;        /* its tarn.columns, as the last survey found them; or NULL */
+    bool doubts_columns;   /* they have changed since the survey before */
 
     uint64_t last_transaction; /* the last to give it a record */
     struct buffer batch;       /* records that have yet to be shipped */
@@ -170,6 +173,7 @@ struct cdc_run {
     int64_t survey_cost_ms;
     struct map unknown; /* by cdc_shard_key: tables with no shard, of which no more need be asked */
     size_t waiting_tables;       /* that the last survey left for the next to adopt */
+    struct map refusals;         /* by topic: why its table could not be made of late */
     json_t *skipped;             /* reports of the tables that cannot be followed */
     bool may_have_whole_targets; /* that are still hidden */
 

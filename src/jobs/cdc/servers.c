@@ -91,9 +91,12 @@ bool cdc_server_failed(const struct cdc_server *server, struct error *err)
 bool cdc_acknowledge(struct cdc_run *run, struct error *err)
 {
     run->kept_alive_ms = cdc_steady_ms();
-    for (struct cdc_server *at = run->servers; at < run->servers + run->server_count; at++)
-        if (at->is_started && !at->driver->acknowledge(at->source, at->stored, err))
+    for (struct cdc_server *at = run->servers; at < run->servers + run->server_count; at++) {
+        if (at->is_started && !at->driver->acknowledge(at->source, at->stored, err)) {
+            err->code = ERROR_UNAVAILABLE; /* It must not pass for the node's refusal of a table. */
             return cdc_server_failed(at, err);
+        }
+    }
     return true;
 }
 

@@ -31,10 +31,8 @@ static bool send_request(struct cdc_run *run, struct client_request request, jso
     request.context = run;
     bool ok = client_send(run->site->client, &request, out, err);
     buffer_free(&path);
-    if (!ok && run->alive_error.code) {
+    if (!ok && run->alive_error.code)
         *err = run->alive_error;
-        err->code = ERROR_UNAVAILABLE; /* It must not pass for the node's refusal. */
-    }
     return ok;
 }
 

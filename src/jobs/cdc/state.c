@@ -117,6 +117,7 @@ void cdc_state_free(struct cdc_run *run)
     map_free(&run->targets, NULL);
     map_free(&run->shards, NULL);
     map_free(&run->unknown, NULL);
+    map_free(&run->refusals, free);
     json_decref(run->skipped);
     free(run->batched);
     struct buffer *buffers[] = {&run->key,     &run->shipment, &run->record,

@@ -15,6 +15,7 @@ enum {
     SURVEY_MS_MAX = 60000,
     /* A survey holds up the logs, so it adopts no more tables than this. */
     ADOPTIONS_MAX = 100,
+    REFUSAL_SURVEYS = 5, /* for which the node is not asked again for a table that it has refused */
 };
 
 /* One survey, as it is believed. */
@@ -231,7 +232,14 @@ static bool find_target(struct belief *belief, struct cdc_server *server,
     struct cdc_target *target = *out = cdc_target_open(belief->run, topic);
     const struct cdc_shard *first = target->shard_count ? target->shards[0] : NULL;
     TRY(!first || cdc_check_sharing(server, table, first->server, first->schema, first->name, err));
-    return target->id || cdc_target_make(belief->run, target, table, key, err);
+    const struct error *refusal = map_get(&belief->run->refusals, bytes_of(topic));
+    if (target->id || (!refusal && cdc_target_make(belief->run, target, table, key, err)))
+        return true;
+    if (refusal)
+        *err = *refusal;
+    else
+        map_put(&belief->run->refusals, bytes_of(topic), mem_copy(err, sizeof *err));
+    return false;
 }
 
 static bool adopt_table(struct belief *belief, struct cdc_server *server,
@@ -248,14 +256,17 @@ static bool adopt_table(struct belief *belief, struct cdc_server *server,
         is_usable && belief->adopted_count >= ADOPTIONS_MAX && (!target || target->is_stale);
     bool ok = is_usable && (waits || find_target(belief, server, table, topic, &key, &target, err));
     free(topic);
+    if (ok && !waits && !target->problem.code)
+        return start_loading(belief, server, target, table, &key, err);
+    if (target)
+        target->wanted_in = run->begun_surveys;
+    map_put(&run->unknown, cdc_shard_key(server, table->schema, table->name), run);
     if (!ok) {
         TRY(!is_usable || cdc_is_refusal(err));
         json_array_append_new(run->skipped, cdc_describe(server, table->schema, table->name, err));
-        map_put(&run->unknown, cdc_shard_key(server, table->schema, table->name), run);
-        return true;
     }
     run->waiting_tables += waits;
-    return waits || target->problem.code || start_loading(belief, server, target, table, &key, err);
+    return true;
 }
 
 /* ---- The whole ---- */
@@ -317,6 +328,8 @@ bool cdc_survey_believe(struct cdc_run *run, struct error *err)
         at->listed = (struct cdc_tables){0};
     }
     map_free(&run->unknown, NULL);
+    if (run->begun_surveys % REFUSAL_SURVEYS == 0)
+        map_free(&run->refusals, free);
     json_array_clear(run->skipped);
     run->waiting_tables = 0;
     run->record_ms = cdc_wall_ms();

@@ -200,17 +200,23 @@ bool cdc_targets_publish(struct cdc_run *run, struct error *err)
 {
     json_t *whole = json_array();
     json_t *loading = json_array();
+    json_t *left = json_array();
+    int64_t watermark_us = boundaries_watermark_us(&run->boundaries);
     for (size_t i = 0; i < run->targets.count; i++) {
-        const struct cdc_target *target = cdc_target_at(run, i);
-        /* One whose source is gone must not keep `tarn wait` from ending. */
-        bool is_whole = target->shard_count
-                            ? !target->is_hidden && cdc_target_is_past(target, CDC_REFRESHING)
-                            : run->believed_surveys && !run->waiting_tables;
-        if (target->id)
-            json_array_append_new(is_whole ? whole : loading, json_string(target->topic));
+        struct cdc_target *target = cdc_target_at(run, i);
+        bool is_whole = !target->is_hidden && cdc_target_is_past(target, CDC_REFRESHING) &&
+                        watermark_us >= target->copied_us;
+        bool has_source = target->shard_count > 0 || target->wanted_in == run->believed_surveys;
+        if (target->id && (has_source || !target->has_left))
+            json_array_append_new(!has_source ? left
+                                  : is_whole  ? whole
+                                              : loading,
+                                  json_string(target->topic));
+        target->has_left = !has_source;
     }
-    bool ok = boundaries_publish(&run->boundaries, run->site->client, whole, loading, err);
+    bool ok = boundaries_publish(&run->boundaries, run->site->client, whole, loading, left, err);
     json_decref(whole);
     json_decref(loading);
+    json_decref(left);
     return ok;
 }
