@@ -1,6 +1,6 @@
 /* A unit is a file or, in a sorted table, the files that were sorted together. A shelf's units
- * stand in a line: as their rows came or, if sorted, by size. A merger is a stretch of that line.
- */
+ * stand in a line: as their rows came or, if sorted and not kept short for replay, by size. A
+ * merger is a stretch of that line. */
 #include "jobs/compact/choose.h"
 
 #include <stdlib.h>
@@ -204,7 +204,7 @@ static size_t line_up(struct line *line)
         unit->is_left = is_oversized || (is_full(line, unit) && !needs_work);
         oversized_count += is_oversized && needs_work;
     }
-    if (line->sorts)
+    if (line->sorts && !line->aims->keeps_runs_short)
         qsort(line->units, line->count, sizeof *line->units, compare_weights);
     return oversized_count;
 }

@@ -69,7 +69,8 @@ static void apply(struct play *play, const struct merger *merger)
         while (play->files[at] != file)
             at++;
         first = i == 0 ? at : first;
-        assert_true(merger->sorts || at == first); /* Only neighbours. */
+        assert_true((merger->sorts && !play->aims.keeps_runs_short) ||
+                    at == first); /* Only neighbours. */
         memmove(&play->files[at], &play->files[at + 1],
                 (--play->shelf.count - at) * sizeof(struct stock_file *));
         bytes += (int64_t)((double)file->size_bytes * (1 - file->deleted_share));
@@ -196,6 +197,21 @@ static void test_runs_stay_short_for_replay(void **state)
     }
 }
 
+static void test_short_runs_are_of_neighbours_and_stay_few(void **state)
+{
+    (void)state;
+    uint64_t seed = 1;
+    struct play *play = play_new(true);
+    play->aims.keeps_runs_short = true;
+    for (int i = 0; i < 1500; i++) {
+        commit(play, 20000 + (int64_t)(test_random(&seed) % 400000));
+        settle(play, MOOD_BUSY);
+    }
+    assert_true(amplification(play) < 7);
+    assert_in_range(play->most_files, 1, 90);
+    play_free(play);
+}
+
 static void test_small_files_come_before_a_large_fold(void **state)
 {
     (void)state;
@@ -241,6 +257,7 @@ int main(void)
         cmocka_unit_test(test_new_rows_are_sorted_without_the_old),
         cmocka_unit_test(test_a_file_too_long_to_map_is_not_sorted),
         cmocka_unit_test(test_runs_stay_short_for_replay),
+        cmocka_unit_test(test_short_runs_are_of_neighbours_and_stay_few),
         cmocka_unit_test(test_small_files_come_before_a_large_fold),
         cmocka_unit_test(test_a_label_survives_in_a_name),
     };
