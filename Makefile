@@ -16,6 +16,7 @@
 #   make bench-maintenance  measure compaction, beside Spark's           (BENCH_FLAGS=--help)
 #   make bench-history   read a topic from the store and from its table  (BENCH_FLAGS=--help)
 #   make bench-mirror    copy a backlog from Kafka                       (BENCH_FLAGS=--help)
+#   make bench-cdc       follow a database, beside Debezium              (BENCH_FLAGS=--help)
 #   make bench-streams   compare a plain stream with Apache Kafka        (BENCH_FLAGS=--help)
 #   make bench-storage   measure tables on S3, with a delay for each request (BENCH_FLAGS=--help)
 #   make install     install under PREFIX
@@ -28,7 +29,7 @@ C_FILES = $(shell find src tests bench -name '*.[ch]' -o -name '*.cc')
 
 .PHONY: build run test test-s3 test-databases test-full test-unit lint format bench-programs bench bench-live bench-keyed
 .PHONY: bench-formats bench-planning bench-maintenance bench-storage bench-history bench-mirror bench-streams
-.PHONY: test-librdkafka install clean
+.PHONY: bench-cdc test-librdkafka install clean
 .NOTPARALLEL:
 
 build:
@@ -105,6 +106,11 @@ bench-formats: bench-programs
 bench-keyed: bench-programs
 	@scripts/install-deps apt-jdk pip-full maven-spark maven-kafka maven-flink maven-flink-iceberg
 	PYTHONPATH=tests:bench $(VENV)/python -m keyed $(BENCH_FLAGS)
+
+bench-cdc: build
+	@scripts/install-deps apt-jdk apt-python apt-postgres pip-test maven-kafka maven-debezium
+	@scripts/install-deps $(if $(findstring mysql,$(BENCH_FLAGS)),conda-mysql)
+	PYTHONPATH=tests:bench $(VENV)/python -m cdc $(BENCH_FLAGS)
 
 bench-streams: build
 	@scripts/install-deps apt-jdk apt-python pip-test maven-kafka maven-kafka-tools

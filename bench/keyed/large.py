@@ -7,10 +7,10 @@ from argparse import Namespace
 from pathlib import Path
 
 import measure
+from figures import Figures, print_figures
 from keyed import orders
 from keyed.orders import Changes
-from keyed.report import Figures, cost_figures, print_figures
-from keyed.sinks import KafkaFlink, KeyedTarn
+from keyed.sinks import KafkaFlink, KeyedTarn, cost_figures
 
 PROBE_KEYS = 100  # So many that some are not deleted.
 

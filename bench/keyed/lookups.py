@@ -12,10 +12,10 @@ from decimal import Decimal
 from typing import Any
 
 import measure
+from figures import Figures, print_figures
 from harness import Row
 from keyed import orders
 from keyed.orders import Changes
-from keyed.report import Figures, print_figures
 from keyed.sinks import KeyedTarn
 from workload import PROGRAMS
 

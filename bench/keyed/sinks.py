@@ -8,6 +8,7 @@ from pathlib import Path
 import measure
 import stack
 import usage
+from figures import Figures
 from harness import flink
 from harness.kafka import JAVA_FLAGS
 from keyed.orders import TOPIC, Changes, columns
@@ -57,6 +58,14 @@ class Cost:
     @property
     def peak_mib(self) -> float:
         return sum(self.peak_bytes.values()) / 2**20
+
+
+def cost_figures(what: str, cost: Cost) -> Figures:
+    return {
+        f"{what} a CPU second": cost.per_cpu_second,
+        f"{what} a second": cost.per_second,
+        f"peak memory during {what}, MiB": cost.peak_mib,
+    }
 
 
 class KeyedSystem(System):

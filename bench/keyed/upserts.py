@@ -3,10 +3,10 @@
 from argparse import Namespace
 
 import measure
+from figures import Figures, print_figures
 from keyed import orders
 from keyed.orders import Changes
-from keyed.report import Figures, cost_figures, print_figures
-from keyed.sinks import KafkaFlink, KeyedSystem, KeyedTarn
+from keyed.sinks import KafkaFlink, KeyedSystem, KeyedTarn, cost_figures
 
 WARM_UP_CHANGES = 1000
 

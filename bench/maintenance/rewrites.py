@@ -8,8 +8,8 @@ from pathlib import Path
 
 import measure
 import usage
+from figures import Figures, print_figures
 from keyed.orders import TOPIC, Changes, Reader
-from keyed.report import Figures, print_figures
 from maintenance.lake import HASH, Lake
 
 SORT_KEY = "customer_id"

@@ -6,8 +6,8 @@ import time
 from argparse import Namespace
 
 import measure
+from figures import Figures, print_figures
 from keyed.orders import TOPIC, Changes, Reader
-from keyed.report import Figures, print_figures
 from maintenance.lake import COMMIT_SECONDS, HASH, Lake
 
 FRESH = "bench.fresh"

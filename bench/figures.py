@@ -2,18 +2,9 @@
 
 from collections.abc import Mapping
 
-from keyed.sinks import Cost
 from run import print_row
 
 Figures = dict[str, float]
-
-
-def cost_figures(what: str, cost: Cost) -> Figures:
-    return {
-        f"{what} a CPU second": cost.per_cpu_second,
-        f"{what} a second": cost.per_second,
-        f"peak memory during {what}, MiB": cost.peak_mib,
-    }
 
 
 def _cell(value: float | None) -> str:
