@@ -5,6 +5,7 @@
 
 #include "formats/mysql_types.h"
 #include "jobs/cdc/mysql/files.h"
+#include "jobs/cdc/mysql/words.h"
 
 enum { TRIES = 4, TRY_AGAIN_MICROS = 50 * 1000 };
 
@@ -20,7 +21,6 @@ struct type catalogue_type(const char *spelling)
 /* A view of information_schema, whose first two cells are a schema and a table's name. */
 struct view {
     const char *select;
-    const char *schema_column;
     const char *order;
     size_t width;
 };
@@ -28,27 +28,22 @@ struct view {
 static const struct view tables_view = {
     "SELECT TABLE_SCHEMA, TABLE_NAME, TABLE_TYPE, ENGINE, TABLE_ROWS "
     "FROM information_schema.TABLES WHERE TABLE_TYPE IN ('BASE TABLE', 'SYSTEM VERSIONED')",
-    "TABLE_SCHEMA", "1, 2", 5};
+    "1, 2", 5};
 static const struct view columns_view = {
     "SELECT TABLE_SCHEMA, TABLE_NAME, COLUMN_NAME, COLUMN_TYPE, CHARACTER_SET_NAME, "
     "COLLATION_NAME, IS_NULLABLE, EXTRA FROM information_schema.COLUMNS WHERE TRUE",
-    "TABLE_SCHEMA", "ORDINAL_POSITION", CATALOGUE_CELLS};
+    "ORDINAL_POSITION", CATALOGUE_CELLS};
 static const struct view keys_view = {"SELECT TABLE_SCHEMA, TABLE_NAME, INDEX_NAME, COLUMN_NAME "
                                       "FROM information_schema.STATISTICS WHERE NON_UNIQUE = 0",
-                                      "TABLE_SCHEMA",
+
                                       "INDEX_NAME <> 'PRIMARY', INDEX_NAME, SEQ_IN_INDEX", 4};
-static const struct view cascades_view = {
-    "SELECT CONSTRAINT_SCHEMA, TABLE_NAME, CONSTRAINT_NAME "
-    "FROM information_schema.REFERENTIAL_CONSTRAINTS "
-    "WHERE (DELETE_RULE IN ('CASCADE', 'SET NULL') OR UPDATE_RULE IN ('CASCADE', 'SET NULL'))",
-    "CONSTRAINT_SCHEMA", "3", 3};
 
 /* A NULL `schema` or `name` is any. */
 static bool fetch(struct mysql_link *link, const struct view *view, const char *schema,
                   const char *name, struct arena *arena, struct link_rows *out, struct error *err)
 {
     struct buffer query = {0};
-    buffer_printf(&query, "%s AND %s ", view->select, view->schema_column);
+    buffer_printf(&query, "%s AND TABLE_SCHEMA ", view->select);
     if (schema) {
         buffer_text(&query, "= _utf8mb4 ");
         link_put_hex(&query, bytes_of(schema));
@@ -73,11 +68,11 @@ bool catalogue_columns(struct mysql_link *link, const char *schema, const char *
 
 /* ---- One table ---- */
 
-enum part { PART_TABLE, PART_COLUMNS, PART_KEYS, PART_CASCADES, PARTS };
+enum part { PART_TABLE, PART_COLUMNS, PART_KEYS, PARTS };
 
 /* A wanted table's rows of each view. */
 struct entry {
-    const struct known_table *known;
+    struct known_table *known;
     struct link_rows parts[PARTS];
 };
 
@@ -187,7 +182,7 @@ static void find_obstacle(struct cdc_table *table, const char *quoted, const cha
 static struct cdc_table *make_table(const struct entry *entry, const struct binlog_status *status,
                                     bool *is_torn)
 {
-    enum { ROW_ESTIMATE = 4, CONSTRAINT = 2 };
+    enum { ROW_ESTIMATE = 4 };
     const char **row = entry->parts[PART_TABLE].rows[0];
     struct cdc_table *table = cdc_table_new(row[0], row[1], entry->parts[PART_COLUMNS].count);
     struct buffer quoted = {0};
@@ -198,10 +193,10 @@ static struct cdc_table *make_table(const struct entry *entry, const struct binl
     table->key_remedy = arena_printf(&table->arena, "ALTER TABLE %s ADD PRIMARY KEY (COLUMN);",
                                      buffer_string(&quoted));
     find_obstacle(table, buffer_string(&quoted), row, status);
-    if (entry->parts[PART_CASCADES].count > 0) {
+    if (entry->known->cascade) {
         error_format(&table->caution, ERROR_UNSUPPORTED,
                      "the binlog lacks the rows that foreign key \"%s\" deletes or updates",
-                     entry->parts[PART_CASCADES].rows[0][CONSTRAINT]);
+                     entry->known->cascade);
         error_format_hint(&table->caution, "Have the application change those rows itself, or "
                                            "repair them with tarn cdc --verify --repair.");
     }
@@ -220,8 +215,7 @@ struct listing {
 
 static bool gather(struct listing *listing, struct error *err)
 {
-    static const struct view *const views[PARTS] = {&tables_view, &columns_view, &keys_view,
-                                                    &cascades_view};
+    static const struct view *const views[PARTS] = {&tables_view, &columns_view, &keys_view};
     struct mysql_link *link = listing->known->charsets.link;
     /* Without the binlog or the grant, `check` has more to say, and a list is still of use. */
     listing->status = (struct binlog_status){.only_schemas = "", .skipped_schemas = ""};
@@ -232,7 +226,7 @@ static bool gather(struct listing *listing, struct error *err)
         TRY(fetch(link, views[part], link->options->database, NULL, &listing->arena, &found, err));
         for (size_t i = 0; i < found.count; i++) {
             const char **row = found.rows[i];
-            const struct known_table *known = known_find(listing->known, row[0], row[1]);
+            struct known_table *known = known_find(listing->known, row[0], row[1]);
             uintptr_t address = (uintptr_t)known;
             struct entry *entry = map_get(&listing->entries, MAP_KEY(address));
             if (known && !entry && part == PART_TABLE) {
@@ -245,6 +239,31 @@ static bool gather(struct listing *listing, struct error *err)
         }
     }
     return true;
+}
+
+/* MariaDB's information_schema hides foreign keys from a user who can only read, so this takes a
+ * query for each table. The answer holds until the log shows a schema change. */
+static bool look_for_cascade(struct mysql_link *link, struct known_table *table, struct error *err)
+{
+    if (table->has_sought_cascade)
+        return true;
+    struct arena arena = {0};
+    struct buffer query = {0};
+    buffer_text(&query, "SHOW CREATE TABLE ");
+    link_put_table(&query, table->schema, table->name);
+    const char **row;
+    table->has_sought_cascade = link_fetch_row(link, buffer_string(&query), 2, &arena, &row, err);
+    const char *name = NULL;
+    struct words words = words_start(bytes_of(table->has_sought_cascade ? row[1] : ""), 0);
+    for (; words.kind != WORD_END && !table->cascade; words_next(&words)) {
+        if (words_take(&words, "CONSTRAINT"))
+            name = words_take_name(&words, &arena);
+        if (name && words_are(&words, "ON DELETE|UPDATE CASCADE|SET"))
+            table->cascade = mem_strdup(name);
+    }
+    buffer_free(&query);
+    arena_free(&arena);
+    return table->has_sought_cascade || err->code != ERROR_UNAVAILABLE;
 }
 
 static void free_entry(void *value)
@@ -260,8 +279,11 @@ static bool list_once(struct known_tables *known, struct cdc_tables *out, bool *
 {
     struct listing listing = {.known = known};
     bool ok = gather(&listing, err);
-    for (size_t i = 0; ok && i < listing.entries.count; i++)
-        cdc_tables_add(out, make_table(listing.entries.entries[i].value, &listing.status, is_torn));
+    for (size_t i = 0; ok && i < listing.entries.count; i++) {
+        const struct entry *entry = listing.entries.entries[i].value;
+        ok = look_for_cascade(known->charsets.link, entry->known, err);
+        cdc_tables_add(out, make_table(entry, &listing.status, is_torn));
+    }
     map_free(&listing.entries, free_entry);
     arena_free(&listing.arena);
     return ok;

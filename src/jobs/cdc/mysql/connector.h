@@ -8,8 +8,14 @@
 
 #include "base/error.h"
 
+/* The library exports this for its plugins, and has it in no header. */
+int ma_pvio_register_callback(my_bool registers,
+                              void (*after_io)(int is_write, MYSQL *handle,
+                                               const unsigned char *data, size_t size));
+
 /* clang-format off */
 #define CONNECTOR_FUNCTIONS(X) \
+    X(ma_pvio_register_callback) \
     X(mariadb_rpl_close) \
     X(mariadb_rpl_init_ex) \
     X(mariadb_rpl_open) \

@@ -55,7 +55,7 @@ struct known_table *known_find_logged(struct known_tables *tables,
                 (const char *)head->name.data);
 }
 
-void known_undefine(struct known_table *table)
+static void undefine(struct known_table *table)
 {
     cdc_table_free(table->definition);
     table->definition = NULL;
@@ -64,10 +64,18 @@ void known_undefine(struct known_table *table)
     arena_free(&table->arena);
 }
 
+void known_doubt(struct known_table *table)
+{
+    undefine(table);
+    free(table->cascade);
+    table->cascade = NULL;
+    table->has_sought_cascade = false;
+}
+
 static void free_table(void *value)
 {
     struct known_table *table = value;
-    known_undefine(table);
+    known_doubt(table);
     buffer_free(&table->logged);
     map_free(&table->stories, free);
     free(table->schema);
@@ -229,7 +237,7 @@ bool known_define(struct known_tables *tables, struct known_table *table, struct
 {
     if (columns.size > 0 && bytes_equal(columns, buffer_bytes(&table->logged)))
         return true;
-    known_undefine(table);
+    undefine(table);
     buffer_append(&table->logged, columns.data, columns.size);
     bool is_mariadb = tables->charsets.link->is_mariadb;
     if (binlog_map_parse(columns, is_mariadb, &table->arena, &table->map, err))

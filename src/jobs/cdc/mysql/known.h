@@ -13,6 +13,9 @@ struct known_table {
     struct map stories; /* by folded name */
     uint64_t stale_in;  /* the caller's */
 
+    bool has_sought_cascade;
+    char *cascade; /* a foreign key that changes its rows; or NULL */
+
     /* From its last table map. `definition` is NULL if that cannot be read, and `flaw` says why. */
     struct buffer logged;
     struct binlog_map map;
@@ -41,7 +44,7 @@ void known_free(struct known_tables *tables);
 bool known_define(struct known_tables *tables, struct known_table *table, struct bytes columns,
                   struct error *err);
 /* After a schema change: the next table map makes a new definition, even if it looks the same. */
-void known_undefine(struct known_table *table);
+void known_doubt(struct known_table *table);
 
 enum column_story known_story(const struct known_table *table, const char *column);
 void known_set_story(struct known_table *table, const char *column, enum column_story story);

@@ -78,7 +78,7 @@ static void set_options(MYSQL *handle, const struct cdc_options *options)
     if (options->tls != CDC_TLS_VERIFY_FULL)
         connector.mysql_options(
             handle, MARIADB_OPT_RESTRICTED_AUTH,
-            "mysql_native_password,caching_sha2_password,sha256_password,client_ed25519,parsec");
+            "mysql_native_password,caching_sha2_password,client_ed25519,parsec");
     set_tls(handle, options);
 }
 

@@ -40,7 +40,7 @@ static void apply_to_column(struct notices *notices, struct known_table *table,
 
 static void apply(struct notices *notices, struct known_table *table, const struct effect *effect)
 {
-    known_undefine(table);
+    known_doubt(table);
     switch (effect->kind) {
     case EFFECT_CREATE:
     case EFFECT_ALTER:

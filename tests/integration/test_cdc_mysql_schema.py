@@ -1,0 +1,110 @@
+"""Schema changes in MySQL and MariaDB, met as they happen and long after."""
+
+from contextlib import nullcontext
+
+import pytest
+
+from harness.mysql_follower import MySqlFollower
+
+pytestmark = pytest.mark.database
+
+TABLE = """
+CREATE TABLE t (id int PRIMARY KEY, a int, b varchar(10), c decimal(6,2), seen datetime(3));
+INSERT INTO t VALUES (1, 10, 'one', 1.25, '2024-01-01 10:00:00.750'), (2, 20, 'two', 2.5, NULL)
+"""
+
+
+@pytest.fixture
+def follower(node, mysql):
+    mysql.sql(TABLE)
+    follower = MySqlFollower(node, mysql)
+    follower.wait_for_equality("t")
+    return follower
+
+
+def field_ids(node):
+    return {field.name: field.field_id for field in node.table("shop.t").schema().fields}
+
+
+@pytest.mark.parametrize("is_late", [False, True], ids=["at once", "late"])
+def test_columns_keep_their_ids_with_no_copy(node, mysql, follower, is_late):
+    ids, offsets = field_ids(node), follower.offsets("t")
+    with follower.paused() if is_late else nullcontext():
+        mysql.sql("""
+            ALTER TABLE t ADD note text FIRST, RENAME COLUMN A TO b, CHANGE b a varchar(40);
+            INSERT INTO t (id, note, a, b) VALUES (3, 'new', 'three', 30);
+            ALTER TABLE t MODIFY b bigint, DROP seen, ADD INDEX (c);
+            INSERT INTO t (id, b) VALUES (4, 1 << 40)
+        """)
+        with mysql.connect() as session:
+            session.sql("SET NAMES latin1, sql_mode = 'ANSI_QUOTES'")
+            session.sql('ALTER TABLE t /*! RENAME COLUMN "c" TO "prix €" */'.encode("cp1252"))
+    follower.wait_for_equality("t")
+    now = field_ids(node)
+    assert (now["a"], now["b"], now["prix €"]) == (ids["b"], ids["a"], ids["c"])
+    assert offsets.items() <= follower.offsets("t").items()
+
+
+def test_values_that_change_with_no_row_event(mysql, follower):
+    for statements in [
+        "ALTER TABLE t ADD filled int NOT NULL DEFAULT 7",
+        "ALTER TABLE t MODIFY seen datetime",
+        "ALTER TABLE t DROP a; ALTER TABLE t ADD a int",
+        "SET sql_mode = ''; ALTER TABLE t MODIFY b varchar(1)",
+    ]:
+        mysql.sql(statements)
+        follower.wait_for_equality("t")
+
+
+def test_rows_that_come_and_go_with_no_row_event(mysql, follower):
+    for statements in [
+        "TRUNCATE t; INSERT INTO t (id) VALUES (5), (15), (25)",
+        "ALTER TABLE t PARTITION BY RANGE (id) (PARTITION p VALUES LESS THAN (10),"
+        " PARTITION q VALUES LESS THAN (20), PARTITION r VALUES LESS THAN MAXVALUE);"
+        "ALTER TABLE t DROP PARTITION p",
+        "CREATE TABLE u (PRIMARY KEY (id)) SELECT * FROM t WHERE id = 25; UPDATE u SET id = 26;"
+        "ALTER TABLE t EXCHANGE PARTITION r WITH TABLE u",
+        "RENAME TABLE t TO x, u TO t, x TO u",
+        f"DROP DATABASE {mysql.name}; CREATE DATABASE {mysql.name}; USE {mysql.name}; {TABLE}",
+    ]:
+        mysql.sql(statements)
+        follower.wait_for_equality(*(name for row in mysql.sql("SHOW TABLES") for name in row.values()))
+
+
+@pytest.mark.parametrize("copy, old", [("_t_gho", "_t_del"), ("_t_new", "_t_old")])
+def test_the_swap_of_a_migration_tool(node, mysql, follower, copy, old):
+    ids = field_ids(node)
+    mysql.sql(f"""
+        CREATE /* tool */ TABLE {copy} LIKE t;
+        ALTER /* tool */ TABLE {copy} CHANGE a amount bigint, ADD added int NOT NULL DEFAULT 3;
+        CREATE TRIGGER copying AFTER INSERT ON t FOR EACH ROW
+            REPLACE INTO {copy} (id, amount) VALUES (NEW.id, NEW.a);
+        INSERT INTO t (id, a) VALUES (3, 30);
+        INSERT IGNORE INTO {copy} (id, amount, b, c, seen) SELECT * FROM t;
+        RENAME /* tool */ TABLE t TO {old}, {copy} TO t;
+        UPDATE t SET amount = 1 << 40 WHERE id = 2
+    """)
+    follower.wait_for_equality("t")
+    assert field_ids(node)["amount"] == ids["a"]
+    assert node.catalog().list_tables("shop") == [("shop", "t"), ("shop", "t__changelog")]
+
+    # The copy's new key refuses a row.
+    mysql.sql(f"""
+        DROP TABLE {old};
+        CREATE TABLE {copy} LIKE t;
+        ALTER TABLE {copy} ADD UNIQUE (added);
+        INSERT IGNORE INTO {copy} SELECT * FROM t;
+        RENAME TABLE t TO {old}, {copy} TO t
+    """)
+    assert mysql.value("SELECT COUNT(*) FROM t") == 1
+    follower.wait_for_equality("t")
+
+
+def test_a_change_that_cannot_be_followed_pauses_only_its_table(node, mysql, follower):
+    mysql.sql(
+        "ALTER TABLE t MODIFY a varchar(9); CREATE TABLE u (id int PRIMARY KEY); INSERT INTO u VALUES (1)"
+    )
+    assert "tarn jobs rerun shop" in follower.wait_for_state("t", "paused")["hint"]
+    follower.wait_for_equality("u")
+    node.run("jobs", "rerun", "shop")
+    follower.wait_for_equality("t")
