@@ -96,6 +96,7 @@ enum kafka_code group_wait_for_others(const struct request *request, struct erro
 enum kafka_code group_commit_code(const struct request *request, const struct group_caller *caller,
                                   enum kafka_code stale)
 {
+    rosters_precede_commit(&request->server->rosters, caller->group);
     const struct crew *crew = group_find_crew(request, caller->group);
     if (!crew)
         return group_status_code(group_check_commit(&request->server->coordinator, caller));

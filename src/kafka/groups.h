@@ -21,7 +21,8 @@ const struct crew *group_find_crew(const struct request *request, struct bytes n
 const char *group_crew_state(const struct crew *crew);
 /* For a member of one protocol that meets those of the other: it is to ask again. */
 enum kafka_code group_wait_for_others(const struct request *request, struct error *err);
-/* Whether the caller may commit offsets. `stale` is the code for an old epoch in a crew. */
+/* Whether the caller may commit offsets; call it just before storing them. `stale` is the code for
+ * an old epoch in a crew. */
 enum kafka_code group_commit_code(const struct request *request, const struct group_caller *caller,
                                   enum kafka_code stale);
 struct bytes group_client_host(struct request *request);

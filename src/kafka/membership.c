@@ -1,9 +1,17 @@
 /* JoinGroup, SyncGroup, Heartbeat and LeaveGroup: the wire's side of stream/group.h. */
 #include "kafka/groups.h"
 
+typedef void answer_writer(struct request *request, enum kafka_code code,
+                           const struct group_answer *answer);
+
+/* A request waits for the coordinator, and then its answer waits for the journal. */
 struct waiting {
     struct group_waiter waiter;
+    struct roster_waiter stored;
     struct request *request;
+    answer_writer *write;
+    size_t header_size;
+    struct bytes member_id;
 };
 
 static const struct group no_group = {.generation = -1};
@@ -14,13 +22,40 @@ static void cancel(struct request *request)
     group_cancel(&request->server->coordinator, &waiting->waiter);
 }
 
-/* Parks the request until the coordinator calls `done`. */
-static struct group_waiter *await(struct request *request,
-                                  void (*done)(struct group_waiter *waiter,
-                                               const struct group_answer *answer))
+static void on_stored(struct roster_waiter *stored, const struct error *err)
+{
+    struct waiting *waiting = CONTAINER_OF(stored, struct waiting, stored);
+    struct request *request = waiting->request;
+    if (err) {
+        request_log(request, "cannot store a group's members", err);
+        request->out.buffer.size = waiting->header_size;
+        waiting->write(request, KAFKA_COORDINATOR_NOT_AVAILABLE,
+                       &(struct group_answer){.member_id = waiting->member_id});
+    }
+    request_answer(request);
+}
+
+static void on_answer(struct group_waiter *waiter, const struct group_answer *answer)
+{
+    struct waiting *waiting = CONTAINER_OF(waiter, struct waiting, waiter);
+    struct request *request = waiting->request;
+    waiting->header_size = request->out.buffer.size;
+    waiting->write(request, group_status_code(answer->status), answer);
+    if (answer->status != GROUP_OK) {
+        request_answer(request);
+        return;
+    }
+    request_unpark(request);
+    waiting->member_id = request_copy(request, answer->member_id);
+    rosters_await(&request->server->rosters, answer->group->name, &waiting->stored);
+}
+
+/* Parks the request until the coordinator answers. */
+static struct group_waiter *await(struct request *request, answer_writer *write)
 {
     struct waiting *waiting = request->state = request_alloc(request, 1, sizeof *waiting);
-    *waiting = (struct waiting){.waiter.done = done, .request = request};
+    *waiting = (struct waiting){
+        .waiter.done = on_answer, .stored.done = on_stored, .request = request, .write = write};
     request_park(request, -1, cancel);
     return &waiting->waiter;
 }
@@ -39,8 +74,8 @@ static const struct group_pair *read_pairs(struct request *request, size_t *coun
 
 /* ---- JoinGroup ---- */
 
-static void answer_join(struct request *request, enum kafka_code code,
-                        const struct group_answer *answer)
+static void write_joined(struct request *request, enum kafka_code code,
+                         const struct group_answer *answer)
 {
     struct writer *out = &request->out;
     const struct group *group = code == KAFKA_NONE ? answer->group : &no_group;
@@ -64,12 +99,6 @@ static void answer_join(struct request *request, enum kafka_code code,
         write_bytes(out, group_member_metadata(member, group->protocol));
         write_tags(out);
     }
-    request_answer(request);
-}
-
-static void on_joined(struct group_waiter *waiter, const struct group_answer *answer)
-{
-    answer_join(((struct waiting *)waiter)->request, group_status_code(answer->status), answer);
 }
 
 bool handle_join(struct request *request, struct error *err)
@@ -96,27 +125,28 @@ bool handle_join(struct request *request, struct error *err)
     enum kafka_code code = group_name_code(join.caller.group);
     if (code == KAFKA_NONE && group_find_crew(request, join.caller.group))
         code = group_wait_for_others(request, err);
-    if (code == KAFKA_NONE)
-        group_join(&request->server->coordinator, &join, await(request, on_joined));
-    else
-        answer_join(request, code, &(struct group_answer){0});
+    if (code == KAFKA_NONE) {
+        group_join(&request->server->coordinator, &join, await(request, write_joined));
+    } else {
+        write_joined(request, code, &(struct group_answer){0});
+        request_answer(request);
+    }
     return true;
 }
 
 /* ---- SyncGroup ---- */
 
-static void on_synced(struct group_waiter *waiter, const struct group_answer *answer)
+static void write_synced(struct request *request, enum kafka_code code,
+                         const struct group_answer *answer)
 {
-    struct request *request = ((struct waiting *)waiter)->request;
-    const struct group *group = answer->status == GROUP_OK ? answer->group : &no_group;
+    const struct group *group = code == KAFKA_NONE ? answer->group : &no_group;
     request_write_throttle(request, 1);
-    write_i16(&request->out, group_status_code(answer->status));
+    write_i16(&request->out, code);
     if (request->version >= 5) {
         write_nullable_string(&request->out, group->protocol_type);
         write_nullable_string(&request->out, group->protocol);
     }
     write_bytes(&request->out, answer->assignment);
-    request_answer(request);
 }
 
 bool handle_sync(struct request *request, struct error *err)
@@ -128,7 +158,7 @@ bool handle_sync(struct request *request, struct error *err)
     }
     sync.assignments = read_pairs(request, &sync.assignment_count);
     TRY(request_check(request, err));
-    group_sync(&request->server->coordinator, &sync, await(request, on_synced));
+    group_sync(&request->server->coordinator, &sync, await(request, write_synced));
     return true;
 }
 
@@ -143,6 +173,14 @@ bool handle_heartbeat(struct request *request, struct error *err)
     write_i16(&request->out, group_status_code(status));
     request_answer(request);
     return true;
+}
+
+/* The member has left even if that could not be stored: at worst a restart waits out its session.
+ */
+static void on_left(struct roster_waiter *stored, const struct error *err)
+{
+    (void)err;
+    request_answer(CONTAINER_OF(stored, struct waiting, stored)->request);
 }
 
 bool handle_leave(struct request *request, struct error *err)
@@ -177,6 +215,8 @@ bool handle_leave(struct request *request, struct error *err)
         write_i16(out, group_status_code(group_leave(&request->server->coordinator, &callers[i])));
         write_tags(out);
     }
-    request_answer(request);
+    struct waiting *waiting = request_alloc(request, 1, sizeof *waiting);
+    *waiting = (struct waiting){.stored.done = on_left, .request = request};
+    rosters_await(&request->server->rosters, group, &waiting->stored);
     return true;
 }

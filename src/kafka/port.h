@@ -6,7 +6,7 @@
 #include "kafka/server.h"
 #include "records/decoder.h"
 #include "stream/crew.h"
-#include "stream/group.h"
+#include "stream/rosters.h"
 
 enum {
     REQUEST_BYTES_MAX = 16 << 20,
@@ -33,6 +33,7 @@ struct kafka_server {
     struct stream *stream;
     struct tables *tables;
     struct coordinator coordinator;
+    struct rosters rosters;
     struct crews crews;
     char *advertised_host;
     int advertised_port;

@@ -88,6 +88,7 @@ static void on_tick(uv_timer_t *tick)
 {
     struct kafka_server *server = tick->data;
     coordinator_tick(&server->coordinator);
+    rosters_tick(&server->rosters);
     crews_tick(&server->crews);
     int64_t now_ms = server_now_ms(server);
     for (struct connection *at = TAILQ_FIRST(&server->connections); at; at = TAILQ_NEXT(at, link))
@@ -152,6 +153,7 @@ bool kafka_server_open(uv_loop_t *loop, const struct runtime *runtime, struct ca
         .stream = stream,
         .tables = tables,
         .coordinator = {.io = runtime->io, .first_delay_ms = options->first_rebalance_delay_ms},
+        .rosters = {.stream = stream, .coordinator = &server->coordinator},
         .crews = {.io = runtime->io, .catalog = catalog, .session_ms = options->crew_session_ms},
         .never_creates = options->never_creates,
         .partition_count = options->partition_count ? options->partition_count : 1,
@@ -162,6 +164,7 @@ bool kafka_server_open(uv_loop_t *loop, const struct runtime *runtime, struct ca
         uv_close((uv_handle_t *)&server->listener, free_unopened);
         return false;
     }
+    rosters_open(&server->rosters);
     server->advertised_host = mem_strdup(options->advertised_host);
     server->advertised_port = options->advertised_port ? options->advertised_port : server->port;
     TAILQ_INIT(&server->connections);
@@ -195,6 +198,7 @@ void kafka_server_stop(struct kafka_server *server, void (*done)(void *context),
 
 void kafka_server_close(struct kafka_server *server)
 {
+    rosters_close(&server->rosters);
     coordinator_free(&server->coordinator);
     crews_free(&server->crews);
     free_unused(server, INT64_MAX);

@@ -3,8 +3,8 @@
  * it must, and then takes what others have given up. So no partition has two owners, and nobody
  * waits for the whole group.
  *
- * One thread at a time; nothing blocks. As with classic groups, membership lives only in memory,
- * and a crew is forgotten with its last member. */
+ * One thread at a time; nothing blocks. Membership lives only in memory, and a crew is forgotten
+ * with its last member. */
 #pragma once
 
 #include "base/io.h"

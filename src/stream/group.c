@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "base/wire.h"
 
 enum {
     ENTRY_BYTES = 512, /* counted for each group, member and invitation, beside its texts */
@@ -117,6 +118,7 @@ static void remove_member(struct coordinator *coordinator, struct group *group,
                           struct group_member *member, enum group_status status)
 {
     refuse_member(coordinator, member, status);
+    group->is_unsaved = true;
     map_remove(&group->members, member->id);
     if (member->instance_id.data)
         map_remove(&group->instances, member->instance_id);
@@ -266,6 +268,7 @@ static void begin_generation(struct coordinator *coordinator, struct group *grou
     group->state = GROUP_COMPLETING;
     group->generation = group->generation % INT32_MAX + 1;
     group->earliest_ms = 0;
+    group->is_unsaved = true;
     coordinator->rebalance_count++;
     set_deadline(coordinator, group);
     keep(coordinator, &group->protocol, elect_protocol(group));
@@ -362,8 +365,8 @@ static void update_member(struct coordinator *coordinator, struct group_member *
     member->rebalance_ms = join->rebalance_ms;
 }
 
-static void add_member(struct coordinator *coordinator, struct group *group, struct bytes id,
-                       const struct group_join *join, struct group_waiter *waiter)
+static struct group_member *new_member(struct coordinator *coordinator, struct group *group,
+                                       struct bytes id, const struct group_join *join)
 {
     struct group_member *member = mem_zalloc(1, sizeof *member);
     coordinator->bytes += ENTRY_BYTES;
@@ -375,6 +378,13 @@ static void add_member(struct coordinator *coordinator, struct group *group, str
     map_put(&group->members, id, member);
     if (member->instance_id.data)
         map_put(&group->instances, member->instance_id, member);
+    return member;
+}
+
+static void add_member(struct coordinator *coordinator, struct group *group, struct bytes id,
+                       const struct group_join *join, struct group_waiter *waiter)
+{
+    struct group_member *member = new_member(coordinator, group, id, join);
     if (group->state == GROUP_EMPTY || group->earliest_ms)
         group->earliest_ms =
             now_ms(coordinator) + (coordinator->first_delay_ms ? coordinator->first_delay_ms
@@ -406,6 +416,7 @@ static void replace_member(struct coordinator *coordinator, struct group *group,
     map_put(&group->members, id, member);
     update_member(coordinator, member, join);
     member->knows_id = false;
+    group->is_unsaved = true;
 
     bool undisturbed =
         group->state == GROUP_STABLE && bytes_equal(elect_protocol(group), group->protocol);
@@ -511,6 +522,7 @@ static void assign(struct coordinator *coordinator, struct group *group,
             keep(coordinator, &member->assignment, sync->assignments[i].value);
     }
     group->state = GROUP_STABLE;
+    group->is_unsaved = true;
     for (size_t i = 0; i < group->members.count; i++)
         answer_member(coordinator, member_at(group, i), success(group, member_at(group, i)));
 }
@@ -622,4 +634,105 @@ void coordinator_free(struct coordinator *coordinator)
         remove_group(coordinator, coordinator->groups.entries[0].value);
     map_free(&coordinator->groups, NULL);
     assert(coordinator->bytes == 0);
+}
+
+/* ---- Rosters ----
+ *
+ * Integers are little-endian, and text is a size (4; -1 for null) and bytes. A roster is the
+ * generation (4), 1 if the group is stable (4), the protocol type, the protocol, a count (4), and
+ * for each member: its id, instance id, client id and host, its session and rebalance time-outs (4
+ * each), a count (4) of protocols, each a name and metadata, 1 if it leads (4), and its assignment,
+ * which is null unless the group is stable. So it is smaller than the group is counted in memory.
+ */
+
+static void encode_number(size_t number, struct buffer *out)
+{
+    store_le32(buffer_extend(out, 4), (uint32_t)number);
+}
+
+static void encode_text(struct bytes text, struct buffer *out)
+{
+    encode_number(text.data ? text.size : UINT32_MAX, out);
+    if (text.data)
+        buffer_append(out, text.data, text.size);
+}
+
+static struct bytes decode_text(struct wire *wire)
+{
+    uint32_t size = wire_le32(wire);
+    return size == UINT32_MAX ? null_bytes : wire_bytes(wire, size);
+}
+
+void group_encode(const struct group *group, struct buffer *out)
+{
+    bool is_stable = group->state == GROUP_STABLE;
+    encode_number((size_t)group->generation, out);
+    encode_number(is_stable, out);
+    encode_text(group->protocol_type, out);
+    encode_text(group->protocol, out);
+    encode_number(group->members.count, out);
+    for (size_t i = 0; i < group->members.count; i++) {
+        const struct group_member *member = member_at(group, i);
+        encode_text(member->id, out);
+        encode_text(member->instance_id, out);
+        encode_text(member->client_id, out);
+        encode_text(member->client_host, out);
+        encode_number((size_t)member->session_ms, out);
+        encode_number((size_t)member->rebalance_ms, out);
+        encode_number(member->protocol_count, out);
+        for (size_t j = 0; j < member->protocol_count; j++) {
+            encode_text(member->protocols[j].name, out);
+            encode_text(member->protocols[j].value, out);
+        }
+        encode_number(member == group->leader, out);
+        encode_text(is_stable ? member->assignment : null_bytes, out);
+    }
+}
+
+static bool restore_member(struct coordinator *coordinator, struct group *group,
+                           struct bytes protocol_type, struct wire *wire)
+{
+    struct group_pair protocols[GROUP_PROTOCOLS_MAX];
+    struct group_join join = {.protocol_type = protocol_type, .protocols = protocols};
+    join.caller.member_id = decode_text(wire);
+    join.caller.instance_id = decode_text(wire);
+    join.client_id = decode_text(wire);
+    join.client_host = decode_text(wire);
+    join.session_ms = (int32_t)wire_le32(wire);
+    join.rebalance_ms = (int32_t)wire_le32(wire);
+    join.protocol_count = wire_le32(wire);
+    if (join.protocol_count > GROUP_PROTOCOLS_MAX)
+        return false;
+    for (size_t i = 0; i < join.protocol_count; i++) {
+        protocols[i].name = decode_text(wire);
+        protocols[i].value = decode_text(wire);
+    }
+    bool leads = wire_le32(wire);
+    struct bytes assignment = decode_text(wire);
+    if (wire->failed)
+        return false;
+    struct group_member *member = new_member(coordinator, group, join.caller.member_id, &join);
+    keep(coordinator, &member->assignment, assignment);
+    renew_session(coordinator, member);
+    if (leads)
+        group->leader = member;
+    return true;
+}
+
+bool group_restore(struct coordinator *coordinator, struct bytes name, struct bytes roster)
+{
+    struct wire wire = wire_make(roster);
+    struct group *group = open_group(coordinator, name);
+    group->generation = (int32_t)wire_le32(&wire);
+    group->state = wire_le32(&wire) ? GROUP_STABLE : GROUP_PREPARING;
+    struct bytes protocol_type = decode_text(&wire);
+    keep(coordinator, &group->protocol, decode_text(&wire));
+    uint32_t left = wire_le32(&wire);
+    while (left > 0 && restore_member(coordinator, group, protocol_type, &wire))
+        left--;
+    set_deadline(coordinator, group);
+    bool is_whole = !wire.failed && left == 0 && (group->leader || group->state != GROUP_STABLE);
+    if (!is_whole)
+        remove_group(coordinator, group);
+    return is_whole;
 }

@@ -1,8 +1,7 @@
 /* group.h: the coordinator of classic consumer groups: who is in each, and its rebalances.
  * One thread at a time; nothing blocks.
  *
- * Membership lives only in memory. After a restart members are unknown, so they join again and
- * carry on from the offsets that the stream has stored. A group is forgotten with its last member.
+ * It works in memory, and rosters.h stores it. A group is forgotten with its last member.
  *
  *   EMPTY -> PREPARING -> COMPLETING -> STABLE
  *            (all join)   (the leader assigns)
@@ -72,6 +71,7 @@ struct group {
     struct map invited;   /* ids handed out and not yet used, each with its expiry */
     int64_t earliest_ms;  /* PREPARING ends no sooner */
     int64_t deadline_ms;  /* of PREPARING or COMPLETING */
+    bool is_unsaved; /* set at each change that should outlast a restart; rosters.h clears it */
 };
 
 /* Who is asking. */
@@ -149,6 +149,12 @@ enum group_status group_leave(struct coordinator *coordinator, const struct grou
 /* Whether the caller may commit offsets. With no members, anyone of generation -1 may. */
 enum group_status group_check_commit(struct coordinator *coordinator,
                                      const struct group_caller *caller);
+
+/* For a group that has members and has begun a generation. */
+void group_encode(const struct group *group, struct buffer *out);
+/* Adds a group as it was encoded, with sessions that run from now. One that was in a rebalance
+ * begins that again. False if `roster` is malformed. */
+bool group_restore(struct coordinator *coordinator, struct bytes name, struct bytes roster);
 
 /* The member's metadata for a protocol, or null if it does not offer that one. */
 struct bytes group_member_metadata(const struct group_member *member, struct bytes protocol);

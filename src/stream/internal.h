@@ -30,6 +30,7 @@ enum entry_type {
     ENTRY_OUTCOME,      /* see outcome.h */
     ENTRY_RECEIPT,      /* see receipts.c */
     ENTRY_NOTES,        /* see notes.c */
+    ENTRY_ROSTER,       /* see rosters.c */
 };
 enum { ENTRY_VERSION = 1 };
 
@@ -202,6 +203,7 @@ struct stream {
     struct map notes;                                    /* by owner */
     size_t note_bytes;
     size_t group_bytes;
+    struct map rosters;        /* by group */
     struct map staged_offsets; /* topic id, partition and group, to how often it is staged */
     struct transactors transactors;
     size_t span_count, aborted_count; /* of all topics */
@@ -287,6 +289,12 @@ bool notes_check_room(struct stream *stream, struct bytes owner, struct bytes ch
 void notes_encode(const struct stream *stream, struct buffer *out);
 void notes_decode(struct stream *stream, struct wire *wire);
 void notes_free(struct stream *stream);
+
+/* rosters.c */
+entry_applier rosters_apply;
+void rosters_encode(const struct stream *stream, struct buffer *out);
+void rosters_decode(struct stream *stream, struct wire *wire);
+void rosters_free(struct stream *stream);
 
 /* receipts.c */
 entry_applier receipts_apply;

@@ -3,8 +3,8 @@
  * STATE, version 4: the version (4), how many producer ids have been given (8), then the topics
  * (topics.c), the producers (producers.c), the groups' offsets (offsets.c), the transactors
  * (transactors.c), what the topics have of transactions (topics.c), where their replay starts
- * (history.c), and the notes (notes.c). Version 3 lacks the last of these, version 2 the last two,
- * and version 1 the last four. */
+ * (history.c), the notes (notes.c) and the groups' members (rosters.c). Version 3 lacks the last
+ * two of these, version 2 the last three, and version 1 the last five. */
 #include "base/log.h"
 #include "stream/shares.h"
 #include "stream/transactors.h"
@@ -24,6 +24,7 @@ static entry_applier *const appliers[] = {
     [ENTRY_OUTCOME] = shares_apply_outcome,
     [ENTRY_RECEIPT] = receipts_apply,
     [ENTRY_NOTES] = notes_apply,
+    [ENTRY_ROSTER] = rosters_apply,
 };
 
 bool state_apply(void *context, const struct journal_entry *entry, struct error *err)
@@ -60,8 +61,10 @@ bool state_restore(void *context, struct bytes state, struct error *err)
     }
     if (version >= 3)
         history_decode(stream, &wire);
-    if (version >= 4)
+    if (version >= 4) {
         notes_decode(stream, &wire);
+        rosters_decode(stream, &wire);
+    }
     if (wire.failed || wire.left > 0)
         return error_set(err, ERROR_CORRUPT, "its state is malformed");
     return true;
@@ -107,6 +110,7 @@ void checkpoint_start(struct stream *stream)
     topics_encode_transactions(stream, &state);
     history_encode(stream, &state);
     notes_encode(stream, &state);
+    rosters_encode(stream, &state);
     journal_checkpoint(stream->journal, &state, finish_checkpoint, stream);
 }
 

@@ -128,6 +128,7 @@ void stream_close(struct stream *stream)
     transactors_free(stream);
     offsets_free(stream);
     notes_free(stream);
+    rosters_free(stream);
     topics_free(stream);
     producers_free(&stream->producers);
     map_free(&stream->trimmer.verdicts, free);

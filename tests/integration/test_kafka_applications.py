@@ -18,6 +18,7 @@ from harness.environment import ROOT, conda, jars
 from harness.kafka import JAVA_FLAGS, java, write_properties
 from harness.node import reserve_port, wait_until
 from harness.pipeline import Pipeline
+from integration.kafka_wire import Wire
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
@@ -37,6 +38,14 @@ def leave_only_in_tables(node, *topics):
     replay.expire(node, *topics)
 
 
+def remove_members(node, *groups):
+    """Spares the wait for the sessions of a killed application to end."""
+    wire = Wire(node)
+    for group in wire.call("DescribeGroups", 4, groups=list(groups)).groups:
+        members = [{"member_id": member.member_id} for member in group.members]
+        assert wire.call("LeaveGroup", 3, group_id=group.group_id, members=members).error_code == 0
+
+
 def test_kafka_streams_counts_exactly_once_and_restores_its_store(node, tmp_path):
     pipeline = Pipeline(node, tmp_path)
     state, changelog = tmp_path / "state", "counter-users-changelog"
@@ -50,9 +59,12 @@ def test_kafka_streams_counts_exactly_once_and_restores_its_store(node, tmp_path
     with pipeline.run(command):
         pipeline.catch_up()
         pipeline.survive_a_kill()
+        metrics = node.metrics()  # A start slower than its transaction's time-out does fence it.
+        assert metrics["tarn_kafka_rebalances_total"] == 0 or metrics["tarn_transactions_timed_out_total"]
         pipeline.freeze_at_work()
     shutil.rmtree(state)
-    pipeline.restart_node()  # Spares the wait for the dead member's session to end.
+    pipeline.restart_node()
+    remove_members(node, "counter")
     leave_only_in_tables(node, changelog)
     assert len(node.consume(changelog)) == 7
     with pipeline.run(command):
@@ -165,10 +177,11 @@ def test_a_distributed_connect_worker_keeps_its_connectors_and_offsets(node, tmp
             pipeline.wait(lambda: has_connector("sink", writes), "the worker")
             pipeline.catch_up()
             pipeline.survive_a_kill()
-            pipeline.wait(lambda: node.metrics()["tarn_kafka_groups"] == 2, "the worker and sink to rejoin")
+            pipeline.wait(lambda: node.metrics()["tarn_kafka_groups"] == 2, "the worker's and sink's groups")
             pipeline.survive_a_kill()
             pipeline.wait(is_sunk, "the sink")
         pipeline.restart_node()
+        remove_members(node, "connect", "connect-sink")
         leave_only_in_tables(node, *internal.values())
         assert len(node.consume("connect-offset")) == 1
         with pipeline.run(command):  # It knows only what those three tables hold.

@@ -155,9 +155,9 @@ def test_offsets_and_consumers_outlive_a_crash(node):
     settle([member], 100)
     member.consumer.commit(asynchronous=False)
     node.restart()
-    wait_until(lambda: member.partitions() and member.assignments == 2)
     produce_numbers(node, range(100, 200))
     settle([member], 200)
+    assert member.assignments == 1
     member.consumer.close()
     assert sorted(member.values) == list(range(200))
     node.restart()

@@ -342,6 +342,18 @@ static void behave(struct client *client, bool *joined)
     }
 }
 
+static void restart_coordinator(void)
+{
+    const struct group *group = map_get(&coordinator.groups, bytes_of("g"));
+    if (!group || group->members.count == 0 || group->generation == 0)
+        return;
+    struct buffer roster = {0};
+    group_encode(group, &roster);
+    coordinator_free(&coordinator);
+    assert_true(group_restore(&coordinator, bytes_of("g"), buffer_bytes(&roster)));
+    buffer_free(&roster);
+}
+
 static void test_after_any_trouble_the_group_settles(void **state)
 {
     (void)state;
@@ -364,6 +376,8 @@ static void test_after_any_trouble_the_group_settles(void **state)
                 group_cancel(&coordinator, &client->waiter);
             else if (action == 3 && !client->waiting)
                 client->status = GROUP_UNKNOWN_MEMBER; /* It restarts. */
+            else if (action == 4)
+                restart_coordinator();
             else
                 behave(client, &joined[pick]);
         }
@@ -380,6 +394,32 @@ static void test_after_any_trouble_the_group_settles(void **state)
     }
 }
 
+static void test_a_roster_restores_the_group_with_new_sessions(void **state)
+{
+    (void)state;
+    struct client clients[] = {{.protocols = "ab"}, {.protocols = "b", .instance = "i"}};
+    form(clients, 2);
+    struct buffer roster = {0};
+    group_encode(map_get(&coordinator.groups, bytes_of("g")), &roster);
+    size_t bytes = coordinator.bytes;
+    assert_true(roster.size < bytes);
+    coordinator_free(&coordinator);
+    pass(100LL * SESSION_MS);
+
+    for (size_t size = 0; size < roster.size; size++) {
+        assert_false(group_restore(&coordinator, bytes_of("g"), bytes_make(roster.data, size)));
+        assert_int_equal(coordinator.bytes, 0);
+    }
+    assert_true(group_restore(&coordinator, bytes_of("g"), buffer_bytes(&roster)));
+    buffer_free(&roster);
+    assert_int_equal(coordinator.bytes, bytes);
+    pass(SESSION_MS - 1);
+    assert_int_equal(heartbeat(&clients[0]), GROUP_OK);
+    pass(1);
+    assert_int_equal(commit(&clients[1]), GROUP_UNKNOWN_MEMBER);
+    assert_int_equal(heartbeat(&clients[0]), GROUP_REBALANCING);
+}
+
 #define GROUP_TEST(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void)
@@ -394,6 +434,7 @@ int main(void)
         GROUP_TEST(test_a_static_member_returns_without_a_rebalance),
         GROUP_TEST(test_abandoned_joins_leave_nothing),
         GROUP_TEST(test_memory_is_bounded),
+        GROUP_TEST(test_a_roster_restores_the_group_with_new_sessions),
         GROUP_TEST(test_after_any_trouble_the_group_settles),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
