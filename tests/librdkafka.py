@@ -27,6 +27,8 @@ SOURCE = CACHE / "source" / "librdkafka"
 TEST_SECONDS = 900
 BROKERS = ("tarn", "kafka")
 LONGEST = {"0045", "0052", "0077", "0098", "0113"}
+# Quick mode would leave nothing of these, and still report most as passed.
+NEVER_QUICK = {"0018", "0019", "0022", "0026", "0045", "0055", "0061", "0082", "0102", "0122", "0132", "0137"}
 ADMIN = "0081_admin"
 PASSED, RETRIED, FAILED, NOT_APPLICABLE = "passed", "passed at the second try", "failed", "not applicable"
 TOOLS = {
@@ -163,7 +165,7 @@ def run(case: Case, folder: Path, variables: dict[str, str], attempt: int) -> st
     choice = {"TESTS": case.test[:4], "TEST_KAFKA_VERSION": case.version} | subtest
     log = folder / f"{case.test}{case.part}-{attempt}.log"
     command = ["timeout", str(TEST_SECONDS), SOURCE / "tests" / "test-runner", "-L", "-s", case.scenario]
-    command += ["-Q"] * case.is_quick
+    command += ["-Q"] if case.is_quick and case.test[:4] not in NEVER_QUICK else []
     with log.open("w") as out:
         streams = {"stdin": subprocess.DEVNULL, "stdout": out, "stderr": out}
         subprocess.run(command, cwd=folder / "tests", env=os.environ | variables | choice, **streams)
