@@ -16,12 +16,17 @@ static const char probe_query[] =
     "  clock_timestamp() AS clock, pg_current_wal_insert_lsn() AS lsn)"
     " SELECT lsn, (extract(epoch FROM clock) * 1000000)::int8, pg_snapshot_xmin(snapshot),"
     "  CASE WHEN lsn > pg_current_wal_flush_lsn()"
-    "  THEN pg_logical_emit_message(true, 'tarn', ''::text) END FROM moment";
+    "  THEN pg_logical_emit_message(true, 'tarn', ''::text) END,"
+    "  (SELECT " PUBLICATION_IS_WHOLE " FROM pg_publication WHERE pubname = $1) FROM moment";
 
 bool pg_probe(struct pg_source *source, struct pg_probe *out, struct error *err)
 {
     struct pg_link *link = &source->link;
-    TRY(pg_query(link, probe_query, NULL, NULL, err));
+    TRY(pg_query(link, probe_query, source->options->label, NULL, err));
+    if (!pg_flag(link, 0, 4))
+        return error_set(err, ERROR_NOT_FOUND, "publication %s %s", source->options->label,
+                         *pg_text(link, 0, 4) ? "has been altered to leave changes out"
+                                              : "is gone");
     *out = (struct pg_probe){.lsn = pg_lsn(link, 0, 0),
                              .time_us = pg_integer(link, 0, 1),
                              .horizon = (uint32_t)pg_integer(link, 0, 2)};

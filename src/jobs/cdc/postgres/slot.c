@@ -10,15 +10,16 @@ enum { RELEASE_TRIES = 100, RELEASE_PAUSE_US = 30000 };
 struct slot {
     bool exists;
     bool is_lost;
-    bool has_publication;
+    bool has_publication, has_whole_publication;
     uint64_t confirmed;
     uint32_t horizon;
 };
 
 static const char slot_query[] =
     "SELECT slot_name IS NOT NULL, active, active_pid, wal_status = 'lost' OR restart_lsn IS NULL,"
-    " confirmed_flush_lsn, catalog_xmin, EXISTS (SELECT FROM pg_publication WHERE pubname = $1)"
-    " FROM (SELECT) one LEFT JOIN pg_replication_slots ON slot_name = $1";
+    " confirmed_flush_lsn, catalog_xmin, pubname IS NOT NULL, " PUBLICATION_IS_WHOLE
+    " FROM (SELECT) one LEFT JOIN pg_replication_slots ON slot_name = $1"
+    " LEFT JOIN pg_publication ON pubname = $1";
 
 /* Waits until nobody has it, as only then it stands still. */
 static bool read_slot(struct pg_source *source, struct slot *out, struct error *err)
@@ -40,7 +41,8 @@ static bool read_slot(struct pg_source *source, struct slot *out, struct error *
                          .is_lost = pg_flag(link, 0, 3),
                          .confirmed = pg_lsn(link, 0, 4),
                          .horizon = (uint32_t)pg_integer(link, 0, 5),
-                         .has_publication = pg_flag(link, 0, 6)};
+                         .has_publication = pg_flag(link, 0, 6),
+                         .has_whole_publication = pg_flag(link, 0, 7)};
     return true;
 }
 
@@ -58,9 +60,12 @@ static bool create(struct pg_source *source, struct slot *slot, struct error *er
 {
     const char *label = source->options->label;
     TRY(drop_slot(source, err));
-    if (!slot->has_publication)
+    if (!slot->has_whole_publication)
         TRY(pg_run(&source->link, err,
-                   "CREATE PUBLICATION \"%s\" WITH (publish_via_partition_root = true)", label));
+                   "%s PUBLICATION \"%s\" %s (publish = 'insert, update, delete, truncate',"
+                   " publish_via_partition_root = true)",
+                   slot->has_publication ? "ALTER" : "CREATE", label,
+                   slot->has_publication ? "SET" : "WITH"));
     TRY(pg_run(&source->stream.link, err,
                "CREATE_REPLICATION_SLOT \"%s\" LOGICAL pgoutput NOEXPORT_SNAPSHOT", label));
     return read_slot(source, slot, err);
@@ -76,8 +81,6 @@ static bool check_resumable(const struct slot *slot, const char *label, uint64_t
                          "the server has given up replication slot %s and removed its log, as it "
                          "does past max_slot_wal_keep_size",
                          label);
-    if (!slot->has_publication)
-        return error_set(err, ERROR_NOT_FOUND, "publication %s is gone", label);
     if (slot->confirmed > from)
         return error_set(err, ERROR_NOT_FOUND,
                          "replication slot %s has moved on to " LSN_FORMAT

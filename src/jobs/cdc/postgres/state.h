@@ -158,7 +158,10 @@ bool pg_admit(struct cdc_source *base, const struct cdc_table *table, struct err
 
 /* probe.c */
 
-/* The log is sure to reach `out->lsn`, even if the server does nothing more. */
+#define PUBLICATION_IS_WHOLE "pubinsert AND pubupdate AND pubdelete AND pubtruncate AND pubviaroot"
+
+/* The log is sure to reach `out->lsn`, even if the server does nothing more. ERROR_NOT_FOUND if the
+ * publication no longer has every kind of change. */
 bool pg_probe(struct pg_source *source, struct pg_probe *out, struct error *err);
 /* Remembers a commit that the log has had. */
 bool pg_expect(struct pg_source *source, uint32_t xid, struct error *err);

@@ -276,6 +276,8 @@ bool pg_mark(struct cdc_source *base, struct cdc_position *out, struct error *er
     struct pg_probe probe;
     TRY(pg_probe(source, &probe, err));
     *out = (struct cdc_position){.offset = probe.lsn};
+    if (!stream->link.connection)
+        return true;
     /* If the log is there already, only a probe makes an event. */
     if (!stream->probe.lsn)
         stream->probe = probe;
