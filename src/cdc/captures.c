@@ -1,7 +1,8 @@
 /* A job's row in the metastore has the definition
- *   {"version": 1, "name", "id", "source", "passwords", "order", "reloads", "dropping"}
+ *   {"version": 1, "name", "id", "source", "passwords", "order", "reloads", "repairs", "dropping"}
  * where "source" is as definition.h says. "order" counts reruns and reloads, and "reloads" maps a
- * topic to the order that asked for it. Positions are in the journal. */
+ * topic to the order that asked for it. "repairs" maps one to {"order", "delete"}. Positions are in
+ * the journal. */
 #include "cdc/captures.h"
 
 #include <stdlib.h>
@@ -14,7 +15,7 @@
 #include "iceberg/json.h"
 #include "scheduler/kind.h"
 
-enum { ROW_VERSION = 1, BACK_OFF_MAX_MS = 5000, ID_BYTES = 8 };
+enum { ROW_VERSION = 1, BACK_OFF_MAX_MS = 5000, ID_BYTES = 8, REPAIRS_BYTES_MAX = 2 << 20 };
 
 struct captures {
     struct scheduler *scheduler;
@@ -163,9 +164,9 @@ static json_t *new_row(const struct captures *captures, const char *name)
     struct io *io = captures->services->runtime->io;
     uint8_t id[ID_BYTES];
     io->random(io, id, sizeof id);
-    return json_pack("{s:i, s:s, s:o, s:i, s:{}}", "version", ROW_VERSION, "name", name, "id",
+    return json_pack("{s:i, s:s, s:o, s:i, s:{}, s:{}}", "version", ROW_VERSION, "name", name, "id",
                      json_sprintf("%016llx", (unsigned long long)load_le64(id)), "order", 0,
-                     "reloads");
+                     "reloads", "repairs");
 }
 
 bool capture_define(struct scheduler *scheduler, const struct capture_wish *wish,
@@ -200,6 +201,18 @@ void capture_reload(struct job *job, const char *topic)
     json_set_integer(json_object_get(row, "reloads"), topic, json_integer_at(row, "order", 0));
 }
 
+bool capture_repair(struct job *job, const char *topic, const char *keys)
+{
+    json_t *row = capture_of(job)->row;
+    json_t *repairs = json_object_get(row, "repairs");
+    TRY(json_dumpb(repairs, NULL, 0, 0) + strlen(keys) <= REPAIRS_BYTES_MAX);
+    rerun(job);
+    json_object_set_new(repairs, topic,
+                        json_pack("{s:I, s:s}", "order",
+                                  (json_int_t)json_integer_at(row, "order", 0), "delete", keys));
+    return true;
+}
+
 void capture_report(struct job *job, json_t *status)
 {
     struct capture *capture = capture_of(job);
@@ -207,8 +220,10 @@ void capture_report(struct job *job, json_t *status)
         return;
     forget_status(capture);
     capture->status = json_incref(status);
-    if (json_equal(json_object_get(status, "order"), json_object_get(capture->row, "order")))
+    if (json_equal(json_object_get(status, "order"), json_object_get(capture->row, "order"))) {
         json_object_clear(json_object_get(capture->row, "reloads"));
+        json_object_clear(json_object_get(capture->row, "repairs"));
+    }
     const json_t *first = json_array_get(json_object_get(status, "tables"), 0);
     const char *summary = json_text_at(status, "summary");
     const char *source = json_text_at(first, "source");

@@ -37,6 +37,12 @@ bool capture_define(struct scheduler *scheduler, const struct capture_wish *wish
 /* Has the job empty a table and load it again. */
 void capture_reload(struct job *job, const char *topic);
 
+enum { CAPTURE_REPAIR_BYTES_MAX = 256 << 10 }; /* of one table's keys */
+
+/* Has the job delete some rows, and copy the table over itself. `keys` is base64 of packed rows,
+ * each with a varint size before it. False, with nothing done, if too many keys are waiting. */
+bool capture_repair(struct job *job, const char *topic, const char *keys);
+
 /* Takes in what its worker reports: {"summary", "behind_since_ms", "order", "counts": {STATE: N},
  * "tables": [{"source", "table", "state", "copied_rows", "row_estimate", "message", "hint"}]},
  * where paused tables come first, and "order" is the last that it has carried out. */

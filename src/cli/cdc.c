@@ -4,6 +4,7 @@
 
 #include "cdc/definition.h"
 #include "cdc/url.h"
+#include "cli/cdc_verify.h"
 #include "cli/commands.h"
 #include "cli/definition.h"
 #include "cli/display.h"
@@ -120,6 +121,8 @@ static bool fill_definition(const struct invocation *call, json_t *body, struct 
 
 static enum exit_status run(const struct invocation *call)
 {
+    if (option_given(call, "verify") || option_given(call, "repair"))
+        return cdc_run_verify(call);
     json_t *body = json_pack("{s:o}", "sources", take_urls(call));
     struct error err;
     if (!job_check_name(call->operands[0], &err) || !fill_definition(call, body, &err)) {
@@ -146,6 +149,9 @@ static const struct command_option options[] = {
     SET_OPTION,
     {"replace", NULL, "change the definition of a job that exists", false},
     {"dry-run", NULL, "only show the mapping, and what stands in the way", false},
+    {"verify", NULL, "with no URL: compare the job's tables, or --tables, with their source",
+     false},
+    {"repair", NULL, "with --verify: have the job mend those that differ", false},
     {0},
 };
 
@@ -158,7 +164,8 @@ const struct command command_cdc = {
     .details = "It checks the server first, and then returns at once. Several URLs are shards of\n"
                "one database. `tarn jobs show NAME` has the state of each table.",
     .example = "tarn cdc shop mysql://tarn@db1/shop --password-file /etc/tarn/shop.password\n"
-               "tarn cdc crm postgres://tarn@db2/crm --exclude 'tmp_*' --dry-run",
+               "tarn cdc crm postgres://tarn@db2/crm --exclude 'tmp_*' --dry-run\n"
+               "tarn cdc shop --verify --repair",
     .options = options,
     .run = run,
 };

@@ -1,4 +1,4 @@
-/* Defining a job that follows a database, and having it load a table again. */
+/* Defining a job that follows a database, and having it load or repair a table. */
 #include <stdlib.h>
 
 #include "catalog/catalog.h"
@@ -136,19 +136,24 @@ void api_define_cdc(struct http_request *request)
         fail(defining, &err);
 }
 
-static bool reload(struct defining *defining, const struct topic *topic, struct error *err)
+/* With `keys` it is a repair. */
+static bool reload(struct defining *defining, const struct topic *topic, const char *keys,
+                   struct error *err)
 {
     struct job *job = NULL;
     TRY(capture_find(defining->request->services->scheduler, defining->wish.name, &job, err));
     if (strcmp(topic->settings.cdc, job->name) != 0)
         return error_set(err, ERROR_INVALID, "\"%s\" is not a table of the job \"%s\"", topic->name,
                          job->name);
-    capture_reload(job, topic->name);
+    if (keys && capture_repair(job, topic->name, keys))
+        defining->result = "repairing";
+    else
+        capture_reload(job, topic->name);
     defining->request->on_cancel = on_cancel;
     return job_set_paused(job, job->is_paused, &defining->storing, err);
 }
 
-void api_reload_cdc_table(struct http_request *request)
+static void order_reload(struct http_request *request, const char *keys)
 {
     const struct topic *topic = request_find_table(request);
     if (!topic)
@@ -159,6 +164,23 @@ void api_reload_cdc_table(struct http_request *request)
                                   .result = "reloading",
                                   .storing.done = on_stored};
     struct error err;
-    if (!reload(defining, topic, &err))
+    if (!reload(defining, topic, keys, &err))
         fail(defining, &err);
+}
+
+void api_reload_cdc_table(struct http_request *request)
+{
+    order_reload(request, NULL);
+}
+
+void api_repair_cdc_table(struct http_request *request)
+{
+    json_t *body = NULL;
+    struct error err;
+    if (!http_body_object(request, (const char *const[]){"delete", NULL}, &body, &err)) {
+        http_fail(request, &err);
+        return;
+    }
+    const char *keys = json_string_value(json_object_get(body, "delete"));
+    order_reload(request, keys ? keys : "");
 }

@@ -62,6 +62,31 @@ static void submit(struct delivery *delivery, enum transaction_action action,
 
 /* ---- Sessions ---- */
 
+/* Ends the object that `answer` has begun. */
+static void reply_with_notes(struct http_request *request, struct bytes owner,
+                             struct buffer *answer)
+{
+    const struct map *notes = stream_notes(request->services->stream, owner);
+    buffer_text(answer, "\"notes\":[");
+    for (size_t i = 0; notes && i < notes->count; i++) {
+        const struct buffer *note = notes->entries[i].value;
+        buffer_text(answer, i ? "," : "");
+        buffer_append(answer, note->data, note->size);
+    }
+    buffer_text(answer, "]}");
+    http_reply(request, 200, HTTP_JSON, answer);
+}
+
+void api_read_cdc_progress(struct http_request *request)
+{
+    const struct job *job = find_job(request);
+    if (!job)
+        return;
+    struct buffer answer = {0};
+    buffer_byte(&answer, '{');
+    reply_with_notes(request, bytes_of(capture_owner(job)), &answer);
+}
+
 /* Any earlier worker is now fenced, so the notes are final. */
 static void on_begun(struct transaction_request *transaction)
 {
@@ -70,17 +95,10 @@ static void on_begun(struct transaction_request *transaction)
         finish(delivery, &transaction->write.error);
         return;
     }
-    const struct map *notes = stream_notes(delivery->request->services->stream, transaction->id);
     struct buffer answer = {0};
-    buffer_printf(&answer, "{\"producer\":%lld,\"epoch\":%d,\"notes\":[",
-                  (long long)transaction->producer_id, transaction->epoch);
-    for (size_t i = 0; notes && i < notes->count; i++) {
-        const struct buffer *note = notes->entries[i].value;
-        buffer_text(&answer, i ? "," : "");
-        buffer_append(&answer, note->data, note->size);
-    }
-    buffer_text(&answer, "]}");
-    http_reply(delivery->request, 200, HTTP_JSON, &answer);
+    buffer_printf(&answer, "{\"producer\":%lld,\"epoch\":%d,", (long long)transaction->producer_id,
+                  transaction->epoch);
+    reply_with_notes(delivery->request, transaction->id, &answer);
 }
 
 static void fence(struct http_request *request, void (*done)(struct transaction_request *))

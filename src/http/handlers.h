@@ -69,6 +69,9 @@ void api_tidy_table(struct http_request *request);
 /* Jobs that follow databases, under /api/v1. All but the first two are for their workers. */
 void api_define_cdc(struct http_request *request);
 void api_reload_cdc_table(struct http_request *request);
+void api_verify_cdc(struct http_request *request);
+void api_repair_cdc_table(struct http_request *request);
+void api_read_cdc_progress(struct http_request *request);
 void api_list_cdc_tables(struct http_request *request);
 void api_begin_cdc_session(struct http_request *request);
 void api_end_cdc_sessions(struct http_request *request);

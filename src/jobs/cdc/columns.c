@@ -383,8 +383,7 @@ static bool has_fields(const struct cdc_shard *shard)
     return true;
 }
 
-/* Gets the columns ready for cdc_send_row. */
-static bool prepare(struct cdc_shard *shard, const struct cdc_table *table, struct error *err)
+bool cdc_columns_prepare(struct cdc_shard *shard, const struct cdc_table *table, struct error *err)
 {
     for (size_t i = 0; i < shard->column_count; i++) {
         struct cdc_binding *column = &shard->columns[i];
@@ -416,7 +415,7 @@ static bool follow(struct cdc_shard *shard, const struct cdc_table *table, bool 
         TRY(cdc_target_load_schema(shard->server->run, target, err));
         is_same = has_fields(shard);
     }
-    TRY((is_same || refit(shard, table, err)) && prepare(shard, table, err));
+    TRY((is_same || refit(shard, table, err)) && cdc_columns_prepare(shard, table, err));
     if (!is_same && !is_listed)
         cdc_survey_soon(shard->server->run);
     if (!is_same || !is_listed)

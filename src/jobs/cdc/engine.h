@@ -279,6 +279,8 @@ bool cdc_commit(struct cdc_run *run, struct error *err);
  * cannot be stored halts the target. */
 bool cdc_send_row(struct cdc_shard *shard, const struct cdc_value *before,
                   const struct cdc_value *after, struct error *err);
+bool cdc_send_delete(struct cdc_run *run, struct cdc_target *target, struct bytes packed_key,
+                     struct error *err);
 bool cdc_send_truncate(struct cdc_run *run, struct cdc_target *target, struct error *err);
 
 /* ---- mapping.c: what the definition makes of a table ---- */
@@ -289,6 +291,7 @@ struct cdc_key {
     size_t count;
 };
 
+bool cdc_matches(struct bytes glob, const char *schema, const char *name);
 bool cdc_wants(void *server, const char *schema, const char *name);
 /* These two give text for the caller to free. The second is for people. */
 char *cdc_topic_of(const struct cdc_server *server, const char *schema, const char *name);
@@ -339,6 +342,8 @@ bool cdc_targets_publish(struct cdc_run *run, struct error *err);
  * followed halts the target. */
 bool cdc_columns_follow(struct cdc_shard *shard, const struct cdc_table *table, bool is_listed,
                         struct error *err);
+/* Gets columns that match the definition ready for packing its rows. */
+bool cdc_columns_prepare(struct cdc_shard *shard, const struct cdc_table *table, struct error *err);
 /* As CDC_RENAME_COLUMN tells of it. */
 void cdc_columns_rename(struct cdc_shard *shard, const char *old_name, const char *new_name);
 bool cdc_columns_is_key(const struct cdc_shard *shard, const char *name);

@@ -13,9 +13,9 @@ enum { PARTITION_ROWS_MIN = 1000000, PARTITIONS_WANTED_MAX = 100 };
 /* Consumers read the changelog, so the records themselves are not kept long. */
 #define RETENTION_MS "3600000"
 
-static bool matches(const char *glob, size_t size, const char *schema, const char *name)
+bool cdc_matches(struct bytes glob, const char *schema, const char *name)
 {
-    char *pattern = mem_copy(glob, size);
+    char *pattern = mem_copy(glob.data, glob.size);
     char *whole = mem_printf("%s.%s", schema, name);
     bool is_match =
         fnmatch(pattern, strchr(pattern, '.') ? whole : name, 0) == 0 || strcmp(pattern, name) == 0;
@@ -33,7 +33,7 @@ static const char *next_rule(const struct cdc_run *run, const char *list, char j
     while (*index < json_array_size(rules)) {
         const char *rule = json_string_value(json_array_get(rules, (*index)++));
         const char *end = strrchr(rule, joint);
-        if (matches(rule, (size_t)(end - rule), schema, name))
+        if (cdc_matches(bytes_make(rule, (size_t)(end - rule)), schema, name))
             return joint ? end + 1 : end;
     }
     return NULL;

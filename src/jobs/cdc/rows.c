@@ -150,6 +150,14 @@ bool cdc_send_row(struct cdc_shard *shard, const struct cdc_value *before,
     return cdc_sink_add(run, shard->target, buffer_bytes(&run->record), err);
 }
 
+bool cdc_send_delete(struct cdc_run *run, struct cdc_target *target, struct bytes packed_key,
+                     struct error *err)
+{
+    begin_record(&run->record, PACKED_DELETE);
+    add_sized(&run->record, packed_key);
+    return cdc_sink_add(run, target, buffer_bytes(&run->record), err);
+}
+
 bool cdc_send_truncate(struct cdc_run *run, struct cdc_target *target, struct error *err)
 {
     begin_record(&run->record, PACKED_TRUNCATE);

@@ -262,7 +262,7 @@ struct cdc_driver {
     bool (*acknowledge)(struct cdc_source *source, struct cdc_position position, struct error *err);
     /* A position at or after every commit that a query has seen so far. A CDC_COMMIT or a
      * CDC_HEARTBEAT reaches it within milliseconds of the log being read that far, even if the
-     * server is quiet: each chunk waits for that. */
+     * server is quiet: each chunk waits for that. It works without `start` too. */
     bool (*mark)(struct cdc_source *source, struct cdc_position *out, struct error *err);
 
     /* Optional: makes the log carry a listed table. Called after `start`, in each run, before the

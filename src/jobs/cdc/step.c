@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "jobs/cdc/engine.h"
+#include "jobs/cdc/verify/verify.h"
 
 static bool forget(struct cdc_run *run, struct error *err)
 {
@@ -31,6 +32,16 @@ static void decide_on_lost_log(const struct cdc_run *run, struct error *err)
                       run->name);
 }
 
+static bool do_task(struct cdc_run *run, json_t *answer, struct error *err)
+{
+    const char *task = json_text_at(run->order, "task");
+    if (strcmp(task, "plan") == 0)
+        return cdc_plan(run, answer, err);
+    if (strcmp(task, "verify") == 0)
+        return cdc_verify(run, answer, err);
+    return strcmp(task, "forget") == 0 ? forget(run, err) : cdc_follow(run, err);
+}
+
 static bool run_once(const struct job_site *site, const json_t *order, struct cdc_restart *restart,
                      json_t *answer, struct error *err)
 {
@@ -40,14 +51,10 @@ static bool run_once(const struct job_site *site, const json_t *order, struct cd
                           .definition = json_object_get(order, "source"),
                           .restart = restart,
                           .skipped = json_array()};
-    const char *task = json_text_at(order, "task");
     restart->is_wanted = false;
     boundaries_init(&run.boundaries, io_system(), run.name,
                     json_array_size(json_object_get(run.definition, "sources")), 0);
-    bool ok =
-        cdc_servers_prepare(&run, err) && (strcmp(task, "plan") == 0 ? cdc_plan(&run, answer, err)
-                                           : strcmp(task, "forget") == 0 ? forget(&run, err)
-                                                                         : cdc_follow(&run, err));
+    bool ok = cdc_servers_prepare(&run, err) && do_task(&run, answer, err);
     if (restart->lost_servers)
         decide_on_lost_log(&run, err);
     boundaries_free(&run.boundaries);

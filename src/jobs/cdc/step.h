@@ -5,6 +5,7 @@
  *   follow  copies and follows until it fails or is killed, and reports to the node as it goes
  *   forget  removes what the node and the servers hold for a dropped job
  *   plan    changes nothing, and answers {"tables", "obstacles"}
+ *   verify  compares the tables with their source, as verify/verify.h says
  *
  * Each may be killed at any moment, and repeated. */
 #pragma once

@@ -6,6 +6,7 @@
 #include <sys/param.h>
 
 #include "jobs/cdc/engine.h"
+#include "jobs/cdc/verify/verify.h"
 
 enum {
     SURVEY_MS = 1000,
@@ -304,8 +305,9 @@ static bool believe(struct belief *belief, struct error *err)
 {
     struct cdc_run *run = belief->run;
     TRY(cdc_targets_look(run, err));
+    int64_t done_order = run->done_order;
     carry_out_orders(run);
-    TRY(visit_tables(belief, check_table, err));
+    TRY(visit_tables(belief, check_table, err) && cdc_carry_out_repairs(run, done_order, err));
     remove_shards(belief);
     TRY(visit_tables(belief, adopt_table, err));
     for (size_t i = run->targets.count; i-- > 0;) {
