@@ -80,6 +80,7 @@ struct cdc_table {
     size_t *key; /* indexes of the primary key, or else of a unique one with no nulls */
     size_t key_count;
     int64_t row_estimate;
+    bool needs_admission;  /* the log does not carry it now */
     struct error obstacle; /* why it cannot be followed, with the remedy; or ERROR_NONE */
     struct error caution;  /* what its log leaves out, though it is followed; or ERROR_NONE */
     /* A statement that makes `is_in_old_rows` true of every column; or NULL. */

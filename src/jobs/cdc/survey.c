@@ -119,7 +119,10 @@ static bool check_shard(struct cdc_shard *shard, const struct cdc_table *table, 
     struct cdc_run *run = server->run;
     struct cdc_target *target = shard->target;
     enum cdc_event_kind drift = CDC_IDLE;
-    if (shard->identity && table->identity && shard->identity != table->identity)
+    bool has_rows = shard->phase != CDC_LOADING || shard->cursor.size > 0;
+    shard->is_admitted &= !table->needs_admission;
+    if ((shard->identity && table->identity && shard->identity != table->identity) ||
+        (table->needs_admission && has_rows))
         drift = CDC_STALE_ROWS;
     else if (server->driver->drift &&
              !server->driver->drift(server->source, table, shard->note, &drift, err))

@@ -9,6 +9,8 @@
  *   gNUMBER  nothing: that column is generated
  *   eOID     a hash of that label, of an enum that a column has */
 
+#include <stdlib.h>
+
 #include "jobs/cdc/postgres/state.h"
 
 bool pg_note_enums(struct pg_source *source, struct arena *arena, struct map *out,
@@ -48,6 +50,7 @@ void pg_note_write(const struct pg_entry *entry, const struct cdc_table *table,
 
 struct comparison {
     struct pg_source *source;
+    const struct cdc_table *table;
     struct arena arena;
     struct map before, now;
     bool rows_are_stale, values_are_stale;
@@ -87,6 +90,17 @@ static bool check_new_partition(struct comparison *comparison, const char *oid, 
     return is_read || err->code != ERROR_UNAVAILABLE;
 }
 
+/* Of a column's word. One that is new is in no key yet. */
+static bool may_be_key(const struct comparison *comparison, struct bytes word)
+{
+    const struct cdc_table *table = comparison->table;
+    unsigned long number = strtoul((const char *)word.data + 1, NULL, 10);
+    for (size_t i = 0; i < table->column_count; i++)
+        if (table->columns[i].identity == number)
+            return table->columns[i].is_in_old_rows && map_get(&comparison->before, word);
+    return false;
+}
+
 static bool compare_notes(struct comparison *comparison, struct error *err)
 {
     bool is_rewritten = false;
@@ -107,7 +121,10 @@ static bool compare_notes(struct comparison *comparison, struct error *err)
         if (!differs(&comparison->before, word))
             continue;
         /* VACUUM FULL and TRUNCATE give a new file too, but touch no column. */
-        comparison->values_are_stale |= word->key.data[0] == 'a' && is_rewritten;
+        if (word->key.data[0] == 'a' && is_rewritten) {
+            comparison->values_are_stale = true;
+            comparison->rows_are_stale = may_be_key(comparison, word->key);
+        }
         if (word->key.data[0] == 'p' && !comparison->values_are_stale)
             TRY(check_new_partition(comparison, (const char *)word->key.data + 1, err));
     }
@@ -137,7 +154,7 @@ static bool check_logged_partitions(struct comparison *comparison, struct pg_rel
 bool pg_drift(struct cdc_source *base, const struct cdc_table *table, const char *note,
               enum cdc_event_kind *out, struct error *err)
 {
-    struct comparison comparison = {.source = pg_source_of(base)};
+    struct comparison comparison = {pg_source_of(base), .table = table};
     struct pg_relation *relation = pg_relation_of(comparison.source, (uint32_t)table->identity);
     read_note(note ? note : table->note, &comparison.arena, &comparison.before);
     read_note(table->note, &comparison.arena, &comparison.now);

@@ -75,6 +75,7 @@ static void describe(const struct pg_source *source, const struct pg_entry *entr
         arena_printf(arena, "%s%s", entry->is_partitioned ? "" : "ONLY ", entry->quoted);
     find_key(entry, table);
     table->row_estimate = entry->row_estimate;
+    table->needs_admission = !entry->is_published;
     pg_check_table(source, entry, &table->obstacle);
     table->old_rows_remedy =
         arena_printf(arena, "ALTER TABLE %s REPLICA IDENTITY FULL;%s", entry->quoted,
