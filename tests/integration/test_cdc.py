@@ -143,7 +143,8 @@ def test_a_table_that_pauses_inside_a_transaction_has_none_of_it(node, postgres)
         )
     assert "tarn jobs rerun shop" in follower.wait_for_state("a", "paused")["hint"]
     follower.wait_for_equality("b")
-    node.restart()
+    node.stop()  # The progress is then in a checkpoint.
+    node.start()
     wait_until(lambda: follower.job()["state"] == "blocked")
     assert [(row["id"], row["n"]) for row in follower.read("a")] == [(1, 1)]
     offsets = follower.offsets("b")

@@ -137,6 +137,8 @@ static bool read_log(struct cdc_server *server, struct error *err)
             TRY(tend(run, err));
             is_over = cdc_steady_ms() >= end_ms;
         }
+        /* A crash so leaves few alters ahead of the notes. */
+        is_over |= run->has_unstored_notes && !run->chunk.shard;
     }
     return true;
 }
@@ -164,6 +166,8 @@ static int64_t next_commit_ms(const struct cdc_run *run)
     bool has_moved = false;
     for (const struct cdc_server *at = run->servers; at < run->servers + run->server_count; at++)
         has_moved |= cdc_position_compare(at->bookmark.position, at->stored) != 0;
+    if (run->has_unstored_notes)
+        return 0;
     if (!run->has_news && !has_moved)
         return INT64_MAX;
     return run->committed_ms + (run->has_news ? COMMIT_MS : POSITION_COMMIT_MS);

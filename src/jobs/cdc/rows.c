@@ -118,7 +118,7 @@ static const struct cdc_binding *pack_upsert(struct cdc_shard *shard,
     }
     buffer_append(record, shard->constant.data, shard->constant.size);
     /* The old row may not be here yet, while the copy has passed the new key. */
-    if (keeps_some && old_key.size && shard->phase != CDC_FOLLOWING) {
+    if (keeps_some && old_key.size && shard->phase != CDC_FOLLOWING && !shard->needs_another_copy) {
         shard->needs_another_copy = true;
         cdc_shard_touch(shard);
     }

@@ -113,10 +113,9 @@ static const char *said(struct table *table)
     return buffer_string(&table->said);
 }
 
-/* Gives the changes in words, or the reason for rejecting the record. */
-static const char *take(struct table *table, const char *key, const char *value)
+/* Gives the changes in words, or the reason for rejecting the record, whose bytes it frees. */
+static const char *take_record(struct table *table, struct record record)
 {
-    struct record record = {.key = padded(key), .value = padded(value), .headers = table->headers};
     struct schema *before = schema_copy(shape_schema(table->shape));
     enum row_outcome outcome;
     changes_clear(&table->changes);
@@ -146,6 +145,13 @@ static const char *take(struct table *table, const char *key, const char *value)
     free((void *)record.key.data);
     free((void *)record.value.data);
     return said(table);
+}
+
+static const char *take(struct table *table, const char *key, const char *value)
+{
+    return take_record(
+        table,
+        (struct record){.key = padded(key), .value = padded(value), .headers = table->headers});
 }
 
 /* The users' columns, with * after those of the key. */
@@ -424,6 +430,76 @@ static void a_second_reading_rejects_the_same_records(void **state)
     }
 }
 
+static const char *take_packed(struct table *table, struct bytes value)
+{
+    void *copy = memcpy(mem_alloc(value.size), value.data, value.size);
+    return take_record(table, (struct record){.value = bytes_make(copy, value.size)});
+}
+
+#define PACKED(text)                                                                               \
+    {                                                                                              \
+        (const uint8_t *)(text), sizeof(text) - 1                                                  \
+    }
+
+/* Fields 1 to 5, and 6 for the list's element. */
+static const char packed_settings[] =
+    "{'tarn.cdc': 'job', 'tarn.key': 'id',"
+    " 'tarn.columns': 'id int, name string, price decimal(2, 1), code fixed[2], tags list<long>'}";
+
+/* clang-format off */
+static const struct {
+    struct bytes record;
+    const char *changes;
+} packed_samples[] = {
+    {PACKED("\1\0\0\0\0" "\1\1\2" "\2\2hi" "\3\1\17" "\5\3\2\4\0" "\177\1x"),
+     "upsert id=1 name='hi' price=1.5 tags=[2,null]"},
+    {PACKED("\1\1\3\1\1\2"), "delete id=1"},
+    {PACKED("\1\2"), "truncate"},
+    {PACKED("\1\0\3\1\1\2\0\0" "\1\1\4"), "delete id=1; upsert id=2"},
+    {PACKED("\1\0\3\1\1\2\1\2\0" "\1\1\4"), "depart id=1; recall id=1; upsert id=2 keep(name)"},
+    {PACKED("\1\0\0\0\1\3\3NaN" "\1\1\2"), "upsert id=1 _rescued='{\\'price\\':\\'NaN\\'}'"},
+    {PACKED("\1\0\0\0\0" "\1\1\2" "\2\1\377" "\3\1\144" "\4\1x"),
+     "upsert id=1 _rescued='{\\'name\\':\\'/w==\\',\\'price\\':\\'ZA==\\',\\'code\\':\\'eA==\\'}'"},
+    {PACKED("\1\0\3\1\1\2\0\0" "\2\2hi"), "missing_key"},
+    {PACKED("\1\0\0\0\0" "\1\5\200\200\200\200\20"), "missing_key"},
+    {PACKED("\1\0\0\0\0" "\1\1\2" "\2\5hi"), "invalid_change"},
+    {PACKED("\2\2"), "invalid_change"},
+};
+/* clang-format on */
+
+static void packed_changes_go_by_field_id(void **state)
+{
+    (void)state;
+    struct table table;
+    open_table(&table, packed_settings);
+    for (size_t i = 0; i < ARRAY_COUNT(packed_samples); i++)
+        assert_string_equal(take_packed(&table, packed_samples[i].record),
+                            packed_samples[i].changes);
+    close_table(&table);
+}
+
+static void a_damaged_packed_change_is_taken_whole_or_rejected(void **state)
+{
+    (void)state;
+    struct table table;
+    open_table(&table, packed_settings);
+    uint64_t seed = 7;
+    for (int round = 0; round < 20000; round++) {
+        struct bytes sample =
+            packed_samples[test_random(&seed) % ARRAY_COUNT(packed_samples)].record;
+        uint8_t damaged[64];
+        memcpy(damaged, sample.data, sample.size);
+        for (uint64_t left = test_random(&seed) % 3; left > 0; left--)
+            damaged[test_random(&seed) % sample.size] =
+                (uint8_t)(test_random(&seed) % (round % 2 ? 12 : 256));
+        take_packed(&table, bytes_make(damaged, sample.size - (round % 5 == 0)));
+        const struct column *key = &table.rows.root.children[0];
+        assert_true(key->count == table.rows.count && key->null_count == 0);
+    }
+    assert_true(table.rows.count > 0 && table.mishaps.dead_letters.counts.count == 2);
+    close_table(&table);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -436,6 +512,8 @@ int main(void)
         cmocka_unit_test(a_header_types_only_what_is_not_fixed),
         cmocka_unit_test(debezium_moves_a_row_with_its_new_sequence),
         cmocka_unit_test(a_second_reading_rejects_the_same_records),
+        cmocka_unit_test(packed_changes_go_by_field_id),
+        cmocka_unit_test(a_damaged_packed_change_is_taken_whole_or_rejected),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
