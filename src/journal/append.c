@@ -32,16 +32,6 @@ static void post_step(struct journal *journal)
     executor_post(journal->runtime->loop, &journal->step, run_step);
 }
 
-static void resume(struct gather *gather)
-{
-    step(CONTAINER_OF(gather, struct journal, gather));
-}
-
-void appends_set_up(struct journal *journal)
-{
-    gather_init(&journal->gather, journal->runtime, resume);
-}
-
 static size_t frame_end_in_chunk(const struct frame *frame)
 {
     return (size_t)(frame->data - frame->chunk->data) + frame->size;
@@ -142,7 +132,6 @@ void journal_commit(struct journal *journal, struct journal_append *append)
         frame->size += tail->added_bytes;
         tail->end += tail->added_bytes;
         tail->added_bytes = 0;
-        journal->gather.waiting_count++;
     }
     append->end.opaque = tail->end;
     append->next = NULL;
@@ -238,7 +227,6 @@ static void finish_flush(struct task *task)
         fail_appends(journal, &flush->error);
     } else if (flush->frames) {
         note_refusal(journal, false);
-        gather_note_sync(&journal->gather, flush->took_ms, journal->tail.end - flush->segment.end);
         publish_frames(journal, flush->frames);
     }
     free_frames(journal, flush->frames);
@@ -289,7 +277,6 @@ static void start_flush(struct journal *journal)
     journal_unlock(journal);
     flush->segment = active->id;
     flush->is_cached = active->is_cached;
-    gather_end(&journal->gather);
     journal->flushing = true;
     journal->last_flush_ms = journal->io->steady_ms(journal->io);
     executor_post(journal->runtime->journal, &flush->task, run_flush);
@@ -297,8 +284,7 @@ static void start_flush(struct journal *journal)
 
 static void step(struct journal *journal)
 {
-    if (!journal->flushing && journal->tail.frames &&
-        !gather_waits(&journal->gather, journal->tail.end - durable_end(journal)))
+    if (!journal->flushing && journal->tail.frames)
         start_flush(journal);
     while (journal->first_append && journal->first_append->end.opaque <= durable_end(journal)) {
         struct journal_append *append = journal->first_append;

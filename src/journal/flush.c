@@ -89,9 +89,7 @@ void flush_run(struct journal *journal, struct flush *flush)
     if (flush->sealed_index.size)
         segment_save_index(journal, flush->sealed, buffer_bytes(&flush->sealed_index));
     buffer_free(&flush->sealed_index);
-    int64_t start_ms = journal->io->steady_ms(journal->io);
     flush->outcome = flush->frames ? write_group(journal, flush) : FLUSH_DURABLE;
-    flush->took_ms = journal->io->steady_ms(journal->io) - start_ms;
     struct error ignored; /* The last figure stands, and a write finds out the rest. */
     journal->io->free_bytes(journal->io, journal->folder, &flush->free_bytes, &ignored);
 }

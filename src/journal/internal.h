@@ -4,7 +4,6 @@
 #include <pthread.h>
 
 #include "journal/format.h"
-#include "journal/gather.h"
 #include "journal/index.h"
 #include "journal/ring.h"
 #include "journal/shelves.h"
@@ -46,7 +45,6 @@ struct flush {
     struct segment_id sealed;  /* the segment before, if `sealed_index` is not empty */
     struct buffer sealed_index;
     bool is_cached; /* as its segment */
-    int64_t took_ms;
     enum flush_outcome outcome;
     struct error error;
     uint64_t free_bytes;
@@ -105,7 +103,6 @@ struct journal {
     struct segment_id *discarded;
     size_t discarded_count;
     struct flush flush;
-    struct gather gather;
 };
 
 static inline void journal_lock(struct journal *journal)
@@ -225,7 +222,6 @@ bool flush_cut_file(struct io *io, struct io_file *file, uint64_t size, struct e
 
 /* append.c */
 
-void appends_set_up(struct journal *journal);
 /* Forgets all frames that wait for a flush, so that the next append follows the durable end. */
 void tail_reset(struct journal *journal);
 

@@ -228,7 +228,6 @@ bool journal_open(const struct runtime *runtime, const struct journal_options *o
     journal->runtime = runtime;
     journal->io = runtime->io;
     journal->folder = mem_strdup(options->folder);
-    appends_set_up(journal);
     journal->segment_bytes = options->segment_bytes < JOURNAL_SEGMENT_BYTES_MAX
                                  ? options->segment_bytes
                                  : JOURNAL_SEGMENT_BYTES_MAX;
