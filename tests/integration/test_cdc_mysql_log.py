@@ -98,6 +98,7 @@ def test_xa_transactions_appear_at_their_commit(mysql, follower, from_the_log_al
     assert offsets.items() <= follower.offsets("t").items()
 
 
+@pytest.mark.slow
 def test_a_session_that_keeps_rows_out_of_the_log(node, mysql, follower):
     for statements in [
         "SET binlog_row_image = MINIMAL; INSERT INTO t (id) VALUES (1), (2)",
@@ -108,6 +109,7 @@ def test_a_session_that_keeps_rows_out_of_the_log(node, mysql, follower):
     assert node.log().count('.t" must be loaded again') == 2
 
 
+@pytest.mark.slow
 def test_a_setting_that_changes_under_the_job(mysql, follower):
     mysql.sql("SET GLOBAL binlog_row_metadata = MINIMAL")
     try:
@@ -119,7 +121,21 @@ def test_a_setting_that_changes_under_the_job(mysql, follower):
     follower.wait_for_equality("t")
 
 
+@pytest.mark.slow
 def test_the_watermark_moves_while_the_server_is_idle(node, mysql, follower):
     mysql.sql("INSERT INTO t (id) VALUES (1)")
     node.run("wait", "--job", "shop", "--until", "now", "--timeout", "30s")
     assert {row["id"] for row in follower.read("t", "lake")} == {0, 1}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("mysql_server", ["mysql"], indirect=True)
+def test_a_session_that_logs_parts_of_json_values(node, mysql):
+    mysql.sql(
+        "CREATE TABLE t (id int PRIMARY KEY, doc json); INSERT INTO t VALUES (1, JSON_ARRAY(1, SPACE(99)))"
+    )
+    follower = MySqlFollower(node, mysql)
+    follower.wait_for_equality("t")
+    mysql.sql("SET binlog_row_value_options = PARTIAL_JSON; UPDATE t SET doc = JSON_SET(doc, '$[0]', 2)")
+    follower.wait_for_equality("t")
+    assert "must be loaded again" in node.log()

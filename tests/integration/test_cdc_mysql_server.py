@@ -15,7 +15,6 @@ from harness.mysql_follower import MySqlFollower
 TABLE = "CREATE TABLE t (id int PRIMARY KEY, note longtext); INSERT INTO t VALUES (1, 'one')"
 
 pytestmark = pytest.mark.database
-slow = pytest.mark.slow
 
 
 def plan(node, url):
@@ -39,6 +38,7 @@ def test_each_finding_comes_with_the_statement_that_fixes_it(node, mysql):
     MySqlFollower(node, mysql, url=mysql.url("a%27b")).wait_for_equality("t")
 
 
+@pytest.mark.slow
 def test_tables_that_cannot_be_followed_are_named(node, mysql):
     mysql.sql("""
         CREATE TABLE parent (a int NULL UNIQUE, id int NOT NULL UNIQUE);
@@ -85,7 +85,7 @@ def make_certificate(path, address):
     return path
 
 
-@slow
+@pytest.mark.slow
 def test_tls(node, start_server, tmp_path):
     own = make_certificate(tmp_path / "own.pem", "127.0.0.1")
     other = make_certificate(tmp_path / "other.pem", "127.0.0.1")
@@ -113,7 +113,7 @@ def test_tls(node, start_server, tmp_path):
     follower.wait_for_equality("t")
 
 
-@slow
+@pytest.mark.slow
 def test_a_server_with_no_binlog_and_no_tls(node, start_server):
     _, database = start_server(**{"log-bin": None, "skip-log-bin": "", "tls-version=": ""})
     assert [finding["message"] for finding in plan(node, database.url())["obstacles"]] == [
@@ -123,7 +123,7 @@ def test_a_server_with_no_binlog_and_no_tls(node, start_server):
     assert "does not offer TLS" in said
 
 
-@slow
+@pytest.mark.slow
 @pytest.mark.parametrize("start_server", ["mariadb"], indirect=True)  # MySQL must be made so from the start.
 def test_names_on_a_server_that_folds_them(node, start_server):
     _, database = start_server(lower_case_table_names="1")
@@ -132,6 +132,22 @@ def test_names_on_a_server_that_folds_them(node, start_server):
     follower.wait_for_equality("t")
     database.sql(f"TRUNCATE {database.name.upper()}.T; INSERT INTO T VALUES (2, 'two')")
     follower.wait_for_equality("t")
+
+
+@pytest.mark.slow
+def test_a_replica_whose_binlog_leaves_changes_out(node, start_server):
+    server, database = start_server(log_slave_updates="OFF", binlog_ignore_db="shop0", read_only="ON")
+    source = "REPLICATION SOURCE TO SOURCE" if server.flavor == "mysql" else "MASTER TO MASTER"
+    port = f"{source.split()[-1]}_PORT = {server.port}"
+    database.sql(f"{TABLE}; CHANGE {source}_HOST = '127.0.0.1', {port}")  # It is never started.
+    found = plan(node, database.url())
+    assert [finding["message"] for finding in found["obstacles"]] == [
+        "this replica's binlog lacks the changes that it replicates"
+    ]
+    server.stop()
+    server.settings |= {"log_slave_updates": "ON", "skip-slave-start": "ON"}
+    server.start()
+    assert "binlog_ignore_db" in plan(node, database.url())["tables"][0]["hint"]
 
 
 def purge(server, database):
@@ -169,7 +185,7 @@ def become_another_server(server, database):
     server.start()
 
 
-@slow
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "mishap, words",
     [
@@ -194,7 +210,7 @@ def test_a_lost_position_is_reported_and_rerun_reloads(node, start_server, misha
     follower.wait_for_equality("t")
 
 
-@slow
+@pytest.mark.slow
 @pytest.mark.parametrize("cut", ["between events", "inside an event"])
 def test_a_crash_that_leaves_half_a_transaction_in_the_binlog(node, start_server, cut):
     server, database = start_server()
@@ -217,7 +233,7 @@ def test_a_crash_that_leaves_half_a_transaction_in_the_binlog(node, start_server
     assert follower.offsets("t")[1] == offset
 
 
-@slow
+@pytest.mark.slow
 @pytest.mark.parametrize("gtids", ["OFF", "ON"])
 def test_a_chunk_waits_for_a_commit_that_is_logged_but_not_visible(node, start_server, gtids):
     """A semi-synchronous server with no replica holds each commit between the two."""
@@ -244,7 +260,7 @@ def test_a_chunk_waits_for_a_commit_that_is_logged_but_not_visible(node, start_s
     follower.wait_for_rows("t", [{"id": 1, "note": "new"}])
 
 
-@slow
+@pytest.mark.slow
 def test_commit_times_are_the_servers(node, start_server):
     server, database = start_server(**{"loose-gtid-mode": "ON", "loose-enforce-gtid-consistency": "ON"})
     database.sql(TABLE)

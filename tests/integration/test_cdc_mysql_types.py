@@ -200,6 +200,7 @@ def follow_twice(node, mysql, declared, *rows):
     assert copied.items() <= follower.offsets("t").items()
 
 
+@pytest.mark.slow
 def test_every_character_set(node, mysql):
     charsets = [row["Charset"] for row in mysql.sql("SHOW CHARACTER SET")]
     assert len(charsets) >= 40
@@ -261,6 +262,7 @@ def test_binary_json_is_the_text_that_select_gives(node, mysql):
     )
 
 
+@pytest.mark.slow
 def test_chunks_go_by_keys_of_every_kind(node, mysql):
     keys = {
         "bigint unsigned": [0, 2**53 + 1, 2**53 + 2, 2**64 - 2, 2**64 - 1],

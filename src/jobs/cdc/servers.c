@@ -30,6 +30,16 @@ static bool read_password(struct cdc_run *run, const char **out, struct error *e
     return error_hint(err, "It holds the password alone, and lies on the node's machine.");
 }
 
+static const struct type *recall_type(void *server, const char *schema, const char *name,
+                                      const char *column)
+{
+    const struct cdc_shard *shard = cdc_shard_find(server, schema, name);
+    for (size_t i = 0; shard && i < shard->column_count; i++)
+        if (strcmp(shard->columns[i].name, column) == 0)
+            return &shard->columns[i].type;
+    return NULL;
+}
+
 bool cdc_servers_prepare(struct cdc_run *run, struct error *err)
 {
     const json_t *urls = json_object_get(run->definition, "sources");
@@ -57,6 +67,7 @@ bool cdc_servers_prepare(struct cdc_run *run, struct error *err)
                 arena_printf(&run->arena, "tarn_%s_%zu", json_text_at(run->order, "id"), i + 1),
             .scratch_folder = run->site->scratch_folder,
             .wants = cdc_wants,
+            .recall_type = recall_type,
             .context = server,
         };
     }

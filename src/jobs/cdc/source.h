@@ -221,6 +221,10 @@ struct cdc_options {
     /* Other tables are neither listed nor decoded. The source leaves out the server's own, and
      * the working tables of migration tools. */
     bool (*wants)(void *context, const char *schema, const char *name);
+    /* The type that a column has had up to the log's present position; or NULL. For a log that
+     * tells some types apart only with the catalogue's help, which no longer has that column. */
+    const struct type *(*recall_type)(void *context, const char *schema, const char *name,
+                                      const char *column);
     void *context;
 };
 

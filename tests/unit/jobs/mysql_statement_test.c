@@ -7,9 +7,9 @@
 
 static void describe(const struct effects *effects, struct buffer *out)
 {
-    static const char *const kinds[] = {"create", "alter",   "truncate", "move",
-                                        "rename", "drop",    "null",     "filled",
-                                        "unique", "convert", "replace",  "write"};
+    static const char *const kinds[] = {"create",  "alter",   "truncate", "move",   "rename",
+                                        "drop",    "null",    "filled",   "unique", "trigger",
+                                        "convert", "replace", "write"};
     for (size_t i = 0; i < effects->count; i++) {
         const struct effect *effect = &effects->items[i];
         buffer_printf(out, "%s%s", i ? "; " : "", kinds[effect->kind]);
@@ -76,7 +76,8 @@ static void test_tables(void **state)
           "move d.t d._t_del; move s._t_gho d.t");
     check("alter table s.t rename as u, add a int", "alter s.t; null a; move s.t d.u");
     check("create unique index i using btree on t (a)", "alter d.t; unique d.t");
-    check("create definer=`u`@`%` trigger g after delete on t for each row delete from u", "");
+    check("create definer=`u`@`%` trigger g after delete on t for each row delete from u",
+          "trigger g");
     check("alter view v as select 1", "");
 }
 
@@ -123,8 +124,9 @@ static void test_rows_that_go_unlogged(void **state)
           "alter d.t");
     check("alter table t reorganize partition p into (partition q values in (5))",
           "alter d.t; replace d.t");
+    check("alter table t drop system versioning", "alter d.t; replace d.t");
     check("alter ignore table t add unique (a)", "alter d.t; replace d.t; unique d.t");
-    check("replace s.sums (a) select a from t", "write s.sums");
+    check("replace into s.sums (a) select a from t", "write s.sums");
     check("update a, s.b set x = 1", "write d.a; write s.b");
     check("load data infile 'table x' into table t", "write d.t");
     check("create table t select 1", "create d.t; write d.t");

@@ -139,6 +139,10 @@ static bool start(struct cdc_source *base, struct cdc_bookmark *bookmark, struct
     int64_t folds_names;
     TRY(fetch_integer(&source->link, "SELECT @@lower_case_table_names", &folds_names, err));
     source->playback.notices.folds_names = folds_names == 1;
+    /* A statement may concern every table, so they must be known before any is read. */
+    struct cdc_tables tables = {0};
+    TRY(catalogue_list(&source->tables, &tables, err));
+    cdc_tables_free(&tables);
     if (!bookmark->log_id[0])
         TRY(checks_warn_of_losses(&source->link, err));
     return binlog_reader_start(&source->reader, bookmark, err) && take_probe(source, err);

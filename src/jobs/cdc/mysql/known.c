@@ -159,17 +159,34 @@ static bool may_be_disguised(const struct binlog_column *column)
            (column->length == 4 || column->length == 16);
 }
 
-static enum binlog_guise guise_of(const struct binlog_column *column, const char *type)
+/* For a type that the column is known to have had at some time. */
+static enum binlog_guise guise_of(const struct binlog_column *column, enum type_id type)
 {
-    if (column->length == 16 && strcmp(type, "uuid") == 0)
+    if (type == TYPE_UUID && column->length == 16)
         return BINLOG_UUID;
-    return strcmp(type, column->length == 16 ? "inet6" : "inet4") == 0 ? BINLOG_INET : BINLOG_PLAIN;
+    return type == TYPE_STRING ? BINLOG_INET : BINLOG_PLAIN;
 }
 
-/* The catalogue is of now, and the log may be behind. A column that it lacks has been renamed or
- * dropped since: then the one in its place is the best guide. */
+/* Gives whether the catalogue has the column with a type that is logged as this one is. */
+static bool take_listed_guise(struct binlog_column *column, const struct link_rows *listed)
+{
+    for (size_t i = 0; i < listed->count; i++) {
+        const char *type = listed->rows[i][CATALOGUE_TYPE];
+        bool suits = column->length == 4 ? !strcmp(type, "binary(4)") || !strcmp(type, "inet4")
+                                         : !strcmp(type, "binary(16)") || !strcmp(type, "inet6") ||
+                                               !strcmp(type, "uuid");
+        if (suits && strcmp(listed->rows[i][CATALOGUE_NAME], column->name) == 0) {
+            column->guise = guise_of(column, catalogue_type(type).id);
+            return true;
+        }
+    }
+    return false;
+}
+
+/* The catalogue is of now, and the log may be behind a rename, a drop or a change of type. */
 static bool find_guises(struct mysql_link *link, struct known_table *table, struct error *err)
 {
+    const struct cdc_options *options = link->options;
     struct link_rows listed = {0};
     for (size_t i = 0; link->is_mariadb && i < table->map.count; i++) {
         struct binlog_column *column = &table->map.columns[i];
@@ -177,12 +194,10 @@ static bool find_guises(struct mysql_link *link, struct known_table *table, stru
             continue;
         if (!listed.rows)
             TRY(catalogue_columns(link, table->schema, table->name, &table->arena, &listed, err));
-        size_t match = i;
-        for (size_t j = 0; j < listed.count; j++)
-            if (strcmp(listed.rows[j][CATALOGUE_NAME], column->name) == 0)
-                match = j;
-        if (match < listed.count)
-            column->guise = guise_of(column, listed.rows[match][CATALOGUE_TYPE]);
+        const struct type *type =
+            options->recall_type(options->context, table->schema, table->name, column->name);
+        if (!take_listed_guise(column, &listed) && type)
+            column->guise = guise_of(column, type->id);
     }
     return true;
 }

@@ -13,6 +13,7 @@ struct known_table {
     struct map stories; /* by folded name */
     uint64_t stale_in;  /* the caller's */
 
+    bool has_tool_triggers; /* pt-online-schema-change is copying it */
     bool has_sought_cascade;
     char *cascade; /* a foreign key that changes its rows; or NULL */
 

@@ -47,6 +47,9 @@ static void apply(struct notices *notices, struct known_table *table, const stru
     case EFFECT_ADD_UNIQUE_KEY:
         tell(notices, table, CDC_ALTERED, NULL);
         break;
+    case EFFECT_ADD_TRIGGER:
+        table->has_tool_triggers |= strncmp(effect->column, "pt_osc_", strlen("pt_osc_")) == 0;
+        break;
     case EFFECT_TRUNCATE:
         tell(notices, table, CDC_TRUNCATE, NULL);
         break;
@@ -109,7 +112,7 @@ static void remember(struct notices *notices, const struct effect *effect)
     } else if (effect->kind == EFFECT_REPLACE_ROWS || effect->kind == EFFECT_RENAME_TABLE ||
                effect->kind == EFFECT_TRUNCATE) {
         free_copy(map_remove(&notices->copies, key));
-    } else if (copy && effect->kind != EFFECT_WRITE_ROWS) {
+    } else if (copy && effect->kind != EFFECT_WRITE_ROWS && effect->kind != EFFECT_ADD_TRIGGER) {
         /* The tools leave out the rows that a new unique key refuses. */
         *ARRAY_PUSH(copy->items, copy->count) = (struct effect){
             .kind = effect->kind == EFFECT_ADD_UNIQUE_KEY ? EFFECT_REPLACE_ROWS : effect->kind,
@@ -133,8 +136,14 @@ static bool take_swap(struct notices *notices, struct known_tables *tables)
         strncmp(stem, own, strlen(own)) != 0)
         return false;
     struct effects *copy = map_remove(&notices->copies, key_of(notices, in));
-    if (!copy)
+    /* Anybody may call a table _T_new, and fill it with other rows. */
+    bool is_tools =
+        table->has_tool_triggers || (copy && strcmp(strrchr(in->name, '_'), "_gho") == 0);
+    table->has_tool_triggers = false;
+    if (!copy || !is_tools) {
+        free_copy(copy);
         return false;
+    }
     for (size_t i = 0; i < copy->count; i++)
         apply(notices, table, &copy->items[i]);
     apply(notices, table, &(struct effect){.kind = EFFECT_CONVERT});

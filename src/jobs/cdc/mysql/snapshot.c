@@ -7,6 +7,11 @@
 
 enum { LOOKS_MAX = 100, LOOK_AGAIN_MICROS = 200 }; /* times the number of looks so far */
 
+static bool not_yet(struct error *err)
+{
+    return error_set(err, ERROR_CONFLICT, "a transaction in the binlog is not yet visible");
+}
+
 /* MariaDB tells a snapshot's position in the binlog. */
 static bool look_at_mariadb(struct mysql_link *link, const struct binlog_reader *reader,
                             struct arena *arena, bool *is_visible, struct error *err)
@@ -28,7 +33,7 @@ static bool look_at_mariadb(struct mysql_link *link, const struct binlog_reader 
 /* A transaction owns its GTID from when it is logged until it is visible. The server lists those
  * as "UUID:5#21:6#23", where a session's number follows each "#". */
 static bool wait_for_owned(struct mysql_link *link, const char *owned, struct arena *arena,
-                           bool *is_visible, struct error *err)
+                           struct error *err)
 {
     struct buffer set = {0};
     for (const char *at = owned; *at; at++) {
@@ -40,13 +45,12 @@ static bool wait_for_owned(struct mysql_link *link, const char *owned, struct ar
     struct buffer query = {0};
     buffer_text(&query, "SELECT WAIT_FOR_EXECUTED_GTID_SET(_ascii ");
     link_put_hex(&query, buffer_bytes(&set));
-    buffer_text(&query, ", 0.01)");
+    buffer_text(&query, ", 1)");
     const char **row;
     bool ok = link_fetch_row(link, buffer_string(&query), 1, arena, &row, err);
-    *is_visible = ok && strcmp(row[0], "0") == 0;
     buffer_free(&query);
     buffer_free(&set);
-    return ok;
+    return ok && (strcmp(row[0], "0") == 0 || not_yet(err));
 }
 
 /* Without GTIDs, MySQL only counts the transactions that are logged and not yet visible. They
@@ -62,7 +66,7 @@ static bool look_at_mysql(struct mysql_link *link, const struct binlog_reader *r
                        arena, &status, err));
     *is_visible = strtoull(status[1], NULL, 10) <= (strcmp(settings[1], "1") == 0 ? later : 0);
     if (*is_visible && *settings[0])
-        TRY(wait_for_owned(link, settings[0], arena, is_visible, err));
+        TRY(wait_for_owned(link, settings[0], arena, err));
     return !*is_visible || link_run(link, "START TRANSACTION READ ONLY", err);
 }
 
@@ -80,5 +84,5 @@ bool snapshot_begin(struct mysql_link *link, const struct binlog_reader *reader,
             return ok;
         usleep(looks * LOOK_AGAIN_MICROS);
     }
-    return error_set(err, ERROR_CONFLICT, "a transaction in the binlog is not yet visible");
+    return not_yet(err);
 }

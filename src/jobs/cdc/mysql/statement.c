@@ -116,7 +116,7 @@ static void read_addition(struct reader *reader)
     const char *name = NULL;
     if (!words_are(words, "CONSTRAINT|PRIMARY|UNIQUE|INDEX|KEY|FULLTEXT|SPATIAL|FOREIGN|CHECK|"
                           "PARTITION") &&
-        !words_are(words, "PERIOD|SYSTEM|VECTOR FOR|VERSIONING|INDEX|KEY"))
+        !words_are(words, "PERIOD|VECTOR FOR|INDEX|KEY"))
         name = take_name(reader);
     if (name)
         add(reader, begins_null(*words) ? EFFECT_ADD_NULL_COLUMN : EFFECT_ADD_FILLED_COLUMN, name);
@@ -142,7 +142,7 @@ static void read_add(struct reader *reader)
 static void read_drop(struct reader *reader)
 {
     if (words_are(&reader->words, "INDEX|KEY|PRIMARY|FOREIGN|CHECK|CONSTRAINT") ||
-        words_are(&reader->words, "PERIOD|SYSTEM FOR|VERSIONING|IF"))
+        words_are(&reader->words, "PERIOD FOR|IF"))
         return;
     skip_column_prefix(&reader->words);
     const char *name = take_name(reader);
@@ -168,12 +168,13 @@ static void read_change(struct reader *reader, enum change change)
         add(reader, EFFECT_ADD_UNIQUE_KEY, NULL);
 }
 
-/* Such a clause is the statement's last, and may name a second table. */
+/* After such a clause, all that matters is whether a second table is named. */
 static bool read_moved_rows(struct reader *reader)
 {
     struct words *words = &reader->words;
     bool moves = words_are(words, "DROP|TRUNCATE|EXCHANGE|CONVERT|DISCARD|IMPORT "
-                                  "PARTITION|TABLESPACE|TABLE");
+                                  "PARTITION|TABLESPACE|TABLE") ||
+                 words_are(words, "ADD|DROP SYSTEM VERSIONING");
     /* New lists may leave values out, whose rows then vanish. */
     if (words_take(words, "REORGANIZE PARTITION"))
         while (words->kind != WORD_END && !(moves = words_take(words, "VALUES IN")))
@@ -268,12 +269,22 @@ static void read_index(struct reader *reader)
         add(reader, EFFECT_ADD_UNIQUE_KEY, NULL);
 }
 
+static void read_trigger(struct reader *reader)
+{
+    const char *name =
+        seek(&reader->words, "TRIGGER") && take_table(reader) ? reader->table.name : NULL;
+    if (name && seek(&reader->words, "ON") && take_table(reader))
+        add(reader, EFFECT_ADD_TRIGGER, name);
+}
+
 static void read_create(struct reader *reader)
 {
     struct words *words = &reader->words;
     bool replaces = words_take(words, "OR REPLACE");
     if (replaces && words_take(words, "DATABASE|SCHEMA")) {
         read_whole_schema(reader);
+    } else if (words_are(words, "DEFINER|TRIGGER")) {
+        read_trigger(reader);
     } else if (!words_take(words, "TABLE")) {
         read_index(reader);
     } else if (take_table(reader)) {
@@ -312,7 +323,8 @@ static void read_written(struct reader *reader, const char *end)
 {
     struct words *words = &reader->words;
     while (words->kind != WORD_END && !(words->depth == 0 && words_are(words, end))) {
-        if (words->kind != WORD_BARE && words->kind != WORD_QUOTED)
+        if ((words->kind != WORD_BARE && words->kind != WORD_QUOTED) ||
+            words_are(words, "INTO|FROM|IGNORE|LOW_PRIORITY|AS|JOIN|ON|USING"))
             words_next(words);
         else if (take_table(reader))
             add(reader, EFFECT_WRITE_ROWS, NULL);

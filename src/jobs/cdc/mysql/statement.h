@@ -17,7 +17,8 @@ enum effect_kind {
     EFFECT_ADD_NULL_COLUMN,   /* the rows that were there have null in it */
     EFFECT_ADD_FILLED_COLUMN, /* they may not have */
     EFFECT_ADD_UNIQUE_KEY,
-    EFFECT_CONVERT, /* values may have changed: those of `column`, or any if that is NULL */
+    EFFECT_ADD_TRIGGER, /* whose name is `column` */
+    EFFECT_CONVERT,     /* values may have changed: those of `column`, or any if that is NULL */
     /* For these a NULL `name` is every table in `schema`, and a NULL `schema` is every table. */
     EFFECT_REPLACE_ROWS, /* by a drop, or a partition's coming or going */
     EFFECT_WRITE_ROWS,   /* by a statement that was logged in place of its rows */
