@@ -10,8 +10,10 @@ enum { URL_BYTES_MAX = 4096 };
 static bool refuse(const char *fault, struct error *err)
 {
     error_set(err, ERROR_INVALID, "the database's URL %s", fault);
-    return error_hint(err, "Write mysql://USER@HOST:PORT/DATABASE or postgres://..., and perhaps "
-                           "?sslmode=verify-full&sslrootcert=/PATH. Write a %% as %%25.");
+    return error_hint(
+        err,
+        "Write mysql://USER@HOST:PORT/DATABASE or postgres://..., and perhaps "
+        "?sslmode=verify-full&sslrootcert=/PATH. Within a part, write %% as %%25 and @ as %%40.");
 }
 
 static int find_word(struct bytes text, const char *const *words)

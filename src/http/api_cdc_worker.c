@@ -251,23 +251,36 @@ void api_store_cdc_shipment(struct http_request *request)
 
 /* ---- Tables and reports ---- */
 
+static void add_table(const struct http_request *request, const struct topic *topic, json_t *tables)
+{
+    if (!topic || strcmp(topic->settings.cdc, http_param(request, "name")) != 0)
+        return;
+    json_object_set_new(tables, topic->name,
+                        json_pack("{s:I, s:s, s:b}", "id", (json_int_t)topic->id, "columns",
+                                  topic->settings.columns, "loading",
+                                  topic->settings.loading != LOADING_NO));
+}
+
 /* Answers {TOPIC: {"id", "columns", "loading"}}, with tarn.columns as the second. The query may
- * name one "topic". */
+ * name one "topic", which then has its writer's "status" too. */
 void api_list_cdc_tables(struct http_request *request)
 {
-    struct topic_list list = catalog_list(request->services->catalog, NULL);
+    const struct http_services *services = request->services;
     const char *only = http_query(request, "topic");
     json_t *tables = json_object();
-    for (size_t i = 0; i < list.count; i++) {
-        const struct topic *topic = list.topics[i];
-        if (strcmp(topic->settings.cdc, http_param(request, "name")) == 0 &&
-            (!only || strcmp(topic->name, only) == 0))
-            json_object_set_new(tables, topic->name,
-                                json_pack("{s:I, s:s, s:b}", "id", (json_int_t)topic->id, "columns",
-                                          topic->settings.columns, "loading",
-                                          topic->settings.loading != LOADING_NO));
+    if (only) {
+        const struct topic *topic =
+            request_hold_topic(request, catalog_find(services->catalog, bytes_of(only)));
+        add_table(request, topic, tables);
+        if (json_object_size(tables) > 0)
+            json_object_set_new(json_object_get(tables, only), "status",
+                                tables_status(services->tables, topic->id));
+    } else {
+        struct topic_list list = catalog_list(services->catalog, NULL);
+        for (size_t i = 0; i < list.count; i++)
+            add_table(request, list.topics[i], tables);
+        topic_list_free(&list);
     }
-    topic_list_free(&list);
     http_reply_json(request, 200, tables);
 }
 

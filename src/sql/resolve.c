@@ -46,8 +46,11 @@ static bool load(struct resolver *resolver, struct table_name name, bool scanned
         return true;
     struct metadata *metadata = NULL;
     const struct sql_catalog *catalog = resolver->catalog;
-    if ((resolver->point ? catalog->load_committed : catalog->load)(catalog->context, name,
-                                                                    &metadata, err)) {
+    bool ok = !resolver->point && catalog->load(catalog->context, name, &metadata, err);
+    /* A table that refuses live reads, as one that is loading does, can still be listed. */
+    if (resolver->point || (!ok && !scanned && err->code == ERROR_UNAVAILABLE))
+        ok = catalog->load_committed(catalog->context, name, &metadata, err);
+    if (ok) {
         struct source *source = ARRAY_PUSH(resolver->sources, resolver->source_count);
         *source = (struct source){.name = name, .metadata = metadata, .scanned = scanned};
         if (!resolver->point || !scanned || go_back(resolver, source, err))

@@ -91,6 +91,7 @@ def test_live_refuses_a_table_until_it_is_whole_and_a_copy_repeats_no_chunk(node
     assert 0 < len(follower.read("items", "lake")) < 600
     assert follower.read("items") is None
     assert "still being loaded" in node.cli("sql", "select * from shop.items", status=1).stderr
+    assert "items" in node.run("sql", "show tables")
     assert node.post("/api/v1/tables/shop.items/lookup", json=[1]).status_code == 503
     node.run("cdc", NAME, postgres.url(), "--replace")
     node.run("jobs", "resume", NAME)

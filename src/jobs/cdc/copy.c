@@ -12,6 +12,10 @@ enum {
     CHUNK_ROWS_MIN = 10,
     CHUNK_GROWTH_MAX = 4,
     RETRY_MS = 200,
+    /* A copy that ran far ahead of its table's writer would hold up live reads, and then the alter
+     * that ends it. So a chunk waits, up to a point, while the writer is this far behind. */
+    WRITER_LAG_MS_MAX = 400,
+    WRITER_WAIT_MS_MAX = 5000,
     ROWS_BETWEEN_LOOKS = 1024, /* at the clock */
 };
 
@@ -98,7 +102,8 @@ static bool copy_chunk(struct cdc_shard *shard, struct cdc_chunk *chunk, struct 
     int64_t started_ms = cdc_steady_ms();
     if (!server->driver->copy(server->source, chunk, err))
         return !copying.has_failed && put_off(shard, err);
-    adapt_size(shard, cdc_steady_ms() - started_ms);
+    shard->chunk_ms = cdc_steady_ms();
+    adapt_size(shard, shard->chunk_ms - started_ms);
     shard->cursor.size = 0;
     buffer_append(&shard->cursor, chunk->cursor.data, chunk->cursor.size);
     shard->copied_rows += (int64_t)copying.row_count;
@@ -115,6 +120,13 @@ bool cdc_chunk_begin(struct cdc_run *run, struct error *err)
     struct cdc_shard *shard = now_ms >= run->next_chunk_ms ? choose_shard(run, now_ms) : NULL;
     if (!shard) {
         run->next_chunk_ms = now_ms >= run->next_chunk_ms ? now_ms + RETRY_MS : run->next_chunk_ms;
+        return true;
+    }
+    int64_t lag_ms = 0;
+    if (shard->chunk_ms && now_ms - shard->chunk_ms < WRITER_WAIT_MS_MAX)
+        TRY(cdc_target_lag(run, shard->target, &lag_ms, err));
+    if (lag_ms > WRITER_LAG_MS_MAX) {
+        run->next_chunk_ms = now_ms + RETRY_MS / 4;
         return true;
     }
     const struct cdc_table *table = shard->listed;

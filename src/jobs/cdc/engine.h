@@ -109,6 +109,7 @@ struct cdc_shard {
     bool is_admitted;
     size_t chunk_rows;
     int64_t copy_not_before_ms;
+    int64_t chunk_ms; /* when the last was sent; or 0 */
     char *copy_delay; /* why the last chunk had to wait; or NULL */
 };
 
@@ -324,6 +325,9 @@ bool cdc_check_vacant(struct cdc_run *run, const char *topic, bool *exists, stru
 /* For a target with no id: makes its table, or takes over an empty one. */
 bool cdc_target_make(struct cdc_run *run, struct cdc_target *target, const struct cdc_table *table,
                      const struct cdc_key *key, struct error *err);
+/* How long the oldest record that its writer has yet to take has waited. */
+bool cdc_target_lag(struct cdc_run *run, const struct cdc_target *target, int64_t *lag_ms,
+                    struct error *err);
 bool cdc_target_load_schema(struct cdc_run *run, struct cdc_target *target, struct error *err);
 /* Takes `changes`, the body of an alter, and does nothing if that leaves nothing to do. */
 bool cdc_target_alter(struct cdc_run *run, struct cdc_target *target, json_t *changes, bool hides,

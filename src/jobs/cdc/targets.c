@@ -106,16 +106,36 @@ static bool create(struct cdc_run *run, const char *topic, json_t *settings, str
     return false;
 }
 
-static bool find_own(struct cdc_run *run, struct cdc_target *target, struct error *err)
+/* `*out` is the caller's, and NULL if the job has no such table. */
+static bool ask_about(struct cdc_run *run, const struct cdc_target *target, json_t **out,
+                      struct error *err)
 {
     json_t *tables = NULL;
     char *path = mem_printf("tables?topic=%s", target->topic);
     bool ok = cdc_call(run, "GET", path, NULL, &tables, err);
-    if (ok)
-        take_finding(run, target, json_object_get(tables, target->topic));
+    *out = json_incref(json_object_get(tables, target->topic));
     json_decref(tables);
     free(path);
     return ok;
+}
+
+static bool find_own(struct cdc_run *run, struct cdc_target *target, struct error *err)
+{
+    json_t *found;
+    TRY(ask_about(run, target, &found, err));
+    take_finding(run, target, found);
+    json_decref(found);
+    return true;
+}
+
+bool cdc_target_lag(struct cdc_run *run, const struct cdc_target *target, int64_t *lag_ms,
+                    struct error *err)
+{
+    json_t *found;
+    TRY(ask_about(run, target, &found, err));
+    *lag_ms = json_integer_at(json_object_get(found, "status"), "lag_ms", 0);
+    json_decref(found);
+    return true;
 }
 
 bool cdc_target_make(struct cdc_run *run, struct cdc_target *target, const struct cdc_table *table,
