@@ -187,6 +187,19 @@ def test_tables_here_are_taken_only_if_empty_and_their_columns_are_put_back(node
     assert [(row["id"], row["n"]) for row in follower.read("shaped")] == [(2, 6)]
 
 
+def test_rows_written_under_a_name_that_is_gone_again_are_not_lost(node, postgres):
+    postgres.sql("CREATE TABLE a (id text PRIMARY KEY)")
+    follower = PostgresFollower(node, postgres, "--exclude", "hidden")
+    follower.wait_for_equality("a")
+    for name in ("other", "hidden"):
+        with follower.paused():
+            postgres.sql(
+                f"""ALTER TABLE a RENAME TO {name}; INSERT INTO {name} VALUES ('{name}');
+                ALTER TABLE {name} RENAME TO a"""
+            )
+        follower.wait_for_equality("a")
+
+
 def test_a_password_is_shown_nowhere(node, postgres, tmp_path):
     postgres.sql("CREATE TABLE a (id int PRIMARY KEY)")
     file = tmp_path / "password"

@@ -236,6 +236,8 @@ struct cdc_shard *cdc_shard_find(struct cdc_server *server, const char *schema, 
 struct cdc_shard *cdc_shard_add(struct cdc_server *server, struct cdc_target *target,
                                 const char *schema, const char *name);
 void cdc_shard_remove(struct cdc_shard *shard);
+/* The same, and its target is stale. That keeps its rows until it has a shard to load. */
+void cdc_shard_give_up(struct cdc_shard *shard);
 /* These have its note stored with the next commit. */
 void cdc_shard_touch(struct cdc_shard *shard);
 void cdc_target_touch(struct cdc_run *run, struct cdc_target *target);

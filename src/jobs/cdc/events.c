@@ -14,6 +14,20 @@ static void move_on(struct cdc_server *server, const struct cdc_event *event)
         snprintf(server->bookmark.log_id, sizeof server->bookmark.log_id, "%s", event->log_id);
 }
 
+/* A table has changed under a name that is not its shard's, if it has one. The name may be back by
+ * the next survey, which would then find nothing amiss. */
+static bool halt_renamed(struct cdc_server *server, uint64_t identity, struct error *err)
+{
+    struct cdc_run *run = server->run;
+    for (size_t i = 0; identity && i < run->shards.count; i++) {
+        struct cdc_shard *shard = cdc_shard_at(run, i);
+        if (shard->server == server && shard->identity == identity &&
+            cdc_target_is_active(shard->target))
+            return cdc_halt(run, shard->target, NULL, err);
+    }
+    return true;
+}
+
 /* If it is a new shard, its target lacks these rows until it has been adopted and loaded. */
 static bool meet_unknown(struct cdc_server *server, const struct cdc_table *table,
                          struct error *err)
@@ -22,6 +36,7 @@ static bool meet_unknown(struct cdc_server *server, const struct cdc_table *tabl
     if (map_put(&run->unknown, cdc_shard_key(server, table->schema, table->name), run))
         return true;
     cdc_survey_soon(run);
+    TRY(halt_renamed(server, table->identity, err));
     char *topic = cdc_topic_of(server, table->schema, table->name);
     struct cdc_target *target = map_get(&run->targets, bytes_of(topic));
     free(topic);
@@ -39,10 +54,14 @@ static bool take_row(struct cdc_server *server, const struct cdc_event *event, s
         shard = server->run->last_shard = cdc_shard_find(server, table->schema, table->name);
     if (UNLIKELY(!shard))
         return meet_unknown(server, table, err);
-    if (UNLIKELY(shard->serial != table->serial) && cdc_target_is_active(shard->target)) {
-        if (shard->identity && table->identity && shard->identity != table->identity)
-            return cdc_halt(server->run, shard->target, NULL, err);
-        TRY(cdc_columns_follow(shard, table, false, err));
+    if (UNLIKELY(shard->serial != table->serial)) {
+        bool is_active = cdc_target_is_active(shard->target);
+        if (shard->identity && table->identity && shard->identity != table->identity) {
+            shard->serial = table->serial;
+            return halt_renamed(server, table->identity, err) &&
+                   (!is_active || cdc_halt(server->run, shard->target, NULL, err));
+        }
+        TRY(!is_active || cdc_columns_follow(shard, table, false, err));
     }
     return !cdc_target_is_active(shard->target) ||
            cdc_send_row(shard, event->kind == CDC_INSERT ? NULL : event->before,
@@ -53,6 +72,8 @@ static bool take_statement(struct cdc_server *server, const struct cdc_event *ev
                            struct error *err)
 {
     struct cdc_run *run = server->run;
+    if (event->identity)
+        return halt_renamed(server, event->identity, err);
     struct cdc_shard *shard = cdc_shard_find(server, event->schema, event->name);
     bool is_active = shard && cdc_target_is_active(shard->target);
     /* The rows of one shard cannot be told from the others'. */

@@ -73,6 +73,12 @@ static bool take_restart(struct cdc_run *run, struct error *err)
 static bool start(struct cdc_run *run, struct error *err)
 {
     TRY(cdc_sink_open(run, err) && take_restart(run, err) && cdc_targets_look(run, err));
+    /* The log leaves these out from here on, even if a later definition takes them in again. */
+    for (size_t i = run->shards.count; i-- > 0;) {
+        struct cdc_shard *shard = cdc_shard_at(run, i);
+        if (!cdc_wants(shard->server, shard->schema, shard->name))
+            cdc_shard_give_up(shard);
+    }
     TRY(!run->has_news || cdc_commit(run, err));
     for (struct cdc_server *at = run->servers; at < run->servers + run->server_count; at++) {
         TRY(cdc_server_open(at, err) && check_server(at, err));

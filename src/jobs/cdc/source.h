@@ -173,6 +173,7 @@ struct cdc_event {
     const struct cdc_value *after;
     const char *schema;
     const char *name;
+    uint64_t identity; /* for CDC_STALE_ROWS, in place of those two; or 0 */
     const char *old_column;
     const char *new_column;
 };

@@ -76,6 +76,16 @@ void cdc_shard_remove(struct cdc_shard *shard)
     free(shard);
 }
 
+void cdc_shard_give_up(struct cdc_shard *shard)
+{
+    struct cdc_target *target = shard->target;
+    cdc_target_touch(shard->server->run, target);
+    cdc_shard_remove(shard);
+    if (target->shard_count == 0)
+        target->problem.code = ERROR_NONE;
+    target->is_stale = !target->problem.code;
+}
+
 struct cdc_target *cdc_target_open(struct cdc_run *run, const char *topic)
 {
     struct cdc_target *target = map_get(&run->targets, bytes_of(topic));

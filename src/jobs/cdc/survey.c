@@ -164,20 +164,12 @@ static bool check_table(struct belief *belief, struct cdc_server *server,
     return true;
 }
 
-/* A target that loses a shard is stale. It keeps its rows until it has one to load. */
 static void remove_shards(struct belief *belief)
 {
     struct cdc_run *run = belief->run;
-    for (size_t i = run->shards.count; i-- > 0;) {
-        struct cdc_target *target = cdc_shard_at(run, i)->target;
-        if (map_get(&belief->listed, run->shards.entries[i].key))
-            continue;
-        cdc_shard_remove(cdc_shard_at(run, i));
-        if (target->shard_count == 0)
-            target->problem.code = ERROR_NONE;
-        target->is_stale = !target->problem.code;
-        cdc_target_touch(run, target);
-    }
+    for (size_t i = run->shards.count; i-- > 0;)
+        if (!map_get(&belief->listed, run->shards.entries[i].key))
+            cdc_shard_give_up(cdc_shard_at(run, i));
     for (size_t i = run->shards.count; i-- > 0;)
         if (cdc_shard_at(run, i)->target->is_stale)
             cdc_shard_remove(cdc_shard_at(run, i));

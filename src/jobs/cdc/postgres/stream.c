@@ -102,6 +102,9 @@ static bool resolve(struct pg_source *source, struct pg_relation *relation, stru
     pg_relation_name(relation, relation->logged.schema, relation->logged.name);
     bool is_sure;
     TRY(pg_relation_resolve(source, relation, &is_sure, err));
+    /* It may have had a wanted name before this run. */
+    if (!relation->table)
+        add_change(stream, CDC_STALE_ROWS)->identity = relation->oid;
     if (!is_sure) {
         add_notice(stream, CDC_STALE_VALUES, relation);
         stream->doubt_count += !relation->doubted_until;
