@@ -50,11 +50,8 @@ def test_a_plan_shows_the_mapping_and_the_job_keeps_to_it(node, postgres):
 
     follower = PostgresFollower(node, postgres, *flags)
     node.run("wait", "--job", NAME, "--until", "now", "--timeout", "60s")
-    postgres.sql(
-        "UPDATE people SET mail = 'b@x'; UPDATE orders SET id = 7 WHERE id = 1"
-    )
-    postgres.sql("DELETE FROM orders WHERE id = 2"
-    )
+    postgres.sql("UPDATE people SET mail = 'b@x'; UPDATE orders SET id = 7 WHERE id = 1")
+    postgres.sql("DELETE FROM orders WHERE id = 2")
     follower.wait_for_equality("people")
     follower.wait_for_rows("orders", postgres.sql("SELECT id, total FROM orders"))
     assert json.loads(node.run("get", "shop.people", "b@x", "--json"))
@@ -130,6 +127,7 @@ def test_shards_of_two_servers_fill_one_table(node, postgres, postgres_server):
     assert rows == {"2:public.part_1": (1, 2), "2:public.part_2": (5, 10**10)}
 
 
+@pytest.mark.slow
 def test_a_table_that_pauses_inside_a_transaction_has_none_of_it(node, postgres):
     postgres.sql(
         """CREATE TABLE a (id int PRIMARY KEY, n int); CREATE TABLE b (id int PRIMARY KEY, n numeric(5, 1));
@@ -160,6 +158,7 @@ def test_a_table_that_pauses_inside_a_transaction_has_none_of_it(node, postgres)
     assert node.get("/api/v1/tables/shop.a").json()["key"] == ["n"]
 
 
+@pytest.mark.slow
 def test_tables_here_are_taken_only_if_empty_and_their_columns_are_put_back(node, postgres):
     for name in ("shaped", "taken"):
         postgres.sql(f"CREATE TABLE {name} (id int PRIMARY KEY, n int); INSERT INTO {name} VALUES (1, 5)")
@@ -187,6 +186,7 @@ def test_tables_here_are_taken_only_if_empty_and_their_columns_are_put_back(node
     assert [(row["id"], row["n"]) for row in follower.read("shaped")] == [(2, 6)]
 
 
+@pytest.mark.slow
 def test_rows_written_under_a_name_that_is_gone_again_are_not_lost(node, postgres):
     postgres.sql("CREATE TABLE a (id text PRIMARY KEY)")
     follower = PostgresFollower(node, postgres, "--exclude", "hidden")
