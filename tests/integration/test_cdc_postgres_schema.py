@@ -64,6 +64,7 @@ UNLOGGED_CHANGES = {
         "UPDATE refilled SET b = 'new' WHERE id = 1"
     ],
     "relabelled": ["ALTER TYPE mood RENAME VALUE 'fine' TO 'well'"],
+    "by_label": [],
     "swapped": [
         "CREATE TABLE pgosc_copy (id int PRIMARY KEY, b text, c int)",
         "INSERT INTO pgosc_copy SELECT id, b, 9 FROM swapped WHERE id > 2",
@@ -83,6 +84,7 @@ UNLOGGED_CHANGES = {
 def test_what_changes_rows_unlogged_is_found(node, postgres, is_late):
     postgres.sql("".join(TABLE.format(table) for table in UNLOGGED_CHANGES))
     postgres.sql("CREATE TYPE mood AS ENUM ('fine'); ALTER TABLE relabelled ADD c mood DEFAULT 'fine'")
+    postgres.sql("ALTER TABLE by_label ADD c mood DEFAULT 'fine', DROP id, ADD PRIMARY KEY (a, c)")
     follower = PostgresFollower(node, postgres, "--exclude", "away")
     follower.wait_for_equality(*UNLOGGED_CHANGES)
     with follower.paused() if is_late else nullcontext():

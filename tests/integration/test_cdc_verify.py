@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+from harness.mysql_follower import MySqlFollower
 from harness.postgres_follower import PostgresFollower
 from harness.turmoil import running
 
@@ -62,6 +63,16 @@ def test_differences_are_found_and_repaired(node, postgres):
     follower = PostgresFollower(node, postgres)
     follower.wait_for_equality("t", "other")
     do_unlogged(follower, DAMAGE)
+    check_finding_and_repair(node, follower)
+
+
+@slow
+def test_the_same_on_mysql(node, mysql):
+    make(mysql)
+    make(mysql, "other")
+    follower = MySqlFollower(node, mysql)
+    follower.wait_for_equality("t", "other")
+    mysql.sql(f"SET sql_log_bin = 0; {DAMAGE}")
     check_finding_and_repair(node, follower)
 
 

@@ -307,6 +307,21 @@ static void test_a_column_that_was_dropped_and_added_again_is_doubted(void **sta
     assert_null(matches[0]);
 }
 
+static void test_a_drop_from_before_the_ids_wrapped_is_not_taken_for_a_new_one(void **state)
+{
+    (void)state;
+    struct pg_logged_column columns[] = {{.name = "id"}, {.name = "x"}};
+    struct pg_logged_table logged = {.columns = columns, .column_count = 2};
+    const struct pg_attribute attributes[] = {
+        {.name = "id", .writer = 1 << 30, .is_ancient = true},
+        {.name = "dropped", .writer = 1 << 30, .is_ancient = true, .is_dropped = true},
+        {.name = "x", .writer = 1 << 30, .is_ancient = true}};
+    const struct pg_attribute *matches[2];
+    struct pg_alignment alignment = {&logged, attributes, 3, .xid = 40, .horizon = 20};
+    assert_true(pg_align(&alignment, matches));
+    assert_ptr_equal(matches[1], &attributes[2]);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -319,6 +334,7 @@ int main(void)
         cmocka_unit_test(test_no_damaged_message_is_read_past_its_end),
         cmocka_unit_test(test_columns_are_matched_rightly_or_doubted),
         cmocka_unit_test(test_a_column_that_was_dropped_and_added_again_is_doubted),
+ cmocka_unit_test(test_a_drop_from_before_the_ids_wrapped_is_not_taken_for_a_new_one),
     };
     return cmocka_run_group_tests(tests, NULL, free_row);
 }

@@ -16,6 +16,7 @@ struct pg_attribute {
     uint32_t type;
     int32_t modifier;
     uint32_t writer; /* the transaction that last changed it */
+    bool is_ancient; /* so long ago that its id now seems to lie ahead */
     bool is_dropped;
     bool is_generated;
     bool is_serial;

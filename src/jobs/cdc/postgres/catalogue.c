@@ -56,7 +56,7 @@ static const char columns_query[] = WITH_LEAVES
     "  JOIN pg_sequence q ON q.seqrelid = d.objid WHERE d.refclassid = 'pg_class'::regclass"
     "  AND d.refobjid = a.attrelid AND d.refobjsubid = a.attnum AND d.classid = d.refclassid)),"
     " NOT (a.atthasdef OR a.attnotnull OR a.attisdropped OR coalesce(s.was_filled, false)),"
-    " coalesce(s.is_in_old_rows, true)"
+    " coalesce(s.is_in_old_rows, true), age(a.xmin) NOT BETWEEN 0 AND 2147483646"
     " FROM pg_attribute a LEFT JOIN (SELECT l.root, b.attname, bool_or(b.atthasmissing) AS "
     "was_filled,"
     "   bool_and(l.is_full OR coalesce(b.attnum = ANY (l.identity), false)) AS is_in_old_rows"
@@ -95,10 +95,10 @@ static struct pg_attribute read_attribute(const struct pg_link *link, size_t row
                                  .is_generated = pg_flag(link, row, 8),
                                  .is_serial = pg_flag(link, row, 9),
                                  .began_null = pg_flag(link, row, 10),
-                                 .is_in_old_rows = pg_flag(link, row, 11)};
+                                 .is_in_old_rows = pg_flag(link, row, 11), .is_ancient = pg_flag(link, row, 12)};
 }
 
-bool pg_catalogue_read(struct pg_source *source, const char *oids, struct arena *arena,
+static bool read_entries(struct pg_source *source, const char *oids, struct arena *arena,
                        struct pg_entry **out, size_t *count, struct error *err)
 {
     struct pg_link *link = &source->link;
@@ -118,6 +118,15 @@ bool pg_catalogue_read(struct pg_source *source, const char *oids, struct arena 
             entries[i].attributes[entries[i].attribute_count++] = read_attribute(link, row, arena);
     }
     return pg_run(link, err, "COMMIT");
+}
+
+bool pg_catalogue_read(struct pg_source *source, const char *oids, struct arena *arena,
+                       struct pg_entry **out, size_t *count, struct error *err)
+{
+    if (read_entries(source, oids, arena, out, count, err))
+        return true;
+    err->code = ERROR_UNAVAILABLE; /* It is no fault of one table, and leaves a transaction open. */
+    return false;
 }
 
 bool pg_catalogue_find(struct pg_source *source, uint32_t oid, struct arena *arena,

@@ -93,7 +93,7 @@ static bool read_cursor(const struct cdc_chunk *chunk, struct bytes *key, struct
         rest = bytes_make(end + 1, (size_t)(rest.data + rest.size - end - 1));
     }
     if (count < chunk->order_count || rest.size > 0)
-        return error_set(err, ERROR_INVALID, "the copy's place is not a key of the table");
+        return error_set(err, ERROR_CORRUPT, "the copy's place is not a key of the table");
     return true;
 }
 
@@ -165,11 +165,16 @@ static bool take_lines(struct pg_source *source, struct cdc_chunk *chunk, struct
     return false;
 }
 
-/* Whatever the server refuses before the first row is a matter of this table alone. */
 static bool give_up(struct pg_source *source, struct error *err)
 {
-    if (err->code == ERROR_INVALID)
+    const char *state = err->code == ERROR_INVALID ? source->link.state : "";
+    /* The cursor is no longer a value, as after a label is renamed. The catalogue will show why. */
+    if (strncmp(state, "22", 2) == 0)
+        err->code = ERROR_CONFLICT;
+    if (strncmp(state, "42", 2) == 0) {
         err->code = ERROR_FORBIDDEN;
+        error_format_hint(err, "Give it a key whose columns can be sorted.");
+    }
     if (err->code != ERROR_UNAVAILABLE)
         pg_run(&source->link, err, "ROLLBACK");
     return false;

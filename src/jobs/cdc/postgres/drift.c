@@ -101,6 +101,15 @@ static bool may_be_key(const struct comparison *comparison, struct bytes word)
     return false;
 }
 
+static bool may_have_enum_key(const struct cdc_table *table)
+{
+    const struct pg_layout *layout = table->own;
+    for (size_t i = 0; i < table->column_count; i++)
+        if (layout->types[i].enum_oid && table->columns[i].is_in_old_rows)
+            return true;
+    return false;
+}
+
 static bool compare_notes(struct comparison *comparison, struct error *err)
 {
     bool is_rewritten = false;
@@ -113,8 +122,9 @@ static bool compare_notes(struct comparison *comparison, struct error *err)
         is_rewritten |= letter == 'f';
         comparison->rows_are_stale |=
             letter == 'v' || letter == 'p' || (letter == 'm' && had_value);
-        comparison->values_are_stale |=
-            letter == 'g' || (letter == 'e' && map_get(&comparison->now, word->key));
+        bool is_relabelled = letter == 'e' && map_get(&comparison->now, word->key);
+        comparison->values_are_stale |= letter == 'g' || is_relabelled;
+        comparison->rows_are_stale |= is_relabelled && may_have_enum_key(comparison->table);
     }
     for (size_t i = 0; i < comparison->now.count && !comparison->rows_are_stale; i++) {
         const struct map_entry *word = &comparison->now.entries[i];
