@@ -84,10 +84,10 @@ def hive_metastore(folder: Path, version: int) -> Iterator[str]:
         yield f"thrift://127.0.0.1:{port}"
 
 
-def make_certificate(pem: Path) -> Path:
+def make_certificate(pem: Path, algorithm: str = "ed25519") -> Path:
     """Writes a key and its own certificate for 127.0.0.1 to one file."""
     subject = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
-    key = ["-newkey", "ed25519", "-nodes", "-keyout", str(pem)]
+    key = ["-newkey", algorithm, "-nodes", "-keyout", str(pem)]
     run_command(["openssl", "req", "-x509", *key, "-out", str(pem), *subject])
     return pem
 

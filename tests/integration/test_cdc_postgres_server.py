@@ -98,12 +98,14 @@ def test_the_slot_stays_behind_what_the_node_has_not_stored(node, postgres):
     postgres.sql("INSERT INTO t VALUES (2)")
     end = log_end(postgres)
     pid = follower.slot()["active_pid"]
-    wait_until(
-        lambda: postgres.value(f"SELECT sent_lsn >= '{end}' FROM pg_stat_replication WHERE pid = {pid}")
-    )
     replies = set()
-    while len(replies) < 3:
-        replies.add(postgres.value(f"SELECT reply_time FROM pg_stat_replication WHERE pid = {pid}"))
+
+    def has_replied_thrice_since_it_was_sent():
+        query = f"SELECT reply_time FROM pg_stat_replication WHERE pid = {pid} AND sent_lsn >= '{end}'"
+        replies.update(row["reply_time"] for row in postgres.sql(query, ADMIN))
+        return len(replies) > 3
+
+    wait_until(has_replied_thrice_since_it_was_sent)
     assert not has_confirmed(follower, end)
     node.restart()
     follower.wait_for_equality("t")
@@ -183,7 +185,8 @@ def test_each_missing_setting_is_named(node):
 
 @slow
 def test_tls(node, postgres, tmp_path):
-    pem, other = (make_certificate(tmp_path / name) for name in ("own.pem", "other.pem"))
+    # SCRAM binds to the certificate through its digest, which Ed25519 lacks.
+    pem, other = (make_certificate(tmp_path / name, "rsa:2048") for name in ("own.pem", "other.pem"))
 
     def refusal(url):
         return node.cli("cdc", "shop", url, status=1).stderr

@@ -334,7 +334,7 @@ int main(void)
         cmocka_unit_test(test_no_damaged_message_is_read_past_its_end),
         cmocka_unit_test(test_columns_are_matched_rightly_or_doubted),
         cmocka_unit_test(test_a_column_that_was_dropped_and_added_again_is_doubted),
- cmocka_unit_test(test_a_drop_from_before_the_ids_wrapped_is_not_taken_for_a_new_one),
+        cmocka_unit_test(test_a_drop_from_before_the_ids_wrapped_is_not_taken_for_a_new_one),
     };
     return cmocka_run_group_tests(tests, NULL, free_row);
 }

@@ -14,7 +14,8 @@ struct ways {
 
 static bool is_settled(const struct pg_alignment *alignment, const struct pg_attribute *attribute)
 {
-    return alignment->is_settled || attribute->is_ancient || pg_xid_precedes(attribute->writer, alignment->horizon);
+    return alignment->is_settled || attribute->is_ancient ||
+           pg_xid_precedes(attribute->writer, alignment->horizon);
 }
 
 /* Ids are given out nearly in the order of commits, which makes a good guess and no more. */

@@ -95,11 +95,12 @@ static struct pg_attribute read_attribute(const struct pg_link *link, size_t row
                                  .is_generated = pg_flag(link, row, 8),
                                  .is_serial = pg_flag(link, row, 9),
                                  .began_null = pg_flag(link, row, 10),
-                                 .is_in_old_rows = pg_flag(link, row, 11), .is_ancient = pg_flag(link, row, 12)};
+                                 .is_in_old_rows = pg_flag(link, row, 11),
+                                 .is_ancient = pg_flag(link, row, 12)};
 }
 
 static bool read_entries(struct pg_source *source, const char *oids, struct arena *arena,
-                       struct pg_entry **out, size_t *count, struct error *err)
+                         struct pg_entry **out, size_t *count, struct error *err)
 {
     struct pg_link *link = &source->link;
     TRY(pg_run(link, err, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"));

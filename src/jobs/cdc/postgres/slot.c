@@ -104,6 +104,23 @@ bool pg_explain_log_failure(const struct pg_source *source, struct error *err)
     return false;
 }
 
+/* So that rows under another name are known for what they are, even as a table's first in this run.
+ */
+static bool name_relations(struct pg_source *source, struct error *err)
+{
+    struct pg_link *link = &source->link;
+    TRY(pg_query(
+        link,
+        "SELECT c.oid, n.nspname, c.relname FROM pg_publication p"
+        " JOIN pg_publication_rel r ON r.prpubid = p.oid JOIN pg_class c ON c.oid = r.prrelid"
+        " JOIN pg_namespace n ON n.oid = c.relnamespace WHERE p.pubname = $1",
+        source->options->label, NULL, err));
+    for (size_t row = 0; row < pg_row_count(link); row++)
+        pg_relation_name(pg_relation_of(source, (uint32_t)pg_integer(link, row, 0)),
+                         pg_text(link, row, 1), pg_text(link, row, 2));
+    return true;
+}
+
 bool pg_start(struct cdc_source *base, struct cdc_bookmark *bookmark, struct error *err)
 {
     struct pg_source *source = pg_source_of(base);
@@ -129,6 +146,7 @@ bool pg_start(struct cdc_source *base, struct cdc_bookmark *bookmark, struct err
         TRY(check_resumable(&slot, label, bookmark->position.offset, end, err));
     }
 
+    TRY(name_relations(source, err));
     stream->reached = bookmark->position.offset;
     stream->durable = slot.confirmed;
     stream->horizon = slot.horizon;
