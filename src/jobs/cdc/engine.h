@@ -46,27 +46,27 @@ struct cdc_server {
 struct cdc_target {
     char *topic;
     uint64_t id;          /* 0 while the node has no such topic */
-    bool is_stale;        /* it takes no change, and a survey loads it again */
-    struct error problem; /* why it is paused; or ERROR_NONE */
     json_t *settings;     /* those of the definition that it has been given; or NULL */
+    struct error problem; /* why it is paused; or ERROR_NONE */
+    bool is_stale;        /* it takes no change, and a survey loads it again */
     bool is_stored;       /* it has a note */
     bool is_unstored;     /* that is out of date */
 
     struct cdc_shard **shards;
     size_t shard_count;
-    bool is_hidden;         /* by tarn.loading */
     uint64_t awaits_survey; /* that is to adopt a shard whose rows have been seen; or 0 */
     uint64_t wanted_in;     /* the last survey to list a table for it that it could not adopt */
-    bool has_left;          /* it has no source, and the node knows that its watermark is over */
-    int64_t copied_us; /* by its server's clock: it has rows of that time, and is no older view */
+    int64_t copied_us;     /* when its copy ended, by its server's clock: no watermark is earlier */
     struct schema *schema; /* NULL until it is needed */
     char *declared;        /* its tarn.columns, as the last survey found them; or NULL */
     bool doubts_columns;   /* they have changed since the survey before */
+    bool is_hidden;        /* by tarn.loading */
+    bool has_left;         /* it has no source, and the node knows that its watermark is over */
 
+    uint32_t shipped_count;    /* of records, to this topic in this run */
     uint64_t last_transaction; /* the last to give it a record */
     struct buffer batch;       /* records that have yet to be shipped */
     struct batch_builder builder;
-    uint32_t shipped_count; /* of records, to this topic in this run */
 };
 
 /* A column of a shard. */
