@@ -34,6 +34,8 @@ SETTINGS = {
     "log-bin": "binlog",
     "binlog-format": "ROW",
     "binlog-row-metadata": "FULL",
+    "loose-gtid-mode": "OFF",
+    "loose-enforce-gtid-consistency": "OFF",
     "sync-binlog": "0",
     "innodb-flush-log-at-trx-commit": "2",
     "innodb-use-native-aio": "OFF",

@@ -122,7 +122,7 @@ COLUMNS = [
     ("set('a','ü','c') charset ucs2", "string", [*texts("", "ü"), ("7", "a,ü,c")]),
     (f"set({str(MANY[:64])[1:-1]})", "string", texts("m0,m63")),
     ("json", "string", texts('{"a": [1, null]}', "null")),
-    ("int invisible", "int", numbers(-1)),
+    ("int /*!80023 INVISIBLE */ /*M! INVISIBLE */", "int", numbers(-1)),
 ]
 MARIADB_COLUMNS = [
     (
