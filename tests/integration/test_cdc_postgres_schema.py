@@ -8,8 +8,7 @@ import pytest
 
 from harness.postgres_follower import PostgresFollower
 
-pytestmark = pytest.mark.database
-slow = pytest.mark.slow
+pytestmark = [pytest.mark.database, pytest.mark.slow]
 
 TABLE = """
     CREATE TABLE {0} (id int PRIMARY KEY, a int, b text);
@@ -79,7 +78,6 @@ UNLOGGED_CHANGES = {
 }
 
 
-@slow
 @pytest.mark.parametrize("is_late", [False, True])
 def test_what_changes_rows_unlogged_is_found(node, postgres, is_late):
     postgres.sql("".join(TABLE.format(table) for table in UNLOGGED_CHANGES))
@@ -96,7 +94,6 @@ def test_what_changes_rows_unlogged_is_found(node, postgres, is_late):
     follower.wait_for_equality(*UNLOGGED_CHANGES)
 
 
-@slow
 def test_a_type_that_cannot_be_followed_pauses_its_table_alone(node, postgres):
     postgres.sql(TABLE.format("t") + TABLE.format("other"))
     follower = PostgresFollower(node, postgres)
@@ -110,7 +107,6 @@ def test_a_type_that_cannot_be_followed_pauses_its_table_alone(node, postgres):
     follower.wait_for_equality("t", "other")
 
 
-@slow
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("seed", [int(os.environ.get("SEED", 1)) + offset for offset in range(3)])
 def test_any_history_of_columns_ends_equal(node, postgres, seed):

@@ -75,11 +75,15 @@ def test_each_remedy_mends_what_it_names(node, postgres):
 
 def test_the_slot_moves_while_its_tables_are_idle_and_goes_with_the_job(node, postgres):
     postgres.sql(f"""{TABLE}; CREATE TABLE keyless (n int);
-        CREATE TABLE deferred (id int PRIMARY KEY DEFERRABLE)""")
+        CREATE TABLE deferred (id int PRIMARY KEY DEFERRABLE);
+        CREATE TABLE computed (id int PRIMARY KEY, twice int GENERATED ALWAYS AS (2 * id) STORED);
+        ALTER TABLE computed REPLICA IDENTITY FULL""")
     follower = PostgresFollower(node, postgres)
     follower.wait_for_equality("t")
     # The server would refuse these if the tables were published.
     postgres.sql("INSERT INTO keyless VALUES (1); UPDATE keyless SET n = 2; DELETE FROM deferred")
+    wait_until(lambda: follower.status("computed").get("state") in ("following", "skipped"))
+    postgres.sql("DELETE FROM computed")  # from version 18 on
     postgres.server.database().sql(TABLE)
     end = log_end(postgres)
     wait_until(lambda: has_confirmed(follower, end))
@@ -87,6 +91,17 @@ def test_the_slot_moves_while_its_tables_are_idle_and_goes_with_the_job(node, po
     node.run("jobs", "drop", "shop")
     slots = "SELECT 1 FROM pg_replication_slots WHERE database = current_database()"
     wait_until(lambda: not postgres.sql(f"{slots} UNION SELECT 1 FROM pg_publication"))
+
+
+@slow
+def test_a_superuser_may_publish_a_table_that_the_job_does_not_own(node, postgres):
+    postgres.sql(f"{TABLE}; GRANT SELECT ON t TO tarn", ADMIN)
+    follower = PostgresFollower(node, postgres)
+    publication = follower.wait_for_state("t", "skipped")["message"].split()[-1]
+    postgres.sql(f"ALTER PUBLICATION {publication} ADD TABLE t", ADMIN)
+    follower.wait_for_equality("t")
+    postgres.sql("UPDATE t SET id = 2", ADMIN)
+    follower.wait_for_equality("t")
 
 
 @slow
