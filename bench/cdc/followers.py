@@ -103,6 +103,7 @@ class Tarn(Follower):
             return bool(self.node.post("/api/v1/wait", json=body).json()["reached"])
 
         wait_until(is_reached, TIMEOUT_SECONDS, "tarn's watermark")
+        self.node.flush(TABLE)  # for the changelog's table
 
     def check(self, changes: int) -> None:
         (row,) = self.node.sql(TOTALS.format(TABLE))

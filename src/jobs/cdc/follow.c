@@ -11,6 +11,7 @@ enum {
     POSITION_COMMIT_MS = 2000, /* and between two that only move a position */
     TURN_MS = 100,             /* for which one log is read while it has more */
     WAIT_MS = 100,
+    GATHER_MS = 2,
     REPORT_MS = 500,
     EVENTS_BETWEEN_LOOKS = 256, /* at the clock */
 };
@@ -102,14 +103,16 @@ static bool tend(struct cdc_run *run, struct error *err)
     return cdc_report(run, err);
 }
 
+/* A server sends each change by itself. Waking for each would cost both ends more than the change. */
 static void wait_for(const struct cdc_server *servers, size_t count, int64_t wait_ms)
 {
+    (void)poll(NULL, 0, GATHER_MS);
     struct pollfd descriptors[CDC_SOURCES_MAX];
     for (size_t i = 0; i < count; i++)
         descriptors[i] = (struct pollfd){
             servers[i].is_held ? -1 : servers[i].driver->descriptor(servers[i].source),
             .events = POLLIN};
-    (void)poll(descriptors, count, (int)MAX(wait_ms, 0));
+    (void)poll(descriptors, count, (int)MAX(wait_ms - GATHER_MS, 0));
 }
 
 static bool has_joined_chunk(const struct cdc_run *run)
