@@ -103,7 +103,8 @@ class Tarn(Follower):
             return bool(self.node.post("/api/v1/wait", json=body).json()["reached"])
 
         wait_until(is_reached, TIMEOUT_SECONDS, "tarn's watermark")
-        self.node.flush(TABLE)  # for the changelog's table
+        # That leaves the changelog's table to be committed.
+        self.node.post(f"/api/v1/tables/{TABLE}/flush", json={}, timeout=TIMEOUT_SECONDS).raise_for_status()
 
     def check(self, changes: int) -> None:
         (row,) = self.node.sql(TOTALS.format(TABLE))

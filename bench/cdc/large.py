@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import usage
-from cdc.followers import Tarn
+from cdc.followers import TABLE, Tarn
 from cdc.shops import open_shop
 from figures import Figures, print_figures
 from measure import say
@@ -18,6 +18,7 @@ def run_one(database: str, rows: int, folder: Path) -> Figures:
         tarn = Tarn(shop, folder / "tarn", cleanup)
         tarn.follow()
         tarn.wait(0)
+        snapshots = len(tarn.node.table(TABLE, "lake").snapshots())
         say(f"tarn: one transaction of {rows:,} rows")
         with shop.session() as execute:
             execute(shop.insertion(rows))
@@ -28,7 +29,7 @@ def run_one(database: str, rows: int, folder: Path) -> Figures:
             "from its commit to lake, s": time.monotonic() - began,
             "the worker's peak memory, MiB": worker / 2**20,
             "the node's peak memory, MiB": (usage.peak_bytes(tarn.pid) - worker) / 2**20,
-            "snapshots": len(tarn.node.table("shop.orders", "lake").snapshots()),
+            "snapshots that it made": len(tarn.node.table(TABLE, "lake").snapshots()) - snapshots,
         }
         tarn.check(rows)
         return figures

@@ -103,7 +103,8 @@ static bool tend(struct cdc_run *run, struct error *err)
     return cdc_report(run, err);
 }
 
-/* A server sends each change by itself. Waking for each would cost both ends more than the change. */
+/* A server sends each change by itself. Waking for each would cost both ends more than the change.
+ */
 static void wait_for(const struct cdc_server *servers, size_t count, int64_t wait_ms)
 {
     (void)poll(NULL, 0, GATHER_MS);
