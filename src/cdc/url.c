@@ -105,6 +105,10 @@ static bool read_user(const char *text, const char *start, struct arena *arena, 
                       struct error *err)
 {
     const char *at = strrchr(start, '@');
+    /* Every option's name starts so. What follows its @ would be taken for the host. */
+    const char *options = strstr(start, "?ssl");
+    if (at && options && options < at)
+        return refuse("has an @ in its options", err);
     const char *password = (const char *)cdc_url_find_password(text).data;
     out->shown = password ? arena_printf(arena, "%.*s%s", (int)(password - 1 - text), text, at)
                           : arena_strdup(arena, text);

@@ -23,8 +23,9 @@ bool registry_open(struct facts facts, const struct registry_settings *settings,
 void registry_close(struct registry *registry); /* takes NULL */
 
 /* `*out` points into `arena`. A deleted schema is still found, since records may need it.
- * It may have to be compiled, so remember the answer. With an outside registry it may wait up to a
- * second. ERROR_NOT_FOUND    no schema has this id ERROR_INVALID      an outside registry has one
- * that cannot be read any other          it cannot be told now; ask again later */
+ * It may have to be compiled, so remember the answer. An outside registry may take a second.
+ *   ERROR_NOT_FOUND    no schema has this id
+ *   ERROR_INVALID      an outside registry has one that cannot be read
+ *   any other          it cannot be told now; ask again later */
 bool registry_find(struct registry *registry, int32_t id, struct arena *arena,
                    struct registry_schema *out, struct error *err);

@@ -128,6 +128,35 @@ def test_shards_of_two_servers_fill_one_table(node, postgres, postgres_server):
 
 
 @pytest.mark.slow
+def test_a_table_with_a_merged_tables_name_is_no_shard_of_it(node, postgres):
+    postgres.sql("CREATE TABLE part_1 (id int PRIMARY KEY); INSERT INTO part_1 VALUES (1)")
+    follower = PostgresFollower(node, postgres, "--merge", "part_*=parts", "--shard-column", "shard")
+    follower.wait_for_rows("parts", [{"shard": "1:public.part_1", "id": 1}])
+    postgres.sql("CREATE TABLE parts (id int PRIMARY KEY); INSERT INTO parts VALUES (2)")
+    wait_until(lambda: "its name here is that of public.part_1" in str(follower.job()["details"]["tables"]))
+    postgres.sql("INSERT INTO part_1 VALUES (3)")
+    follower.wait_for_rows("parts", [{"shard": "1:public.part_1", "id": id} for id in (1, 3)])
+
+
+@pytest.mark.slow
+def test_a_drop_removes_the_slots_that_it_can_reach(node, postgres, postgres_server):
+    other = postgres_server.database()
+    for database in (postgres, other):
+        database.sql("CREATE TABLE a (id int PRIMARY KEY); INSERT INTO a VALUES (1)")
+    follower = PostgresFollower(node, postgres, other.url(), "--shard-column", "shard")
+    wait_until(lambda: len(follower.read("a") or []) == 2)
+    slots = "SELECT slot_name FROM pg_replication_slots WHERE database = current_database()"
+    [(stranded,)] = postgres.sql(slots)
+    assert other.sql(slots)
+    other.sql(f"ALTER DATABASE {postgres.name} ALLOW_CONNECTIONS false")
+
+    node.run("jobs", "drop", NAME)
+    wait_until(lambda: f"named {stranded} are still there" in node.run("jobs", "--json"))
+    assert not other.sql(slots)
+    other.sql(f"ALTER DATABASE {postgres.name} ALLOW_CONNECTIONS true")
+
+
+@pytest.mark.slow
 def test_a_table_that_pauses_inside_a_transaction_has_none_of_it(node, postgres):
     postgres.sql(
         """CREATE TABLE a (id int PRIMARY KEY, n int); CREATE TABLE b (id int PRIMARY KEY, n numeric(5, 1));
@@ -234,6 +263,7 @@ def test_a_bad_definition_is_refused_and_its_password_not_quoted(node):
         ("port", "mysql://u:hunter2/x@127.0.0.1:0/d"),
         ("hex digits", f"mysql://u:hunter2%@{host}/d"),
         ("an option other than", f"mysql://u@{host}/d?password=hunter2"),
+        ("an @ in its options", f"mysql://u:hunter2@{host}/d?sslrootcert=/home/me@{host}/ca.pem"),
         ("no database", f"postgres://u:hunter2@{host}"),
         ("and a file", f"mysql://u:hunter2@{host}/d", "--password-file", node.data / "none"),
         ("password's file", f"mysql://u@{host}/d", "--password-file", node.data / "none"),

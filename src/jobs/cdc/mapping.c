@@ -103,7 +103,7 @@ bool cdc_check_sharing(const struct cdc_server *server, const struct cdc_table *
                        struct error *err)
 {
     const struct cdc_run *run = server->run;
-    bool are_merged = find_rule(run, "merge", '=', table->schema, table->name) ||
+    bool are_merged = find_rule(run, "merge", '=', table->schema, table->name) &&
                       find_rule(run, "merge", '=', schema, name);
     if (are_merged || (server != other && strcmp(table->name, name) == 0))
         return true;

@@ -5,20 +5,28 @@
 #include "jobs/cdc/engine.h"
 #include "jobs/cdc/verify/verify.h"
 
+/* A server that is away must not leave the others with a slot that keeps their log. */
 static bool forget(struct cdc_run *run, struct error *err)
 {
     TRY(cdc_call(run, "DELETE", "sessions", NULL, NULL, err));
+    struct buffer left = {0};
     for (struct cdc_server *at = run->servers; at < run->servers + run->server_count; at++) {
-        if (!at->driver->forget)
+        struct error failure;
+        if (!at->driver->forget ||
+            (cdc_server_open(at, &failure) &&
+             (at->driver->forget(at->source, &failure) || cdc_server_failed(at, &failure))))
             continue;
-        if (!cdc_server_open(at, err) ||
-            !(at->driver->forget(at->source, err) || cdc_server_failed(at, err)))
-            return error_hint(err,
-                              "Its slot and publication, %s, are still there. To remove them by "
-                              "hand instead, `tarn jobs drop %s`.",
-                              at->options.label, run->name);
+        if (left.size == 0)
+            *err = failure;
+        buffer_printf(&left, "%s%s", left.size ? ", " : "", at->options.label);
     }
-    return true;
+    bool ok = left.size == 0 ||
+              error_hint(err,
+                         "The slot and publication named %s are still there. To remove them by "
+                         "hand instead, `tarn jobs drop %s`.",
+                         buffer_string(&left), run->name);
+    buffer_free(&left);
+    return ok;
 }
 
 /* Changes are never skipped unasked: only a rerun that has yet to be carried out gives up a log. */
