@@ -151,7 +151,7 @@ def test_a_drop_removes_the_slots_that_it_can_reach(node, postgres, postgres_ser
     other.sql(f"ALTER DATABASE {postgres.name} ALLOW_CONNECTIONS false")
 
     node.run("jobs", "drop", NAME)
-    wait_until(lambda: f"named {stranded} are still there" in node.run("jobs", "--json"))
+    wait_until(lambda: f"named {stranded} are still there" in node.log())
     assert not other.sql(slots)
     other.sql(f"ALTER DATABASE {postgres.name} ALLOW_CONNECTIONS true")
 
