@@ -219,6 +219,7 @@ def test_the_journal_absorbs_an_outage_up_to_its_budget(start_s3_node, proxy):
     node = start_s3_node(*SMALL, via=proxy)
     node.create("t")
     send(node, "t", range(2000))
+    wait_until(lambda: node.metrics()["tarn_journal_bytes"] < 0.75 * BUDGET_BYTES, what="room in the journal")
     proxy.go_down()
     count, message = first_refusal(node, "t", 2000)
     assert "journal.hot-bytes" in message and count > 2200

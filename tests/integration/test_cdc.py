@@ -146,7 +146,7 @@ def test_a_drop_removes_the_slots_that_it_can_reach(node, postgres, postgres_ser
     follower = PostgresFollower(node, postgres, other.url(), "--shard-column", "shard")
     wait_until(lambda: len(follower.read("a") or []) == 2)
     slots = "SELECT slot_name FROM pg_replication_slots WHERE database = current_database()"
-    [(stranded,)] = postgres.sql(slots)
+    stranded = postgres.sql(slots)[0]["slot_name"]
     assert other.sql(slots)
     other.sql(f"ALTER DATABASE {postgres.name} ALLOW_CONNECTIONS false")
 
