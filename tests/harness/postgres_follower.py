@@ -32,4 +32,6 @@ class PostgresFollower(Follower):
         name = f"sign_{uuid.uuid4().hex}"
         self.database.sql(f"CREATE TABLE {name} (id int PRIMARY KEY)")
         self.wait_for_state(name, "following")
-        wait_until(lambda: not any(self.job()["details"]["counts"][state] for state in ("loading", "refreshing")))
+        wait_until(
+            lambda: not any(self.job()["details"]["counts"][state] for state in ("loading", "refreshing"))
+        )

@@ -42,7 +42,8 @@ def test_compression_and_checksums(mysql, follower, from_the_log_alone):
     try:
         mysql.sql("""
             BEGIN;
-            INSERT INTO t VALUES (1, 1, REPEAT('a', 9 << 20)), (2, 2, REPEAT('b', 999)), (3, 3, REPEAT('c', 999));
+            INSERT INTO t VALUES (1, 1, REPEAT('a', 9 << 20)), (2, 2, REPEAT('b', 999)),
+                (3, 3, REPEAT('c', 999));
             UPDATE t SET a = -a WHERE id > 0; -- Both images together need two packets.
             DELETE FROM t WHERE id = 3;
             COMMIT;

@@ -212,7 +212,7 @@ def test_tables_is_aligned(node):
 
 
 def test_describe_is_safe_for_a_terminal(node):
-    node.create("events", {"tarn.format": "json", "tarn.columns": "n long", "note": "a\nb"})
+    node.create("events", {"tarn.format": "json", "tarn.columns": "n long", "remark": "a\nb"})
     node.produce("events", [{"n": "many", "\x1b[2Jcleared\x9b": True, "都市": "札幌"}, "broken"])
     text = node.run("describe", "events")
     assert all(character == "\n" or character.isprintable() for character in text)
@@ -220,7 +220,7 @@ def test_describe_is_safe_for_a_terminal(node):
         r"Rows +1",
         r"  \\u001b\[2Jcleared\\u009b  boolean.*",
         r"  都市 {20}string.*",
-        r"  note +a\\nb",
+        r"  remark +a\\nb",
         r"Rescued values.*\n  n  1",
         r"Dead letters.*events__dead_letters.*\n  \w+  1",
     ]:
