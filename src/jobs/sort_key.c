@@ -106,13 +106,14 @@ void zorder_sample(struct zorder *zorder, const struct rows *rows)
 {
     struct sort_keyer keyer;
     struct buffer key = {0};
+    const size_t field_count = zorder->order->count;
     sort_keyer_init(&keyer, zorder->order, NULL, rows);
     for (uint32_t row = 0; row < rows->count; row++) {
         /* Even steps would see only one phase of data that repeats. */
         uint64_t number = zorder->seen_count++;
         if (XXH3_64bits(&number, sizeof number) % zorder->stride != 0)
             continue;
-        for (size_t i = 0; i < zorder->order->count; i++) {
+        for (size_t i = 0; i < field_count; i++) {
             key.size = 0;
             put_field(&zorder->order->fields[i], keyer.columns[i], row, &key);
             size_t size = MIN(key.size, SAMPLE_BYTES_MAX);
