@@ -23,7 +23,8 @@
 
 PREFIX ?= /usr/local
 VENV := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tarn/venv/bin
-PYTEST := $(VENV)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
+# The tests wait about as much as they compute.
+PYTEST := $(VENV)/pytest --numprocesses $(shell expr $$(nproc) + 1) --maxprocesses 8 --dist worksteal
 S3_SAMPLE := keyed outside_keyed catalog_names
 C_FILES = $(shell find src tests bench -name '*.[ch]' -o -name '*.cc')
 

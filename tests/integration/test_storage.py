@@ -156,6 +156,7 @@ def far_folder():
         yield Path(folder)
 
 
+@pytest.mark.local_only("it chooses a folder for the tables")
 def test_tables_can_be_in_a_folder_apart(start_node, far_folder):
     root = far_folder / "new" / "store"
     node = start_node("--storage", str(root))
