@@ -55,7 +55,7 @@ def test_a_plan_shows_the_mapping_and_the_job_keeps_to_it(node, postgres):
     follower.wait_for_equality("people")
     follower.wait_for_rows("orders", postgres.sql("SELECT id, total FROM orders"))
     assert json.loads(node.run("get", "shop.people", "b@x", "--json"))
-    assert follower.status("notes")["state"] == "skipped"
+    follower.wait_for_state("notes", "skipped")
     assert follower.job()["state"] == "running"
     assert "no primary key" in node.run("jobs", "show", NAME)
     assert node.metrics()['tarn_cdc_tables{job="shop",state="skipped"}'] == 2

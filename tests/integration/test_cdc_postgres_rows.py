@@ -93,6 +93,7 @@ def test_a_partitioned_table_is_one_table(node, postgres):
         {NEW_PARTITION}
     """)
     follower.wait_for_equality("t")
+    follower.wait_for_state("t", "following")
     assert [entry["source"] for entry in follower.job()["details"]["tables"]] == ["public.t"]
     postgres.sql("TRUNCATE t; INSERT INTO t VALUES (1, 2, 'after')")
     follower.wait_for_equality("t")
