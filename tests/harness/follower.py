@@ -34,6 +34,10 @@ class Follower(ABC):
         entries = (self.job().get("details") or {}).get("tables", [])
         return next((entry for entry in entries if entry["table"] == f"{NAME}.{table}"), {})
 
+    def counts(self) -> dict[str, int]:
+        """Its tables by state; nothing until a new worker has reported."""
+        return self.job()["details"]["counts"] or {}
+
     def wait_for_state(self, table: str, state: str) -> Row:
         wait_until(lambda: self.status(table).get("state") == state, what=f'"{table}" to be {state}')
         return self.status(table)

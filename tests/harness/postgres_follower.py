@@ -32,6 +32,4 @@ class PostgresFollower(Follower):
         name = f"sign_{uuid.uuid4().hex}"
         self.database.sql(f"CREATE TABLE {name} (id int PRIMARY KEY)")
         self.wait_for_state(name, "following")
-        wait_until(
-            lambda: not any(self.job()["details"]["counts"][state] for state in ("loading", "refreshing"))
-        )
+        wait_until(lambda: self.counts().items() >= {"loading": 0, "refreshing": 0}.items())

@@ -118,13 +118,13 @@ def test_shards_of_two_servers_fill_one_table(node, postgres, postgres_server):
     other.sql("UPDATE part_1 SET n = 2; CREATE TABLE part_2 (id int PRIMARY KEY, n bigint)")
     other.sql("INSERT INTO part_2 VALUES (5, 1e10)")
     postgres.sql("TRUNCATE part_1")
-    wait_until(
-        lambda: (
-            len(follower.read("parts") or []) == 2 and follower.job()["details"]["counts"]["following"] == 3
-        )
-    )
-    rows = {row["shard"]: (row["id"], row.get("n") or row.get("m")) for row in follower.read("parts")}
-    assert rows == {"2:public.part_1": (1, 2), "2:public.part_2": (5, 10**10)}
+
+    def rows():
+        found = follower.read("parts") or []
+        return sorted((row["shard"], row["id"], row.get("n") or row.get("m")) for row in found)
+
+    wait_until(lambda: rows() == [("2:public.part_1", 1, 2), ("2:public.part_2", 5, 10**10)])
+    wait_until(lambda: follower.counts().get("following") == 3)
 
 
 @pytest.mark.slow

@@ -70,7 +70,7 @@ def test_each_remedy_mends_what_it_names(node, postgres):
         assert words in said
     assert not postgres.sql("SELECT 1 FROM pg_publication")
     follower = PostgresFollower(node, postgres, url=url)
-    wait_until(lambda: (follower.job()["details"]["counts"] or {}).get("following") == 6)
+    wait_until(lambda: follower.counts().get("following") == 6)
 
 
 def test_the_slot_moves_while_its_tables_are_idle_and_goes_with_the_job(node, postgres):
