@@ -10,7 +10,7 @@ ROWS = [
     "cli",
     "node",
     "kafka http jobs",
-    "table sql client mirror cdc",
+    "table sql client mirror cdc flows",
     "stream formats scheduler access",
     "catalog registry auth workers",
     "journal iceberg index",

@@ -2,10 +2,10 @@
 #include <stdlib.h>
 
 #include "cdc/captures.h"
-#include "cdc/shipment.h"
 #include "http/handlers.h"
 #include "http/table_call.h"
 #include "stream/notes.h"
+#include "stream/shipment.h"
 #include "stream/transaction.h"
 
 /* Since its worker last called. A pause of the job leaves a transaction open for that long. */
@@ -17,7 +17,7 @@ struct delivery {
     bool commits;
     struct stream_waiter waiter;
     struct call call;
-    struct cdc_shipment shipment;
+    struct stream_shipment shipment;
     struct stream_produce produce;
 };
 
@@ -210,8 +210,8 @@ static void add_topics(struct call *call)
 static void read_shipment(struct call *call)
 {
     struct delivery *delivery = CONTAINER_OF(call, struct delivery, call);
-    cdc_shipment_read(&delivery->request->body, delivery->transaction.producer_id,
-                      &delivery->shipment, &delivery->produce.request.error);
+    stream_shipment_read(&delivery->request->body, delivery->transaction.producer_id,
+                         &delivery->shipment, &delivery->produce.request.error);
 }
 
 static void stop_waiting(struct http_request *request)

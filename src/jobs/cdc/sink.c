@@ -2,9 +2,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "cdc/shipment.h"
 #include "client/client.h"
 #include "jobs/cdc/engine.h"
+#include "stream/shipment.h"
 
 enum { BATCHED_BYTES_MAX = 2 << 20, RECORD_OVERHEAD_BYTES = 16 };
 
@@ -64,7 +64,7 @@ bool cdc_sink_open(struct cdc_run *run, struct error *err)
 /* It commits if there are notes. */
 static bool ship(struct cdc_run *run, struct bytes notes, struct error *err)
 {
-    cdc_shipment_begin(&run->shipment, notes);
+    stream_shipment_begin(&run->shipment, notes);
     for (size_t i = 0; i < run->batched_count; i++) {
         struct cdc_target *target = run->batched[i];
         target->builder.flags = BATCH_TRANSACTIONAL;
@@ -72,7 +72,7 @@ static bool ship(struct cdc_run *run, struct bytes notes, struct error *err)
         target->builder.producer_epoch = run->epoch;
         target->builder.base_sequence = (int32_t)(target->shipped_count & INT32_MAX);
         target->shipped_count += (uint32_t)target->builder.record_count;
-        cdc_shipment_add(&run->shipment, target->id, batch_finish(&target->builder));
+        stream_shipment_add(&run->shipment, target->id, batch_finish(&target->builder));
         buffer_free(&target->batch);
     }
     run->batched_count = run->batched_bytes = 0;
@@ -106,7 +106,7 @@ bool cdc_commit(struct cdc_run *run, struct error *err)
 {
     struct buffer notes = {0};
     cdc_progress_write(run, &notes);
-    bool fits = notes.size + run->batched_bytes < CDC_SHIPMENT_BYTES_MAX;
+    bool fits = notes.size + run->batched_bytes < STREAM_SHIPMENT_BYTES_MAX;
     bool ok = (fits || ship(run, (struct bytes){0}, err)) && ship(run, buffer_bytes(&notes), err);
     buffer_free(&notes);
     TRY(ok);

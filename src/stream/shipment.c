@@ -1,18 +1,18 @@
-#include "cdc/shipment.h"
+#include "stream/shipment.h"
 
 #include "base/memory.h"
 #include "base/wire.h"
 #include "records/batch.h"
 #include "stream/notes.h"
 
-void cdc_shipment_begin(struct buffer *shipment, struct bytes notes)
+void stream_shipment_begin(struct buffer *shipment, struct bytes notes)
 {
     shipment->size = 0;
     store_le32(buffer_extend(shipment, 4), (uint32_t)notes.size);
     buffer_append(shipment, notes.data, notes.size);
 }
 
-void cdc_shipment_add(struct buffer *shipment, uint64_t topic_id, struct bytes batch)
+void stream_shipment_add(struct buffer *shipment, uint64_t topic_id, struct bytes batch)
 {
     store_le64(buffer_extend(shipment, 8), topic_id);
     buffer_append(shipment, batch.data, batch.size);
@@ -32,8 +32,8 @@ static bool read_part(struct wire *wire, int64_t producer_id, struct stream_prod
     return batch_validate(data, batch.bytes.size, &(struct batch_rules){0}, NULL, &batch, err);
 }
 
-bool cdc_shipment_read(struct buffer *shipment, int64_t producer_id, struct cdc_shipment *out,
-                       struct error *err)
+bool stream_shipment_read(struct buffer *shipment, int64_t producer_id, struct stream_shipment *out,
+                          struct error *err)
 {
     struct wire wire = wire_make(buffer_bytes(shipment));
     out->notes = wire_bytes(&wire, wire_le32(&wire));

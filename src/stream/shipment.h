@@ -9,18 +9,18 @@
 
 #include "stream/stream.h"
 
-enum { CDC_SHIPMENT_BYTES_MAX = 16 << 20 };
+enum { STREAM_SHIPMENT_BYTES_MAX = 16 << 20 };
 
-struct cdc_shipment {
+struct stream_shipment {
     struct bytes notes;
     struct stream_produce_part *parts;
     size_t part_count;
 };
 
-void cdc_shipment_begin(struct buffer *shipment, struct bytes notes);
-void cdc_shipment_add(struct buffer *shipment, uint64_t topic_id, struct bytes batch);
+void stream_shipment_begin(struct buffer *shipment, struct bytes notes);
+void stream_shipment_add(struct buffer *shipment, uint64_t topic_id, struct bytes batch);
 
 /* Checks all that the stream takes for granted, and that the batches are that producer's. `out`
  * starts zeroed, and points into the shipment. The caller frees its parts, after a failure too. */
-bool cdc_shipment_read(struct buffer *shipment, int64_t producer_id, struct cdc_shipment *out,
-                       struct error *err);
+bool stream_shipment_read(struct buffer *shipment, int64_t producer_id, struct stream_shipment *out,
+                          struct error *err);
