@@ -1,0 +1,14 @@
+/* rowwise.h: whether a query gives the same rows batch by batch as over the whole table. */
+#pragma once
+
+#include "jobs/flow/operator.h"
+
+/* `syntax` is from flow_read_sql. ERROR_INVALID names what would be wrong, and what to use in its
+ * place. Any table but the source is refused, unless it is in the database "temp". */
+bool rowwise_check(struct flow *flow, const struct syntax *syntax, struct error *err);
+
+/* For a query that has passed, over a keyed source: sets `out[i]` to the name of the result's
+ * column that is the source's i-th key column, unchanged. ERROR_INVALID if one is missing, or if a
+ * row may become several. Call before flow_adapt_sql. */
+bool rowwise_find_key(struct flow *flow, const struct syntax *syntax, const char **out,
+                      struct error *err);
