@@ -17,7 +17,10 @@ enum {
 static const struct own_column {
     const char *name;
     unsigned flag;
-} own_columns[] = {{COLUMN_KAFKA, 0}, {COLUMN_RAW, SHOWS_RAW}, {COLUMN_RESCUED, SHOWS_RESCUED}};
+} own_columns[] = {{COLUMN_VIEW_KEY, 0},
+                   {COLUMN_KAFKA, 0},
+                   {COLUMN_RAW, SHOWS_RAW},
+                   {COLUMN_RESCUED, SHOWS_RESCUED}};
 
 bool table_name_equal(struct table_name a, struct table_name b)
 {

@@ -9,6 +9,8 @@
 #include "sql/filter.h"
 
 #define NAMESPACE_DEFAULT "default"
+/* The key of a materialized view's table, which is none of its query's columns. */
+#define COLUMN_VIEW_KEY "_view_key"
 
 struct duck_session;
 struct reach;

@@ -325,22 +325,6 @@ static void qualify(struct walker *walker, json_t *node, const struct source *so
     walker->changed = true;
 }
 
-/* Written back as SQL, 1e3 would be 1000.0, which is a decimal. So it becomes '1000.0'::DOUBLE. */
-static void keep_double(json_t *node)
-{
-    const json_t *value = json_object_get(node, "value");
-    json_t *type = json_object_get(value, "type");
-    const char *number = tree_number(json_object_get(value, "value"));
-    if (!tree_is(node, "class", "CONSTANT") || !tree_is(type, "id", "DOUBLE") || !number)
-        return;
-    json_t *cast = json_pack("{ss ss ss s{ss ss s{s{ss} sb ss}} sO}", "class", "CAST", "type",
-                             "OPERATOR_CAST", "alias", tree_text(node, "alias"), "child", "class",
-                             "CONSTANT", "type", "VALUE_CONSTANT", "value", "type", "id", "VARCHAR",
-                             "is_null", false, "value", number, "cast_type", type);
-    json_object_clear(node);
-    json_object_update_new(node, cast);
-}
-
 static bool adapt_node(struct walker *walker, json_t *node, struct place place, struct error *err)
 {
     (void)err;
@@ -350,7 +334,7 @@ static bool adapt_node(struct walker *walker, json_t *node, struct place place, 
     bool is_pattern = json_is_object(json_object_get(node, "expr")); /* COLUMNS('a.*') */
     if (place.from && tree_is(node, "class", "STAR") && !is_pattern)
         exclude_hidden(walker, node, place.from, place.scope);
-    keep_double(node);
+    tree_keep_double(node);
     return true;
 }
 

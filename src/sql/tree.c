@@ -69,6 +69,21 @@ bool tree_to_sql(struct duck_session *session, const json_t *tree, struct buffer
     return ok;
 }
 
+void tree_keep_double(json_t *node)
+{
+    const json_t *value = json_object_get(node, "value");
+    json_t *type = json_object_get(value, "type");
+    const char *number = tree_number(json_object_get(value, "value"));
+    if (!tree_is(node, "class", "CONSTANT") || !tree_is(type, "id", "DOUBLE") || !number)
+        return;
+    json_t *cast = json_pack("{ss ss ss s{ss ss s{s{ss} sb ss}} sO}", "class", "CAST", "type",
+                             "OPERATOR_CAST", "alias", tree_text(node, "alias"), "child", "class",
+                             "CONSTANT", "type", "VALUE_CONSTANT", "value", "type", "id", "VARCHAR",
+                             "is_null", false, "value", number, "cast_type", type);
+    json_object_clear(node);
+    json_object_update_new(node, cast);
+}
+
 const char *tree_text(const json_t *object, const char *member)
 {
     const char *text = json_string_value(json_object_get(object, member));

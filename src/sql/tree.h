@@ -15,6 +15,8 @@ bool tree_serialize(struct duck_session *session, const char *call, const char *
 /* Appends the SQL for a syntax tree. */
 bool tree_to_sql(struct duck_session *session, const json_t *tree, struct buffer *out,
                  struct error *err);
+/* Written back as SQL, 1e3 would be 1000.0, which is a decimal. So it becomes '1000.0'::DOUBLE. */
+void tree_keep_double(json_t *node);
 
 /* A member's text, or "" if it has none. Both take NULL. */
 const char *tree_text(const json_t *object, const char *member);
