@@ -11,6 +11,7 @@
 #   make bench       compare with Kafka and Connect                       (BENCH_FLAGS='--records 1000000')
 #   make bench-live  measure reads of uncommitted records
 #   make bench-keyed compare keyed tables with Flink and RocksDB          (BENCH_FLAGS=--help)
+#   make bench-flows compare pipelines and views with Flink SQL          (BENCH_FLAGS=--help)
 #   make bench-formats   compare the ingest of JSON, Avro and Protobuf    (BENCH_FLAGS=--help)
 #   make bench-planning  plan queries over 100,000 files, beside PyIceberg
 #   make bench-maintenance  measure compaction, beside Spark's           (BENCH_FLAGS=--help)
@@ -30,7 +31,7 @@ C_FILES = $(shell find src tests bench -name '*.[ch]' -o -name '*.cc')
 
 .PHONY: build run test test-s3 test-databases test-full test-unit lint format bench-programs bench bench-live bench-keyed
 .PHONY: bench-formats bench-planning bench-maintenance bench-storage bench-history bench-mirror bench-streams
-.PHONY: bench-cdc test-librdkafka install clean
+.PHONY: bench-cdc bench-flows test-librdkafka install clean
 .NOTPARALLEL:
 
 build:
@@ -107,6 +108,10 @@ bench-formats: bench-programs
 bench-keyed: bench-programs
 	@scripts/install-deps apt-jdk pip-full maven-spark maven-kafka maven-flink maven-flink-iceberg
 	PYTHONPATH=tests:bench $(VENV)/python -m keyed $(BENCH_FLAGS)
+
+bench-flows: bench-programs
+	@scripts/install-deps apt-jdk maven-kafka maven-flink
+	PYTHONPATH=tests:bench $(VENV)/python -m flows $(BENCH_FLAGS)
 
 bench-cdc: build
 	@scripts/install-deps apt-jdk apt-python apt-postgres pip-test maven-kafka maven-debezium

@@ -105,14 +105,18 @@ static void send_all(rd_kafka_t *kafka, rd_kafka_topic_t *topic, struct events *
 
 int main(int argc, char **argv)
 {
-    if (argc != 7 || events_argument(argv[3]) == 0) {
-        fputs("usage: produce BROKER TOPIC RECORDS SEED RECORDS_PER_SECOND COMPRESSION\n"
-              "A rate of 0 is as fast as the broker allows.\n",
+    if (argc != 8 || events_argument(argv[3]) == 0) {
+        fputs("usage: produce BROKER TOPIC RECORDS SEED RECORDS_PER_SECOND COMPRESSION SKIPPED\n"
+              "A rate of 0 is as fast as the broker allows. The seed's first SKIPPED events are\n"
+              "left out.\n",
               stderr);
         return 2;
     }
     setvbuf(stdout, NULL, _IOLBF, 0);
     struct events *events = events_new(events_argument(argv[4]));
+    char skipped[EVENT_BYTES_MAX];
+    for (uint64_t left = events_argument(argv[7]); left > 0; left--)
+        events_next(events, skipped);
     rd_kafka_t *kafka = producer_new(argv[1], argv[6]);
     rd_kafka_topic_t *topic = rd_kafka_topic_new(kafka, argv[2], NULL);
     if (!topic)

@@ -1,5 +1,6 @@
 """What the benchmark needs from a system that turns a topic into a table, and tarn as one."""
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -9,11 +10,14 @@ from typing import Any
 
 from pyiceberg.table import Table
 
+import usage
 from harness import Node
 from harness.environment import ROOT
 from workload import PARTITIONS, TOPIC, columns
 
 TABLE_PROPERTIES = {"write.parquet.compression-codec": "zstd", "write.parquet.compression-level": "1"}
+IDLE_CORES = 0.1
+SETTLE_SECONDS_MAX = 60
 
 
 class System(ABC):
@@ -51,6 +55,20 @@ class System(ABC):
     @abstractmethod
     def table(self) -> Table:
         """The committed table."""
+
+    def cpu_seconds(self) -> dict[str, float]:
+        return {name: usage.cpu_seconds(pid) for name, pid in self.processes().items()}
+
+    def settled_cpu_seconds(self) -> dict[str, float]:
+        """Waits out the work that a system has put off, such as merging an index."""
+        deadline = time.monotonic() + SETTLE_SECONDS_MAX
+        used = self.cpu_seconds()
+        while time.monotonic() < deadline:
+            time.sleep(0.5)
+            before, used = used, self.cpu_seconds()
+            if sum(used.values()) - sum(before.values()) < IDLE_CORES * 0.5:
+                break
+        return used
 
     def row_count(self, warehouse: str = "lake") -> int:
         metadata = self.metadata(warehouse)

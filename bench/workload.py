@@ -3,7 +3,8 @@
 import json
 import subprocess
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -27,6 +28,7 @@ class Load:
     rate: int = 0  # Records a second; 0 is as fast as the server takes them.
     compression: str = "none"
     topic: str = TOPIC
+    skipped: int = 0  # Of the seed's events, before the first that is sent.
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class Producer:
     """bench/produce in the background, for the length of a `with` block."""
 
     def __init__(self, broker: str, load: Load) -> None:
-        arguments = map(str, (load.records, load.seed, load.rate, load.compression))
+        arguments = map(str, (load.records, load.seed, load.rate, load.compression, load.skipped))
         command = [str(PROGRAMS / "produce"), broker, load.topic, *arguments]
         self._process = subprocess.Popen(command, stdout=subprocess.PIPE)
         self._report: dict[str, Any] = {"acknowledged": 0}
@@ -98,14 +100,21 @@ def _contents(source: str, **inputs: Any) -> Contents:
     return Contents(*row)
 
 
-@cache
-def _sent(load: Load) -> Contents:
+@contextmanager
+def generated(load: Load) -> Iterator[str]:
+    """A DuckDB table function that reads the events, once."""
     types = {name: DUCKDB_TYPES.get(kind, kind) for name, kind in columns().items()}
     command = [str(word) for word in (PROGRAMS / "generate", load.records, load.seed)]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as generator:
         assert generator.stdout
         pipe = f"/dev/fd/{generator.stdout.fileno()}"
-        return _contents(f"read_json('{pipe}', format = 'newline_delimited', columns = {types})")
+        yield f"read_json('{pipe}', format = 'newline_delimited', columns = {types})"
+
+
+@cache
+def _sent(load: Load) -> Contents:
+    with generated(load) as events:
+        return _contents(events)
 
 
 def check(table: Table, loads: Iterable[Load]) -> Contents:

@@ -17,8 +17,6 @@ from systems import System, Tarn
 FLINK_HEAP_MIB = 2048
 FLINK_PARALLELISM = 1
 COMMIT_TIMEOUT_SECONDS = 1800
-IDLE_CORES = 0.1
-SETTLE_SECONDS_MAX = 60
 
 FLINK = {
     "pipeline.object-reuse": "true",
@@ -76,26 +74,12 @@ class KeyedSystem(System):
     def _commit(self, records: int) -> None:
         """Returns once the committed table has that many records, which are all acknowledged."""
 
-    def _cpu_seconds(self) -> dict[str, float]:
-        return {name: usage.cpu_seconds(pid) for name, pid in self.processes().items()}
-
-    def settled_cpu_seconds(self) -> dict[str, float]:
-        """Waits out the work that a system has put off, such as merging an index."""
-        deadline = time.monotonic() + SETTLE_SECONDS_MAX
-        used = self._cpu_seconds()
-        while time.monotonic() < deadline:
-            time.sleep(0.5)
-            before, used = used, self._cpu_seconds()
-            if sum(used.values()) - sum(before.values()) < IDLE_CORES * 0.5:
-                break
-        return used
-
     def apply(self, changes: Changes) -> Cost:
         measure.say(f"{self.name}: sending {len(changes):,} changes")
         self.sent = replace(changes, first=self.sent.first) if self.sent else changes
         for pid in self.processes().values():
             usage.reset_peak(pid)
-        before = self._cpu_seconds()
+        before = self.cpu_seconds()
         start = time.monotonic()
         changes.send(self.broker)
         self._commit(len(self.sent))

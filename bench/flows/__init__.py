@@ -1,0 +1,1 @@
+"""The benchmark of pipelines and materialized views."""
