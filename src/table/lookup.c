@@ -4,6 +4,7 @@
 
 #include "catalog/keying.h"
 #include "formats/packed.h"
+#include "iceberg/schema_json.h"
 #include "table/key.h"
 #include "table/tables.h"
 
@@ -81,6 +82,35 @@ static bool format_rows(const struct search *search, struct buffer *out, struct 
     return true;
 }
 
+static void add_part(struct buffer *out, const void *data, size_t size)
+{
+    buffer_varint(out, size);
+    buffer_append(out, data, size);
+}
+
+static void pack_rows(const struct search *search, const int32_t *ids, size_t id_count,
+                      struct buffer *out)
+{
+    json_t *key = json_array();
+    for (size_t i = 0; i < id_count; i++)
+        json_array_append_new(key, json_integer(ids[i]));
+    json_t *layout =
+        json_pack("{so so}", "schema", schema_to_json(search->rows.schema, 0), "key", key);
+    char *text = json_dumps(layout, JSON_COMPACT);
+    add_part(out, text, strlen(text));
+    free(text);
+    json_decref(layout);
+
+    const size_t *bounds = search->ends;
+    for (size_t i = 0; i < search->key_count; i++) {
+        if (search->fits[i] && bounds[1] > bounds[0])
+            add_part(out, search->found.data + bounds[0], bounds[1] - bounds[0]);
+        else
+            buffer_varint(out, 0);
+        bounds += search->fits[i];
+    }
+}
+
 void lookup_run(const struct lookup *lookup, struct draft *draft)
 {
     const struct settings *settings = &draft->topic->settings;
@@ -92,9 +122,13 @@ void lookup_run(const struct lookup *lookup, struct draft *draft)
     if (id_count > 0)
         search.maker = row_maker_new(draft->shape, &search.rows, settings, false);
 
-    if (read_keys(&search, lookup->keys, lookup->error) &&
-        find_rows(&search, ids, id_count, lookup->error) &&
-        format_rows(&search, lookup->answer, lookup->error))
+    bool ok = read_keys(&search, lookup->keys, lookup->error) &&
+              find_rows(&search, ids, id_count, lookup->error);
+    if (ok && lookup->is_packed)
+        pack_rows(&search, ids, id_count, lookup->answer);
+    else if (ok)
+        ok = format_rows(&search, lookup->answer, lookup->error);
+    if (ok)
         lookup->error->code = ERROR_NONE;
 
     row_maker_free(search.maker);

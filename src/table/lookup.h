@@ -1,10 +1,16 @@
-/* lookup.h: answers tables_lookup from a draft that has caught up. Blocks. */
+/* lookup.h: answers tables_lookup from a draft that has caught up. Blocks.
+ *
+ * PACKED ANSWER, for workers. Both ends are the same executable, so no version is sent. It is parts
+ * that are each a varint size and that many bytes. The first is the JSON text {"schema": as in
+ * Iceberg's metadata, "key": [field ids]}. Then comes each key's packed row, empty if it has none.
+ */
 #pragma once
 
 #include "table/draft.h"
 
 struct lookup {
     struct bytes keys;
+    bool is_packed;
     struct buffer *answer;
     struct error *error; /* ERROR_NONE on success */
     struct lookup *next;

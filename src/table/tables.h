@@ -100,8 +100,9 @@ void tables_live(struct tables *tables, uint64_t topic_id, struct table_request 
 /* Gives the current row for each key, as of every record acknowledged before the call. `keys` is a
  * JSON array of at most LOOKUP_KEYS_MAX keys, each an object or the bare value of a single column;
  * it must stay in place until `done`. ERROR_INVALID for a table with no key or a key that does not
- * fit it; ERROR_LIMIT past LOOKUP_ANSWER_BYTES_MAX. */
-void tables_lookup(struct tables *tables, uint64_t topic_id, struct bytes keys,
+ * fit it; ERROR_LIMIT past LOOKUP_ANSWER_BYTES_MAX. With `is_packed` the answer is not JSON, but as
+ * in lookup.h. */
+void tables_lookup(struct tables *tables, uint64_t topic_id, struct bytes keys, bool is_packed,
                    struct table_request *request);
 
 /* The writer's state as a new object, or NULL for a plain stream or an unknown topic:

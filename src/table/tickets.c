@@ -139,11 +139,11 @@ int64_t tables_held_ms(struct tables *tables, uint64_t topic_id)
     return table ? table_held_ms(table) : 0;
 }
 
-void tables_lookup(struct tables *tables, uint64_t topic_id, struct bytes keys,
+void tables_lookup(struct tables *tables, uint64_t topic_id, struct bytes keys, bool is_packed,
                    struct table_request *request)
 {
     struct ticket *ticket = ticket_new(tables, topic_id, request);
-    ticket->lookup = (struct lookup){keys, &request->rows, &request->error, NULL};
+    ticket->lookup = (struct lookup){keys, is_packed, &request->rows, &request->error, NULL};
     ticket_submit(ticket, topic_id, TICKET_LOOKUP);
 }
 

@@ -171,7 +171,7 @@ static bool look_up(struct rig *rig, const struct client *client)
     settle(rig);
     struct question question;
     struct table_request *answer = ask(rig, &question);
-    tables_lookup(rig->tables, client->id, bytes_of("[0,1,2,3,4,5,6,7]"), answer);
+    tables_lookup(rig->tables, client->id, bytes_of("[0,1,2,3,4,5,6,7]"), false, answer);
     bool ok = succeeds(rig, &question);
     if (ok) {
         struct model model = model_make(client);

@@ -160,7 +160,7 @@ static void check_rows(struct model *model)
     struct question question;
     struct table_request *answer = ask(&model->rig, &question);
     tables_lookup(model->rig.tables, model->topics[KEYED], bytes_of("[0,1,2,3,4,5,6,7,8,9,10,11]"),
-                  answer);
+                  false, answer);
     await_answers(model);
     assert_ok(!answer->error.code, &answer->error);
     json_t *rows = json_loadb((const char *)answer->rows.data, answer->rows.size, 0, NULL);
