@@ -7,8 +7,16 @@
 /* Set where a topic is made for a table that has another topic's rows: its last sequence number. */
 #define SETTING_REPLAY_AFTER "tarn.replay-after"
 
-/* A table property that is no setting: the table's writer alone changes it. */
+/* Table properties that are no settings: the table's writer alone changes them. */
 #define PROPERTY_WATERMARK "tarn.watermark"
+#define PROPERTY_READY_BEFORE "tarn.ready-before"
+#define PROPERTY_ARRIVED_PARTITION "tarn.arrived-partition"
+#define PROPERTY_READY_PARTITION "tarn.ready-partition"
+#define WRITER_PROPERTIES                                                                          \
+    {                                                                                              \
+        PROPERTY_WATERMARK, PROPERTY_READY_BEFORE, PROPERTY_ARRIVED_PARTITION,                     \
+            PROPERTY_READY_PARTITION                                                               \
+    }
 
 static inline bool setting_is_kept(const char *name)
 {

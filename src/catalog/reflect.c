@@ -390,8 +390,10 @@ bool reflect_commit(const struct topic *topic, const json_t *node_defaults,
                     const struct metadata *before, struct metadata *after, json_t **out,
                     struct error *err)
 {
-    metadata_set_property(after, PROPERTY_WATERMARK,
-                          before ? metadata_property(before, PROPERTY_WATERMARK) : NULL);
+    static const char *const writers[] = WRITER_PROPERTIES;
+    for (size_t i = 0; i < ARRAY_COUNT(writers); i++)
+        metadata_set_property(after, writers[i],
+                              before ? metadata_property(before, writers[i]) : NULL);
     struct reflection reflection = {
         .topic = topic,
         .node_defaults = node_defaults,

@@ -89,6 +89,8 @@ struct settings {
     const char *sort_by;    /* "" for none */
     const char *event_time; /* a column's path; "" for none */
     int64_t lateness_ms;
+    int64_t idle_after_ms;    /* 0 for never */
+    int64_t max_leap_ms;      /* 0 for any */
     int64_t tag_every_ms;     /* 0 for never */
     int64_t tag_retention_ms; /* 0 for ever */
     int64_t bloom_bytes_max;

@@ -21,6 +21,8 @@
     {"ttl", "DURATION", "remove rows once they are this old, such as 90d; or none", false}, \
     {"event-time", "COLUMN", "that moves the watermark, and gives a row's age", false}, \
     {"lateness", "DURATION", "how far the watermark trails the latest event time", false}, \
+    {"idle-after", "DURATION", "how long a silent Kafka partition holds it back; or none", false}, \
+    {"max-leap", "DURATION", "how far one row alone can take it forward; or none", false}, \
     {"tag-every", "PERIOD", "tag the table at the end of each, such as 1h or 1d; or none", false}, \
     {"tag-retention", "DURATION", "how long those tags are kept; or none, for ever", false}, \
     {"time-zone", "ZONE", "of those tags, and of times that come without one", false}

@@ -5,6 +5,7 @@
 #include "catalog/kept.h"
 #include "cli/commands.h"
 #include "cli/display.h"
+#include "cli/readiness.h"
 #include "cli/remote.h"
 
 static const char *setting_member(const json_t *table, const char *name, const char *member)
@@ -121,8 +122,7 @@ static void print_summary(const json_t *table, struct arena *arena)
     if (json_is_object(json_object_get(table, "error")))
         grid_row(&grid, "Commit lag",
                  display_duration(arena, answer_integer(table, "commit_lag_ms")));
-    if (json_is_object(json_object_get(table, "watermark")))
-        grid_row(&grid, "Watermark", answer_watermark(json_object_get(table, "watermark"), arena));
+    readiness_add_rows(&grid, table, arena);
     grid_row(&grid, "Snapshots", history(table, arena));
     grid_row(&grid, "Partitioning", partitioning(table, arena));
     add_partitions(&grid, json_object_get(table, "partition_sizes"), arena);

@@ -164,20 +164,6 @@ const char *answer_key(const json_t *table, struct arena *arena)
     return answer_names(table, "key", arena);
 }
 
-const char *answer_watermark(const json_t *watermark, struct arena *arena)
-{
-    const json_t *ms = json_object_get(watermark, "ms");
-    const char *time =
-        json_is_integer(ms) ? display_time(arena, json_integer_value(ms)) : "none yet";
-    const char *source;
-    const json_t *reached;
-    json_object_foreach(json_object_get(watermark, "sources"), source, reached)
-        if (json_equal(reached, ms))
-            return arena_printf(arena, json_is_null(ms) ? "%s, while %s loads" : "%s, from %s",
-                                time, source);
-    return time;
-}
-
 const char *answer_contents(const json_t *table, struct arena *arena)
 {
     int64_t delete_files = answer_integer(table, "delete_files");

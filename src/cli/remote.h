@@ -35,7 +35,5 @@ int64_t answer_total(const json_t *object, const char *name);
 const char *answer_names(const json_t *object, const char *name, struct arena *arena);
 /* A table's key as "store, item"; empty if it has none, or none yet. */
 const char *answer_key(const json_t *table, struct arena *arena);
-/* A table's "watermark", with the source that holds it back. */
-const char *answer_watermark(const json_t *watermark, struct arena *arena);
 /* "1,200 rows in 3 files, 1.2 MiB", for the committed part of a table. */
 const char *answer_contents(const json_t *table, struct arena *arena);

@@ -7,6 +7,7 @@
 #include "cli/commands.h"
 #include "cli/definition.h"
 #include "cli/display.h"
+#include "cli/readiness.h"
 #include "client/client.h"
 #include "formats/moment.h"
 #include "iceberg/travel.h"
@@ -63,12 +64,16 @@ static const char *explain(struct waiter *waiter)
     size_t index;
     json_t *table;
     json_array_foreach(json_object_get(waiter->answer, "tables"), index, table) {
-        const json_t *watermark = json_object_get(table, "watermark");
-        bool is_past = answer_integer(watermark, "ms") >= answer_integer(table, "until_ms");
-        if (!json_is_true(json_object_get(table, "reached")))
-            return arena_printf(arena, "\"%s\" %s%s", answer_text(table, "name"),
-                                is_past ? "has yet to commit" : "has the watermark ",
-                                is_past ? "" : answer_watermark(watermark, arena));
+        if (json_is_true(json_object_get(table, "reached")))
+            continue;
+        const char *name = answer_text(table, "name");
+        int64_t until_ms = answer_integer(table, "until_ms");
+        const char *check = readiness_holder(table, until_ms);
+        if (answer_integer(json_object_get(table, "watermark"), "ms") < until_ms)
+            return arena_printf(arena, "\"%s\" has the watermark %s", name,
+                                readiness_watermark(table, arena));
+        return check ? arena_printf(arena, "\"%s\" is held back by the check \"%s\"", name, check)
+                     : arena_printf(arena, "\"%s\" has yet to commit", name);
     }
     return "the job has no table yet";
 }
@@ -117,7 +122,7 @@ static void print(struct waiter *waiter)
     json_array_foreach(json_object_get(waiter->answer, "tables"), index, table)
         printf("%s: complete before %s\n", answer_text(table, "name"),
                display_time(&waiter->arena,
-                            answer_integer(json_object_get(table, "watermark"), "committed_ms")));
+                            answer_integer(json_object_get(table, "readiness"), "ready_ms")));
 }
 
 static enum exit_status run(const struct invocation *call)
@@ -153,8 +158,9 @@ const struct command command_wait = {
     .operands_max = OPERANDS_ANY,
     .summary = "Wait until all data before a time is committed",
     .details =
-        "It returns once each table's watermark in `lake` has reached that time. A table gets\n"
-        "a watermark from the job that follows its database, or from --event-time.",
+        "It returns once each table's watermark in `lake` has reached that time, and no check\n"
+        "holds it back. A table gets a watermark from --event-time, from the job that follows\n"
+        "its database, or from the table that a pipeline, route or view computes it from.",
     .example = "tarn wait shop.orders shop.refunds --until 2026-12-25 --timeout 2h\n"
                "tarn wait --job shop --until now",
     .options = options,

@@ -7,6 +7,7 @@
 #include "http/table_call.h"
 #include "scheduler/scheduler.h"
 #include "table/marks.h"
+#include "table/readiness.h"
 
 enum { WAIT_MS_MAX = 600000, LOOK_EVERY_MS = 25 };
 
@@ -47,18 +48,19 @@ static bool look_at(struct http_request *request, uint64_t id, struct look *look
     if (!topic)
         return error_set(err, ERROR_NOT_FOUND, "one of the tables was dropped");
     int64_t until_ms = until_ms_for(request->state, topic);
-    enum watermark_state state = tables_hasten_watermark(tables, id, until_ms);
-    if (state == WATERMARK_ABSENT) {
+    enum readiness_state state = tables_hasten_readiness(tables, id, until_ms);
+    if (state == READINESS_ABSENT) {
         error_set(err, ERROR_INVALID, "nothing moves the watermark of \"%s\"", topic->name);
         return error_hint(err, "Name its time column: tarn alter %s --event-time COLUMN",
                           topic->name);
     }
-    look->is_reached &= state == WATERMARK_REACHED;
+    look->is_reached &= state == READINESS_REACHED;
     if (look->tables)
-        json_array_append_new(look->tables, json_pack("{s:s, s:b, s:I, s:o}", "name", topic->name,
-                                                      "reached", state == WATERMARK_REACHED,
-                                                      "until_ms", (json_int_t)until_ms, "watermark",
-                                                      tables_describe_watermark(tables, id)));
+        json_array_append_new(
+            look->tables, json_pack("{s:s, s:b, s:I, s:o, s:o}", "name", topic->name, "reached",
+                                    state == READINESS_REACHED, "until_ms", (json_int_t)until_ms,
+                                    "watermark", tables_describe_watermark(tables, id), "readiness",
+                                    tables_describe_readiness(tables, id)));
     return true;
 }
 

@@ -41,6 +41,7 @@ static void renew_build(struct draft *draft)
     resolver_free(draft->resolver);
     build_free(draft->build);
     draft->build = build_new(schema, &spec, &draft->options);
+    event_reader_bind(&draft->events, &draft->topic->settings, schema);
     draft->resolver = draft->keystore ? resolver_new(draft->topic, draft->keystore, draft->build,
                                                      draft->options.store)
                                       : NULL;
@@ -69,8 +70,6 @@ struct draft *draft_new(const struct topic *topic, const struct schema *committe
         .topic = topic_retain(topic),
         .finder = finder,
         .keystore = keystore,
-        .events = EVENT_SPAN_EMPTY,
-        .batch_events = EVENT_SPAN_EMPTY,
         .options = {.store = store,
                     .parquet = file_options(settings),
                     .buffer_bytes = choose_buffer_bytes(settings, keystore, budget_bytes),
@@ -90,6 +89,7 @@ void draft_free(struct draft *draft)
     resolver_free(draft->resolver);
     build_free(draft->build);
     shape_free(draft->shape);
+    event_reader_free(&draft->events);
     mishaps_free(&draft->mishaps);
     mishaps_free(&draft->batch_mishaps);
     topic_release(draft->topic);
@@ -101,7 +101,6 @@ void draft_rewind(struct draft *draft)
     renew_build(draft);
     mishaps_free(&draft->mishaps);
     mishaps_free(&draft->batch_mishaps);
-    draft->events = draft->batch_events = EVENT_SPAN_EMPTY;
     draft->input_bytes = 0;
     draft->scout_until_bytes = 0;
     draft->batch_first_row = 0;
@@ -259,9 +258,8 @@ static enum row_outcome take_some(struct draft *draft, struct batch_in_hand *bat
             break;
     }
     draft->input_bytes += (uint64_t)(batch->records.next - start);
-    if (*draft->topic->settings.event_time && !draft_is_scouting(draft))
-        event_span_add_rows(&draft->batch_events, &draft->topic->settings,
-                            build_buffer(draft->build), first_row, batch->stored_ms);
+    if (!draft_is_scouting(draft))
+        event_reader_add_rows(&draft->events, build_buffer(draft->build), first_row);
     return ROW_ADDED;
 }
 
@@ -290,7 +288,6 @@ bool draft_take(struct draft *draft, struct workbench *bench, struct batch_in_ha
     *out = TAKE_DONE;
     mishaps_add(&draft->mishaps, &draft->batch_mishaps);
     mishaps_free(&draft->batch_mishaps);
-    event_span_add(&draft->events, draft->batch_events);
     draft->batch_first_row = build_row_count(draft->build);
     return true;
 }

@@ -36,8 +36,7 @@ struct draft {
     uint64_t run_slot_bytes;    /* row_maker_slot_bytes when the buffer was last empty */
     struct mishaps mishaps;     /* of whole batches */
     struct mishaps batch_mishaps;
-    struct event_span events; /* of whole batches */
-    struct event_span batch_events;
+    struct event_reader events; /* its owner begins and ends each batch there */
     uint64_t batch_first_row;
     bool is_held; /* its owner's to set: it asks for a commit only at a limit */
 };

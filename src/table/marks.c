@@ -7,9 +7,13 @@
 #include "table/periods.h"
 #include "table/table.h"
 
-/* How often a mark that ends no period is stored: for a table that will commit anyway, and for one
- * that will commit for the mark alone. */
-enum { BUSY_MARK_EVERY_MS = 5000, IDLE_MARK_EVERY_MS = 300000 };
+enum {
+    /* How often a mark that ends no period is stored: for a table that will commit anyway, and for
+     * one that will commit for the mark alone. */
+    BUSY_MARK_EVERY_MS = 5000,
+    IDLE_MARK_EVERY_MS = 300000,
+    PATIENCE_MS = 3000, /* for which a source waits for a writer to take its mark */
+};
 
 struct marking {
     struct ticket *ticket;
@@ -20,11 +24,13 @@ struct marking {
 /* One mark on its way to one table. */
 struct delivery {
     struct stream_request append;
-    struct table_request catch_up;
     struct tables *tables;
     struct marking *marking; /* or NULL */
     uint64_t topic_id;
-    uint64_t question; /* its number, if the writer must take it before the answer; or 0 */
+    bool may_change; /* the table's sources or guards */
+    bool is_awaited; /* the writer should take it before the answer */
+    int64_t sent_ms;
+    struct delivery *next;
 };
 
 static int64_t steady_ms(const struct table *table)
@@ -32,6 +38,26 @@ static int64_t steady_ms(const struct table *table)
     struct io *io = table->tables->runtime->io;
     return io->steady_ms(io);
 }
+
+static struct position topic_end(const struct table *table)
+{
+    return stream_topic_end(table->tables->context.stream, table->id);
+}
+
+void marks_init(struct table *table)
+{
+    table->marks = (struct table_marks){.changed_at = topic_end(table),
+                                        .promised_ms = WATERMARK_NONE,
+                                        .added_ms = steady_ms(table)};
+}
+
+bool marks_are_known(const struct table *table)
+{
+    return table->marks.unsent_count == 0 &&
+           !position_before(table->view.position, table->marks.changed_at);
+}
+
+/* ---- Deliveries ---- */
 
 static void finish_one(struct marking *marking, const struct error *err)
 {
@@ -43,95 +69,206 @@ static void finish_one(struct marking *marking, const struct error *err)
     free(marking);
 }
 
-static void end_delivery(struct delivery *delivery, const struct error *err)
+static void end_delivery(struct delivery *delivery)
 {
     if (delivery->marking)
-        finish_one(delivery->marking, err);
+        finish_one(delivery->marking, &delivery->append.error);
     free(delivery);
 }
 
-static void on_taken(struct table_request *request)
+/* A source has other tables, which must not wait for one that is stuck or far behind. Only the
+ * sources of one tagged table need its writer: it tells whom they wait for at a period's end. */
+static bool is_worth_waiting(struct table *table, const struct delivery *delivery)
 {
-    struct delivery *delivery = CONTAINER_OF(request, struct delivery, catch_up);
-    struct table *table = table_find(delivery->tables, delivery->topic_id);
-    if (table && !request->error.code)
-        table->marks.answered = MAX(table->marks.answered, delivery->question);
-    end_delivery(delivery, &request->error);
+    const struct table_view *view = &table->view;
+    bool is_shared =
+        json_object_size(view->watermark.sources) > 1 && view->topic->settings.tag_every_ms;
+    bool is_taken =
+        !position_before(view->position, delivery->append.position) && !view->is_committing;
+    if (is_taken || view->error || table->tables->stopping)
+        return false;
+    table->marks.is_lagging |= steady_ms(table) - delivery->sent_ms >= PATIENCE_MS;
+    return is_shared || !table->marks.is_lagging;
+}
+
+void marks_answer(struct table *table)
+{
+    struct table_marks *marks = &table->marks;
+    if (marks->is_lagging && !position_before(table->view.position, topic_end(table)))
+        marks->is_lagging = false;
+    for (struct delivery **link = &marks->waiting, *delivery; (delivery = *link);) {
+        if (is_worth_waiting(table, delivery)) {
+            link = &delivery->next;
+            continue;
+        }
+        *link = delivery->next;
+        end_delivery(delivery);
+    }
+}
+
+void marks_answer_all(struct table *table)
+{
+    for (struct delivery *delivery; (delivery = table->marks.waiting);) {
+        table->marks.waiting = delivery->next;
+        end_delivery(delivery);
+    }
 }
 
 static void on_appended(struct stream_request *append)
 {
     struct delivery *delivery = CONTAINER_OF(append, struct delivery, append);
-    if (append->error.code || !delivery->question || delivery->tables->stopping)
-        end_delivery(delivery, &append->error);
-    else
-        tables_catch_up(delivery->tables, delivery->topic_id, &delivery->catch_up);
+    struct table *table = table_find(delivery->tables, delivery->topic_id);
+    if (table)
+        table->marks.unsent_count -= delivery->may_change;
+    if (table && append->error.code) {
+        table->marks.last = (struct mark){0};
+        table->marks.is_promise_stored = false;
+    } else if (table && delivery->may_change) {
+        table->marks.changed_at = append->position;
+    }
+    if (!table || append->error.code || !delivery->is_awaited) {
+        end_delivery(delivery);
+        return;
+    }
+    delivery->next = table->marks.waiting;
+    table->marks.waiting = delivery;
+    marks_answer(table);
 }
 
-static void deliver(struct table *table, const struct mark *mark, bool asks,
+/* Whether the table has that source or guard in that state already, or is about to. */
+static bool only_moves_time(const struct table *table, const struct mark *mark)
+{
+    const struct mark *last = &table->marks.last;
+    const json_t *known = json_object_get(table->view.watermark.sources, mark->source);
+    return mark->action == MARK_PASS || mark->action == MARK_IDLE ||
+           (mark->action == last->action && strcmp(mark->source, last->source) == 0) ||
+           (mark->action == MARK_ADVANCE && json_is_integer(known) && marks_are_known(table));
+}
+
+static void deliver(struct table *table, const struct mark *mark, bool is_awaited,
                     struct marking *marking)
 {
+    struct table_marks *marks = &table->marks;
     struct delivery *delivery = mem_alloc(sizeof *delivery);
     *delivery = (struct delivery){.append.done = on_appended,
-                                  .catch_up.done = on_taken,
                                   .tables = table->tables,
                                   .marking = marking,
                                   .topic_id = table->id,
-                                  .question = asks ? ++table->marks.asked : 0};
+                                  .may_change = !only_moves_time(table, mark),
+                                  .is_awaited = is_awaited,
+                                  .sent_ms = steady_ms(table)};
     if (marking)
         marking->unfinished++;
-    table->marks.has_promise = false;
-    table->marks.stored_ms = steady_ms(table);
+    marks->unsent_count += delivery->may_change;
+    marks->last = *mark;
+    marks->stored_ms = delivery->sent_ms;
+    if (delivery->may_change)
+        marks->promised_ms = WATERMARK_NONE;
     char *payload = mark_encode(mark);
     stream_append_alter(table->tables->context.stream, table->id, bytes_of(payload),
                         &delivery->append);
     free(payload);
 }
 
-/* Whether the view has every mark that could change the table's sources. After a start it may not.
- */
-static bool knows_sources(const struct table *table)
+void marks_store(struct table *table, const struct mark *mark)
 {
-    return table->marks.asked > 0 && table->marks.asked == table->marks.answered;
+    deliver(table, mark, false, NULL);
+}
+
+/* ---- Promises ---- */
+
+void marks_promise(struct table *table, int64_t ms)
+{
+    if (ms <= table->marks.promised_ms)
+        return;
+    table->marks.promised_ms = ms;
+    table->marks.promised_at = topic_end(table);
+    table->marks.is_promise_stored = false;
+    readiness_notice(table);
+}
+
+/* Records that are later than it may have come since, so it is exact for no period. */
+void marks_store_promise(struct table *table)
+{
+    int64_t ms = table->marks.promised_ms;
+    json_t *sources = table->view.watermark.sources;
+    if (table->marks.is_promise_stored || ms <= table->view.watermark.ms)
+        return;
+    struct mark mark = {.action = sources ? MARK_ADVANCE : MARK_IDLE,
+                        .ms = ms,
+                        .since_ms = sources ? ms : WATERMARK_NONE};
+    if (sources)
+        snprintf(mark.source, sizeof mark.source, "%s",
+                 json_object_iter_key(json_object_iter(sources)));
+    table->marks.is_promise_stored = true;
+    marks_store(table, &mark);
+}
+
+bool marks_would_cut(const struct table *table, int64_t since_ms, int64_t ms)
+{
+    const struct watermark *watermark = &table->view.watermark;
+    const struct arrival *complete = arrivals_last_by(&watermark->arrivals, ms);
+    return watermark->ms == WATERMARK_NONE ||
+           (complete && complete->period.end_ms > watermark->ms) ||
+           period_at(&table->view.topic->settings, MAX(since_ms, watermark->ms)).end_ms <= ms;
 }
 
 static bool can_keep_in_memory(const struct table *table, const struct mark *mark)
 {
     const struct table_view *view = &table->view;
-    int64_t every_ms = view->uncommitted_rows > 0 ? BUSY_MARK_EVERY_MS : IDLE_MARK_EVERY_MS;
-    int64_t from_ms = MAX(mark->since_ms, view->watermark.ms);
-    return steady_ms(table) - table->marks.stored_ms < every_ms &&
-           period_at(&view->topic->settings, from_ms).end_ms > mark->ms;
+    bool is_busy = view->uncommitted_rows > 0 || position_before(view->position, topic_end(table));
+    return steady_ms(table) - table->marks.stored_ms <
+               (is_busy ? BUSY_MARK_EVERY_MS : IDLE_MARK_EVERY_MS) &&
+           !marks_would_cut(table, mark->since_ms, mark->ms);
 }
 
-static bool changes_nothing(const struct watermark *watermark, const struct mark *mark)
+/* ---- Marks from outside ---- */
+
+static bool is_guards(const struct mark *mark)
 {
-    const json_t *known = json_object_get(watermark->sources, mark->source);
-    if (mark->action == MARK_ADVANCE)
+    return mark->action == MARK_GUARD || mark->action == MARK_PASS || mark->action == MARK_UNGUARD;
+}
+
+static bool changes_nothing(const struct watermark *watermark, const json_t *known,
+                            const struct mark *mark)
+{
+    switch (mark->action) {
+    case MARK_ADVANCE:
         return watermark_time_of(known) >= mark->ms && watermark->settled_ms >= mark->since_ms;
-    return mark->action == MARK_LOAD ? json_is_null(known) : !known;
+    case MARK_PASS:
+        return !known || watermark_time_of(known) >= mark->ms;
+    case MARK_LOAD:
+        return json_is_null(known);
+    case MARK_JOIN:
+    case MARK_GUARD:
+        return known;
+    default:
+        return !known;
+    }
 }
 
 static void mark_table(struct table *table, const struct mark *mark, struct marking *marking)
 {
     const struct watermark *watermark = &table->view.watermark;
-    const json_t *known = json_object_get(watermark->sources, mark->source);
-    size_t source_count = json_object_size(watermark->sources);
-    if (knows_sources(table) && changes_nothing(watermark, mark))
+    const json_t *peers = is_guards(mark) ? watermark->guards : watermark->sources;
+    const json_t *known = json_object_get(peers, mark->source);
+    if (marks_are_known(table) && changes_nothing(watermark, known, mark))
         return;
-    bool is_routine = knows_sources(table) && source_count == 1 && json_is_integer(known) &&
-                      mark->action == MARK_ADVANCE;
-    if (!known && mark->action != MARK_LEAVE && source_count >= WATERMARK_SOURCES_MAX) {
-        error_format(&marking->error, ERROR_LIMIT,
-                     "table \"%s\" has %d sources, which is the limit", table->view.topic->name,
-                     WATERMARK_SOURCES_MAX);
+    bool is_routine = marks_are_known(table) && json_object_size(peers) == 1 &&
+                      json_is_integer(known) && mark->action == MARK_ADVANCE;
+    bool adds = mark->action != MARK_LEAVE && mark->action != MARK_UNGUARD;
+    if (!known && adds && json_object_size(peers) >= WATERMARK_SOURCES_MAX) {
+        error_format(&marking->error, ERROR_LIMIT, "table \"%s\" has %d %s, which is the limit",
+                     table->view.topic->name, WATERMARK_SOURCES_MAX,
+                     is_guards(mark) ? "checks that hold" : "sources");
         error_format_hint(&marking->error, "`tarn describe` lists them. Drop those that are over.");
     } else if (is_routine && can_keep_in_memory(table, mark)) {
-        struct table_marks *marks = &table->marks;
-        marks->promised_ms = marks->has_promise ? MAX(marks->promised_ms, mark->ms) : mark->ms;
-        marks->has_promise = true;
+        marks_promise(table, mark->ms);
     } else {
-        deliver(table, mark, !is_routine, marking);
+        /* What others have been told is not taken back. */
+        if (mark->action != MARK_ADVANCE && mark->action != MARK_PASS)
+            marks_store_promise(table);
+        deliver(table, mark, !is_routine && mark->action != MARK_PASS, marking);
     }
 }
 
@@ -192,51 +329,4 @@ void tables_forget_source(struct tables *tables, const char *source, struct tabl
     tables_mark(tables, &mark, marked, count, request);
     free(marked);
     free(ids);
-}
-
-/* Records that are later than it may have come since, so it is exact for no period. */
-static void store_promise(struct table *table)
-{
-    int64_t ms = table->marks.promised_ms;
-    struct mark mark = {.action = MARK_ADVANCE, .ms = ms, .since_ms = ms};
-    snprintf(mark.source, sizeof mark.source, "%s",
-             json_object_iter_key(json_object_iter(table->view.watermark.sources)));
-    deliver(table, &mark, false, NULL);
-}
-
-static bool has_driver(const struct table *table)
-{
-    return table->view.watermark.sources || *table->view.topic->settings.event_time;
-}
-
-enum watermark_state tables_hasten_watermark(struct tables *tables, uint64_t topic_id,
-                                             int64_t until_ms)
-{
-    tables_adopt(tables, topic_id);
-    struct table *table = table_find(tables, topic_id);
-    if (table && table->view.committed_watermark_ms >= until_ms)
-        return WATERMARK_REACHED;
-    if (!table || !has_driver(table))
-        return WATERMARK_ABSENT;
-    if (table->view.watermark.ms >= until_ms)
-        table_commit_soon(table);
-    else if (table->marks.has_promise && table->marks.promised_ms >= until_ms)
-        store_promise(table);
-    return WATERMARK_COMING;
-}
-
-json_t *tables_describe_watermark(struct tables *tables, uint64_t topic_id)
-{
-    const struct table *table = table_find(tables, topic_id);
-    if (!table || (!has_driver(table) && table->view.watermark.ms == WATERMARK_NONE))
-        return json_null();
-    const struct watermark *watermark = &table->view.watermark;
-    json_t *sources = watermark->sources ? json_deep_copy(watermark->sources) : json_object();
-    int64_t ms = watermark->ms;
-    if (table->marks.has_promise && table->marks.promised_ms > ms) {
-        ms = table->marks.promised_ms;
-        json_object_iter_set_new(sources, json_object_iter(sources), json_integer(ms));
-    }
-    return json_pack("{s:o, s:o, s:o}", "ms", watermark_time_json(ms), "committed_ms",
-                     watermark_time_json(table->view.committed_watermark_ms), "sources", sources);
 }

@@ -19,17 +19,54 @@ static void format_name(int64_t start_us, int64_t length_us, char out[PERIOD_NAM
     out[size] = 0;
 }
 
+static int64_t local_us_of(const struct zone *zone, int64_t unix_ms)
+{
+    return zone ? zone_local(zone, unix_ms * 1000) : unix_ms * 1000;
+}
+
+static int64_t instant_ms_of(const struct zone *zone, int64_t local_us)
+{
+    return (zone ? zone_first_instant(zone, local_us) : local_us) / 1000;
+}
+
+struct period period_of_length(const struct zone *zone, int64_t length_ms, int64_t unix_ms)
+{
+    struct period period;
+    int64_t length_us = length_ms * 1000;
+    int64_t start_us = floor_divide(local_us_of(zone, unix_ms), length_us) * length_us;
+    while ((period.end_ms = instant_ms_of(zone, start_us + length_us)) <= unix_ms)
+        start_us += length_us;
+    period.start_ms = instant_ms_of(zone, start_us);
+    format_name(start_us, length_us, period.name);
+    return period;
+}
+
+static int64_t first_of_month(int64_t day)
+{
+    return day - civil_date_of(day).day + 1;
+}
+
+struct period period_of_months(const struct zone *zone, int months, int64_t unix_ms)
+{
+    int64_t start = first_of_month(floor_divide(local_us_of(zone, unix_ms), MICROS_PER_DAY));
+    while ((civil_date_of(start).month - 1) % months != 0)
+        start = first_of_month(start - 1);
+    int64_t end = start;
+    for (int i = 0; i < months; i++)
+        end = first_of_month(end + 31);
+    struct period period = {.start_ms = instant_ms_of(zone, start * MICROS_PER_DAY),
+                            .end_ms = instant_ms_of(zone, end * MICROS_PER_DAY)};
+    format_name(start * MICROS_PER_DAY, MICROS_PER_DAY, period.name);
+    period.name[strlen(period.name) - strlen(months == 1 ? "-01" : "-01-01")] = 0;
+    return period;
+}
+
 struct period period_at(const struct settings *settings, int64_t unix_ms)
 {
-    struct period period = {.end_ms = INT64_MAX};
-    int64_t length_us = settings->tag_every_ms * 1000;
-    struct zone *zone = length_us ? zone_open(settings->time_zone) : NULL;
+    struct zone *zone = settings->tag_every_ms ? zone_open(settings->time_zone) : NULL;
     if (!zone)
-        return period;
-    int64_t start_us = floor_divide(zone_local(zone, unix_ms * 1000), length_us) * length_us;
-    while ((period.end_ms = zone_first_instant(zone, start_us + length_us) / 1000) <= unix_ms)
-        start_us += length_us;
+        return (struct period){.end_ms = INT64_MAX};
+    struct period period = period_of_length(zone, settings->tag_every_ms, unix_ms);
     zone_close(zone);
-    format_name(start_us, length_us, period.name);
     return period;
 }

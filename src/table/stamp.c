@@ -7,15 +7,24 @@
 #include "iceberg/travel.h"
 #include "table/periods.h"
 
-static bool set_property(struct metadata *metadata, int64_t ms)
+/* "" removes it. True if that is a change. */
+static bool set_property(struct metadata *metadata, const char *name, const char *text)
 {
-    char text[TRAVEL_TIME_BYTES] = "";
-    const char *before = metadata_property(metadata, PROPERTY_WATERMARK);
-    if (ms != WATERMARK_NONE)
-        travel_format_time(ms, text);
+    const char *before = metadata_property(metadata, name);
     TRY(strcmp(before ? before : "", text) != 0);
-    metadata_set_property(metadata, PROPERTY_WATERMARK, *text ? text : NULL);
+    metadata_set_property(metadata, name, *text ? text : NULL);
     return true;
+}
+
+static bool set_time(struct metadata *metadata, const char *name, int64_t ms)
+{
+    char text[TRAVEL_TIME_BYTES];
+    return set_property(metadata, name, ms == WATERMARK_NONE ? "" : travel_format_time(ms, text));
+}
+
+static bool set_partition(struct metadata *metadata, const char *name, const struct arrival *which)
+{
+    return set_property(metadata, name, which ? which->period.name : "");
 }
 
 /* Iceberg counts a tag's age from its snapshot, which in an idle table may be long past. */
@@ -57,6 +66,14 @@ static bool add_tags(struct metadata *metadata, const struct watermark *watermar
 bool stamp_watermark(struct metadata *metadata, const struct watermark *watermark,
                      const struct topic *topic, int64_t now_ms)
 {
-    bool has_tags = add_tags(metadata, watermark, topic, now_ms);
-    return set_property(metadata, watermark->ms) || has_tags;
+    const struct arrivals *arrivals = &watermark->arrivals;
+    int64_t ready_ms = level_ready_ms(watermark_level(watermark));
+    bool has_changed = add_tags(metadata, watermark, topic, now_ms);
+    has_changed |= set_time(metadata, PROPERTY_WATERMARK, watermark->ms);
+    has_changed |= set_time(metadata, PROPERTY_READY_BEFORE, ready_ms);
+    has_changed |=
+        set_partition(metadata, PROPERTY_ARRIVED_PARTITION, arrivals_last_by(arrivals, INT64_MAX));
+    has_changed |=
+        set_partition(metadata, PROPERTY_READY_PARTITION, arrivals_last_by(arrivals, ready_ms));
+    return has_changed;
 }

@@ -1,4 +1,4 @@
-/* stamp.h: shows a watermark in the metadata of a commit: as a property, and as a tag for each
+/* stamp.h: shows a watermark in the metadata of a commit: as properties, and as a tag for each
  * period that it has passed. Any thread. */
 #pragma once
 

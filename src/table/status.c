@@ -5,7 +5,7 @@
 #include "base/metrics.h"
 #include "catalog/keying.h"
 #include "table/commit.h"
-#include "table/marks.h"
+#include "table/readiness.h"
 #include "table/table.h"
 
 /* How long the oldest record that the writer has not read has waited, at most. */
@@ -66,6 +66,7 @@ json_t *tables_status(struct tables *tables, uint64_t topic_id)
         "warning", error_to_json(table->view.warning));
     json_object_set_new(status, "commit_lag_ms", json_integer(commit_lag_ms(table)));
     json_object_set_new(status, "watermark", tables_describe_watermark(tables, topic_id));
+    json_object_set_new(status, "readiness", tables_describe_readiness(tables, topic_id));
     json_object_set_new(status, "held_ms", json_integer(table_held_ms(table)));
     json_object_set_new(status, "rebuilding_index", json_boolean(reindex_is_running(table)));
     if (table->view.uncommitted_rows > 0 && settings_is_keyed(&table->view.topic->settings))
@@ -86,6 +87,9 @@ enum family {
     FAMILY_RAW,
     FAMILY_RESCUED,
     FAMILY_DEAD_LETTERS,
+    FAMILY_LATE,
+    FAMILY_WATERMARK,
+    FAMILY_READY,
     FAMILY_COUNT,
 };
 
@@ -103,6 +107,10 @@ static const struct {
     {"tarn_table_raw_rows_total", METRIC_COUNTER, "Values that were kept whole in _raw."},
     {"tarn_table_rescued_total", METRIC_COUNTER, "Values that were kept in _rescued."},
     {"tarn_table_dead_letters_total", METRIC_COUNTER, "Records that became dead letters."},
+    {"tarn_table_late_rows_total", METRIC_COUNTER,
+     "Rows that came after the watermark had passed them."},
+    {"tarn_table_watermark_seconds", METRIC_GAUGE, "The watermark in lake, as Unix time."},
+    {"tarn_table_ready_seconds", METRIC_GAUGE, "The Unix time before which lake is ready."},
 };
 
 static void sample_tally(struct buffer *samples, enum family family, const char *topic,
@@ -114,6 +122,19 @@ static void sample_tally(struct buffer *samples, enum family family, const char 
                        (double)*(const uint64_t *)entry->value, "topic", topic, label,
                        (const char *)entry->key.data, NULL);
     }
+}
+
+static void sample_readiness(const struct table_view *view, struct buffer *samples)
+{
+    const char *topic = view->topic->name;
+    if (view->watermark.arrivals.count > 0)
+        metrics_sample(&samples[FAMILY_LATE], families[FAMILY_LATE].name,
+                       (double)view->watermark.arrivals.late_rows, "topic", topic, NULL);
+    const int64_t times_ms[] = {view->committed.ms, level_ready_ms(view->committed)};
+    for (size_t i = 0; i < ARRAY_COUNT(times_ms); i++)
+        if (times_ms[i] != WATERMARK_NONE)
+            metrics_sample(&samples[FAMILY_WATERMARK + i], families[FAMILY_WATERMARK + i].name,
+                           (double)times_ms[i] / 1000, "topic", topic, NULL);
 }
 
 static void sample_table(const struct table *table, struct buffer *samples)
@@ -132,6 +153,7 @@ static void sample_table(const struct table *table, struct buffer *samples)
     };
     for (size_t i = 0; i < ARRAY_COUNT(values); i++)
         metrics_sample(&samples[i], families[i].name, values[i], "topic", topic, NULL);
+    sample_readiness(&table->view, samples);
     sample_tally(samples, FAMILY_RESCUED, topic, "column", &mishaps.rescued);
     sample_tally(samples, FAMILY_DEAD_LETTERS, topic, "reason", &mishaps.dead_letters);
     mishaps_free(&mishaps);

@@ -73,6 +73,12 @@ void table_commit_soon(struct table *table)
     table_advance(table);
 }
 
+void table_commit_shortly(struct table *table)
+{
+    if (!table->view.error)
+        commit_within(table, FIRST_COMMIT_MS);
+}
+
 struct table *table_find(const struct tables *tables, uint64_t id)
 {
     return map_get(&tables->by_id, MAP_KEY(id));
@@ -86,8 +92,9 @@ struct table *table_add(struct tables *tables, const struct topic *topic)
     table->view = (struct table_view){.topic = topic_retain(topic), .position = topic->position};
 
     writer_init(&table->writer, &tables->context, topic);
-    table->view.watermark = writer_watermark(&table->writer);
-    table->view.committed_watermark_ms = table->view.watermark.ms;
+    table->view.watermark = watermark_copy(&table->writer.watermark);
+    table->view.committed = table->view.settled = watermark_level(&table->view.watermark);
+    marks_init(table);
     map_put(&tables->by_id, MAP_KEY(table->id), table);
     struct stream *stream = tables->context.stream;
     if (!topic->settings.has_table) {
@@ -138,6 +145,8 @@ void table_remove(struct table *table)
     fail_tickets(&table->waiting, &gone);
     fail_tickets(&table->serving, &gone);
     fail_tickets(&table->alters, &gone);
+    marks_answer_all(table);
+    readiness_wake_all(table);
     leases_add(tables->leases, &table->writer.live.retired);
     leases_discard(tables->leases, &table->writer.unwanted);
     tables->live_bytes -= table->view.live_bytes;
@@ -173,7 +182,7 @@ static void notice_commit(struct table *table)
     topic_release(view->topic);
     view->topic = topic_retain(topic);
     struct watermark committed = watermark_read(topic);
-    view->committed_watermark_ms = committed.ms;
+    view->committed = watermark_level(&committed);
     watermark_free(&committed);
     stream_table_committed(stream, table->id, commit_read_progress(topic));
     if (is_altered)
@@ -212,7 +221,12 @@ static void update_view(struct table *table)
         settle_alter(table);
     }
     watermark_free(&view->watermark);
-    view->watermark = writer_watermark(writer);
+    view->watermark = watermark_copy(&writer->watermark);
+    if (writer_is_settled(writer) && !position_before(writer->position, view->settled_position)) {
+        view->settled = watermark_level(&writer->watermark);
+        view->settled_position = writer->position;
+    }
+    view->is_committing = writer->phase != PHASE_READING;
     view->position = writer->position;
     view->position_ms = writer->position_ms;
     view->oldest_ms = writer->oldest_ms;
@@ -414,6 +428,8 @@ static void finish_step(struct task *task)
     if (table->orders.spill)
         table->spill_wanted = false;
     update_view(table);
+    marks_answer(table);
+    readiness_notice(table);
     if (table->outcome == STEP_NEEDS_INDEX && !table->halt) {
         reindex_start(table);
         return;

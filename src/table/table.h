@@ -77,20 +77,35 @@ struct table_view {
     size_t spare_bytes;
     uint64_t live_bytes;
     uint64_t commit_count;
+    bool is_committing;
     struct watermark watermark; /* with all that is uncommitted */
-    int64_t committed_watermark_ms;
+    struct level committed;
+    struct level settled; /* when writer_is_settled last held, which was at this position */
+    struct position settled_position;
     struct error *error;   /* why the writer is not getting on, or NULL */
     struct error *warning; /* why tarn.partition-by is not in full effect, or NULL */
 };
 
-/* What marks.c knows of a table. */
+/* What marks.c and readiness.c know of a table. */
 struct table_marks {
-    /* Count the marks that the writer must take before their answer, and those that it has. */
-    uint64_t asked;
-    uint64_t answered;
-    int64_t stored_ms; /* on the steady clock: when a mark last went to the journal */
-    bool has_promise;  /* the table's only source has since reached `promised_ms` */
+    /* Of the marks that may change its sources or guards: how many are on their way to the journal,
+     * and the position after the last. */
+    size_t unsent_count;
+    struct position changed_at;
+    struct mark last;         /* the one that last went to the journal */
+    int64_t stored_ms;        /* when, on the steady clock */
+    struct delivery *waiting; /* for the writer to take them */
+    bool is_lagging;          /* one has waited in vain, and the writer has not caught up since */
+
+    /* How far its only source, or the clock of a silent table, has since come; or WATERMARK_NONE.
+     */
     int64_t promised_ms;
+    struct position promised_at; /* the topic's end then */
+    bool is_promise_stored;
+
+    int64_t added_ms;    /* on the steady clock: when the node took the table up */
+    int64_t hastened_ms; /* likewise: when a partition's readiness last caused a commit; or 0 */
+    struct readiness_watch *watches;
 };
 
 struct table {
@@ -136,11 +151,35 @@ void table_notice_event(struct table *table, bool has_news);
 void table_advance(struct table *table);
 /* Has it commit now, unless it is doing so, is held, or is waiting to try again. */
 void table_commit_soon(struct table *table);
+/* Likewise in about a second, for what is still on its way to join in. */
+void table_commit_shortly(struct table *table);
 void table_submit(struct table *table, struct ticket *ticket);
 void table_give_back(struct table *table);
 int64_t table_held_ms(const struct table *table);
 /* Starts no more steps, and calls `halted` once none runs, perhaps at once. NULL resumes. */
 void table_halt(struct table *table, struct halt *halt);
+
+/* In marks.c. */
+void marks_init(struct table *table);
+/* Whether the view has every mark that could change the table's sources and guards. */
+bool marks_are_known(const struct table *table);
+/* Orders a mark of the node's own among the records. */
+void marks_store(struct table *table, const struct mark *mark);
+/* Keeps a watermark in memory, for a table with one source or none; and stores that, if need be. */
+void marks_promise(struct table *table, int64_t ms);
+void marks_store_promise(struct table *table);
+/* Whether a watermark of `ms` would end a period or complete a partition, and so must be stored. */
+bool marks_would_cut(const struct table *table, int64_t since_ms, int64_t ms);
+/* Answers the sources that need wait no longer for the writer, or all of them. */
+void marks_answer(struct table *table);
+void marks_answer_all(struct table *table);
+
+/* In idleness.c: call about ten times a second. */
+void idleness_tick(struct table *table);
+
+/* In readiness.c. Call whenever the watermark may have moved. */
+void readiness_notice(struct table *table);
+void readiness_wake_all(struct table *table);
 
 /* In plain.c: table_submit for a plain stream, whose writer never takes a step. */
 void plain_submit(struct table *table, struct ticket *ticket);

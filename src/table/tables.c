@@ -72,8 +72,11 @@ void tables_adopt(struct tables *tables, uint64_t topic_id)
 void tables_tick(struct tables *tables)
 {
     for (size_t i = 0; i < tables->by_id.count; i++) {
-        reindex_tick(tables->by_id.entries[i].value);
-        table_advance(tables->by_id.entries[i].value);
+        struct table *table = tables->by_id.entries[i].value;
+        reindex_tick(table);
+        marks_answer(table);
+        idleness_tick(table);
+        table_advance(table);
     }
     leases_tick(tables->leases);
 }
@@ -142,6 +145,8 @@ void tables_stop(struct tables *tables, struct table_request *request)
     tables->stopping = true;
     for (size_t i = 0; i <= count; i++) {
         struct table *table = i < count ? tables->by_id.entries[i].value : NULL;
+        if (table)
+            marks_answer_all(table);
         if (table && reindex_is_running(table))
             reindex_cancel(table);
         stop->flushes[i] = (struct stop_flush){.request = {.done = flushed_to_stop}, .stop = stop};

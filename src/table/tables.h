@@ -109,7 +109,7 @@ void tables_lookup(struct tables *tables, uint64_t topic_id, struct bytes keys, 
  *   {"uncommitted_rows": 3, "lag_ms": 120, "commit_lag_ms": 900, "held_ms": 0,
  *    "rebuilding_index": false, "error": null or {"message", "hint"},
  *    "warning": likewise, for a tarn.partition-by that an inferred type rules out,
- *    "watermark": as in marks.h,
+ *    "watermark", "readiness": as in readiness.h,
  *    "raw_rows": 0, "rescued": {"price": 2}, "dead_letters": {"invalid_json": 1}}
  * The last three count over the table's life, uncommitted rows included. For a keyed table
  * "uncommitted_rows" counts changes, and while there are any "rows" is what they leave in it. */

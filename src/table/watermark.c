@@ -8,17 +8,9 @@
 enum { MARK_VERSION = 2 };
 
 static const char *const actions[] = {
-    [MARK_ADVANCE] = "advance", [MARK_LOAD] = "load", [MARK_LEAVE] = "leave"};
-
-int64_t watermark_time_of(const json_t *value)
-{
-    return json_is_integer(value) ? json_integer_value(value) : WATERMARK_NONE;
-}
-
-json_t *watermark_time_json(int64_t ms)
-{
-    return ms == WATERMARK_NONE ? json_null() : json_integer(ms);
-}
+    [MARK_ADVANCE] = "advance", [MARK_LOAD] = "load",   [MARK_LEAVE] = "leave",
+    [MARK_JOIN] = "join",       [MARK_GUARD] = "guard", [MARK_PASS] = "pass",
+    [MARK_UNGUARD] = "unguard", [MARK_IDLE] = "idle"};
 
 char *mark_encode(const struct mark *mark)
 {
@@ -52,9 +44,13 @@ struct watermark watermark_read(const struct topic *topic)
 {
     json_t *state = json_loads(topic->writer_state, 0, NULL);
     const json_t *stored = json_object_get(state, "watermark");
-    struct watermark watermark = {watermark_time_of(json_object_get(stored, "ms")),
-                                  watermark_time_of(json_object_get(stored, "settled_ms")),
-                                  json_incref(json_object_get(stored, "sources"))};
+    struct watermark watermark = {.ms = watermark_time_of(json_object_get(stored, "ms")),
+                                  .settled_ms =
+                                      watermark_time_of(json_object_get(stored, "settled_ms")),
+                                  .sources = json_incref(json_object_get(stored, "sources")),
+                                  .guards = json_incref(json_object_get(stored, "guards")),
+                                  .inputs = inputs_read(stored),
+                                  .arrivals = arrivals_read(stored)};
     json_decref(state);
     return watermark;
 }
@@ -62,38 +58,68 @@ struct watermark watermark_read(const struct topic *topic)
 void watermark_store(const struct watermark *watermark, json_t *state)
 {
     int64_t settled_ms = MAX(watermark->settled_ms, watermark->ms);
-    if (settled_ms != WATERMARK_NONE || watermark->sources)
-        json_object_set_new(state, "watermark",
-                            json_pack("{s:o, s:o, s:o*}", "ms", watermark_time_json(watermark->ms),
-                                      "settled_ms", watermark_time_json(settled_ms), "sources",
-                                      json_deep_copy(watermark->sources)));
+    if (settled_ms == WATERMARK_NONE && !watermark->sources && !watermark->guards &&
+        watermark->arrivals.count == 0)
+        return;
+    json_t *stored =
+        json_pack("{s:o, s:o, s:o*, s:o*}", "ms", watermark_time_json(watermark->ms), "settled_ms",
+                  watermark_time_json(settled_ms), "sources", json_deep_copy(watermark->sources),
+                  "guards", json_deep_copy(watermark->guards));
+    inputs_store(&watermark->inputs, stored);
+    arrivals_store(&watermark->arrivals, stored);
+    json_object_set_new(state, "watermark", stored);
 }
 
 struct watermark watermark_copy(const struct watermark *watermark)
 {
-    json_incref(watermark->sources);
-    return *watermark;
+    struct watermark copy = *watermark;
+    json_incref(copy.sources);
+    json_incref(copy.guards);
+    copy.inputs = inputs_copy(&watermark->inputs);
+    copy.arrivals = arrivals_copy(&watermark->arrivals);
+    return copy;
 }
 
 void watermark_free(struct watermark *watermark)
 {
     json_decref(watermark->sources);
-    watermark->sources = NULL;
+    json_decref(watermark->guards);
+    watermark->sources = watermark->guards = NULL;
+    inputs_free(&watermark->inputs);
+    arrivals_free(&watermark->arrivals);
 }
 
-/* The earliest is WATERMARK_NONE while one is loading. */
-static struct event_span span_of(json_t *sources)
+struct span {
+    int64_t first_ms; /* WATERMARK_NONE while one is loading */
+    int64_t last_ms;
+};
+
+static struct span span_of(json_t *times)
 {
-    struct event_span span = EVENT_SPAN_EMPTY;
+    struct span span = {INT64_MAX, INT64_MIN};
     const char *name;
     const json_t *value;
-    json_object_foreach(sources, name, value)
-        event_span_add(&span,
-                       (struct event_span){watermark_time_of(value), watermark_time_of(value)});
+    json_object_foreach(times, name, value) {
+        span.first_ms = MIN(span.first_ms, watermark_time_of(value));
+        span.last_ms = MAX(span.last_ms, watermark_time_of(value));
+    }
     return span;
 }
 
-bool watermark_take_mark(struct watermark *watermark, const struct mark *mark)
+struct level watermark_level(const struct watermark *watermark)
+{
+    return (struct level){watermark->ms, span_of(watermark->guards).first_ms};
+}
+
+/* Takes `after`. */
+static void replace(json_t **times, json_t *after)
+{
+    json_decref(*times);
+    *times = json_object_size(after) > 0 ? json_incref(after) : NULL;
+    json_decref(after);
+}
+
+static bool take_source_mark(struct watermark *watermark, const struct mark *mark)
 {
     json_t *before = watermark->sources;
     const json_t *known = json_object_get(before, mark->source);
@@ -104,12 +130,12 @@ bool watermark_take_mark(struct watermark *watermark, const struct mark *mark)
     json_t *after = before ? json_copy(before) : json_object();
     if (mark->action == MARK_LEAVE)
         json_object_del(after, mark->source);
-    else if (mark->action == MARK_LOAD)
+    else if (mark->action != MARK_ADVANCE)
         json_object_set_new(after, mark->source, json_null());
     else
         json_object_set_new(after, mark->source,
                             json_integer(MAX(watermark_time_of(known), mark->ms)));
-    struct event_span span = span_of(after);
+    struct span span = span_of(after);
 
     /* A source waits at a period's end only for others that were following when it came there. */
     bool is_first = json_is_null(known) || (!known && mark->since_ms == WATERMARK_NONE);
@@ -122,23 +148,66 @@ bool watermark_take_mark(struct watermark *watermark, const struct mark *mark)
         passed_ms = MAX(passed_ms, is_first ? mark->ms : mark->since_ms);
     watermark->settled_ms = MAX(watermark->settled_ms, passed_ms);
 
-    bool has_sources = json_object_size(after) > 0;
-    if (has_sources)
+    if (json_object_size(after) > 0)
         watermark->ms = span.first_ms;
-    watermark->sources = has_sources ? json_incref(after) : NULL;
-    json_decref(after);
-    json_decref(before);
+    replace(&watermark->sources, after);
+    if (watermark->sources)
+        inputs_free(&watermark->inputs);
     return is_change;
 }
 
-void watermark_take_events(struct watermark *watermark, const struct settings *settings,
-                           struct event_span events)
+static bool take_guard_mark(struct watermark *watermark, const struct mark *mark)
 {
-    if (watermark->sources || events.first_ms > events.last_ms)
+    const json_t *known = json_object_get(watermark->guards, mark->source);
+    TRY((mark->action == MARK_GUARD) == !known);
+    json_t *after = watermark->guards ? json_copy(watermark->guards) : json_object();
+    int64_t ms = known ? MAX(watermark_time_of(known), mark->ms)
+                       : level_ready_ms(watermark_level(watermark));
+    if (mark->action == MARK_UNGUARD)
+        json_object_del(after, mark->source);
+    else
+        json_object_set_new(after, mark->source, watermark_time_json(ms));
+    replace(&watermark->guards, after);
+    return mark->action != MARK_PASS;
+}
+
+static void take_idle_mark(struct watermark *watermark, const struct mark *mark)
+{
+    struct inputs *inputs = &watermark->inputs;
+    if (watermark->sources)
         return;
-    if (watermark->settled_ms == WATERMARK_NONE)
-        watermark->settled_ms = events.first_ms;
-    watermark->ms = MAX(watermark->ms, events.last_ms - settings->lateness_ms);
+    inputs->idle_before_ms = MAX(inputs->idle_before_ms, mark->since_ms);
+    if (watermark->settled_ms == WATERMARK_NONE && mark->ms != WATERMARK_NONE)
+        watermark->settled_ms = inputs_latest_ms(inputs);
+    watermark->ms = MAX(watermark->ms, mark->ms);
+}
+
+bool watermark_take_mark(struct watermark *watermark, const struct mark *mark)
+{
+    switch (mark->action) {
+    case MARK_JOIN:
+        return !json_object_get(watermark->sources, mark->source) &&
+               take_source_mark(watermark, mark);
+    case MARK_ADVANCE:
+    case MARK_LOAD:
+    case MARK_LEAVE:
+        return take_source_mark(watermark, mark);
+    case MARK_GUARD:
+    case MARK_PASS:
+    case MARK_UNGUARD:
+        return take_guard_mark(watermark, mark);
+    case MARK_IDLE:
+        take_idle_mark(watermark, mark);
+    }
+    return false;
+}
+
+void watermark_follow_inputs(struct watermark *watermark, const struct settings *settings)
+{
+    const struct inputs *inputs = &watermark->inputs;
+    int64_t ms = inputs_earliest_ms(inputs, inputs->idle_before_ms);
+    if (*settings->event_time && ms != WATERMARK_NONE && ms != INT64_MAX)
+        watermark->ms = MAX(watermark->ms, ms - settings->lateness_ms);
 }
 
 bool watermark_ends_period(const struct watermark *watermark, const struct settings *settings)

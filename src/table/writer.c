@@ -245,19 +245,17 @@ static bool has_passed(const struct writer *writer, struct position position)
     return !is_scouting(writer) && !position_before(writer->position, position);
 }
 
-struct watermark writer_watermark(const struct writer *writer)
-{
-    struct watermark watermark = watermark_copy(&writer->watermark);
-    if (writer->draft)
-        watermark_take_events(&watermark, &writer->topic->settings, writer->draft->events);
-    return watermark;
-}
-
 bool writer_owes(const struct writer *writer, enum companion companion)
 {
     const struct outbox *outbox = &writer->outboxes[companion];
     return outbox->batch.size > 0 ||
            (outbox->has_open_parts && has_passed(writer, outbox->mark.position));
+}
+
+bool writer_is_settled(const struct writer *writer)
+{
+    return !writer->is_in_transaction && !is_scouting(writer) && !writer->difference.folder &&
+           !writer_owes(writer, COMPANION_CHANGELOG);
 }
 
 bool writer_sends_parts(const struct writer *writer, enum companion companion)
@@ -330,6 +328,8 @@ static bool open_batch(struct step *step, const struct stream_event *event, stru
         writer->batch.mark = (struct stream_mark){.position = event->progress.position};
     writer->batch.stored_ms = event->append_ms;
     writer->has_batch = true;
+    event_reader_begin(&writer->draft->events, &writer->watermark, event->partition,
+                       event->append_ms);
     step->work_bytes += (size_t)(writer->batch.records.end - writer->batch.records.next);
     return true;
 }
@@ -345,6 +345,19 @@ static void keep_rest_of_batch(struct writer *writer)
     records->end = records->next + size;
 }
 
+/* A topic grows between commits, and each new partition is an input from then on. */
+static void take_event_times(struct writer *writer)
+{
+    if (!writer->draft->events.is_reading || is_scouting(writer))
+        return;
+    const struct topic *now = catalog_find_id(writer->context->catalog, writer->topic->id);
+    event_reader_end(&writer->draft->events, &writer->watermark,
+                     (now ? now : writer->topic)->partition_count);
+    topic_release(now);
+    if (!writer->is_in_transaction)
+        watermark_follow_inputs(&writer->watermark, &writer->topic->settings);
+}
+
 static bool take_batch(struct step *step, struct error *err)
 {
     struct writer *writer = step->writer;
@@ -352,6 +365,7 @@ static bool take_batch(struct step *step, struct error *err)
     TRY(draft_take(writer->draft, step->bench, &writer->batch, writer->outboxes, &outcome, err));
     switch (outcome) {
     case TAKE_DONE:
+        take_event_times(writer);
         if (!writer->is_in_transaction) {
             writer->position = writer->batch.mark.position;
             writer->position_ms = writer->batch.stored_ms;
@@ -395,6 +409,7 @@ static void pass(struct step *step, const struct stream_event *event)
 {
     struct writer *writer = step->writer;
     move_to(writer, event->progress);
+    watermark_follow_inputs(&writer->watermark, &writer->topic->settings);
     writer->position_ms = event->append_ms;
     step->work_bytes += event->data.size;
     for (enum companion kind = 0; kind < COMPANION_COUNT; kind++)
@@ -647,7 +662,6 @@ static bool commit(struct step *step, struct error *err)
     /* The index names its position, so it must follow even a commit that only passes events. */
     TRY(load_table(step, err));
     struct catalog *catalog = writer->context->catalog;
-    struct watermark watermark = writer_watermark(writer);
     struct commit commit = {.catalog = catalog,
                             .store = writer->context->store,
                             .topic = writer->topic,
@@ -656,7 +670,7 @@ static bool commit(struct step *step, struct error *err)
                             .open_since = writer->open_since,
                             .build = draft ? draft->build : NULL,
                             .mishaps = draft ? &draft->mishaps : &none,
-                            .watermark = &watermark,
+                            .watermark = &writer->watermark,
                             .altered = writer->altered.schema ? &writer->altered : NULL,
                             .unwanted = &writer->unwanted,
                             .keystore = keystore_of(writer),
@@ -667,7 +681,6 @@ static bool commit(struct step *step, struct error *err)
     struct metadata *metadata = NULL;
     bool is_unsent = false;
     bool ok = commit_run(&commit, &metadata, &is_unsent, err);
-    watermark_free(&watermark);
     if (!ok) {
         if (is_unsent && store_is_remote(writer->topic->location))
             prepare_retry(step, err);

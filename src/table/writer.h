@@ -69,11 +69,12 @@ enum writer_phase {
 
 struct writer {
     /* For the owner to read. */
-    const struct topic *topic; /* as last committed */
-    struct position position;  /* after the last event taken whole */
-    int64_t position_ms;       /* the wall clock when that event was stored */
-    int64_t oldest_ms;         /* likewise for the first uncommitted batch; 0 until it is met */
-    struct draft *draft;       /* NULL with nothing uncommitted */
+    const struct topic *topic;  /* as last committed */
+    struct position position;   /* after the last event taken whole */
+    int64_t position_ms;        /* the wall clock when that event was stored */
+    int64_t oldest_ms;          /* likewise for the first uncommitted batch; 0 until it is met */
+    struct watermark watermark; /* as of `position` */
+    struct draft *draft;        /* NULL with nothing uncommitted */
     enum writer_phase phase;
     size_t memory_bytes;
     size_t spare_bytes; /* the share of that which a spill would give back */
@@ -100,7 +101,6 @@ struct writer {
     struct position retry_position; /* where the commit that failed is made again; or `{0}` */
     struct stream_cursor *cursor;
     struct position open_since; /* as of `position` */
-    struct watermark watermark; /* likewise, but for the draft's event times */
     bool is_in_transaction;     /* it has taken part of one, so nothing may be shown */
     bool has_batch;
     struct position transaction_end; /* of the furthest that it has ever begun, scouting aside */
@@ -119,11 +119,10 @@ void writer_init(struct writer *writer, struct writer_context *context, const st
 void writer_reset(struct writer *writer);
 void writer_free(struct writer *writer);
 
-/* What a commit would make it, for the caller to free. */
-struct watermark writer_watermark(const struct writer *writer);
-
 /* Whether the outbox has records to store, or parts to commit. */
 bool writer_owes(const struct writer *writer, enum companion companion);
+/* Whether the changelog has all that the events up to `position` make, where readers see it. */
+bool writer_is_settled(const struct writer *writer);
 /* Whether its records must be sent as parts: see outbox.h. */
 bool writer_sends_parts(const struct writer *writer, enum companion companion);
 

@@ -10,6 +10,7 @@ import pytest
 
 from harness import wait_until
 from harness.postgres import Postgres
+from harness.readiness import await_ready, failing_commits
 
 pytestmark = [pytest.mark.database, pytest.mark.unmaintained]
 
@@ -131,3 +132,21 @@ def test_a_watermark_stands_still_while_the_database_is_away_and_ends_with_its_j
         node.run("jobs", "drop", "shop")
         wait_until(lambda: watermark()["sources"] == {})
         assert "nothing moves" in node.cli("wait", "shop.idle", "--until", "now", status=1).stderr
+
+
+@pytest.mark.slow
+@pytest.mark.local_only("puts a file in a folder's place")
+def test_a_stuck_table_does_not_stop_its_job_after_a_restart(node, postgres):
+    shards = [Shard(postgres, 0)]
+    first_end = follow(node, shards)
+    with failing_commits(node, "shop.steps"):
+        shards[0].commit()
+        wait_until(lambda: node.metrics()['tarn_table_failing{topic="shop.steps"}'])
+        node.restart()
+        for id in (1, 2):
+            postgres.sql(f"INSERT INTO idle VALUES ({id})")
+            shards[0].commit()
+            await_ready(node, "shop.idle", "now")
+            assert len(node.rows("shop.idle", "lake")) == id
+    write_for(shards, 1.1)
+    check_tags(node, shards, first_end)

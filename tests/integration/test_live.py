@@ -2,13 +2,12 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 
 from harness import wait_until
 from harness.files import static_table, stored_files, under
+from harness.readiness import failing_commits
 
 pytestmark = pytest.mark.unmaintained
 
@@ -157,16 +156,6 @@ def test_many_tables_share_the_memory_budget_without_committing(start_node):
         assert ids(node.table(name)) == list(range(-1, 4000))
         assert len(node.table(name, "lake").snapshots()) == 1
     assert node.metrics()["tarn_tables_memory_bytes"] < 32 << 20
-
-
-@contextmanager
-def failing_commits(node):
-    folder = Path(node.table("t", "lake").location().removeprefix("file://")) / "data"
-    aside = folder.rename(folder.with_name("aside"))
-    folder.touch()
-    yield
-    folder.unlink()
-    aside.rename(folder)
 
 
 @pytest.mark.local_only("puts a file in a folder's place")

@@ -1,7 +1,6 @@
 """Watermarks, the tags that they make, and `tarn wait`."""
 
 import itertools
-import json
 import random
 import threading
 import time
@@ -12,33 +11,12 @@ import pytest
 import requests
 
 from harness import wait_until
+from harness.readiness import await_ready, failing_commits, mark, ms, send, watermark
 
 pytestmark = pytest.mark.unmaintained
 
 HOUR = 3_600_000
 DAY = 24 * HOUR
-
-
-def ms(text):
-    at = datetime.fromisoformat(text)
-    return round(at.replace(tzinfo=at.tzinfo or UTC).timestamp() * 1000)
-
-
-def send(node, topic, *rows):
-    reply = node.post(f"/api/v1/tables/{topic}/records", data="\n".join(map(json.dumps, rows)))
-    assert reply.ok, reply.text
-
-
-def mark(node, at, since=None, *, source="shop", tables=("t",), loading=()):
-    at, since = (ms(time) if isinstance(time, str) else time for time in (at, since))
-    body = {"watermark_ms": at, "since_ms": since, "tables": tables, "loading": loading}
-    reply = node.post(f"/api/v1/watermarks/{source}", json=body)
-    assert reply.ok, reply.text
-    return reply.json()
-
-
-def watermark(node, topic="t"):
-    return node.get(f"/api/v1/tables/{topic}").json()["watermark"]
 
 
 def tags(node, topic="t"):
@@ -220,14 +198,14 @@ def test_event_times_move_the_watermark_but_no_absurd_or_late_one(node, key):
 )
 def test_an_event_time_without_a_zone_is_in_the_tables(node, value, expected):
     node.run("create", "t", "--event-time", "e.at", "--lateness", "0", "--time-zone", "Europe/Berlin")
-    send(node, "t", {"e": {"at": value}})
+    send(node, "t", *[{"e": {"at": value}}] * 2)
     assert watermark(node)["ms"] == ms(expected)
 
 
 def test_a_fast_clock_does_not_take_the_watermark_past_the_nodes(node):
     node.run("create", "t", "--event-time", "at", "--lateness", "0")
     before = time.time() * 1000
-    send(node, "t", {"at": datetime.fromtimestamp(time.time() + 600, UTC).isoformat()})
+    send(node, "t", *[{"at": datetime.fromtimestamp(time.time() + 600, UTC).isoformat()}] * 2)
     assert before - 1 <= watermark(node)["ms"] <= time.time() * 1000
 
 
@@ -262,6 +240,25 @@ def test_the_property_is_the_writers_alone_and_hinders_no_other_work(node):
         "tarn.watermark"
         not in catalog.create_table("default.u", table.schema(), properties=table.properties).properties
     )
+
+
+@pytest.mark.local_only("puts a file in a folder's place")
+def test_a_stuck_table_stops_none_of_its_sources_others_after_a_restart(node):
+    both = ["t", "u"]
+    for topic in both:
+        create(node, "--tag-every", "1d", topic=topic)
+        send(node, topic, {"id": 1})
+    mark(node, "2024-12-23T12:00", tables=both)
+    with failing_commits(node):
+        send(node, "t", {"id": 2})
+        mark(node, "2024-12-24", tables=both)
+        node.restart()
+        for day in (25, 26):
+            mark(node, f"2024-12-{day}", tables=both)
+            await_ready(node, "u", f"2024-12-{day}")
+        assert node.table("t", "lake").properties["tarn.watermark"] == "2024-12-23T12:00:00.000Z"
+    await_ready(node, "t", "2024-12-26")
+    assert tags(node) == {key: [(1, None), (2, None)] for key in ["2024-12-23", "2024-12-24", "2024-12-25"]}
 
 
 def test_mistakes_are_named(node):

@@ -13,7 +13,9 @@ json_t *retype_read_settings(const struct metadata *metadata)
 {
     json_t *explicit = json_deep_copy(metadata_properties(metadata));
     explicit = explicit ? explicit : json_object();
-    json_object_del(explicit, PROPERTY_WATERMARK);
+    static const char *const writers[] = WRITER_PROPERTIES;
+    for (size_t i = 0; i < ARRAY_COUNT(writers); i++)
+        json_object_del(explicit, writers[i]);
     json_object_set_new(explicit, "format-version",
                         json_string(metadata_format_version(metadata) >= 3 ? "3" : "2"));
     return explicit;

@@ -3,7 +3,7 @@
 #include <sys/param.h>
 
 #include "formats/zone.h"
-#include "table/event_times.h"
+#include "table/grain.h"
 
 static const int64_t HOUR_US = 3600LL * 1000 * 1000;
 
