@@ -10,7 +10,7 @@ ROWS = [
     "cli",
     "node",
     "kafka http jobs",
-    "table sql client mirror cdc flows",
+    "table sql client mirror cdc flows slices",
     "stream formats scheduler access",
     "catalog registry auth workers",
     "journal iceberg index",

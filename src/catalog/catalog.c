@@ -46,7 +46,7 @@ static bool load(struct catalog *catalog, const struct catalog_options *options,
     memcpy(catalog->cluster_id, claim.cluster_id, sizeof claim.cluster_id);
     TRY(namespaces_load(catalog, err));
     TRY(metastore->list_topics(metastore, load_topic, catalog, err));
-    TRY(views_load(catalog, err));
+    TRY(view_topics_load(catalog, err) && views_load(catalog, err));
     return folders_sweep_orphans(catalog, err);
 }
 

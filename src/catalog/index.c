@@ -89,6 +89,7 @@ void index_remove_all(struct catalog *catalog)
     map_free(&catalog->by_flat, NULL);
     map_free(&catalog->views, free);
     map_free(&catalog->changed, NULL);
+    view_topics_free(catalog);
     namespaces_free(catalog);
     map_free(&catalog->by_id, release_value);
 }

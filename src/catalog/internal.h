@@ -34,11 +34,13 @@ struct catalog {
     struct map by_id; /* holds one reference to each topic */
     struct map by_name;
     struct map by_uuid;
-    struct map by_table;   /* keyed by names_key, like the next three */
-    struct map by_flat;    /* the same topics, by their flat names */
-    struct map views;      /* `struct view_row`; changes only under `naming` too */
-    struct map namespaces; /* `struct namespace_entry`; likewise */
-    size_t topic_count;    /* companions aside */
+    struct map by_table;    /* keyed by names_key, like the next three */
+    struct map by_flat;     /* the same topics, by their flat names */
+    struct map views;       /* `struct view_row`; changes only under `naming` too */
+    struct map namespaces;  /* `struct namespace_entry`; likewise */
+    struct map view_topics; /* by the view's id */
+    struct map view_topics_by_name, view_topics_by_id; /* those of them that have their topic */
+    size_t topic_count;                                /* companions aside */
     size_t partition_count;
     uint64_t roster;
     size_t lasting_namespace_count;
@@ -90,6 +92,22 @@ void namespaces_free(struct catalog *catalog);
 void changes_note(struct catalog *catalog, uint64_t topic_id);
 
 bool views_load(struct catalog *catalog, struct error *err);
+
+/* In view_topics.c. `{0}` is a view with no topic. */
+struct view_binding {
+    uint64_t topic_id, source_id;
+};
+
+struct view_binding view_topics_binding(struct catalog *catalog, uint64_t view_id);
+/* Blocks; call without `writing`. Stores what the view's new metadata asks for, or with NULL that
+ * it has no topic. */
+bool view_topics_bind(struct catalog *catalog, const struct view_row *view, const json_t *metadata,
+                      struct view_binding *out, struct error *err);
+/* With `index` held. `view` is NULL for one that has gone, or is not yet loaded. */
+void view_topics_remember(struct catalog *catalog, uint64_t view_id, const struct view_row *view,
+                          struct view_binding binding);
+bool view_topics_load(struct catalog *catalog, struct error *err);
+void view_topics_free(struct catalog *catalog);
 
 /* In folders.c. These block; call them without `writing`. */
 

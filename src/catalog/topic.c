@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "catalog/internal.h"
 #include "catalog/names.h"
+#include "catalog/view_topics.h"
 
 struct counted_topic {
     struct topic topic;
@@ -130,6 +131,11 @@ bool topic_check_writable(const struct topic *topic, struct error *err)
     }
     if (!topic->source_id)
         return true;
+    if (topic_is_view(topic)) {
+        error_set(err, ERROR_FORBIDDEN, "\"%s\" is a view, whose topic is read-only", topic->name);
+        return error_hint(err, "Write to the topic that it filters, or use `tarn view` and "
+                               "`tarn drop` for the view itself.");
+    }
     error_set(err, ERROR_FORBIDDEN, "only tarn writes to \"%s\"", topic->name);
     return error_hint(err, "Send the records to the topic that it belongs to.");
 }

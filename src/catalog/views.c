@@ -30,7 +30,7 @@ static struct view_row *entry_new(struct view_row row)
 
 /* Replaces `old` by `row` at one moment. Either may be NULL. */
 static void remember(struct catalog *catalog, const struct view_row *old,
-                     const struct view_row *row)
+                     const struct view_row *row, struct view_binding binding)
 {
     struct name_key key;
     struct view_row *added = row ? entry_new(*row) : NULL;
@@ -42,6 +42,7 @@ static void remember(struct catalog *catalog, const struct view_row *old,
         map_put(&catalog->views, names_key(row->namespace_name, row->name, &key), added);
         namespaces_use(catalog, row->namespace_name);
     }
+    view_topics_remember(catalog, (row ? row : old)->id, row, binding);
     if (old)
         namespaces_leave(catalog, old->namespace_name);
     pthread_mutex_unlock(&catalog->index);
@@ -52,7 +53,7 @@ static bool load_one(void *context, const struct view_row *row, struct error *er
 {
     if (!identifier_check((struct identifier){row->namespace_name, row->name}, err))
         return error_set(err, ERROR_CORRUPT, "stored view \"%s\" is damaged", row->name);
-    remember(context, NULL, row);
+    remember(context, NULL, row, view_topics_binding(context, row->id));
     return true;
 }
 
@@ -147,14 +148,16 @@ static bool write_file(struct catalog *catalog, const char *own, const char *pre
     return store_put(catalog->store, out->location, buffer_bytes(&out->text), STORE_DURABLE, err);
 }
 
-/* `old` is NULL for a new view. */
+/* `old` is NULL for a new view, and `metadata` for one that is only renamed. */
 static bool put(struct catalog *catalog, const struct view_row *old, const struct view_row *row,
-                struct error *err)
+                const json_t *metadata, struct error *err)
 {
+    struct view_binding binding = view_topics_binding(catalog, row->id);
+    TRY(!metadata || view_topics_bind(catalog, row, metadata, &binding, err));
     pthread_mutex_lock(&catalog->writing);
     bool ok = catalog->metastore->put_view(catalog->metastore, row, err);
     if (ok)
-        remember(catalog, old, row);
+        remember(catalog, old, row, binding);
     pthread_mutex_unlock(&catalog->writing);
     return ok;
 }
@@ -169,11 +172,11 @@ static bool check_new(struct catalog *catalog, struct identifier view, struct er
 }
 
 static bool add(struct catalog *catalog, struct identifier view, const char *own, const char *file,
-                struct error *err)
+                const json_t *metadata, struct error *err)
 {
     struct view_row row = {0, view.namespace_name, view.name, own, file};
     TRY(catalog_take_id(catalog, &row.id, err));
-    return put(catalog, NULL, &row, err);
+    return put(catalog, NULL, &row, metadata, err);
 }
 
 static bool create(struct catalog *catalog, struct identifier view, json_t *metadata,
@@ -190,8 +193,8 @@ static bool create(struct catalog *catalog, struct identifier view, json_t *meta
     view_metadata_set_location(metadata, location);
     bool written = write_file(catalog, own, NULL, metadata, out, err);
     pthread_mutex_lock(&catalog->naming);
-    bool ok =
-        written && check_new(catalog, view, err) && add(catalog, view, own, out->location, err);
+    bool ok = written && check_new(catalog, view, err) &&
+              add(catalog, view, own, out->location, metadata, err);
     pthread_mutex_unlock(&catalog->naming);
     /* A row whose fate is unknown may be there after a restart, and would need its file. */
     if (!written || (!ok && err->code != ERROR_IO))
@@ -220,7 +223,7 @@ bool catalog_register_view(struct catalog *catalog, struct identifier view, cons
     pthread_mutex_lock(&catalog->naming);
     bool ok = check_new(catalog, view, err) && is_read &&
               folders_admit(catalog, view_metadata_location(metadata), file, &own, err) &&
-              add(catalog, view, own, file, err);
+              add(catalog, view, own, file, metadata, err);
     pthread_mutex_unlock(&catalog->naming);
     json_decref(metadata);
     free(own);
@@ -257,7 +260,7 @@ static bool commit(struct catalog *catalog, const struct view_row *old, const js
     row.metadata_location = out->location;
     pthread_mutex_lock(&catalog->naming);
     *again = is_overtaken(catalog, old);
-    ok = ok && !*again && (!is_written || put(catalog, old, &row, err));
+    ok = ok && !*again && (!is_written || put(catalog, old, &row, next, err));
     pthread_mutex_unlock(&catalog->naming);
     struct error ignored;
     if (*again && is_written)
@@ -289,7 +292,8 @@ static bool move(struct catalog *catalog, const struct view_row *old, struct ide
     struct view_row row = *old;
     row.namespace_name = to.namespace_name;
     row.name = to.name;
-    return clashes_check_identifier(catalog, to, claimant, err) && put(catalog, old, &row, err);
+    return clashes_check_identifier(catalog, to, claimant, err) &&
+           put(catalog, old, &row, NULL, err);
 }
 
 bool catalog_rename_view(struct catalog *catalog, struct identifier from, struct identifier to,
@@ -326,9 +330,13 @@ static bool drop(struct catalog *catalog, const struct view_row *row, bool *agai
     *again = is_overtaken(catalog, row);
     pthread_mutex_lock(&catalog->writing);
     bool ok = !*again && catalog->metastore->drop_view(catalog->metastore, row->id, keeps, err);
-    if (ok)
-        remember(catalog, row, NULL);
     pthread_mutex_unlock(&catalog->writing);
+    struct view_binding none;
+    struct error ignored; /* What is left of its topic counts for nothing. */
+    if (ok) {
+        (void)view_topics_bind(catalog, row, NULL, &none, &ignored);
+        remember(catalog, row, NULL, (struct view_binding){0});
+    }
     pthread_mutex_unlock(&catalog->naming);
     if (ok && !keeps)
         folders_sweep(catalog, row->own_folder);

@@ -13,6 +13,8 @@
 #include "jobs/mirror/step.h"
 #include "jobs/publish/step.h"
 #include "jobs/replay/order.h"
+#include "jobs/slice/decide.h"
+#include "slices/order.h"
 #include "sql/engine.h"
 #include "storage/cache/cache.h"
 #include "storage/s3/client.h"
@@ -23,6 +25,7 @@ struct worker {
     struct sql_engine engine;
     struct job_site site;
     struct map catalogs; /* outside ones */
+    struct map slice_queries;
 };
 
 /* Gets the "tables" or "views" of a namespace, or one of those. */
@@ -209,6 +212,12 @@ static bool run_replay_search(void *worker, struct bytes input, struct error *er
     return job_replay_search(&((struct worker *)worker)->site, input, err);
 }
 
+static bool run_slice(void *context, struct bytes input, struct error *err)
+{
+    struct worker *worker = context;
+    return job_slice(&worker->site, &worker->engine, &worker->slice_queries, input, err);
+}
+
 static bool run_publish(void *context, struct bytes input, struct error *err)
 {
     struct worker *worker = context;
@@ -231,6 +240,7 @@ static bool serve(struct client *client, struct store_options store, const char 
         {WORK_REINDEX, run_reindex, NULL},
         {WORK_REPLAY, run_replay, NULL},
         {WORK_REPLAY_SEARCH, run_replay_search, NULL},
+        {WORK_SLICE, run_slice, rest_after_sql},
         {"maintenance", run_upkeep, NULL},
         {"publish", run_publish, NULL},
         {"adopt", run_adopt, NULL},
@@ -259,6 +269,7 @@ static bool serve(struct client *client, struct store_options store, const char 
          channel_serve(kinds, ARRAY_COUNT(kinds), &worker, err);
     free(staging);
     job_publish_close(&worker.catalogs);
+    map_free(&worker.slice_queries, free);
     sql_engine_free(&worker.engine);
     store_close(worker.engine.store);
     store_close(worker.site.store);

@@ -1,4 +1,5 @@
 /* A group's stored offsets: OffsetCommit, OffsetFetch and OffsetDelete. */
+#include "catalog/view_topics.h"
 #include "kafka/groups.h"
 #include "stream/transaction.h"
 
@@ -202,7 +203,7 @@ static void write_all_stored(struct request *request, struct bytes group)
             end++;
         /* A topic that is being dropped has left the catalog before the stream hears of it. */
         const struct topic *topic =
-            catalog_find_id(request->server->catalog, offsets[first].topic_id);
+            catalog_find_readable_id(request->server->catalog, offsets[first].topic_id);
         write_text(out, topic ? topic->name : "");
         write_count(out, topic ? end - first : 0);
         for (size_t i = first; topic && i < end; i++) {

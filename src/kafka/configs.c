@@ -5,6 +5,7 @@
 
 #include "base/utf8.h"
 #include "catalog/kept.h"
+#include "catalog/view_topics.h"
 #include "kafka/config_names.h"
 #include "table/tables.h"
 
@@ -28,7 +29,11 @@ struct resource {
 const struct topic *configs_find_topic(struct request *request, struct bytes name,
                                        struct error *err)
 {
-    const struct topic *topic = catalog_find(request->server->catalog, name);
+    const struct topic *topic = catalog_find_readable(request->server->catalog, name);
+    if (topic && topic_is_view(topic) && !topic_check_writable(topic, err)) {
+        topic_release(topic);
+        return NULL;
+    }
     /* Finding the nearest name reads them all, which a long list of names must not multiply. */
     if (!topic && request->each.count == 1)
         catalog_unknown_topic(request->server->catalog,
@@ -303,10 +308,12 @@ static bool describe_resource(struct request *request, size_t index)
 {
     const struct resource *resource = &((struct description *)request->state)->resources[index];
     struct error err = {0};
-    const struct topic *topic = NULL;
-    if (resource->type == RESOURCE_TOPIC)
+    bool is_topic = resource->type == RESOURCE_TOPIC;
+    const struct topic *topic =
+        is_topic ? catalog_find_readable(request->server->catalog, resource->name) : NULL;
+    if (is_topic && !topic)
         topic = configs_find_topic(request, resource->name, &err);
-    else if (resource->type != RESOURCE_BROKER)
+    else if (!is_topic && resource->type != RESOURCE_BROKER)
         error_format(&err, ERROR_PROTOCOL, "only topics and brokers have configs");
     write_resource_head(request, resource, &err);
     if (resource->type == RESOURCE_BROKER) {

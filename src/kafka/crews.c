@@ -1,7 +1,7 @@
 /* ConsumerGroupHeartbeat and ConsumerGroupDescribe: the wire's side of stream/crew.h. */
 #include <inttypes.h>
 
-#include "catalog/catalog.h"
+#include "catalog/view_topics.h"
 #include "kafka/connection.h"
 #include "kafka/groups.h"
 
@@ -52,7 +52,8 @@ static void write_partitions(struct request *request, const struct crew *crew,
             continue;
         write_raw(out, MAP_KEY(topic->uuid));
         if (with_names) {
-            const struct topic *named = catalog_find_id(request->server->catalog, topic->id);
+            const struct topic *named =
+                catalog_find_readable_id(request->server->catalog, topic->id);
             write_text(out, named ? named->name : "");
             topic_release(named);
         }

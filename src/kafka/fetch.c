@@ -2,6 +2,7 @@
  * Fetch sessions are declined, so every request names all its partitions. */
 #include "kafka/targets.h"
 #include "records/batch.h"
+#include "slices/sift.h"
 #include "stream/stream.h"
 
 enum {
@@ -27,6 +28,9 @@ struct fetch {
     struct budget_waiter memory;
     struct stream_fetch read;
     struct stream_watch watch;
+    struct sift sift; /* of the parts that are views' */
+    struct call sifting;
+    struct slices_waiter verdict;
 };
 
 static size_t at_least_zero(int32_t value)
@@ -112,24 +116,29 @@ static bool was_cut_short(const struct stream_fetch *read, const struct stream_f
 static bool should_wait(const struct fetch *fetch)
 {
     const struct request *request = fetch->request;
-    if (!fetch->may_wait || fetch->read.size >= fetch->bytes_min)
+    if (!fetch->may_wait || fetch->read.size >= fetch->bytes_min || fetch->sift.was_cut_short)
         return false;
     for (size_t i = 0; i < fetch->read.part_count; i++)
         if (fetch->read.parts[i].result != STREAM_OK ||
-            was_cut_short(&fetch->read, &fetch->read.parts[i]))
+            (fetch->read.parts[i].topic_id == fetch->targets.all[i]->topic_id &&
+             was_cut_short(&fetch->read, &fetch->read.parts[i])))
             return false;
     return request->input_share <= PRESSED_WAITING_BYTES_MAX ||
            budget_has_room(&request->server->input);
 }
 
-static void on_read(struct stream_fetch *read)
+static void on_sifted(struct call *call)
 {
-    struct fetch *fetch = CONTAINER_OF(read, struct fetch, read);
+    struct fetch *fetch = CONTAINER_OF(call, struct fetch, sifting);
+    struct stream_fetch *read = &fetch->read;
     struct request *request = fetch->request;
     struct kafka_server *server = request->server;
+    sift_finish(&fetch->sift, read);
     if (should_wait(fetch)) {
         fetch->phase = FETCH_AWAITING_RECORDS;
         stream_watch(server->stream, &fetch->watch, read->parts, read->part_count);
+        if (fetch->sift.awaits_verdict)
+            slices_wait(server->slices, &fetch->verdict, fetch->sift.version);
         budget_count(&server->output, &request->output_share, 0);
         server_schedule(server);
     } else {
@@ -141,7 +150,23 @@ static void on_read(struct stream_fetch *read)
         }
         answer(fetch);
     }
+    sift_reset(&fetch->sift);
     stream_fetch_release(server->stream, read);
+}
+
+static void sift_off_loop(struct call *call)
+{
+    struct fetch *fetch = CONTAINER_OF(call, struct fetch, sifting);
+    sift_records(&fetch->sift, &fetch->read);
+}
+
+static void on_read(struct stream_fetch *read)
+{
+    struct fetch *fetch = CONTAINER_OF(read, struct fetch, read);
+    if (sift_has_batches(&fetch->sift, read))
+        runtime_call(fetch->request->server->runtime, &fetch->sifting, sift_off_loop, on_sifted);
+    else
+        on_sifted(&fetch->sifting);
 }
 
 /* Or a few consumers of old records would keep all others waiting for memory. */
@@ -158,12 +183,17 @@ static void on_memory(struct budget_waiter *waiter)
     struct request *request = fetch->request;
     fetch->phase = FETCH_READING;
     budget_count(&request->server->output, &request->output_share, fetch->read.bytes_max);
+    for (size_t i = 0; i < fetch->read.part_count; i++)
+        fetch->read.parts[i] = ((struct fetched *)fetch->targets.all[i])->part;
+    sift_aim(&fetch->sift, request->server->slices, request->server->stream, &fetch->read);
     stream_fetch(request->server->stream, &fetch->read);
 }
 
 static void start_read(struct fetch *fetch)
 {
     struct budget *budget = &fetch->request->server->output;
+    stream_cancel_watch(fetch->request->server->stream, &fetch->watch);
+    slices_cancel_wait(&fetch->verdict);
     fetch->phase = FETCH_AWAITING_MEMORY;
     if (budget_has_room(budget) && !budget_has_waiters(budget))
         on_memory(&fetch->memory);
@@ -176,15 +206,18 @@ static void on_records(struct stream_watch *watch)
     start_read(CONTAINER_OF(watch, struct fetch, watch));
 }
 
+static void on_verdict(struct slices_waiter *waiter)
+{
+    start_read(CONTAINER_OF(waiter, struct fetch, verdict));
+}
+
 /* A fetch that waits for memory goes on waiting: slow readers lose theirs within seconds. */
 static void stop_waiting(struct request *request)
 {
     struct fetch *fetch = request->state;
     fetch->may_wait = false;
-    if (fetch->phase == FETCH_AWAITING_RECORDS) {
-        stream_cancel_watch(request->server->stream, &fetch->watch);
+    if (fetch->phase == FETCH_AWAITING_RECORDS)
         start_read(fetch);
-    }
 }
 
 static void read_fetched(struct request *request, const struct topic *topic, struct target *target)
@@ -238,14 +271,13 @@ bool handle_fetch(struct request *request, struct error *err)
     read->waits = on_slow_read;
     read->part_count = fetch->targets.count;
     read->parts = request_alloc(request, read->part_count, sizeof *read->parts);
-    for (size_t i = 0; i < read->part_count; i++) {
-        read->parts[i] = ((struct fetched *)fetch->targets.all[i])->part;
-        read->bytes_max += read->parts[i].bytes_max;
-    }
+    for (size_t i = 0; i < read->part_count; i++)
+        read->bytes_max += ((struct fetched *)fetch->targets.all[i])->part.bytes_max;
     read->bytes_max = smaller(read->bytes_max, bytes_max);
     fetch->request = request;
     fetch->memory.wake = on_memory;
     fetch->watch.wake = on_records;
+    fetch->verdict.wake = on_verdict;
     fetch->watch.read_committed = read->read_committed;
     fetch->may_wait = wait_ms > 0;
     if (fetch->may_wait)

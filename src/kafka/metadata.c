@@ -1,6 +1,6 @@
 /* Where things are: Metadata, which also creates the topics it is asked for, DescribeCluster
  * and FindCoordinator. */
-#include "catalog/catalog.h"
+#include "catalog/view_topics.h"
 #include "kafka/request.h"
 #include "table/tables.h"
 
@@ -87,15 +87,15 @@ static void write_topic(struct metadata *metadata, const struct topic *topic, st
 
 static const struct topic *find_wanted(struct catalog *catalog, const struct wanted *wanted)
 {
-    return wanted->name.data ? catalog_find(catalog, wanted->name)
-                             : catalog_find_uuid(catalog, wanted->uuid);
+    return wanted->name.data ? catalog_find_readable(catalog, wanted->name)
+                             : catalog_find_readable_uuid(catalog, wanted->uuid);
 }
 
 static void write_topics(struct metadata *metadata)
 {
     struct catalog *catalog = metadata->request->server->catalog;
     if (metadata->all_topics) {
-        struct topic_list list = catalog_list(catalog, NULL);
+        struct topic_list list = catalog_list_readable(catalog);
         write_count(&metadata->request->out, list.count);
         for (size_t i = 0; i < list.count; i++)
             write_topic(metadata, list.topics[i], (struct wanted){0});

@@ -1,5 +1,7 @@
 /* The ends of partitions: ListOffsets, OffsetForLeaderEpoch and DeleteRecords. */
+#include "catalog/view_topics.h"
 #include "kafka/targets.h"
+#include "slices/slices.h"
 #include "stream/stream.h"
 
 enum { TIME_LATEST = -1, TIME_EARLIEST = -2 };
@@ -30,6 +32,7 @@ static struct lookup *read_lookup(struct request *request, target_reader *read)
     for (size_t i = 0; i < lookup->targets.count; i++) {
         struct point *point = (struct point *)lookup->targets.all[i];
         point->offset = point->timestamp_ms = -1;
+        point->target.topic_id = slices_source(request->server->slices, point->target.topic_id);
     }
     return lookup;
 }
@@ -178,9 +181,13 @@ bool handle_epoch_end(struct request *request, struct error *err)
 
 static void read_start(struct request *request, const struct topic *topic, struct target *target)
 {
-    (void)topic;
     ((struct point *)target)->asked = read_i64(&request->in);
     read_tags(&request->in);
+    struct error err;
+    if (topic && topic_is_view(topic) && !topic_check_writable(topic, &err)) {
+        target->code = KAFKA_POLICY_VIOLATION;
+        request_log(request, "cannot delete records", &err);
+    }
 }
 
 static void on_deleted(struct stream_request *deletion)
@@ -204,7 +211,8 @@ static bool delete_records(struct request *request, size_t index)
 {
     struct lookup *lookup = request->state;
     struct stream_bounds bounds;
-    if (!find_bounds(lookup, index, &bounds))
+    if (lookup->targets.all[index]->code == KAFKA_POLICY_VIOLATION ||
+        !find_bounds(lookup, index, &bounds))
         return true;
     const struct point *point = lookup->current;
     lookup->deletion = (struct stream_request){.done = on_deleted};

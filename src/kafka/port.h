@@ -32,6 +32,7 @@ struct kafka_server {
     struct catalog *catalog;
     struct stream *stream;
     struct tables *tables;
+    struct slices *slices;
     struct coordinator coordinator;
     struct rosters rosters;
     struct crews crews;

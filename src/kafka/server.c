@@ -142,7 +142,7 @@ static void free_unopened(uv_handle_t *listener)
 }
 
 bool kafka_server_open(uv_loop_t *loop, const struct runtime *runtime, struct catalog *catalog,
-                       struct stream *stream, struct tables *tables,
+                       struct stream *stream, struct tables *tables, struct slices *slices,
                        const struct kafka_options *options, struct kafka_server **out,
                        struct error *err)
 {
@@ -152,6 +152,7 @@ bool kafka_server_open(uv_loop_t *loop, const struct runtime *runtime, struct ca
         .catalog = catalog,
         .stream = stream,
         .tables = tables,
+        .slices = slices,
         .coordinator = {.io = runtime->io, .first_delay_ms = options->first_rebalance_delay_ms},
         .rosters = {.stream = stream, .coordinator = &server->coordinator},
         .crews = {.io = runtime->io, .catalog = catalog, .session_ms = options->crew_session_ms},

@@ -7,6 +7,7 @@
 
 struct catalog;
 struct kafka_server;
+struct slices;
 struct stream;
 struct tables;
 
@@ -24,7 +25,7 @@ struct kafka_options {
 /* Listens, and serves once the loop runs. Copies the options. May block, to resolve the host.
  * After a failure the loop must run once more, to release the socket. */
 bool kafka_server_open(uv_loop_t *loop, const struct runtime *runtime, struct catalog *catalog,
-                       struct stream *stream, struct tables *tables,
+                       struct stream *stream, struct tables *tables, struct slices *slices,
                        const struct kafka_options *options, struct kafka_server **out,
                        struct error *err);
 /* The bound port. */

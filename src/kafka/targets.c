@@ -1,5 +1,7 @@
 #include "kafka/targets.h"
 
+#include "catalog/view_topics.h"
+#include "slices/slices.h"
 #include "stream/stream.h"
 #include "table/tables.h"
 
@@ -8,6 +10,13 @@ static void introduce(struct kafka_server *server, const struct topic *topic)
 {
     struct stream_bounds bounds;
     tables_adopt(server->tables, topic->id);
+    if (topic_is_view(topic)) {
+        slices_follow(server->slices);
+        const struct topic *source = catalog_find_id(server->catalog, topic->source_id);
+        if (source)
+            introduce(server, source);
+        topic_release(source);
+    }
     if (!stream_bounds(server->stream, topic->id, topic->partition_count - 1, &bounds))
         stream_update_topic(server->stream, topic);
 }
@@ -19,7 +28,7 @@ static void read_topic(struct request *request, struct target_topic *entry, size
     entry->name = request_copy(request, read_string(in));
     entry->count = read_count(in);
     entry->items = request_alloc(request, entry->count, item_size);
-    const struct topic *topic = catalog_find(request->server->catalog, entry->name);
+    const struct topic *topic = catalog_find_readable(request->server->catalog, entry->name);
     if (topic)
         introduce(request->server, topic);
     for (size_t i = 0; i < entry->count; i++) {

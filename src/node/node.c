@@ -11,6 +11,7 @@
 #include "node/parts.h"
 #include "node/process.h"
 #include "scheduler/scheduler.h"
+#include "slices/slices.h"
 #include "storage/store.h"
 #include "stream/stream.h"
 #include "table/tables.h"
@@ -91,6 +92,7 @@ static void close_ports(struct call *call)
     node->open_ports = 2;
     scheduler_wind_down(node->parts.scheduler);
     replay_stop(node->parts.replay);
+    slices_stop(node->parts.slices);
     kafka_server_stop(node->parts.kafka, on_port_closed, node);
     http_server_stop(node->parts.http, on_port_closed, node);
 }
@@ -123,6 +125,7 @@ static void on_tick(uv_timer_t *ticker)
     store_tick(node->parts.storage.store);
     stream_tick(node->parts.stream);
     replay_tick(node->parts.replay);
+    slices_tick(node->parts.slices);
     scheduler_tick(node->parts.scheduler);
     if (node->state == NODE_PUBLISHING)
         close_journal_once_published(node);

@@ -6,7 +6,7 @@
 
 #include "base/log.h"
 #include "base/threads.h"
-#include "catalog/catalog.h"
+#include "catalog/views.h"
 #include "cdc/captures.h"
 #include "http/server.h"
 #include "jobs/publish/schedule.h"
@@ -15,6 +15,7 @@
 #include "kafka/server.h"
 #include "mirror/mirrors.h"
 #include "registry/registry.h"
+#include "slices/slices.h"
 #include "storage/cache/cache.h"
 #include "storage/store.h"
 #include "stream/stream.h"
@@ -177,6 +178,21 @@ static bool open_replay(struct parts *parts, uv_loop_t *loop, const struct node_
     return ok;
 }
 
+/* Likewise, so that a consumer of a view waits for neither. */
+static bool open_slices(struct parts *parts, uv_loop_t *loop, const struct node_config *config,
+                        struct error *err)
+{
+    struct workers_options options = worker_options(parts, config);
+    char *scratch = mem_printf("%s/slices", parts->folder.scratch);
+    options.scratch_folder = scratch;
+    options.count_max = (unsigned)config->replay_worker_count;
+    options.queue_max = CATALOG_VIEWS_MAX;
+    bool ok = slices_open(loop, &parts->runtime, parts->catalog, parts->stream, &options,
+                          &parts->slices, err);
+    free(scratch);
+    return ok;
+}
+
 static bool open_scheduler(struct parts *parts, uv_loop_t *loop, const struct node_config *config,
                            struct error *err)
 {
@@ -206,6 +222,7 @@ static void write_metrics(void *context, struct buffer *out)
     const struct parts *parts = context;
     kafka_server_metrics(parts->kafka, out);
     replay_metrics(parts->replay, out);
+    slices_metrics(parts->slices, out);
     if (parts->storage.s3)
         s3_metrics(parts->storage.s3, out);
     if (parts->storage.cache)
@@ -255,7 +272,7 @@ static bool open_kafka(struct parts *parts, uv_loop_t *loop, const struct node_c
         .first_rebalance_delay_ms = config->rebalance_delay_ms ? config->rebalance_delay_ms : 1,
     };
     return kafka_server_open(loop, &parts->runtime, parts->catalog, parts->stream, parts->tables,
-                             &options, &parts->kafka, err);
+                             parts->slices, &options, &parts->kafka, err);
 }
 
 bool parts_open(struct parts *parts, uv_loop_t *loop, const struct node_config *config,
@@ -267,7 +284,7 @@ bool parts_open(struct parts *parts, uv_loop_t *loop, const struct node_config *
               storage_open(&parts->storage, config, &parts->folder, err) &&
               open_catalog(parts, config, err) && open_registry(parts, config, err) &&
               open_stream(parts, config, err) && open_workers(parts, loop, config, err) &&
-              open_replay(parts, loop, config, err);
+              open_replay(parts, loop, config, err) && open_slices(parts, loop, config, err);
     if (ok)
         open_tables(parts, config);
     ok = ok && open_scheduler(parts, loop, config, err) && open_http(parts, loop, config, err) &&
@@ -283,6 +300,7 @@ void parts_close(struct parts *parts, uv_loop_t *loop)
     workers_close(parts->workers);
     workers_close(parts->rebuilders);
     replay_stop(parts->replay);
+    slices_stop(parts->slices);
     http_server_close(parts->http);
     if (parts->threads)
         threads_stop(parts->threads);
@@ -295,6 +313,7 @@ void parts_close(struct parts *parts, uv_loop_t *loop)
     if (parts->stream)
         stream_close(parts->stream);
     replay_close(parts->replay);
+    slices_close(parts->slices);
     access_close(parts->access);
     registry_close(parts->registry);
     catalog_close(parts->catalog);

@@ -24,6 +24,7 @@ struct parts {
     struct workers *workers;
     struct workers *rebuilders;
     struct replay *replay;
+    struct slices *slices;
     struct scheduler *scheduler;
     struct access *access;
     struct http_server *http;

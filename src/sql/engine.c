@@ -264,6 +264,8 @@ static bool run(struct query *query, const struct sql_request *request, struct e
         TRY(syntax_read(query->session, query->statement, &query->arena, &query->syntax, err));
         TRY(resolve_tables(&query->tables, &query->syntax, query->statement, err));
     }
+    for (size_t i = 0; request->narrow && i < query->tables.source_count; i++)
+        TRY(request->narrow(request->context, &query->tables.sources[i], err));
     TRY(!request->also_reads ||
         reach_add_table(query->reach, query->engine->store, request->also_reads, err));
     TRY(enter_sandbox(query, err));

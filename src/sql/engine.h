@@ -30,6 +30,8 @@ struct sql_request {
      * session is sealed and lasts until sql_engine_reset. */
     bool (*consume)(void *context, struct duck_session *session, const char *sql,
                     struct error *err);
+    /* Unless NULL, sees each table before its scan is planned, and may set its `wants`. */
+    bool (*narrow)(void *context, struct source *source, struct error *err);
     void *context;
     const struct metadata *also_reads; /* or NULL: a table that `consume` may read besides */
 };

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "catalog/catalog.h"
+#include "catalog/view_topics.h"
 #include "stream/pattern.h"
 
 static void subscribe(struct map *ids, const struct topic *topic)
@@ -23,7 +23,7 @@ static void match(struct catalog *catalog, struct bytes text, struct matches *ma
     if (bytes_equal(matches->pattern, text))
         return;
     topic_list_free(&matches->topics);
-    *matches = (struct matches){text, catalog_list(catalog, NULL)};
+    *matches = (struct matches){text, catalog_list_readable(catalog)};
     struct pattern *pattern = NULL;
     struct error err;
     bool is_valid = pattern_compile(text, &pattern, &err);
@@ -44,7 +44,8 @@ static bool find_topics(struct crews *crews, struct crew_member *member, struct 
 {
     struct map ids = {0};
     for (size_t i = 0; i < member->names.count; i++) {
-        const struct topic *topic = catalog_find(crews->catalog, member->names.entries[i].key);
+        const struct topic *topic =
+            catalog_find_readable(crews->catalog, member->names.entries[i].key);
         subscribe(&ids, topic);
         topic_release(topic);
     }
@@ -100,7 +101,7 @@ static void add_reader(struct crews *crews, struct crew *crew, struct crew_membe
 {
     uint64_t id;
     memcpy(&id, key.data, sizeof id);
-    const struct topic *found = catalog_find_id(crews->catalog, id);
+    const struct topic *found = catalog_find_readable_id(crews->catalog, id);
     if (!found)
         return;
     struct crew_topic *topic = map_get(&crew->topics, MAP_KEY(found->uuid));
@@ -143,7 +144,8 @@ static void follow_catalog(struct crews *crews, struct crew *crew)
         crew->is_stale |= find_topics(crews, crew_member_at(crew, i), &matches);
     topic_list_free(&matches.topics);
     for (size_t i = 0; i < crew->topics.count; i++) {
-        const struct topic *found = catalog_find_id(crews->catalog, crew_topic_at(crew, i)->id);
+        const struct topic *found =
+            catalog_find_readable_id(crews->catalog, crew_topic_at(crew, i)->id);
         crew->is_stale |= found && add_seats(crews, crew_topic_at(crew, i), found->partition_count);
         topic_release(found);
     }

@@ -4,7 +4,7 @@
 
 #include "base/memory.h"
 #include "base/metrics.h"
-#include "catalog/catalog.h"
+#include "catalog/view_topics.h"
 #include "stream/transactors.h"
 
 #define HOT_BYTES_DEFAULT (10ULL << 30)
@@ -93,7 +93,7 @@ bool stream_open(const struct runtime *runtime, struct catalog *catalog,
     TAILQ_INIT(&stream->transactors.open);
     TAILQ_INIT(&stream->transactors.idle);
     budget_set_up(&stream->budget, &chosen);
-    struct topic_list list = catalog_list(catalog, NULL);
+    struct topic_list list = catalog_list_readable(catalog);
     for (size_t i = 0; i < list.count; i++)
         stream_add_topic(stream, list.topics[i]);
 
