@@ -11,6 +11,10 @@ enum {
     CHUNK_ROWS_FIRST = 2000,
     CHUNK_ROWS_MIN = 10,
     CHUNK_GROWTH_MAX = 4,
+    /* A smaller chunk that is slow has spent its time on a distant server or a missing index, which
+     * cost the same for fewer rows. */
+    CHUNK_BYTES_MIN = 4 << 20,
+    ROW_OVERHEAD_BYTES = 32,
     RETRY_MS = 200,
     /* A copy that ran far ahead of its table's writer would hold up live reads, and then the alter
      * that ends it. So a chunk waits, up to a point, while the writer is this far behind. */
@@ -22,6 +26,7 @@ enum {
 struct copying {
     struct cdc_shard *shard;
     size_t row_count;
+    size_t bytes;
     bool has_failed; /* and not the source */
 };
 
@@ -46,6 +51,7 @@ static bool take_row(void *context, const struct cdc_value *row, struct error *e
     copying->has_failed =
         !cdc_send_row(shard, NULL, row, err) || (++copying->row_count % ROWS_BETWEEN_LOOKS == 0 &&
                                                  !cdc_keep_alive(shard->server->run, err));
+    copying->bytes += shard->server->run->record.size + ROW_OVERHEAD_BYTES;
     return !copying->has_failed;
 }
 
@@ -77,12 +83,13 @@ static bool put_off(struct cdc_shard *shard, struct error *err)
     return true;
 }
 
-static void adapt_size(struct cdc_shard *shard, int64_t took_ms)
+static void adapt_size(const struct copying *copying, int64_t took_ms)
 {
-    size_t rows = shard->chunk_rows * CHUNK_MS / (size_t)MAX(took_ms, CHUNK_MS / CHUNK_GROWTH_MAX);
-    /* A slow query may cost the same whatever its rows, so chunks shrink by half at most. */
-    shard->chunk_rows =
-        MIN(MAX(rows, MAX(shard->chunk_rows / 2, CHUNK_ROWS_MIN)), CDC_CHUNK_ROWS_MAX);
+    size_t had = copying->shard->chunk_rows;
+    size_t by_time = had * CHUNK_MS / (size_t)MAX(took_ms, CHUNK_MS / CHUNK_GROWTH_MAX);
+    size_t by_size = copying->row_count * CHUNK_BYTES_MIN / MAX(copying->bytes, 1);
+    size_t rows = MAX(by_time, MIN(by_size, had * CHUNK_GROWTH_MAX));
+    copying->shard->chunk_rows = MIN(MAX(rows, MAX(had / 2, CHUNK_ROWS_MIN)), CDC_CHUNK_ROWS_MAX);
 }
 
 static bool copy_chunk(struct cdc_shard *shard, struct cdc_chunk *chunk, struct error *err)
@@ -103,13 +110,13 @@ static bool copy_chunk(struct cdc_shard *shard, struct cdc_chunk *chunk, struct 
     if (!server->driver->copy(server->source, chunk, err))
         return !copying.has_failed && put_off(shard, err);
     shard->chunk_ms = cdc_steady_ms();
-    adapt_size(shard, shard->chunk_ms - started_ms);
+    adapt_size(&copying, shard->chunk_ms - started_ms);
     shard->cursor.size = 0;
     buffer_append(&shard->cursor, chunk->cursor.data, chunk->cursor.size);
     shard->copied_rows += (int64_t)copying.row_count;
     cdc_shard_touch(shard);
     run->chunk.shard = shard;
-    run->chunk.is_last = copying.row_count < chunk->rows_max;
+    run->chunk.is_last = chunk->is_last;
     return server->driver->mark(server->source, &run->chunk.mark, err) ||
            cdc_server_failed(server, err);
 }
@@ -140,7 +147,7 @@ bool cdc_chunk_begin(struct cdc_run *run, struct error *err)
     struct cdc_chunk chunk = {.table = table,
                               .order = table->key_count ? table->key : key.columns,
                               .order_count = table->key_count ? table->key_count : key.count,
-                              .rows_max = shard->chunk_rows};
+                              .rows_wanted = shard->chunk_rows};
     bool ok = copy_chunk(shard, &chunk, err);
     buffer_free(&chunk.cursor);
     return ok;

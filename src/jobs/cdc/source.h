@@ -182,17 +182,19 @@ struct cdc_event {
 
 struct cdc_chunk {
     const struct cdc_table *table; /* from `list` */
-    /* The columns to go by, which are unique and never null: the table's key if it has one. */
+    /* The columns to go by: the table's key if it has one. Others may hold nulls after all, and the
+     * first chunk then has such a row. */
     const size_t *order;
     size_t order_count;
     struct bytes after; /* the `cursor` of the chunk before, perhaps of another run; or empty */
-    size_t rows_max;
-    /* Takes each row, in order, as it arrives. False ends the copy with that error. */
+    size_t rows_wanted;
+    /* Takes each row as it arrives. False ends the copy with that error. */
     bool (*take)(void *context, const struct cdc_value *row, struct error *err);
     void *context;
 
-    /* The source's answer. With fewer than `rows_max` rows the table is at its end. */
-    struct buffer cursor; /* empty when it is called; any bytes that name the last row's key */
+    /* The source's answer. */
+    bool is_last;
+    struct buffer cursor; /* empty when it is called; any bytes that name where the chunk ends */
 };
 
 /* ---- A source ---- */
@@ -281,7 +283,7 @@ struct cdc_driver {
      * has every commit up to the last that `next` delivered, or up to the bookmark: a server may
      * log a commit before it shows it. It works without `start` too. These leave the source usable:
      *   ERROR_CONFLICT   before any row: the table is gone, locked or no longer as `table` says, or
-     *                    such a commit is still not visible
+     *                    such a commit is still not visible, or the server cannot read it now
      *   ERROR_FORBIDDEN  before any row: as for `admit` */
     bool (*copy)(struct cdc_source *source, struct cdc_chunk *chunk, struct error *err);
 

@@ -1,4 +1,8 @@
-/* CURSOR, version 1: that number as a byte; a 4-byte checksum of what decides the key's order; and
+/* One query finds the key at which a chunk ends, and another reads the range up to that. A single
+ * sorted query would lose rows: a sort goes by the first `max_sort_length` bytes, and cuts between
+ * keys that its collation finds equal. It also fails on large rows.
+ *
+ * CURSOR, version 1: that number as a byte; a 4-byte checksum of what decides the key's order; and
  * for each of its columns a varint size and the value. That is the server's text for it, or a
  * string's bytes in its own character set. A cursor with another checksum starts the table again:
  * under a new collation it would skip rows. */
@@ -10,7 +14,7 @@
 #include "jobs/cdc/mysql/snapshot.h"
 #include "jobs/cdc/mysql/text_values.h"
 
-enum { CURSOR_VERSION = 1 };
+enum { CURSOR_VERSION = 1, CURSOR_HEADER_BYTES = 5 };
 
 struct reading {
     struct cdc_chunk *chunk;
@@ -18,9 +22,8 @@ struct reading {
     struct buffer query;
     struct cdc_value *row;
     struct text_room *rooms;
-    size_t *key_cells; /* where the result has each of the cursor's values */
-    size_t cell_count;
     uint32_t order_checksum;
+    bool has_rows;
 };
 
 static bool has_type(const struct cdc_column *column, const char *name)
@@ -34,12 +37,20 @@ static bool has_members(const struct cdc_column *column)
     return has_type(column, "enum(") || has_type(column, "set(");
 }
 
+/* JSON and geometries do not compare with a literal as they sort, so they go by their bytes. */
+static bool has_no_order(const struct cdc_column *column)
+{
+    return has_type(column, "json") ||
+           (column->type.id == TYPE_BINARY && !strstr(column->source_type, "binary") &&
+            !strstr(column->source_type, "blob"));
+}
+
 static const struct catalogue_column *own_of(const struct cdc_table *table, size_t column)
 {
     return (const struct catalogue_column *)table->own + column;
 }
 
-/* ---- The query ---- */
+/* ---- The queries ---- */
 
 static void put_expression(struct buffer *query, const char *before, const char *name,
                            const char *after)
@@ -49,34 +60,46 @@ static void put_expression(struct buffer *query, const char *before, const char 
     buffer_text(query, after);
 }
 
-static void put_cells(struct reading *reading)
+static uint32_t order_checksum_of(const struct cdc_chunk *chunk)
 {
-    const struct cdc_chunk *chunk = reading->chunk;
-    const struct cdc_table *table = chunk->table;
-    for (size_t i = 0; i < table->column_count; i++) {
-        const struct cdc_column *column = &table->columns[i];
-        /* The text of a plain FLOAT has only six digits. */
-        bool is_real = column->type.id == TYPE_FLOAT || column->type.id == TYPE_DOUBLE;
-        put_expression(&reading->query, i ? ", " : "SELECT ", column->name,
-                       is_real                   ? " * 1e0"
-                       : has_type(column, "bit") ? " + 0"
-                                                 : "");
-    }
-    reading->cell_count = table->column_count;
+    uint32_t checksum = 0;
     for (size_t i = 0; i < chunk->order_count; i++) {
-        const struct cdc_column *column = &table->columns[chunk->order[i]];
-        const struct catalogue_column *own = own_of(table, chunk->order[i]);
-        const char *order = has_members(column) ? column->source_type : own->collation;
-        reading->order_checksum =
-            checksum_crc32c(reading->order_checksum, bytes_make(order, strlen(order) + 1));
-        bool needs_cell =
-            has_members(column) || (*own->charset && strncmp(own->charset, "utf8", 4));
-        reading->key_cells[i] = needs_cell ? reading->cell_count++ : chunk->order[i];
-        if (has_members(column))
-            put_expression(&reading->query, ", ", column->name, " + 0");
-        else if (needs_cell)
-            put_expression(&reading->query, ", CAST(", column->name, " AS BINARY)");
+        const struct cdc_column *column = &chunk->table->columns[chunk->order[i]];
+        const char *order = has_members(column) ? column->source_type
+                                                : own_of(chunk->table, chunk->order[i])->collation;
+        checksum = checksum_crc32c(checksum, bytes_make(order, strlen(order) + 1));
     }
+    return checksum;
+}
+
+static void put_cell(struct buffer *query, const struct cdc_column *column)
+{
+    /* The text of a plain FLOAT has only six digits. */
+    bool is_real = column->type.id == TYPE_FLOAT || column->type.id == TYPE_DOUBLE;
+    put_expression(query, "", column->name,
+                   is_real                   ? " * 1e0"
+                   : has_type(column, "bit") ? " + 0"
+                                             : "");
+}
+
+static void put_cursor_cell(struct buffer *query, const struct cdc_table *table, size_t index)
+{
+    const struct cdc_column *column = &table->columns[index];
+    if (has_members(column))
+        put_expression(query, "", column->name, " + 0");
+    else if (*own_of(table, index)->charset || has_no_order(column))
+        put_expression(query, "CAST(", column->name, " AS BINARY)");
+    else
+        put_cell(query, column);
+}
+
+static void put_key_part(struct reading *reading, const char *before, size_t part)
+{
+    const struct cdc_column *column = &reading->chunk->table->columns[reading->chunk->order[part]];
+    bool is_cast = has_no_order(column);
+    buffer_text(&reading->query, before);
+    put_expression(&reading->query, is_cast ? "CAST(" : "", column->name,
+                   is_cast ? " AS BINARY)" : "");
 }
 
 static bool is_made_of(struct bytes text, const char *characters)
@@ -97,71 +120,127 @@ static bool put_literal(struct buffer *query, const struct cdc_table *table, siz
         return is_made_of(value, "0123456789-.e");
     }
     if (!*charset)
-        charset = column->type.id == TYPE_BINARY ? "binary" : "ascii";
+        charset = column->type.id == TYPE_BINARY || has_no_order(column) ? "binary" : "ascii";
     buffer_printf(query, "_%s ", charset);
     link_put_hex(query, value);
     return is_made_of(bytes_of(charset), "abcdefghijklmnopqrstuvwxyz0123456789");
 }
 
-/* "a > 1 OR a = 1 AND b > 2": the servers use no index for "(a, b) > (1, 2)". */
-static bool put_condition(struct reading *reading, struct error *err)
+enum side { AFTER, UP_TO };
+
+/* "AND (a > 1 OR a = 1 AND b > 2)": the servers use no index for "(a, b) > (1, 2)". */
+static bool put_bound(struct reading *reading, enum side side, struct bytes cursor,
+                      struct error *err)
 {
     const struct cdc_chunk *chunk = reading->chunk;
-    struct wire cursor = wire_make(chunk->after);
-    if (wire_u8(&cursor) != CURSOR_VERSION || wire_le32(&cursor) != reading->order_checksum)
-        return true;
     for (size_t last = 0; last < chunk->order_count; last++) {
-        struct wire values = cursor;
+        struct wire values = wire_make(cursor);
+        wire_take(&values, CURSOR_HEADER_BYTES);
+        const char *sign = side == AFTER ? " > " : last + 1 < chunk->order_count ? " < " : " <= ";
         for (size_t i = 0; i <= last; i++) {
-            put_expression(&reading->query,
-                           i      ? " AND "
-                           : last ? " OR "
-                                  : " WHERE ",
-                           chunk->table->columns[chunk->order[i]].name, i < last ? " = " : " > ");
+            put_key_part(reading, i ? " AND " : last ? " OR " : " AND (", i);
+            buffer_text(&reading->query, i < last ? " = " : sign);
             struct bytes value = wire_bytes(&values, wire_varint(&values));
             if (values.failed ||
                 !put_literal(&reading->query, chunk->table, chunk->order[i], value))
                 return error_set(err, ERROR_CORRUPT, "the position of the copy is malformed");
         }
     }
+    buffer_byte(&reading->query, ')');
     return true;
 }
 
-static bool make_query(struct reading *reading, struct error *err)
+static bool is_first(const struct reading *reading)
+{
+    struct wire cursor = wire_make(reading->chunk->after);
+    return wire_u8(&cursor) != CURSOR_VERSION || wire_le32(&cursor) != reading->order_checksum;
+}
+
+static void put_null_tests(struct reading *reading, const char *joint, const char *test)
 {
     const struct cdc_chunk *chunk = reading->chunk;
-    struct buffer *query = &reading->query;
-    query->size = 0;
-    put_cells(reading);
-    buffer_text(query, " FROM ");
-    link_put_table(query, chunk->table->schema, chunk->table->name);
-    TRY(put_condition(reading, err));
     for (size_t i = 0; i < chunk->order_count; i++)
-        put_expression(query, i ? ", " : " ORDER BY ", chunk->table->columns[chunk->order[i]].name,
-                       "");
-    buffer_printf(query, " LIMIT %zu", chunk->rows_max);
-    return true;
+        if (own_of(chunk->table, chunk->order[i])->is_nullable)
+            put_expression(&reading->query, joint, chunk->table->columns[chunk->order[i]].name,
+                           test);
+}
+
+/* The rows that no earlier chunk had. */
+static bool put_remainder(struct reading *reading, struct error *err)
+{
+    const struct cdc_chunk *chunk = reading->chunk;
+    buffer_text(&reading->query, " FROM ");
+    link_put_table(&reading->query, chunk->table->schema, chunk->table->name);
+    buffer_text(&reading->query, " WHERE TRUE");
+    return is_first(reading) || put_bound(reading, AFTER, chunk->after, err);
 }
 
 /* ---- Reading ---- */
+
+static bool check_width(size_t count, size_t expected, struct error *err)
+{
+    return count == expected ||
+           error_set(err, ERROR_PROTOCOL, "the server answered with %zu columns", count);
+}
+
+static bool take_end(void *context, const struct bytes *cells, size_t count, struct error *err)
+{
+    struct reading *reading = context;
+    struct buffer *cursor = &reading->chunk->cursor;
+    TRY(check_width(count, reading->chunk->order_count, err));
+    buffer_byte(cursor, CURSOR_VERSION);
+    store_le32(buffer_extend(cursor, 4), reading->order_checksum);
+    for (size_t i = 0; i < count; i++) {
+        buffer_varint(cursor, cells[i].size);
+        buffer_append(cursor, cells[i].data, cells[i].size);
+    }
+    return true;
+}
+
+static bool find_end(struct mysql_link *link, struct reading *reading, struct error *err)
+{
+    struct cdc_chunk *chunk = reading->chunk;
+    struct buffer *query = &reading->query;
+    query->size = chunk->cursor.size = 0;
+    for (size_t i = 0; i < chunk->order_count; i++) {
+        buffer_text(query, i ? ", " : "SELECT ");
+        put_cursor_cell(query, chunk->table, chunk->order[i]);
+    }
+    TRY(put_remainder(reading, err));
+    put_null_tests(reading, " AND ", " IS NOT NULL");
+    for (size_t i = 0; i < chunk->order_count; i++)
+        put_key_part(reading, i ? ", " : " ORDER BY ", i);
+    buffer_printf(query, " LIMIT 1 OFFSET %zu", chunk->rows_wanted - 1);
+    TRY(link_each(link, buffer_bytes(query), take_end, reading, err));
+    chunk->is_last = chunk->cursor.size == 0;
+    return true;
+}
 
 static bool take_row(void *context, const struct bytes *cells, size_t count, struct error *err)
 {
     struct reading *reading = context;
     struct cdc_chunk *chunk = reading->chunk;
-    if (count != reading->cell_count)
-        return error_set(err, ERROR_PROTOCOL, "the server answered with %zu columns", count);
-    for (size_t i = 0; i < chunk->table->column_count; i++)
+    TRY(check_width(count, chunk->table->column_count, err));
+    for (size_t i = 0; i < count; i++)
         text_value_read(&chunk->table->columns[i], cells[i], &reading->rooms[i], &reading->row[i]);
-    chunk->cursor.size = 0;
-    buffer_byte(&chunk->cursor, CURSOR_VERSION);
-    store_le32(buffer_extend(&chunk->cursor, 4), reading->order_checksum);
-    for (size_t i = 0; i < chunk->order_count; i++) {
-        struct bytes value = cells[reading->key_cells[i]];
-        buffer_varint(&chunk->cursor, value.size);
-        buffer_append(&chunk->cursor, value.data, value.size);
-    }
+    reading->has_rows = true;
     return chunk->take(chunk->context, reading->row, err);
+}
+
+static bool read_range(struct mysql_link *link, struct reading *reading, struct error *err)
+{
+    const struct cdc_chunk *chunk = reading->chunk;
+    struct buffer *query = &reading->query;
+    query->size = 0;
+    for (size_t i = 0; i < chunk->table->column_count; i++) {
+        buffer_text(query, i ? ", " : "SELECT ");
+        put_cell(query, &chunk->table->columns[i]);
+    }
+    TRY(put_remainder(reading, err));
+    TRY(chunk->is_last || put_bound(reading, UP_TO, buffer_bytes(&chunk->cursor), err));
+    if (is_first(reading))
+        put_null_tests(reading, " OR ", " IS NULL");
+    return link_each(link, buffer_bytes(query), take_row, reading, err);
 }
 
 /* A read keeps schema changes off the table until the transaction ends. */
@@ -196,14 +275,15 @@ static bool hold_definition(struct mysql_link *link, struct reading *reading, st
 bool mysql_chunk_copy(struct mysql_link *link, const struct binlog_reader *reader,
                       struct cdc_chunk *chunk, struct error *err)
 {
-    struct reading reading = {.chunk = chunk};
+    struct reading reading = {.chunk = chunk, .order_checksum = order_checksum_of(chunk)};
     size_t count = chunk->table->column_count;
     reading.row = arena_alloc(&reading.arena, count, sizeof *reading.row);
     reading.rooms = arena_alloc(&reading.arena, count, sizeof *reading.rooms);
-    reading.key_cells = arena_alloc(&reading.arena, chunk->order_count, sizeof *reading.key_cells);
     bool ok = snapshot_begin(link, reader, err) && hold_definition(link, &reading, err) &&
-              make_query(&reading, err) &&
-              link_each(link, buffer_bytes(&reading.query), take_row, &reading, err);
+              find_end(link, &reading, err) && read_range(link, &reading, err);
+    /* What the server refuses for one table, such as a damaged one, must not stop the others. */
+    if (!ok && err->code == ERROR_IO && !reading.has_rows)
+        err->code = ERROR_CONFLICT;
     struct error later;
     ok = link_run(link, "ROLLBACK", ok ? err : &later) && ok;
     buffer_free(&reading.query);

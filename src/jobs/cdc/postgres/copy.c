@@ -115,8 +115,14 @@ static bool write_statement(const struct cdc_chunk *chunk, struct bytes *key, st
         write_after(chunk, 0, key, out);
     }
     buffer_text(out, " ORDER BY ");
+    /* No comparison with a cursor would let a null through. */
+    if (chunk->after.size == 0 && table->key_count == 0) {
+        buffer_text(out, "num_nulls(");
+        write_order(chunk, 0, chunk->order_count, out);
+        buffer_text(out, ") DESC, ");
+    }
     write_order(chunk, 0, chunk->order_count, out);
-    buffer_printf(out, " LIMIT %zu) TO STDOUT", chunk->rows_max);
+    buffer_printf(out, " LIMIT %zu) TO STDOUT", chunk->rows_wanted);
     return true;
 }
 
@@ -152,11 +158,13 @@ static bool take_lines(struct pg_source *source, struct cdc_chunk *chunk, struct
     pg_row_reserve(&source->copied, chunk->table->column_count);
     char *line;
     int size;
-    while ((size = pq.getCopyData(link->connection, &line, false)) > 0) {
+    size_t count = 0;
+    for (; (size = pq.getCopyData(link->connection, &line, false)) > 0; count++) {
         bool ok = take_line(source, chunk, (uint8_t *)line, (size_t)size, fields, err);
         pq.freemem(line);
         TRY(ok);
     }
+    chunk->is_last = count < chunk->rows_wanted;
     if (size != -1)
         return pg_lost(link, err);
     if (pg_finish_copy(link, err))

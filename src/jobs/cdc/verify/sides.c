@@ -174,7 +174,6 @@ bool verify_read_table(struct verification *verification, struct error *err)
 struct copying {
     struct verification *verification;
     const struct cdc_shard *shard;
-    size_t row_count;
 };
 
 /* The table has null for text that is not UTF-8. */
@@ -202,7 +201,7 @@ static bool take_row(void *context, const struct cdc_value *values, struct error
             packed_write_value(&shard->columns[i].field,
                                (struct value){.unscaled = values[i].unscaled}, row);
     buffer_append(row, shard->constant.data, shard->constant.size);
-    copying->row_count++;
+    copying->verification->source_rows++;
     return add(copying->verification, VERIFY_SOURCE, buffer_bytes(row), err);
 }
 
@@ -222,20 +221,19 @@ bool verify_read_shard(struct verification *verification, const struct cdc_shard
     const struct cdc_table *table = shard->listed;
     struct cdc_key key;
     TRY(cdc_choose_key(verification->run, table, &key, err));
-    struct copying copying = {verification, shard, .row_count = CHUNK_ROWS};
+    struct copying copying = {verification, shard};
     struct buffer cursor = {0};
     bool ok = true;
-    while (ok && copying.row_count == CHUNK_ROWS) {
+    for (bool is_last = false; ok && !is_last;) {
         struct cdc_chunk chunk = {.table = table,
                                   .order = table->key_count ? table->key : key.columns,
                                   .order_count = table->key_count ? table->key_count : key.count,
                                   .after = buffer_bytes(&cursor),
-                                  .rows_max = CHUNK_ROWS,
+                                  .rows_wanted = CHUNK_ROWS,
                                   .take = take_row,
                                   .context = &copying};
-        copying.row_count = 0;
         ok = copy_chunk(shard->server, &chunk, err) && keep_up(verification, err);
-        verification->source_rows += (int64_t)copying.row_count;
+        is_last = chunk.is_last;
         buffer_free(&cursor);
         cursor = chunk.cursor;
     }
