@@ -62,6 +62,14 @@ def test_values_that_change_with_no_row_event(mysql, follower):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("mysql_server", ["mariadb"], indirect=True)
+def test_a_column_that_is_added_if_it_does_not_exist_keeps_its_values(mysql, follower):
+    with follower.paused():
+        mysql.sql("ALTER TABLE t ADD filled int DEFAULT 7; ALTER TABLE t ADD IF NOT EXISTS filled int")
+    follower.wait_for_equality("t")
+
+
+@pytest.mark.slow
 def test_rows_that_come_and_go_with_no_row_event(mysql, follower):
     for statements in [
         "TRUNCATE t; INSERT INTO t (id) VALUES (5), (15), (25)",

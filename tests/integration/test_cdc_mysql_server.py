@@ -51,7 +51,8 @@ def test_tables_that_cannot_be_followed_are_named(node, mysql):
     words = {"keyless": "ADD PRIMARY KEY", "outside": "ENGINE = InnoDB", "child": "owned", "parent": '["id"]'}
     if mysql.server.flavor == "mariadb":
         mysql.sql("CREATE TABLE versioned (id int PRIMARY KEY) WITH SYSTEM VERSIONING")
-        words["versioned"] = "system-versioned"
+        mysql.sql("CREATE TABLE short_year (id int PRIMARY KEY, born year(2))")
+        words |= {"versioned": "system-versioned", "short_year": "MODIFY `born` YEAR"}
     tables = {table["source"].split(".")[1]: table for table in plan(node, mysql.url())["tables"]}
     assert tables.keys() == words.keys()
     for name, table in tables.items():

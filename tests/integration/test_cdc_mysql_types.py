@@ -65,6 +65,7 @@ COLUMNS = [
     ("bit(63)", "long", numbers(2**63 - 1)),
     ("bit(64)", "decimal(20, 0)", numbers(0, 2**64 - 1)),
     ("float", "float", [(str(x), single(x)) for x in (0.1, 1.2345678, 16777215.0, -3.4e38, 1e-45)]),
+    ("float", "float", [("-1e-60", 0)]),  # --verify tells -0 from 0.
     ("float(7,2)", "float", [("12345.67", single(12345.67))]),
     ("double", "double", numbers(0.1, 1.7976931348623157e308, 5e-324, -1 / 3)),
     ("decimal(1,0)", "decimal(1, 0)", decimals("0", "9", "-9")),
@@ -179,6 +180,9 @@ def test_every_type(node, mysql):
     mysql.sql("DELETE FROM t WHERE id >= 200")
     check(0)
     assert follower.offsets("t") == copied
+    insert(300)
+    check(0, 300)
+    assert "equal" in node.run("cdc", "shop", "--verify")
     schema = node.table("shop.t").schema()
     assert [str(schema.find_type(name)) for name in names] == [kind for _, kind, _ in columns]
 

@@ -155,6 +155,16 @@ static void find_obstacle(struct cdc_table *table, const char *quoted, const cha
                          table->columns[i].name);
             error_format_hint(obstacle, "ALTER TABLE %s FORCE;", quoted);
         }
+        if (strcmp(table->columns[i].source_type, "year(2)") == 0) {
+            struct buffer name = {0};
+            link_put_name(&name, table->columns[i].name);
+            error_format(obstacle, ERROR_UNSUPPORTED,
+                         "column \"%s\" is a YEAR(2), whose century only the binlog has",
+                         table->columns[i].name);
+            error_format_hint(obstacle, "ALTER TABLE %s MODIFY %s YEAR;", quoted,
+                              buffer_string(&name));
+            buffer_free(&name);
+        }
     }
     if (!is_in_list("InnoDB,MyISAM,Aria,MEMORY,ROCKSDB,ARCHIVE", row[ENGINE])) {
         error_format(obstacle, ERROR_UNSUPPORTED,

@@ -5,7 +5,7 @@
 #include "jobs/cdc/mysql/table_map.h"
 
 /* What statements have told of a column's name. A reused one has meant another column. */
-enum column_story { STORY_NONE, STORY_BEGAN_NULL, STORY_REUSED };
+enum column_story { STORY_NONE, STORY_BEGAN_NULL, STORY_BEGAN_FILLED, STORY_REUSED };
 
 struct known_table {
     char *schema;

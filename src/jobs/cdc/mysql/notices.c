@@ -24,11 +24,14 @@ static void apply_to_column(struct notices *notices, struct known_table *table,
                             const struct effect *effect)
 {
     if (effect->kind == EFFECT_ADD_NULL_COLUMN) {
-        known_set_story(table, effect->column, STORY_BEGAN_NULL);
+        /* Otherwise it is there already, and the statement had IF NOT EXISTS. */
+        if (known_story(table, effect->column) != STORY_BEGAN_FILLED)
+            known_set_story(table, effect->column, STORY_BEGAN_NULL);
     } else if (effect->kind == EFFECT_ADD_FILLED_COLUMN) {
         /* A list made meanwhile may have taken it for the earlier column of that name. */
         if (known_story(table, effect->column) == STORY_REUSED)
             tell(notices, table, CDC_STALE_VALUES, NULL);
+        known_set_story(table, effect->column, STORY_BEGAN_FILLED);
     } else {
         tell(notices, table, CDC_RENAME_COLUMN, effect->column)->new_column =
             keep(&notices->effects.arena, effect->new_name);

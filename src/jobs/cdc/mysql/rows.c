@@ -98,6 +98,8 @@ static void read_real(const struct binlog_column *column, struct wire *wire, str
         memcpy(&real, &bits, sizeof bits);
         out->real = real;
     }
+    if (column->has_one_zero && out->real == 0)
+        out->real = 0;
 }
 
 static int64_t micros_of_day(struct binlog_moment moment)

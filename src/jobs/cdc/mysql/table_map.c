@@ -221,6 +221,7 @@ bool binlog_map_parse(struct bytes columns, bool is_mariadb, struct arena *arena
     *out = (struct binlog_map){arena_alloc(arena, count, sizeof *out->columns), count};
     for (size_t i = 0; i < count; i++) {
         out->columns[i].type = types[i];
+        out->columns[i].has_one_zero = is_mariadb;
         out->columns[i].collation = BINLOG_COLLATION_BINARY;
         if (!read_parameters(&parameters, &out->columns[i]))
             return error_set(err, ERROR_UNSUPPORTED, "column %zu has the unknown type %u", i + 1,

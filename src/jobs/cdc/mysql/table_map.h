@@ -45,6 +45,7 @@ struct binlog_column {
     uint16_t length; /* a CHAR's bytes, a BIT's bits, a decimal's digits */
     uint8_t scale;   /* digits after the point, of a decimal or a time */
     bool is_unsigned;
+    bool has_one_zero;  /* MariaDB stores a real's -0, but a query gives 0 */
     uint32_t collation; /* of text; otherwise BINLOG_COLLATION_BINARY */
     struct bytes *members;
     size_t member_count;
