@@ -141,8 +141,10 @@ void number_format_decimal(int128 unscaled, size_t scale, struct buffer *out)
     size_t count = 0;
     if (unscaled < 0)
         buffer_byte(out, '-');
-    for (uint128 left = unscaled < 0 ? -(uint128)unscaled : (uint128)unscaled;
-         left || count <= scale; left /= 10)
+    uint128 wide = unscaled < 0 ? -(uint128)unscaled : (uint128)unscaled;
+    for (; wide > UINT64_MAX; wide /= 10)
+        digits[sizeof digits - ++count] = (uint8_t)('0' + wide % 10);
+    for (uint64_t left = (uint64_t)wide; left || count <= scale; left /= 10)
         digits[sizeof digits - ++count] = (uint8_t)('0' + left % 10);
     buffer_append(out, digits + sizeof digits - count, count - scale);
     if (scale)

@@ -71,11 +71,5 @@ bool packed_same(const struct schema *schema, struct bytes a, struct bytes b);
 /* Orders two values of a field, null first. Nested ones have no order, so they all tie. */
 int packed_compare(const struct field *field, struct bytes a, struct bytes b);
 
-/* Appends the row as a JSON object that converts back to it: numbers exact, times in ISO 8601 and
- * bytes in base64. Users' columns are all there, null or not; COLUMN_RAW and COLUMN_RESCUED only if
- * they hold something. */
-void packed_format(const struct schema *schema, struct bytes packed, struct buffer *out);
-/* The same for one value. */
+/* Appends a value as JSON that converts back to it. speller.h does whole rows. */
 void packed_format_value(const struct field *field, struct bytes value, struct buffer *out);
-/* The same for the key's columns alone. */
-void packed_format_key(const struct schema *schema, struct bytes packed, struct buffer *out);

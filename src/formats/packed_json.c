@@ -1,4 +1,4 @@
-/* A packed row as JSON. */
+/* A packed value as JSON. */
 #include "formats/packed.h"
 #include "formats/value_json.h"
 
@@ -6,19 +6,6 @@ static void format_primitive(struct type type, struct bytes packed, bool as_name
                              struct buffer *out)
 {
     value_format_json(type, packed_value(type, packed), as_name, out);
-}
-
-enum selection { SELECT_ALL, SELECT_ROW, SELECT_KEY };
-
-static bool is_selected(const struct field *field, bool has_value, enum selection selection)
-{
-    if (selection == SELECT_KEY)
-        return field->is_key;
-    if (selection == SELECT_ALL || field->name[0] != '_')
-        return true;
-    if (strcmp(field->name, COLUMN_RAW) == 0 || strcmp(field->name, COLUMN_RESCUED) == 0)
-        return has_value;
-    return field->id != FIELD_ID_ROW_ID && strcmp(field->name, COLUMN_KAFKA) != 0;
 }
 
 /* Whether the fields that `parent` still has come in its order. */
@@ -36,8 +23,7 @@ static bool is_in_order(const struct field *parent, struct bytes packed)
     return true;
 }
 
-static void format_fields(const struct field *parent, struct bytes packed, enum selection selection,
-                          struct buffer *out)
+static void format_fields(const struct field *parent, struct bytes packed, struct buffer *out)
 {
     struct wire fields = wire_make(packed);
     struct packed_field next = {0};
@@ -56,8 +42,6 @@ static void format_fields(const struct field *parent, struct bytes packed, enum 
             order = is_in_order(parent, packed) ? ORDER_KEPT : ORDER_CHANGED;
         if (order == ORDER_CHANGED)
             value = packed_find(packed, field->id);
-        if (!is_selected(field, value.data != NULL, selection))
-            continue;
         buffer_byte(out, separator);
         separator = ',';
         buffer_json_string(out, bytes_of(field->name));
@@ -91,17 +75,7 @@ void packed_format_value(const struct field *field, struct bytes value, struct b
     else if (!type_is_nested(field->type))
         format_primitive(field->type, value, false, out);
     else if (field->type.id == TYPE_STRUCT)
-        format_fields(field, value, SELECT_ALL, out);
+        format_fields(field, value, out);
     else
         format_elements(field, value, out);
-}
-
-void packed_format(const struct schema *schema, struct bytes packed, struct buffer *out)
-{
-    format_fields(&schema->root, packed, SELECT_ROW, out);
-}
-
-void packed_format_key(const struct schema *schema, struct bytes packed, struct buffer *out)
-{
-    format_fields(&schema->root, packed, SELECT_KEY, out);
 }

@@ -6,16 +6,23 @@
 #include "formats/moment.h"
 #include "formats/number.h"
 
+/* A separator and two digits. */
+static inline void format_pair(uint8_t separator, unsigned value, uint8_t *out)
+{
+    out[0] = separator;
+    out[1] = (uint8_t)('0' + value / 10);
+    out[2] = (uint8_t)('0' + value % 10);
+}
+
 static void format_date(int64_t days, struct buffer *out)
 {
     struct civil_date date = civil_date_of(days);
     if (date.year < 0)
         buffer_byte(out, '-');
     buffer_digits(out, (uint64_t)(date.year < 0 ? -date.year : date.year), 4);
-    buffer_byte(out, '-');
-    buffer_digits(out, (uint64_t)date.month, 2);
-    buffer_byte(out, '-');
-    buffer_digits(out, (uint64_t)date.day, 2);
+    uint8_t *at = buffer_extend(out, 6);
+    format_pair('-', (unsigned)date.month, at);
+    format_pair('-', (unsigned)date.day, at + 3);
 }
 
 static void format_time(uint64_t micros, struct buffer *out)
@@ -23,10 +30,9 @@ static void format_time(uint64_t micros, struct buffer *out)
     uint64_t seconds = micros / MICROS_PER_SECOND;
     uint64_t fraction = micros % MICROS_PER_SECOND;
     buffer_digits(out, seconds / 3600, 2);
-    buffer_byte(out, ':');
-    buffer_digits(out, seconds / 60 % 60, 2);
-    buffer_byte(out, ':');
-    buffer_digits(out, seconds % 60, 2);
+    uint8_t *at = buffer_extend(out, 6);
+    format_pair(':', (unsigned)(seconds / 60 % 60), at);
+    format_pair(':', (unsigned)(seconds % 60), at + 3);
     if (fraction == 0)
         return;
     buffer_byte(out, '.');

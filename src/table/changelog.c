@@ -1,13 +1,23 @@
 #include "table/changelog.h"
 
-#include "formats/packed.h"
+#include "formats/speller.h"
 
 enum { ENVELOPE_COLUMN_COUNT = 8 }; /* op, ts_ms and those of source */
 
 void changelog_free(struct changelog *changelog)
 {
+    speller_free(changelog->speller);
+    changelog->speller = NULL;
     buffer_free(&changelog->key);
     buffer_free(&changelog->value);
+}
+
+/* Empties `key` and `value`. */
+static void begin(struct changelog *changelog)
+{
+    if (UNLIKELY(!changelog->speller))
+        changelog->speller = speller_new(changelog->schema);
+    changelog->key.size = changelog->value.size = 0;
 }
 
 static void format_columns(const struct schema *schema, struct buffer *out)
@@ -31,27 +41,27 @@ static void format_columns(const struct schema *schema, struct buffer *out)
 }
 
 /* False if it had to be cut. */
-static bool format_row(const struct schema *schema, struct bytes row, struct buffer *out)
+static bool format_row(struct speller *speller, struct bytes row, struct buffer *out)
 {
     size_t start = out->size;
     if (row.size == 0)
         buffer_text(out, "null");
     else
-        packed_format(schema, row, out);
+        speller_row(speller, row, out);
     if (out->size - start <= CHANGELOG_ROW_BYTES_MAX)
         return true;
     out->size = start;
-    packed_format_key(schema, row, out);
+    speller_key(speller, row, out);
     return false;
 }
 
 /* Gives whether the row before was whole. */
 static bool begin_record(struct changelog *changelog, struct bytes before, struct bytes after)
 {
-    changelog->key.size = changelog->value.size = 0;
-    packed_format_key(changelog->schema, after.size ? after : before, &changelog->key);
+    begin(changelog);
+    speller_key(changelog->speller, after.size ? after : before, &changelog->key);
     buffer_text(&changelog->value, "{\"before\":");
-    return format_row(changelog->schema, before, &changelog->value);
+    return format_row(changelog->speller, before, &changelog->value);
 }
 
 static void end_record(struct changelog *changelog, uint8_t op, bool whole, struct bytes after,
@@ -59,7 +69,7 @@ static void end_record(struct changelog *changelog, uint8_t op, bool whole, stru
 {
     struct buffer *out = &changelog->value;
     buffer_text(out, ",\"after\":");
-    whole &= format_row(changelog->schema, after, out);
+    whole &= format_row(changelog->speller, after, out);
     buffer_text(out, ",\"op\":\"");
     buffer_byte(out, op);
     buffer_text(out, "\",\"ts_ms\":");
@@ -106,9 +116,9 @@ struct changelog_text changelog_spell(struct changelog *changelog, struct bytes 
 {
     if (row.size == 0)
         return (struct changelog_text){0};
-    changelog->key.size = changelog->value.size = 0;
-    packed_format_key(changelog->schema, row, &changelog->key);
-    bool whole = format_row(changelog->schema, row, &changelog->value);
+    begin(changelog);
+    speller_key(changelog->speller, row, &changelog->key);
+    bool whole = format_row(changelog->speller, row, &changelog->value);
     return (struct changelog_text){buffer_bytes(&changelog->key), buffer_bytes(&changelog->value),
                                    !whole};
 }
@@ -124,9 +134,9 @@ void changelog_add_edit(struct changelog *changelog, struct batch_builder *batch
 {
     struct bytes row = before.row.size ? before.row : bytes_of("null");
     struct origin origin = no_origin(now_ms);
-    changelog->key.size = changelog->value.size = 0;
+    begin(changelog);
     if (after.size)
-        packed_format_key(changelog->schema, after, &changelog->key);
+        speller_key(changelog->speller, after, &changelog->key);
     else
         buffer_append(&changelog->key, before.key.data, before.key.size);
     buffer_text(&changelog->value, "{\"before\":");

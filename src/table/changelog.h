@@ -31,6 +31,7 @@ struct changelog {
     const struct schema *schema;
     const char *topic;
     bool has_told_columns;
+    struct speller *speller; /* or NULL until it is needed */
     struct buffer key;
     struct buffer value;
 };

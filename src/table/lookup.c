@@ -4,6 +4,7 @@
 
 #include "catalog/keying.h"
 #include "formats/packed.h"
+#include "formats/speller.h"
 #include "iceberg/schema_json.h"
 #include "table/key.h"
 #include "table/tables.h"
@@ -63,20 +64,22 @@ static bool find_rows(struct search *search, const int32_t *ids, size_t id_count
 static bool format_rows(const struct search *search, struct buffer *out, struct error *err)
 {
     const size_t *bounds = search->ends;
+    struct speller *speller = speller_new(search->rows.schema);
     buffer_byte(out, '[');
-    for (size_t i = 0; i < search->key_count; i++) {
+    for (size_t i = 0; i < search->key_count && out->size <= LOOKUP_ANSWER_BYTES_MAX; i++) {
         if (i > 0)
             buffer_byte(out, ',');
         if (search->fits[i] && bounds[1] > bounds[0])
-            packed_format(search->rows.schema,
-                          bytes_make(search->found.data + bounds[0], bounds[1] - bounds[0]), out);
+            speller_row(speller, bytes_make(search->found.data + bounds[0], bounds[1] - bounds[0]),
+                        out);
         else
             buffer_text(out, "null");
         bounds += search->fits[i];
-        if (out->size > LOOKUP_ANSWER_BYTES_MAX) {
-            buffer_free(out);
-            return resolver_refuse_size(LOOKUP_ANSWER_BYTES_MAX, err);
-        }
+    }
+    speller_free(speller);
+    if (out->size > LOOKUP_ANSWER_BYTES_MAX) {
+        buffer_free(out);
+        return resolver_refuse_size(LOOKUP_ANSWER_BYTES_MAX, err);
     }
     buffer_byte(out, ']');
     return true;

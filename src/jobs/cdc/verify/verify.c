@@ -6,7 +6,7 @@
 #include "cdc/captures.h"
 #include "cdc/definition.h"
 #include "client/client.h"
-#include "formats/packed.h"
+#include "formats/speller.h"
 #include "jobs/cdc/verify/state.h"
 
 enum { EXAMPLES_MAX = 10, POLL_US = 200000, STANDSTILL_MS = 120000 };
@@ -158,7 +158,9 @@ static void take_verdict(void *context, enum verify_verdict verdict, struct byte
     if (verdict == VERIFY_CHANGING || json_array_size(outcome->examples) == EXAMPLES_MAX)
         return;
     struct buffer text = {0};
-    packed_format_key(outcome->schema, key, &text);
+    struct speller *speller = speller_new(outcome->schema);
+    speller_key(speller, key, &text);
+    speller_free(speller);
     json_array_append_new(
         outcome->examples,
         json_pack("{s:s, s:s}", "verdict", verdict_names[verdict], "key", buffer_string(&text)));
