@@ -74,9 +74,10 @@ tarn_folder(table USES formats index parquet stream workers PACKAGES libsodium)
 tarn_folder(sql USES formats parquet)
 tarn_folder(mirror USES scheduler stream)
 tarn_folder(cdc USES scheduler stream)
-tarn_folder(flows USES scheduler stream)
 tarn_folder(slices USES stream workers)
 tarn_folder(client USES base PACKAGES libcurl)
+
+tarn_folder(flows USES scheduler sql table)
 
 tarn_folder(kafka USES slices table)
 tarn_folder(http USES access cdc flows mirror registry scheduler table workers PACKAGES libmicrohttpd)

@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "catalog/internal.h"
 #include "catalog/time_zone.h"
+#include "catalog/uses.h"
 
 bool catalog_topic_gone(uint64_t id, struct error *err)
 {
@@ -84,6 +85,7 @@ void catalog_close(struct catalog *catalog)
         free(catalog->staged[i]);
     object_list_free(&catalog->unswept);
     json_decref(catalog->node_defaults);
+    json_decref(catalog->uses);
     free(catalog);
 }
 
@@ -111,9 +113,10 @@ static bool drop(struct catalog *catalog, uint64_t topic_id, bool keeps_files, s
         catalog_find_id(catalog, topic_id),
         catalog_find_companion(catalog, topic_id, COMPANION_DEAD_LETTERS),
         catalog_find_companion(catalog, topic_id, COMPANION_CHANGELOG)};
-    bool ok = topics[0]
-                  ? catalog->metastore->drop_topic(catalog->metastore, topic_id, keeps_files, err)
-                  : catalog_topic_gone(topic_id, err);
+    bool ok = topics[0] ? catalog_check_unused(catalog, topics[0]->name, err) &&
+                              catalog->metastore->drop_topic(catalog->metastore, topic_id,
+                                                             keeps_files, err)
+                        : catalog_topic_gone(topic_id, err);
     if (ok)
         index_remove(catalog, topics, ARRAY_COUNT(topics));
     pthread_mutex_unlock(&catalog->writing);

@@ -44,6 +44,7 @@ struct catalog {
     size_t partition_count;
     uint64_t roster;
     size_t lasting_namespace_count;
+    json_t *uses;               /* as catalog_set_uses takes them; or NULL */
     struct map changed;         /* as catalog_take_changes gives it */
     struct object_list unswept; /* orphans that wait for catalog_sweep */
 };

@@ -23,6 +23,17 @@ void names_split(const char *topic, struct flat_name *out)
         *at = '_';
 }
 
+size_t names_stem_size(const char *topic)
+{
+    size_t size = strlen(topic);
+    for (enum companion companion = 0; companion < COMPANION_COUNT; companion++) {
+        const char *suffix = companion_suffix(companion);
+        if (size > strlen(suffix) && strcmp(topic + size - strlen(suffix), suffix) == 0)
+            return size - strlen(suffix);
+    }
+    return size;
+}
+
 static size_t fold(const char *name, uint8_t *out)
 {
     size_t size = strnlen(name, NAME_BYTES - 1);

@@ -19,6 +19,8 @@ const struct topic *catalog_find_flat(struct catalog *catalog, struct identifier
  * Kafka cannot spell, and each dot, becomes "_" and two hex digits. A name that would be too long
  * is cut, and ends in a hash. */
 void names_topic(struct identifier identifier, char out[NAME_BYTES]);
+/* The bytes before a companion's suffix; all of them for any other name. */
+size_t names_stem_size(const char *topic);
 /* ERROR_INVALID, about `name`, if `table` ends as a companion's does. */
 bool names_check_suffix(const char *name, const char *table, struct error *err);
 

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "catalog/internal.h"
 #include "catalog/names.h"
+#include "catalog/uses.h"
 
 static bool make_renamed(struct catalog *catalog, const struct topic *old, struct identifier to,
                          const char *suffix, const struct topic **out, struct error *err)
@@ -49,7 +50,9 @@ bool catalog_rename(struct catalog *catalog, uint64_t topic_id, struct identifie
     pthread_mutex_lock(&catalog->naming);
     pthread_mutex_lock(&catalog->writing);
     const struct topic *topic = catalog_find_id(catalog, topic_id);
-    bool ok = topic ? prepare(catalog, topic, to, &next, err) : catalog_topic_gone(topic_id, err);
+    bool ok = topic ? catalog_check_unused(catalog, topic->name, err) &&
+                          prepare(catalog, topic, to, &next, err)
+                    : catalog_topic_gone(topic_id, err);
     for (size_t i = 0; ok && i < next.count; i++)
         rows[i] = topic_to_row(next.topics[i]);
     ok = ok && catalog->metastore->update_topics(catalog->metastore, rows, next.count, err);

@@ -81,6 +81,8 @@ const struct setting_row setting_rows[] = {
      INTO(mirror), .flags = ROW_FIXED_AT_CREATION},
     {SETTING_CDC, "", "Kept by tarn: the job that fills the table from a database.", TEXT,
      INTO(cdc), .flags = ROW_FIXED_AT_CREATION},
+    {"tarn.flow", "", "Kept by tarn: the job that alone computes the table's rows.", TEXT,
+     .flags = ROW_FIXED_AT_CREATION},
     {SETTING_LOADING, "false", "Kept by tarn: that job has yet to copy some of the rows.",
      CHOICE("false", "true", "first"), INTO(loading), .flags = ROW_FIXED_AT_CREATION},
 

@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "catalog/internal.h"
+#include "catalog/kept.h"
 #include "catalog/names.h"
 #include "catalog/view_topics.h"
 
@@ -128,6 +129,11 @@ bool topic_check_writable(const struct topic *topic, struct error *err)
                   topic->name, topic->settings.cdc);
         return error_hint(err,
                           "Write to its database; or drop the job, and unset " SETTING_CDC ".");
+    }
+    const char *flow = json_string_value(json_object_get(topic->explicit_settings, SETTING_FLOW));
+    if (flow && *flow) {
+        error_set(err, ERROR_FORBIDDEN, "only the job \"%s\" writes to \"%s\"", flow, topic->name);
+        return error_hint(err, "Write to its source; or drop the job, and unset " SETTING_FLOW ".");
     }
     if (!topic->source_id)
         return true;

@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "catalog/internal.h"
 #include "catalog/names.h"
+#include "catalog/uses.h"
 #include "iceberg/view_metadata.h"
 #include "storage/store.h"
 
@@ -296,12 +297,19 @@ static bool move(struct catalog *catalog, const struct view_row *old, struct ide
            put(catalog, old, &row, NULL, err);
 }
 
+static bool check_unused(struct catalog *catalog, struct identifier view, struct error *err)
+{
+    char name[NAME_BYTES];
+    names_topic(view, name);
+    return catalog_check_unused(catalog, name, err);
+}
+
 bool catalog_rename_view(struct catalog *catalog, struct identifier from, struct identifier to,
                          struct error *err)
 {
     pthread_mutex_lock(&catalog->naming);
     struct view_row *entry = find(catalog, from, err);
-    bool ok = entry && move(catalog, entry, to, err);
+    bool ok = entry && check_unused(catalog, from, err) && move(catalog, entry, to, err);
     pthread_mutex_unlock(&catalog->naming);
     free(entry);
     return ok;
@@ -349,7 +357,8 @@ bool catalog_drop_view(struct catalog *catalog, struct identifier view, struct e
     for (bool again = true; again;) {
         struct view_row *entry = find(catalog, view, err);
         TRY(entry);
-        ok = drop(catalog, entry, &again, err);
+        again = false;
+        ok = check_unused(catalog, view, err) && drop(catalog, entry, &again, err);
         free(entry);
     }
     return ok;

@@ -26,10 +26,8 @@ struct captures {
 struct capture {
     struct job job;
     struct captures *captures;
-    json_t *row; /* one of a newer version is kept as it is */
-    bool is_unstored;
+    json_t *row;       /* one of a newer version is kept as it is */
     bool is_forgotten; /* it is being dropped, and nothing is left to remove */
-    json_t *status;    /* the last report; or NULL */
 };
 
 static struct capture *capture_of(const struct job *job)
@@ -47,29 +45,6 @@ static bool is_dropping(const struct capture *capture)
     return json_is_true(json_object_get(capture->row, "dropping"));
 }
 
-/* With no worker to say otherwise, it is behind. */
-static void fall_behind(struct capture *capture)
-{
-    struct io *io = capture->captures->services->runtime->io;
-    if (!capture->job.behind_since_ms)
-        capture->job.behind_since_ms = io->wall_ms(io);
-}
-
-static void forget_status(struct capture *capture)
-{
-    json_decref(capture->status);
-    capture->status = NULL;
-}
-
-/* Its next step starts once the changed row is durable. */
-static void restart(struct capture *capture)
-{
-    job_interrupt(&capture->job);
-    job_forgive(&capture->job);
-    job_store(&capture->job);
-    capture->is_unstored = true;
-}
-
 /* Takes `row`. */
 static struct capture *add_capture(struct captures *captures, json_t *row)
 {
@@ -81,7 +56,7 @@ static struct capture *add_capture(struct captures *captures, json_t *row)
     scheduler_add(captures->scheduler, &capture_kind, &capture->job, json_text_at(row, "name"),
                   key);
     job_set_worth(&capture->job, 1);
-    fall_behind(capture);
+    job_fall_behind(&capture->job);
     free(key);
     return capture;
 }
@@ -91,7 +66,6 @@ static void remove_capture(struct capture *capture)
     map_remove(&capture->captures->by_key, bytes_of(capture->job.key));
     job_remove(&capture->job);
     json_decref(capture->row);
-    forget_status(capture);
     free(capture);
 }
 
@@ -179,7 +153,7 @@ bool capture_define(struct scheduler *scheduler, const struct capture_wish *wish
         capture = capture ? capture : add_capture(captures, new_row(captures, wish->name));
         json_object_set(capture->row, "source", wish->definition);
         json_object_set(capture->row, "passwords", wish->passwords);
-        restart(capture);
+        job_restart(&capture->job);
     }
     return job_set_paused(&capture->job, capture->job.is_paused, request, err);
 }
@@ -190,8 +164,7 @@ static void rerun(struct job *job)
     if (!is_readable(capture))
         return;
     json_set_integer(capture->row, "order", json_integer_at(capture->row, "order", 0) + 1);
-    restart(capture);
-    forget_status(capture);
+    job_restart(&capture->job);
 }
 
 void capture_reload(struct job *job, const char *topic)
@@ -216,30 +189,21 @@ bool capture_repair(struct job *job, const char *topic, const char *keys)
 void capture_report(struct job *job, json_t *status)
 {
     struct capture *capture = capture_of(job);
-    if (!job->step) /* Its worker has just been killed. */
-        return;
-    forget_status(capture);
-    capture->status = json_incref(status);
-    if (json_equal(json_object_get(status, "order"), json_object_get(capture->row, "order"))) {
+    const json_t *first = json_array_get(json_object_get(status, "tables"), 0);
+    const char *source = json_text_at(first, "source");
+    const char *message = json_text_at(first, "message");
+    const char *state = json_text_at(first, "state");
+    json_t *trouble =
+        source && message && state && strcmp(state, "paused") == 0
+            ? json_pack("{s:o, s:O*}", "message", json_sprintf("%s: %s", source, message), "hint",
+                        json_object_get(first, "hint"))
+            : NULL;
+    if (job_report(job, status, trouble, ERROR_EXISTS) &&
+        json_equal(json_object_get(status, "order"), json_object_get(capture->row, "order"))) {
         json_object_clear(json_object_get(capture->row, "reloads"));
         json_object_clear(json_object_get(capture->row, "repairs"));
     }
-    const json_t *first = json_array_get(json_object_get(status, "tables"), 0);
-    const char *summary = json_text_at(status, "summary");
-    const char *source = json_text_at(first, "source");
-    const char *message = json_text_at(first, "message");
-    const char *hint = json_text_at(first, "hint");
-    const char *state = json_text_at(first, "state");
-    bool is_blocked = source && message && state && strcmp(state, "paused") == 0;
-    struct error trouble;
-    if (is_blocked) {
-        error_format(&trouble, ERROR_EXISTS, "%s: %s", source, message);
-        error_format_hint(&trouble, "%s", hint ? hint : "");
-        fall_behind(capture);
-    } else {
-        job->behind_since_ms = json_integer_at(status, "behind_since_ms", 0);
-    }
-    job_report(job, summary ? summary : "", is_blocked ? &trouble : NULL);
+    json_decref(trouble);
 }
 
 /* ---- The kind ---- */
@@ -293,10 +257,10 @@ static json_t *progress(const struct job *job)
 static json_t *details(const struct job *job)
 {
     const struct capture *capture = capture_of(job);
-    json_t *tables = json_object_get(capture->status, "tables");
+    json_t *tables = json_object_get(capture->job.status, "tables");
     return json_pack("{s:O?, s:O?, s:o}", "definition",
                      is_readable(capture) ? json_object_get(capture->row, "source") : NULL,
-                     "counts", json_object_get(capture->status, "counts"), "tables",
+                     "counts", json_object_get(capture->job.status, "counts"), "tables",
                      tables ? json_incref(tables) : json_array());
 }
 
@@ -309,7 +273,7 @@ static void metrics(const void *state, struct buffer *out)
         const struct capture *capture = all->entries[i].value;
         const char *name;
         json_t *count;
-        json_object_foreach(json_object_get(capture->status, "counts"), name, count)
+        json_object_foreach(json_object_get(capture->job.status, "counts"), name, count)
             metrics_sample(out, "tarn_cdc_tables", (double)json_integer_value(count), "job",
                            capture->job.name, "state", name, NULL);
     }
@@ -322,9 +286,7 @@ static const char *hindrance(struct job *job)
 
 static bool is_ready(struct job *job)
 {
-    struct capture *capture = capture_of(job);
-    capture->is_unstored &= !job_is_stored(job);
-    return !capture->is_unstored && !capture->is_forgotten;
+    return !capture_of(job)->is_forgotten;
 }
 
 static json_t *begin(struct job *job, struct job_request *request)
@@ -338,8 +300,6 @@ static void end(struct job *job, struct job_request *request, const json_t *answ
     (void)request;
     struct capture *capture = capture_of(job);
     capture->is_forgotten = answer && is_dropping(capture);
-    forget_status(capture);
-    fall_behind(capture);
 }
 
 /* A second drop gives up on a server that is away. */
@@ -347,7 +307,7 @@ static bool drop(struct job *job, struct error *err)
 {
     (void)err;
     struct capture *capture = capture_of(job);
-    restart(capture);
+    job_restart(&capture->job);
     if (is_dropping(capture) || !is_readable(capture)) {
         remove_capture(capture);
         return true;

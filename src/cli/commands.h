@@ -12,6 +12,7 @@
     X(move) \
     X(cdc) \
     X(mirror) \
+    X(pipeline) \
     X(alter) \
     X(drop) \
     X(tables) \

@@ -2,8 +2,8 @@
 
 #include "catalog/units.h"
 #include "cli/commands.h"
+#include "cli/definition.h"
 #include "cli/display.h"
-#include "cli/remote.h"
 #include "client/client.h"
 
 enum action { ACTION_SHOW, ACTION_PAUSE, ACTION_RESUME, ACTION_RERUN, ACTION_DROP };
@@ -13,7 +13,10 @@ static const char *const action_names[] = {"show", "pause", "resume", "rerun", "
 static const char *format_state(const json_t *job, struct arena *arena)
 {
     const char *task = answer_text(job, "task");
-    return arena_printf(arena, "%s%s%s", answer_text(job, "state"), *task ? ": " : "", task);
+    bool needs_rerun =
+        json_is_true(json_object_get(json_object_get(job, "details"), "needs_rerun"));
+    return arena_printf(arena, "%s%s%s%s", answer_text(job, "state"), *task ? ": " : "", task,
+                        needs_rerun ? ", needs a rerun" : "");
 }
 
 static const char *format_lag(const json_t *job, struct arena *arena)
@@ -37,12 +40,13 @@ static void print_all(json_t *answer, struct arena *arena)
         puts("No jobs yet. Each table gets one for its maintenance.");
         return;
     }
-    struct grid grid = {.layout = "llrll"};
-    grid_row(&grid, "NAME", "STATE", "LAG", "LAST WORK", "LAST ERROR");
+    struct grid grid = {.layout = "lllrll"};
+    grid_row(&grid, "NAME", "KIND", "STATE", "LAG", "LAST WORK", "LAST ERROR");
     size_t index;
     json_t *job;
     json_array_foreach(jobs, index, job)
-        grid_row(&grid, answer_text(job, "name"), format_state(job, arena), format_lag(job, arena),
+        grid_row(&grid, answer_text(job, "name"), answer_text(job, "kind"),
+                 format_state(job, arena), format_lag(job, arena),
                  format_event(json_object_get(job, "last_work"), "summary", arena),
                  format_event(json_object_get(job, "last_error"), "message", arena));
     grid_print(&grid);
@@ -69,6 +73,28 @@ static void add_tables(const json_t *tables, struct grid *grid, struct arena *ar
     }
 }
 
+/* Of a job that follows a table. */
+static void add_flow(const json_t *job, struct grid *grid, struct arena *arena)
+{
+    const json_t *details = json_object_get(job, "details");
+    const json_t *plan = json_object_get(details, "plan");
+    if (!plan)
+        return;
+    if (answer_integer(details, "lag_records") > 0)
+        grid_row(grid, "", display_amount(arena, answer_integer(details, "lag_records"), "offset"));
+    grid_row(grid, "Kind", answer_text(job, "kind"));
+    if (*answer_text(plan, "mode"))
+        grid_row(grid, "Works", answer_text(plan, "mode"));
+    grid_row(grid, "Inputs", answer_names(details, "inputs", arena));
+    if (json_array_size(json_object_get(details, "outputs")) > 0)
+        grid_row(grid, "Outputs", answer_names(details, "outputs", arena));
+    if (*answer_text(details, "rerun_job"))
+        grid_row(grid, "Needs a rerun",
+                 arena_printf(arena, "rows of %s were changed in place: tarn jobs rerun %s",
+                              answer_text(details, "restated_table"),
+                              answer_text(details, "rerun_job")));
+}
+
 static void print_one(json_t *job, struct arena *arena)
 {
     const json_t *work = json_object_get(job, "last_work");
@@ -77,6 +103,7 @@ static void print_one(json_t *job, struct arena *arena)
     grid_row(&grid, "Job", answer_text(job, "name"));
     grid_row(&grid, "State", format_state(job, arena));
     grid_row(&grid, "Lag", format_lag(job, arena));
+    add_flow(job, &grid, arena);
     const json_t *stopped = json_object_get(json_object_get(job, "details"), "stopped");
     for (size_t i = 1; i < json_array_size(stopped); i++) /* The first is the last error. */
         grid_row(&grid, "Also stopped", answer_text(json_array_get(stopped, i), "message"));
@@ -98,6 +125,47 @@ static void print_one(json_t *job, struct arena *arena)
     grid_print(&grid);
 }
 
+static const char *format_point(const json_t *layer, struct arena *arena)
+{
+    const json_t *snapshot = json_object_get(layer, "snapshot");
+    if (!json_is_object(snapshot))
+        return "the beginning";
+    return arena_printf(arena, "snapshot %s of %s", answer_text(snapshot, "id"),
+                        display_time(arena, answer_integer(snapshot, "at_ms")));
+}
+
+static void print_rerun(json_t *answer, struct arena *arena)
+{
+    const json_t *layers = json_object_get(answer, "layers");
+    if (!layers) {
+        print_one(answer, arena);
+        return;
+    }
+    bool is_dry_run = json_is_true(json_object_get(answer, "dry_run"));
+    struct grid grid = {.layout = "lll"};
+    grid_row(&grid, "JOB", "TABLES", is_dry_run ? "WOULD GO BACK TO" : "WENT BACK TO");
+    size_t index;
+    json_t *layer;
+    json_array_foreach(layers, index, layer)
+        grid_row(&grid, answer_text(layer, "job"), answer_names(layer, "tables", arena),
+                 format_point(layer, arena));
+    grid_print(&grid);
+    json_array_foreach(layers, index, layer)
+        if (*answer_text(layer, "loss"))
+            printf("Not all rows of %s come back: %s.\n", answer_text(layer, "job"),
+                   answer_text(layer, "loss"));
+    puts(is_dry_run ? "Nothing was changed."
+                    : "The jobs now compute their rows again, in this order.");
+}
+
+static bool read_rerun(const struct invocation *call, json_t *body, struct error *err)
+{
+    const char *since = option_value(call, "since");
+    if (option_given(call, "dry-run"))
+        json_object_set_new(body, "dry_run", json_true());
+    return !since || strcmp(since, "earliest") == 0 || definition_put(body, "since", since, err);
+}
+
 static void print_dropped(json_t *answer, struct arena *arena)
 {
     (void)answer;
@@ -107,16 +175,26 @@ static void print_dropped(json_t *answer, struct arena *arena)
 
 static enum exit_status run(const struct invocation *call)
 {
+    struct error err;
+    if (call->option_count > 0 &&
+        (call->operand_count == 0 || strcmp(call->operands[0], "rerun") != 0)) {
+        error_format(&err, ERROR_INVALID, "--%s goes with rerun", call->options[0].option->name);
+        return command_misuse(call, &err);
+    }
     if (call->operand_count == 0)
         return remote_run_at(call, "/api/v1/jobs",
                              &(struct remote_call){"GET", .print = print_all});
     int action = 0;
-    struct error err;
     if (!units_parse_choice(call->operands[0], action_names, &action, &err))
         return command_misuse(call, &err);
     if (call->operand_count < 2 || !*call->operands[1]) {
         error_format(&err, ERROR_INVALID, "\"%s\" needs the name of a job", action_names[action]);
         error_format_hint(&err, "`tarn jobs` lists them.");
+        return command_misuse(call, &err);
+    }
+    json_t *body = action == ACTION_SHOW || action == ACTION_DROP ? NULL : json_object();
+    if (!read_rerun(call, body, &err)) {
+        json_decref(body);
         return command_misuse(call, &err);
     }
     struct buffer path = {0};
@@ -126,7 +204,8 @@ static enum exit_status run(const struct invocation *call)
     if (action == ACTION_DROP) {
         remote = (struct remote_call){"DELETE", .print = print_dropped};
     } else if (action != ACTION_SHOW) {
-        remote = (struct remote_call){"POST", NULL, json_object(), print_one};
+        remote = (struct remote_call){"POST", NULL, body,
+                                      action == ACTION_RERUN ? print_rerun : print_one};
         buffer_printf(&path, "/%s", action_names[action]);
     }
     enum exit_status status = remote_run_at(call, buffer_string(&path), &remote);
@@ -142,7 +221,17 @@ const struct command command_jobs = {
     .details =
         "A table's maintenance is the job maintenance:TOPIC, or TOPIC for short.\n"
         "Its publishing is publish:TOPIC.\n"
-        "A pause outlasts a restart. A rerun looks at all of the work again, without waiting.",
-    .example = "tarn jobs\ntarn jobs pause web.clicks",
+        "A pause outlasts a restart. A rerun looks at all of the work again, without waiting.\n"
+        "For a pipeline, a route or a view it rolls the job's tables back and computes them\n"
+        "again, and so the layers after them.",
+    .example = "tarn jobs\ntarn jobs pause web.clicks\n"
+               "tarn jobs rerun detail --since 2026-12-24 --dry-run",
+    .options =
+        (const struct command_option[]){
+            {"since", "POINT", "with rerun: a snapshot, tag or time; by default the beginning",
+             false},
+            {"dry-run", NULL, "with rerun: only show how far each job would go back", false},
+            {0},
+        },
     .run = run,
 };

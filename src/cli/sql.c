@@ -1,52 +1,19 @@
-#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "cli/commands.h"
+#include "cli/script.h"
 #include "cli/sql_into.h"
 #include "cli/sql_session.h"
 #include "sql/text.h"
-
-enum { SCRIPT_BYTES_MAX = 16 << 20 };
-
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-
-/* `path` is "-" for standard input. */
-static bool read_script(const char *path, struct buffer *out, struct error *err)
-{
-    bool is_input = strcmp(path, "-") == 0;
-    const char *name = is_input ? "standard input" : path;
-    FILE *file = is_input ? stdin : fopen(path, "re");
-    if (!file)
-        return error_errno(err, errno, "cannot open %s", name);
-    while (!feof(file) && !ferror(file) && out->size <= SCRIPT_BYTES_MAX)
-        out->size += fread(buffer_reserve(out, BUFSIZ), 1, BUFSIZ, file);
-    bool ok = !ferror(file) || error_errno(err, errno, "cannot read %s", name);
-    if (!is_input)
-        fclose(file);
-    TRY(ok);
-    if (out->size > SCRIPT_BYTES_MAX)
-        return error_set(err, ERROR_LIMIT, "%s is over %d MiB", name, SCRIPT_BYTES_MAX >> 20);
-    if (strlen(buffer_string(out)) == out->size)
-        return true;
-    error_set(err, ERROR_INVALID, "%s has a NUL byte, so it is not SQL in UTF-8", name);
-    return error_hint(err, "Save it as UTF-8, or convert it with iconv.");
-}
 
 static enum exit_status run_script(struct sql_session *session, const struct invocation *call)
 {
     const char *script = call->operand_count > 0 ? call->operands[0] : "-";
     struct buffer file = {0};
     struct error err;
-    bool ok = true;
-    if (script[0] == '@' || strcmp(script, "-") == 0) {
-        ok = read_script(script + (script[0] == '@'), &file, &err);
-        script = buffer_string(&file);
-    }
-    if (strncmp(script, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
-        script += strlen(BYTE_ORDER_MARK);
-
+    bool ok = script_read(script, &file, &script, &err);
     enum exit_status status = EXIT_OK;
     if (ok && !*text_skip_blank(script)) {
         error_format(&err, ERROR_INVALID, "the query is empty");

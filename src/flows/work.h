@@ -18,7 +18,8 @@
  * A TARGET is {"table": TOPIC, "columns": as tarn.columns, "key": as tarn.key, "settings": {...},
  * "is_own": true}, of which the last three are optional. The node makes the table, or adds the
  * columns that it lacks. Nobody else may write to one that is the flow's own, and a replacement
- * that does not fit it makes it anew. A definition's "settings" lie over those of each target.
+ * that does not fit it makes it anew. A definition's "settings" lie over those of the
+ * first target, and of those that the worker adds.
  *
  * TASK "follow" also has the "plan", and "targets": {TOPIC: id}. A replacement keeps the plan's
  * first "start", and a rerun from the beginning removes it. The task goes on until it fails. If it
@@ -37,11 +38,8 @@
  * ROUTES, under /api/v1/tables/TOPIC/. "offsets" has one for each partition, with commas between
  * them; those left out are 0. Both wait for up to "wait_ms" while there is nothing new.
  *
- *   GET ends?offsets=&watermark_ms=&wait_ms=   Answers {"id", "start": [...], "end": [...],
- *                    "high": [...], "watermark_ms"}: for each partition the first offset, the last
- *                    stable one and the high watermark. Whoever has read as far as "high" has all
- *                    that "watermark_ms", which may be null, stands for. A changelog has its
- *                    table's. A watermark later than the one in the query counts as new.
+ *   GET ends?offsets=&wait_ms=   Answers {"id", "start": [...], "end": [...], "high": [...]}: for
+ *                    each partition the first offset, the last stable one and the high watermark.
  *   GET batches?offsets=&bytes=&wait_ms=   Answers as batches.h specifies. */
 #pragma once
 

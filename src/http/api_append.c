@@ -4,6 +4,7 @@
 #include "http/handlers.h"
 #include "http/loads.h"
 #include "http/table_call.h"
+#include "http/welcome.h"
 #include "records/batch.h"
 
 enum {
@@ -21,7 +22,6 @@ struct append {
     const char *load;  /* its token, or NULL */
     struct transaction_request enlisting;
     struct transaction_partition enlisted;
-    struct stream_waiter waiter;
     struct call call;
     struct buffer batches;
     int64_t record_count;
@@ -148,23 +148,6 @@ static void on_built(struct call *call)
     buffer_free(&append->batches);
 }
 
-static void on_cancel_waiting(struct http_request *request)
-{
-    struct append *append = request->state;
-    stream_cancel_waiter(request->services->stream, &append->waiter);
-    http_fail_cancelled(request);
-}
-
-static void build_when_welcome(struct stream_waiter *waiter)
-{
-    struct append *append = CONTAINER_OF(waiter, struct append, waiter);
-    struct http_request *request = append->request;
-    bool is_welcome = stream_may_produce(request->services->stream, waiter);
-    request->on_cancel = is_welcome ? NULL : on_cancel_waiting;
-    if (is_welcome)
-        runtime_call(request->services->runtime, &append->call, build_batches, on_built);
-}
-
 /* Spreads requests evenly, and keeps the lines of each in order. */
 static int32_t shortest_partition(struct stream *stream, const struct topic *topic)
 {
@@ -193,7 +176,7 @@ static void on_enlisted(struct transaction_request *enlisting)
 {
     struct append *append = CONTAINER_OF(enlisting, struct append, enlisting);
     if (enlisting->result == TRANSACTION_OK)
-        build_when_welcome(&append->waiter);
+        welcome_call(append->request, &append->call, build_batches, on_built);
     else
         http_fail(append->request, &enlisting->write.error);
 }
@@ -226,11 +209,10 @@ static void append_to(struct http_request *request, const struct topic *topic)
     append->topic_id = topic->id;
     if (append->partition < 0)
         append->partition = shortest_partition(request->services->stream, topic);
-    append->waiter.wake = build_when_welcome;
     if (append->load)
         enlist(append, topic);
     else
-        build_when_welcome(&append->waiter);
+        welcome_call(request, &append->call, build_batches, on_built);
 }
 
 static void on_created(struct http_request *request, struct table_request *result)

@@ -189,6 +189,7 @@ static json_t *find_changes(const struct topic *topic, const json_t *settings,
     json_object_del(names, SETTING_COLUMN_NOTES);
     json_object_del(names, SETTING_MIRROR);
     json_object_del(names, SETTING_CDC);
+    json_object_del(names, SETTING_FLOW);
     json_object_del(names, SETTING_LOADING);
     json_object_del(names, SETTING_REPLAY_AFTER);
     json_t *changes = json_object();

@@ -76,28 +76,17 @@ static void set_tag_answer(struct ref_edit *edit, const struct edit_subject *sub
         json_pack("{s:s, s:s, s:o}", "name", subject->topic->name, "result", result, "tag", tag);
 }
 
-/* Maintenance makes snapshots by itself, and that must not turn a repeated command into a change.
- */
-static bool has_rows_of(const struct metadata *metadata, struct snapshot snapshot, int64_t id)
-{
-    while (snapshot.id != id) {
-        const char *operation = snapshot_text(&snapshot, "operation");
-        TRY(operation && strcmp(operation, "replace") == 0);
-        if (snapshot.parent_id == id)
-            return true;
-        TRY(metadata_find_snapshot(metadata, snapshot.parent_id, &snapshot));
-    }
-    return true;
-}
-
 static bool create_tag(struct ref_edit *edit, struct edit_subject *subject, struct error *err)
 {
     const json_t *ref = history_find_ref(subject->before, edit->tag);
     json_int_t tagged_id = json_integer_value(json_object_get(ref, "snapshot-id"));
     struct snapshot target;
     TRY(check_not_branch(edit, ref, err) && find_target(edit, subject, &target, err));
-    bool has_same_rows = tagged_id == target.id ||
-                         (!edit->replaces && has_rows_of(subject->before, target, tagged_id));
+    /* Maintenance makes snapshots by itself, which must not turn a repeated command into a change.
+     */
+    bool has_same_rows =
+        tagged_id == target.id ||
+        (!edit->replaces && travel_has_rows_of(subject->before, target, tagged_id));
     if (ref && has_same_rows &&
         json_integer_value(json_object_get(ref, "max-ref-age-ms")) == edit->retention_ms) {
         set_tag_answer(edit, subject, subject->before, "unchanged");
@@ -174,17 +163,6 @@ static bool restore_schema(const struct ref_edit *edit, struct edit_subject *sub
     return ok || error_wrap(err, "the snapshot's columns cannot be restored");
 }
 
-/* The branch keeps its own rules of retention. */
-static bool move_main(struct edit_subject *subject, int64_t id, struct error *err)
-{
-    json_t *update = json_deep_copy(history_find_ref(subject->before, "main"));
-    update = update ? update : json_object();
-    json_object_update_new(update, json_pack("{s:s, s:s, s:s, s:I}", "action", "set-snapshot-ref",
-                                             "ref-name", "main", "type", "branch", "snapshot-id",
-                                             (json_int_t)id));
-    return apply_update(subject, update, err);
-}
-
 static bool roll_back(struct ref_edit *edit, struct edit_subject *subject, struct error *err)
 {
     struct snapshot head = {.id = -1};
@@ -196,7 +174,7 @@ static bool roll_back(struct ref_edit *edit, struct edit_subject *subject, struc
                              has_head ? history_snapshot_json(&head) : json_null(), "to",
                              history_snapshot_json(&target), "restored_columns", paths);
     TRY(restore_schema(edit, subject, &target, paths, err));
-    TRY(head.id == target.id || move_main(subject, target.id, err));
+    TRY(head.id == target.id || restore_main(subject->metadata, target.id, subject->now_ms, err));
 
     bool changes = head.id != target.id || json_array_size(paths) > 0;
     const char *result = edit->is_dry_run ? "valid" : "rolled_back";
@@ -270,7 +248,7 @@ static struct ref_edit *edit_new(struct http_request *request, ref_change *chang
     }
     struct ref_edit *edit = request->state = mem_alloc(sizeof *edit);
     *edit = (struct ref_edit){
-        .edit = {.topic_id = topic->id, .apply = apply_unless_cancelled},
+        .edit = {.topic_id = topic->id, .is_users = true, .apply = apply_unless_cancelled},
         .table.done = on_edited,
         .request = request,
         .node_defaults = catalog_node_defaults(request->services->catalog),

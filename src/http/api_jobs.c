@@ -1,5 +1,6 @@
 /* Jobs, and a table's maintenance. */
 #include "cdc/captures.h"
+#include "flows/flows.h"
 #include "http/handlers.h"
 #include "http/table_call.h"
 #include "scheduler/kind.h"
@@ -78,13 +79,36 @@ void api_resume_job(struct http_request *request)
     set_paused(request, false);
 }
 
+static bool rerun(struct http_request *request, struct job *job, struct error *err)
+{
+    json_t *body = NULL;
+    const char *since = NULL;
+    int is_dry_run = 0;
+    TRY(http_query_only(request, (const char *const[]){NULL}, err) &&
+        http_body_object(request, (const char *const[]){"since", "dry_run", NULL}, &body, err));
+    if (json_unpack(body, "{s?s, s?b}", "since", &since, "dry_run", &is_dry_run) != 0)
+        return error_set(err, ERROR_INVALID,
+                         "\"since\" must be a string, and \"dry_run\" a boolean");
+    if (job->kind == &flow_kind) {
+        api_rerun_flow(request, since, is_dry_run);
+        return true;
+    }
+    if (since || is_dry_run) {
+        error_set(err, ERROR_INVALID, "a rerun of \"%s\" rolls no table back", job->name);
+        return error_hint(err,
+                          "--since and --dry-run are for pipelines, routes, views and checks.");
+    }
+    job_rerun(job);
+    http_reply_json(request, 200, job_describe(job));
+    return true;
+}
+
 void api_rerun_job(struct http_request *request)
 {
     struct job *job = find_job(request, http_param(request, "name"));
-    if (!job)
-        return;
-    job_rerun(job);
-    http_reply_json(request, 200, job_describe(job));
+    struct error err;
+    if (job && !rerun(request, job, &err))
+        http_fail(request, &err);
 }
 
 static void reply_when_done(struct http_request *request, struct table_request *result)

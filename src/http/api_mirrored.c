@@ -3,6 +3,7 @@
 
 #include "http/handlers.h"
 #include "http/table_call.h"
+#include "http/welcome.h"
 #include "mirror/definition.h"
 #include "mirror/mirrors.h"
 #include "mirror/shipment.h"
@@ -10,7 +11,6 @@
 struct delivery {
     struct http_request *request;
     struct call call;
-    struct stream_waiter waiter;
     struct stream_copy_part *parts;
     struct stream_copy copy;
 };
@@ -134,28 +134,9 @@ static void store_shipment(struct call *call)
     stream_copy(delivery->request->services->stream, copy);
 }
 
-static void stop_waiting(struct http_request *request)
-{
-    stream_cancel_waiter(request->services->stream, &((struct delivery *)request->state)->waiter);
-    http_fail_cancelled(request);
-}
-
-static void read_when_welcome(struct stream_waiter *waiter)
-{
-    struct delivery *delivery = CONTAINER_OF(waiter, struct delivery, waiter);
-    const struct http_services *services = delivery->request->services;
-    delivery->request->on_cancel = stop_waiting;
-    if (!stream_may_produce(services->stream, waiter))
-        return;
-    delivery->request->on_cancel = NULL;
-    runtime_call(services->runtime, &delivery->call, read_shipment, store_shipment);
-}
-
 void api_store_shipment(struct http_request *request)
 {
-    struct delivery *delivery = delivery_new(request);
-    delivery->waiter.wake = read_when_welcome;
-    read_when_welcome(&delivery->waiter);
+    welcome_call(request, &delivery_new(request)->call, read_shipment, store_shipment);
 }
 
 /* ---- Groups ---- */

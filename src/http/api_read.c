@@ -1,11 +1,11 @@
-/* GET tables/T/records: a long poll over all partitions, of committed records. */
-#include <ctype.h>
-#include <errno.h>
+/* GET tables/T/records and tables/T/batches: a long poll over all partitions, of committed records.
+ */
 #include <inttypes.h>
-#include <stdlib.h>
 
 #include "base/checksum.h"
+#include "flows/batches.h"
 #include "http/handlers.h"
+#include "http/offsets.h"
 #include "http/record_json.h"
 #include "http/table_call.h"
 #include "records/batch.h"
@@ -21,6 +21,8 @@ struct reading {
     struct http_request *request;
     const struct topic *topic;
     int64_t records_left;
+    int64_t fetch_bytes;
+    bool is_raw; /* the answer is batches, and otherwise JSON */
     bool may_wait;
     bool is_cancelled;
     bool is_watching; /* otherwise the stream or the blocking executor is at work */
@@ -97,12 +99,33 @@ static void build_answer(struct call *call)
     buffer_text(answer, "]}\n");
 }
 
+static void build_raw_answer(struct call *call)
+{
+    struct reading *reading = CONTAINER_OF(call, struct reading, call);
+    size_t count = reading->fetch.part_count;
+    flow_batches_begin(&reading->answer, count);
+    for (struct stream_fetch_part *part = reading->fetch.parts; part < reading->fetch.parts + count;
+         part++) {
+        struct batch batch;
+        for (size_t i = 0; i < part->batch_count; i++) {
+            if (!batch_parse(part->batches[i], &batch, &reading->error))
+                return;
+            if (stream_part_shows(part, &batch))
+                flow_batches_add(&reading->answer, part->partition, part->batches[i]);
+            part->offset = batch.base_offset + batch.last_offset_delta + 1;
+        }
+        flow_batches_set_offsets(&reading->answer, (size_t)part->partition, part->offset,
+                                 part->bounds.last_stable);
+    }
+}
+
 static void finish(struct call *call)
 {
     struct reading *reading = CONTAINER_OF(call, struct reading, call);
     stream_fetch_release(reading->request->services->stream, &reading->fetch);
     if (reading->error.code == ERROR_NONE) {
-        http_reply(reading->request, 200, HTTP_JSON, &reading->answer);
+        http_reply(reading->request, 200, reading->is_raw ? "application/octet-stream" : HTTP_JSON,
+                   &reading->answer);
         return;
     }
     buffer_free(&reading->answer);
@@ -178,7 +201,8 @@ static void on_fetched(struct stream_fetch *fetched)
     }
     if (fetched->size > 0 ||
         !(has_moved || reading->may_wait || (is_pending && !reading->is_cancelled))) {
-        runtime_call(services->runtime, &reading->call, build_answer, finish);
+        runtime_call(services->runtime, &reading->call,
+                     reading->is_raw ? build_raw_answer : build_answer, finish);
         return;
     }
     stream_fetch_release(services->stream, fetched);
@@ -214,7 +238,7 @@ static void init_parts(struct reading *reading)
         .done = on_fetched,
         .parts = arena_alloc(&reading->request->arena, count, sizeof *reading->fetch.parts),
         .part_count = count,
-        .bytes_max = READ_FETCH_BYTES,
+        .bytes_max = (size_t)reading->fetch_bytes,
         .read_committed = true};
     for (int32_t partition = 0; partition < topic->partition_count; partition++) {
         struct stream_bounds bounds = {0};
@@ -223,24 +247,17 @@ static void init_parts(struct reading *reading)
             (struct stream_fetch_part){.topic_id = topic->id,
                                        .partition = partition,
                                        .offset = bounds.last_stable,
-                                       .bytes_max = READ_FETCH_BYTES};
+                                       .bytes_max = (size_t)reading->fetch_bytes};
     }
 }
 
 static bool read_offsets(struct reading *reading, const char *text, struct error *err)
 {
     size_t count = reading->fetch.part_count;
-    for (size_t i = 0; i < count; i++) {
-        char *end = NULL;
-        errno = 0;
-        part_of(reading, i)->offset = strtoll(text, &end, 10);
-        if (errno || !isdigit((uint8_t)*text) || *end != (i + 1 < count ? ',' : '\0')) {
-            error_set(err, ERROR_INVALID, "offsets must be %zu numbers with commas between them",
-                      count);
-            return error_hint(err, "Pass on \"next\" from the last answer.");
-        }
-        text = end + 1;
-    }
+    int64_t *offsets = arena_alloc(&reading->request->arena, count, sizeof *offsets);
+    TRY(offsets_parse(text, count, reading->is_raw, offsets, err));
+    for (size_t i = 0; i < count; i++)
+        part_of(reading, i)->offset = offsets[i];
     return true;
 }
 
@@ -272,9 +289,8 @@ static bool read_start(struct reading *reading, struct error *err)
            error_hint(err, "Give earliest, latest or milliseconds since 1970.");
 }
 
-void api_read_records(struct http_request *request)
+static void start_reading(struct http_request *request, const char *const *names, bool is_raw)
 {
-    static const char *const names[] = {"offsets", "since", "limit", "wait_ms", NULL};
     const struct topic *topic = request_find_topic(request);
     if (!topic)
         return;
@@ -282,12 +298,15 @@ void api_read_records(struct http_request *request)
     *reading = (struct reading){.request = request,
                                 .topic = topic,
                                 .records_left = INT64_MAX,
+                                .fetch_bytes = READ_FETCH_BYTES,
+                                .is_raw = is_raw,
                                 .watch = {.wake = on_wake, .read_committed = true}};
     int64_t wait_ms = 0;
     struct error err;
     if (!http_query_only(request, names, &err) ||
         !http_query_integer(request, "wait_ms", 0, READ_WAIT_MS_MAX, &wait_ms, &err) ||
         !http_query_integer(request, "limit", 1, INT64_MAX, &reading->records_left, &err) ||
+        !http_query_integer(request, "bytes", 1, INT64_MAX, &reading->fetch_bytes, &err) ||
         !read_start(reading, &err)) {
         http_fail(request, &err);
         return;
@@ -301,4 +320,16 @@ void api_read_records(struct http_request *request)
         stream_search_time(request->services->stream, &reading->search);
     else
         fetch(reading);
+}
+
+void api_read_records(struct http_request *request)
+{
+    start_reading(request, (const char *const[]){"offsets", "since", "limit", "wait_ms", NULL},
+                  false);
+}
+
+void api_read_batches(struct http_request *request)
+{
+    start_reading(request, (const char *const[]){"offsets", "since", "bytes", "wait_ms", NULL},
+                  true);
 }

@@ -1,4 +1,5 @@
 /* Listing, describing, flushing and dropping tables. */
+#include "catalog/uses.h"
 #include "http/handlers.h"
 #include "http/lull.h"
 #include "http/survey.h"
@@ -159,6 +160,10 @@ void api_drop_table(struct http_request *request)
     const struct topic *topic = request_find_topic(request);
     if (!topic)
         return;
+    if (!catalog_check_unused(request->services->catalog, topic->name, &err)) {
+        http_fail(request, &err);
+        return;
+    }
     request->state = drop;
     drop->topic_id = topic->id;
     survey_tables(request, survey_list(topic, request->services->catalog), SURVEY_BRIEF, NULL,

@@ -1,6 +1,8 @@
 /* POST wait: a long poll for watermarks. */
 #include <stdlib.h>
 
+#include "flows/definition.h"
+#include "flows/flows.h"
 #include "formats/moment.h"
 #include "formats/zone.h"
 #include "http/handlers.h"
@@ -71,20 +73,29 @@ static bool check_job(struct http_request *request, const char *name, struct err
     TRY(scheduler_find(request->services->scheduler, name, &job, err));
     json_t *description = job_describe(job);
     const char *kind = json_string_value(json_object_get(description, "kind"));
-    bool has_watermarks = kind && strcmp(kind, "cdc") == 0;
+    bool has_watermarks = kind && (strcmp(kind, "cdc") == 0 || strcmp(kind, FLOW_ROUTE) == 0);
     json_decref(description);
     if (has_watermarks)
         return true;
     error_set(err, ERROR_INVALID, "job \"%s\" moves no watermark", name);
-    return error_hint(err, "Name a job of `tarn cdc`, or tables that have tarn.event-time.");
+    return error_hint(err, "Name a job that writes tables, or tables that have tarn.event-time.");
+}
+
+/* For the caller to free. */
+static uint64_t *find_jobs_tables(struct http_request *request, const char *name, size_t *count)
+{
+    struct job *job = NULL;
+    struct error ignored;
+    if (!flow_find(request->services->scheduler, name, &job, &ignored))
+        return tables_of_source(request->services->tables, name, count);
+    return flow_result_ids(job, count);
 }
 
 static bool look_at_all(struct http_request *request, struct look *look, struct error *err)
 {
     const struct wait *wait = request->state;
     size_t count = 0;
-    uint64_t *ids =
-        wait->job ? tables_of_source(request->services->tables, wait->job, &count) : NULL;
+    uint64_t *ids = wait->job ? find_jobs_tables(request, wait->job, &count) : NULL;
     look->is_reached = !wait->job || count > 0;
     bool ok = look->is_reached || check_job(request, wait->job, err);
     for (size_t i = 0; ok && i < count + wait->named_count; i++)

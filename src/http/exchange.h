@@ -86,6 +86,7 @@ struct exchange {
 
     const struct topic *topic; /* these two are table_call.h's */
     struct table_call *table_call;
+    struct welcome *welcome; /* welcome.h's */
 
     uint64_t timeout_at_ms;
     void (*on_timeout)(struct http_request *request);

@@ -51,6 +51,8 @@ void api_begin_load(struct http_request *request);
 void api_commit_load(struct http_request *request);
 void api_abort_load(struct http_request *request);
 void api_read_records(struct http_request *request);
+void api_read_ends(struct http_request *request);
+void api_read_batches(struct http_request *request);
 void api_read_snapshot(struct http_request *request);
 /* GET schemas/ID */
 void api_find_schema(struct http_request *request);
@@ -62,6 +64,18 @@ void api_pause_job(struct http_request *request);
 void api_resume_job(struct http_request *request);
 void api_rerun_job(struct http_request *request);
 void api_drop_job(struct http_request *request);
+/* `kind` is one of flows/definition.h. */
+void api_define_flow(struct http_request *request, const char *kind);
+void api_define_pipeline(struct http_request *request);
+void api_define_route(struct http_request *request);
+void api_define_check(struct http_request *request);
+void api_define_materialized(struct http_request *request);
+/* `since`, or NULL, must last as long as the request. */
+void api_rerun_flow(struct http_request *request, const char *since, bool is_dry_run);
+void api_begin_flow_session(struct http_request *request);
+void api_store_flow_shipment(struct http_request *request);
+void api_add_flow_target(struct http_request *request);
+void api_report_flow(struct http_request *request);
 void api_adopt_table(struct http_request *request);
 void api_compact_table(struct http_request *request);
 void api_tidy_table(struct http_request *request);

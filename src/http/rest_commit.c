@@ -224,6 +224,7 @@ static void add_change(struct commit *commit, uint64_t topic_id, const json_t *j
         .edit = {.topic_id = topic_id,
                  .kind = choose_kind(updates),
                  .yields_to_hold = maintenance && strcasecmp(maintenance, "true") == 0,
+                 .is_users = true,
                  .apply = apply_change},
         .commit = commit,
         .requirements = json_object_get(json, "requirements"),

@@ -1,5 +1,7 @@
 #include "iceberg/restore.h"
 
+#include "iceberg/update.h"
+
 #include <stdlib.h>
 
 #include "base/memory.h"
@@ -96,4 +98,17 @@ static void restore_children(struct field *now, const struct field *then, json_t
 void restore_columns(struct schema *schema, const struct schema *then, json_t *paths)
 {
     restore_children(&schema->root, &then->root, paths);
+}
+
+bool restore_main(struct metadata *metadata, int64_t id, int64_t now_ms, struct error *err)
+{
+    json_t *update = json_pack("{s:s, s:s, s:s, s:I}", "action", "set-snapshot-ref", "ref-name",
+                               "main", "type", "branch", "snapshot-id", (json_int_t)id);
+    json_t *rules =
+        json_deep_copy(json_object_get(json_object_get(metadata_json(metadata), "refs"), "main"));
+    json_object_update_missing_new(update, rules);
+    json_t *updates = json_pack("[o]", update);
+    bool ok = update_apply(metadata, updates, now_ms, err);
+    json_decref(updates);
+    return ok;
 }

@@ -96,3 +96,15 @@ bool travel_to(const struct metadata *metadata, const struct snapshot *snapshot,
     }
     return true;
 }
+
+bool travel_has_rows_of(const struct metadata *metadata, struct snapshot snapshot, int64_t id)
+{
+    while (snapshot.id != id) {
+        const char *operation = snapshot_text(&snapshot, "operation");
+        TRY(operation && strcmp(operation, "replace") == 0);
+        if (snapshot.parent_id == id)
+            return true;
+        TRY(metadata_find_snapshot(metadata, snapshot.parent_id, &snapshot));
+    }
+    return true;
+}

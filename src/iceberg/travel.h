@@ -15,6 +15,9 @@ bool travel_find_ref(const struct metadata *metadata, const char *name, struct s
 bool travel_find_time(const struct metadata *metadata, int64_t unix_ms, struct snapshot *out,
                       struct error *err);
 
+/* Whether it is the snapshot `id`, or only "replace" operations lie between the two. */
+bool travel_has_rows_of(const struct metadata *metadata, struct snapshot snapshot, int64_t id);
+
 enum travel_schema { TRAVEL_SCHEMA_NOW, TRAVEL_SCHEMA_THEN };
 
 /* A copy, only for reading, in which one of the table's snapshots is the current one. So whatever

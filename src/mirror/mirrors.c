@@ -28,9 +28,7 @@ struct mirror {
     struct mirrors *mirrors;
     json_t *definition;
     enum phase phase;
-    bool is_unstored;
     bool is_promoting; /* the step under way is part of a promotion */
-    json_t *status;    /* the last report; or NULL */
     json_t *newer_row; /* one that this version cannot read, and keeps as it is; or NULL */
 };
 
@@ -39,29 +37,21 @@ static struct mirror *mirror_of(const struct job *job)
     return CONTAINER_OF(job, struct mirror, job);
 }
 
-static int64_t now_ms(const struct mirror *mirror)
-{
-    struct io *io = mirror->mirrors->services->runtime->io;
-    return io->wall_ms(io);
-}
-
 /* With no worker to say otherwise, it is behind. */
 static void appraise(struct mirror *mirror)
 {
     bool has_work = mirror->phase != PHASE_PROMOTED;
-    if (!has_work || !mirror->job.behind_since_ms)
-        mirror->job.behind_since_ms = has_work ? now_ms(mirror) : 0;
+    if (has_work)
+        job_fall_behind(&mirror->job);
+    else
+        mirror->job.behind_since_ms = 0;
     job_set_worth(&mirror->job, has_work);
 }
 
 static void enter(struct mirror *mirror, enum phase phase)
 {
+    job_restart(&mirror->job);
     mirror->phase = phase;
-    mirror->is_unstored = true;
-    json_decref(mirror->status);
-    mirror->status = NULL;
-    job_forgive(&mirror->job);
-    job_store(&mirror->job);
     appraise(mirror);
 }
 
@@ -81,7 +71,6 @@ static void remove_mirror(struct mirror *mirror)
     map_remove(&mirror->mirrors->by_name, bytes_of(mirror->job.name));
     job_remove(&mirror->job);
     json_decref(mirror->definition);
-    json_decref(mirror->status);
     json_decref(mirror->newer_row);
     free(mirror);
 }
@@ -145,7 +134,6 @@ bool mirror_define(struct scheduler *scheduler, const char *name, json_t *defini
     if (!is_same) {
         TRY(!mirror || check_change(mirror, replaces, err));
         mirror = mirror ? mirror : add_mirror(mirrors, name);
-        job_interrupt(&mirror->job);
         json_decref(mirror->definition);
         json_decref(mirror->newer_row);
         mirror->definition = json_incref(definition);
@@ -157,25 +145,10 @@ bool mirror_define(struct scheduler *scheduler, const char *name, json_t *defini
 
 void mirror_report(struct job *job, json_t *status)
 {
-    struct mirror *mirror = mirror_of(job);
-    if (!job->step || mirror->is_promoting) /* Its worker has just been killed. */
-        return;
-    json_decref(mirror->status);
-    mirror->status = json_incref(status);
-    const char *summary = json_text_at(status, "summary");
     const json_t *first = json_array_get(json_object_get(status, "stopped"), 0);
-    const char *message = json_text_at(first, "message");
-    const char *hint = json_text_at(first, "hint");
-    struct error trouble;
-    if (message) {
-        bool is_passing = json_is_true(json_object_get(first, "is_passing"));
-        error_format(&trouble, is_passing ? ERROR_UNAVAILABLE : ERROR_EXISTS, "%s", message);
-        error_format_hint(&trouble, "%s", hint ? hint : "");
-        appraise(mirror);
-    } else {
-        job->behind_since_ms = json_integer_at(status, "behind_since_ms", 0);
-    }
-    job_report(job, summary ? summary : "", message ? &trouble : NULL);
+    bool is_passing = json_is_true(json_object_get(first, "is_passing"));
+    if (!mirror_of(job)->is_promoting) /* Otherwise its worker has just been killed. */
+        job_report(job, status, first, is_passing ? ERROR_UNAVAILABLE : ERROR_EXISTS);
 }
 
 /* ---- The kind ---- */
@@ -235,9 +208,9 @@ static json_t *details(const struct job *job)
     const struct mirror *mirror = mirror_of(job);
     return json_pack("{s:s, s:O?, s:O?, s:O?, s:O?}", "phase", phase_names[mirror->phase],
                      "definition", mirror->definition, "topics",
-                     json_object_get(mirror->status, "topics"), "lag_records",
-                     json_object_get(mirror->status, "lag_records"), "stopped",
-                     json_object_get(mirror->status, "stopped"));
+                     json_object_get(mirror->job.status, "topics"), "lag_records",
+                     json_object_get(mirror->job.status, "lag_records"), "stopped",
+                     json_object_get(mirror->job.status, "stopped"));
 }
 
 static void metrics(const void *state, struct buffer *out)
@@ -254,9 +227,9 @@ static void metrics(const void *state, struct buffer *out)
         metrics_family(out, gauges[gauge].name, METRIC_GAUGE, gauges[gauge].help);
         for (size_t i = 0; i < all->count; i++) {
             const struct mirror *mirror = all->entries[i].value;
-            if (mirror->status)
+            if (mirror->job.status)
                 metrics_sample(out, gauges[gauge].name,
-                               (double)json_integer_at(mirror->status, gauges[gauge].member, 0),
+                               (double)json_integer_at(mirror->job.status, gauges[gauge].member, 0),
                                "job", mirror->job.name, NULL);
         }
     }
@@ -267,13 +240,6 @@ static const char *hindrance(struct job *job)
     if (mirror_of(job)->newer_row)
         return "off";
     return mirror_is_promoted(job) ? "promoted" : NULL;
-}
-
-static bool is_ready(struct job *job)
-{
-    struct mirror *mirror = mirror_of(job);
-    mirror->is_unstored &= !job_is_stored(job);
-    return !mirror->is_unstored;
 }
 
 static bool others_import(const struct mirror *mirror)
@@ -308,10 +274,6 @@ static void end(struct job *job, struct job_request *request, const json_t *answ
     if (answer && mirror->is_promoting)
         enter(mirror, mirror->phase + 1);
     mirror->is_promoting = false;
-    json_decref(mirror->status);
-    mirror->status = NULL;
-    if (!job->behind_since_ms && mirror->phase != PHASE_PROMOTED)
-        job->behind_since_ms = now_ms(mirror);
 }
 
 static bool drop(struct job *job, struct error *err)
@@ -335,7 +297,6 @@ const struct job_kind mirror_kind = {
     .details = details,
     .metrics = metrics,
     .hindrance = hindrance,
-    .is_ready = is_ready,
     .begin = begin,
     .end = end,
     .rerun = job_interrupt,

@@ -31,7 +31,8 @@ static int64_t lag_ms(const struct job *job)
 json_t *job_describe(struct job *job)
 {
     return json_pack("{s:s, s:s, s:s, s:b, s:O?, s:I, s:O?, s:O?, s:o*}", "name", job->name, "kind",
-                     job->kind->name, "state", state_of(job), "paused", job->is_paused, "task",
+                     job->kind->label ? job->kind->label(job) : job->kind->name, "state",
+                     state_of(job), "paused", job->is_paused, "task",
                      job->step ? json_object_get(job->step->input, "task") : NULL, "lag_ms",
                      (json_int_t)lag_ms(job), "last_error", job->last_error, "last_work",
                      job->last_work, "details",

@@ -53,8 +53,6 @@ static inline bool kind_outlasts_stop(const struct job_kind *kind)
     return kind->own_steps_max && !kind->is_endless;
 }
 
-int64_t scheduler_steady_ms(const struct scheduler *scheduler);
-int64_t scheduler_wall_ms(const struct scheduler *scheduler);
 void scheduler_refresh(struct scheduler *scheduler);
 
 bool job_request_admit(struct job *job, struct job_request *request, struct job_requests *queue,

@@ -23,6 +23,8 @@ struct job {
     bool is_blocked; /* it fails with ERROR_EXISTS: somebody else's work is in its way */
     json_t *last_error;
     json_t *last_work;
+    json_t *status;   /* what the worker of an endless step last reported; or NULL */
+    bool is_unstored; /* since job_restart */
 };
 
 struct job_kind {
@@ -50,6 +52,8 @@ struct job_kind {
     json_t *(*progress)(const struct job *job);
     /* Optional: a new object, which the job's description has as "details". */
     json_t *(*details)(const struct job *job);
+    /* Optional: what the job's description calls its kind. */
+    const char *(*label)(const struct job *job);
     /* Optional: appends the kind's own. */
     void (*metrics)(const void *state, struct buffer *out);
     /* Optional: NULL, or a word for why the job does no work unasked, such as "held". */
@@ -64,7 +68,7 @@ struct job_kind {
      * it had something to do. It is NULL if the step failed or was cancelled. */
     void (*end)(struct job *job, struct job_request *request, const json_t *answer);
 
-    void (*rerun)(struct job *job);
+    void (*rerun)(struct job *job); /* for job_rerun; a flow has flow_rerun in its place */
     bool (*drop)(struct job *job, struct error *err);
 };
 
@@ -83,11 +87,25 @@ void job_store(struct job *job);
 bool job_is_stored(const struct job *job);
 /* Ends its step, unless somebody asked for that. */
 void job_interrupt(struct job *job);
-/* For a step under way: what it has done so far, and what it cannot do, or NULL. */
-void job_report(struct job *job, const char *summary, const struct error *trouble);
+/* For a changed row: interrupts the job, and starts its next step as soon as the row is durable. */
+void job_restart(struct job *job);
+/* Unless it is behind already, it is from now. */
+void job_fall_behind(struct job *job);
+/* Keeps the report of an endless step's worker: {"summary", "behind_since_ms", ...}. `trouble` is
+ * {"message", "hint"} for what the worker cannot do, which gets `code`; or NULL. False, with
+ * nothing done, if the worker has just been killed. */
+bool job_report(struct job *job, json_t *status, const json_t *trouble, enum error_code code);
+/* For work that the node does for the job. */
+void job_fail(struct job *job, const char *task, const struct error *err);
 /* Ends its back-off. */
 void job_forgive(struct job *job);
 
+/* Whether the row of that key, or its removal, is durable. */
+bool scheduler_has_stored(const struct scheduler *scheduler, const char *key);
+/* From then on a kind must ask nothing more of the services. */
+bool scheduler_is_stopping(const struct scheduler *scheduler);
+int64_t scheduler_steady_ms(const struct scheduler *scheduler);
+int64_t scheduler_wall_ms(const struct scheduler *scheduler);
 bool scheduler_has(const struct scheduler *scheduler, const char *name);
 /* What that kind's `open` gave. */
 void *scheduler_state(const struct scheduler *scheduler, const struct job_kind *kind);

@@ -147,6 +147,7 @@ void job_remove(struct job *job)
     free(job->key);
     json_decref(job->last_error);
     json_decref(job->last_work);
+    json_decref(job->status);
 }
 
 void job_forgive(struct job *job)
@@ -181,9 +182,28 @@ void job_store(struct job *job)
     job->scheduler->is_save_wanted = true;
 }
 
+bool scheduler_has_stored(const struct scheduler *scheduler, const char *key)
+{
+    return !scheduler->saving && !map_get(&scheduler->unsaved, bytes_of(key));
+}
+
 bool job_is_stored(const struct job *job)
 {
-    return !job->scheduler->saving && !map_get(&job->scheduler->unsaved, bytes_of(job->key));
+    return scheduler_has_stored(job->scheduler, job->key);
+}
+
+void job_restart(struct job *job)
+{
+    job_interrupt(job);
+    job_forgive(job);
+    job_store(job);
+    job->is_unstored = true;
+}
+
+void job_fall_behind(struct job *job)
+{
+    if (!job->behind_since_ms)
+        job->behind_since_ms = scheduler_wall_ms(job->scheduler);
 }
 
 const char *job_hindrance(struct job *job)
@@ -235,6 +255,11 @@ void scheduler_refresh(struct scheduler *scheduler)
                 scheduler->options.kinds[i]->follow(scheduler->states[i], id);
     }
     map_free(&changes, NULL);
+}
+
+bool scheduler_is_stopping(const struct scheduler *scheduler)
+{
+    return scheduler->is_winding_down;
 }
 
 bool scheduler_has(const struct scheduler *scheduler, const char *name)

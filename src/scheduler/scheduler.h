@@ -25,6 +25,7 @@ struct job_services {
     struct tables *tables;
     int64_t lease_ms; /* live.lease */
     json_t *catalogs; /* outside ones, as outside_open takes them */
+    struct stream *stream;
 };
 
 struct scheduler_options {

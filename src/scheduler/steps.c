@@ -43,6 +43,10 @@ static void step_end(struct job_step *step, const json_t *answer)
     charge(step);
     LIST_REMOVE(step, link);
     job->step = NULL;
+    json_decref(job->status);
+    job->status = NULL;
+    if (job->kind->is_endless) /* No worker is left to say otherwise. */
+        job_fall_behind(job);
     job->kind->end(job, step->request, answer);
     json_decref(step->input);
     buffer_free(&step->answer);
@@ -97,18 +101,17 @@ static void set_back_request(struct job_step *step)
     job_request_finish(request, err);
 }
 
-static void note_failure(struct job_step *step, const struct error *err)
+void job_fail(struct job *job, const char *task, const struct error *err)
 {
-    struct job *job = step->job;
     const char *last = json_string_value(json_object_get(job->last_error, "message"));
     if (!job->is_failing || !last || strcmp(last, err->message) != 0)
-        log_error(err, "job \"%s\" failed at %s", job->name, task_of(step));
+        log_error(err, "job \"%s\" failed at %s", job->name, task);
     job->is_failing = true;
     job->is_blocked = err->code == ERROR_EXISTS;
     json_decref(job->last_error);
     job->last_error =
-        json_pack("{s:s, s:s, s:s, s:I}", "task", task_of(step), "message", err->message, "hint",
-                  err->hint, "at_ms", (json_int_t)scheduler_wall_ms(job->scheduler));
+        json_pack("{s:s, s:s, s:s, s:I}", "task", task, "message", err->message, "hint", err->hint,
+                  "at_ms", (json_int_t)scheduler_wall_ms(job->scheduler));
     job_touch(job);
 }
 
@@ -124,18 +127,32 @@ static void set_back_job(struct job_step *step)
     job->not_before_ms = scheduler_steady_ms(job->scheduler) + wait_ms;
     if (err->code == ERROR_CONFLICT && wait_ms < job->kind->back_off_max_ms)
         return;
-    note_failure(step, err);
+    job_fail(job, task_of(step), err);
 }
 
-void job_report(struct job *job, const char *summary, const struct error *trouble)
+static const char *text_or_empty(const json_t *object, const char *name)
 {
-    if (!job->step)
-        return;
-    note_work(job->step, summary);
-    if (trouble)
-        note_failure(job->step, trouble);
-    else
+    const char *text = json_string_value(json_object_get(object, name));
+    return text ? text : "";
+}
+
+bool job_report(struct job *job, json_t *status, const json_t *trouble, enum error_code code)
+{
+    TRY(job->step);
+    json_decref(job->status);
+    job->status = json_incref(status);
+    note_work(job->step, text_or_empty(status, "summary"));
+    if (*text_or_empty(trouble, "message")) {
+        struct error err;
+        error_format(&err, code, "%s", text_or_empty(trouble, "message"));
+        error_format_hint(&err, "%s", text_or_empty(trouble, "hint"));
+        job_fail(job, task_of(job->step), &err);
+        job_fall_behind(job);
+    } else {
         job_forgive(job);
+        job->behind_since_ms = json_integer_value(json_object_get(status, "behind_since_ms"));
+    }
+    return true;
 }
 
 static void step_finish(struct job_step *step)
@@ -206,7 +223,8 @@ static unsigned count_steps(const struct scheduler *scheduler, const struct job_
 
 static bool is_ready(struct job *job)
 {
-    return !job->kind->is_ready || job->kind->is_ready(job);
+    job->is_unstored &= !job_is_stored(job);
+    return !job->is_unstored && (!job->kind->is_ready || job->kind->is_ready(job));
 }
 
 static void dispatch_asked(struct scheduler *scheduler, int64_t now_ms)

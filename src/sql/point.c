@@ -46,3 +46,9 @@ bool point_find(const struct metadata *metadata, const char *text, unsigned kind
     return error_hint(err, "Give an id from `tarn history`, or a time such as 2024-06-01T10:00Z. "
                            "A tag goes in --tag.");
 }
+
+bool point_is_time(const char *text)
+{
+    int64_t number = 0;
+    return !parse_id(text, &number) && moment_parse(bytes_of(text), &number) != MOMENT_NONE;
+}

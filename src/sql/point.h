@@ -11,3 +11,5 @@ enum { POINT_SNAPSHOT_OR_TIME = 1 << 0, POINT_TAG = 1 << 1, POINT_ANY = (1 << 2)
  * `metadata`. ERROR_INVALID; ERROR_NOT_FOUND if the table keeps no such snapshot. */
 bool point_find(const struct metadata *metadata, const char *text, unsigned kinds,
                 const char *time_zone, struct snapshot *out, struct error *err);
+/* Whether the text, unless it names a tag, is a time. */
+bool point_is_time(const char *text);

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "iceberg/append.h"
 #include "iceberg/sort_order.h"
+#include "table/edit.h"
 #include "table/stamp.h"
 #include "table/tables.h"
 
@@ -44,6 +45,9 @@ static char *format_state(const struct commit *commit)
     json_t *state = json_pack("{s:i}", "version", WRITER_STATE_VERSION);
     mishaps_to_json(&total, state);
     watermark_store(commit->watermark, state);
+    int64_t restatements = edit_count_restatements(commit->topic);
+    if (restatements > 0)
+        json_object_set_new(state, STATE_RESTATEMENTS, json_integer(restatements));
     if (commit->open_since.opaque)
         json_object_set_new(state, "open_since",
                             json_integer((json_int_t)commit->open_since.opaque));

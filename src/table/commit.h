@@ -17,6 +17,8 @@
 
 enum { WRITER_STATE_VERSION = 1 };
 
+#define STATE_RESTATEMENTS "restatements" /* in the writer's state: see edit.h */
+
 struct commit {
     struct catalog *catalog;
     struct store *store;

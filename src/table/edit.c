@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "catalog/keying.h"
+#include "iceberg/travel.h"
 #include "table/commit.h"
 #include "table/follow.h"
 #include "table/ledger_follow.h"
@@ -148,6 +149,33 @@ static bool follow_some(struct edit_run *run, struct error *err)
     return head_id(subject->metadata) == given_id || write_metadata(part, err);
 }
 
+int64_t edit_count_restatements(const struct topic *topic)
+{
+    json_t *state = json_loads(topic->writer_state, 0, NULL);
+    int64_t count = json_integer_value(json_object_get(state, STATE_RESTATEMENTS));
+    json_decref(state);
+    return count;
+}
+
+static void count_restatement(struct edit_part *part)
+{
+    const struct edit_subject *subject = &part->subject;
+    struct snapshot head;
+    bool keeps_rows = metadata_current_snapshot(subject->metadata, &head)
+                          ? travel_has_rows_of(subject->metadata, head, head_id(subject->before))
+                          : head_id(subject->before) < 0;
+    if (!part->edit->is_users || keeps_rows)
+        return;
+    json_t *state =
+        json_loads(part->writer_state ? part->writer_state : subject->topic->writer_state, 0, NULL);
+    state = state ? state : json_pack("{s:i}", "version", WRITER_STATE_VERSION);
+    json_object_set_new(state, STATE_RESTATEMENTS,
+                        json_integer(edit_count_restatements(subject->topic) + 1));
+    free(part->writer_state);
+    part->writer_state = json_dumps(state, JSON_COMPACT);
+    json_decref(state);
+}
+
 static bool swap_all(struct edit_run *run, struct error *err)
 {
     struct catalog *catalog = run->tables->context.catalog;
@@ -156,6 +184,7 @@ static bool swap_all(struct edit_run *run, struct error *err)
     for (struct edit_part *part = run->parts; part < run->parts + run->count; part++) {
         const struct edit_subject *subject = &part->subject;
         const struct topic *topic = subject->topic;
+        count_restatement(part);
         if (subject->ledger)
             TRY(keystore_prepare(&part->table->writer.keystore, subject->ledger, topic->position,
                                  subject->metadata, err));

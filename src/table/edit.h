@@ -39,11 +39,12 @@ struct edit_subject {
     struct workbench *bench;
 };
 
-/* Embed one, zeroed, and set the first four. It must stay in place until the request is done. */
+/* Embed one, zeroed, and set the first five. It must stay in place until the request is done. */
 struct table_edit {
     uint64_t topic_id;
     enum edit_kind kind;
     bool yields_to_hold; /* fails with ERROR_CONFLICT while the table is held */
+    bool is_users;       /* it counts as a restatement if it changes rows */
     /* Runs once, off the loop, and may block. Its error is the request's. */
     bool (*apply)(struct table_edit *edit, struct edit_subject *subject, struct error *err);
 
@@ -59,6 +60,10 @@ struct table_edit {
  * nothing still makes the writer see a new name of its topic. */
 void tables_edit(struct tables *tables, struct table_edit *const *edits, size_t count,
                  struct table_request *request);
+
+/* Any thread. How often a user's edit has changed the table's rows, of which its topic knows
+ * nothing. */
+int64_t edit_count_restatements(const struct topic *topic);
 
 enum { HOLD_MS_MAX = 24 * 3600 * 1000 };
 

@@ -44,7 +44,7 @@ def test_each_table_has_a_job_that_follows_its_name(node):
         ("maintenance:web.c", "paused"),
     ]
     assert "paused" in node.run("jobs", "show", "maintenance:web.c")
-    assert node.run("jobs").split()[:3] == ["NAME", "STATE", "LAG"]
+    assert node.run("jobs").split()[:3] == ["NAME", "KIND", "STATE"]
 
     assert 'Did you mean "maintenance:web.a"' in node.cli("jobs", "show", "wev.a", status=1).stderr
     assert "tarn.maintenance=false" in node.cli("jobs", "drop", "web.a", status=1).stderr

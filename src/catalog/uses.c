@@ -1,0 +1,45 @@
+#include "catalog/uses.h"
+
+#include <stdio.h>
+
+#include "catalog/internal.h"
+#include "catalog/names.h"
+
+static struct bytes key_of(const char *name, struct name_key *key)
+{
+    char table[NAME_BYTES];
+    snprintf(table, sizeof table, "%.*s", (int)names_stem_size(name), name);
+    return names_flat_key(table, key);
+}
+
+void catalog_set_uses(struct catalog *catalog, const json_t *uses)
+{
+    json_t *copy = json_deep_copy(uses);
+    pthread_mutex_lock(&catalog->index);
+    json_t *former = catalog->uses;
+    catalog->uses = copy;
+    pthread_mutex_unlock(&catalog->index);
+    json_decref(former);
+}
+
+bool catalog_check_unused(struct catalog *catalog, const char *name, struct error *err)
+{
+    struct name_key wanted_key;
+    struct name_key used_key;
+    struct bytes wanted = key_of(name, &wanted_key);
+    bool ok = true;
+    pthread_mutex_lock(&catalog->index);
+    for (size_t i = 0; ok && i < json_array_size(catalog->uses); i++) {
+        const char *used = "";
+        const char *job = "";
+        const char *verb = "";
+        json_unpack(json_array_get(catalog->uses, i), "[sss]", &used, &job, &verb);
+        ok = !bytes_equal(wanted, key_of(used, &used_key));
+        if (!ok) {
+            error_format(err, ERROR_CONFLICT, "the job \"%s\" %s \"%s\"", job, verb, used);
+            error_format_hint(err, "Drop the job first: tarn jobs drop %s", job);
+        }
+    }
+    pthread_mutex_unlock(&catalog->index);
+    return ok;
+}

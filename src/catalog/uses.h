@@ -1,0 +1,11 @@
+/* uses.h: the tables and views that jobs need, which are neither dropped nor renamed. Any thread.
+ */
+#pragma once
+
+#include "catalog/catalog.h"
+
+/* Replaces them all with `uses`, which is copied: a list of [NAME, JOB, VERB], where the name is a
+ * topic's or a view's and the verb is such as "reads". A table and its companions count as one. */
+void catalog_set_uses(struct catalog *catalog, const json_t *uses);
+/* ERROR_CONFLICT if a job needs it. */
+bool catalog_check_unused(struct catalog *catalog, const char *name, struct error *err);

@@ -1,0 +1,55 @@
+/* What flows tell of themselves, in `tarn jobs show` and the metrics. */
+#include "base/metrics.h"
+#include "flows/internal.h"
+
+json_t *flow_outputs(const struct flow *flow)
+{
+    json_t *outputs = json_array();
+    const char *topic;
+    const json_t *target;
+    json_object_foreach(flow_get(flow, "targets"), topic, target)
+        json_array_append_new(outputs, json_string(topic));
+    return outputs;
+}
+
+json_t *flow_details(const struct job *job)
+{
+    const struct flow *flow = flow_of(job);
+    int64_t lag = position_lag(flow);
+    const struct flow *restated = graph_restated_upstream(flow);
+    json_t *details = json_object();
+    json_object_update(details, json_object_get(job->status, "details"));
+    json_object_update_new(
+        details, json_pack("{s:O?, s:O?, s:O?, s:o, s:o?, s:o?, s:b, s:b, s:s?, s:s?}",
+                           "definition", flow_get(flow, "definition"), "plan",
+                           flow_get(flow, "plan"), "inputs", flow_get(flow, "inputs"), "outputs",
+                           flow_outputs(flow), "offsets", position_offsets(flow), "lag_records",
+                           lag < 0 ? NULL : json_integer(lag), "is_current",
+                           lag == 0 && !graph_restated_table(flow), "needs_rerun", restated != NULL,
+                           "restated_table", restated ? graph_restated_table(restated) : NULL,
+                           "rerun_job", restated ? restated->job.name : NULL));
+    return details;
+}
+
+void flows_metrics(const void *state, struct buffer *out)
+{
+    const struct flows *flows = state;
+    if (flows->count == 0)
+        return;
+    flow_set stale = 0;
+    metrics_family(out, "tarn_flow_lag_records", METRIC_GAUGE,
+                   "Offsets of its source that a job has yet to read; absent while it loads.");
+    for (size_t i = 0; i < flows->count; i++) {
+        const struct flow *flow = flows->all[i];
+        int64_t lag = position_lag(flow);
+        if (lag >= 0)
+            metrics_sample(out, "tarn_flow_lag_records", (double)lag, "job", flow->job.name, NULL);
+        stale |= graph_restated_table(flow) ? flow_bit(i) : 0;
+    }
+    stale = graph_downstream(flows, stale);
+    metrics_family(out, "tarn_flow_needs_rerun", METRIC_GAUGE,
+                   "1 if rows have changed in a way that a job could not follow.");
+    for (size_t i = 0; i < flows->count; i++)
+        metrics_sample(out, "tarn_flow_needs_rerun", (stale & flow_bit(i)) != 0, "job",
+                       flows->all[i]->job.name, NULL);
+}

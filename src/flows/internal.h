@@ -1,0 +1,157 @@
+/* internal.h: what the files that keep flows share.
+ *
+ * A flow's row in the metastore has this definition. Its position is in the journal, as notes.
+ *
+ *   {"version": 1, "name", "id", "definition", "plan",
+ *    "source": TOPIC,      absent if it follows none
+ *    "restatements",       the source's, as table/edit.h counts them, when the flow last began
+ *    "inputs": [NAME],     the source, and all else that it reads
+ *    "targets": {TOPIC: {"id", "restatements", "is_own",
+ *                        "is_added",     by the worker, and not by the plan
+ *                        "had_rows"}},   before the flow wrote any
+ *    "is_done": true,      its worker has answered
+ *    "rewind": {"snapshot", "notes"},    what a rerun has yet to restore; {} for the beginning
+ *    "awaits": true}       it starts once the flows that feed it have caught up with their rerun
+ *
+ * Its progress is {"checkpoints": [{"from", "until", "at_ms", "notes"}]}, the oldest first. A
+ * snapshot of its target whose journal position lies between the first two has exactly the rows
+ * that go with those notes. */
+#pragma once
+
+#include "base/map.h"
+#include "catalog/catalog.h"
+#include "flows/flows.h"
+#include "flows/work.h"
+#include "iceberg/json.h"
+#include "scheduler/kind.h"
+
+enum { FLOW_ROW_VERSION = 1, LAG_SAMPLES_MAX = 64 };
+
+/* Some of the flows: a bit for each place in `all`. */
+typedef uint64_t flow_set;
+_Static_assert(FLOWS_MAX <= 64, "a set has a bit for each flow");
+
+struct flows {
+    struct scheduler *scheduler;
+    const struct job_services *services;
+    struct flow *all[FLOWS_MAX];
+    size_t count;
+    uint64_t link_count;            /* rises whenever the graph may have changed */
+    struct map leftovers;           /* by owner: the dropped flows whose notes are still there */
+    TAILQ_HEAD(, rerunning) reruns; /* only the first is under way */
+    bool is_rewinding;
+    int64_t rewind_due_ms;
+    struct error rewind_error; /* of the last attempt */
+};
+
+/* The sum of the source's last stable offsets at one time. */
+struct lag_sample {
+    int64_t end;
+    int64_t at_ms;
+};
+
+struct flow {
+    struct job job;
+    struct flows *flows;
+    json_t *row; /* one of a newer version is kept as it is */
+    flow_set feeders;
+    bool lends_targets; /* a replacement may drop them */
+    bool is_fencing;
+
+    json_t *checkpoints;
+    json_t *recent; /* [{"from", "notes"}]: its commits since the last that the target has */
+    struct lag_sample samples[LAG_SAMPLES_MAX];
+    size_t sample_count;
+};
+
+static inline struct flow *flow_of(const struct job *job)
+{
+    return CONTAINER_OF(job, struct flow, job);
+}
+
+static inline json_t *flow_get(const struct flow *flow, const char *member)
+{
+    bool is_readable = json_integer_at(flow->row, "version", 0) == FLOW_ROW_VERSION;
+    return is_readable ? json_object_get(flow->row, member) : NULL;
+}
+
+static inline json_t *flow_targets(const struct job *job)
+{
+    return flow_get(flow_of(job), "targets");
+}
+
+static inline flow_set flow_bit(size_t place)
+{
+    return (flow_set)1 << place;
+}
+
+/* ---- kind.c ---- */
+
+/* These give NULL for none. */
+struct flow *flows_find(const struct flows *flows, const char *name);
+struct flow *flows_find_owner(const struct flows *flows, const char *owner);
+struct flow *flows_add(struct flows *flows, const char *name);
+/* A new object: the input of a worker's task. */
+json_t *flows_order(const struct flows *flows, const char *task, const char *name,
+                    json_t *definition);
+
+/* ---- graph.c ---- */
+
+/* Call whenever a flow comes or goes, or gets other inputs or targets. */
+void graph_link(struct flows *flows);
+size_t graph_place(const struct flow *flow);
+/* The flows that write one of the tables: an object's names. */
+flow_set graph_writers(const struct flows *flows, json_t *tables);
+/* Those, and all that they feed. */
+flow_set graph_downstream(const struct flows *flows, flow_set from);
+/* ERROR_INVALID if the flow `name` would feed itself with these, which are as in a row. */
+bool graph_check_cycle(const struct flows *flows, const char *name, const json_t *inputs,
+                       json_t *targets, struct error *err);
+/* The table whose rows were changed behind the flow's back, or NULL. */
+const char *graph_restated_table(const struct flow *flow);
+/* The earliest of it and those that feed it to have such a table; or NULL. */
+const struct flow *graph_restated_upstream(const struct flow *flow);
+/* For a flow that is about to read its whole source. */
+void graph_accept_source(struct flow *flow);
+/* As table/edit.h counts them; 0 for NULL, or a table that has gone. */
+int64_t graph_restatements(const struct flows *flows, const char *topic);
+
+/* ---- position.c ---- */
+
+/* A new value: the "offsets" of its note; NULL until it has them, and while it is rewound. */
+json_t *position_offsets(const struct flow *flow);
+/* How many offsets it has yet to read; -1 if it has no position. */
+int64_t position_lag(const struct flow *flow);
+/* Sets the time since which the job is behind. */
+void position_appraise(struct flow *flow);
+/* Makes a checkpoint, if the target has committed since the last. */
+void position_follow_target(struct flow *flow);
+/* Its only target, or NULL. */
+const char *flow_only_target(const struct flow *flow);
+
+/* ---- rerun.c ---- */
+
+void reruns_tick(struct flows *flows);
+/* Orders a rerun from the beginning. */
+void rerun_everything(struct flow *flow);
+
+/* ---- rewind.c ---- */
+
+/* Carries out what the rows order, once they are durable. */
+void rewind_tick(struct flows *flows);
+
+/* ---- fence.c ---- */
+
+typedef void fence_done(void *context, const struct error *err);
+
+/* Ends the open transaction of every worker so far, and then applies `notes` unless that is NULL:
+ * the text of each note that the owner is to have, by its name. `err` is NULL on success. */
+void fence_start(struct flows *flows, const char *owner, json_t *notes, fence_done *done,
+                 void *context);
+
+/* ---- describe.c ---- */
+
+/* A new list of its targets' names. */
+json_t *flow_outputs(const struct flow *flow);
+json_t *flow_details(const struct job *job);
+void flows_metrics(const void *state, struct buffer *out);
