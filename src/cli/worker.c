@@ -6,8 +6,10 @@
 #include "cli/commands.h"
 #include "cli/remote.h"
 #include "client/client.h"
+#include "flows/work.h"
 #include "jobs/adopt/adopt.h"
 #include "jobs/cdc/step.h"
+#include "jobs/flow/step.h"
 #include "jobs/into/into.h"
 #include "jobs/job.h"
 #include "jobs/mirror/step.h"
@@ -192,6 +194,12 @@ static bool run_cdc(void *worker, struct bytes input, struct error *err)
     return job_cdc(&((struct worker *)worker)->site, input, err);
 }
 
+static bool run_flow(void *context, struct bytes input, struct error *err)
+{
+    struct worker *worker = context;
+    return job_flow(&worker->site, &worker->engine, input, err);
+}
+
 static bool run_count(void *worker, struct bytes input, struct error *err)
 {
     return job_count(&((struct worker *)worker)->site, input, err);
@@ -246,6 +254,7 @@ static bool serve(struct client *client, struct store_options store, const char 
         {"adopt", run_adopt, NULL},
         {"mirror", run_mirror, NULL},
         {"cdc", run_cdc, NULL},
+        {WORK_FLOW, run_flow, NULL},
     };
     struct worker worker = {
         .engine = {.catalog = {client, list_tables, load_table, load_committed, has_view},

@@ -39,8 +39,10 @@
  * them; those left out are 0. Both wait for up to "wait_ms" while there is nothing new.
  *
  *   GET ends?offsets=&wait_ms=   Answers {"id", "start": [...], "end": [...], "high": [...]}: for
- *                    each partition the first offset, the last stable one and the high watermark.
- *   GET batches?offsets=&bytes=&wait_ms=   Answers as batches.h specifies. */
+ *                    each partition the first offset within retention, the last stable one and the
+ *                    high watermark.
+ *   GET batches?offsets=&bytes=&wait_ms=   Answers as batches.h specifies. An offset before "start"
+ *                    is an error. */
 #pragma once
 
 #define WORK_FLOW "flow"

@@ -22,7 +22,7 @@ static void reply(struct http_request *request)
     struct stream_bounds bounds;
     stream_cancel_watch(stream, &ends->watch);
     for (int32_t i = 0; stream_bounds(stream, ends->topic->id, i, &bounds); i++) {
-        json_array_append_new(start, json_integer(bounds.log_start));
+        json_array_append_new(start, json_integer(bounds.exact_start));
         json_array_append_new(end, json_integer(bounds.last_stable));
         json_array_append_new(high, json_integer(bounds.high_watermark));
     }

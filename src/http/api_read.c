@@ -179,6 +179,10 @@ static bool check_part(struct reading *reading, struct stream_fetch_part *part, 
                          "partition %d of \"%s\" ends at offset %" PRId64 ", before %" PRId64,
                          part->partition, reading->topic->name, part->bounds.high_watermark,
                          part->offset);
+    if (reading->is_raw && part->offset < part->bounds.exact_start)
+        return error_set(&reading->error, ERROR_NOT_FOUND,
+                         "offset %" PRId64 " of partition %d of \"%s\" is past retention",
+                         part->offset, part->partition, reading->topic->name);
     if (part->offset < part->bounds.log_start) {
         part->offset = part->bounds.log_start;
         *has_moved = true;

@@ -6,13 +6,7 @@
 #include "base/io.h"
 #include "base/memory.h"
 
-enum {
-    /* The most digits of a decimal that DuckDB keeps in each size of integer. */
-    DIGITS_IN_16_BITS = 4,
-    DIGITS_IN_32_BITS = 9,
-    DIGITS_IN_64_BITS = 18,
-    ROW_BYTES_MAX = 1 << 30,
-};
+enum { ROW_BYTES_MAX = 1 << 30 };
 
 /* Rows of a vector, which go to a column's slots from 0. */
 struct selection {

@@ -4,6 +4,9 @@
 #include "columns/rows.h"
 #include "sql/duckdb.h"
 
+/* The most digits of a decimal that DuckDB keeps in each size of integer. */
+enum { DIGITS_IN_16_BITS = 4, DIGITS_IN_32_BITS = 9, DIGITS_IN_64_BITS = 18 };
+
 struct chunk_part {
     duckdb_data_chunk chunk;
     const uint32_t *picks; /* rows, in ascending order; NULL for the first `count` */

@@ -4,6 +4,7 @@
 #include "sql/resolve.h"
 
 struct client;
+struct schema_finder;
 
 struct job_site {
     const struct sql_catalog *catalog;
@@ -17,6 +18,9 @@ struct job_site {
 
 /* Writes a whole answer. */
 bool job_answer(const struct job_site *site, const json_t *answer, struct error *err);
+
+/* Asks the node's registry. */
+struct schema_finder job_schema_finder(const struct job_site *site);
 
 /* Rebuilds a key index. table/reindex.h specifies the input and the answer. */
 bool job_reindex(const struct job_site *site, struct bytes input, struct error *err);

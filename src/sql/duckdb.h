@@ -13,6 +13,8 @@
     X(array_type_array_size)                                                                       \
     X(array_type_child_type)                                                                       \
     X(array_vector_get_child)                                                                      \
+    X(bind_add_result_column)                                                                      \
+    X(bind_get_extra_info)                                                                         \
     X(bind_varchar_length)                                                                         \
     X(close)                                                                                       \
     X(column_count)                                                                                \
@@ -22,8 +24,10 @@
     X(create_config)                                                                               \
     X(create_logical_type)                                                                         \
     X(create_scalar_function)                                                                      \
+    X(create_table_function)                                                                       \
     X(data_chunk_get_size)                                                                         \
     X(data_chunk_get_vector)                                                                       \
+    X(data_chunk_set_size)                                                                         \
     X(decimal_scale)                                                                               \
     X(decimal_width)                                                                               \
     X(destroy_config)                                                                              \
@@ -33,6 +37,7 @@
     X(destroy_prepare)                                                                             \
     X(destroy_result)                                                                              \
     X(destroy_scalar_function)                                                                     \
+    X(destroy_table_function)                                                                      \
     X(disconnect)                                                                                  \
     X(execute_prepared)                                                                            \
     X(execute_prepared_streaming)                                                                  \
@@ -40,10 +45,17 @@
     X(extract_statements_error)                                                                    \
     X(fetch_chunk)                                                                                 \
     X(free)                                                                                        \
+    X(function_get_extra_info)                                                                     \
+    X(function_get_init_data)                                                                      \
     X(get_type_id)                                                                                 \
+    X(init_get_column_count)                                                                       \
+    X(init_get_column_index)                                                                       \
+    X(init_set_init_data)                                                                          \
     X(library_version)                                                                             \
     X(list_type_child_type)                                                                        \
     X(list_vector_get_child)                                                                       \
+    X(list_vector_reserve)                                                                         \
+    X(list_vector_set_size)                                                                        \
     X(logical_type_get_alias)                                                                      \
     X(map_type_key_type)                                                                           \
     X(map_type_value_type)                                                                         \
@@ -58,6 +70,7 @@
     X(prepared_statement_type)                                                                     \
     X(query)                                                                                       \
     X(register_scalar_function)                                                                    \
+    X(register_table_function)                                                                     \
     X(result_error)                                                                                \
     X(scalar_function_add_parameter)                                                               \
     X(scalar_function_get_extra_info)                                                              \
@@ -74,8 +87,16 @@
     X(struct_type_child_name)                                                                      \
     X(struct_type_child_type)                                                                      \
     X(struct_vector_get_child)                                                                     \
+    X(table_function_set_bind)                                                                     \
+    X(table_function_set_extra_info)                                                               \
+    X(table_function_set_function)                                                                 \
+    X(table_function_set_init)                                                                     \
+    X(table_function_set_name)                                                                     \
+    X(table_function_supports_projection_pushdown)                                                 \
+    X(vector_ensure_validity_writable)                                                             \
     X(vector_get_data)                                                                             \
-    X(vector_get_validity)
+    X(vector_get_validity)                                                                         \
+    X(vector_size)
 
 struct duck_api {
 #define DUCK_DECLARE(name) __typeof__ (&duckdb_##name)(name);

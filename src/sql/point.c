@@ -27,6 +27,12 @@ static bool to_instant(const char *text, const char *time_zone, int64_t *micros,
     return error_hint(err, "Add an offset, as in 2024-10-27T02:30+02:00.");
 }
 
+bool point_read_time(const char *text, const char *time_zone, int64_t *micros, struct error *err)
+{
+    return moment_parse(bytes_of(text), micros) == MOMENT_ZONED ||
+           to_instant(text, time_zone, micros, err);
+}
+
 bool point_find(const struct metadata *metadata, const char *text, unsigned kinds,
                 const char *time_zone, struct snapshot *out, struct error *err)
 {
@@ -36,9 +42,8 @@ bool point_find(const struct metadata *metadata, const char *text, unsigned kind
     int64_t number = 0;
     if (parse_id(text, &number))
         return travel_find_id(metadata, number, out, err);
-    enum moment_kind kind = moment_parse(bytes_of(text), &number);
-    if (kind != MOMENT_NONE)
-        return (kind == MOMENT_ZONED || to_instant(text, time_zone, &number, err)) &&
+    if (moment_parse(bytes_of(text), &number) != MOMENT_NONE)
+        return point_read_time(text, time_zone, &number, err) &&
                travel_find_time(metadata, floor_divide(number, 1000), out, err);
     if (kinds & POINT_TAG)
         return false;

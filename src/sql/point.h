@@ -13,3 +13,5 @@ bool point_find(const struct metadata *metadata, const char *text, unsigned kind
                 const char *time_zone, struct snapshot *out, struct error *err);
 /* Whether the text, unless it names a tag, is a time. */
 bool point_is_time(const char *text);
+/* Reads such a time, as microseconds since 1970. */
+bool point_read_time(const char *text, const char *time_zone, int64_t *micros, struct error *err);

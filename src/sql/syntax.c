@@ -78,7 +78,7 @@ static bool is_table_reference(const json_t *node, const struct scope *scope)
 }
 
 /* `a.b.c` and `"a.b.c"` both name the topic a.b.c, which is table b_c in namespace a. */
-static struct table_name read_table_name(const json_t *node, struct arena *arena)
+struct table_name syntax_table_name(const json_t *node, struct arena *arena)
 {
     const char *database = tree_text(node, "catalog_name");
     const char *schema = tree_text(node, "schema_name");
@@ -159,7 +159,7 @@ static bool read_node(struct walker *walker, json_t *node, struct place place, s
     struct syntax *syntax = walker->syntax;
     if (is_table_reference(node, place.scope))
         *ARRAY_PUSH(syntax->references, syntax->reference_count) =
-            read_table_name(node, walker->arena);
+            syntax_table_name(node, walker->arena);
     syntax->has_star |= place.from && tree_is(node, "class", "STAR");
     syntax->lists_tables |=
         tree_is(node, "type", "SHOW_REF") && !json_is_object(json_object_get(node, "query"));
@@ -254,7 +254,7 @@ static const struct source *find_source(const struct walker *walker, const json_
 {
     if (!is_table_reference(node, scope))
         return NULL;
-    struct table_name name = read_table_name(node, walker->arena);
+    struct table_name name = syntax_table_name(node, walker->arena);
     for (size_t i = 0; i < walker->source_count; i++)
         if (table_name_equal(walker->sources[i].name, name))
             return &walker->sources[i];
@@ -345,7 +345,7 @@ bool syntax_adapt(struct duck_session *session, struct syntax *syntax, const cha
     struct walker walker = {
         .visit = adapt_node, .arena = arena, .sources = sources, .source_count = source_count};
     TRY(walk(&walker, syntax->tree, (struct place){0}, err));
-    if (walker.changed)
+    if (walker.changed || !statement)
         return tree_to_sql(session, syntax->tree, out, err);
     buffer_text(out, statement);
     return true;

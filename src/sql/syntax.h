@@ -21,11 +21,15 @@ bool syntax_read(struct duck_session *session, const char *statement, struct are
                  struct syntax *out, struct error *err);
 void syntax_free(struct syntax *syntax);
 
+/* The table that a BASE_TABLE node names. */
+struct table_name syntax_table_name(const json_t *node, struct arena *arena);
+
 /* Whether a name that is no table's is one of the views that list tables. */
 bool syntax_is_catalog_view(struct table_name name);
 
 /* Appends the statement to run. It differs from the one that was read only if a `*` must skip a
- * hidden column, or DuckDB would take a table's name for something else. */
+ * hidden column, or DuckDB would take a table's name for something else. With a NULL `statement` it
+ * is always written from the tree. */
 bool syntax_adapt(struct duck_session *session, struct syntax *syntax, const char *statement,
                   const struct source *sources, size_t source_count, struct arena *arena,
                   struct buffer *out, struct error *err);

@@ -163,6 +163,9 @@ static bool add_snapshot(struct attempt *attempt, struct error *err)
     if (commit->open_since.opaque)
         json_object_set_new(summary, "tarn.open-since",
                             json_sprintf("%" PRIu64, commit->open_since.opaque));
+    if (commit->changelog_end)
+        json_object_set_new(summary, PROPERTY_CHANGELOG_OFFSET,
+                            json_sprintf("%" PRId64, *commit->changelog_end));
     if (commit->keystore)
         describe_deletes(attempt, &publication, summary);
     store_gather(commit->store);

@@ -35,6 +35,7 @@ struct commit {
     /* For a keyed table; otherwise NULL. */
     struct keystore *keystore;
     const struct resolved *resolved; /* with a build */
+    const int64_t *changelog_end;    /* NULL if it has no changelog, or that may be further on */
     struct workbench *bench;
     struct object_list *retired; /* gets the files that only live reads needed */
 };

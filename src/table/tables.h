@@ -19,7 +19,7 @@ struct workers;
 enum { LOOKUP_KEYS_MAX = 10000, LOOKUP_ANSWER_BYTES_MAX = 64 << 20 };
 
 /* In the live metadata of a table with a changelog: the offset of T__changelog's first record that
- * the metadata does not reflect. */
+ * the metadata does not reflect. Likewise in the summary of a commit that left no record unread. */
 #define PROPERTY_CHANGELOG_OFFSET "tarn.changelog-offset"
 
 /* In the summary of a keyed table's snapshot: its rows. Iceberg's totals cannot tell, since delete

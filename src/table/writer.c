@@ -678,6 +678,10 @@ static bool commit(struct step *step, struct error *err)
                                 draft && draft->resolver ? resolver_result(draft->resolver) : NULL,
                             .bench = step->bench,
                             .retired = &writer->live.retired};
+    /* Short of the goal, the changelog may have records from before a restart. */
+    if (settings_has_changelog(&writer->topic->settings) && !writer->difference.folder &&
+        !position_before(writer->position, step->orders->goal))
+        commit.changelog_end = &step->orders->changelog_end;
     struct metadata *metadata = NULL;
     bool is_unsent = false;
     bool ok = commit_run(&commit, &metadata, &is_unsent, err);

@@ -1,15 +1,17 @@
 /* operator.h: what each kind of flow implements, and what the loop lends it. Calls block; one
  * thread.
  *
- * A *run* is: prepare, plan, and then open and any number of takes, ticks and commits; close. All
- * that an operator writes to the sink between two commits is one transaction, with its note and the
- * feed's progress. A failure ends the run, and the next starts from the last commit. So does a
- * change of the source's columns, which are therefore fixed for a run. */
+ * A *run* is: choose, prepare, plan, and then open and any number of takes, ticks and commits;
+ * close. All that an operator writes to the sink between two commits is one transaction, with its
+ * note and the feed's progress. A failure ends the run, and the next starts from the last commit.
+ * So does a change of the source's columns, which are therefore fixed for a run. */
 #pragma once
 
 #include "jobs/flow/query.h"
+#include "jobs/flow/relation.h"
 #include "jobs/flow/sink.h"
 #include "jobs/job.h"
+#include "sql/engine.h"
 #include "sql/reach.h"
 
 /* SQL sees the batch as two relations, which have the columns of `flow.source`:
@@ -20,8 +22,6 @@
  *                           comes and -1 for one that goes; and COLUMN_ORDER: a BIGINT that rises
  *                           within the batch. An update is the old row and then the new. */
 #define FLOW_CHANGES "temp.main.tarn_changes"
-#define COLUMN_SIGN "_sign"
-#define COLUMN_ORDER "_order"
 
 /* The rows from `first` up to `end`. Columns that `flow.source` lacks may be null. */
 struct flow_batch {
@@ -34,6 +34,7 @@ struct flow_batch {
 
 struct flow {
     const struct job_site *site;
+    struct sql_engine *engine; /* for a query over whole tables; duck_close its session after */
     const char *name;
     const json_t *order;      /* the step's input */
     const json_t *definition; /* part of it */
@@ -41,23 +42,23 @@ struct flow {
     struct duck_session session;
     struct reach reach; /* what the session may read once it is sealed */
 
-    const char *topic;    /* the source's */
+    const char *topic;    /* the source's: the definition's "from" or "on"; or NULL for none */
     struct source source; /* its name, metadata and columns; no files */
     bool is_keyed;
-    /* Set by `prepare`: the user's SQL. tarn's own columns are in `source` only if this names them.
-     */
+    /* The user's SQL: the definition's "sql", unless `choose` or `prepare` sets another. tarn's own
+     * columns are in `source` only if this names them. */
     const char *text;
-    /* Filled by `plan`: {"targets": [{"topic", "columns", "key"}], "reads": [TOPIC]}, and whatever
-     * else the kind tells its node. flow_plan_target adds a target. */
-    json_t *plan;
+    json_t *plan; /* the answer of the task "plan" (flows/work.h), which the operator adds to */
 
     /* From `open` on. */
     struct sink *sink;
     json_t *note;      /* an object of at most FLOW_NOTE_BYTES_MAX, as at the last commit */
     bool is_dirty;     /* the operator sets it to have a changed note committed with no new batch */
-    json_t *status;    /* an object whose members go into the job's reports */
+    json_t *status;    /* the "details" of the job's reports */
     int64_t wait_ms;   /* the longest between two ticks, which the operator may lower */
     bool is_caught_up; /* the batches so far hold all that the source had at the last read */
+    bool is_outdated;  /* set it and fail, to have a new run begin at once from the last commit */
+    const char *ending; /* set it to a summary to end the job for good, after the next commit */
 };
 
 enum { FLOW_NOTE_BYTES_MAX = 256 << 10 };
@@ -66,8 +67,10 @@ enum { FLOW_NOTE_BYTES_MAX = 256 << 10 };
 struct flow_operator {
     const char *kind;
     size_t state_bytes;
-    /* Before the session is sealed, so none of the user's SQL may be bound. Sets `flow->text`, and
-     * adds to `flow->reach`. The source is loaded, but may have no columns yet. */
+    /* Before the source is loaded. May set `flow->topic`; a flow with none only ticks. */
+    bool (*choose)(void *state, struct flow *flow, struct error *err);
+    /* Before the session is sealed, so none of the user's SQL may be bound. May
+     * add to `flow->reach`. The source is loaded, but may have no columns yet. */
     bool (*prepare)(void *state, struct flow *flow, struct error *err);
     /* Checks the definition and prepares statements, over an empty batch. Changes nothing outside
      * the process, since a dry run ends here. Not called until the source has columns. */
@@ -90,6 +93,8 @@ bool flow_read_sql(struct flow *flow, const char *text, struct syntax *syntax, s
 /* The SQL for that tree, which the caller may have changed, with the source's name resolved and its
  * hidden columns left out of `*`. It lives in the flow's arena. */
 bool flow_adapt_sql(struct flow *flow, struct syntax *syntax, const char **out, struct error *err);
-void flow_plan_target(struct flow *flow, const char *topic, const struct schema *schema);
+/* Adds a TARGET to the plan, and lends it for more members. */
+json_t *flow_plan_target(struct flow *flow, const char *topic, const struct schema *schema);
 
 extern const struct flow_operator pipeline_operator;
+extern const struct flow_operator pipeline_once_operator; /* for --batch */

@@ -6,6 +6,9 @@
 #include "sql/duckdb.h"
 #include "sql/source.h"
 
+#define COLUMN_SIGN "_sign"
+#define COLUMN_ORDER "_order"
+
 struct relation;
 
 /* Registers a table function with these top-level columns, and appends a query of all its rows to

@@ -6,6 +6,7 @@
 
 #include "columns/rows.h"
 
+struct job_site;
 struct sink;
 struct sink_target;
 
@@ -28,3 +29,17 @@ bool sink_delete(struct sink *sink, struct sink_target *target, const struct col
 /* Adds a record as it is. A `data` of NULL is null. */
 bool sink_add(struct sink *sink, struct sink_target *target, struct bytes key, struct bytes value,
               struct error *err);
+
+/* A new TARGET, as flows/work.h specifies it. */
+json_t *sink_describe_target(const char *topic, const struct schema *schema);
+
+/* The rest is for the loop. */
+
+/* Fences the flow's earlier workers. `*notes` is the caller's. */
+bool sink_begin(const struct job_site *site, const char *name, struct sink **out, json_t **notes,
+                struct error *err);
+/* `notes` is an object of those that change, with null for one that goes. */
+bool sink_commit(struct sink *sink, json_t *notes, struct error *err);
+/* The records added since sink_begin. */
+uint64_t sink_count(const struct sink *sink);
+void sink_free(struct sink *sink); /* takes NULL */

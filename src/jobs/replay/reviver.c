@@ -2,13 +2,11 @@
 
 #include <stdlib.h>
 
-#include "client/client.h"
 #include "formats/dead_letter.h"
 #include "formats/object_writer.h"
 #include "formats/restorer.h"
 #include "formats/shape.h"
 #include "records/batch.h"
-#include "registry/transfer.h"
 
 struct reviver {
     const struct rows *rows;
@@ -22,29 +20,6 @@ struct reviver {
 
     struct restorer *restorer; /* or NULL */
 };
-
-static bool take_transfer(void *transfer, struct bytes data, struct error *err)
-{
-    (void)err;
-    buffer_append(transfer, data.data, data.size);
-    return true;
-}
-
-static bool find_schema(void *client, int32_t id, struct arena *arena, struct registry_schema *out,
-                        struct error *err)
-{
-    struct buffer transfer = {0};
-    struct client_request request = {.method = "GET",
-                                     .path = arena_printf(arena, "/api/v1/schemas/%d", id),
-                                     .on_data = take_transfer,
-                                     .context = &transfer};
-    bool ok = client_stream(client, &request, err) &&
-              schema_transfer_read(
-                  bytes_make(arena_copy(arena, transfer.data, transfer.size), transfer.size), arena,
-                  out, err);
-    buffer_free(&transfer);
-    return ok;
-}
 
 static const struct column *find_column(const struct rows *rows, const char *name,
                                         enum type_id type)
@@ -64,8 +39,8 @@ struct reviver *reviver_new(const struct archive *archive, const struct fonds *f
                                 .raw = find_column(rows, COLUMN_RAW, TYPE_BINARY),
                                 .has_no_null_values = archive->settings.format == FORMAT_JSON};
     if (!fonds->holds_letters && reviver->raw && find_column(rows, COLUMN_RESCUED, TYPE_STRING))
-        reviver->restorer = restorer_new(
-            rows, &archive->settings, (struct schema_finder){find_schema, archive->site->client});
+        reviver->restorer =
+            restorer_new(rows, &archive->settings, job_schema_finder(archive->site));
     if (fonds->holds_letters)
         reviver->reasons = find_column(rows, "reason", TYPE_STRING);
     else

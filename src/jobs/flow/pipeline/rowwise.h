@@ -7,8 +7,8 @@
  * place. Any table but the source is refused, unless it is in the database "temp". */
 bool rowwise_check(struct flow *flow, const struct syntax *syntax, struct error *err);
 
-/* For a query that has passed, over a keyed source: sets `out[i]` to the name of the result's
- * column that is the source's i-th key column, unchanged. ERROR_INVALID if one is missing, or if a
+/* For a query that has passed, over a keyed source: gives the names of the result's columns that
+ * are the source's key columns unchanged, in their order. ERROR_INVALID if one is missing, or if a
  * row may become several. Call before flow_adapt_sql. */
 bool rowwise_find_key(struct flow *flow, const struct syntax *syntax, const char **out,
-                      struct error *err);
+                      size_t *count, struct error *err);
