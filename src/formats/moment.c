@@ -99,6 +99,11 @@ enum moment_kind moment_parse(struct bytes text, int64_t *micros)
     return moment_in_range(*micros) ? MOMENT_ZONED : MOMENT_NONE;
 }
 
+bool moment_parse_date(struct bytes text, int64_t *days)
+{
+    return text.size == DATE_BYTES && parse_date(text.data, days);
+}
+
 bool moment_parse_time(struct bytes text, int64_t *micros)
 {
     const uint8_t *end = text.data + text.size;

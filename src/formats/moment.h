@@ -17,6 +17,9 @@ enum moment_kind {
 /* `*micros` counts from 1970: in UTC for a zoned time, and on the wall clock for the others. */
 enum moment_kind moment_parse(struct bytes text, int64_t *micros);
 
+/* 2024-06-01 and nothing more, as days since 1970. */
+bool moment_parse_date(struct bytes text, int64_t *days);
+
 /* False if there is no such day. */
 bool moment_days_of(unsigned year, unsigned month, unsigned day, int64_t *days);
 

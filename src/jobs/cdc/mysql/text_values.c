@@ -58,9 +58,7 @@ static bool read_value(const struct cdc_column *column, struct bytes text, struc
     case TYPE_DOUBLE:
         return real_parse_double((const char *)text.data, text.size, &out->real);
     case TYPE_DATE:
-        TRY(moment_parse(text, &out->integer) == MOMENT_DATE);
-        out->integer /= MICROS_PER_DAY;
-        return true;
+        return moment_parse_date(text, &out->integer);
     case TYPE_TIME:
         return moment_parse_time(text, &out->integer);
     case TYPE_TIMESTAMP:

@@ -132,9 +132,7 @@ static bool read_scalar(const struct pg_form *form, struct bytes text, struct bu
     case TYPE_DECIMAL:
         return (form->is_money ? read_money : read_decimal)(text, form->type, &out->unscaled);
     case TYPE_DATE:
-        TRY(moment_parse(text, &out->integer) == MOMENT_DATE);
-        out->integer /= MICROS_PER_DAY;
-        return true;
+        return moment_parse_date(text, &out->integer);
     case TYPE_TIME:
         return moment_parse_time(text, &out->integer);
     case TYPE_TIMESTAMP:
