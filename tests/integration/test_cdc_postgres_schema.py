@@ -94,6 +94,19 @@ def test_what_changes_rows_unlogged_is_found(node, postgres, is_late):
     follower.wait_for_equality(*UNLOGGED_CHANGES)
 
 
+def test_a_type_that_reads_the_same_bytes_otherwise(node, postgres):
+    postgres.sql("""
+        CREATE TABLE by_value (id int PRIMARY KEY, n int); INSERT INTO by_value VALUES (1, -1);
+        CREATE TABLE by_key (id cidr PRIMARY KEY); INSERT INTO by_key VALUES ('10.0.0.1/32')
+    """)
+    follower = PostgresFollower(node, postgres)
+    follower.wait_for_rows("by_value", [{"id": 1, "n": -1}])
+    follower.wait_for_rows("by_key", [{"id": "10.0.0.1/32"}])
+    postgres.sql("ALTER TABLE by_value ALTER n TYPE oid; ALTER TABLE by_key ALTER id TYPE inet")
+    follower.wait_for_rows("by_value", [{"id": 1, "n": 2**32 - 1}])
+    follower.wait_for_rows("by_key", [{"id": "10.0.0.1"}])
+
+
 def test_a_type_that_cannot_be_followed_pauses_its_table_alone(node, postgres):
     postgres.sql(TABLE.format("t") + TABLE.format("other"))
     follower = PostgresFollower(node, postgres)

@@ -175,6 +175,7 @@ def test_a_copy_goes_on_from_any_key(node, postgres):
     keys = {
         "citext": ["a", "B", "c", "D"],
         "mood": ["so so", "fine"],
+        "own_mood": ["so so", "fine"],
         "text": ["", "'", "\\", "a'); --", "%s", "\n"],
         "bytea": [b"", b"\0", b"\0\0", b"'"],
         "char(3)": ["a", "a b", "b"],
@@ -183,6 +184,7 @@ def test_a_copy_goes_on_from_any_key(node, postgres):
         "uuid": [UUID(int=0), ID],
     }
     postgres.sql("CREATE EXTENSION citext; CREATE TYPE mood AS ENUM ('so so', 'fine')")
+    postgres.sql("CREATE DOMAIN own_mood AS mood")
     with postgres.connect() as connection:
         for number, (name, values) in enumerate(keys.items()):
             connection.execute(f'CREATE TABLE t{number} (a int, "k""ey" {name}, b int)')

@@ -43,9 +43,11 @@ static const char *operator_schema(const struct cdc_chunk *chunk, size_t part)
 
 static void write_order(const struct cdc_chunk *chunk, size_t first, size_t end, struct buffer *out)
 {
+    const struct pg_layout *layout = chunk->table->own;
     for (size_t part = first; part < end; part++) {
         buffer_text(out, part > first ? ", " : "");
         pg_quote_name(out, chunk->table->columns[chunk->order[part]].name);
+        buffer_text(out, layout->types[chunk->order[part]].cast);
     }
 }
 

@@ -6,12 +6,15 @@
  *   f        the number of its file, which a rewrite or a truncate changes
  *   pOID     for a partition: the number of its file, a dot, and the transaction that attached it
  *   aNUMBER  the transaction that last altered that column
+ *   tNUMBER  the oid of its type, beneath any domains and array; for varchar that of text
  *   gNUMBER  nothing: that column is generated
  *   eOID     a hash of that label, of an enum that a column has */
 
 #include <stdlib.h>
 
 #include "jobs/cdc/postgres/state.h"
+
+enum { OID_TEXT = 25, OID_VARCHAR = 1043 };
 
 bool pg_note_enums(struct pg_source *source, struct arena *arena, struct map *out,
                    struct error *err)
@@ -42,6 +45,9 @@ void pg_note_write(const struct pg_entry *entry, const struct cdc_table *table,
     }
     const struct pg_layout *layout = table->own;
     for (size_t i = 0; i < table->column_count; i++) {
+        uint32_t type = layout->types[i].base_oid;
+        buffer_printf(out, " t%u=%u", table->columns[i].identity,
+                      type == OID_VARCHAR ? OID_TEXT : type);
         const char *labels = map_get(enums, MAP_KEY(layout->types[i].enum_oid));
         if (labels)
             buffer_text(out, labels);
@@ -125,6 +131,10 @@ static bool compare_notes(struct comparison *comparison, struct error *err)
         bool is_relabelled = letter == 'e' && map_get(&comparison->now, word->key);
         comparison->values_are_stale |= letter == 'g' || is_relabelled;
         comparison->rows_are_stale |= is_relabelled && may_have_enum_key(comparison->table);
+        /* The same bytes may now read otherwise, as when a cidr becomes an inet. */
+        bool is_retyped = letter == 't' && map_get(&comparison->now, word->key);
+        comparison->values_are_stale |= is_retyped;
+        comparison->rows_are_stale |= is_retyped && may_be_key(comparison, word->key);
     }
     for (size_t i = 0; i < comparison->now.count && !comparison->rows_are_stale; i++) {
         const struct map_entry *word = &comparison->now.entries[i];

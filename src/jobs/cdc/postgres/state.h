@@ -71,7 +71,9 @@ static inline struct pg_source *pg_source_of(struct cdc_source *source)
 
 struct pg_type {
     struct pg_form form;
-    uint32_t enum_oid;           /* of the enum beneath any domains and array; or 0 */
+    uint32_t base_oid; /* beneath any domains and array */
+    const char *cast;  /* what a value needs after it to be compared, such as "::mood"; or "" */
+    uint32_t enum_oid; /* of the enum beneath any domains and array; or 0 */
     const char *operator_schema; /* where its comparisons are, quoted */
 };
 
@@ -105,7 +107,7 @@ struct pg_entry {
     const char *unlogged;  /* the table or a partition whose rows are not in the log; or "" */
     const char *anonymous; /* one with no replica identity; or "" */
     int64_t row_estimate;
-    bool is_partitioned, has_primary_key;
+    bool is_partitioned, has_primary_key, has_deferrable_key;
     bool is_readable, has_row_security, is_owned;
     bool is_published, is_filtered;
     struct pg_attribute *attributes;

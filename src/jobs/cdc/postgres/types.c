@@ -11,6 +11,7 @@ struct type_facts {
     uint8_t delimiter; /* in arrays of it */
     bool is_enum;
     const char *operator_schema;
+    const char *cast; /* to an enum, as it was named when it was first met */
 };
 
 static const char facts_query[] =
@@ -18,7 +19,7 @@ static const char facts_query[] =
     " typdelim, typtype = 'e',"
     " (SELECT o.oprnamespace::regnamespace FROM pg_amop a JOIN pg_operator o ON o.oid = a.amopopr"
     "  JOIN pg_opclass c ON c.opcfamily = a.amopfamily AND c.opcintype = t.oid AND c.opcdefault"
-    "  WHERE a.amoplefttype = t.oid AND o.oprname = '>' LIMIT 1)"
+    "  WHERE a.amoplefttype = t.oid AND o.oprname = '>' LIMIT 1), '::' || oid::regtype"
     " FROM pg_type t WHERE oid = $1";
 
 static bool find_facts(struct pg_source *source, uint32_t oid, const struct type_facts **out,
@@ -38,6 +39,7 @@ static bool find_facts(struct pg_source *source, uint32_t oid, const struct type
         facts->element = (uint32_t)pg_integer(link, 0, 2);
         facts->delimiter = pg_text(link, 0, 3)[0];
         facts->is_enum = pg_flag(link, 0, 4);
+        facts->cast = arena_strdup(&source->arena, pg_text(link, 0, 6));
         if (*pg_text(link, 0, 5))
             facts->operator_schema = arena_strdup(&source->arena, pg_text(link, 0, 5));
     }
@@ -62,6 +64,7 @@ bool pg_type_find(struct pg_source *source, uint32_t oid, int32_t modifier, stru
                   struct error *err)
 {
     const struct type_facts *outer;
+    uint32_t declared = oid;
     TRY(strip_domains(source, &oid, &modifier, &outer, err));
     const struct type_facts *inner = outer;
     if (outer->element) {
@@ -69,6 +72,9 @@ bool pg_type_find(struct pg_source *source, uint32_t oid, int32_t modifier, stru
         TRY(strip_domains(source, &oid, &modifier, &inner, err));
     }
     *out = (struct pg_type){.form = pg_form_of(oid, modifier, source->money_scale),
+                            .base_oid = oid,
+                            /* A domain over an enum has no operators. */
+                            .cast = outer->is_enum && oid != declared ? outer->cast : "",
                             .enum_oid = inner->is_enum ? oid : 0,
                             .operator_schema = outer->operator_schema};
     if (outer->element)
