@@ -148,6 +148,8 @@ def test_a_lost_slot_is_reported_and_a_rerun_reloads(node, postgres, words):
     follower.wait_for_error(words)
     follower.wait_for_error("tarn jobs rerun shop")
     follower.wait_for_ids("t", {1})
+    said = node.cli("cdc", "shop", "--verify", status=1).stderr
+    assert "the job is blocked" in said or "publication tarn" in said
     node.run("jobs", "rerun", "shop")
     follower.wait_for_ids("t", {2, 3})
 

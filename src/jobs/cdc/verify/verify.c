@@ -115,6 +115,22 @@ static bool look_at_job(const struct verification *verification, struct cdc_posi
     return ok;
 }
 
+/* One that is blocked by a paused table still has a task. */
+static bool check_job_goes_on(struct cdc_run *run, struct error *err)
+{
+    char *path = mem_printf("/jobs/%s", run->name);
+    json_t *job = NULL;
+    bool ok = cdc_call(run, "GET", path, NULL, &job, err);
+    const char *state = ok && !json_text_at(job, "task") ? json_text_at(job, "state") : NULL;
+    if (state && (strcmp(state, "blocked") == 0 || strcmp(state, "paused") == 0)) {
+        error_format(err, ERROR_UNAVAILABLE, "the job is %s, so its tables are behind", state);
+        ok = error_hint(err, "`tarn jobs show %s` tells how to go on.", run->name);
+    }
+    json_decref(job);
+    free(path);
+    return ok;
+}
+
 static bool await_server(struct verification *verification, struct cdc_server *server,
                          struct error *err)
 {
@@ -129,6 +145,7 @@ static bool await_server(struct verification *verification, struct cdc_server *s
             return error_hint(err, "`tarn jobs show %s` tells why.", server->run->name);
         }
         usleep(POLL_US);
+        TRY(check_job_goes_on(server->run, err));
         TRY(look_at_job(verification, positions, err) && verify_read_changes(verification, err));
         if (cdc_position_compare(positions[server->index], server->stored) != 0)
             moved_ms = cdc_steady_ms();
