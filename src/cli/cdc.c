@@ -65,6 +65,10 @@ static void print(json_t *answer, struct arena *arena)
     }
     if (tables && json_array_size(tables) == 0)
         grid_row(&troubles, "note", "no table matches yet");
+    json_array_foreach(json_object_get(answer, "idle_rules"), index, item)
+        grid_row(&troubles, "caution",
+                 arena_printf(arena, "--%s '%s' matches nothing yet", answer_text(item, "option"),
+                              answer_text(item, "rule")));
     json_array_foreach(json_object_get(answer, "obstacles"), index, item)
         add_trouble("obstacle", "", item, &troubles, arena);
     grid_print(&grid);

@@ -42,8 +42,9 @@ const char *readiness_watermark(const json_t *table, struct arena *arena)
     const json_t *reached;
     json_object_foreach(json_object_get(watermark, "sources"), source, reached)
         if (json_equal(reached, ms))
-            return arena_printf(arena, json_is_null(ms) ? "%s, while %s loads" : "%s, from %s",
-                                time, source);
+            return arena_printf(
+                arena, json_is_null(ms) ? "%s, while %s loads or has paused it" : "%s, from %s",
+                time, source);
     const json_t *inputs = member(table, "inputs");
     const json_t *slowest = slowest_input(inputs);
     if (!slowest)

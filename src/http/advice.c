@@ -359,7 +359,7 @@ static void advise_on_retention(struct adviser *adviser)
     const struct advice_subject *subject = adviser->subject;
     int64_t retention_ms = subject->settings->retention_ms;
     if (!json_object_get(subject->topic->explicit_settings, "retention.ms") || retention_ms < 0 ||
-        subject->settings->ttl_ms > 0 ||
+        subject->settings->ttl_ms > 0 || *subject->settings->cdc ||
         json_object_get(subject->topic->explicit_settings, "tarn.ttl"))
         return;
     /* A short retention is how one stores data only once, and is no age at which to lose it. */

@@ -58,6 +58,7 @@ def test_a_plan_shows_the_mapping_and_the_job_keeps_to_it(node, postgres):
     follower.wait_for_state("notes", "skipped")
     assert follower.job()["state"] == "running"
     assert "no primary key" in node.run("jobs", "show", NAME)
+    assert "tarn.ttl" not in node.run("describe", "shop.orders")
     assert node.metrics()['tarn_cdc_tables{job="shop",state="skipped"}'] == 2
     assert node.post("/api/v1/tables/shop.orders/records", data="{}").status_code == 403
     changes = node.run("tail", "shop.orders", "--no-follow").splitlines()
@@ -76,6 +77,27 @@ def test_a_plan_shows_the_mapping_and_the_job_keeps_to_it(node, postgres):
     assert [row["n"] for row in node.rows("shop.notes", "lake")] == [3]
     assert "watermark" in node.cli("wait", "shop.tmp_1", "--until", "now", status=1).stderr
     assert node.get("/api/v1/tables/shop.people").json()["settings"]["tarn.commit-interval"]["value"] == "1s"
+
+
+def test_a_plan_names_what_will_not_be_as_the_user_expects(node, postgres):
+    postgres.sql(
+        """CREATE TABLE users (id int PRIMARY KEY, secret text, same int GENERATED ALWAYS AS (id) STORED);
+        CREATE TABLE made (n int, id int GENERATED ALWAYS AS (2 * n) STORED PRIMARY KEY);
+        CREATE TABLE late (id int PRIMARY KEY DEFERRABLE)"""
+    )
+    right = [("tables", "*"), ("omit", "users.SEC*"), ("key", "users=id"), ("merge", "public.u*=people")]
+    wrong = [("tables", "usres"), ("merge", "x_*=x"), ("key", "user=id"), ("omit", "users.secert")]
+    flags = [word for option, rule in right + wrong for word in (f"--{option}", rule)]
+    lines = node.run("cdc", NAME, postgres.url(), *flags, "--dry-run").splitlines()
+    assert [line.split(None, 1)[1] for line in lines if "matches nothing" in line] == [
+        f"--{option} '{rule}' matches nothing yet" for option, rule in wrong
+    ]
+    for words in (
+        'left out: "same"',
+        "made: its primary key has a generated",
+        "late: its primary key is def",
+    ):
+        assert any(words in line for line in lines)
 
 
 def test_live_refuses_a_table_until_it_is_whole_and_a_copy_repeats_no_chunk(node, postgres):

@@ -300,6 +300,8 @@ bool cdc_wants(void *server, const char *schema, const char *name);
 char *cdc_topic_of(const struct cdc_server *server, const char *schema, const char *name);
 char *cdc_name_of(const struct cdc_server *server, const char *schema, const char *name);
 bool cdc_omits(const struct cdc_run *run, const struct cdc_table *table, const char *column);
+/* A new list of the rules that match none of the listed tables or columns. */
+json_t *cdc_idle_rules(const struct cdc_run *run);
 /* NULL unless the table's target has one. */
 const char *cdc_shard_column(const struct cdc_run *run, const struct cdc_table *table);
 /* Fails, with the remedy, for a listed table that cannot be followed. */

@@ -24,19 +24,25 @@ bool cdc_matches(struct bytes glob, const char *schema, const char *name)
     return is_match;
 }
 
-/* What follows `joint` in the next rule of that list, from `*index` on, whose glob takes in the
- * table; or NULL. */
+/* What follows the last `joint` of a rule whose glob takes in the table; or NULL. */
+static const char *apply_rule(const char *rule, char joint, const char *schema, const char *name)
+{
+    const char *end = strrchr(rule, joint);
+    if (!cdc_matches(bytes_make(rule, (size_t)(end - rule)), schema, name))
+        return NULL;
+    return joint ? end + 1 : end;
+}
+
+/* The same for the next such rule of that list, from `*index` on. */
 static const char *next_rule(const struct cdc_run *run, const char *list, char joint, size_t *index,
                              const char *schema, const char *name)
 {
     const json_t *rules = json_object_get(run->definition, list);
-    while (*index < json_array_size(rules)) {
-        const char *rule = json_string_value(json_array_get(rules, (*index)++));
-        const char *end = strrchr(rule, joint);
-        if (cdc_matches(bytes_make(rule, (size_t)(end - rule)), schema, name))
-            return joint ? end + 1 : end;
-    }
-    return NULL;
+    const char *rest = NULL;
+    while (!rest && *index < json_array_size(rules))
+        rest =
+            apply_rule(json_string_value(json_array_get(rules, (*index)++)), joint, schema, name);
+    return rest;
 }
 
 static const char *find_rule(const struct cdc_run *run, const char *list, char joint,
@@ -89,6 +95,41 @@ bool cdc_omits(const struct cdc_run *run, const struct cdc_table *table, const c
         if (fnmatch(glob, column, FNM_CASEFOLD) == 0)
             return true;
     return false;
+}
+
+static bool rule_has_effect(const char *rule, char joint, const struct cdc_table *table)
+{
+    const char *rest = apply_rule(rule, joint, table->schema, table->name);
+    for (size_t i = 0; rest && joint == '.' && i < table->column_count; i++)
+        if (fnmatch(rest, table->columns[i].name, FNM_CASEFOLD) == 0)
+            return true;
+    return rest && joint != '.';
+}
+
+static bool is_idle(const struct cdc_run *run, const char *rule, char joint)
+{
+    for (const struct cdc_server *at = run->servers; at < run->servers + run->server_count; at++)
+        for (size_t i = 0; i < at->listed.count; i++)
+            TRY(!rule_has_effect(rule, joint, at->listed.items[i]));
+    return true;
+}
+
+json_t *cdc_idle_rules(const struct cdc_run *run)
+{
+    static const struct {
+        const char *name;
+        char joint;
+    } lists[] = {{"tables", '\0'}, {"merge", '='}, {"key", '='}, {"omit", '.'}};
+    json_t *idle = json_array();
+    for (size_t i = 0; i < ARRAY_COUNT(lists); i++) {
+        size_t index;
+        json_t *rule;
+        json_array_foreach(json_object_get(run->definition, lists[i].name), index, rule)
+            if (is_idle(run, json_string_value(rule), lists[i].joint))
+                json_array_append_new(
+                    idle, json_pack("{s:s, s:O}", "option", lists[i].name, "rule", rule));
+    }
+    return idle;
 }
 
 const char *cdc_shard_column(const struct cdc_run *run, const struct cdc_table *table)
@@ -165,6 +206,10 @@ bool cdc_choose_key(const struct cdc_run *run, const struct cdc_table *table, st
 {
     const char *names = find_rule(run, "key", '=', table->schema, table->name);
     *out = (struct cdc_key){0};
+    if (!names && table->key_flaw) {
+        error_set(err, ERROR_UNSUPPORTED, "its primary key %s", table->key_flaw);
+        return error_hint(err, "Name unique columns with --key '%s=COLUMN'.", table->name);
+    }
     if (!names && table->key_count == 0) {
         error_set(err, ERROR_UNSUPPORTED, "it has no primary key");
         return error_hint(err, "Add one%s%s%s, or name unique columns with --key '%s=COLUMN'.",

@@ -112,6 +112,7 @@ bool cdc_plan(struct cdc_run *run, json_t *answer, struct error *err)
     bool ok = true;
     for (size_t i = 0; ok && i < run->server_count; i++)
         ok = plan_server(&planning, &run->servers[i], err);
+    json_object_set_new(answer, "idle_rules", cdc_idle_rules(run));
     map_free(&planning.claims, free);
     return ok;
 }

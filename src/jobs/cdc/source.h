@@ -85,6 +85,7 @@ struct cdc_table {
     struct error caution;  /* what its log leaves out, though it is followed; or ERROR_NONE */
     /* A statement that makes `is_in_old_rows` true of every column; or NULL. */
     const char *old_rows_remedy;
+    const char *key_flaw; /* why a primary key that it has does not count; or NULL */
     /* A statement that adds a primary key, with COLUMN in place of its name; or NULL. */
     const char *key_remedy;
     const char *note; /* ASCII for `drift`, which the engine stores with the table; or NULL */

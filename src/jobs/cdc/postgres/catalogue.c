@@ -25,6 +25,7 @@ static const char tables_query[] = WITH_LEAVES
     " quote_ident(n.nspname), c.relowner::regrole, quote_ident(current_user), k.name, k.numbers,"
     " concat('m=', r.oid, s.files), s.unlogged, s.anonymous, s.estimate::int8, c.relkind = 'p',"
     " EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary AND indimmediate),"
+    " EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary AND NOT indimmediate),"
     " has_table_privilege(c.oid, 'SELECT') AND has_schema_privilege(n.oid, 'USAGE'),"
     " row_security_active(c.oid), pg_has_role(c.relowner, 'USAGE'),"
     " p.puballtables OR r.oid IS NOT NULL,"
@@ -70,9 +71,9 @@ static void read_entry(const struct pg_link *link, size_t row, struct arena *are
     const char **texts[] = {&out->schema, &out->name,     &out->quoted,    &out->quoted_schema,
                             &out->owner,  &out->user,     &out->key_index, &out->key,
                             &out->files,  &out->unlogged, &out->anonymous};
-    bool *flags[] = {&out->is_partitioned,   &out->has_primary_key, &out->is_readable,
-                     &out->has_row_security, &out->is_owned,        &out->is_published,
-                     &out->is_filtered};
+    bool *flags[] = {&out->is_partitioned, &out->has_primary_key,  &out->has_deferrable_key,
+                     &out->is_readable,    &out->has_row_security, &out->is_owned,
+                     &out->is_published,   &out->is_filtered};
     int column = 0;
     out->oid = (uint32_t)pg_integer(link, row, column++);
     for (size_t i = 0; i < ARRAY_COUNT(texts); i++)

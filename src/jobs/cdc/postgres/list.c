@@ -38,6 +38,25 @@ static void find_key(const struct pg_entry *entry, struct cdc_table *table)
             if (table->columns[i].identity == number)
                 table->key[table->key_count++] = i;
     }
+    if (table->key_count == 0 && entry->has_deferrable_key)
+        table->key_flaw = "is deferrable, so rows may share it within a transaction";
+    else if (table->key_count == 0 && entry->has_primary_key)
+        table->key_flaw = "has a generated column, which the log lacks";
+}
+
+static void name_generated_columns(const struct pg_entry *entry, struct error *caution)
+{
+    struct buffer names = {0};
+    for (size_t i = 0; i < entry->attribute_count; i++)
+        if (entry->attributes[i].is_generated && !entry->attributes[i].is_dropped)
+            buffer_printf(&names, "%s\"%s\"", names.size ? ", " : "", entry->attributes[i].name);
+    if (names.size > 0) {
+        error_format(caution, ERROR_UNSUPPORTED,
+                     "the log lacks generated columns, so these are left out: %s",
+                     buffer_string(&names));
+        error_format_hint(caution, "Compute them in your queries.");
+    }
+    buffer_free(&names);
 }
 
 static bool define(struct pg_source *source, const struct pg_entry *entry, struct arena *arena,
@@ -74,6 +93,7 @@ static void describe(const struct pg_source *source, const struct pg_entry *entr
     layout->target =
         arena_printf(arena, "%s%s", entry->is_partitioned ? "" : "ONLY ", entry->quoted);
     find_key(entry, table);
+    name_generated_columns(entry, &table->caution);
     table->row_estimate = entry->row_estimate;
     table->needs_admission = !entry->is_published;
     pg_check_table(source, entry, &table->obstacle);
