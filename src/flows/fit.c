@@ -40,8 +40,8 @@ struct fit {
 
 /* ---- Deciding, off the loop ---- */
 
-/* Whether every value of `wanted` goes into `has` as it is. Members that a struct lacks are left to
- * tarn.evolve. */
+/* Whether every value of `wanted` goes into `has` as it is. Members that a struct lacks can be
+ * added. */
 static bool takes(const struct field *has, const struct field *wanted)
 {
     TRY(type_equal(has->type, wanted->type) || type_promotes(wanted->type, has->type));
@@ -65,9 +65,29 @@ static bool refuse_type(const struct field *has, const struct field *wanted, str
                            "--retype.");
 }
 
+/* Adds to `members` those that `has` lacks at any depth, each with its dotted path for a name. */
+static void find_new_members(const struct field *has, const struct field *wanted,
+                             struct schema *members)
+{
+    for (size_t i = 0; i < wanted->child_count; i++) {
+        const struct field *member = wanted->children[i];
+        const struct field *present = field_find_child(has, bytes_of(member->name));
+        if (present) {
+            find_new_members(present, member, members);
+            continue;
+        }
+        struct buffer path = {0};
+        struct field named = *member;
+        field_format_path(member, &path);
+        named.name = buffer_string(&path);
+        schema_add_copy(members, &members->root, members->root.child_count, &named);
+        buffer_free(&path);
+    }
+}
+
 /* Leaves in `wanted` the columns to add, and notes in `changes` those to widen. */
-static bool compare_columns(const struct schema *has, struct schema *wanted, json_t *changes,
-                            struct error *err)
+static bool compare_columns(const struct schema *has, struct schema *wanted, struct schema *members,
+                            json_t *changes, struct error *err)
 {
     for (size_t i = wanted->root.child_count; i-- > 0;) {
         struct field *column = wanted->root.children[i];
@@ -85,9 +105,24 @@ static bool compare_columns(const struct schema *has, struct schema *wanted, jso
                                 json_string(buffer_string(&type)));
             buffer_free(&type);
         }
+        find_new_members(present, column, members);
         schema_remove(column);
     }
     return true;
+}
+
+static void note_added(struct fit *fit, const struct schema *added, const char *change,
+                       json_t *changes)
+{
+    if (added->root.child_count == 0)
+        return;
+    for (size_t i = 0; i < added->root.child_count; i++)
+        json_array_append_new(json_object_get(fit->result, "added"),
+                              json_string(added->root.children[i]->name));
+    struct buffer list = {0};
+    schema_format(added, &list);
+    json_object_set_new(changes, change, json_string(buffer_string(&list)));
+    buffer_free(&list);
 }
 
 static bool change_columns(struct fit *fit, const struct schema *has, const char *columns,
@@ -95,16 +130,14 @@ static bool change_columns(struct fit *fit, const struct schema *has, const char
 {
     struct schema *wanted = NULL;
     json_t *changes = json_object();
-    bool ok = schema_parse(columns, &wanted, err) && compare_columns(has, wanted, changes, err);
-    for (size_t i = 0; ok && i < wanted->root.child_count; i++)
-        json_array_append_new(json_object_get(fit->result, "added"),
-                              json_string(wanted->root.children[i]->name));
-    if (ok && wanted->root.child_count > 0) {
-        struct buffer list = {0};
-        schema_format(wanted, &list);
-        json_object_set_new(changes, "add", json_string(buffer_string(&list)));
-        buffer_free(&list);
+    struct schema *members = schema_new();
+    bool ok =
+        schema_parse(columns, &wanted, err) && compare_columns(has, wanted, members, changes, err);
+    if (ok) {
+        note_added(fit, wanted, "add", changes);
+        note_added(fit, members, "add_paths", changes);
     }
+    schema_free(members);
     if (json_object_size(changes) > 0)
         json_object_set(fit->settings, "tarn.columns", changes);
     json_decref(changes);

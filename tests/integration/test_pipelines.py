@@ -210,7 +210,11 @@ def test_a_source_may_have_no_columns_yet_and_gain_more(node, key):
     node.run("create", "raw", *key)
     pipeline(node, "copy", "raw", "FROM raw")
     pipeline(node, "again", "copy", "FROM copy")
-    for record in [{"id": 1}, {"id": 2, "geo": {"lat": 1.5}}, {"id": 3, "geo": {"lon": 2.5}, "n": 7}]:
+    for record in [
+        {"id": 1},
+        {"id": 2, "geo": {"lat": 1.5}, "items": [{"a": 1}]},
+        {"id": 3, "geo": {"lon": 2.5}, "items": [{"b c": [2]}], "n": 7},
+    ]:
         node.produce("raw", [record])
         catch_up(node, "copy", "again")
     assert assert_equals_query(node, "again", "FROM raw") == 3
