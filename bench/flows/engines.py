@@ -127,7 +127,7 @@ class TarnEngine(Engine, Tarn):
         job = self.node.get(f"/api/v1/jobs/{name}").json()
         if job.get("last_error"):
             raise RuntimeError(f"job {name} has failed: {job['last_error']}")
-        return bool(job["lag_records"] == 0)
+        return bool(job["details"]["lag_records"] == 0)
 
     def await_job(self, name: str, poll_seconds: float = POLL_SECONDS) -> None:
         self.wait_until(lambda: self._has_caught_up(name), poll_seconds)

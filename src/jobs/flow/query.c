@@ -13,7 +13,7 @@ bool flow_query_plan(struct flow_query *query, struct duck_session *session, con
     return result_describe(&query->result, session, sql, err);
 }
 
-static void stop(struct flow_query *query)
+void flow_query_stop(struct flow_query *query)
 {
     if (query->is_running) {
         duck.destroy_data_chunk(&query->chunk);
@@ -24,7 +24,7 @@ static void stop(struct flow_query *query)
 
 static void unbind(struct flow_query *query)
 {
-    stop(query);
+    flow_query_stop(query);
     if (query->prepared)
         duck.destroy_prepare(&query->prepared);
     rows_free(&query->rows);
@@ -76,7 +76,7 @@ bool flow_query_next(struct flow_query *query, struct error *err)
     if (!ok)
         result_explain_failure(err);
     if (!ok || !query->chunk)
-        stop(query);
+        flow_query_stop(query);
     return ok;
 }
 

@@ -28,4 +28,6 @@ bool flow_query_bind(struct flow_query *query, const struct schema *schema, stru
 /* Replaces `rows` with the next few thousand. None means the end, and the call after that runs the
  * query again. */
 bool flow_query_next(struct flow_query *query, struct error *err);
+/* Drops the rest of a run. */
+void flow_query_stop(struct flow_query *query);
 void flow_query_free(struct flow_query *query);

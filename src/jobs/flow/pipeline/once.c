@@ -5,6 +5,7 @@
 #include "catalog/settings.h"
 #include "iceberg/json.h"
 #include "jobs/flow/feed/feed.h"
+#include "jobs/flow/join/joins.h"
 #include "jobs/flow/pipeline/rowwise.h"
 #include "jobs/flow/pipeline/target.h"
 #include "sql/text.h"
@@ -21,10 +22,13 @@ static void find_key(struct once *once, struct flow *flow)
 {
     struct error ignored;
     bool is_usable = false;
+    struct joins joins = {0};
     if (json_object_get(flow->definition, "key") || !feed_load_source(flow, &is_usable, &ignored) ||
-        !is_usable || !flow->is_keyed || !rowwise_check(flow, &once->syntax, &ignored) ||
+        !is_usable || !flow->is_keyed || !joins_find(&joins, flow, &once->syntax, &ignored) ||
+        !rowwise_check(flow, &once->syntax, &ignored) ||
         !rowwise_find_key(flow, &once->syntax, once->carried, &once->key_count, &ignored))
         once->key_count = 0;
+    joins_free(&joins);
 }
 
 static bool choose(void *state, struct flow *flow, struct error *err)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "iceberg/json.h"
+#include "jobs/flow/join/joins.h"
 #include "jobs/flow/keys.h"
 #include "jobs/flow/pipeline/rowwise.h"
 #include "jobs/flow/pipeline/target.h"
@@ -10,6 +11,7 @@
 
 struct pipeline {
     struct syntax syntax;
+    struct joins joins;
     struct flow_query query;
     struct sink_target *target;
 
@@ -26,6 +28,7 @@ static bool prepare(void *state, struct flow *flow, struct error *err)
 {
     struct pipeline *pipeline = state;
     TRY(flow_read_sql(flow, flow->text, &pipeline->syntax, err));
+    TRY(joins_find(&pipeline->joins, flow, &pipeline->syntax, err));
     TRY(rowwise_check(flow, &pipeline->syntax, err));
     /* So that the next layer can be defined while the source has no columns. */
     flow_plan_target(flow, json_text_at(flow->definition, "into"), &(struct schema){0});
@@ -50,7 +53,9 @@ static bool plan(void *state, struct flow *flow, struct error *err)
     TRY(!flow->is_keyed ||
         rowwise_find_key(flow, &pipeline->syntax, pipeline->carried, &key_count, err));
     TRY(flow_adapt_sql(flow, &pipeline->syntax, &sql, err));
-    TRY(flow_query_plan(&pipeline->query, &flow->session, sql, err) || explain_binding(flow, err));
+    TRY((joins_plan(&pipeline->joins, flow, sql, err) &&
+         flow_query_plan(&pipeline->query, &flow->session, sql, err)) ||
+        explain_binding(flow, err));
     return target_plan(flow, &pipeline->query, pipeline->carried, key_count, err);
 }
 
@@ -135,6 +140,7 @@ static bool take(void *state, struct flow *flow, const struct flow_batch *batch,
 {
     struct pipeline *pipeline = state;
     const struct rows *rows = &pipeline->query.rows;
+    TRY(joins_fetch(&pipeline->joins, flow, err));
     if (flow->is_keyed)
         note_touched(pipeline, batch);
     do {
@@ -149,6 +155,7 @@ static void close_pipeline(void *state)
 {
     struct pipeline *pipeline = state;
     flow_query_free(&pipeline->query);
+    joins_free(&pipeline->joins);
     syntax_free(&pipeline->syntax);
     key_set_free(&pipeline->touched);
     buffer_free(&pipeline->has_row);
