@@ -13,6 +13,7 @@
 #   make bench-keyed compare keyed tables with Flink and RocksDB          (BENCH_FLAGS=--help)
 #   make bench-flows compare pipelines and views with Flink SQL          (BENCH_FLAGS=--help)
 #   make bench-formats   compare the ingest of JSON, Avro and Protobuf    (BENCH_FLAGS=--help)
+#   make bench-tpch  run TPC-H through `tarn sql`, beside DuckDB         (BENCH_FLAGS=--help)
 #   make bench-planning  plan queries over 100,000 files, beside PyIceberg
 #   make bench-maintenance  measure compaction, beside Spark's           (BENCH_FLAGS=--help)
 #   make bench-history   read a topic from the store and from its table  (BENCH_FLAGS=--help)
@@ -31,7 +32,7 @@ C_FILES = $(shell find src tests bench -name '*.[ch]' -o -name '*.cc')
 
 .PHONY: build run test test-s3 test-databases test-full test-unit lint format bench-programs bench bench-live bench-keyed
 .PHONY: bench-formats bench-planning bench-maintenance bench-storage bench-history bench-mirror bench-streams
-.PHONY: bench-cdc bench-flows test-librdkafka install clean
+.PHONY: bench-cdc bench-flows bench-tpch test-librdkafka install clean
 .NOTPARALLEL:
 
 build:
@@ -121,6 +122,10 @@ bench-cdc: build
 bench-streams: build
 	@scripts/install-deps apt-jdk apt-python pip-test maven-kafka maven-kafka-tools
 	PYTHONPATH=tests $(VENV)/python bench/streams.py $(BENCH_FLAGS)
+
+bench-tpch: build
+	@scripts/install-deps apt-python pip-test wheel-tpch
+	PYTHONPATH=tests:$(VENV)/../../wheels/tpch $(VENV)/python bench/tpch.py $(BENCH_FLAGS)
 
 bench-planning: build
 	@scripts/install-deps apt-python pip-test

@@ -2,6 +2,7 @@
 
 import os
 import re
+import resource
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -29,6 +30,12 @@ def cpu_seconds(pid: int) -> float:
     """User and system time of all threads, with that of children living and ended."""
     ticks = sum(int(field) for folder in _family(pid) for field in _stat(folder)[11:15])
     return ticks / os.sysconf("SC_CLK_TCK")
+
+
+def ended_children_cpu_seconds() -> float:
+    """Of the commands that this process has run and waited for."""
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return used.ru_utime + used.ru_stime
 
 
 def reset_peak(pid: int) -> None:

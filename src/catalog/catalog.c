@@ -48,6 +48,7 @@ static bool load(struct catalog *catalog, const struct catalog_options *options,
     TRY(namespaces_load(catalog, err));
     TRY(metastore->list_topics(metastore, load_topic, catalog, err));
     TRY(view_topics_load(catalog, err) && views_load(catalog, err));
+    TRY(view_reads_load(catalog, err) && macros_load(catalog, err));
     return folders_sweep_orphans(catalog, err);
 }
 
@@ -84,6 +85,8 @@ void catalog_close(struct catalog *catalog)
     for (size_t i = 0; i < STAGED_FOLDERS_MAX; i++)
         free(catalog->staged[i]);
     object_list_free(&catalog->unswept);
+    view_reads_free(catalog);
+    json_decref(catalog->macros);
     json_decref(catalog->node_defaults);
     json_decref(catalog->uses);
     free(catalog);

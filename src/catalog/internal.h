@@ -38,6 +38,8 @@ struct catalog {
     struct map by_flat;     /* the same topics, by their flat names */
     struct map views;       /* `struct view_row`; changes only under `naming` too */
     struct map namespaces;  /* `struct namespace_entry`; likewise */
+    struct map view_reads;  /* by a view's id: the array of VIEW_SUMMARY_READS */
+    json_t *macros;         /* by name; changes only under `naming` too */
     struct map view_topics; /* by the view's id */
     struct map view_topics_by_name, view_topics_by_id; /* those of them that have their topic */
     size_t topic_count;                                /* companions aside */
@@ -93,6 +95,16 @@ void namespaces_free(struct catalog *catalog);
 void changes_note(struct catalog *catalog, uint64_t topic_id);
 
 bool views_load(struct catalog *catalog, struct error *err);
+bool macros_load(struct catalog *catalog, struct error *err);
+
+/* In view_reads.c. These block. */
+bool view_reads_load(struct catalog *catalog, struct error *err);
+/* With `naming` held, and without `writing`. `metadata` is NULL for a view that has gone. */
+bool view_reads_put(struct catalog *catalog, uint64_t view_id, const json_t *metadata,
+                    struct error *err);
+/* These two do not. ERROR_CONFLICT if a view reads what has this name, or a companion of it. */
+bool view_reads_check(struct catalog *catalog, const char *name, struct error *err);
+void view_reads_free(struct catalog *catalog);
 
 /* In view_topics.c. `{0}` is a view with no topic. */
 struct view_binding {

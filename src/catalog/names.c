@@ -168,3 +168,10 @@ void *names_pack(size_t head_bytes, const char **const *strings, size_t count)
     }
     return block;
 }
+
+struct bytes names_stem_key(const char *name, struct name_key *key)
+{
+    char table[NAME_BYTES];
+    snprintf(table, sizeof table, "%.*s", (int)names_stem_size(name), name);
+    return names_flat_key(table, key);
+}

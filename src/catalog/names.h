@@ -33,6 +33,8 @@ struct name_key {
 struct bytes names_key(const char *namespace_name, const char *table, struct name_key *key);
 /* The same for the flat name of a topic. */
 struct bytes names_flat_key(const char *topic, struct name_key *key);
+/* The same, but a companion has its source's. */
+struct bytes names_stem_key(const char *name, struct name_key *key);
 
 /* Sorts `names`, and gives them as a new array. */
 json_t *names_sorted(const char **names, size_t count);

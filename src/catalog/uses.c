@@ -1,16 +1,7 @@
 #include "catalog/uses.h"
 
-#include <stdio.h>
-
 #include "catalog/internal.h"
 #include "catalog/names.h"
-
-static struct bytes key_of(const char *name, struct name_key *key)
-{
-    char table[NAME_BYTES];
-    snprintf(table, sizeof table, "%.*s", (int)names_stem_size(name), name);
-    return names_flat_key(table, key);
-}
 
 void catalog_set_uses(struct catalog *catalog, const json_t *uses)
 {
@@ -26,7 +17,7 @@ bool catalog_check_unused(struct catalog *catalog, const char *name, struct erro
 {
     struct name_key wanted_key;
     struct name_key used_key;
-    struct bytes wanted = key_of(name, &wanted_key);
+    struct bytes wanted = names_stem_key(name, &wanted_key);
     bool ok = true;
     pthread_mutex_lock(&catalog->index);
     for (size_t i = 0; ok && i < json_array_size(catalog->uses); i++) {
@@ -34,12 +25,12 @@ bool catalog_check_unused(struct catalog *catalog, const char *name, struct erro
         const char *job = "";
         const char *verb = "";
         json_unpack(json_array_get(catalog->uses, i), "[sss]", &used, &job, &verb);
-        ok = !bytes_equal(wanted, key_of(used, &used_key));
+        ok = !bytes_equal(wanted, names_stem_key(used, &used_key));
         if (!ok) {
             error_format(err, ERROR_CONFLICT, "the job \"%s\" %s \"%s\"", job, verb, used);
             error_format_hint(err, "Drop the job first: tarn jobs drop %s", job);
         }
     }
     pthread_mutex_unlock(&catalog->index);
-    return ok;
+    return ok && view_reads_check(catalog, name, err);
 }

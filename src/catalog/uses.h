@@ -1,4 +1,5 @@
-/* uses.h: the tables and views that jobs need, which are neither dropped nor renamed. Any thread.
+/* uses.h: the tables and views that jobs or views need, which are neither dropped nor renamed. Any
+ * thread.
  */
 #pragma once
 
@@ -7,5 +8,5 @@
 /* Replaces them all with `uses`, which is copied: a list of [NAME, JOB, VERB], where the name is a
  * topic's or a view's and the verb is such as "reads". A table and its companions count as one. */
 void catalog_set_uses(struct catalog *catalog, const json_t *uses);
-/* ERROR_CONFLICT if a job needs it. */
+/* ERROR_CONFLICT if a job needs it, or a view reads it. */
 bool catalog_check_unused(struct catalog *catalog, const char *name, struct error *err);

@@ -155,6 +155,7 @@ static bool put(struct catalog *catalog, const struct view_row *old, const struc
 {
     struct view_binding binding = view_topics_binding(catalog, row->id);
     TRY(!metadata || view_topics_bind(catalog, row, metadata, &binding, err));
+    TRY(!metadata || view_reads_put(catalog, row->id, metadata, err));
     pthread_mutex_lock(&catalog->writing);
     bool ok = catalog->metastore->put_view(catalog->metastore, row, err);
     if (ok)
@@ -340,9 +341,10 @@ static bool drop(struct catalog *catalog, const struct view_row *row, bool *agai
     bool ok = !*again && catalog->metastore->drop_view(catalog->metastore, row->id, keeps, err);
     pthread_mutex_unlock(&catalog->writing);
     struct view_binding none;
-    struct error ignored; /* What is left of its topic counts for nothing. */
+    struct error ignored; /* What is left of its topic or its reads counts for nothing. */
     if (ok) {
         (void)view_topics_bind(catalog, row, NULL, &none, &ignored);
+        (void)view_reads_put(catalog, row->id, NULL, &ignored);
         remember(catalog, row, NULL, (struct view_binding){0});
     }
     pthread_mutex_unlock(&catalog->naming);

@@ -3,7 +3,7 @@
  * ERROR_NOT_FOUND means that the view is missing, or for a new name its namespace. */
 #pragma once
 
-#include "catalog/catalog.h"
+#include "catalog/names.h"
 
 enum { CATALOG_VIEWS_MAX = 10000 };
 
@@ -38,3 +38,18 @@ bool catalog_rename_view(struct catalog *catalog, struct identifier from, struct
                          struct error *err);
 /* Deletes its own folder too, unless its property gc.enabled is false. */
 bool catalog_drop_view(struct catalog *catalog, struct identifier view, struct error *err);
+
+/* ---- By the names that commands use ---- */
+
+/* The member of a version's summary in which tarn lists the tables and views that its query names:
+ * a JSON array of their names, as commands take them. */
+#define VIEW_SUMMARY_READS "tarn.reads"
+/* And the one that says why its text for Spark only fails. */
+#define VIEW_SUMMARY_OBSTACLE "tarn.spark-obstacle"
+
+/* Finds the view that goes by a name such as "web.recent", whatever its letter case. */
+bool catalog_find_view(struct catalog *catalog, const char *name, struct flat_name *out);
+/* A new array of {"name", "namespace", "view", "reads"} for each view that has such a name. */
+json_t *catalog_list_views(struct catalog *catalog);
+/* A new array of the names of the views that read the table or view with this name. */
+json_t *catalog_view_readers(struct catalog *catalog, const char *name);

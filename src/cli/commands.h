@@ -27,6 +27,8 @@
     X(tag) \
     X(rollback) \
     X(sql) \
+    X(view) \
+    X(macro) \
     X(worker) \
     X(tail) \
     X(get) \

@@ -6,7 +6,7 @@
 #include "cli/commands.h"
 #include "cli/display.h"
 #include "cli/readiness.h"
-#include "cli/remote.h"
+#include "cli/view.h"
 
 static const char *setting_member(const json_t *table, const char *name, const char *member)
 {
@@ -247,6 +247,10 @@ static void print_plain(json_t *stream, struct arena *arena)
 
 static void print(json_t *table, struct arena *arena)
 {
+    if (strcmp(answer_text(table, "kind"), "view") == 0) {
+        view_print_description(table, arena);
+        return;
+    }
     if (answer_is_plain(table)) {
         print_plain(table, arena);
         return;

@@ -166,3 +166,16 @@ void grid_print(struct grid *grid)
     grid->cells = NULL;
     grid->cell_count = 0;
 }
+
+void display_lines(const char *text, const char *indent)
+{
+    struct buffer line = {0};
+    while (*text) {
+        size_t size = strcspn(text, "\n");
+        line.size = 0;
+        display_escape(bytes_make(text, size - (size > 0 && text[size - 1] == '\r')), &line);
+        printf("%s%s\n", indent, buffer_string(&line));
+        text += size + (text[size] == '\n');
+    }
+    buffer_free(&line);
+}

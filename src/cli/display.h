@@ -6,6 +6,8 @@
 
 /* Appends UTF-8 text, with JSON's escapes for whatever could steer a terminal or break a line. */
 void display_escape(struct bytes text, struct buffer *out);
+/* Prints each line of the text, escaped, after `indent`. */
+void display_lines(const char *text, const char *indent);
 /* The terminal columns that escaped text takes, and how many of its bytes fit in `width` of them.
  */
 int display_width(const char *text);

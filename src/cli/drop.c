@@ -7,6 +7,8 @@
 static void print(json_t *answer, struct arena *arena)
 {
     const char *verb = json_is_true(json_object_get(answer, "dropped")) ? "dropped" : "would drop";
+    if (*answer_names(answer, "views", arena))
+        printf("%s: %s the view\n", answer_names(answer, "views", arena), verb);
     size_t index;
     json_t *table;
     json_array_foreach(json_object_get(answer, "tables"), index, table)
@@ -36,7 +38,7 @@ const struct command command_drop = {
     .operands = "TOPIC",
     .operands_min = 1,
     .operands_max = 1,
-    .summary = "Remove a topic and its table",
+    .summary = "Remove a topic and its table, or a view",
     .details = "Its records, its files and its dead letters go too, for good.",
     .example = "tarn drop web.clicks --dry-run",
     .options = options,

@@ -130,6 +130,13 @@ const char *answer_text(const json_t *object, const char *name)
     return text ? text : "";
 }
 
+const char *answer_result(const json_t *answer, struct arena *arena)
+{
+    return arena_printf(arena, "%s%s",
+                        json_is_true(json_object_get(answer, "dry_run")) ? "would be " : "",
+                        answer_text(answer, "result"));
+}
+
 bool answer_is_plain(const json_t *table)
 {
     return json_is_true(json_object_get(table, "plain"));

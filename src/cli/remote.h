@@ -28,6 +28,8 @@ enum exit_status remote_run_long_at(const struct invocation *call, const char *p
 /* Members of an answer. These give "" and 0 for one that is missing. */
 const char *answer_text(const json_t *object, const char *name);
 int64_t answer_integer(const json_t *object, const char *name);
+/* Its "result", as "would be created" after a "dry_run". */
+const char *answer_result(const json_t *answer, struct arena *arena);
 bool answer_is_plain(const json_t *table);
 /* The sum of the members of a member, such as a table's "rescued". */
 int64_t answer_total(const json_t *object, const char *name);

@@ -2,7 +2,7 @@
 
 #include "cli/commands.h"
 #include "cli/display.h"
-#include "cli/remote.h"
+#include "cli/view.h"
 
 /* Whatever `tarn describe` should be asked about. */
 static const char *notes(const json_t *table, struct arena *arena)
@@ -25,8 +25,10 @@ static const char *notes(const json_t *table, struct arena *arena)
 static void print(json_t *answer, struct arena *arena)
 {
     const json_t *tables = json_object_get(answer, "tables");
+    const json_t *views = json_object_get(answer, "views");
     if (json_array_size(tables) == 0) {
         puts("No tables yet. Produce to a topic, or use `tarn create` or `tarn load`.");
+        view_print_list(views, arena);
         return;
     }
     size_t index;
@@ -50,6 +52,9 @@ static void print(json_t *answer, struct arena *arena)
                  has_keys ? answer_key(table, arena) : notes(table, arena), notes(table, arena));
     }
     grid_print(&grid);
+    if (json_array_size(views) > 0)
+        putchar('\n');
+    view_print_list(views, arena);
 }
 
 static enum exit_status run(const struct invocation *call)
@@ -59,7 +64,7 @@ static enum exit_status run(const struct invocation *call)
 
 const struct command command_tables = {
     .name = "tables",
-    .summary = "List the tables",
+    .summary = "List the tables and views",
     .example = "tarn tables",
     .run = run,
 };

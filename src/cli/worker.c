@@ -30,14 +30,14 @@ struct worker {
     struct map slice_queries;
 };
 
-/* Gets the "tables" or "views" of a namespace, or one of those. */
-static bool get_listed(struct client *client, const char *warehouse, const char *kind,
-                       struct table_name name, json_t **out, struct error *err)
+/* Gets the tables of a namespace, or one of those. */
+static bool get_listed(struct client *client, const char *warehouse, struct table_name name,
+                       json_t **out, struct error *err)
 {
     struct buffer path = {0};
     buffer_printf(&path, "/v1/%s/namespaces/", warehouse);
     client_escape(&path, name.namespace);
-    buffer_printf(&path, "/%s", kind);
+    buffer_text(&path, "/tables");
     if (name.table) {
         buffer_byte(&path, '/');
         client_escape(&path, name.table);
@@ -74,8 +74,7 @@ static void add_name(struct listing *listing, struct identifier table)
 static bool list_namespace(struct listing *listing, const char *namespace, struct error *err)
 {
     json_t *answer = NULL;
-    TRY(get_listed(listing->client, "live", "tables", (struct table_name){namespace, NULL}, &answer,
-                   err));
+    TRY(get_listed(listing->client, "live", (struct table_name){namespace, NULL}, &answer, err));
     const json_t *tables = json_object_get(answer, "identifiers");
     for (size_t i = 0; i < json_array_size(tables); i++)
         add_name(listing,
@@ -118,7 +117,7 @@ static bool load_from(struct client *client, const char *warehouse, struct table
                       struct metadata **out, struct error *err)
 {
     json_t *answer = NULL;
-    TRY(get_listed(client, warehouse, "tables", name, &answer, err));
+    TRY(get_listed(client, warehouse, name, &answer, err));
     char *text = json_dumps(json_object_get(answer, "metadata"), JSON_COMPACT);
     bool ok = metadata_parse(bytes_of(text ? text : ""), answer_text(answer, "metadata-location"),
                              out, err);
@@ -139,10 +138,26 @@ static bool load_committed(void *client, struct table_name name, struct metadata
     return load_from(client, "lake", name, out, err);
 }
 
-static bool has_view(void *client, struct table_name name)
+static bool load_view(void *client, struct table_name name, json_t **out, struct error *err)
 {
-    struct error ignored;
-    return get_listed(client, "lake", "views", name, NULL, &ignored);
+    struct buffer path = {0};
+    buffer_text(&path, "/api/v1/views/");
+    client_escape(&path, name.namespace);
+    buffer_byte(&path, '.');
+    client_escape(&path, name.table);
+    bool ok = client_call(client, "GET", buffer_string(&path), NULL, out, err);
+    buffer_free(&path);
+    return ok;
+}
+
+static bool list_views(void *client, json_t **out, struct error *err)
+{
+    return client_call(client, "GET", "/api/v1/views", NULL, out, err);
+}
+
+static bool list_macros(void *client, json_t **out, struct error *err)
+{
+    return client_call(client, "GET", "/api/v1/macros", NULL, out, err);
 }
 
 /* `input` is the body of POST /api/v1/sql, and perhaps the node's tarn.time-zone as "table_zone".
@@ -172,6 +187,17 @@ static bool run_into(void *context, struct bytes input, struct error *err)
 {
     struct worker *worker = context;
     return job_into(&worker->site, &worker->engine, input, err);
+}
+
+static bool run_view(void *context, struct bytes input, struct error *err)
+{
+    struct worker *worker = context;
+    return job_define_view(&worker->site, &worker->engine, input, err);
+}
+
+static bool run_macro(void *worker, struct bytes input, struct error *err)
+{
+    return job_check_macro(&((struct worker *)worker)->site, input, err);
 }
 
 static bool run_snapshot(void *worker, struct bytes input, struct error *err)
@@ -244,6 +270,8 @@ static bool serve(struct client *client, struct store_options store, const char 
         {"sql", run_sql, rest_after_sql},
         {"into", run_into, rest_after_sql},
         {"snapshot", run_snapshot, rest_after_sql},
+        {"view", run_view, rest_after_sql},
+        {"macro", run_macro, NULL},
         {"count", run_count, NULL},
         {WORK_REINDEX, run_reindex, NULL},
         {WORK_REPLAY, run_replay, NULL},
@@ -256,12 +284,15 @@ static bool serve(struct client *client, struct store_options store, const char 
         {"cdc", run_cdc, NULL},
         {WORK_FLOW, run_flow, NULL},
     };
+    const struct sql_library library = {client, load_view, list_views, list_macros};
     struct worker worker = {
-        .engine = {.catalog = {client, list_tables, load_table, load_committed, has_view},
+        .engine = {.catalog = {client, list_tables, load_table, load_committed},
+                   .library = &library,
                    .scratch_folder = scratch,
                    .memory_bytes = memory_bytes,
                    .write = channel_write},
         .site = {.catalog = &worker.engine.catalog,
+                 .library = &library,
                  .client = client,
                  .scratch_folder = scratch,
                  .memory_bytes = memory_bytes,

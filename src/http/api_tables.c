@@ -1,5 +1,7 @@
 /* Listing, describing, flushing and dropping tables. */
 #include "catalog/uses.h"
+#include "catalog/views.h"
+#include "http/api_views.h"
 #include "http/handlers.h"
 #include "http/lull.h"
 #include "http/survey.h"
@@ -9,7 +11,12 @@ enum { DESCRIBE_WAIT_MS_DEFAULT = 5000, DESCRIBE_WAIT_MS_MAX = 600000 };
 
 static void reply_list(struct http_request *request, json_t *tables)
 {
-    http_reply_json(request, 200, json_pack("{s:o}", "tables", tables));
+    json_t *answer = json_pack("{s:o}", "tables", tables);
+    json_t *views = catalog_list_views(request->services->catalog);
+    if (json_array_size(views) > 0)
+        json_object_set(answer, "views", views);
+    json_decref(views);
+    http_reply_json(request, 200, answer);
 }
 
 void api_list_tables(struct http_request *request)
@@ -79,7 +86,7 @@ void api_describe_table(struct http_request *request)
         http_fail(request, &err);
         return;
     }
-    const struct topic *topic = request_find_topic(request);
+    const struct topic *topic = api_describes_view(request) ? NULL : request_find_topic(request);
     if (!topic)
         return;
     struct description *description = arena_alloc(&request->arena, 1, sizeof *description);
@@ -157,7 +164,7 @@ void api_drop_table(struct http_request *request)
         http_fail(request, &err);
         return;
     }
-    const struct topic *topic = request_find_topic(request);
+    const struct topic *topic = api_drops_view(request) ? NULL : request_find_topic(request);
     if (!topic)
         return;
     if (!catalog_check_unused(request->services->catalog, topic->name, &err)) {

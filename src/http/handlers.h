@@ -57,6 +57,14 @@ void api_read_snapshot(struct http_request *request);
 /* GET schemas/ID */
 void api_find_schema(struct http_request *request);
 
+/* Plain views and macros, under /api/v1. */
+void api_list_views(struct http_request *request);
+void api_define_view(struct http_request *request);
+void api_describe_view(struct http_request *request);
+void api_list_macros(struct http_request *request);
+void api_define_macro(struct http_request *request);
+void api_drop_macro(struct http_request *request);
+
 /* Jobs, under /api/v1. */
 void api_list_jobs(struct http_request *request);
 void api_show_job(struct http_request *request);

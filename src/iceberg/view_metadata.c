@@ -42,7 +42,7 @@ static json_t *find_version(const json_t *view, int64_t id)
     return json_find(json_object_get(view, "versions"), "version-id", id);
 }
 
-static json_t *current_version(const json_t *view)
+const json_t *view_metadata_version(const json_t *view)
 {
     return find_version(view, json_id_at(view, "current-version-id"));
 }
@@ -132,7 +132,7 @@ static bool check_view(json_t *view, struct error *err)
         TRY(check_schema(item, err));
     json_array_foreach(json_object_get(view, "versions"), index, item)
         TRY(check_version(view, item, err));
-    return current_version(view) || lacks(what, "current-version-id", err);
+    return view_metadata_version(view) || lacks(what, "current-version-id", err);
 }
 
 bool view_metadata_parse(struct bytes text, json_t **out, struct error *err)
@@ -219,7 +219,7 @@ static bool make_current(struct change *change, int64_t id, struct error *err)
     const json_t *version = find_version(change->view, id);
     if (!version)
         return error_set(err, ERROR_INVALID, "the view has no such version to make current");
-    if (version == current_version(change->view))
+    if (version == view_metadata_version(change->view))
         return true;
     json_int_t at_ms = id >= change->first_new_version_id
                            ? json_integer_at(version, "timestamp-ms", 0)
@@ -319,12 +319,12 @@ static bool check_requirement(const json_t *view, const json_t *requirement, str
 
 static bool check_dialects_stay(const json_t *base, const json_t *view, struct error *err)
 {
-    const json_t *before = current_version(base);
+    const json_t *before = view_metadata_version(base);
     if (strcasecmp(view_metadata_property(view, DROP_DIALECT, "false"), "true") == 0)
         return true;
     for (size_t i = 0; i < json_array_size(json_object_get(before, "representations")); i++) {
         const char *dialect = dialect_at(before, i);
-        if (dialect && !count_dialect(current_version(view), dialect)) {
+        if (dialect && !count_dialect(view_metadata_version(view), dialect)) {
             error_set(err, ERROR_INVALID, "the view would lose its query for %.80s", dialect);
             return error_hint(err, "Give that query too, or set " DROP_DIALECT " to true.");
         }

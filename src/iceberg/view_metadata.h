@@ -24,6 +24,7 @@ bool view_metadata_create(const json_t *request, struct io *io, json_t **out, st
 bool view_metadata_commit(const json_t *base, const json_t *request, struct io *io, json_t **out,
                           struct error *err);
 
+const json_t *view_metadata_version(const json_t *view); /* the current one */
 const char *view_metadata_location(const json_t *view);
 void view_metadata_set_location(json_t *view, const char *location);
 const char *view_metadata_property(const json_t *view, const char *name, const char *otherwise);

@@ -5,9 +5,11 @@
 
 struct client;
 struct schema_finder;
+struct sql_engine;
 
 struct job_site {
     const struct sql_catalog *catalog;
+    const struct sql_library *library;
     struct client *client; /* of the node */
     struct store *store;   /* can write */
     const char *scratch_folder;
@@ -31,6 +33,12 @@ bool job_upkeep(const struct job_site *site, struct bytes input, struct error *e
 /* Answers GET tables/T/snapshot, as docs/http.md specifies, but for an error's line. `input` is
  * {"topic", "namespace", "table"}. */
 bool job_snapshot(const struct job_site *site, struct bytes input, struct error *err);
+
+/* Answer PUT views/NAME for a plain view, and check the statement of POST macros. `input` is the
+ * request's body; a view's also has its "name", "namespace" and "view". */
+bool job_define_view(const struct job_site *site, struct sql_engine *engine, struct bytes input,
+                     struct error *err);
+bool job_check_macro(const struct job_site *site, struct bytes input, struct error *err);
 
 /* Answers with the number of rows, as text, in the table whose metadata is at `input`. */
 bool job_count(const struct job_site *site, struct bytes input, struct error *err);

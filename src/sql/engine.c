@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "sql/answer.h"
+#include "sql/macros.h"
 #include "sql/point.h"
 #include "sql/pushdown.h"
 #include "sql/row_groups.h"
@@ -23,6 +24,8 @@ struct query {
     const char *statement;      /* or NULL if the request only sets that */
     const char *explain;        /* "EXPLAIN", "EXPLAIN ANALYZE" or NULL */
     struct syntax syntax;
+    struct buffer texts; /* of the statement and of all views that it reads */
+    bool has_star;       /* in any of them */
     struct resolver tables;
     struct reach *reach;
     struct buffer time_zone;
@@ -114,8 +117,11 @@ static bool expand_show_tables(struct query *query, struct error *err)
     TRY(resolve_list(&query->tables, err));
     struct buffer sql = {0};
     buffer_text(&sql, "SELECT unnest([");
-    for (size_t i = 0; i < query->tables.name_count; i++) {
-        duck_quote_string(&sql, table_name_format(query->tables.names[i], &query->arena));
+    const struct resolver *all = &query->tables;
+    for (size_t i = 0; i < all->name_count + all->view_name_count; i++) {
+        struct table_name name =
+            i < all->name_count ? all->names[i] : all->view_names[i - all->name_count];
+        duck_quote_string(&sql, table_name_format(name, &query->arena));
         buffer_text(&sql, ", ");
     }
     buffer_text(&sql, "]::VARCHAR[]) AS name ORDER BY name");
@@ -155,12 +161,20 @@ static bool enter_sandbox(struct query *query, struct error *err)
 static bool choose_columns(struct query *query, struct source *source, struct error *err)
 {
     unsigned shown = source->scanned ? 0 : SHOWS_RAW | SHOWS_RESCUED;
-    if (source->scanned && query->syntax.has_star)
+    if (source->scanned && query->has_star)
         TRY(source_find_shown(source, query->engine->store, &query->engine->shown_cache, &shown,
                               err));
-    source_choose_columns(source, shown, query->tables.lists_tables ? NULL : query->statement,
+    source_choose_columns(source, shown,
+                          query->tables.lists_tables ? NULL : buffer_string(&query->texts),
                           &query->arena);
     return true;
+}
+
+/* DuckDB keeps such a schema to itself, and one such topic must not hide the others in a list. */
+static bool is_duckdbs(struct table_name name)
+{
+    return strcasecmp(name.namespace, "information_schema") == 0 ||
+           strcasecmp(name.namespace, "pg_catalog") == 0;
 }
 
 static bool create_view(struct query *query, struct source *source, struct error *err)
@@ -168,11 +182,31 @@ static bool create_view(struct query *query, struct source *source, struct error
     if (source->scanned)
         return source_plan(source, query->session, query->engine->store, &query->arena, err) &&
                (reach_fell_short(query->reach) || view_create(query->session, source, err));
-    /* DuckDB keeps this schema to itself, and one such topic must not hide the others. */
-    if (strcasecmp(source->name.namespace, "information_schema") == 0 ||
-        strcasecmp(source->name.namespace, "pg_catalog") == 0)
-        return true;
-    return view_create(query->session, source, err);
+    return is_duckdbs(source->name) || view_create(query->session, source, err);
+}
+
+static bool create_stored_views(struct query *query, struct error *err)
+{
+    const struct resolver *tables = &query->tables;
+    for (size_t i = 0; i < tables->view_count; i++) {
+        struct stored_view *view = &tables->views[i];
+        if ((view->sql || !is_duckdbs(view->name)) &&
+            !stored_view_create(view, query->session, tables->sources, tables->source_count,
+                                &query->arena, err))
+            return error_wrap(err, "view \"%s\"", table_name_format(view->name, &query->arena));
+    }
+    return true;
+}
+
+static void gather_texts(struct query *query)
+{
+    buffer_text(&query->texts, query->statement);
+    query->has_star = query->syntax.has_star;
+    for (size_t i = 0; i < query->tables.view_count; i++) {
+        const struct stored_view *view = &query->tables.views[i];
+        buffer_printf(&query->texts, "\n%s", view->sql ? view->sql : "");
+        query->has_star |= view->syntax.has_star;
+    }
 }
 
 static bool for_each_source(struct query *query,
@@ -190,12 +224,15 @@ static bool for_each_source(struct query *query,
 static bool plan(struct query *query, struct error *err)
 {
     struct resolver *tables = &query->tables;
+    gather_texts(query);
     TRY(for_each_source(query, choose_columns, err));
     TRY(syntax_adapt(query->session, &query->syntax, query->statement, tables->sources,
                      tables->source_count, &query->arena, &query->sql, err));
     if (tables->source_count == 0)
-        return true;
+        return create_stored_views(query, err);
     TRY(duck_run(query->session, "BEGIN", err));
+    TRY(pushdown_create_stand_ins(query->session, tables->sources, tables->source_count, err));
+    TRY(create_stored_views(query, err));
     bool zone_is_utc = strcmp(buffer_string(&query->time_zone), "UTC") == 0;
     TRY(pushdown_find_filters(query->session, buffer_string(&query->sql), zone_is_utc,
                               tables->sources, tables->source_count, &query->arena, err));
@@ -255,13 +292,29 @@ static void select_counts(struct query *query)
 
 /* ---- The interface ---- */
 
+static bool begin_definition(struct query *query, struct sql_definition *definition,
+                             struct error *err)
+{
+    if (query->requested_zone) {
+        error_set(err, ERROR_INVALID, "a view has the time zone of the query that reads it");
+        return error_hint(err, "Use AT TIME ZONE in place of SET.");
+    }
+    query->tables.defined = definition->name;
+    *definition =
+        (struct sql_definition){definition->name, query->statement, &query->syntax, &query->tables};
+    return syntax_check_storable(&query->syntax, err);
+}
+
 static bool run(struct query *query, const struct sql_request *request, struct error *err)
 {
     TRY(split_request(query, request, err));
     if (query->statement) {
         take_explain(query, request->explain);
         TRY(expand_show_tables(query, err));
+        TRY(macros_expand(query->engine->library, query->session, query->statement, &query->arena,
+                          &query->statement, err));
         TRY(syntax_read(query->session, query->statement, &query->arena, &query->syntax, err));
+        TRY(!request->defines || begin_definition(query, request->defines, err));
         TRY(resolve_tables(&query->tables, &query->syntax, query->statement, err));
     }
     for (size_t i = 0; request->narrow && i < query->tables.source_count; i++)
@@ -316,6 +369,8 @@ static bool attempt(struct sql_engine *engine, const struct sql_request *request
     struct query query = {.engine = engine, .session = &engine->session, .reach = reach};
     query.tables =
         (struct resolver){.catalog = &engine->catalog,
+                          .library = engine->library,
+                          .session = &engine->session,
                           .arena = &query.arena,
                           .point = request->tag ? request->tag : request->at,
                           .point_kinds = request->tag ? POINT_TAG : POINT_SNAPSHOT_OR_TIME,
@@ -326,6 +381,7 @@ static bool attempt(struct sql_engine *engine, const struct sql_request *request
     resolve_end(&query.tables);
     syntax_free(&query.syntax);
     buffer_free(&query.time_zone);
+    buffer_free(&query.texts);
     buffer_free(&query.sql);
     buffer_free(&query.plan);
     arena_free(&query.arena);

@@ -4,9 +4,10 @@
 
 #include "sql/resolve.h"
 
-/* Zero it and set the first five, which must outlive it. */
+/* Zero it and set the first six, which must outlive it. */
 struct sql_engine {
     struct sql_catalog catalog;
+    const struct sql_library *library;
     struct store *store;
     const char *scratch_folder;
     size_t memory_bytes;
@@ -15,6 +16,14 @@ struct sql_engine {
 
     struct duck_session session;
     struct map shown_cache;
+};
+
+/* A query that is to become a view. The engine sets the last three while `consume` runs. */
+struct sql_definition {
+    struct table_name name;
+    const char *statement; /* with its macros expanded */
+    const struct syntax *syntax;
+    const struct resolver *tables;
 };
 
 struct sql_request {
@@ -33,6 +42,7 @@ struct sql_request {
     /* Unless NULL, sees each table before its scan is planned, and may set its `wants`. */
     bool (*narrow)(void *context, struct source *source, struct error *err);
     void *context;
+    struct sql_definition *defines;    /* or NULL */
     const struct metadata *also_reads; /* or NULL: a table that `consume` may read besides */
 };
 

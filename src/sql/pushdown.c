@@ -111,14 +111,19 @@ static struct scan search_plan(const struct search *search, const json_t *node)
     return json_array_size(json_object_get(node, "projection_map")) == 0 ? scan : (struct scan){0};
 }
 
-bool pushdown_find_filters(struct duck_session *session, const char *query, bool zone_is_utc,
-                           struct source *sources, size_t source_count, struct arena *arena,
-                           struct error *err)
+bool pushdown_create_stand_ins(struct duck_session *session, const struct source *sources,
+                               size_t source_count, struct error *err)
 {
     for (size_t i = 0; i < source_count; i++)
         if (sources[i].scanned)
             TRY(create_stand_in(session, &sources[i], i, err));
+    return true;
+}
 
+bool pushdown_find_filters(struct duck_session *session, const char *query, bool zone_is_utc,
+                           struct source *sources, size_t source_count, struct arena *arena,
+                           struct error *err)
+{
     TRY(duck_run(session, OPTIMIZERS_OFF, err));
     json_t *tree = NULL;
     struct error ignored;

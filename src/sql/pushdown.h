@@ -8,7 +8,10 @@
 #include "sql/duckdb.h"
 #include "sql/source.h"
 
-/* Sets the `filter` of each scanned source, and leaves a stand-in under each one's name. The query
+/* Puts a stand-in under the name of each scanned source. */
+bool pushdown_create_stand_ins(struct duck_session *session, const struct source *sources,
+                               size_t source_count, struct error *err);
+/* Then sets the `filter` of each. The query
  * must then run in the same transaction, in which now() keeps its value. A query that cannot be
  * planned gets filters that match every row. */
 bool pushdown_find_filters(struct duck_session *session, const char *query, bool zone_is_utc,

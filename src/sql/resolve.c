@@ -6,6 +6,7 @@
 #include "base/nearest.h"
 #include "sql/point.h"
 #include "sql/text.h"
+#include "sql/tree.h"
 
 bool resolve_list(struct resolver *resolver, struct error *err)
 {
@@ -13,16 +14,44 @@ bool resolve_list(struct resolver *resolver, struct error *err)
         return true;
     resolver->listed = true;
     const struct sql_catalog *catalog = resolver->catalog;
-    return catalog->list(catalog->context, resolver->arena, &resolver->names, &resolver->name_count,
-                         err);
+    json_t *answer = NULL;
+    TRY(catalog->list(catalog->context, resolver->arena, &resolver->names, &resolver->name_count,
+                      err) &&
+        resolver->library->list_views(resolver->library->context, &answer, err));
+    const json_t *views = json_object_get(answer, "views");
+    for (size_t i = 0; i < json_array_size(views); i++) {
+        const json_t *view = json_array_get(views, i);
+        *ARRAY_PUSH(resolver->view_names, resolver->view_name_count) =
+            (struct table_name){arena_strdup(resolver->arena, tree_text(view, "namespace")),
+                                arena_strdup(resolver->arena, tree_text(view, "view"))};
+    }
+    json_decref(answer);
+    return true;
 }
 
-static struct source *find_source(const struct resolver *resolver, struct table_name name)
+struct source *resolve_find_source(const struct resolver *resolver, struct table_name name)
 {
     for (size_t i = 0; i < resolver->source_count; i++)
         if (table_name_equal(resolver->sources[i].name, name))
             return &resolver->sources[i];
     return NULL;
+}
+
+struct stored_view *resolve_find_view(const struct resolver *resolver, struct table_name name)
+{
+    for (size_t i = 0; i < resolver->view_count; i++)
+        if (table_name_equal(resolver->views[i].name, name))
+            return &resolver->views[i];
+    return NULL;
+}
+
+bool resolve_spell(const struct resolver *resolver, struct table_name *name)
+{
+    const struct source *source = resolve_find_source(resolver, *name);
+    const struct stored_view *view = resolve_find_view(resolver, *name);
+    if (source || view)
+        *name = source ? source->name : view->name;
+    return source || view;
 }
 
 static bool go_back(const struct resolver *resolver, struct source *source, struct error *err)
@@ -42,7 +71,7 @@ static bool go_back(const struct resolver *resolver, struct source *source, stru
 /* Adds nothing if there is no such table. */
 static bool load(struct resolver *resolver, struct table_name name, bool scanned, struct error *err)
 {
-    if (find_source(resolver, name))
+    if (resolve_find_source(resolver, name))
         return true;
     struct metadata *metadata = NULL;
     const struct sql_catalog *catalog = resolver->catalog;
@@ -69,11 +98,76 @@ static bool fits_topic_name(const char *part)
     return at > part && !*at;
 }
 
-static bool load_reference(struct resolver *resolver, struct table_name name, struct error *err)
+/* The views through which a name was reached, from the inside out. */
+struct trail {
+    struct table_name name;
+    const struct trail *outer;
+    unsigned depth;
+};
+
+static bool load_reference(struct resolver *resolver, struct table_name name,
+                           const struct trail *trail, struct error *err);
+
+static bool is_known(const struct resolver *resolver, struct table_name name)
 {
+    return resolve_find_source(resolver, name) || resolve_find_view(resolver, name);
+}
+
+static void report_unknown(const struct resolver *resolver, struct table_name name,
+                           struct error *err);
+
+static bool read_view(struct resolver *resolver, struct stored_view *view,
+                      const struct trail *outer, struct error *err)
+{
+    struct trail trail = {view->name, outer, outer ? outer->depth + 1 : 1};
+    if (trail.depth > VIEW_DEPTH_MAX || resolver->view_count >= VIEWS_IN_QUERY_MAX)
+        return error_set(err, ERROR_LIMIT, "a query can read %d views, nested up to %d deep",
+                         VIEWS_IN_QUERY_MAX, VIEW_DEPTH_MAX);
+    TRY(stored_view_read(view, resolver->session, resolver->arena, err));
+    for (size_t i = 0; i < view->syntax.reference_count; i++) {
+        struct table_name name = view->syntax.references[i];
+        TRY(load_reference(resolver, name, &trail, err));
+        if (!is_known(resolver, name)) {
+            report_unknown(resolver, name, err);
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Adds nothing if there is no such view. */
+static bool load_view(struct resolver *resolver, struct table_name name, bool scanned,
+                      const struct trail *trail, struct error *err)
+{
+    if (is_known(resolver, name))
+        return true;
+    json_t *description = NULL;
+    if (!resolver->library->load_view(resolver->library->context, name, &description, err))
+        return err->code == ERROR_NOT_FOUND;
+    struct stored_view view;
+    if (stored_view_open(description, &view, err) &&
+        (!scanned || read_view(resolver, &view, trail, err))) {
+        *ARRAY_PUSH(resolver->views, resolver->view_count) = view;
+        return true;
+    }
+    stored_view_free(&view);
+    return err->code != ERROR_LIMIT &&
+           error_wrap(err, "view \"%s\"", table_name_format(name, resolver->arena));
+}
+
+static bool load_reference(struct resolver *resolver, struct table_name name,
+                           const struct trail *trail, struct error *err)
+{
+    for (const struct trail *at = trail; at; at = at->outer)
+        if (table_name_equal(at->name, name))
+            return error_set(err, ERROR_INVALID, "\"%s\" would read itself",
+                             table_name_format(name, resolver->arena));
+    if (is_known(resolver, name))
+        return true;
     if (fits_topic_name(name.namespace) && fits_topic_name(name.table))
         TRY(load(resolver, name, true, err));
-    if (find_source(resolver, name))
+    TRY(load_view(resolver, name, true, trail, err));
+    if (is_known(resolver, name))
         return true;
     /* The catalog minds letter case, and SQL does not. */
     TRY(resolve_list(resolver, err));
@@ -94,11 +188,20 @@ bool resolve_tables(struct resolver *resolver, const struct syntax *syntax, cons
                     struct error *err)
 {
     resolver->lists_tables = syntax->lists_tables;
+    const struct trail *trail =
+        resolver->defined.table ? &(struct trail){resolver->defined, NULL, 1} : NULL;
     for (size_t i = 0; i < syntax->reference_count; i++)
-        TRY(load_reference(resolver, syntax->references[i], err));
+        TRY(load_reference(resolver, syntax->references[i], trail, err));
     if (!resolver->lists_tables && !syntax->names_vaguely)
         return true;
     TRY(resolve_list(resolver, err));
+    for (size_t i = 0; syntax->names_vaguely && i < resolver->view_name_count; i++)
+        if (mentions(statement, resolver->view_names[i]))
+            TRY(load_view(resolver, resolver->view_names[i], true, trail, err));
+    /* One with a type that tarn lacks must not hide the others. */
+    for (size_t i = 0; resolver->lists_tables && i < resolver->view_name_count; i++)
+        TRY(load_view(resolver, resolver->view_names[i], false, trail, err) ||
+            err->code == ERROR_UNSUPPORTED);
     for (size_t i = 0; i < resolver->name_count; i++) {
         bool scanned = syntax->names_vaguely && mentions(statement, resolver->names[i]);
         if (scanned || resolver->lists_tables)
@@ -111,12 +214,8 @@ static void report_unknown(const struct resolver *resolver, struct table_name na
                            struct error *err)
 {
     struct nearest nearest = {.typed = table_name_format(name, resolver->arena)};
-    if (resolver->catalog->has_view(resolver->catalog->context, name)) {
-        error_format(err, ERROR_UNSUPPORTED, "\"%s\" is a view, and tarn's SQL reads only tables",
-                     nearest.typed);
-        error_format_hint(err, "Query its tables, or read it with the engine that created it.");
-        return;
-    }
+    for (size_t i = 0; i < resolver->view_name_count; i++)
+        nearest_offer(&nearest, table_name_format(resolver->view_names[i], resolver->arena));
     const char *elsewhere = NULL;
     for (size_t i = 0; i < resolver->name_count; i++) {
         const char *other = table_name_format(resolver->names[i], resolver->arena);
@@ -141,7 +240,7 @@ void resolve_explain_failure(const struct resolver *resolver, const struct synta
         return;
     for (size_t i = 0; i < syntax->reference_count; i++) {
         struct table_name name = syntax->references[i];
-        if (!find_source(resolver, name) && !syntax_is_catalog_view(name)) {
+        if (!is_known(resolver, name) && !syntax_is_catalog_view(name)) {
             report_unknown(resolver, name, err);
             return;
         }
@@ -153,5 +252,9 @@ void resolve_end(struct resolver *resolver)
     for (size_t i = 0; i < resolver->source_count; i++)
         source_free(&resolver->sources[i]);
     free(resolver->sources);
+    for (size_t i = 0; i < resolver->view_count; i++)
+        stored_view_free(&resolver->views[i]);
+    free(resolver->views);
+    free(resolver->view_names);
     free(resolver->names);
 }

@@ -29,6 +29,8 @@ struct walker {
     const struct source *sources;
     size_t source_count;
     bool changed;
+    const char *namespace; /* these two as syntax_anchor takes them */
+    bool has_catalogs;
 };
 
 static const struct scope *scope_add(struct arena *arena, const struct scope *outer,
@@ -116,7 +118,7 @@ bool syntax_refuse_write(struct error *err)
     error_set(err, ERROR_FORBIDDEN, "SQL only reads tables, and this statement is not a query");
     return error_hint(err, "Use SELECT, DESCRIBE, SHOW, SUMMARIZE, PIVOT, EXPLAIN or SET TimeZone. "
                            "To write rows, give a query --into TABLE; to change columns, "
-                           "see `tarn alter --help`.");
+                           "see `tarn alter --help`; to keep SQL, `tarn view` and `tarn macro`.");
 }
 
 static bool refuse_function(const char *name, struct error *err)
@@ -247,6 +249,58 @@ void syntax_free(struct syntax *syntax)
     free(syntax->references);
 }
 
+/* ---- Stored queries ---- */
+
+bool syntax_check_storable(const struct syntax *syntax, struct error *err)
+{
+    if (json_array_size(json_object_get(syntax->tree, "statements")) == 1 &&
+        !syntax->names_vaguely && !syntax->lists_tables)
+        return true;
+    error_set(err, ERROR_INVALID, "a view is one query, with fixed tables and columns");
+    return error_hint(err, "Name each table after FROM, and list a PIVOT's columns with IN (...).");
+}
+
+static bool anchor_node(struct walker *walker, json_t *node, struct place place, struct error *err)
+{
+    (void)err;
+    if (!is_table_reference(node, place.scope))
+        return true;
+    if (walker->has_catalogs)
+        json_object_set_new(node, "catalog_name", json_string(""));
+    if (!*tree_text(node, "schema_name") && !strchr(tree_text(node, "table_name"), '.'))
+        json_object_set_new(node, "schema_name", json_string(walker->namespace));
+    *ARRAY_PUSH(walker->syntax->references, walker->syntax->reference_count) =
+        syntax_table_name(node, walker->arena);
+    return true;
+}
+
+void syntax_anchor(struct syntax *syntax, const char *namespace, bool has_catalogs,
+                   struct arena *arena)
+{
+    free(syntax->references);
+    syntax->references = NULL;
+    syntax->reference_count = 0;
+    struct walker walker = {.visit = anchor_node,
+                            .syntax = syntax,
+                            .arena = arena,
+                            .namespace = namespace,
+                            .has_catalogs = has_catalogs};
+    struct error never;
+    walk(&walker, syntax->tree, (struct place){0}, &never);
+}
+
+bool syntax_selects_star(const json_t *tree)
+{
+    const json_t *query = tree_query(tree);
+    while (json_object_get(query, "left"))
+        query = json_object_get(query, "left");
+    const json_t *columns = json_object_get(query, "select_list");
+    for (size_t i = 0; i < json_array_size(columns); i++)
+        if (tree_is(json_array_get(columns, i), "class", "STAR"))
+            return true;
+    return false;
+}
+
 /* ---- Adapting ---- */
 
 static const struct source *find_source(const struct walker *walker, const json_t *node,
@@ -311,17 +365,20 @@ static void exclude_hidden(struct walker *walker, json_t *star, const json_t *fr
     }
 }
 
-/* DuckDB reads `temp.readings` as a table of its database "temp", and knows no topic names. */
+/* DuckDB reads `temp.readings` as a table of its database "temp", and knows no topic names. A name
+ * that is no source's may be a view's. */
 static void qualify(struct walker *walker, json_t *node, const struct source *source)
 {
     static const char *const databases[] = {VIEW_DATABASE, "system", "temp", NULL};
-    if (strcasecmp(tree_text(node, "table_name"), source->name.table) == 0 &&
-        !matches_any(source->name.namespace, databases))
+    struct table_name name = source ? source->name : syntax_table_name(node, walker->arena);
+    bool is_duckdbs = syntax_is_catalog_view(name) || tree_is(node, "catalog_name", "temp");
+    if ((!source && is_duckdbs) || (strcasecmp(tree_text(node, "table_name"), name.table) == 0 &&
+                                    !matches_any(name.namespace, databases)))
         return;
     json_object_set_new(node, "alias", json_string(binding_name(node)));
     json_object_set_new(node, "catalog_name", json_string(VIEW_DATABASE));
-    json_object_set_new(node, "schema_name", json_string(source->name.namespace));
-    json_object_set_new(node, "table_name", json_string(source->name.table));
+    json_object_set_new(node, "schema_name", json_string(name.namespace));
+    json_object_set_new(node, "table_name", json_string(name.table));
     walker->changed = true;
 }
 
@@ -329,12 +386,11 @@ static bool adapt_node(struct walker *walker, json_t *node, struct place place, 
 {
     (void)err;
     const struct source *source = find_source(walker, node, place.scope);
-    if (source)
+    if (is_table_reference(node, place.scope))
         qualify(walker, node, source);
     bool is_pattern = json_is_object(json_object_get(node, "expr")); /* COLUMNS('a.*') */
     if (place.from && tree_is(node, "class", "STAR") && !is_pattern)
         exclude_hidden(walker, node, place.from, place.scope);
-    tree_keep_double(node);
     return true;
 }
 

@@ -21,7 +21,15 @@ bool syntax_read(struct duck_session *session, const char *statement, struct are
                  struct syntax *out, struct error *err);
 void syntax_free(struct syntax *syntax);
 
-/* The table that a BASE_TABLE node names. */
+/* ERROR_INVALID unless it is a query that names all of its tables, as a view's must be. */
+bool syntax_check_storable(const struct syntax *syntax, struct error *err);
+/* Gives each table with no namespace this one, in the tree and the references. If `has_catalogs`,
+ * the first of three parts is an engine's name for the catalog, and goes. */
+void syntax_anchor(struct syntax *syntax, const char *namespace, bool has_catalogs,
+                   struct arena *arena);
+/* Whether a star gives some of the result's columns. */
+bool syntax_selects_star(const json_t *tree);
+/* The table that a BASE_TABLE node names, unless a WITH defines that name. */
 struct table_name syntax_table_name(const json_t *node, struct arena *arena);
 
 /* Whether a name that is no table's is one of the views that list tables. */

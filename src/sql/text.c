@@ -97,6 +97,16 @@ const char *text_statement_end(const char *text)
     return text;
 }
 
+const char *text_group_end(const char *text)
+{
+    for (size_t depth = 0; text && *text; text = skip_token(text)) {
+        depth += *text == '(';
+        if (*text == ')' && --depth == 0)
+            return text + 1;
+    }
+    return NULL;
+}
+
 void text_quote_default(const char *text, struct buffer *out)
 {
     while (*text) {

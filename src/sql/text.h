@@ -8,6 +8,8 @@
 const char *text_skip_blank(const char *text);
 /* The first semicolon outside strings, quoted names and comments, or else the NUL. */
 const char *text_statement_end(const char *text);
+/* Just past the bracket that closes the one at `text`; or NULL. */
+const char *text_group_end(const char *text);
 /* If the next words are those of `words`, which single spaces divide, in any letter case, moves
  * `*text` past them. */
 bool text_take_words(const char **text, const char *words);

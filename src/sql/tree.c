@@ -56,10 +56,20 @@ bool tree_serialize(struct duck_session *session, const char *call, const char *
     return ok;
 }
 
+static void keep_doubles(json_t *node)
+{
+    for (struct tree_cursor at = {.parent = node}; tree_next(&at);)
+        keep_doubles(at.child);
+    tree_keep_double(node);
+}
+
 bool tree_to_sql(struct duck_session *session, const json_t *tree, struct buffer *out,
                  struct error *err)
 {
-    char *wrapped = json_dumps(tree, JSON_COMPACT);
+    json_t *copy = json_deep_copy(tree);
+    keep_doubles(copy);
+    char *wrapped = json_dumps(copy, JSON_COMPACT);
+    json_decref(copy);
     struct buffer text = {0};
     unwrap_numbers(wrapped, &text);
     bool ok =
@@ -109,4 +119,63 @@ bool tree_integer(const json_t *value, int64_t *out)
     errno = 0;
     *out = strtoll(text, &end, 10);
     return errno == 0 && *end == '\0';
+}
+
+bool tree_parse(struct duck_session *session, const char *sql, json_t **out, struct error *err)
+{
+    TRY(tree_serialize(session, "json_serialize_sql(?::VARCHAR)", sql, out, err));
+    if (json_is_true(json_object_get(*out, "error")))
+        return error_set(err, ERROR_INVALID, "%s", tree_text(*out, "error_message"));
+    return json_array_size(json_object_get(*out, "statements")) == 1 ||
+           error_set(err, ERROR_INVALID, "it must be one query");
+}
+
+json_t *tree_query(const json_t *tree)
+{
+    return json_object_get(json_array_get(json_object_get(tree, "statements"), 0), "node");
+}
+
+bool tree_expression_to_sql(struct duck_session *session, json_t *expression, struct buffer *out,
+                            struct error *err)
+{
+    json_t *tree =
+        json_pack("{s[{s{ss s[] s{s[]} s[O] s{ss} ss}}]}", "statements", "node", "type",
+                  "SELECT_NODE", "modifiers", "cte_map", "map", "select_list", expression,
+                  "from_table", "type", "EMPTY", "aggregate_handling", "STANDARD_HANDLING");
+    struct buffer sql = {0};
+    bool ok = tree_to_sql(session, tree, &sql, err);
+    if (ok)
+        buffer_text(out, buffer_string(&sql) + strlen("SELECT "));
+    buffer_free(&sql);
+    json_decref(tree);
+    return ok;
+}
+
+json_t *tree_string(const char *text)
+{
+    return json_pack("{ss ss s{s{ss} sb ss}}", "class", "CONSTANT", "type", "VALUE_CONSTANT",
+                     "value", "type", "id", "VARCHAR", "is_null", false, "value", text);
+}
+
+bool tree_next(struct tree_cursor *cursor)
+{
+    json_t *parent = cursor->parent;
+    do {
+        if (json_is_object(parent)) {
+            cursor->member = cursor->index++ ? json_object_iter_next(parent, cursor->member)
+                                             : json_object_iter(parent);
+            cursor->child = json_object_iter_value(cursor->member);
+        } else {
+            cursor->child = json_array_get(parent, cursor->index++);
+        }
+    } while (cursor->child && !json_is_object(cursor->child) && !json_is_array(cursor->child));
+    return cursor->child != NULL;
+}
+
+bool tree_has_class(const json_t *node, const char *class)
+{
+    for (struct tree_cursor at = {.parent = (json_t *)node}; tree_next(&at);)
+        if (tree_has_class(at.child, class))
+            return true;
+    return tree_is(node, "class", class);
 }

@@ -25,3 +25,26 @@ bool tree_is(const json_t *object, const char *member, const char *text);
 const char *tree_number(const json_t *value);
 /* False if `value` is not a whole number that fits. */
 bool tree_integer(const json_t *value, int64_t *out);
+
+/* The tree of one query, which is not checked as syntax_read would. `*out` is the caller's, after a
+ * failure too. */
+bool tree_parse(struct duck_session *session, const char *sql, json_t **out, struct error *err);
+/* Its query's node. */
+json_t *tree_query(const json_t *tree);
+/* Appends the SQL for an expression with no alias, which is also the name of its column. */
+bool tree_expression_to_sql(struct duck_session *session, json_t *expression, struct buffer *out,
+                            struct error *err);
+/* A new constant. */
+json_t *tree_string(const char *text);
+
+/* Goes through the objects and arrays directly in one: set `parent`, and call tree_next. */
+struct tree_cursor {
+    json_t *parent;
+    json_t *child;
+    size_t index;
+    void *member;
+};
+
+bool tree_next(struct tree_cursor *cursor);
+/* Whether an expression of that class is at or below the node. */
+bool tree_has_class(const json_t *node, const char *class);

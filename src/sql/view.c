@@ -7,20 +7,25 @@
 #include "sql/layout.h"
 #include "sql/sieve.h"
 
-static void format_schema(const struct source *source, struct buffer *sql)
+static void format_schema(struct table_name name, struct buffer *sql)
 {
     buffer_text(sql, VIEW_DATABASE ".");
-    duck_quote_name(sql, source->name.namespace);
+    duck_quote_name(sql, name.namespace);
+}
+
+void view_begin_named(struct table_name name, const char *kind, struct buffer *sql)
+{
+    buffer_text(sql, "CREATE SCHEMA IF NOT EXISTS ");
+    format_schema(name, sql);
+    buffer_printf(sql, "; CREATE OR REPLACE %s ", kind);
+    format_schema(name, sql);
+    buffer_byte(sql, '.');
+    duck_quote_name(sql, name.table);
 }
 
 void view_begin(const struct source *source, const char *kind, struct buffer *sql)
 {
-    buffer_text(sql, "CREATE SCHEMA IF NOT EXISTS ");
-    format_schema(source, sql);
-    buffer_printf(sql, "; CREATE OR REPLACE %s ", kind);
-    format_schema(source, sql);
-    buffer_byte(sql, '.');
-    duck_quote_name(sql, source->name.table);
+    view_begin_named(source->name, kind, sql);
     buffer_text(sql, " (");
     for (size_t i = 0; i < source->column_count; i++) {
         buffer_text(sql, i ? ", " : "");

@@ -16,5 +16,7 @@ bool view_format_query(struct duck_session *session, const struct source *source
 /* Appends statements that create the source's schema and then a "VIEW" or "TABLE" with its name and
  * columns, up to where the query goes. */
 void view_begin(const struct source *source, const char *kind, struct buffer *sql);
+/* The same, up to the name. */
+void view_begin_named(struct table_name name, const char *kind, struct buffer *sql);
 /* Appends a null of each column's type, with commas between. */
 void view_format_nulls(const struct source *source, struct buffer *sql);

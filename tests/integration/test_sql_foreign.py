@@ -398,18 +398,3 @@ def test_unreadable_files_are_named(node, create, described, named):
     foreign.commit(table, foreign.data(table, [{"id": 2, "p": 2}], [2], **described))
     assert named in failure(node)
     assert rows(node, "SELECT id FROM t WHERE p = 1") == [[1]]
-
-
-def test_a_view_is_named_as_one(node, create):
-    table = create(id=LongType())
-    text = {"type": "sql", "sql": "SELECT id FROM t", "dialect": "spark"}
-    version = {"version-id": 1, "timestamp-ms": 1, "schema-id": 0, "summary": {}, "representations": [text]}
-    view = {
-        "name": "v",
-        "schema": json.loads(table.schema().model_dump_json()),
-        "view-version": version | {"default-namespace": ["default"]},
-        "properties": {},
-    }
-    assert node.post("/v1/lake/namespaces/default/views", json=view).ok
-    assert '"v" is a view' in failure(node, "FROM v")
-    assert "does not exist" in failure(node, "FROM w")

@@ -44,12 +44,6 @@ static bool load_committed(void *context, struct table_name name, struct metadat
     return real->load_committed(real->context, name, out, err);
 }
 
-static bool has_view(void *context, struct table_name name)
-{
-    const struct sql_catalog *real = &((struct view_of_catalog *)context)->real;
-    return real->has_view(real->context, name);
-}
-
 /* ---- The table ---- */
 
 static struct metadata *empty_table(struct store *store)
@@ -152,8 +146,7 @@ static bool run_query(struct into *into, struct sql_engine *engine, const json_t
                                   .context = into,
                                   .also_reads = into_merges_parts(into) ? into->base : NULL};
     struct view_of_catalog view = {into, engine->catalog};
-    engine->catalog =
-        (struct sql_catalog){&view, list_tables, load_table, load_committed, has_view};
+    engine->catalog = (struct sql_catalog){&view, list_tables, load_table, load_committed};
     bool ok = sql_engine_run(engine, &request, err);
     engine->catalog = view.real;
     duck_close(&engine->session); /* Its memory is needed for what follows. */
