@@ -11,6 +11,7 @@
 enum {
     CONNECT_TIMEOUT_MS = 10000,
     ANSWER_BYTES_MAX = 256 << 20, /* for one that is not streamed */
+    DOWNLOAD_CHUNK_BYTES = 256 << 10,
     UPLOAD_CHUNK_BYTES = 512 << 10,
 };
 
@@ -164,6 +165,8 @@ static void set_options(struct transfer *transfer, const char *url, struct curl_
     curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
     /* libcurl repeats a request whose reused connection dies, though it may have been applied. */
     curl_easy_setopt(curl, CURLOPT_FRESH_CONNECT, (long)(strcmp(request->method, "GET") != 0));
+    if (request->on_data)
+        curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, (long)DOWNLOAD_CHUNK_BYTES);
     if (transfer->client->is_loopback)
         curl_easy_setopt(curl, CURLOPT_PROXY, "");
     if (request->content_type) {

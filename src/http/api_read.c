@@ -103,6 +103,8 @@ static void build_raw_answer(struct call *call)
 {
     struct reading *reading = CONTAINER_OF(call, struct reading, call);
     size_t count = reading->fetch.part_count;
+    /* Growing in steps would copy it again and again. The eighth is for what divides batches. */
+    buffer_reserve(&reading->answer, reading->fetch.size + reading->fetch.size / 8);
     flow_batches_begin(&reading->answer, count);
     for (struct stream_fetch_part *part = reading->fetch.parts; part < reading->fetch.parts + count;
          part++) {

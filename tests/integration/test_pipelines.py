@@ -303,6 +303,27 @@ def test_whatever_sees_one_row_at_a_time_is_allowed(node):
     assert assert_equals_query(node, "sums", sql) == 4
 
 
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT name.upper() AS a FROM raw",
+        "SELECT to_json(r)::VARCHAR AS a FROM raw r",
+        "SELECT b FROM raw r(a, b)",
+        "SELECT #2 AS a FROM raw",
+        "SELECT 1 AS a FROM raw NATURAL JOIN (SELECT 7 AS id)",
+        "SELECT 1 AS a FROM raw JOIN (SELECT 7 AS id) USING (id)",
+        "SELECT 1 AS a FROM raw",
+    ],
+)
+@pytest.mark.slow
+def test_history_has_every_column_that_a_query_needs_however_it_says_so(node, sql):
+    node.produce("raw", [{"id": 7, "name": "x"}])
+    node.flush("raw")
+    pipeline(node, "out", "raw", sql)
+    catch_up(node, "out")
+    assert assert_equals_query(node, "out", sql) == 1
+
+
 def test_a_key_keeps_each_keys_last_row(node):
     node.produce("raw", [{"id": number % 2, "n": number} for number in range(5)])
     pipeline(node, "latest", "raw", "FROM raw", "--key", "id")

@@ -93,6 +93,9 @@ bool flow_read_sql(struct flow *flow, const char *text, struct syntax *syntax, s
 /* The SQL for that tree, which the caller may have changed, with the source's name resolved and its
  * hidden columns left out of `*`. It lives in the flow's arena. */
 bool flow_adapt_sql(struct flow *flow, struct syntax *syntax, const char **out, struct error *err);
+/* For a kind whose statements need no column that this query does not: takes the others out of
+ * `flow->source`, so that they need not be read from files. Call last in `plan`. */
+void flow_narrow(struct flow *flow, const struct syntax *syntax);
 /* Adds a TARGET to the plan, and lends it for more members. */
 json_t *flow_plan_target(struct flow *flow, const char *topic, const struct schema *schema);
 

@@ -12,7 +12,7 @@
 
 enum {
     POSITION_VERSION = 1,
-    READ_BYTES = 4 << 20,
+    READ_BYTES = 1 << 20,  /* larger answers miss the processor's cache, and take fresh pages */
     CHECK_EVERY_MS = 5000, /* for an alter that no record shows */
 };
 
@@ -187,7 +187,7 @@ static bool read_records(struct feed *feed, int64_t wait_ms, struct error *err)
     char *table = client_table_path(feed->stream, "/batches");
     struct buffer path = {0};
     buffer_printf(&path, "%s?bytes=%d&wait_ms=%" PRId64 "&offsets=", table, READ_BYTES, wait_ms);
-    offsets_format(&feed->offsets, &path);
+    offsets_format(&feed->decoded, &path);
     feed->cursor = (struct record_cursor){0};
     feed->has_answer = link_download(feed->flow->site, buffer_string(&path), &feed->answer, err) &&
                        flow_batches_open(buffer_bytes(&feed->answer), &feed->batches, err);
@@ -205,20 +205,29 @@ static void raise_to_answer(const struct feed *feed, struct offsets *offsets)
 static bool is_at_ends(const struct feed *feed)
 {
     for (size_t i = 0; i < feed->batches.partition_count; i++)
-        TRY(offsets_get(&feed->offsets, i) >= flow_batches_end_offset(&feed->batches, i));
+        TRY(offsets_get(&feed->decoded, i) >= flow_batches_end_offset(&feed->batches, i));
     return true;
 }
 
+static bool open_batch(struct feed *feed, struct error *err)
+{
+    struct batch batch;
+    TRY(flow_batches_next(&feed->batches, &feed->partition, &batch, err));
+    size_t partition = (size_t)feed->partition;
+    offsets_set(&feed->decoded, partition, offsets_get(&feed->decoded, partition));
+    return batch_records(&batch, &feed->inflater, &feed->cursor, err);
+}
+
+/* Reads on until the rows are a full batch, or no record is left. */
 static bool decode_some(struct feed *feed, enum doubt *doubt, struct error *err)
 {
     if (!feed->decoder)
         feed->decoder = record_decoder_new(feed->flow, &feed->settings, &feed->rows);
     uint64_t bytes_end = record_decoder_bytes(feed->decoder) + FEED_BYTES_MAX;
-    offsets_raise(&feed->decoded, &feed->offsets);
+    size_t read_count = 0;
     while (*doubt < DOUBT_UNDECODED && feed->rows.count < FEED_ROWS_MAX &&
            record_decoder_bytes(feed->decoder) < bytes_end) {
         struct record record;
-        struct batch batch;
         if (LIKELY(record_next(&feed->cursor, &record))) {
             int64_t *next = &feed->decoded.items[feed->partition];
             if (record.offset < *next)
@@ -226,14 +235,13 @@ static bool decode_some(struct feed *feed, enum doubt *doubt, struct error *err)
             *next = record.offset + 1;
             TRY(record_decode(feed->decoder, feed->partition, &record, &feed->signs, doubt, err));
         } else if (feed->batches.parts.left > 0) {
-            TRY(flow_batches_next(&feed->batches, &feed->partition, &batch, err));
-            TRY(batch_records(&batch, &feed->inflater, &feed->cursor, err));
-            size_t partition = (size_t)feed->partition;
-            offsets_set(&feed->decoded, partition, offsets_get(&feed->decoded, partition));
+            TRY(open_batch(feed, err));
         } else {
             raise_to_answer(feed, &feed->decoded);
             feed->has_answer = false;
-            break;
+            if (is_at_ends(feed) || ++read_count == FEED_BYTES_MAX / READ_BYTES)
+                break;
+            TRY(read_records(feed, 0, err));
         }
     }
     return true;
@@ -252,15 +260,19 @@ static void fall_back_on_table(struct feed *feed)
 static bool next_from_stream(struct feed *feed, int64_t wait_ms, enum feed_state *state,
                              struct error *err)
 {
-    if (!feed->has_answer && !read_records(feed, wait_ms, err)) {
+    enum doubt doubt = DOUBT_NONE;
+    offsets_clear(&feed->decoded);
+    offsets_raise(&feed->decoded, &feed->offsets);
+    if ((!feed->has_answer && !read_records(feed, wait_ms, err)) ||
+        !decode_some(feed, &doubt, err)) {
         struct error cause = *err;
+        rows_truncate(&feed->rows, 0);
+        feed->has_answer = false;
         TRY(check_retention(feed, &feed->must_catch_up, err));
         *err = cause;
         return feed->must_catch_up;
     }
-    enum doubt doubt = DOUBT_NONE;
     bool has_changed = false;
-    TRY(decode_some(feed, &doubt, err));
     if (doubt || (feed->rows.count > 0 && link_now_ms() - feed->checked_ms >= CHECK_EVERY_MS)) {
         TRY(table_has_changed(feed->flow, doubt >= DOUBT_UNCOMMITTED, &has_changed, err));
         feed->checked_ms = link_now_ms();

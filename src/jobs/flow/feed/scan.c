@@ -149,6 +149,7 @@ bool feed_scan_open(struct flow *flow, const struct scan_range *range, struct sc
                           .takes_all = flow->is_keyed,
                           .takes_foreign = !range->from && !start,
                           .since_us = json_integer_at(start, "time_us", INT64_MIN)};
+    scan->takes_all |= scan->takes_foreign && !offsets_trail(range->until, range->written);
     int64_t earlier_id = json_integer_at(start, "snapshot", -1);
     struct metadata *metadata = NULL;
     TRY(earlier_id == -1 || leave_out_snapshot(scan, earlier_id, err));

@@ -56,6 +56,7 @@ static bool plan(void *state, struct flow *flow, struct error *err)
     TRY((joins_plan(&pipeline->joins, flow, sql, err) &&
          flow_query_plan(&pipeline->query, &flow->session, sql, err)) ||
         explain_binding(flow, err));
+    flow_narrow(flow, &pipeline->syntax);
     return target_plan(flow, &pipeline->query, pipeline->carried, key_count, err);
 }
 
