@@ -184,6 +184,15 @@ static bool check_settings(const json_t *definition, struct error *err)
     return true;
 }
 
+/* The same definition means something else once a macro that it calls has changed. Only a new plan
+ * can tell. */
+static bool may_call_other_macros(const struct defining *defining, const struct flow *flow)
+{
+    const json_t *expanded = json_object_get(flow_get(flow, "plan"), PLAN_EXPANDED);
+    return defining->wish->replaces && expanded &&
+           !json_equal(expanded, json_object_get(defining->plan, PLAN_EXPANDED));
+}
+
 static bool check_name(struct defining *defining, struct error *err)
 {
     const struct flow_wish *wish = defining->wish;
@@ -200,7 +209,7 @@ static bool check_name(struct defining *defining, struct error *err)
                   FLOWS_MAX);
         return error_hint(err, "Drop one with `tarn jobs drop NAME`.");
     }
-    bool is_same = json_equal(present, wish->definition);
+    bool is_same = json_equal(present, wish->definition) && !may_call_other_macros(defining, flow);
     defining->result = is_same ? "unchanged" : flow ? "replaced" : "created";
     if (!flow || is_same || wish->replaces || wish->is_dry_run)
         return true;
@@ -372,12 +381,27 @@ static void start_fit(struct defining *defining, fit_done *done)
                               defining->targets, defining->wish->is_dry_run, done, defining);
 }
 
+static bool is_unchanged(const struct defining *defining)
+{
+    return strcmp(defining->result, "unchanged") == 0 && !defining->wish->is_dry_run;
+}
+
+static bool keep_job(struct defining *defining, struct error *err)
+{
+    struct flow *flow = flows_find(defining->flows, defining->wish->name);
+    set_answer(defining, flow_get(flow, "plan"), NULL);
+    return await_storing(defining, &flow->job, err);
+}
+
 static void on_planned(struct work *work)
 {
     struct defining *defining = CONTAINER_OF(work, struct defining, planning);
     struct error err = work->error;
     if (err.code || !read_plan(defining, &err) || !check_plan(defining, &err)) {
         finish(defining, &err);
+    } else if (is_unchanged(defining)) {
+        if (!keep_job(defining, &err))
+            finish(defining, &err);
     } else if (json_array_size(defining->targets) == 0) {
         on_fitted(defining, NULL, NULL);
     } else {
@@ -396,11 +420,8 @@ static bool begin_defining(struct defining *defining, struct workers *workers, s
     const struct flow_wish *wish = defining->wish;
     TRY(job_check_name(wish->name, err) && check_settings(wish->definition, err) &&
         check_name(defining, err));
-    struct flow *flow = flows_find(defining->flows, wish->name);
-    if (strcmp(defining->result, "unchanged") == 0 && !wish->is_dry_run) {
-        set_answer(defining, flow_get(flow, "plan"), NULL);
-        return await_storing(defining, &flow->job, err);
-    }
+    if (is_unchanged(defining))
+        return keep_job(defining, err);
     json_t *order = flows_order(defining->flows, "plan", wish->name, wish->definition);
     char *input = json_dumps(order, JSON_COMPACT);
     defining->planning = (struct work){.output = on_output, .done = on_planned};

@@ -47,6 +47,9 @@
 
 #define WORK_FLOW "flow"
 
+/* In a plan: {SQL: the same with its macros expanded}, for each text that calls one. */
+#define PLAN_EXPANDED "expanded"
+
 /* The note {"offsets": [...]}, and any other members: the next offset to read in each partition of
  * the source, or of its changelog if it is keyed. From this the node knows the job's lag, so move
  * it past markers too. Leave "offsets" out until the flow has taken the rows that it starts with.

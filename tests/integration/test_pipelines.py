@@ -16,6 +16,7 @@ from harness.flows import (
     wait_for_words,
 )
 from harness.node import wait_until
+from harness.schemas import avro_writer
 
 ALL_TYPES = (
     "id long, b boolean, i int, l long, f float, d double, d4 decimal(4,1), d9 decimal(9,2),"
@@ -221,17 +222,67 @@ def test_a_source_may_have_no_columns_yet_and_gain_more(node, key):
 
 
 def test_rows_are_the_tables_whatever_became_of_their_records(node):
-    node.run("create", "raw", "--format", "json", "--columns", "id long, old string, gone long")
-    sql = "SELECT id, _rescued AS rescued, _kafka.offset AS place FROM raw"
+    node.run("create", "raw", "--format", "json", "--columns", "id long, again long")
+    sql = "SELECT id, again, _rescued AS rescued, _kafka.offset AS place FROM raw"
     pipeline(node, "copy", "raw", sql)
     node.produce("raw", [{"id": "1"}, {"id": "x"}, "not JSON"])
     catch_up(node, "copy")
     pause(node, "copy")
-    node.produce("raw", [{"id": 2, "old": "a", "gone": 1}, {"id": 3}])
-    node.run("alter", "raw", "--drop", "gone", "--rename", "old", "new")
+    node.produce("raw", [{"id": 2, "again": 1}])
+    node.run("alter", "raw", "--drop", "again")
+    node.run("alter", "raw", "--add", "again long")
     node.run("jobs", "resume", "copy")
     catch_up(node, "copy")
+    node.produce("raw", [{"id": 3, "again": 2}])
+    catch_up(node, "copy")
     assert assert_equals_query(node, "copy", sql) == 4
+
+
+def test_avro_dead_letters_and_a_changelog_are_sources_too(node):
+    write = avro_writer(node, {"type": "record", "name": "R", "fields": [{"name": "id", "type": "int"}]})
+    node.run("create", "raw", "--format", "avro")
+    node.run("create", "keyed", "--key", "id")
+
+    def send(number):
+        node.produce("raw", [write({"id": number}), f"bad {number}"])
+        node.produce("keyed", [{"id": 1, "n": number}])
+        node.get("/api/v1/tables/raw"), node.get("/api/v1/tables/keyed")
+
+    queries = {
+        "raw": "FROM raw",
+        "raw__dead_letters": "SELECT reason, _raw AS bytes FROM raw__dead_letters",
+        "keyed__changelog": "SELECT op, before.n AS was, after.n FROM keyed__changelog",
+    }
+    send(1)
+    for number, (source, sql) in enumerate(queries.items()):
+        pipeline(node, f"p{number}", source, sql)
+    catch_up(node, "p0", "p1", "p2")
+    send(2)
+    catch_up(node, "p0", "p1", "p2")
+    assert [assert_equals_query(node, f"p{n}", sql) for n, sql in enumerate(queries.values())] == [2, 2, 2]
+
+
+def test_a_job_keeps_its_macros_until_it_is_replaced(node):
+    def define(body):
+        node.run("macro", "--sql", f"CREATE MACRO scaled(x) AS {body}", "--replace")
+
+    def replace(status=0):
+        done = pipeline(node, "out", "raw", "SELECT scaled(id) AS id FROM raw", "--replace", "--json", status=status)
+        return done.stderr if status else json.loads(done.stdout)["result"]
+
+    node.run("create", "raw", "--columns", "id long")
+    define("x * 10")
+    assert [replace(), replace()] == ["created", "unchanged"]
+    define("x * 100")
+    kill_workers(node)
+    node.produce("raw", numbered(1))
+    catch_up(node, "out")
+    assert replace() == "replaced"
+    node.produce("raw", numbered(2))
+    catch_up(node, "out")
+    assert ids(node, "out") == [10, 200]
+    define("sum(x)")
+    assert "the aggregate sum()" in replace(status=1)
 
 
 def test_a_failed_cast_stops_the_job_and_loses_nothing(node):

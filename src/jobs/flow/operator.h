@@ -88,7 +88,7 @@ struct flow_operator {
 };
 
 /* Checks a user's query as `tarn sql` would, and gives its tree in `syntax`, which the caller frees
- * after a failure too. Binds nothing. */
+ * after a failure too. Binds nothing. Macros are expanded, also in `flow->text` if it is `text`. */
 bool flow_read_sql(struct flow *flow, const char *text, struct syntax *syntax, struct error *err);
 /* The SQL for that tree, which the caller may have changed, with the source's name resolved and its
  * hidden columns left out of `*`. It lives in the flow's arena. */

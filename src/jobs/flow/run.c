@@ -2,8 +2,10 @@
 
 #include <stdlib.h>
 
+#include "flows/work.h"
 #include "iceberg/json.h"
 #include "jobs/flow/feed/feed.h"
+#include "sql/macros.h"
 #include "sql/sandbox.h"
 #include "sql/text.h"
 #include "sql/view.h"
@@ -11,6 +13,22 @@
 enum { IDLE_TICK_MS = 30000 };
 
 /* ---- What operators call ---- */
+
+/* A job keeps the macros that it was defined with. */
+static bool expand_macros(struct flow *flow, const char *statement, const char **out,
+                          struct error *err)
+{
+    const json_t *stored = json_object_get(json_object_get(flow->order, "plan"), PLAN_EXPANDED);
+    *out = json_text_at(stored, statement);
+    TRY(*out ||
+        macros_expand(flow->site->library, &flow->session, statement, &flow->arena, out, err));
+    if (*out == statement)
+        return true;
+    if (!json_object_get(flow->plan, PLAN_EXPANDED))
+        json_object_set_new(flow->plan, PLAN_EXPANDED, json_object());
+    json_object_set_new(json_object_get(flow->plan, PLAN_EXPANDED), statement, json_string(*out));
+    return true;
+}
 
 bool flow_read_sql(struct flow *flow, const char *text, struct syntax *syntax, struct error *err)
 {
@@ -25,6 +43,9 @@ bool flow_read_sql(struct flow *flow, const char *text, struct syntax *syntax, s
     buffer_free(&quoted);
     if (!*text_skip_blank(statement))
         return error_set(err, ERROR_INVALID, "the query is empty");
+    TRY(expand_macros(flow, statement, &statement, err));
+    if (text == flow->text)
+        flow->text = statement;
     return syntax_read(&flow->session, statement, &flow->arena, syntax, err);
 }
 

@@ -26,6 +26,9 @@ struct feed {
 
     bool has_offsets; /* otherwise the rows that the flow starts with are still to come */
     struct offsets offsets;
+    /* The columns under which the records after the position became rows. */
+    int32_t last_field_id;
+    int64_t digest;
     bool is_rewound;    /* NOTE_REWOUND is still needed */
     bool must_catch_up; /* from the table, once the scan in hand has ended */
 
@@ -50,6 +53,24 @@ struct feed {
 
 /* ---- The position ---- */
 
+static void note_columns(struct feed *feed)
+{
+    feed->last_field_id = feed->rows.schema->last_field_id;
+    feed->digest = table_digest(feed->flow, &feed->settings, feed->last_field_id);
+}
+
+/* Records from before an alter would make other rows now than they did then. */
+static void compare_columns(struct feed *feed, const json_t *position)
+{
+    feed->last_field_id = json_id_at(position, "last_field_id");
+    feed->digest = json_integer_at(position, "digest", 0);
+    if (!position || feed->flow->is_keyed ||
+        feed->digest == table_digest(feed->flow, &feed->settings, feed->last_field_id))
+        note_columns(feed);
+    else
+        feed->must_catch_up = true;
+}
+
 static bool read_position(struct feed *feed, const json_t *notes, struct error *err)
 {
     const json_t *position = json_object_get(notes, NOTE_POSITION);
@@ -64,6 +85,7 @@ static bool read_position(struct feed *feed, const json_t *notes, struct error *
     offsets_read(&feed->offsets, offsets);
     feed->is_rewound = !feed->flow->is_keyed && json_object_get(notes, NOTE_REWOUND);
     feed->must_catch_up = feed->is_rewound;
+    compare_columns(feed, position);
     feed->is_scanning = scan != NULL;
     feed->snapshot_id = json_integer_at(scan, "snapshot", -1);
     offsets_read(&feed->until, json_object_get(scan, "until"));
@@ -75,7 +97,8 @@ static bool read_position(struct feed *feed, const json_t *notes, struct error *
 
 json_t *flow_feed_notes(const struct feed *feed)
 {
-    json_t *position = json_pack("{s:i}", "version", POSITION_VERSION);
+    json_t *position = json_pack("{s:i, s:i, s:I}", "version", POSITION_VERSION, "last_field_id",
+                                 feed->last_field_id, "digest", (json_int_t)feed->digest);
     if (feed->has_offsets)
         json_object_set_new(position, "offsets", offsets_to_json(&feed->offsets));
     if (feed->is_scanning)
@@ -148,6 +171,7 @@ static bool pin(struct feed *feed, struct error *err)
     TRY(is_only_records(feed, &is_bare, err));
     TRY(is_bare || (table_pin(feed->flow, &snapshot_id, &feed->until, err) &&
                     table_read_ends(feed->flow, "high", &feed->written, err)));
+    note_columns(feed);
     feed->must_catch_up = false;
     feed->ends_catching_up = true;
     if (snapshot_id == -1)

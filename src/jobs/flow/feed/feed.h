@@ -6,12 +6,12 @@
  *
  * POSITION, version 1: the note NOTE_POSITION.
  *
- *   {"version": 1, "offsets": [...], "scan": {"snapshot", "until": [...], "written": [...],
- *                                               "file", "row"}}
+ *   {"version": 1, "offsets": [...], "last_field_id", "digest",
+ *    "scan": {"snapshot", "until": [...], "written": [...], "file", "row"}}
  *
- * A scan takes the snapshot's rows from "offsets" up to "until", or with no "offsets" those that
- * the flow starts with. No record of the snapshot is past "written". "file" and "row" say where
- * the scan goes on.
+ * "digest" tells an alter since, as table_digest does. A scan takes the snapshot's rows from
+ * "offsets" up to "until", or with no "offsets" those that the flow starts with. No record of the
+ * snapshot is past "written". "file" and "row" say where the scan goes on.
  *
  * START, in the plan: {"offsets": [...]}; or for an append table {"time_us"}, the least time of a
  * record, or {"snapshot"}, whose records are left out. */

@@ -1,5 +1,7 @@
 #include "jobs/flow/feed/table.h"
 
+#include <xxhash.h>
+
 #include "catalog/keying.h"
 #include "catalog/names.h"
 #include "columns/declare.h"
@@ -98,14 +100,35 @@ bool feed_await_records(struct flow *flow, int64_t wait_ms, json_t **seen, struc
 
 /* ---- Changes ---- */
 
-static bool decodes_alike(const struct settings *a, const struct settings *b)
+static void describe_fields(const struct field *parent, int32_t last_id, struct buffer *out)
 {
-    return a->format == b->format && a->evolve == b->evolve && a->epoch_unit == b->epoch_unit &&
-           a->decimal_encoding == b->decimal_encoding && strcmp(a->time_zone, b->time_zone) == 0 &&
-           strcmp(a->columns, b->columns) == 0 &&
-           strcmp(a->protobuf_descriptor, b->protobuf_descriptor) == 0 &&
-           strcmp(a->protobuf_message, b->protobuf_message) == 0 &&
-           settings_is_keyed(a) == settings_is_keyed(b) && a->changelog == b->changelog;
+    for (size_t i = 0; i < parent->child_count; i++) {
+        const struct field *field = parent->children[i];
+        if (field->id > last_id)
+            continue;
+        buffer_printf(out, "%d %d %s ", field->id, field->required, field->name);
+        type_format(field->type, out);
+        describe_fields(field, last_id, out);
+    }
+}
+
+static int64_t digest(const struct schema *schema, const struct settings *settings, int32_t last_id)
+{
+    struct buffer text = {0};
+    buffer_printf(&text, "%d %d %d %d %d %d %s %s %s ", settings->format, settings->evolve,
+                  settings->epoch_unit, settings->decimal_encoding, settings_is_keyed(settings),
+                  settings->changelog, settings->time_zone, settings->protobuf_descriptor,
+                  settings->protobuf_message);
+    /* Without tarn.evolve, a new column's earlier values were rescued. */
+    describe_fields(&schema->root, settings->evolve ? last_id : INT32_MAX, &text);
+    int64_t sum = (int64_t)(XXH3_64bits(text.data, text.size) >> 1);
+    buffer_free(&text);
+    return sum;
+}
+
+int64_t table_digest(const struct flow *flow, const struct settings *settings, int32_t last_id)
+{
+    return digest(metadata_schema(flow->source.metadata), settings, last_id);
 }
 
 static bool differs(struct flow *flow, bool is_live, bool *out, struct error *err)
@@ -116,8 +139,9 @@ static bool differs(struct flow *flow, bool is_live, bool *out, struct error *er
     add_own_columns(now);
     bool ok = table_read_settings(flow, now, &settings[0], err) &&
               table_read_settings(flow, flow->source.metadata, &settings[1], err);
-    *out = ok && (!decodes_alike(&settings[0], &settings[1]) ||
-                  !schema_equal(metadata_schema(now), metadata_schema(flow->source.metadata)));
+    *out = ok && (digest(metadata_schema(now), &settings[0], INT32_MAX) !=
+                      table_digest(flow, &settings[1], INT32_MAX) ||
+                  strcmp(settings[0].columns, settings[1].columns) != 0);
     metadata_free(now);
     return ok;
 }

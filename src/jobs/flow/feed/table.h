@@ -17,6 +17,10 @@ bool table_read_ends(struct flow *flow, const char *which, struct offsets *out, 
  * a change that is not yet committed may go unseen, and the node has less work. */
 bool table_has_changed(struct flow *flow, bool may_be_uncommitted, bool *out, struct error *err);
 
+/* Sums up how records fill the source's fields with ids up to `last_id`. It stays the same while
+ * the table only gains columns for records that come later. */
+int64_t table_digest(const struct flow *flow, const struct settings *settings, int32_t last_id);
+
 /* Finds a committed snapshot, or -1, with every row up to `until`, which it sets. For a keyed table
  * those are all its rows. May have the table committed. */
 bool table_pin(struct flow *flow, int64_t *snapshot_id, struct offsets *until, struct error *err);
