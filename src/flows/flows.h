@@ -63,7 +63,7 @@ struct flow_rerun {
     bool is_dry_run;
 
     struct error error; /* ERROR_NONE on success */
-    json_t *answer;     /* as docs/pipelines.md has it; lasts until `done` returns */
+    json_t *answer;     /* as docs/layers.md has it; lasts until `done` returns */
 
     struct rerunning *rerunning; /* the folder's */
 };

@@ -120,6 +120,8 @@ int64_t graph_restatements(const struct flows *flows, const char *topic);
 
 /* A new value: the "offsets" of its note; NULL until it has them, and while it is rewound. */
 json_t *position_offsets(const struct flow *flow);
+/* The topic that those are of, for the caller to release; or NULL. */
+const struct topic *position_topic(const struct flow *flow);
 /* How many offsets it has yet to read; -1 if it has no position. */
 int64_t position_lag(const struct flow *flow);
 /* Sets the time since which the job is behind. */

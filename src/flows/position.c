@@ -27,27 +27,25 @@ json_t *position_offsets(const struct flow *flow)
 
 /* ---- Lag ---- */
 
-/* Of the topic that it reads; 0 for none. */
-static uint64_t followed_id(const struct flow *flow)
+const struct topic *position_topic(const struct flow *flow)
 {
     struct catalog *catalog = flow->flows->services->catalog;
     const char *name = json_string_value(flow_get(flow, "source"));
-    const struct topic *topic = name ? catalog_find(catalog, bytes_of(name)) : NULL;
-    if (topic && settings_is_keyed(&topic->settings)) {
-        const struct topic *table = topic;
-        topic = catalog_find_companion(catalog, table->id, COMPANION_CHANGELOG);
-        topic_release(table);
-    }
-    uint64_t id = topic ? topic->id : 0;
-    topic_release(topic);
-    return id;
+    const struct topic *table = name ? catalog_find(catalog, bytes_of(name)) : NULL;
+    if (!table || !settings_is_keyed(&table->settings))
+        return table;
+    const struct topic *changelog = catalog_find_companion(catalog, table->id, COMPANION_CHANGELOG);
+    topic_release(table);
+    return changelog;
 }
 
 /* Sums the offsets that it has read, and those that there are. False if it has no position. */
 static bool measure(const struct flow *flow, int64_t *read, int64_t *end)
 {
     json_t *offsets = position_offsets(flow);
-    uint64_t id = followed_id(flow);
+    const struct topic *topic = position_topic(flow);
+    uint64_t id = topic ? topic->id : 0;
+    topic_release(topic);
     struct stream_bounds bounds;
     *read = *end = 0;
     for (int32_t i = 0; offsets && stream_bounds(flow->flows->services->stream, id, i, &bounds);

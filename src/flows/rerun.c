@@ -60,6 +60,27 @@ static flow_set find_affected(const struct flow *flow)
     return affected;
 }
 
+/* A backfill beside a job that follows the same table: begun again, both would write every row. */
+static bool check_no_backfill(const struct flows *flows, flow_set affected, struct error *err)
+{
+    for (size_t i = 0; i < flows->count; i++) {
+        const struct flow *once = flows->all[i];
+        if (!(affected & flow_bit(i)) || !json_object_get(flow_get(once, "definition"), "batch"))
+            continue;
+        flow_set writers = graph_writers(flows, flow_targets(&once->job));
+        for (size_t other = 0; other < flows->count; other++) {
+            if (!(writers & flow_bit(other)) ||
+                !json_equal(flow_get(flows->all[other], "source"),
+                            json_array_get(flow_get(once, "inputs"), 0)))
+                continue;
+            error_set(err, ERROR_INVALID, "the jobs \"%s\" and \"%s\" would both write the old rows",
+                      once->job.name, flows->all[other]->job.name);
+            return error_hint(err, "Drop the one that ran once: tarn jobs drop %s", once->job.name);
+        }
+    }
+    return true;
+}
+
 static char *find_loss(const struct flow *flow, const struct topic *source)
 {
     if (source && source->settings.ttl_ms > 0)
@@ -76,6 +97,22 @@ static char *find_loss(const struct flow *flow, const struct topic *source)
     return NULL;
 }
 
+/* Those after which the source still has every row or change, with a margin for the flow's lag. */
+static json_t *copy_checkpoints(const struct flow *flow)
+{
+    const struct topic *topic = position_topic(flow);
+    int64_t ttl_ms = topic ? topic->settings.ttl_ms : 0;
+    int64_t oldest_ms = ttl_ms > 0 ? scheduler_wall_ms(flow->job.scheduler) - ttl_ms / 4 * 3 : 0;
+    topic_release(topic);
+    json_t *copies = json_array();
+    size_t index;
+    const json_t *checkpoint;
+    json_array_foreach(flow->checkpoints, index, checkpoint)
+        if (json_integer_at(checkpoint, "at_ms", 0) >= oldest_ms)
+            json_array_append_new(copies, json_deep_copy(checkpoint));
+    return copies;
+}
+
 static void fill_layer(struct layer *layer, const struct flow *flow)
 {
     const struct flows *flows = flow->flows;
@@ -90,7 +127,7 @@ static void fill_layer(struct layer *layer, const struct flow *flow)
         json_object_size(flow_get(flow, "targets")) > 0 ? find_loss(flow, layer->source) : NULL;
     if (layer->target && !graph_restated_table(flow) &&
         graph_writers(flows, flow_get(flow, "targets")) == flow_bit(graph_place(flow)))
-        layer->checkpoints = json_deep_copy(flow->checkpoints);
+        layer->checkpoints = copy_checkpoints(flow);
 }
 
 static void gather(struct rerunning *rerunning, const struct flow *named)
@@ -318,7 +355,8 @@ static void start(struct rerunning *rerunning)
     struct job *job = NULL;
     forget_layers(rerunning);
     rerunning->stage = STAGE_PLANNED;
-    if (!flow_find(flows->scheduler, rerunning->rerun->name, &job, &rerunning->error))
+    if (!flow_find(flows->scheduler, rerunning->rerun->name, &job, &rerunning->error) ||
+        !check_no_backfill(flows, find_affected(flow_of(job)), &rerunning->error))
         return;
     gather(rerunning, flow_of(job));
     if (!rerunning->since)

@@ -117,6 +117,15 @@ static void reply_when_done(struct http_request *request, struct table_request *
         http_reply_empty(request, 204);
 }
 
+static void on_dropped(struct job_request *result)
+{
+    struct http_request *request = CONTAINER_OF(result, struct job_call, job)->request;
+    if (result->error.code)
+        http_fail(request, &result->error);
+    else
+        http_reply_empty(request, 204);
+}
+
 void api_drop_job(struct http_request *request)
 {
     struct job *job = find_job(request, http_param(request, "name"));
@@ -127,7 +136,9 @@ void api_drop_job(struct http_request *request)
     if (!job_drop(job, &err)) {
         http_fail(request, &err);
     } else if (!moves_watermarks) {
-        http_reply_empty(request, 204);
+        request->on_cancel = on_cancel;
+        if (!scheduler_store(request->services->scheduler, &job_call_new(request, on_dropped)->job, &err))
+            http_fail(request, &err);
     } else {
         struct table_request *call = table_call_new(request, 0, NULL, reply_when_done);
         if (call)

@@ -55,8 +55,6 @@ static inline bool kind_outlasts_stop(const struct job_kind *kind)
 
 void scheduler_refresh(struct scheduler *scheduler);
 
-bool job_request_admit(struct job *job, struct job_request *request, struct job_requests *queue,
-                       struct error *err);
 void job_request_move(struct job_request *request, struct job_requests *queue);
 /* Its `done` runs at the next job_requests_deliver. `err` is NULL for success. */
 void job_request_finish(struct job_request *request, const struct error *err);

@@ -22,10 +22,9 @@ int64_t scheduler_wall_ms(const struct scheduler *scheduler)
 
 /* ---- Requests ---- */
 
-bool job_request_admit(struct job *job, struct job_request *request, struct job_requests *queue,
-                       struct error *err)
+static bool admit(struct scheduler *scheduler, struct job *job, struct job_request *request,
+                  struct job_requests *queue, struct error *err)
 {
-    struct scheduler *scheduler = job->scheduler;
     if (scheduler->is_winding_down)
         return error_set(err, ERROR_UNAVAILABLE, "the node is stopping");
     if (scheduler->request_count == JOB_REQUESTS_MAX) {
@@ -213,7 +212,7 @@ const char *job_hindrance(struct job *job)
 
 bool job_run(struct job *job, struct job_request *request, struct error *err)
 {
-    return job_request_admit(job, request, &job->scheduler->asked, err);
+    return admit(job->scheduler, job, request, &job->scheduler->asked, err);
 }
 
 void job_interrupt(struct job *job)
@@ -224,12 +223,19 @@ void job_interrupt(struct job *job)
 
 bool job_set_paused(struct job *job, bool is_paused, struct job_request *request, struct error *err)
 {
-    TRY(job_request_admit(job, request, &job->scheduler->to_save, err));
+    TRY(admit(job->scheduler, job, request, &job->scheduler->to_save, err));
     job->is_paused = is_paused;
     if (is_paused)
         job_interrupt(job);
     job_touch(job);
     saving_start(job->scheduler);
+    return true;
+}
+
+bool scheduler_store(struct scheduler *scheduler, struct job_request *request, struct error *err)
+{
+    TRY(admit(scheduler, NULL, request, &scheduler->to_save, err));
+    saving_start(scheduler);
     return true;
 }
 

@@ -99,6 +99,8 @@ bool job_run(struct job *job, struct job_request *request, struct error *err);
  * fails at once as job_run does. */
 bool job_set_paused(struct job *job, bool is_paused, struct job_request *request,
                     struct error *err);
+/* Completes once every change of a job so far is durable, and fails likewise. */
+bool scheduler_store(struct scheduler *scheduler, struct job_request *request, struct error *err);
 /* No callback runs after this. Ends the request's step, if one is under way. */
 void job_request_cancel(struct job_request *request);
 

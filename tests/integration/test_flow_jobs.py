@@ -1,0 +1,205 @@
+"""The jobs that follow tables: their definitions, their targets, and what depends on what."""
+
+import json
+import struct
+from concurrent.futures import ThreadPoolExecutor
+
+import pyarrow as pa
+import pytest
+from confluent_kafka import KafkaException
+from pyiceberg.exceptions import RESTError
+
+from harness import wait_until
+from harness.flows import Traffic, assert_equals_query, catch_up, job, wait_for_words
+from harness.node import TIMEOUT_SECONDS
+
+QUERY = "SELECT id, quantity FROM raw"
+
+
+def define(node, name, source, target, query, *flags, status=0):
+    words = ["pipeline", name, "--from", source, "--into", target, "--sql", query, "--json", *flags]
+    done = node.cli(*words, status=status)
+    return json.loads(done.stderr)["error"] if status else json.loads(done.stdout)
+
+
+def tables(node):
+    return sorted(table["name"] for table in node.get("/api/v1/tables").json()["tables"])
+
+
+def columns(node, topic):
+    fields = node.table(topic).schema().fields
+    return {field.name: str(field.field_type) for field in fields if field.name[0] != "_"}
+
+
+def test_a_definition_is_safe_to_repeat_and_a_replacement_keeps_the_position(node, tmp_path):
+    traffic = Traffic(node, "raw", 1)
+    traffic.send(20)
+    trial = define(node, "p", "raw", "out", QUERY, "--dry-run")
+    assert [(t["result"], t["columns"]) for t in trial["targets"]] == [("created", "id long, quantity int")]
+    assert tables(node) == ["raw"] and node.get("/api/v1/jobs/p").status_code == 404
+
+    (script := tmp_path / "query.sql").write_text("\ufeff" + QUERY)
+    assert define(node, "p", "raw", "out", f"@{script}", "--set", "tarn.ttl=30d")["result"] == "created"
+    node.restart()
+    assert define(node, "p", "raw", "out", QUERY, "--set", "tarn.ttl=30d")["result"] == "unchanged"
+    assert node.table("out").properties["tarn.ttl"] == "30d"
+    catch_up(node, "p")
+
+    wider = "SELECT id, quantity::BIGINT AS quantity, 'new' AS version FROM raw"
+    assert "--replace" in define(node, "p", "raw", "out", wider, status=1)["hint"]
+    assert define(node, "p", "raw", "out", wider, "--dry-run")["targets"][0]["added"] == ["version"]
+    assert columns(node, "out") == {"id": "long", "quantity": "int"}
+    assert define(node, "p", "raw", "out", wider, "--replace")["result"] == "replaced"
+    assert columns(node, "out") == {"id": "long", "quantity": "long", "version": "string"}
+    traffic.send(5)
+    catch_up(node, "p")
+    assert_equals_query(node, "out", "SELECT id, quantity, if(id < 20, NULL, 'new') AS version FROM raw")
+
+    node.create("other", {"tarn.columns": "id long"})
+    assert "position" in define(node, "p", "other", "out", "FROM other", "--replace", status=1)["message"]
+    shown = " ".join(node.run("jobs", "show", "p").split())
+    assert "Kind pipeline" in shown and "Inputs raw Outputs out" in shown
+
+
+def test_a_bad_definition_is_refused_and_leaves_nothing(node):
+    Traffic(node, "raw", 2)
+    node.create("typed", {"tarn.columns": "id date"})
+    node.create("keyed", {"tarn.columns": "quantity int", "tarn.key": "quantity"})
+    node.create("bytes", {"tarn.format": "raw"})
+    node.create("plain", {"tarn.table": "false"})
+    before = tables(node)
+    good = {"from": "raw", "into": "out", "sql": QUERY}
+    for changes, words in [
+        ({"sql": "SELECT idd FROM raw"}, "idd"),
+        ({"sql": ""}, 'needs "sql"'),
+        ({"sql": 7}, "must be a string"),
+        ({"form": "raw"}, 'Did you mean "from"'),
+        ({"from": "rav"}, "rav"),
+        ({"into": "a b"}, "a b"),
+        ({"into": "raw"}, "would read what it writes"),
+        ({"into": "default.raw"}, "would read what it writes"),
+        ({"into": "typed"}, "has type date, and the job gives it long"),
+        ({"into": "keyed", "key": "id"}, "has the key quantity"),
+        ({"into": "keyed__changelog"}, "keyed__changelog"),
+        ({"into": "bytes"}, "as JSON"),
+        ({"into": "plain"}, "plain stream"),
+        ({"settings": {"tarn.key": "id"}}, "--key"),
+        ({"settings": {"tarn.tll": "1d"}}, "tarn.ttl"),
+        ({"replace": "yes"}, "true or false"),
+    ]:
+        error = node.request("PUT", "/api/v1/pipelines/p", json=good | changes).json()["error"]
+        assert words in error["message"] + error.get("hint", "") and error["code"] < 500, (changes, error)
+    assert tables(node) == before and node.get("/api/v1/jobs/p").status_code == 404
+    assert "--sql" in node.cli("pipeline", "p", "--from", "raw", "--into", "out", status=2).stderr
+    assert "cannot name a job" in define(node, "a/b", "raw", "out", QUERY, status=2)["message"]
+    assert "cannot open" in define(node, "p", "raw", "out", "@/no/such.sql", status=1)["message"]
+    assert "goes with rerun" in node.cli("jobs", "show", "raw", "--dry-run", status=2).stderr
+    assert "rolls no table back" in node.cli("jobs", "rerun", "raw", "--since", "2024-01-01", status=1).stderr
+
+
+def test_a_cycle_is_refused_and_no_door_drops_or_renames_what_a_job_needs(node):
+    Traffic(node, "raw", 3, keys=10).send(10)
+    define(node, "first", "raw", "web.mid", QUERY)
+    define(node, "second", "web.mid", "end", "FROM web.mid")
+    assert 'cycle through "second"' in define(node, "back", "end", "raw", 'FROM "end"', status=1)["message"]
+    node.restart()
+
+    catalog, admin = node.catalog("lake"), node.admin()
+    for topic, words in [("raw", '"first" reads'), ("raw__changelog", '"first" reads'), ("end", '"second" writes')]:
+        assert words in node.cli("drop", topic, "--dry-run", status=1).stderr
+        assert "tarn jobs drop" in node.cli("drop", topic, status=1).stderr
+        with pytest.raises(KafkaException) as refusal:
+            admin.delete_topics([topic])[topic].result(TIMEOUT_SECONDS)
+        assert words in refusal.value.args[0].str()
+    for depart in (catalog.drop_table, catalog.purge_table):
+        with pytest.raises(RESTError, match="writes"):
+            depart("web.mid")
+    rename = {"source": {"namespace": ["web"], "name": "mid"}, "destination": {"namespace": ["web"], "name": "x"}}
+    assert "writes" in node.post("/v1/lake/tables/rename", json=rename).json()["error"]["message"]
+    catch_up(node, "first", "second")
+    assert assert_equals_query(node, '"end"', QUERY) > 0
+
+    node.run("jobs", "drop", "second")
+    node.restart()
+    node.run("drop", "end")
+    assert node.get("/api/v1/jobs/second").status_code == 404
+
+
+def test_a_change_that_the_topic_does_not_show_marks_the_jobs_downstream(node):
+    traffic = Traffic(node, "raw", 4)
+    Traffic(node, "keyed", 4, keys=5).send(10)
+    for _ in range(2):
+        traffic.send(10)
+        node.flush("raw")
+    define(node, "first", "raw", "mid", QUERY)
+    define(node, "second", "mid", "last", "FROM mid")
+    define(node, "of-keyed", "keyed", "copy", "SELECT id, quantity FROM keyed")
+
+    def marked():
+        return [name for name in ("first", "second", "of-keyed") if job(node, name)["details"]["needs_rerun"]]
+
+    def append_from_outside():
+        node.table("raw", "lake").append(pa.table({"id": [2000]}))
+
+    catch_up(node, "first", "second", "of-keyed")
+    node.run("tag", "raw", "early")
+    node.run("compact", "raw")
+    node.run("sql", "SELECT 77::BIGINT AS id", "--into", "keyed")
+    assert marked() == []
+    node.run("sql", "SELECT 1000::BIGINT AS id", "--into", "raw")
+    node.restart()
+    assert "tarn jobs rerun first" in node.run("jobs", "show", "second")
+    assert node.metrics()['tarn_flow_needs_rerun{job="second"}'] == 1
+    for change in (None, append_from_outside, lambda: node.run("rollback", "raw", "--to", "early")):
+        if change:
+            change()
+        traffic.send(5)
+        node.flush("raw")
+        assert marked() == ["first", "second"] and not job(node, "first")["details"]["is_current"]
+        node.run("jobs", "rerun", "first")
+        catch_up(node, "first", "second")
+        assert marked() == []
+        assert_equals_query(node, "last", QUERY)
+
+
+def test_a_job_tells_its_lag_and_its_error_and_a_stopped_worker_is_fenced(node):
+    traffic = Traffic(node, "raw", 5)
+    define(node, "p", "raw", "out", QUERY)
+    catch_up(node, "p")
+    node.run("jobs", "pause", "p")
+    traffic.send(7)
+    wait_until(lambda: job(node, "p")["lag_ms"] > 0)
+    assert node.metrics()['tarn_flow_lag_records{job="p"}'] == 7
+    earlier = node.post("/api/v1/flows/p/sessions").json()
+    node.run("jobs", "resume", "p")
+    catch_up(node, "p")
+    wait_until(lambda: job(node, "p")["lag_ms"] == 0)
+    query = {"producer": earlier["producer"], "epoch": earlier["epoch"], "commit": "true"}
+    assert node.post("/api/v1/flows/p/shipments", params=query, data=bytes(4)).status_code == 409
+
+    node.run("alter", "raw", "--rename", "quantity", "pieces")
+    node.produce("raw", [{"id": 100, "pieces": 3}])
+    assert "quantity" in wait_for_words(node, "p", '"state": "failing"')
+    mended = "SELECT id, pieces AS quantity FROM raw"
+    define(node, "p", "raw", "out", mended, "--replace")
+    catch_up(node, "p")
+    assert assert_equals_query(node, "out", mended) == 8
+
+
+def test_ends_and_batches_show_only_what_is_committed(node):
+    traffic = Traffic(node, "raw", 6)
+    path = "/api/v1/tables/raw"
+    traffic.transact(30, commits=False)
+    ends = node.get(f"{path}/ends").json()
+    assert ends["start"] == [0, 0, 0] and ends["end"] == ends["high"] and sum(ends["end"]) == 33
+    pairs = [number for end in ends["end"] for number in (end, end)]
+    assert node.get(f"{path}/batches", params={"offsets": "0"}).content == struct.pack("<I6q", 3, *pairs)
+
+    query = {"offsets": ",".join(map(str, ends["end"])), "wait_ms": 60000}
+    with ThreadPoolExecutor() as pool:
+        polls = [pool.submit(node.get, f"{path}/{what}", params=query) for what in ("ends", "batches")]
+        node.produce("raw", [{"id": 12345}], partition=1)
+        assert sum(polls[0].result().json()["end"]) == 34
+        assert b'{"id":12345}' in polls[1].result().content.replace(b" ", b"")
+    for offsets in ("1,2,3,4", "x", "1,,2"):
+        assert node.get(f"{path}/ends", params={"offsets": offsets}).status_code == 400
