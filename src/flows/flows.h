@@ -48,7 +48,7 @@ void flow_wish_cancel(struct flow_wish *wish);
 
 /* ERROR_CONFLICT while a rerun is resetting it. */
 bool flow_check_session(const struct job *job, struct error *err);
-/* The notes of the flow with that owner, if there is one, are from `position` on as they are now.
+/* The notes of the flow with that owner, if there is one, are past `position` as they are now.
  */
 void flow_settled(struct scheduler *scheduler, const char *owner, struct position position);
 void flow_report(struct job *job, json_t *status);

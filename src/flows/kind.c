@@ -188,6 +188,7 @@ static struct job *restore(void *state, const json_t *row, const json_t *progres
     struct flow *flow = add_row(flows, json_deep_copy(row));
     json_array_extend(flow->checkpoints, json_object_get(progress, "checkpoints"));
     graph_link(flows);
+    position_appraise(flow);
     return &flow->job;
 }
 

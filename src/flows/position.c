@@ -151,7 +151,7 @@ static void add_checkpoint(struct flow *flow, const json_t *commit, int64_t unti
     json_t *last = json_array_get(flow->checkpoints, json_array_size(flow->checkpoints) - 1);
     if (!json_object_get(commit, "notes") || json_integer_at(last, "until", -1) >= until)
         return;
-    if (!json_equal(json_object_get(last, "from"), json_object_get(commit, "from"))) {
+    if (!json_equal(json_object_get(last, "after"), json_object_get(commit, "after"))) {
         last = json_copy((json_t *)commit);
         json_set_integer(last, "at_ms", now_ms);
         json_array_append_new(flow->checkpoints, last);
@@ -164,7 +164,7 @@ static void add_checkpoint(struct flow *flow, const json_t *commit, int64_t unti
 
 static bool is_before(const json_t *commit, int64_t position)
 {
-    return json_integer_at(commit, "from", INT64_MAX) <= position;
+    return json_integer_at(commit, "after", INT64_MAX) < position;
 }
 
 void position_follow_target(struct flow *flow)
@@ -188,7 +188,7 @@ void flow_settled(struct scheduler *scheduler, const char *owner, struct positio
         return;
     json_array_append_new(
         flow->recent,
-        json_pack("{s:I, s:o*}", "from", (json_int_t)position.opaque, "notes", copy_notes(flow)));
+        json_pack("{s:I, s:o*}", "after", (json_int_t)position.opaque, "notes", copy_notes(flow)));
     position_follow_target(flow);
     if (json_array_size(flow->recent) > RECENT_COMMITS_MAX)
         json_array_remove(flow->recent, 0);

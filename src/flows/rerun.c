@@ -73,8 +73,9 @@ static bool check_no_backfill(const struct flows *flows, flow_set affected, stru
                 !json_equal(flow_get(flows->all[other], "source"),
                             json_array_get(flow_get(once, "inputs"), 0)))
                 continue;
-            error_set(err, ERROR_INVALID, "the jobs \"%s\" and \"%s\" would both write the old rows",
-                      once->job.name, flows->all[other]->job.name);
+            error_set(err, ERROR_INVALID,
+                      "the jobs \"%s\" and \"%s\" would both write the old rows", once->job.name,
+                      flows->all[other]->job.name);
             return error_hint(err, "Drop the one that ran once: tarn jobs drop %s", once->job.name);
         }
     }
@@ -194,7 +195,7 @@ static json_t *find_checkpoint(const struct layer *layer, int64_t position)
     size_t index;
     json_t *checkpoint;
     json_array_foreach(layer->checkpoints, index, checkpoint)
-        if (json_integer_at(checkpoint, "from", INT64_MAX) <= position &&
+        if (json_integer_at(checkpoint, "after", INT64_MAX) < position &&
             position <= json_integer_at(checkpoint, "until", -1))
             return checkpoint;
     return NULL;
@@ -268,7 +269,7 @@ static void order_layer(struct flows *flows, const struct layer *layer)
     json_array_clear(flow->recent);
     for (size_t i = json_array_size(flow->checkpoints); i-- > 0;) {
         json_t *checkpoint = json_array_get(flow->checkpoints, i);
-        if (json_integer_at(checkpoint, "from", 0) > layer->position)
+        if (json_integer_at(checkpoint, "after", 0) >= layer->position)
             json_array_remove(flow->checkpoints, i);
     }
     flow->sample_count = 0;

@@ -175,7 +175,7 @@ void rewind_tick(struct flows *flows)
         scheduler_steady_ms(flows->scheduler) < flows->rewind_due_ms)
         return;
     for (size_t i = 0; i < flows->count; i++)
-        if (flow_get(flows->all[i], "rewind") && !job_is_stored(&flows->all[i]->job))
+        if (flow_get(flows->all[i], "rewind") && !job_restart_is_stored(&flows->all[i]->job))
             return;
     struct rewinding *rewinding = mem_alloc(sizeof *rewinding);
     *rewinding =

@@ -137,7 +137,8 @@ void api_drop_job(struct http_request *request)
         http_fail(request, &err);
     } else if (!moves_watermarks) {
         request->on_cancel = on_cancel;
-        if (!scheduler_store(request->services->scheduler, &job_call_new(request, on_dropped)->job, &err))
+        if (!scheduler_store(request->services->scheduler, &job_call_new(request, on_dropped)->job,
+                             &err))
             http_fail(request, &err);
     } else {
         struct table_request *call = table_call_new(request, 0, NULL, reply_when_done);

@@ -36,7 +36,7 @@ static void tell_if_settled(const struct delivery *delivery)
     const struct transaction_request *transaction = &delivery->transaction;
     if (transaction->result == TRANSACTION_OK && delivery->shipper->settled)
         delivery->shipper->settled(delivery->request, (const char *)transaction->id.data,
-                                   transaction->write.position);
+                                   transaction->start);
 }
 
 static void finish(struct delivery *delivery, const struct error *err)
@@ -53,6 +53,7 @@ static void submit(struct delivery *delivery, enum transaction_action action,
 {
     delivery->transaction.action = action;
     delivery->transaction.done = done;
+    delivery->transaction.start = (struct position){0};
     stream_transact(delivery->request->services->stream, &delivery->transaction);
 }
 

@@ -12,7 +12,7 @@ struct shipper {
     bool names_notes; /* they come as an object, and otherwise as a list of their values */
     /* Whether the job may write to the topic. */
     bool (*owns)(struct http_request *request, const struct topic *topic);
-    /* Optional: the job's notes are, from that position on, as they are now. */
+    /* Optional: the job's notes are, past that position, as they are now. */
     void (*settled)(struct http_request *request, const char *owner, struct position position);
 };
 

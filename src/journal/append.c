@@ -304,6 +304,11 @@ void journal_tick(struct journal *journal)
     start_flush(journal);
 }
 
+struct position journal_accepted_end(const struct journal *journal)
+{
+    return (struct position){journal->tail.end};
+}
+
 struct journal_usage journal_usage(struct journal *journal)
 {
     struct segment_id active = journal_active(journal)->id;

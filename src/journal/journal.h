@@ -96,6 +96,8 @@ struct journal_append {
     struct journal_append *next;
 };
 
+/* After every entry that has been committed, durable or not, and before every later one. */
+struct position journal_accepted_end(const struct journal *journal);
 /* Makes room for at most so many entries and bytes of payload. False if the journal has failed. */
 bool journal_begin(struct journal *journal, size_t entry_count, size_t payload_bytes,
                    struct error *err);

@@ -89,6 +89,7 @@ bool job_is_stored(const struct job *job);
 void job_interrupt(struct job *job);
 /* For a changed row: interrupts the job, and starts its next step as soon as the row is durable. */
 void job_restart(struct job *job);
+bool job_restart_is_stored(struct job *job);
 /* Unless it is behind already, it is from now. */
 void job_fall_behind(struct job *job);
 /* Keeps the report of an endless step's worker: {"summary", "behind_since_ms", ...}. `trouble` is

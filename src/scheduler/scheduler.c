@@ -173,6 +173,7 @@ void job_set_worth(struct job *job, double worth)
 void job_touch(struct job *job)
 {
     map_put(&job->scheduler->unsaved, bytes_of(job->key), job);
+    job->scheduler->is_save_wanted |= job->is_unstored;
 }
 
 void job_store(struct job *job)
@@ -197,6 +198,12 @@ void job_restart(struct job *job)
     job_forgive(job);
     job_store(job);
     job->is_unstored = true;
+}
+
+bool job_restart_is_stored(struct job *job)
+{
+    job->is_unstored &= !job_is_stored(job);
+    return !job->is_unstored;
 }
 
 void job_fall_behind(struct job *job)

@@ -223,8 +223,7 @@ static unsigned count_steps(const struct scheduler *scheduler, const struct job_
 
 static bool is_ready(struct job *job)
 {
-    job->is_unstored &= !job_is_stored(job);
-    return !job->is_unstored && (!job->kind->is_ready || job->kind->is_ready(job));
+    return job_restart_is_stored(job) && (!job->kind->is_ready || job->kind->is_ready(job));
 }
 
 static void dispatch_asked(struct scheduler *scheduler, int64_t now_ms)

@@ -97,6 +97,7 @@ static void store(struct transaction_request *request, const struct standing *ne
         text_encode(request->id, &notes);
         buffer_append(&notes, request->notes.data, request->notes.size);
     }
+    request->start = journal_accepted_end(stream->journal);
     if (write_begin(stream, ending.entry_count + 3,
                     ending.payload_bytes + standing.size + receipt.size + notes.size,
                     &request->write.error)) {

@@ -78,6 +78,8 @@ struct transaction_request {
 
     enum transaction_result result;
     struct stream_request write; /* its error explains every result but TRANSACTION_OK */
+    /* If it stored anything: a table has that once its position is past this one. */
+    struct position start;
 
     /* The stream's. */
     struct stream *stream;

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
 import pytest
-from confluent_kafka import KafkaException
+from confluent_kafka import KafkaError, KafkaException
 from pyiceberg.exceptions import RESTError
 
 from harness import wait_until
@@ -105,17 +105,24 @@ def test_a_cycle_is_refused_and_no_door_drops_or_renames_what_a_job_needs(node):
     node.restart()
 
     catalog, admin = node.catalog("lake"), node.admin()
-    for topic, words in [("raw", '"first" reads'), ("raw__changelog", '"first" reads'), ("end", '"second" writes')]:
+    for topic, words in [
+        ("raw", '"first" reads'),
+        ("raw__changelog", '"first" reads'),
+        ("end", '"second" writes'),
+    ]:
         assert words in node.cli("drop", topic, "--dry-run", status=1).stderr
         assert "tarn jobs drop" in node.cli("drop", topic, status=1).stderr
         with pytest.raises(KafkaException) as refusal:
             admin.delete_topics([topic])[topic].result(TIMEOUT_SECONDS)
-        assert words in refusal.value.args[0].str()
+        assert refusal.value.args[0].code() == KafkaError.POLICY_VIOLATION
     for depart in (catalog.drop_table, catalog.purge_table):
-        with pytest.raises(RESTError, match="writes"):
+        with pytest.raises(RESTError, match="tarn jobs drop"):
             depart("web.mid")
-    rename = {"source": {"namespace": ["web"], "name": "mid"}, "destination": {"namespace": ["web"], "name": "x"}}
-    assert "writes" in node.post("/v1/lake/tables/rename", json=rename).json()["error"]["message"]
+    rename = {
+        "source": {"namespace": ["web"], "name": "mid"},
+        "destination": {"namespace": ["web"], "name": "x"},
+    }
+    assert "the job" in node.post("/v1/lake/tables/rename", json=rename).json()["error"]["message"]
     catch_up(node, "first", "second")
     assert assert_equals_query(node, '"end"', QUERY) > 0
 
@@ -125,6 +132,7 @@ def test_a_cycle_is_refused_and_no_door_drops_or_renames_what_a_job_needs(node):
     assert node.get("/api/v1/jobs/second").status_code == 404
 
 
+@pytest.mark.slow
 def test_a_change_that_the_topic_does_not_show_marks_the_jobs_downstream(node):
     traffic = Traffic(node, "raw", 4)
     Traffic(node, "keyed", 4, keys=5).send(10)

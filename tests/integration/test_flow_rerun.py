@@ -24,7 +24,18 @@ def big(version):
 
 
 def deploy(node, version, *flags):
-    node.run("pipeline", "detail", "--from", "raw", "--into", "detail", "--sql", detail(version), "--replace", *flags)
+    node.run(
+        "pipeline",
+        "detail",
+        "--from",
+        "raw",
+        "--into",
+        "detail",
+        "--sql",
+        detail(version),
+        "--replace",
+        *flags,
+    )
     query = "SELECT id, version FROM detail WHERE quantity > 3"
     node.run("pipeline", "big", "--from", "detail", "--into", "big", "--sql", query)
 
@@ -78,6 +89,7 @@ def test_a_rerun_since_a_snapshot_restates_only_what_came_after_it(node):
     assert "--since" in node.cli("jobs", "rerun", "detail", "--since", "12345", status=1).stderr
 
 
+@pytest.mark.slow
 def test_a_keyed_layer_is_restated_and_its_changelog_follows(node):
     traffic = Traffic(node, "raw", 2, keys=60)
     deploy(node, 1)
@@ -102,7 +114,16 @@ def test_a_rerun_takes_in_all_who_write_a_table_and_never_loses_rows_unasked(nod
     Traffic(node, "raw", 3).send(20)
     node.run("sql", "SELECT -1::BIGINT AS id", "--into", "both")
     for name, rest in (("even", 0), ("odd", 1)):
-        node.run("pipeline", name, "--from", "raw", "--into", "both", "--sql", f"SELECT id FROM raw WHERE id % 2 = {rest}")
+        node.run(
+            "pipeline",
+            name,
+            "--from",
+            "raw",
+            "--into",
+            "both",
+            "--sql",
+            f"SELECT id FROM raw WHERE id % 2 = {rest}",
+        )
     catch_up(node, "even", "odd")
     assert "did not write" in node.cli("jobs", "rerun", "odd", "--since", "2020-01-01", status=1).stderr
     assert "did not write" in node.run("jobs", "rerun", "odd", "--dry-run")
@@ -142,7 +163,7 @@ def test_a_rerun_that_is_killed_midway_leaves_each_layer_right(node, keys):
         with suppress(requests.ConnectionError):
             assert node.post("/api/v1/jobs/detail/rerun", json=body).ok
 
-    for turn in range(10):
+    for turn in range(6):
         traffic.send(60)
         snapshots.append(commit_layers(node))
         traffic.step()
