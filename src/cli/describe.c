@@ -92,6 +92,17 @@ static void add_job(struct grid *grid, const char *label, const json_t *job, str
         grid_row(grid, "", arena_printf(arena, "last error: %s", answer_text(error, "message")));
 }
 
+static void add_view(struct grid *grid, const json_t *job, struct arena *arena)
+{
+    const json_t *plan = json_object_get(json_object_get(job, "details"), "plan");
+    if (!plan)
+        return;
+    grid_row(
+        grid, "View",
+        arena_printf(arena, "%s, kept %s", answer_text(job, "name"), answer_text(plan, "mode")));
+    add_job(grid, "", job, arena);
+}
+
 static void add_trouble(struct grid *grid, const char *label, const json_t *trouble)
 {
     if (json_is_object(trouble))
@@ -108,6 +119,7 @@ static void print_summary(const json_t *table, struct arena *arena)
     grid_row(
         &grid, "Table",
         arena_printf(arena, "%s.%s", answer_text(table, "namespace"), answer_text(table, "table")));
+    add_view(&grid, json_object_get(table, "kept_by"), arena);
     const char *key = answer_key(table, arena);
     if (json_is_array(json_object_get(table, "key")))
         grid_row(&grid, "Key", key[0] ? key : "none yet: it comes with the first records");

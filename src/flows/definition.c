@@ -26,6 +26,7 @@ static const struct member {
 
     {FLOW_VIEW, "sql", MEMBER_TEXT, true},
     {FLOW_VIEW, "materialized", MEMBER_FLAG, true},
+    {FLOW_VIEW, "refresh_interval", MEMBER_TEXT, false},
     {FLOW_VIEW, "settings", MEMBER_SETTINGS, false},
 
     {FLOW_CHECK, "on", MEMBER_TEXT, true},

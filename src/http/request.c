@@ -1,5 +1,4 @@
 /* What a handler reads from its request. */
-#include <assert.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -94,8 +93,9 @@ bool http_body_object(struct http_request *request, const char *const *members, 
     struct exchange *exchange = exchange_of(request);
     struct bytes text = request->body.size ? buffer_bytes(&request->body) : bytes_of("{}");
     json_error_t fault;
-    assert(!exchange->body_json);
-    exchange->body_json = json_loadb((const char *)text.data, text.size, JSON_DECODE_ANY, &fault);
+    if (!exchange->body_json)
+        exchange->body_json =
+            json_loadb((const char *)text.data, text.size, JSON_DECODE_ANY, &fault);
     if (!exchange->body_json)
         return error_set(err, ERROR_INVALID, "the body is not JSON: %s, at line %d, column %d",
                          fault.text, fault.line, fault.column);

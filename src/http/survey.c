@@ -4,6 +4,7 @@
 
 #include "catalog/column_notes.h"
 #include "catalog/jobs.h"
+#include "catalog/kept.h"
 #include "catalog/keying.h"
 #include "catalog/namespaces.h"
 #include "http/advice.h"
@@ -83,14 +84,20 @@ static json_t *describe_offsets(struct stream *stream, const struct topic *topic
     return offsets;
 }
 
-static json_t *describe_job(struct http_request *request, const char *prefix,
-                            const struct topic *topic)
+static json_t *describe_job(struct http_request *request, const char *prefix, const char *rest)
 {
-    const char *name = arena_printf(&request->arena, "%s%s", prefix, topic->name);
+    const char *name = arena_printf(&request->arena, "%s%s", prefix, rest);
     struct job *job = NULL;
     struct error ignored; /* The topic has no such job, or has just gone. */
     return scheduler_find(request->services->scheduler, name, &job, &ignored) ? job_describe(job)
                                                                               : json_null();
+}
+
+/* The job that alone writes the table, as a materialized view's does. */
+static json_t *describe_keeper(struct http_request *request, const struct topic *topic)
+{
+    const char *name = json_string_value(json_object_get(topic->explicit_settings, SETTING_FLOW));
+    return name ? describe_job(request, "", name) : json_null();
 }
 
 static json_t *describe_plain(const struct survey *survey, const struct topic *topic)
@@ -126,12 +133,13 @@ static json_t *describe_topic(const struct survey *survey, const struct topic *t
     if (survey->depth == SURVEY_FULL)
         json_object_update_new(
             table,
-            json_pack("{s:s,s:s,s:o,s:o,s:o,s:o}", "location", topic->location, "metadata_location",
-                      topic->metadata_location, "offsets",
+            json_pack("{s:s,s:s,s:o,s:o,s:o,s:o,s:o}", "location", topic->location,
+                      "metadata_location", topic->metadata_location, "offsets",
                       describe_offsets(services->stream, topic), "settings",
                       describe_settings(services->catalog, topic), "maintenance",
-                      describe_job(survey->request, JOB_MAINTENANCE_PREFIX, topic), "publishing",
-                      describe_job(survey->request, JOB_PUBLISH_PREFIX, topic)));
+                      describe_job(survey->request, JOB_MAINTENANCE_PREFIX, topic->name),
+                      "publishing", describe_job(survey->request, JOB_PUBLISH_PREFIX, topic->name),
+                      "kept_by", describe_keeper(survey->request, topic)));
     return table;
 }
 

@@ -38,12 +38,17 @@ static bool classify_known(const char *name, size_t argument_count, enum functio
     return true;
 }
 
+/* A search of a tree for calls. */
+struct search {
+    struct duck_session *session;
+    unsigned depth; /* of macros */
+    unsigned kinds; /* a bit for each that was found */
+};
+
 static bool classify(struct duck_session *session, const char *name, size_t argument_count,
                      unsigned depth, enum function_kind *out, struct error *err);
 
-/* Raises `*out` to the kind of each call under `node`. */
-static bool classify_body(struct duck_session *session, json_t *node, unsigned depth,
-                          enum function_kind *out, struct error *err)
+static bool search_tree(struct search *search, json_t *node, struct error *err)
 {
     enum function_kind kind = FUNCTION_PLAIN;
     const char *column =
@@ -51,18 +56,19 @@ static bool classify_body(struct duck_session *session, json_t *node, unsigned d
     if (column && functions_is_bare_call(column))
         kind = FUNCTION_VOLATILE;
     if (tree_is(node, "class", "FUNCTION"))
-        TRY(classify(session, tree_text(node, "function_name"),
-                     json_array_size(json_object_get(node, "children")), depth, &kind, err));
-    *out = kind > *out ? kind : *out;
+        TRY(classify(search->session, tree_text(node, "function_name"),
+                     json_array_size(json_object_get(node, "children")), search->depth, &kind,
+                     err));
+    search->kinds |= 1U << kind;
     /* What a macro's subquery aggregates is its arguments, as in array_to_string(). */
-    if (tree_is(node, "class", "SUBQUERY"))
+    if (search->depth > 0 && tree_is(node, "class", "SUBQUERY"))
         return true;
     for (size_t i = 0; i < json_array_size(node); i++)
-        TRY(classify_body(session, json_array_get(node, i), depth, out, err));
+        TRY(search_tree(search, json_array_get(node, i), err));
     const char *key = NULL;
     json_t *member = NULL;
     json_object_foreach(node, key, member)
-        TRY(classify_body(session, member, depth, out, err));
+        TRY(search_tree(search, member, err));
     return true;
 }
 
@@ -85,9 +91,12 @@ static bool classify(struct duck_session *session, const char *name, size_t argu
     *out = strcmp(text, "aggregate") == 0  ? FUNCTION_AGGREGATE
            : strcmp(text, "volatile") == 0 ? FUNCTION_VOLATILE
                                            : FUNCTION_PLAIN;
+    struct search search = {.session = session, .depth = depth + 1};
     if (ok && *out == FUNCTION_PLAIN && depth < MACRO_DEPTH_MAX)
         ok = tree_serialize(session, "json_serialize_sql(?::VARCHAR)", text, &body, err) &&
-             classify_body(session, body, depth + 1, out, err);
+             search_tree(&search, body, err);
+    while (search.kinds >> *out > 1)
+        (*out)++;
     json_decref(body);
     buffer_free(&answer);
     return ok;
@@ -97,4 +106,13 @@ bool functions_classify(struct duck_session *session, const char *name, size_t a
                         enum function_kind *out, struct error *err)
 {
     return classify(session, name, argument_count, 0, out, err);
+}
+
+bool functions_find_volatile(struct duck_session *session, json_t *tree, bool *found,
+                             struct error *err)
+{
+    struct search search = {.session = session};
+    TRY(search_tree(&search, tree, err));
+    *found = search.kinds >> FUNCTION_VOLATILE & 1;
+    return true;
 }

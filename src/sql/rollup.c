@@ -64,8 +64,7 @@ static json_t *with_alias(const json_t *expression, const char *alias)
     return copy;
 }
 
-/* The array's size if it has no such item. */
-static size_t find_expression(const json_t *array, const json_t *expression)
+size_t rollup_find(const json_t *array, const json_t *expression)
 {
     json_t *bare = with_alias(expression, "");
     size_t index = 0;
@@ -110,7 +109,7 @@ struct substitution {
 static json_t *substitute(void *context, const json_t *node)
 {
     const struct substitution *pairs = context;
-    const json_t *found = json_array_get(pairs->to, find_expression(pairs->from, node));
+    const json_t *found = json_array_get(pairs->to, rollup_find(pairs->from, node));
     if (found && !tree_is(node, "class", "CONSTANT"))
         return with_alias(found, tree_text(node, "alias"));
     if (tree_is(node, "class", "COLUMN_REF") || tree_is(node, "class", "LAMBDA"))
@@ -252,8 +251,8 @@ static json_t *read_name(struct reader *reader, const json_t *node)
     json_t *column = read_column(reader, names);
     const json_t *item = find_alias(reader, node);
     const json_t *groups = reader->out->groups;
-    if (column && (!item || !reader->prefers_aliases ||
-                   json_array_get(groups, find_expression(groups, column))))
+    if (column &&
+        (!item || !reader->prefers_aliases || json_array_get(groups, rollup_find(groups, column))))
         item = column;
     json_t *read = item ? with_alias(item, tree_text(node, "alias")) : NULL;
     reader->node_count += count_nodes(read, false);
@@ -451,7 +450,7 @@ static json_t *read_listed(struct reader *reader, const json_t *node)
 static bool add_group(struct reader *reader, json_t *group)
 {
     json_t *groups = reader->out->groups;
-    if (group && find_expression(groups, group) == json_array_size(groups))
+    if (group && rollup_find(groups, group) == json_array_size(groups))
         json_array_append(groups, group);
     json_decref(group);
     return group && (json_array_size(groups) <= ROLLUP_TERMS_MAX ||

@@ -58,6 +58,8 @@ bool rollup_read(struct duck_session *session, const struct syntax *syntax,
 void rollup_free(struct rollup *rollup);
 
 bool rollup_aggregate_equal(const struct rollup_aggregate *a, const struct rollup_aggregate *b);
+/* The index of an expression in an array of them, or else the array's size. */
+size_t rollup_find(const json_t *array, const json_t *expression);
 /* A new expression that is the column with this name. */
 json_t *rollup_column(const char *name);
 /* A copy of `expression` in which each outermost part that equals an item of the array `from` is

@@ -124,7 +124,8 @@ static bool turn(struct loop *loop, struct error *err)
     else
         loop->state = FEED_CAUGHT_UP;
     bool is_due = loop->state == FEED_BEHIND
-                      ? !loop->stored || link_now_ms() - loop->committed_ms >= COMMIT_EVERY_MS
+                      ? !loop->stored || flow->is_dirty ||
+                            link_now_ms() - loop->committed_ms >= COMMIT_EVERY_MS
                       : loop->state != FEED_UNSETTLED;
     TRY(!is_due || commit(loop, err));
     /* A report ends the job's back-off, so none is sent before some batch has worked. */

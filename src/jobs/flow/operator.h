@@ -52,12 +52,12 @@ struct flow {
 
     /* From `open` on. */
     struct sink *sink;
-    json_t *note;      /* an object of at most FLOW_NOTE_BYTES_MAX, as at the last commit */
-    bool is_dirty;     /* the operator sets it to have a changed note committed with no new batch */
-    json_t *status;    /* the "details" of the job's reports */
-    int64_t wait_ms;   /* the longest between two ticks, which the operator may lower */
-    bool is_caught_up; /* the batches so far hold all that the source had at the last read */
-    bool is_outdated;  /* set it and fail, to have a new run begin at once from the last commit */
+    json_t *note;       /* an object of at most FLOW_NOTE_BYTES_MAX, as at the last commit */
+    bool is_dirty;      /* the operator sets it to have a commit soon, even with no new batch */
+    json_t *status;     /* the "details" of the job's reports */
+    int64_t wait_ms;    /* the longest between two ticks, which the operator may lower */
+    bool is_caught_up;  /* the batches so far hold all that the source had at the last read */
+    bool is_outdated;   /* set it and fail, to have a new run begin at once from the last commit */
     const char *ending; /* set it to a summary to end the job for good, after the next commit */
 };
 
@@ -101,3 +101,4 @@ json_t *flow_plan_target(struct flow *flow, const char *topic, const struct sche
 
 extern const struct flow_operator pipeline_operator;
 extern const struct flow_operator pipeline_once_operator; /* for --batch */
+extern const struct flow_operator view_operator;

@@ -6,6 +6,7 @@
 
 static const struct flow_operator *const operators[] = {
     &pipeline_operator,
+    &view_operator,
 };
 
 static const struct flow_operator *find_operator(const json_t *definition)
