@@ -24,6 +24,19 @@ include(GNUInstallDirs)
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 
+# Lets a target include each file's bytes, and then a zero, as NAME.inc.
+function(tarn_embed target)
+  set(generated ${PROJECT_BINARY_DIR}/generated/${target})
+  foreach(source ${ARGN})
+    get_filename_component(name ${source} NAME)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
+    file(READ ${source} hex HEX)
+    string(REGEX REPLACE "(..)" "0x\\1," bytes "${hex}")
+    file(CONFIGURE OUTPUT ${generated}/${name}.inc CONTENT "${bytes}0\n")
+  endforeach()
+  target_include_directories(${target} PRIVATE ${generated})
+endfunction()
+
 # Makes src/NAME a static library. USES names the folders below it, PACKAGES its pkg-config
 # modules. A folder's own folder.cmake adds whatever else it needs.
 function(tarn_folder name)

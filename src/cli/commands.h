@@ -13,6 +13,7 @@
     X(cdc) \
     X(mirror) \
     X(pipeline) \
+    X(route) \
     X(alter) \
     X(drop) \
     X(tables) \

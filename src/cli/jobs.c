@@ -73,6 +73,20 @@ static void add_tables(const json_t *tables, struct grid *grid, struct arena *ar
     }
 }
 
+static void add_unrouted(const json_t *details, struct grid *grid, struct arena *arena)
+{
+    const char *counts = "", *reason;
+    const json_t *count;
+    json_object_foreach(json_object_get(details, "unrouted"), reason, count)
+        if (json_integer_value(count) > 0)
+            counts = arena_printf(arena, "%s%s%s %s", counts, *counts ? ", " : "",
+                                  display_count(arena, json_integer_value(count)), reason);
+    if (*counts)
+        grid_row(grid, "Unrouted rows", counts);
+    if (*answer_text(details, "last_refusal"))
+        grid_row(grid, "Last refusal", answer_text(details, "last_refusal"));
+}
+
 /* Of a job that follows a table. */
 static void add_flow(const json_t *job, struct grid *grid, struct arena *arena)
 {
@@ -88,6 +102,7 @@ static void add_flow(const json_t *job, struct grid *grid, struct arena *arena)
     grid_row(grid, "Inputs", answer_names(details, "inputs", arena));
     if (json_array_size(json_object_get(details, "outputs")) > 0)
         grid_row(grid, "Outputs", answer_names(details, "outputs", arena));
+    add_unrouted(details, grid, arena);
     if (*answer_text(details, "rerun_job"))
         grid_row(grid, "Needs a rerun",
                  arena_printf(arena, "rows of %s were changed in place: tarn jobs rerun %s",

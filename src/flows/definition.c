@@ -21,6 +21,9 @@ static const struct member {
 
     {FLOW_ROUTE, "from", MEMBER_TEXT, true},
     {FLOW_ROUTE, "to", MEMBER_TEXT, true},
+    {FLOW_ROUTE, "join", MEMBER_TEXT, false},
+    {FLOW_ROUTE, "tables", MEMBER_TEXT, false},
+    {FLOW_ROUTE, "max_tables", MEMBER_COUNT, false},
     {FLOW_ROUTE, "since", MEMBER_TEXT, false},
     {FLOW_ROUTE, "settings", MEMBER_SETTINGS, false},
 

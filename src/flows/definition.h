@@ -8,8 +8,12 @@
 #include <jansson.h>
 
 #include "base/error.h"
+#include "flows/work.h"
 
 enum { FLOW_TEXT_BYTES_MAX = 256 << 10 }; /* of one member */
+
+/* A route also has two tables of its own. */
+enum { ROUTE_TABLES_DEFAULT = 100, ROUTE_TABLES_MAX = FLOW_TARGETS_MAX - 2 };
 
 #define FLOW_PIPELINE "pipeline"
 #define FLOW_ROUTE "route"

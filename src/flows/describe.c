@@ -31,11 +31,27 @@ json_t *flow_details(const struct job *job)
     return details;
 }
 
+static void count_unrouted(const struct flows *flows, struct buffer *out)
+{
+    static const char name[] = "tarn_route_unrouted_rows_total";
+    metrics_family(out, name, METRIC_COUNTER, "Rows that a route had no table for.");
+    for (size_t i = 0; i < flows->count; i++) {
+        const struct job *job = &flows->all[i]->job;
+        json_t *counts = json_object_get(json_object_get(job->status, "details"), "unrouted");
+        const char *reason;
+        const json_t *count;
+        json_object_foreach(counts, reason, count)
+            metrics_sample(out, name, json_number_value(count), "job", job->name, "reason", reason,
+                           NULL);
+    }
+}
+
 void flows_metrics(const void *state, struct buffer *out)
 {
     const struct flows *flows = state;
     if (flows->count == 0)
         return;
+    count_unrouted(flows, out);
     flow_set stale = 0;
     metrics_family(out, "tarn_flow_lag_records", METRIC_GAUGE,
                    "Offsets of its source that a job has yet to read; absent while it loads.");

@@ -1,10 +1,2 @@
-# Builds the files that the port serves into the program: site.c includes NAME.inc.
-set(generated ${PROJECT_BINARY_DIR}/generated/http)
-foreach(file home.html openapi.json)
-  set(source ${CMAKE_CURRENT_LIST_DIR}/${file})
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
-  file(READ ${source} hex HEX)
-  string(REGEX REPLACE "(..)" "0x\\1," bytes "${hex}")
-  file(CONFIGURE OUTPUT ${generated}/${file}.inc CONTENT "${bytes}\n")
-endforeach()
-target_include_directories(tarn_http PRIVATE ${generated})
+# The files that the port serves.
+tarn_embed(tarn_http ${CMAKE_CURRENT_LIST_DIR}/home.html ${CMAKE_CURRENT_LIST_DIR}/openapi.json)

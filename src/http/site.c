@@ -26,12 +26,12 @@ static void reply_copy(struct http_request *request, const char *content_type, s
 
 void site_home(struct http_request *request)
 {
-    reply_copy(request, "text/html; charset=utf-8", bytes_make(home_page, sizeof home_page));
+    reply_copy(request, "text/html; charset=utf-8", bytes_of((const char *)home_page));
 }
 
 void site_openapi(struct http_request *request)
 {
-    reply_copy(request, HTTP_JSON, bytes_make(openapi, sizeof openapi));
+    reply_copy(request, HTTP_JSON, bytes_of((const char *)openapi));
 }
 
 void site_health(struct http_request *request)

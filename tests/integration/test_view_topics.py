@@ -233,7 +233,7 @@ def test_java_reads_across_more_offsets_than_one_job_decides(node):
     for protocol in ["classic", "consumer"]:
         words = (
             f"--topic eu --from-beginning --max-messages 3 --group {protocol} "
-            f"--isolation-level read_committed --consumer-property group.protocol={protocol}"
+            f"--isolation-level read_committed --command-property group.protocol={protocol}"
         )
         printed = java_tool("console-consumer", node.kafka, *words.split())
         assert [json.loads(line)["n"] for line in printed.splitlines()] == [0, 1, 2]

@@ -102,3 +102,4 @@ json_t *flow_plan_target(struct flow *flow, const char *topic, const struct sche
 extern const struct flow_operator pipeline_operator;
 extern const struct flow_operator pipeline_once_operator; /* for --batch */
 extern const struct flow_operator view_operator;
+extern const struct flow_operator route_operator;

@@ -7,6 +7,7 @@
 static const struct flow_operator *const operators[] = {
     &pipeline_operator,
     &view_operator,
+    &route_operator,
 };
 
 static const struct flow_operator *find_operator(const json_t *definition)
