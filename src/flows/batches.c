@@ -1,10 +1,11 @@
 #include "flows/batches.h"
 
-enum { COUNT_BYTES = 4, OFFSETS_BYTES = 16 };
+enum { VERSION_BYTES = 8, HEAD_BYTES = 12, OFFSETS_BYTES = 16 };
 
 bool flow_batches_open(struct bytes answer, struct flow_batches *out, struct error *err)
 {
     out->parts = wire_make(answer);
+    out->version = wire_le64(&out->parts);
     out->partition_count = wire_le32(&out->parts);
     out->ends = wire_bytes(&out->parts, out->partition_count * OFFSETS_BYTES).data;
     return !out->parts.failed || error_set(err, ERROR_PROTOCOL, "the node's batches are cut short");
@@ -32,15 +33,16 @@ bool flow_batches_next(struct flow_batches *batches, int32_t *partition, struct 
     return true;
 }
 
-void flow_batches_begin(struct buffer *answer, size_t partition_count)
+void flow_batches_begin(struct buffer *answer, uint64_t version, size_t partition_count)
 {
-    store_le32(buffer_extend(answer, COUNT_BYTES + partition_count * OFFSETS_BYTES),
-               (uint32_t)partition_count);
+    uint8_t *head = buffer_extend(answer, HEAD_BYTES + partition_count * OFFSETS_BYTES);
+    store_le64(head, version);
+    store_le32(head + VERSION_BYTES, (uint32_t)partition_count);
 }
 
 void flow_batches_set_offsets(struct buffer *answer, size_t partition, int64_t next, int64_t end)
 {
-    uint8_t *at = answer->data + COUNT_BYTES + partition * OFFSETS_BYTES;
+    uint8_t *at = answer->data + HEAD_BYTES + partition * OFFSETS_BYTES;
     store_le64(at, (uint64_t)next);
     store_le64(at + 8, (uint64_t)end);
 }

@@ -1,6 +1,7 @@
 /* GET tables/T/records and tables/T/batches: a long poll over all partitions, of committed records.
  */
 #include <inttypes.h>
+#include <xxhash.h>
 
 #include "base/checksum.h"
 #include "flows/batches.h"
@@ -99,13 +100,24 @@ static void build_answer(struct call *call)
     buffer_text(answer, "]}\n");
 }
 
+/* The topic that the request found may be older than its records. */
+static uint64_t find_version(const struct reading *reading)
+{
+    const struct topic *topic =
+        catalog_find_id(reading->request->services->catalog, reading->topic->id);
+    struct bytes location = bytes_of(topic ? topic->metadata_location : "");
+    uint64_t version = XXH3_64bits(location.data, location.size);
+    topic_release(topic);
+    return version;
+}
+
 static void build_raw_answer(struct call *call)
 {
     struct reading *reading = CONTAINER_OF(call, struct reading, call);
     size_t count = reading->fetch.part_count;
     /* Growing in steps would copy it again and again. The eighth is for what divides batches. */
     buffer_reserve(&reading->answer, reading->fetch.size + reading->fetch.size / 8);
-    flow_batches_begin(&reading->answer, count);
+    flow_batches_begin(&reading->answer, find_version(reading), count);
     for (struct stream_fetch_part *part = reading->fetch.parts; part < reading->fetch.parts + count;
          part++) {
         struct batch batch;

@@ -5,8 +5,8 @@ import os
 import random
 import signal
 from collections import Counter
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from harness.node import TIMEOUT_SECONDS, Node, Row, encode, wait_until
@@ -56,11 +56,25 @@ def assert_equals_query(node: Node, table: str, query: str) -> int:
     return found.total()
 
 
-def kill_workers(node: Node) -> None:
-    """kill -9 for all of the node's child processes."""
+def _signal_workers(node: Node, how: signal.Signals) -> None:
     for pid in node.workers():
         with suppress(ProcessLookupError):
-            os.kill(pid, signal.SIGKILL)
+            os.kill(pid, how)
+
+
+def kill_workers(node: Node) -> None:
+    """kill -9 for all of the node's child processes."""
+    _signal_workers(node, signal.SIGKILL)
+
+
+@contextmanager
+def frozen_workers(node: Node) -> Iterator[None]:
+    """They see what happens meanwhile late, and all at once."""
+    _signal_workers(node, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        _signal_workers(node, signal.SIGCONT)
 
 
 class Traffic:

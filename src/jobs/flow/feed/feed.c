@@ -12,15 +12,14 @@
 
 enum {
     POSITION_VERSION = 1,
-    READ_BYTES = 1 << 20,  /* larger answers miss the processor's cache, and take fresh pages */
-    CHECK_EVERY_MS = 5000, /* for an alter that no record shows */
+    READ_BYTES = 1 << 20, /* larger answers miss the processor's cache, and take fresh pages */
 };
 
 struct feed {
     struct flow *flow;
     const char *stream;
     struct settings settings;
-    int64_t checked_ms;
+    uint64_t checked_version; /* of the table, when its columns were last compared */
     struct rows rows;
     struct buffer signs;
 
@@ -297,9 +296,9 @@ static bool next_from_stream(struct feed *feed, int64_t wait_ms, enum feed_state
         return feed->must_catch_up;
     }
     bool has_changed = false;
-    if (doubt || (feed->rows.count > 0 && link_now_ms() - feed->checked_ms >= CHECK_EVERY_MS)) {
+    if (doubt || feed->batches.version != feed->checked_version) {
         TRY(table_has_changed(feed->flow, doubt >= DOUBT_UNCOMMITTED, &has_changed, err));
-        feed->checked_ms = link_now_ms();
+        feed->checked_version = feed->batches.version;
     }
     if (has_changed || doubt == DOUBT_UNDECODED)
         rows_truncate(&feed->rows, 0);
@@ -320,7 +319,7 @@ static bool next_from_stream(struct feed *feed, int64_t wait_ms, enum feed_state
 bool flow_feed_open(struct flow *flow, const json_t *notes, struct feed **out, struct error *err)
 {
     struct feed *feed = *out = mem_alloc(sizeof *feed);
-    *feed = (struct feed){.flow = flow, .stream = table_stream(flow), .checked_ms = link_now_ms()};
+    *feed = (struct feed){.flow = flow, .stream = table_stream(flow)};
     rows_init(&feed->rows, metadata_schema(flow->source.metadata));
     return table_read_settings(flow, flow->source.metadata, &feed->settings, err) &&
            read_position(feed, notes, err);
