@@ -209,7 +209,8 @@ static bool check_name(struct defining *defining, struct error *err)
                   FLOWS_MAX);
         return error_hint(err, "Drop one with `tarn jobs drop NAME`.");
     }
-    bool is_same = json_equal(present, wish->definition) && !may_call_other_macros(defining, flow);
+    bool is_same =
+        flow && json_equal(present, wish->definition) && !may_call_other_macros(defining, flow);
     defining->result = is_same ? "unchanged" : flow ? "replaced" : "created";
     if (!flow || is_same || wish->replaces || wish->is_dry_run)
         return true;

@@ -304,7 +304,9 @@ def test_a_job_keeps_its_macros_until_it_is_replaced(node):
         node.run("macro", "--sql", f"CREATE MACRO scaled(x) AS {body}", "--replace")
 
     def replace(status=0):
-        done = pipeline(node, "out", "raw", "SELECT scaled(id) AS id FROM raw", "--replace", "--json", status=status)
+        done = pipeline(
+            node, "out", "raw", "SELECT scaled(id) AS id FROM raw", "--replace", "--json", status=status
+        )
         return done.stderr if status else json.loads(done.stdout)["result"]
 
     node.run("create", "raw", "--columns", "id long")

@@ -1,5 +1,6 @@
 #include "jobs/flow/relation.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -36,15 +37,20 @@ static inline uint32_t slot_at(struct slots slots, uint32_t index)
 
 static inline bool is_stored_run(const struct column *column, struct slots slots)
 {
-    return !slots.picks && column->valid && slots.first + slots.count <= column->count;
+    return !slots.picks && slots.first + slots.count <= column->count;
+}
+
+static uint64_t *writable_validity(duckdb_vector vector)
+{
+    duck.vector_ensure_validity_writable(vector);
+    return duck.vector_get_validity(vector);
 }
 
 static void fill_validity(const struct column *column, struct slots slots, duckdb_vector vector)
 {
     if (is_stored_run(column, slots) && !memchr(column->valid + slots.first, 0, slots.count))
         return;
-    duck.vector_ensure_validity_writable(vector);
-    uint64_t *validity = duck.vector_get_validity(vector);
+    uint64_t *validity = writable_validity(vector);
     for (uint32_t i = 0; i < slots.count; i++)
         validity[i / 64] &= ~((uint64_t)!column_has(column, slot_at(slots, i)) << i % 64);
 }
@@ -119,7 +125,8 @@ static void fill_members(const struct column *column, struct slots slots, duckdb
         fill(&column->children[i], slots, duck.struct_vector_get_child(vector, i));
     /* SQL's stand-in for a struct with no fields has one. */
     if (column->field->child_count == 0)
-        fill_validity(&(struct column){0}, slots, duck.struct_vector_get_child(vector, 0));
+        memset(writable_validity(duck.struct_vector_get_child(vector, 0)), 0,
+               (slots.count + CHAR_BIT - 1) / CHAR_BIT);
 }
 
 static void fill_elements(const struct column *column, struct slots slots, duckdb_vector vector)
