@@ -24,7 +24,7 @@ INCREMENTAL = {
     "popular": "SELECT upper(t.kind) AS u, sum(size) AS size FROM {} t GROUP BY u HAVING size > 100",
     "own_key": "SELECT count(*) AS n, kind, 'x' AS label FROM {} WHERE kind IS NOT NULL GROUP BY 3, 2",
     "kinds": "SELECT DISTINCT kind, size // 250 AS band FROM {} ORDER BY 1",
-    "lateral": "SELECT size % 3 AS r, r * 2e0 AS twice, count(1) + r AS n FROM {} WHERE r <> 1 GROUP BY r",
+    "aliased": "SELECT size % 3 AS r, r * 2e0 AS twice, count(1) + r AS n FROM {} WHERE r <> 1 GROUP BY r",
     "narrow": "SELECT (size % 5)::TINYINT t, sum(id::HUGEINT) s, min(happened::DATE) d FROM {} GROUP BY t",
     "rare": "SELECT count(*) AS n FROM {} WHERE size > 490 HAVING count(*) % 2 = 0",
     "filtered": "SELECT * EXCLUDE (score) REPLACE (-size AS size) FROM {} WHERE size > 0",
