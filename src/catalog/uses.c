@@ -1,6 +1,7 @@
 #include "catalog/uses.h"
 
 #include "catalog/internal.h"
+#include "catalog/keying.h"
 #include "catalog/names.h"
 
 void catalog_set_uses(struct catalog *catalog, const json_t *uses)
@@ -13,7 +14,8 @@ void catalog_set_uses(struct catalog *catalog, const json_t *uses)
     json_decref(former);
 }
 
-bool catalog_check_unused(struct catalog *catalog, const char *name, struct error *err)
+/* `only` is a verb, or NULL for any. */
+static bool check_jobs(struct catalog *catalog, const char *name, const char *only, struct error *err)
 {
     struct name_key wanted_key;
     struct name_key used_key;
@@ -25,12 +27,24 @@ bool catalog_check_unused(struct catalog *catalog, const char *name, struct erro
         const char *job = "";
         const char *verb = "";
         json_unpack(json_array_get(catalog->uses, i), "[sss]", &used, &job, &verb);
-        ok = !bytes_equal(wanted, names_stem_key(used, &used_key));
+        ok = (only && strcmp(verb, only) != 0) || !bytes_equal(wanted, names_stem_key(used, &used_key));
         if (!ok) {
             error_format(err, ERROR_CONFLICT, "the job \"%s\" %s \"%s\"", job, verb, used);
             error_format_hint(err, "Drop the job first: tarn jobs drop %s", job);
         }
     }
     pthread_mutex_unlock(&catalog->index);
-    return ok && view_reads_check(catalog, name, err);
+    return ok;
+}
+
+bool catalog_check_unused(struct catalog *catalog, const char *name, struct error *err)
+{
+    return check_jobs(catalog, name, NULL, err) && view_reads_check(catalog, name, err);
+}
+
+bool catalog_check_unfollowed(struct catalog *catalog, const struct topic *topic, struct error *err)
+{
+    return !settings_has_changelog(&topic->settings) ||
+           check_jobs(catalog, topic->name, USE_FOLLOWS, err) ||
+           error_wrap(err, "the changelog must stay");
 }

@@ -17,21 +17,25 @@ struct defining {
     json_t *inputs;
     json_t *targets; /* as fit_start takes them */
     struct fit *fit; /* under way; or NULL */
+    bool has_borrowed; /* the present targets */
     struct job_request storing;
 };
 
-static void lend_targets(const struct defining *defining, bool lends)
+/* So that they can be made anew. The flow stands still meanwhile, unless this is a dry run. */
+static void borrow_targets(struct defining *defining, bool borrows)
 {
     struct flow *flow = flows_find(defining->flows, defining->wish->name);
-    if (!flow || flow->lends_targets == lends)
+    if (!flow || defining->has_borrowed == borrows)
         return;
-    flow->lends_targets = lends;
+    defining->has_borrowed = flow->lends_targets = borrows;
+    if (borrows && !defining->wish->is_dry_run)
+        job_interrupt(&flow->job);
     graph_link(defining->flows);
 }
 
 static void release(struct defining *defining)
 {
-    lend_targets(defining, false);
+    borrow_targets(defining, false);
     buffer_free(&defining->output);
     json_decref(defining->plan);
     json_decref(defining->inputs);
@@ -371,6 +375,8 @@ static bool read_plan(struct defining *defining, struct error *err)
     json_t *settings = json_object_get(defining->wish->definition, "settings");
     json_array_foreach(json_object_get(defining->plan, "targets"), index, item)
         TRY(add_target(defining, item, index == 0 ? settings : NULL, err));
+    json_array_foreach(defining->targets, index, item)
+        json_object_set_new(item, "may_remake", json_true());
     drop_former_own(defining);
     return true;
 }
@@ -406,7 +412,7 @@ static void on_planned(struct work *work)
     } else if (json_array_size(defining->targets) == 0) {
         on_fitted(defining, NULL, NULL);
     } else {
-        lend_targets(defining, restarts(defining));
+        borrow_targets(defining, restarts(defining));
         start_fit(defining, on_fitted);
     }
 }
@@ -453,8 +459,12 @@ static bool store_added(struct defining *defining, const json_t *result, struct 
         make_entry(defining->flows, json_array_get(defining->targets, 0), result, former);
     if (!former || json_object_get(former, "is_added"))
         json_object_set_new(entry, "is_added", json_true());
+    /* A replacement has made it anew, and was then cut short. */
+    bool has_lost_rows = former && entry != former;
     json_object_set_new(flow_targets(job), table, entry);
     graph_link(defining->flows);
+    if (has_lost_rows)
+        rerun_everything(flow_of(job));
     defining->wish->answer = json_pack("{s:O}", "id", json_object_get(result, "id"));
     return await_storing(defining, job, err);
 }

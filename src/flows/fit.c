@@ -33,6 +33,7 @@ struct fit {
     /* For the target in hand. */
     struct call call;
     struct table_request request;
+    struct job_request retype;
     enum action action;
     json_t *settings; /* of a new table; or the changes to one that is there */
     json_t *result;
@@ -40,72 +41,69 @@ struct fit {
 
 /* ---- Deciding, off the loop ---- */
 
-/* Whether every value of `wanted` goes into `has` as it is. Members that a struct lacks can be
- * added. */
-static bool takes(const struct field *has, const struct field *wanted)
+/* The second is what maintenance does to a source's long that meets a fraction. */
+static bool widens(struct type from, struct type to)
 {
-    TRY(type_equal(has->type, wanted->type) || type_promotes(wanted->type, has->type));
-    for (size_t i = 0; i < wanted->child_count; i++) {
-        const struct field *child = field_find_child(has, bytes_of(wanted->children[i]->name));
-        TRY(!child || takes(child, wanted->children[i]));
-    }
-    return true;
+    return type_promotes(from, to) ||
+           ((from.id == TYPE_INT || from.id == TYPE_LONG) && to.id == TYPE_DOUBLE);
 }
 
 static bool refuse_type(const struct field *has, const struct field *wanted, struct error *err)
 {
     struct buffer text = {0};
+    field_format_path(has, &text);
+    buffer_text(&text, "\" has type ");
     field_format_type(has, &text);
     buffer_text(&text, ", and the job gives it ");
     field_format_type(wanted, &text);
-    error_format(err, ERROR_EXISTS, "its column \"%s\" has type %s", has->name,
-                 buffer_string(&text));
+    error_format(err, ERROR_EXISTS, "its column \"%s", buffer_string(&text));
     buffer_free(&text);
     return error_hint(err, "CAST the value in the query, or change the column with tarn alter "
                            "--retype.");
 }
 
-/* Adds to `members` those that `has` lacks at any depth, each with its dotted path for a name. */
-static void find_new_members(const struct field *has, const struct field *wanted,
-                             struct schema *members)
+/* What a table's columns lack. */
+struct shortfall {
+    struct schema *members; /* of structs, each with its dotted path for a name */
+    json_t *types;          /* by path, for those to widen */
+};
+
+static bool compare_field(const struct field *has, const struct field *wanted,
+                          struct shortfall *out, struct error *err)
 {
-    for (size_t i = 0; i < wanted->child_count; i++) {
-        const struct field *member = wanted->children[i];
-        const struct field *present = field_find_child(has, bytes_of(member->name));
-        if (present) {
-            find_new_members(present, member, members);
-            continue;
-        }
-        struct buffer path = {0};
-        struct field named = *member;
-        field_format_path(member, &path);
+    struct buffer path = {0};
+    struct buffer type = {0};
+    field_format_path(has ? has : wanted, &path);
+    bool ok = true;
+    if (!has) {
+        struct field named = *wanted;
         named.name = buffer_string(&path);
-        schema_add_copy(members, &members->root, members->root.child_count, &named);
-        buffer_free(&path);
+        schema_add_copy(out->members, &out->members->root, out->members->root.child_count, &named);
+    } else if (type_equal(has->type, wanted->type)) {
+        for (size_t i = 0; ok && i < wanted->child_count; i++)
+            ok = compare_field(field_find_child(has, bytes_of(wanted->children[i]->name)),
+                               wanted->children[i], out, err);
+    } else if (widens(has->type, wanted->type)) {
+        type_format(wanted->type, &type);
+        json_object_set_new(out->types, buffer_string(&path), json_string(buffer_string(&type)));
+    } else {
+        ok = widens(wanted->type, has->type) || refuse_type(has, wanted, err);
     }
+    buffer_free(&path);
+    buffer_free(&type);
+    return ok;
 }
 
-/* Leaves in `wanted` the columns to add, and notes in `changes` those to widen. */
-static bool compare_columns(const struct schema *has, struct schema *wanted, struct schema *members,
-                            json_t *changes, struct error *err)
+/* Leaves in `wanted` the columns to add. */
+static bool compare_columns(const struct schema *has, struct schema *wanted, struct shortfall *out,
+                            struct error *err)
 {
     for (size_t i = wanted->root.child_count; i-- > 0;) {
         struct field *column = wanted->root.children[i];
         const struct field *present = field_find_child(&has->root, bytes_of(column->name));
         if (!present)
             continue;
-        if (!takes(present, column)) {
-            if (type_is_nested(present->type) || !type_promotes(present->type, column->type))
-                return refuse_type(present, column, err);
-            struct buffer type = {0};
-            type_format(column->type, &type);
-            if (!json_object_get(changes, "retype"))
-                json_object_set_new(changes, "retype", json_object());
-            json_object_set_new(json_object_get(changes, "retype"), present->name,
-                                json_string(buffer_string(&type)));
-            buffer_free(&type);
-        }
-        find_new_members(present, column, members);
+        TRY(compare_field(present, column, out, err));
         schema_remove(column);
     }
     return true;
@@ -130,14 +128,17 @@ static bool change_columns(struct fit *fit, const struct schema *has, const char
 {
     struct schema *wanted = NULL;
     json_t *changes = json_object();
-    struct schema *members = schema_new();
+    struct shortfall shortfall = {schema_new(), json_object()};
     bool ok =
-        schema_parse(columns, &wanted, err) && compare_columns(has, wanted, members, changes, err);
+        schema_parse(columns, &wanted, err) && compare_columns(has, wanted, &shortfall, err);
     if (ok) {
         note_added(fit, wanted, "add", changes);
-        note_added(fit, members, "add_paths", changes);
+        note_added(fit, shortfall.members, "add_paths", changes);
     }
-    schema_free(members);
+    if (json_object_size(shortfall.types) > 0)
+        json_object_set(changes, "retype", shortfall.types);
+    schema_free(shortfall.members);
+    json_decref(shortfall.types);
     if (json_object_size(changes) > 0)
         json_object_set(fit->settings, "tarn.columns", changes);
     json_decref(changes);
@@ -244,7 +245,7 @@ static bool choose_action(struct fit *fit, const json_t *target, const struct to
                catalog_check_create(catalog, json_text_at(target, "table"), 1, fit->settings, err);
     }
     bool is_own = is_jobs_own(fit, topic);
-    if (is_own && (drops || differs_in_shape(fit->settings, topic))) {
+    if (is_own && (drops || (json_object_get(target, "may_remake") && differs_in_shape(fit->settings, topic)))) {
         fit->action = drops ? ACTION_DROP : ACTION_REMAKE;
         json_t *checked = NULL;
         bool ok = settings_for_new_topic(topic->name, fit->settings, catalog_node_defaults(catalog),
@@ -316,18 +317,39 @@ static void end_target(struct fit *fit)
     begin_target(fit);
 }
 
-static void on_changed(struct table_request *request)
+static void on_retyped(struct job_request *request)
 {
-    struct fit *fit = CONTAINER_OF(request, struct fit, request);
+    struct fit *fit = CONTAINER_OF(request, struct fit, retype);
     fit->error = request->error;
     end_target(fit);
+}
+
+/* The alter has made the promotions. Any other new type takes the table's maintenance. */
+static void on_altered(struct table_request *request)
+{
+    struct fit *fit = CONTAINER_OF(request, struct fit, request);
+    const json_t *types = json_object_get(json_object_get(fit->settings, "tarn.columns"), "retype");
+    fit->error = request->error;
+    if (!types || fit->is_trial || !may_go_on(fit)) {
+        end_target(fit);
+        return;
+    }
+    fit->retype = (struct job_request){.done = on_retyped, .task = "retype", .arguments = types};
+    char *name = mem_printf(JOB_MAINTENANCE_PREFIX "%s", json_text_at(fit->result, "table"));
+    struct job *job = NULL;
+    bool ok = scheduler_find(fit->scheduler, name, &job, &fit->error) &&
+              job_run(job, &fit->retype, &fit->error);
+    free(name);
+    if (!ok)
+        end_target(fit);
 }
 
 static void on_created(struct table_request *request)
 {
     struct fit *fit = CONTAINER_OF(request, struct fit, request);
     if (request->error.code != ERROR_EXISTS || !may_go_on(fit)) {
-        on_changed(request);
+        fit->error = request->error;
+        end_target(fit);
         return;
     }
     /* Somebody else has just made it. */
@@ -359,7 +381,7 @@ static void act(struct call *call)
     struct tables *tables = fit->services->tables;
     uint64_t id = fit->request.topic_id;
     bool alters = fit->action == ACTION_ALTER;
-    fit->request = (struct table_request){.done = alters ? on_changed : on_dropped, .topic_id = id};
+    fit->request = (struct table_request){.done = alters ? on_altered : on_dropped, .topic_id = id};
     if (!may_go_on(fit) || fit->action == ACTION_NONE || (fit->is_trial && !alters)) {
         end_target(fit);
         return;

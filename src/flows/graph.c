@@ -40,7 +40,8 @@ void graph_link(struct flows *flows)
             if (feeds(flow_get(flows->all[other], "targets"), inputs))
                 flow->feeders |= flow_bit(other);
         for (size_t at = 0; at < json_array_size(inputs); at++)
-            add_use(uses, flow, json_string_value(json_array_get(inputs, at)), "reads");
+            add_use(uses, flow, json_string_value(json_array_get(inputs, at)),
+                    at == 0 && flow_get(flow, "source") ? USE_FOLLOWS : "reads");
         const char *topic;
         const json_t *target;
         json_object_foreach(flow->lends_targets ? NULL : flow_get(flow, "targets"), topic, target)

@@ -260,6 +260,7 @@ static bool is_ready(struct job *job)
 {
     struct flow *flow = flow_of(job);
     const struct flows *flows = flow->flows;
+    TRY(!flow->lends_targets);
     flow_set neighbours =
         flow_bit(graph_place(flow)) | flow->feeders | graph_writers(flows, flow_targets(job));
     for (size_t i = 0; i < flows->count; i++) {

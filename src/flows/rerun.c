@@ -10,6 +10,7 @@
 
 #include "base/memory.h"
 #include "flows/internal.h"
+#include "iceberg/restore.h"
 #include "sql/point.h"
 #include "table/edit.h"
 
@@ -201,6 +202,22 @@ static json_t *find_checkpoint(const struct layer *layer, int64_t position)
     return NULL;
 }
 
+/* Its files know nothing of a column that has since been dropped or retyped. */
+static bool suits_columns(const struct metadata *metadata, const struct snapshot *snapshot)
+{
+    struct schema *then = NULL;
+    struct error ignored;
+    TRY(metadata_find_schema(metadata, snapshot->schema_id, &then, &ignored));
+    struct schema *now = schema_copy(metadata_schema(metadata));
+    json_t *lost = json_array();
+    restore_columns(now, then, lost);
+    bool suits = json_array_size(lost) == 0;
+    json_decref(lost);
+    schema_free(now);
+    schema_free(then);
+    return suits;
+}
+
 static bool choose_snapshot(struct catalog *catalog, struct layer *layer, int64_t limit,
                             struct error *err)
 {
@@ -211,7 +228,7 @@ static bool choose_snapshot(struct catalog *catalog, struct layer *layer, int64_
          has = metadata_find_snapshot(metadata, at.parent_id, &at)) {
         const json_t *checkpoint =
             position_of(&at) <= limit ? find_checkpoint(layer, position_of(&at)) : NULL;
-        if (!checkpoint)
+        if (!checkpoint || !suits_columns(metadata, &at))
             continue;
         layer->position = position_of(&at);
         layer->order = json_pack("{s:I, s:O}", "snapshot", (json_int_t)at.id, "notes",

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "catalog/keying.h"
+#include "catalog/uses.h"
 #include "iceberg/travel.h"
 #include "table/commit.h"
 #include "table/follow.h"
@@ -119,6 +120,7 @@ static bool apply_part(struct edit_part *part, struct error *err)
         TRY(settings_parse(subject->settings, catalog_node_defaults(writer->context->catalog),
                            &part->settings, err));
     TRY(check_keying(part, err));
+    TRY(part->settings.changelog || catalog_check_unfollowed(writer->context->catalog, topic, err));
     if (was_keyed && !is_rewrite)
         TRY(tombstones_follow_edit(subject->before, subject->metadata, subject->store,
                                    (uint32_t)(subject->now_ms / 1000), &subject->written, err));

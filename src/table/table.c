@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "catalog/uses.h"
 #include "stream/transaction.h"
 #include "table/commit.h"
 
@@ -267,7 +268,8 @@ static void answer_check(const struct writer *writer, struct ticket *ticket)
 {
     struct altered altered;
     struct error err;
-    bool ok = writer_plan_alter(writer, ticket->changes, &altered, &err);
+    bool ok = writer_plan_alter(writer, ticket->changes, &altered, &err) &&
+        (altered.settings.changelog || catalog_check_unfollowed(writer->context->catalog, writer->topic, &err));
     altered_free(&altered);
     ticket_finish(ticket, ok ? NULL : &err);
 }

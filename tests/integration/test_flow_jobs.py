@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pyarrow as pa
 import pytest
 from confluent_kafka import KafkaError, KafkaException
-from pyiceberg.exceptions import RESTError
+from pyiceberg.exceptions import CommitFailedException, RESTError
 
 from harness import wait_until
 from harness.flows import Traffic, assert_equals_query, catch_up, job, wait_for_words
@@ -97,6 +97,27 @@ def test_a_bad_definition_is_refused_and_leaves_nothing(node):
     assert "rolls no table back" in node.cli("jobs", "rerun", "raw", "--since", "2024-01-01", status=1).stderr
 
 
+@pytest.mark.slow
+def test_a_target_follows_a_long_that_becomes_a_double(node):
+    node.produce("raw", [{"price": 10, "box": {"weight": 1}}])
+    node.flush("raw")
+    define(node, "p", "raw", "out", "FROM raw")
+    catch_up(node, "p")
+    node.flush("out")
+    before = str(node.table("out", "lake").current_snapshot().snapshot_id)
+    node.produce("raw", [{"price": 10.5, "box": {"weight": 1.5}}])
+    catch_up(node, "p")
+    node.run("compact", "raw")
+    node.produce("raw", [{"price": 0.25, "box": {"weight": 0.75}}])
+    catch_up(node, "p")
+    assert node.sql("SELECT price, box.weight FROM out WHERE price < 1") == [{"price": 0.25, "weight": 0.75}]
+    assert job(node, "p")["details"]["needs_rerun"]
+    node.run("jobs", "rerun", "p")
+    catch_up(node, "p")
+    assert assert_equals_query(node, "out", "SELECT price, box FROM raw") == 3
+    assert json.loads(node.run("jobs", "rerun", "p", "--since", before, "--json"))["layers"][0]["snapshot"] is None
+
+
 def test_a_cycle_is_refused_and_no_door_drops_or_renames_what_a_job_needs(node):
     Traffic(node, "raw", 3, keys=10).send(10)
     define(node, "first", "raw", "web.mid", QUERY)
@@ -106,8 +127,8 @@ def test_a_cycle_is_refused_and_no_door_drops_or_renames_what_a_job_needs(node):
 
     catalog, admin = node.catalog("lake"), node.admin()
     for topic, words in [
-        ("raw", '"first" reads'),
-        ("raw__changelog", '"first" reads'),
+        ("raw", '"first" follows'),
+        ("raw__changelog", '"first" follows'),
         ("end", '"second" writes'),
     ]:
         assert words in node.cli("drop", topic, "--dry-run", status=1).stderr
@@ -123,6 +144,10 @@ def test_a_cycle_is_refused_and_no_door_drops_or_renames_what_a_job_needs(node):
         "destination": {"namespace": ["web"], "name": "x"},
     }
     assert "the job" in node.post("/v1/lake/tables/rename", json=rename).json()["error"]["message"]
+    assert "changelog must stay" in node.cli("alter", "raw", "--changelog", "false", status=1).stderr
+    with pytest.raises(CommitFailedException, match="changelog must stay"):
+        node.table("raw", "lake").transaction().set_properties({"tarn.changelog": "false"}).commit_transaction()
+    node.run("alter", "end", "--changelog", "false")
     catch_up(node, "first", "second")
     assert assert_equals_query(node, '"end"', QUERY) > 0
 

@@ -138,6 +138,74 @@ def test_a_rerun_takes_in_all_who_write_a_table_and_never_loses_rows_unasked(nod
     assert assert_equals_query(node, '"both"', "SELECT id FROM raw") == 20
 
 
+@pytest.mark.slow
+def test_a_snapshot_from_before_a_retype_is_not_restored(node):
+    Traffic(node, "raw", 6).send(30)
+    deploy(node, 1)
+    first = commit_layers(node)
+    deploy(node, "1.5::DOUBLE")
+    assert "did not write" in node.cli("jobs", "rerun", "detail", "--since", first, status=1).stderr
+    rerun(node, "detail")
+    assert_layers(node, "1.5::DOUBLE")
+
+
+@pytest.mark.slow
+def test_a_rerun_of_a_dimension_restates_the_rows_that_joined_it(node):
+    node.create("names", {"tarn.key": "quantity", "tarn.columns": "quantity int, name string"})
+    node.produce("names", [{"quantity": number, "name": f"n{number}"} for number in range(10)])
+    traffic = Traffic(node, "raw", 7)
+    joined = "SELECT id, name FROM raw LEFT JOIN dim USING (quantity)"
+
+    def define_dimension(name):
+        query = f"SELECT quantity, {name} AS name FROM names"
+        node.run("pipeline", "dim", "--from", "names", "--into", "dim", "--sql", query, "--replace")
+
+    define_dimension("name")
+    catch_up(node, "dim")
+    node.run("pipeline", "wide", "--from", "raw", "--into", "wide", "--sql", joined)
+    traffic.send(100)
+    catch_up(node, "wide")
+    define_dimension("upper(name)")
+    assert [layer["job"] for layer in rerun(node, "dim")] == ["dim", "wide"]
+    traffic.send(100)
+    catch_up(node, "dim", "wide")
+    assert assert_equals_query(node, "wide", joined) == 200
+    assert node.sql("SELECT count(*) AS n FROM wide WHERE name LIKE 'N_'") == [{"n": 200}]
+
+
+@pytest.mark.slow
+def test_a_materialized_view_is_a_layer_and_its_tables_are_its_own(node):
+    traffic = Traffic(node, "raw", 8)
+    deploy(node, 1)
+    totals = "SELECT version, count(*) AS n, count(DISTINCT id % 7) AS kinds FROM big GROUP BY ALL"
+    node.run("view", "totals", "--sql", totals, "--materialized")
+    traffic.send(80)
+    first = commit_layers(node)
+    traffic.send(80)
+    catch_up(node, *LAYERS, "totals")
+    deploy(node, 2)
+    assert [bool(layer["snapshot"]) for layer in rerun(node, "detail", "--since", first)] == [True, True, False]
+    catch_up(node, *LAYERS, "totals")
+    assert assert_equals_query(node, "totals", totals) == 2
+
+    assert "only the job" in node.post("/api/v1/tables/totals/records", data='{"n": 1}').text
+    other = "SELECT id % 3 AS rest, max(id) AS top FROM big GROUP BY ALL"
+    node.run("view", "totals", "--sql", other, "--materialized", "--replace")
+    node.restart()
+    catch_up(node, "totals")
+    assert assert_equals_query(node, "totals", other) == 3
+
+    node.run("tag", "totals", "early")
+    traffic.send(80)
+    catch_up(node, *LAYERS, "totals")
+    node.flush("totals")
+    node.run("rollback", "totals", "--to", "early")
+    assert job(node, "totals")["details"]["restated_table"] == "totals"
+    rerun(node, "totals")
+    catch_up(node, "totals")
+    assert assert_equals_query(node, "totals", other) == 3 and job(node, "totals")["details"]["is_current"]
+
+
 def test_a_layer_waits_for_the_one_before_it(node):
     Traffic(node, "raw", 4).send(50)
     deploy(node, 1)
