@@ -15,7 +15,8 @@ void catalog_set_uses(struct catalog *catalog, const json_t *uses)
 }
 
 /* `only` is a verb, or NULL for any. */
-static bool check_jobs(struct catalog *catalog, const char *name, const char *only, struct error *err)
+static bool check_jobs(struct catalog *catalog, const char *name, const char *only,
+                       struct error *err)
 {
     struct name_key wanted_key;
     struct name_key used_key;
@@ -27,7 +28,8 @@ static bool check_jobs(struct catalog *catalog, const char *name, const char *on
         const char *job = "";
         const char *verb = "";
         json_unpack(json_array_get(catalog->uses, i), "[sss]", &used, &job, &verb);
-        ok = (only && strcmp(verb, only) != 0) || !bytes_equal(wanted, names_stem_key(used, &used_key));
+        ok = (only && strcmp(verb, only) != 0) ||
+             !bytes_equal(wanted, names_stem_key(used, &used_key));
         if (!ok) {
             error_format(err, ERROR_CONFLICT, "the job \"%s\" %s \"%s\"", job, verb, used);
             error_format_hint(err, "Drop the job first: tarn jobs drop %s", job);

@@ -15,8 +15,8 @@ struct defining {
     struct buffer output;
     json_t *plan;
     json_t *inputs;
-    json_t *targets; /* as fit_start takes them */
-    struct fit *fit; /* under way; or NULL */
+    json_t *targets;   /* as fit_start takes them */
+    struct fit *fit;   /* under way; or NULL */
     bool has_borrowed; /* the present targets */
     struct job_request storing;
 };

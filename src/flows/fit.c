@@ -129,8 +129,7 @@ static bool change_columns(struct fit *fit, const struct schema *has, const char
     struct schema *wanted = NULL;
     json_t *changes = json_object();
     struct shortfall shortfall = {schema_new(), json_object()};
-    bool ok =
-        schema_parse(columns, &wanted, err) && compare_columns(has, wanted, &shortfall, err);
+    bool ok = schema_parse(columns, &wanted, err) && compare_columns(has, wanted, &shortfall, err);
     if (ok) {
         note_added(fit, wanted, "add", changes);
         note_added(fit, shortfall.members, "add_paths", changes);
@@ -245,7 +244,8 @@ static bool choose_action(struct fit *fit, const json_t *target, const struct to
                catalog_check_create(catalog, json_text_at(target, "table"), 1, fit->settings, err);
     }
     bool is_own = is_jobs_own(fit, topic);
-    if (is_own && (drops || (json_object_get(target, "may_remake") && differs_in_shape(fit->settings, topic)))) {
+    if (is_own && (drops || (json_object_get(target, "may_remake") &&
+                             differs_in_shape(fit->settings, topic)))) {
         fit->action = drops ? ACTION_DROP : ACTION_REMAKE;
         json_t *checked = NULL;
         bool ok = settings_for_new_topic(topic->name, fit->settings, catalog_node_defaults(catalog),

@@ -13,9 +13,10 @@
  *    "rewind": {"snapshot", "notes"},    what a rerun has yet to restore; {} for the beginning
  *    "awaits": true}       it starts once the flows that feed it have caught up with their rerun
  *
- * Its progress is {"checkpoints": [{"after", "until", "at_ms", "notes"}]}, the oldest first. A
- * snapshot of its target whose journal position lies between the first two has exactly the rows
- * that go with those notes. */
+ * Its progress is {"checkpoints": [{"after", "until", "at_ms", "notes", "read", "written"}]}, the
+ * oldest first. A snapshot of its target whose journal position lies between the first two has
+ * exactly the rows that go with those notes. The last two are offsets in partition 0 of its source
+ * and its target. */
 #pragma once
 
 #include "base/map.h"
@@ -59,7 +60,7 @@ struct flow {
     bool is_fencing;
 
     json_t *checkpoints;
-    json_t *recent; /* [{"after", "notes"}]: its commits since the last that the target has */
+    json_t *recent; /* like those: its commits since the last that the target has */
     struct lag_sample samples[LAG_SAMPLES_MAX];
     size_t sample_count;
 };

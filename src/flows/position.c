@@ -180,15 +180,29 @@ void position_follow_target(struct flow *flow)
         add_checkpoint(flow, json_array_get(flow->recent, 0), committed);
 }
 
+/* What it has read of its source's first partition, and written to its target's. */
+static void add_offsets(const struct flow *flow, json_t *commit)
+{
+    json_t *offsets = position_offsets(flow);
+    const json_t *target = json_object_get(flow_get(flow, "targets"), flow_only_target(flow));
+    struct stream_bounds bounds = {0};
+    stream_bounds(flow->flows->services->stream, (uint64_t)json_integer_at(target, "id", 0), 0,
+                  &bounds);
+    json_set_integer(commit, "read", json_integer_value(json_array_get(offsets, 0)));
+    json_set_integer(commit, "written", bounds.last_stable);
+    json_decref(offsets);
+}
+
 void flow_settled(struct scheduler *scheduler, const char *owner, struct position position)
 {
     struct flow *flow = flows_find_owner(scheduler_state(scheduler, &flow_kind), owner);
     /* A commit that is repeated writes nothing, and has no position. */
     if (!flow || !position.opaque || !flow_only_target(flow) || flow_get(flow, "rewind"))
         return;
-    json_array_append_new(
-        flow->recent,
-        json_pack("{s:I, s:o*}", "after", (json_int_t)position.opaque, "notes", copy_notes(flow)));
+    json_t *commit =
+        json_pack("{s:I, s:o*}", "after", (json_int_t)position.opaque, "notes", copy_notes(flow));
+    add_offsets(flow, commit);
+    json_array_append_new(flow->recent, commit);
     position_follow_target(flow);
     if (json_array_size(flow->recent) > RECENT_COMMITS_MAX)
         json_array_remove(flow->recent, 0);

@@ -2,13 +2,14 @@
  *
  * A flow goes back to a checkpoint: a snapshot of its target, with the notes that it had then. All
  * of that is ordered by journal position. So a flow that it feeds has read nothing that is rolled
- * back, if it goes to a checkpoint with no later position. With no checkpoint a flow begins again.
+ * back, if it goes to a checkpoint with no later position, or with no higher offset in that target.
+ * With no checkpoint a flow begins again.
  */
 #include <inttypes.h>
 #include <stdlib.h>
-#include <sys/param.h>
 
 #include "base/memory.h"
+#include "catalog/keying.h"
 #include "flows/internal.h"
 #include "iceberg/restore.h"
 #include "sql/point.h"
@@ -25,6 +26,7 @@ struct layer {
     char *loss;                 /* why a new beginning would lose rows for good; or NULL */
 
     int64_t position; /* to which it goes back; 0 for the beginning */
+    int64_t written;  /* with `order`: its checkpoint's */
     json_t *order;
 };
 
@@ -218,19 +220,42 @@ static bool suits_columns(const struct metadata *metadata, const struct snapshot
     return suits;
 }
 
-static bool choose_snapshot(struct catalog *catalog, struct layer *layer, int64_t limit,
+/* Whether the layer's source is the other's target, and has all its rows in one order. */
+static bool reads_in_order(const struct layer *layer, const struct layer *feeder)
+{
+    return feeder->order && layer->source && layer->source->id == feeder->target->id &&
+           layer->source->partition_count == 1 && !settings_is_keyed(&layer->source->settings);
+}
+
+/* `limit` is the position that was asked for. It binds those that no other layer feeds. */
+static bool is_early_enough(const struct rerunning *rerunning, const struct layer *layer,
+                            const json_t *checkpoint, int64_t position, int64_t limit)
+{
+    for (size_t i = 0; i < rerunning->count; i++) {
+        const struct layer *feeder = &rerunning->layers[i];
+        TRY(!(layer->feeders & flow_bit(i)) || position <= feeder->position ||
+            (reads_in_order(layer, feeder) &&
+             json_integer_at(checkpoint, "read", INT64_MAX) <= feeder->written));
+    }
+    return layer->feeders || position <= limit;
+}
+
+static bool choose_snapshot(const struct rerunning *rerunning, struct layer *layer, int64_t limit,
                             struct error *err)
 {
+    struct catalog *catalog = rerunning->flows->services->catalog;
     struct metadata *metadata = NULL;
     struct snapshot at;
     TRY(catalog_load_metadata(catalog, layer->target, &metadata, err));
     for (bool has = metadata_current_snapshot(metadata, &at); has && !layer->order;
          has = metadata_find_snapshot(metadata, at.parent_id, &at)) {
-        const json_t *checkpoint =
-            position_of(&at) <= limit ? find_checkpoint(layer, position_of(&at)) : NULL;
-        if (!checkpoint || !suits_columns(metadata, &at))
+        const json_t *checkpoint = find_checkpoint(layer, position_of(&at));
+        if (!checkpoint ||
+            !is_early_enough(rerunning, layer, checkpoint, position_of(&at), limit) ||
+            !suits_columns(metadata, &at))
             continue;
         layer->position = position_of(&at);
+        layer->written = json_integer_at(checkpoint, "written", 0);
         layer->order = json_pack("{s:I, s:O}", "snapshot", (json_int_t)at.id, "notes",
                                  json_object_get(checkpoint, "notes"));
         json_object_set_new(layer->report, "snapshot",
@@ -244,11 +269,8 @@ static bool choose_snapshot(struct catalog *catalog, struct layer *layer, int64_
 static bool plan_layer(struct rerunning *rerunning, struct layer *layer, int64_t limit,
                        struct error *err)
 {
-    for (size_t i = 0; i < rerunning->count; i++)
-        if (layer->feeders & flow_bit(i))
-            limit = MIN(limit, rerunning->layers[i].position);
     if (limit > 0 && layer->checkpoints)
-        TRY(choose_snapshot(rerunning->flows->services->catalog, layer, limit, err));
+        TRY(choose_snapshot(rerunning, layer, limit, err));
     if (layer->order || !layer->loss)
         return true;
     error_set(err, ERROR_INVALID, "the job \"%s\" could only go back to its beginning, and %s",

@@ -269,7 +269,8 @@ static void answer_check(const struct writer *writer, struct ticket *ticket)
     struct altered altered;
     struct error err;
     bool ok = writer_plan_alter(writer, ticket->changes, &altered, &err) &&
-        (altered.settings.changelog || catalog_check_unfollowed(writer->context->catalog, writer->topic, &err));
+              (altered.settings.changelog ||
+               catalog_check_unfollowed(writer->context->catalog, writer->topic, &err));
     altered_free(&altered);
     ticket_finish(ticket, ok ? NULL : &err);
 }

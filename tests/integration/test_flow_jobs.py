@@ -115,7 +115,10 @@ def test_a_target_follows_a_long_that_becomes_a_double(node):
     node.run("jobs", "rerun", "p")
     catch_up(node, "p")
     assert assert_equals_query(node, "out", "SELECT price, box FROM raw") == 3
-    assert json.loads(node.run("jobs", "rerun", "p", "--since", before, "--json"))["layers"][0]["snapshot"] is None
+    assert (
+        json.loads(node.run("jobs", "rerun", "p", "--since", before, "--json"))["layers"][0]["snapshot"]
+        is None
+    )
 
 
 def test_a_cycle_is_refused_and_no_door_drops_or_renames_what_a_job_needs(node):
@@ -146,7 +149,9 @@ def test_a_cycle_is_refused_and_no_door_drops_or_renames_what_a_job_needs(node):
     assert "the job" in node.post("/v1/lake/tables/rename", json=rename).json()["error"]["message"]
     assert "changelog must stay" in node.cli("alter", "raw", "--changelog", "false", status=1).stderr
     with pytest.raises(CommitFailedException, match="changelog must stay"):
-        node.table("raw", "lake").transaction().set_properties({"tarn.changelog": "false"}).commit_transaction()
+        node.table("raw", "lake").transaction().set_properties(
+            {"tarn.changelog": "false"}
+        ).commit_transaction()
     node.run("alter", "end", "--changelog", "false")
     catch_up(node, "first", "second")
     assert assert_equals_query(node, '"end"', QUERY) > 0

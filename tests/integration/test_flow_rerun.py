@@ -41,7 +41,7 @@ def deploy(node, version, *flags):
 
 
 def commit_layers(node):
-    """Gives the snapshot of `detail`, before which `big` has made its own."""
+    """Gives the snapshot of `detail`."""
     catch_up(node, *LAYERS)
     node.flush("big")
     node.flush("detail")
@@ -184,7 +184,11 @@ def test_a_materialized_view_is_a_layer_and_its_tables_are_its_own(node):
     traffic.send(80)
     catch_up(node, *LAYERS, "totals")
     deploy(node, 2)
-    assert [bool(layer["snapshot"]) for layer in rerun(node, "detail", "--since", first)] == [True, True, False]
+    assert [bool(layer["snapshot"]) for layer in rerun(node, "detail", "--since", first)] == [
+        True,
+        True,
+        False,
+    ]
     catch_up(node, *LAYERS, "totals")
     assert assert_equals_query(node, "totals", totals) == 2
 
