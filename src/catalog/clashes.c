@@ -20,7 +20,8 @@ static bool check_topic(struct catalog *catalog, const char *topic, struct error
     }
     if (map_get(&catalog->views, key)) {
         error_set(err, ERROR_CONFLICT, "the table of topic \"%s\" would have a view's name", topic);
-        return error_hint(err, "Use another name, or drop the view.");
+        return error_hint(err, "Use another name, or drop the view. `tarn describe` says whether "
+                               "consumers can read it.");
     }
     return namespaces_check_spelling(catalog, name.namespace_name, err);
 }

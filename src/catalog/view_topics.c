@@ -15,6 +15,8 @@
 #include "catalog/kept.h"
 #include "catalog/keying.h"
 #include "catalog/names.h"
+#include "catalog/views.h"
+#include "iceberg/json.h"
 #include "iceberg/view_metadata.h"
 
 #define FACT_KIND "view-topic"
@@ -39,16 +41,13 @@ static bool check_name(struct identifier view, struct error *err)
     return catalog_check_name(bytes_of(name), err);
 }
 
-static bool check_source(const struct topic *source, struct error *err)
+bool topic_check_filterable(const struct topic *source, struct error *err)
 {
     TRY(topic_check_table(source, err));
-    if (settings_is_keyed(&source->settings)) {
-        error_set(err, ERROR_INVALID, "\"%s\" is keyed, so its rows are not its records",
-                  source->name);
-        return settings_has_changelog(&source->settings)
-                   ? error_hint(err, "Filter %s" CHANGELOG_SUFFIX " instead.", source->name)
-                   : false;
-    }
+    if (settings_is_keyed(&source->settings))
+        return error_set(
+            err, ERROR_INVALID, "\"%s\" is keyed, so its rows are not its records%s", source->name,
+            settings_has_changelog(&source->settings) ? ", as its changelog's are" : "");
     if (json_object_get(source->explicit_settings, SETTING_REPLAY_AFTER))
         return error_set(err, ERROR_INVALID, "\"%s\" has rows with the offsets of an earlier topic",
                          source->name);
@@ -63,7 +62,7 @@ static uint64_t find_source(struct catalog *catalog, struct identifier view, con
     names_split(name, &flat);
     const struct topic *source =
         catalog_find_flat(catalog, (struct identifier){flat.namespace_name, flat.table});
-    bool ok = source ? check_name(view, err) && check_source(source, err)
+    bool ok = source ? check_name(view, err) && topic_check_filterable(source, err)
                      : error_set(err, ERROR_INVALID, "there is no topic \"%s\"", name);
     uint64_t id = ok ? source->id : 0;
     topic_release(source);
@@ -103,8 +102,8 @@ struct view_binding view_topics_binding(struct catalog *catalog, uint64_t view_i
 bool view_topics_bind(struct catalog *catalog, const struct view_row *view, const json_t *metadata,
                       struct view_binding *out, struct error *err)
 {
-    const char *source =
-        metadata ? view_metadata_property(metadata, VIEW_PROPERTY_TOPIC_OF, NULL) : NULL;
+    const json_t *summary = json_object_get(view_metadata_version(metadata), "summary");
+    const char *source = json_text_at(summary, VIEW_SUMMARY_FILTERS);
     struct identifier identifier = {view->namespace_name, view->name};
     struct error reason;
     uint64_t source_id = source ? find_source(catalog, identifier, source, &reason) : 0;

@@ -1,6 +1,6 @@
 /* view_topics.h: the read-only topics of filter views. Any thread; nothing blocks.
  *
- * A view with VIEW_PROPERTY_TOPIC_OF has a topic of its own name, with the partitions of that
+ * A view with VIEW_SUMMARY_FILTERS has a topic of its own name, with the partitions of that
  * source. It is a plain stream that holds no records: slices/ serves the source's in its name. Its
  * `source_id` is the source's, and its `metadata_location` is the view's file. Only the calls below
  * find one. */
@@ -8,13 +8,13 @@
 
 #include "catalog/catalog.h"
 
-#define VIEW_PROPERTY_TOPIC_OF "tarn.topic-of"
-
 static inline bool topic_is_view(const struct topic *topic)
 {
     return topic->source_id && !topic->settings.has_table;
 }
 
+/* ERROR_INVALID, with the reason, unless each of its rows stands for the record at its offset. */
+bool topic_check_filterable(const struct topic *source, struct error *err);
 /* ERROR_INVALID, with the reason, unless a view of this name could be a topic of that source. */
 bool catalog_check_view_topic(struct catalog *catalog, struct identifier view, const char *source,
                               struct error *err);

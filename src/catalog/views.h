@@ -1,6 +1,7 @@
-/* views.h: the catalog's Iceberg views. They share identifiers with tables, but have no topic. Any
- * thread. Calls that say "Blocks" stay off the loop, and their ERROR_IO leaves the outcome unknown.
- * ERROR_NOT_FOUND means that the view is missing, or for a new name its namespace. */
+/* views.h: the catalog's Iceberg views. They share identifiers with tables, and only
+ * a filter has a topic (view_topics.h). Any thread. Calls that say "Blocks" stay off the loop, and
+ * their ERROR_IO leaves the outcome unknown. ERROR_NOT_FOUND means that the view is missing, or for
+ * a new name its namespace. */
 #pragma once
 
 #include "catalog/names.h"
@@ -46,6 +47,9 @@ bool catalog_drop_view(struct catalog *catalog, struct identifier view, struct e
 #define VIEW_SUMMARY_READS "tarn.reads"
 /* And the one that says why its text for Spark only fails. */
 #define VIEW_SUMMARY_OBSTACLE "tarn.spark-obstacle"
+/* The table that it only filters; or else why its query is no such filter. */
+#define VIEW_SUMMARY_FILTERS "tarn.filters"
+#define VIEW_SUMMARY_NO_FILTER "tarn.filter-obstacle"
 
 /* Finds the view that goes by a name such as "web.recent", whatever its letter case. */
 bool catalog_find_view(struct catalog *catalog, const char *name, struct flat_name *out);

@@ -23,6 +23,14 @@ void view_print_list(const json_t *views, struct arena *arena)
     grid_print(&grid);
 }
 
+static void add_topic(const json_t *view, const char *label, struct grid *grid, struct arena *arena)
+{
+    if (*answer_text(view, "topic"))
+        grid_row(grid, label, arena_printf(arena, "%s, read-only", answer_text(view, "topic")));
+    if (*answer_text(view, "topic_obstacle"))
+        grid_row(grid, label, arena_printf(arena, "none: %s", answer_text(view, "topic_obstacle")));
+}
+
 void view_print_description(const json_t *view, struct arena *arena)
 {
     struct grid grid = {.layout = "ll"};
@@ -31,6 +39,7 @@ void view_print_description(const json_t *view, struct arena *arena)
         grid_row(&grid, "Reads", answer_names(view, "reads", arena));
     if (*answer_names(view, "readers", arena))
         grid_row(&grid, "Read by", answer_names(view, "readers", arena));
+    add_topic(view, "Topic", &grid, arena);
     if (*answer_text(view, "spark_obstacle"))
         grid_row(&grid, "Spark",
                  arena_printf(arena, "cannot read it, because of %s",
@@ -61,6 +70,7 @@ static void print(json_t *answer, struct arena *arena)
     struct grid grid = {.layout = "ll", .indent = "  "};
     printf("%s: %s\n", answer_text(answer, "name"), answer_result(answer, arena));
     grid_row(&grid, "columns", answer_text(answer, "columns"));
+    add_topic(answer, "topic", &grid, arena);
     if (*answer_text(answer, "spark_obstacle"))
         grid_row(&grid, "note",
                  arena_printf(

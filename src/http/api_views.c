@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "catalog/uses.h"
+#include "catalog/view_topics.h"
 #include "catalog/views.h"
 #include "columns/schema.h"
 #include "http/handlers.h"
@@ -146,6 +147,25 @@ static json_t *describe_metadata(const struct view_call *call, const json_t *met
                      "query_names", reads ? json_array() : describe_query_names(metadata));
 }
 
+static void describe_topic(const struct view_call *call, const json_t *metadata)
+{
+    struct catalog *catalog = call->request->services->catalog;
+    const json_t *summary = json_object_get(view_metadata_version(metadata), "summary");
+    const char *source = json_text_at(summary, VIEW_SUMMARY_FILTERS);
+    const char *obstacle = json_text_at(summary, VIEW_SUMMARY_NO_FILTER);
+    const char *name = json_text_at(call->answer, "name");
+    struct identifier view = {call->flat.namespace_name, call->flat.table};
+    const struct topic *topic = catalog_find_readable(catalog, bytes_of(name));
+    struct error why;
+    if (source && !catalog_check_view_topic(catalog, view, source, &why))
+        obstacle = why.message;
+    else if (!topic && !obstacle)
+        obstacle = "`tarn view` did not define it";
+    json_object_update_new(call->answer, json_pack("{ss? ss?}", "topic", obstacle ? NULL : name,
+                                                   "topic_obstacle", obstacle));
+    topic_release(topic);
+}
+
 static void describe(struct call *base)
 {
     struct view_call *call = CONTAINER_OF(base, struct view_call, call);
@@ -156,6 +176,8 @@ static void describe(struct call *base)
                           &call->error) &&
         view_metadata_parse(buffer_bytes(&file.text), &metadata, &call->error))
         call->answer = describe_metadata(call, metadata);
+    if (call->answer)
+        describe_topic(call, metadata);
     json_decref(metadata);
     view_file_free(&file);
 }

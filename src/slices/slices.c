@@ -253,15 +253,20 @@ static void start_job(struct slice *slice)
     slice->is_wanted = false;
     if (!source)
         return;
-    json_t *order = make_order(slice, source);
+    slice->work = (struct work){.output = take_output, .done = end_job};
+    json_t *order =
+        topic_check_filterable(source, &slice->work.error) ? make_order(slice, source) : NULL;
     topic_release(source);
+    if (slice->work.error.code) {
+        end_job(&slice->work);
+        return;
+    }
     if (!order) { /* Others may have waited behind those who asked. */
         announce(slices);
         return;
     }
     char *text = json_dumps(order, JSON_COMPACT);
     slice->is_working = true;
-    slice->work = (struct work){.output = take_output, .done = end_job};
     slices->job_count++;
     if (!workers_submit(slices->workers, WORK_SLICE, bytes_of(text), &slice->work,
                         &slice->work.error))

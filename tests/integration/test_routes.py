@@ -57,11 +57,12 @@ def test_a_row_with_no_table_is_kept_and_counted(node):
     node.create("misfit", {"tarn.columns": "n date"})
     node.create("shaped", {"tarn.columns": "n long"})
     send(node, "theirs", {"n": -1})
+    node.run("view", "seen", "--sql", "SELECT 1 AS one")
     names = {
         None: ["a", "default.a", "shaped"],
         "null": [None],
         "invalid": ["", "a b", "a\0", "x" * 300, "a__changelog", "'; DROP TABLE src"],
-        "forbidden": ["src", "theirs", "queue", "misfit", "A", "r__unrouted", "default.r__places"],
+        "forbidden": ["src", "theirs", "queue", "misfit", "seen", "A", "r__unrouted", "default.r__places"],
     }
     sent = [(name, reason) for reason, each in names.items() for name in each]
     sent += [("b", None), ("c", "cap"), ("a", None)]
@@ -75,7 +76,7 @@ def test_a_row_with_no_table_is_kept_and_counted(node):
 
     node.restart()
     send(node, "src", {"n": 100, "dest": "d"}, {"n": 101, "dest": "b"})
-    counts = {"null": 1, "invalid": 6, "forbidden": 7, "cap": 2}
+    counts = {"null": 1, "invalid": 6, "forbidden": 8, "cap": 2}
     wait_until(lambda: details(node).get("unrouted") == counts, what="the counts")
     assert node.metrics()['tarn_route_unrouted_rows_total{job="r",reason="cap"}'] == 2
     assert "2 cap" in node.run("jobs", "show", "r")

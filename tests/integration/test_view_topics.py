@@ -21,26 +21,7 @@ INVALID_TOPIC, STORAGE_ERROR = 17, 56
 
 
 def define(node, name="eu", sql=EU, *flags):
-    ns = "default"
-    node.post("/v1/lake/namespaces", json={"namespace": [ns]})
-    version = {
-        "version-id": 1,
-        "schema-id": 0,
-        "timestamp-ms": 1,
-        "summary": {},
-        "default-namespace": [ns],
-        "representations": [{"type": "sql", "sql": sql, "dialect": "duckdb"}],
-    }
-    r = node.post(
-        f"/v1/lake/namespaces/{ns}/views",
-        json={
-            "name": name,
-            "view-version": version,
-            "schema": {"type": "struct", "schema-id": 0, "fields": []},
-            "properties": {"tarn.topic-of": "web.clicks"},
-        },
-    )
-    assert r.ok, r.text
+    return node.run("view", name, "--sql", sql, *flags)
 
 
 def click(n, region="eu"):
@@ -217,6 +198,68 @@ def test_nothing_changes_it_through_kafka(node):
         with pytest.raises(KafkaException, match="POLICY_VIOLATION"):
             next(iter(futures.values())).result(30)
     assert numbers(node.consume("eu")) == numbers(node.consume("web.clicks")) == [0]
+
+
+def test_a_view_says_why_it_is_no_topic(node):
+    node.create("web.clicks", COLUMNS)
+    node.create("users", {"tarn.key": "n", **COLUMNS})
+    assert "eu, read-only" in define(node)
+    cases = [
+        ("SELECT n FROM web.clicks", "chooses or computes columns"),
+        ("SELECT * EXCLUDE (n) FROM web.clicks", "chooses or computes columns"),
+        ("FROM web.clicks JOIN users USING (n, region)", "just one table"),
+        ("FROM web.clicks LIMIT 3", "limits"),
+        ("FROM web.clicks QUALIFY row_number() OVER (PARTITION BY n) = 1", "compares or groups"),
+        ("FROM web.clicks WHERE n IN (SELECT n FROM users)", "subquery"),
+        ("FROM web.clicks WHERE n > year(current_date)", "current_date"),
+        ("FROM web.clicks WHERE random() < 0.1", "random()"),
+        ("FROM eu WHERE n > 1", "another view"),
+        ("FROM users WHERE n > 1", "changelog"),
+    ]
+    for number, (sql, words) in enumerate(cases):
+        answer = json.loads(define(node, f"v{number}", sql, "--json"))
+        assert answer["topic"] is None and words in answer["topic_obstacle"], sql
+    assert 'none: "users" is keyed' in node.run("describe", "v9")
+    assert Wire(node).fetch("v9").error_code == KafkaError.UNKNOWN_TOPIC_OR_PART
+    topics = node.admin().list_topics(timeout=30).topics
+    assert {name for name in topics if "__" not in name} == {"web.clicks", "users", "eu"}
+
+
+def test_the_topic_follows_its_view_and_a_failing_condition_loses_nothing(node):
+    def commit(offset):
+        consumer = node.consumer("team")
+        if offset:
+            consumer.commit(offsets=[TopicPartition("eu", 0, offset)], asynchronous=False)
+        (stored,) = consumer.committed([TopicPartition("eu", 0)], 30)
+        consumer.close()
+        return stored.offset
+
+    node.create("web.clicks", COLUMNS)
+    node.create("users", {"tarn.key": "n", **COLUMNS})
+    for topic in ["web.clicks", "users"]:
+        node.produce(topic, [click(0), click(1, "us"), click(0, "us")])
+    define(node, "eu", "FROM web.clicks c WHERE c.region::INTEGER = 1")
+    wire = Wire(node)
+    assert wire.fetch("eu", max_wait_ms=25000).error_code == STORAGE_ERROR
+    assert 'cannot filter records for the view "eu": Conversion' in node.log()
+    assert commit(1) == 1
+
+    node.run("macro", "--sql", "CREATE MACRO in_eu(r) AS upper(r) = 'EU'")
+    define(node, "eu", "FROM web.clicks WHERE in_eu(region) OR _kafka.offset = 2", "--replace")
+    assert [message.offset() for message in node.consume("eu")] == [0, 2]
+    assert commit(None) == 1
+
+    node.flush("users")
+    define(node, "eu", "FROM users__changelog WHERE after.region = 'us'", "--replace")
+    assert [json.loads(message.value())["op"] for message in node.consume("eu")] == ["c", "u"]
+    assert commit(None) < 0
+
+    wire.send("Fetch", 12, **fetch_fields("eu", 3, max_wait_ms=300))
+    node.run("drop", "eu")
+    assert not wire.fetched()[0].records
+    assert wire.fetch("eu").error_code == KafkaError.UNKNOWN_TOPIC_OR_PART
+    node.restart()
+    assert "eu" not in node.admin().list_topics(timeout=30).topics
 
 
 @pytest.mark.slow

@@ -7,6 +7,7 @@
 #include "iceberg/schema_json.h"
 #include "jobs/define/spark.h"
 #include "jobs/job.h"
+#include "jobs/slice/filter.h"
 #include "sql/dialect.h"
 #include "sql/text.h"
 #include "sql/tree.h"
@@ -22,7 +23,9 @@ struct view_order {
     struct buffer spark_sql;
     const char *obstacle; /* to a text for Spark; or NULL */
     json_t *reads;
-    json_t *old; /* the description of the view that has the name; or NULL */
+    const char *filtered;  /* the table that it only filters; or NULL */
+    const char *no_filter; /* or else why not */
+    json_t *old;           /* the description of the view that has the name; or NULL */
 };
 
 static bool has_flag(const struct view_order *view, const char *name)
@@ -59,11 +62,25 @@ static const char *trim(const char *text, struct arena *arena)
     return arena_copy(arena, text, size);
 }
 
+static bool judge_filter(struct view_order *view, struct duck_session *session, struct error *err)
+{
+    if (!slice_check_filter(session, view->sql, err)) {
+        view->no_filter = arena_strdup(&view->arena, err->message);
+        return err->code == ERROR_INVALID;
+    }
+    if (view->definition.tables->view_count > 0)
+        view->no_filter = "it reads another view";
+    else
+        view->filtered = json_string_value(json_array_get(view->reads, 0));
+    return true;
+}
+
 static bool consume(void *context, struct duck_session *session, const char *sql, struct error *err)
 {
     struct view_order *view = context;
     view->sql = trim(view->definition.statement, &view->arena);
     TRY(result_describe(&view->result, session, sql, err) && note_reads(view, err));
+    TRY(judge_filter(view, session, err));
     const char *given = json_text_at(view->order, "spark_sql");
     if (!given)
         return spark_translate(session, &view->definition, &view->result, &view->arena,
@@ -78,12 +95,14 @@ static json_t *make_version(struct view_order *view)
 {
     struct io *io = store_io(view->site->store);
     char *reads = json_dumps(view->reads, JSON_COMPACT);
-    json_t *version = json_pack(
-        "{si si sI s{ss ss ss*} s[s] s[{ss ss ss} {ss ss ss}]}", "version-id", 1, "schema-id", -1,
-        "timestamp-ms", (json_int_t)io->wall_ms(io), "summary", "engine-name", "tarn",
-        VIEW_SUMMARY_READS, reads, VIEW_SUMMARY_OBSTACLE, view->obstacle, "default-namespace",
-        NAMESPACE_DEFAULT, "representations", "type", "sql", "dialect", DIALECT_OWN, "sql",
-        view->sql, "type", "sql", "dialect", DIALECT_SPARK, "sql", buffer_string(&view->spark_sql));
+    json_t *version =
+        json_pack("{si si sI s{ss ss ss* ss* ss*} s[s] s[{ss ss ss} {ss ss ss}]}", "version-id", 1,
+                  "schema-id", -1, "timestamp-ms", (json_int_t)io->wall_ms(io), "summary",
+                  "engine-name", "tarn", VIEW_SUMMARY_READS, reads, VIEW_SUMMARY_OBSTACLE,
+                  view->obstacle, VIEW_SUMMARY_FILTERS, view->filtered, VIEW_SUMMARY_NO_FILTER,
+                  view->no_filter, "default-namespace", NAMESPACE_DEFAULT, "representations",
+                  "type", "sql", "dialect", DIALECT_OWN, "sql", view->sql, "type", "sql", "dialect",
+                  DIALECT_SPARK, "sql", buffer_string(&view->spark_sql));
     free(reads);
     return version;
 }
@@ -196,12 +215,19 @@ static bool store_view(struct view_order *view, json_t *schema, const char **res
 
 static bool answer(struct view_order *view, const char *result, struct error *err)
 {
+    const struct sql_library *library = view->site->library;
+    json_t *stored = NULL;
+    /* Only the node can say whether a filter is a topic. */
+    TRY(has_flag(view, "dry_run") ||
+        library->load_view(library->context, view->definition.name, &stored, err));
     struct buffer columns = {0};
     schema_format(view->result.schema, &columns);
-    json_t *answer =
-        json_pack("{ss ss sb ss sO ss?}", "name", tree_text(view->order, "name"), "result", result,
-                  "dry_run", has_flag(view, "dry_run"), "columns", buffer_string(&columns), "reads",
-                  view->reads, "spark_obstacle", view->obstacle);
+    json_t *answer = json_pack(
+        "{ss ss sb ss sO ss? sO? sO?}", "name", tree_text(view->order, "name"), "result", result,
+        "dry_run", has_flag(view, "dry_run"), "columns", buffer_string(&columns), "reads",
+        view->reads, "spark_obstacle", view->obstacle, "topic", json_object_get(stored, "topic"),
+        "topic_obstacle", json_object_get(stored, "topic_obstacle"));
+    json_decref(stored);
     bool ok = job_answer(view->site, answer, err);
     json_decref(answer);
     buffer_free(&columns);

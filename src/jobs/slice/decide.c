@@ -10,6 +10,7 @@
 #include "iceberg/view_metadata.h"
 #include "jobs/slice/filter.h"
 #include "slices/order.h"
+#include "sql/dialect.h"
 #include "sql/tree.h"
 #include "storage/store.h"
 
@@ -59,17 +60,11 @@ static bool read_order(struct decision *decision, json_t *order, struct error *e
 
 static bool find_sql(const json_t *view, const char **out, struct error *err)
 {
-    const json_t *versions = json_object_get(view, "versions");
-    for (size_t i = 0; i < json_array_size(versions); i++) {
-        const json_t *version = json_array_get(versions, i);
-        const json_t *texts = json_object_get(version, "representations");
-        bool is_current = json_equal(json_object_get(version, "version-id"),
-                                     json_object_get(view, "current-version-id"));
-        for (size_t j = 0; is_current && j < json_array_size(texts); j++) {
-            *out = tree_text(json_array_get(texts, j), "sql");
-            if (tree_is(json_array_get(texts, j), "dialect", "duckdb"))
-                return true;
-        }
+    const json_t *texts = json_object_get(view_metadata_version(view), "representations");
+    for (size_t i = 0; i < json_array_size(texts); i++) {
+        *out = tree_text(json_array_get(texts, i), "sql");
+        if (tree_is(json_array_get(texts, i), "dialect", DIALECT_OWN))
+            return true;
     }
     error_set(err, ERROR_INVALID, "another engine has replaced its query");
     return error_hint(err, REPLACE_HINT);

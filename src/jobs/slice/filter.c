@@ -4,23 +4,10 @@
 #include "sql/functions.h"
 #include "sql/tree.h"
 
-#define FORM_HINT "A topic's view is SELECT * FROM one table WHERE a condition."
-
-static bool refuse(const char *reason, struct error *err)
-{
-    error_set(err, ERROR_INVALID, "%s", reason);
-    return error_hint(err, FORM_HINT);
-}
-
 static bool has(const json_t *node, const char *member)
 {
     const json_t *value = json_object_get(node, member);
     return json_array_size(value) > 0 || json_object_size(value) > 0;
-}
-
-static json_t *select_of(const json_t *tree)
-{
-    return json_object_get(json_array_get(json_object_get(tree, "statements"), 0), "node");
 }
 
 static bool is_whole_row(const json_t *list)
@@ -35,7 +22,8 @@ static bool is_whole_row(const json_t *list)
 static bool check_condition(struct duck_session *session, json_t *node, struct error *err)
 {
     if (tree_is(node, "class", "SUBQUERY"))
-        return refuse("its condition has a subquery, so a record's fate could change", err);
+        return error_set(err, ERROR_INVALID,
+                         "its condition has a subquery, so a record's fate could change");
     const json_t *words = json_object_get(node, "column_names");
     const char *name =
         json_array_size(words) == 1 ? json_string_value(json_array_get(words, 0)) : NULL;
@@ -46,17 +34,11 @@ static bool check_condition(struct duck_session *session, json_t *node, struct e
         TRY(functions_classify(session, name, json_array_size(json_object_get(node, "children")),
                                &kind, err));
     }
-    if (kind != FUNCTION_PLAIN) {
-        error_set(err, ERROR_INVALID, "its condition calls %s(), so a record's fate could change",
-                  name);
-        return error_hint(err, "Use a condition that depends only on the row.");
-    }
-    const char *member;
-    json_t *child;
-    json_object_foreach(node, member, child)
-        TRY(check_condition(session, child, err));
-    for (size_t i = 0; i < json_array_size(node); i++)
-        TRY(check_condition(session, json_array_get(node, i), err));
+    if (kind != FUNCTION_PLAIN)
+        return error_set(err, ERROR_INVALID,
+                         "its condition calls %s(), so a record's fate could change", name);
+    for (struct tree_cursor at = {.parent = node}; tree_next(&at);)
+        TRY(check_condition(session, at.child, err));
     return true;
 }
 
@@ -65,27 +47,23 @@ static bool check_form(struct duck_session *session, json_t *select, struct erro
     const json_t *from = json_object_get(select, "from_table");
     if (!tree_is(select, "type", "SELECT_NODE") || !tree_is(from, "type", "BASE_TABLE") ||
         has(json_object_get(select, "cte_map"), "map"))
-        return refuse("it does not read just one table", err);
+        return error_set(err, ERROR_INVALID, "it does not read just one table");
     if (has(select, "group_expressions") || has(select, "having") || has(select, "qualify") ||
         !tree_is(select, "aggregate_handling", "STANDARD_HANDLING"))
-        return refuse("it compares or groups rows", err);
+        return error_set(err, ERROR_INVALID, "it compares or groups rows");
     if (!is_whole_row(json_object_get(select, "select_list")) || has(from, "column_name_alias"))
-        return refuse("it chooses or computes columns, and records are served whole", err);
+        return error_set(err, ERROR_INVALID,
+                         "it chooses or computes columns, and records are served whole");
     if (has(select, "modifiers") || has(select, "sample") || has(from, "sample") ||
         has(from, "at_clause"))
-        return refuse("it sorts, limits, samples or merges rows", err);
+        return error_set(err, ERROR_INVALID, "it sorts, limits, samples or merges rows");
     return check_condition(session, json_object_get(select, "where_clause"), err);
-}
-
-static bool parse(struct duck_session *session, const char *sql, json_t **out, struct error *err)
-{
-    return tree_serialize(session, "json_serialize_sql(?::VARCHAR)", sql, out, err);
 }
 
 bool slice_check_filter(struct duck_session *session, const char *sql, struct error *err)
 {
     json_t *tree = NULL;
-    bool ok = parse(session, sql, &tree, err) && check_form(session, select_of(tree), err);
+    bool ok = tree_parse(session, sql, &tree, err) && check_form(session, tree_query(tree), err);
     json_decref(tree);
     return ok;
 }
@@ -94,14 +72,14 @@ bool slice_format_places(struct duck_session *session, const char *sql, struct b
                          struct error *err)
 {
     json_t *tree = NULL, *places = NULL;
-    bool ok = parse(session, sql, &tree, err) && check_form(session, select_of(tree), err) &&
-              parse(session,
-                    "SELECT " COLUMN_KAFKA ".partition AS " FILTER_PARTITION ", " COLUMN_KAFKA
-                    ".offset AS " FILTER_OFFSET,
-                    &places, err);
+    bool ok = tree_parse(session, sql, &tree, err) && check_form(session, tree_query(tree), err) &&
+              tree_parse(session,
+                         "SELECT " COLUMN_KAFKA ".partition AS " FILTER_PARTITION ", " COLUMN_KAFKA
+                         ".offset AS " FILTER_OFFSET,
+                         &places, err);
     if (ok)
-        json_object_set(select_of(tree), "select_list",
-                        json_object_get(select_of(places), "select_list"));
+        json_object_set(tree_query(tree), "select_list",
+                        json_object_get(tree_query(places), "select_list"));
     ok = ok && tree_to_sql(session, tree, out, err);
     json_decref(places);
     json_decref(tree);

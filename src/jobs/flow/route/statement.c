@@ -56,12 +56,8 @@ static bool check_expression(struct flow *flow, json_t *node, struct error *err)
         error_set(err, ERROR_INVALID, "--to must give one name for each row, from that row alone");
         return error_hint(err, "Use no aggregate, window function, unnest or *.");
     }
-    const char *member;
-    json_t *child;
-    json_object_foreach(node, member, child)
-        TRY(check_expression(flow, child, err));
-    for (size_t i = 0; i < json_array_size(node); i++)
-        TRY(check_expression(flow, json_array_get(node, i), err));
+    for (struct tree_cursor at = {.parent = node}; tree_next(&at);)
+        TRY(check_expression(flow, at.child, err));
     return true;
 }
 
@@ -77,8 +73,7 @@ static bool keeps_rows(const json_t *select)
 
 static bool check_statement(struct flow *flow, json_t *tree, size_t count, struct error *err)
 {
-    json_t *select =
-        json_object_get(json_array_get(json_object_get(tree, "statements"), 0), "node");
+    json_t *select = tree_query(tree);
     json_t *items = json_object_get(select, "select_list");
     json_t *route = json_array_get(items, count - 2);
     if (json_array_size(items) != count || !tree_is(route, "alias", COLUMN_ROUTE)) {
