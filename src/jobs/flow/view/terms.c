@@ -1,6 +1,7 @@
 #include "jobs/flow/view/terms.h"
 
 #include "base/checksum.h"
+#include "sql/text.h"
 #include "sql/tree.h"
 
 struct planner {
@@ -23,7 +24,43 @@ static bool format(struct planner *planner, const json_t *expression, struct err
     return rollup_format(&planner->flow->session, expression, &planner->sql, err);
 }
 
+/* The source's top-level column that an expression is; or NULL. */
+static const struct field *as_column(const struct planner *planner, const json_t *expression)
+{
+    const json_t *names = json_object_get(expression, "column_names");
+    if (json_array_size(names) != 1)
+        return NULL;
+    return field_find_child(&metadata_schema(planner->flow->source.metadata)->root,
+                            bytes_of(json_string_value(json_array_get(names, 0))));
+}
+
 /* ---- From a batch to terms ---- */
+
+static bool is_zoned_bucket(const struct planner *planner, const json_t *group)
+{
+    const json_t *arguments = json_object_get(group, "children");
+    const struct field *time = as_column(planner, json_array_get(arguments, 1));
+    const char *unit = tree_text(json_object_get(json_array_get(arguments, 0), "value"), "value");
+    return json_array_size(arguments) == 2 && time && time->type.id == TYPE_TIMESTAMPTZ &&
+           (tree_is(group, "function_name", "time_bucket") ||
+            (tree_is(group, "function_name", "date_trunc") && *unit &&
+             text_find_word("second minute hour day week month year", unit)));
+}
+
+/* DuckDB takes a time with a zone through ICU's calendar, at five to ten times the cost of one
+ * without. In UTC their buckets are the same. */
+static bool format_group(struct planner *planner, const json_t *group, struct error *err)
+{
+    if (!is_zoned_bucket(planner, group))
+        return format(planner, group, err);
+    const json_t *arguments = json_object_get(group, "children");
+    buffer_printf(&planner->sql, "make_timestamptz(epoch_us(%s(", tree_text(group, "function_name"));
+    TRY(format(planner, json_array_get(arguments, 0), err));
+    buffer_text(&planner->sql, ", make_timestamp(epoch_us");
+    TRY(format(planner, json_array_get(arguments, 1), err));
+    buffer_text(&planner->sql, "))))");
+    return true;
+}
 
 /* A row that an aggregate skips gives a null. A plain count needs no value, so any type will do. */
 static bool format_argument(struct planner *planner, const struct rollup_aggregate *aggregate,
@@ -97,7 +134,7 @@ static bool plan_terms(struct planner *planner, struct error *err)
     TRY(find_measures(planner, err));
     buffer_text(sql, "SELECT ");
     for (size_t i = 0; i < terms->group_count; i++) {
-        TRY(format(planner, json_array_get(terms->rollup->groups, i), err));
+        TRY(format_group(planner, json_array_get(terms->rollup->groups, i), err));
         buffer_printf(sql, " AS \"" ROLLUP_GROUP_NAME "\", ", i);
     }
     for (size_t i = 0; i < terms->measure_count; i++)
@@ -192,12 +229,7 @@ static bool rules_out_null(const json_t *filter, const json_t *expression)
 
 static bool is_never_null(const struct planner *planner, const json_t *group)
 {
-    const json_t *names = json_object_get(group, "column_names");
-    const struct field *field =
-        json_array_size(names) == 1
-            ? field_find_child(&metadata_schema(planner->flow->source.metadata)->root,
-                               bytes_of(json_string_value(json_array_get(names, 0))))
-            : NULL;
+    const struct field *field = as_column(planner, group);
     return (field && field->is_key) || rules_out_null(planner->terms->rollup->filter, group);
 }
 
@@ -270,6 +302,7 @@ uint32_t terms_fingerprint(const struct terms *terms)
         type.precision = DECIMAL_PRECISION_MAX;
         type_format(type, &text);
     }
+    buffer_byte(&text, terms->measure_count > 0 && terms->plans[0].can_shrink);
     uint32_t fingerprint = checksum_crc32c(0, buffer_bytes(&text));
     buffer_free(&text);
     return fingerprint;
