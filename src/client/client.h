@@ -35,6 +35,7 @@ struct client_request {
     const char *content_type; /* NULL when there is no body */
     struct bytes body;
     const char *header; /* one more, as "Name: value"; or NULL */
+    bool only_reads;    /* though it is no GET, so it may be sent twice */
     /* For client_stream: takes each piece of a successful answer. False ends the call with that
      * error. */
     bool (*on_data)(void *context, struct bytes data, struct error *err);

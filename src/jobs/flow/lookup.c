@@ -25,7 +25,7 @@ static bool ask(struct flow_lookup *lookup, struct wire *parts, struct error *er
                                      .path = lookup->path,
                                      .content_type = "application/json",
                                      .body = buffer_bytes(&lookup->request),
-                                     .on_data = keep_answer,
+                                     .only_reads = true, .on_data = keep_answer,
                                      .context = &lookup->answer};
     TRY(client_stream(lookup->client, &request, err));
     *parts = wire_make(buffer_bytes(&lookup->answer));
