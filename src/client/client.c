@@ -279,6 +279,22 @@ bool client_stream(struct client *client, const struct client_request *request, 
     return ok;
 }
 
+static bool keep(void *out, struct bytes data, struct error *err)
+{
+    (void)err;
+    buffer_append(out, data.data, data.size);
+    return true;
+}
+
+bool client_download(struct client *client, struct client_request request, struct buffer *out,
+                     struct error *err)
+{
+    request.on_data = keep;
+    request.context = out;
+    out->size = 0;
+    return client_stream(client, &request, err);
+}
+
 bool client_send(struct client *client, const struct client_request *request, json_t **out,
                  struct error *err)
 {

@@ -50,3 +50,6 @@ bool client_send(struct client *client, const struct client_request *request, js
                  struct error *err);
 /* Hands the answer to `on_data` as it arrives. One that is cut short is an error. */
 bool client_stream(struct client *client, const struct client_request *request, struct error *err);
+/* Replaces `out` with the answer's bytes. */
+bool client_download(struct client *client, struct client_request request, struct buffer *out,
+                     struct error *err);

@@ -92,8 +92,11 @@ static void add_part(struct buffer *out, const void *data, size_t size)
 }
 
 static void pack_rows(const struct search *search, const int32_t *ids, size_t id_count,
-                      struct buffer *out)
+                      int64_t changelog_end, struct buffer *out)
 {
+    const struct topic *topic = search->draft->topic;
+    buffer_zigzag(out, settings_has_changelog(&topic->settings) ? changelog_end : -1);
+    add_part(out, topic->metadata_location, strlen(topic->metadata_location));
     json_t *key = json_array();
     for (size_t i = 0; i < id_count; i++)
         json_array_append_new(key, json_integer(ids[i]));
@@ -114,7 +117,7 @@ static void pack_rows(const struct search *search, const int32_t *ids, size_t id
     }
 }
 
-void lookup_run(const struct lookup *lookup, struct draft *draft)
+void lookup_run(const struct lookup *lookup, struct draft *draft, int64_t changelog_end)
 {
     const struct settings *settings = &draft->topic->settings;
     struct search search = {.draft = draft};
@@ -128,7 +131,7 @@ void lookup_run(const struct lookup *lookup, struct draft *draft)
     bool ok = read_keys(&search, lookup->keys, lookup->error) &&
               find_rows(&search, ids, id_count, lookup->error);
     if (ok && lookup->is_packed)
-        pack_rows(&search, ids, id_count, lookup->answer);
+        pack_rows(&search, ids, id_count, changelog_end, lookup->answer);
     else if (ok)
         ok = format_rows(&search, lookup->answer, lookup->error);
     if (ok)

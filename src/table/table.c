@@ -519,7 +519,7 @@ void table_advance(struct table *table)
     }
     struct tables *tables = table->tables;
     struct stream_bounds changelog = {0};
-    if (table->orders.live || table->writer.phase == PHASE_COMMITTING)
+    if (table->orders.live || table->orders.lookups || table->writer.phase == PHASE_COMMITTING)
         stream_bounds(tables->context.stream,
                       companion_find(tables, table->id, COMPANION_CHANGELOG), 0, &changelog);
     table->orders.changelog_end = changelog.high_watermark;

@@ -571,7 +571,7 @@ static bool look_up(struct step *step, const struct lookup *lookup, struct error
     }
     TRY(open_draft(step, err));
     buffer_free(lookup->answer);
-    lookup_run(lookup, writer->draft);
+    lookup_run(lookup, writer->draft, step->orders->changelog_end);
     if (writer->keystore.is_damaged)
         *err = *lookup->error;
     return !writer->keystore.is_damaged;

@@ -1,10 +1,13 @@
 """Pipelines that join keyed tables."""
 
+import itertools
 import json
 import random
+from collections import Counter
 
 import pytest
 
+from harness import wait_until
 from harness.flows import catch_up, job, kill_workers, wait_for_words
 
 ORDERS = "id long, customer_id long, code string, amount double, customer struct<id: long, name: string>"
@@ -218,7 +221,53 @@ def test_a_key_and_a_row_may_have_any_type(node):
     sql = "SELECT kinds.* FROM probes NATURAL JOIN kinds"
     start(node, "joined", sql, "probes")
     catch_up(node, "joined")
-    assert len(expected := query(node, sql)) == 2 and query(node, "FROM joined") == expected
+    assert len(before := query(node, sql)) == 2 and query(node, "FROM joined") == before
+
+    # The changelog must name these keys as the cache does.
+    send(node, "kinds", [key | {"score": 2} for key in keys])
+    send(node, "probes", keys)
+    catch_up(node, "joined")
+    after = query(node, f"SELECT DISTINCT * FROM ({sql})")
+    assert after != before and query(node, "FROM joined") == sorted(before + after, key=json.dumps)
+
+
+@pytest.mark.unmaintained
+def test_only_keys_that_are_needed_and_may_have_changed_are_looked_up(start_node):
+    node = start_node("--set", "tarn.commit-interval=1h")
+    create_shop(node)
+    send(node, "shop.customers", [{"id": number, "name": "first"} for number in range(2, 1000)])
+    node.flush("shop.customers")
+    first_snapshot = node.table("shop.customers", "lake").current_snapshot().snapshot_id
+    sql = """SELECT o.id, c.name FROM shop.orders o LEFT JOIN shop.customers c ON c.id = o.customer_id
+        WHERE o.amount > 0"""
+    start(node, "detail", sql)
+    catch_up(node, "detail")
+    turns = itertools.count()
+
+    def join_three():
+        turn = next(turns)
+        orders = [{"id": turn, "customer_id": n % 3 + 1, "amount": 1} for n in range(6)]
+        send(node, "shop.orders", [*orders, {"id": turn, "customer_id": 9, "amount": 0}])
+        catch_up(node, "detail")
+        return Counter(name for [name] in query(node, f"SELECT name FROM detail WHERE id = {turn}"))
+
+    def rename(name):
+        send(node, "shop.customers", [{"id": 1, "name": name}])
+
+    assert join_three() == join_three() == {None: 2, "first": 4}
+    wait_until(lambda: job(node, "detail")["details"].get("rows_read") == 14)
+    assert job(node, "detail")["details"]["keys_looked_up"] == 3
+    rename("new")
+    assert join_three() == {"new": 2, "first": 4}
+
+    node.run("alter", "shop.customers", "--set", "tarn.changelog=false")
+    rename("unlogged")
+    node.run("alter", "shop.customers", "--set", "tarn.changelog=true")
+    assert join_three() == {"unlogged": 2, "first": 4}
+    send(node, "shop.customers", [{"id": number, "name": "many"} for number in range(999, 2, -1)])
+    assert join_three() == {"unlogged": 2, "first": 2, "many": 2}
+    node.run("rollback", "shop.customers", "--to", str(first_snapshot))
+    assert join_three() == {None: 2, "first": 4}
 
 
 def test_a_keyed_sources_row_goes_whatever_has_become_of_its_dimension(node):

@@ -33,22 +33,6 @@ bool link_call_table(const struct job_site *site, const char *topic, const char 
     return ok;
 }
 
-static bool keep(void *out, struct bytes data, struct error *err)
-{
-    (void)err;
-    buffer_append(out, data.data, data.size);
-    return true;
-}
-
-bool link_download(const struct job_site *site, const char *path, struct buffer *out,
-                   struct error *err)
-{
-    struct client_request request = {
-        .method = "GET", .path = path, .on_data = keep, .context = out};
-    out->size = 0;
-    return client_stream(site->client, &request, err);
-}
-
 bool link_load(const struct job_site *site, const char *topic, bool is_live, struct metadata **out,
                struct error *err)
 {

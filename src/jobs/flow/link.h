@@ -16,9 +16,6 @@ bool link_call_table(const struct job_site *site, const char *topic, const char 
 
 /* Appends /api/v1/flows/NAME/. */
 void link_format_path(const char *name, struct buffer *out);
-/* Replaces `out` with the answer to a GET. */
-bool link_download(const struct job_site *site, const char *path, struct buffer *out,
-                   struct error *err);
 /* The table, from `live` or else from `lake`. */
 bool link_load(const struct job_site *site, const char *topic, bool is_live, struct metadata **out,
                struct error *err);

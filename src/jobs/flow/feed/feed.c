@@ -212,7 +212,8 @@ static bool read_records(struct feed *feed, int64_t wait_ms, struct error *err)
     buffer_printf(&path, "%s?bytes=%d&wait_ms=%" PRId64 "&offsets=", table, READ_BYTES, wait_ms);
     offsets_format(&feed->decoded, &path);
     feed->cursor = (struct record_cursor){0};
-    feed->has_answer = link_download(feed->flow->site, buffer_string(&path), &feed->answer, err) &&
+    struct client_request request = {.method = "GET", .path = buffer_string(&path)};
+    feed->has_answer = client_download(feed->flow->site->client, request, &feed->answer, err) &&
                        flow_batches_open(buffer_bytes(&feed->answer), &feed->batches, err);
     buffer_free(&path);
     free(table);

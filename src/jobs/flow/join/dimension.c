@@ -197,6 +197,7 @@ bool dimension_fetch(struct dimension *dimension, size_t bytes_max, struct error
         key[i] = &keys->root.children[i];
     rows_truncate(&dimension->rows, 0);
     relation_show(dimension->relation, (struct relation_rows){.rows = &dimension->rows});
+    TRY(flow_lookup_refresh(&dimension->lookup, bytes_max, err));
     do {
         TRY(flow_query_next(&dimension->keys, err));
         if (!flow_lookup_run(&dimension->lookup, key, keys->count, &dimension->rows, bytes_max,

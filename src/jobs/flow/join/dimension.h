@@ -39,6 +39,7 @@ bool dimension_open(struct dimension *dimension, struct flow *flow, json_t *refe
 bool dimension_create_view(struct dimension *dimension, struct flow *flow, struct error *err);
 /* Prepares `keys`. */
 bool dimension_plan_keys(struct dimension *dimension, struct flow *flow, struct error *err);
+/* The batch's rows may take `bytes_max`, and the cache as much again. */
 bool dimension_fetch(struct dimension *dimension, size_t bytes_max, struct error *err);
 void dimension_free(struct dimension *dimension);
 

@@ -2,10 +2,11 @@
 
 #include <strings.h>
 
+#include "iceberg/json.h"
 #include "jobs/flow/join/dimension.h"
 #include "sql/tree.h"
 
-/* Of the worker's memory, for the rows of all dimensions. */
+/* Of the worker's memory, for all dimensions. */
 enum { ROWS_MEMORY_DIVISOR = 8 };
 
 struct search {
@@ -199,13 +200,17 @@ bool joins_plan(struct joins *joins, struct flow *flow, const char *sql, struct 
 
 bool joins_fetch(struct joins *joins, struct flow *flow, struct error *err)
 {
+    uint64_t asked_count = 0;
     for (size_t i = 0; i < joins->count; i++) {
         size_t bytes_max = flow->site->memory_bytes / ROWS_MEMORY_DIVISOR / joins->count;
         if (!dimension_fetch(joins->dimensions[i], bytes_max, err)) {
             flow->is_outdated = err->code == ERROR_CONFLICT;
             return false;
         }
+        asked_count += joins->dimensions[i]->lookup.asked_count;
     }
+    if (joins->count > 0)
+        json_set_integer(flow->status, "keys_looked_up", (int64_t)asked_count);
     return true;
 }
 

@@ -1,7 +1,7 @@
 /* joins.h: a query's joins of keyed tables, its dimensions. Calls block.
  *
- * The worker keeps no copy of a dimension. Before each run of the query it asks the node's key
- * index for the rows that the batch needs, and shows DuckDB those in the table's place. */
+ * Before each run of the query the worker looks up the rows that the batch needs, in its cache or
+ * the node's key index, and shows DuckDB those in the table's place. */
 #pragma once
 
 #include "jobs/flow/operator.h"
