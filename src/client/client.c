@@ -164,7 +164,8 @@ static void set_options(struct transfer *transfer, const char *url, struct curl_
     curl_easy_setopt(curl, CURLOPT_XFERINFODATA, transfer);
     curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
     /* libcurl repeats a request whose reused connection dies, though it may have been applied. */
-    curl_easy_setopt(curl, CURLOPT_FRESH_CONNECT, (long)(strcmp(request->method, "GET") != 0 && !request->only_reads));
+    curl_easy_setopt(curl, CURLOPT_FRESH_CONNECT,
+                     (long)(strcmp(request->method, "GET") != 0 && !request->only_reads));
     if (request->on_data)
         curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, (long)DOWNLOAD_CHUNK_BYTES);
     if (transfer->client->is_loopback)

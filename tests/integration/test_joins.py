@@ -266,6 +266,7 @@ def test_only_keys_that_are_needed_and_may_have_changed_are_looked_up(start_node
     assert join_three() == {"unlogged": 2, "first": 4}
     send(node, "shop.customers", [{"id": number, "name": "many"} for number in range(999, 2, -1)])
     assert join_three() == {"unlogged": 2, "first": 2, "many": 2}
+    node.flush("shop.customers")
     node.run("rollback", "shop.customers", "--to", str(first_snapshot))
     assert join_three() == {None: 2, "first": 4}
 

@@ -24,7 +24,8 @@ static struct bytes next_part(struct wire *parts)
 }
 
 /* Each of the keys has a comma after it. */
-static bool ask(struct flow_lookup *lookup, struct bytes keys, struct answer *out, struct error *err)
+static bool ask(struct flow_lookup *lookup, struct bytes keys, struct answer *out,
+                struct error *err)
 {
     lookup->request.size = 0;
     buffer_byte(&lookup->request, '[');
@@ -134,7 +135,8 @@ static void take_cached(struct search *search, const struct column *const *key, 
         struct bytes row;
         if (!spell_key(lookup, key, i))
             continue;
-        if (lookup_cache_get(&lookup->cache, bytes_make(missed->data + start, missed->size - start), &row)) {
+        if (lookup_cache_get(&lookup->cache, bytes_make(missed->data + start, missed->size - start),
+                             &row)) {
             add_row(search->found, row);
             missed->size = start;
         } else {

@@ -90,8 +90,8 @@ static bool read_changes(struct lookup_cache *cache, struct client *client, cons
     struct error ignored;
     bool ok = true;
     for (size_t i = 0; ok && cache->offset < end && i < READS_MAX; i++) {
-        char *suffix =
-            mem_printf(CHANGELOG_SUFFIX "/batches?bytes=%d&offsets=%" PRId64, READ_BYTES, cache->offset);
+        char *suffix = mem_printf(CHANGELOG_SUFFIX "/batches?bytes=%d&offsets=%" PRId64, READ_BYTES,
+                                  cache->offset);
         char *path = client_table_path(topic, suffix);
         ok = client_download(client, (struct client_request){.method = "GET", .path = path},
                              &cache->answer, &ignored) &&
