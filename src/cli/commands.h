@@ -14,6 +14,7 @@
     X(mirror) \
     X(pipeline) \
     X(route) \
+    X(check) \
     X(alter) \
     X(drop) \
     X(tables) \

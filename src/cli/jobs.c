@@ -1,4 +1,5 @@
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "catalog/units.h"
 #include "cli/commands.h"
@@ -87,6 +88,46 @@ static void add_unrouted(const json_t *details, struct grid *grid, struct arena 
         grid_row(grid, "Last refusal", answer_text(details, "last_refusal"));
 }
 
+static void add_failure(const char *label, const json_t *failure, struct grid *grid,
+                        struct arena *arena)
+{
+    const char *partition = answer_text(failure, "partition");
+    grid_row(grid, label,
+             arena_printf(arena, "%s%s%s, at %s",
+                          display_amount(arena, answer_integer(failure, "rows"), "row"),
+                          *partition ? " in partition " : "", partition,
+                          display_time(arena, answer_integer(failure, "at_ms"))));
+    size_t index;
+    const json_t *row;
+    json_array_foreach(json_object_get(failure, "sample"), index, row) {
+        char *text = json_dumps(row, JSON_ENCODE_ANY);
+        grid_row(grid, "", text);
+        free(text);
+    }
+}
+
+static void add_check(const json_t *check, struct grid *grid, struct arena *arena)
+{
+    if (!check)
+        return;
+    grid_row(grid, "Checked",
+             arena_printf(arena, "%s, of which %s failed",
+                          display_amount(arena, answer_integer(check, "runs"), "time"),
+                          display_count(arena, answer_integer(check, "failures"))));
+    const json_t *holding = json_object_get(check, "holding");
+    for (size_t i = 0; i < json_array_size(holding); i++)
+        add_failure("Holds back", json_array_get(holding, i), grid, arena);
+    if (json_array_size(holding) == 0 && json_is_object(json_object_get(check, "last_failure")))
+        add_failure("Last failure", json_object_get(check, "last_failure"), grid, arena);
+    int64_t waiting = answer_integer(check, "messages_waiting");
+    int64_t lost = answer_integer(check, "messages_lost");
+    if (waiting > 0 || lost > 0)
+        grid_row(grid, "Webhook",
+                 arena_printf(arena, "%s waiting, %s given up",
+                              display_amount(arena, waiting, "message"),
+                              display_count(arena, lost)));
+}
+
 /* Of a job that follows a table. */
 static void add_flow(const json_t *job, struct grid *grid, struct arena *arena)
 {
@@ -103,6 +144,7 @@ static void add_flow(const json_t *job, struct grid *grid, struct arena *arena)
     if (json_array_size(json_object_get(details, "outputs")) > 0)
         grid_row(grid, "Outputs", answer_names(details, "outputs", arena));
     add_unrouted(details, grid, arena);
+    add_check(json_object_get(details, "check"), grid, arena);
     if (*answer_text(details, "rerun_job"))
         grid_row(grid, "Needs a rerun",
                  arena_printf(arena, "rows of %s were changed in place: tarn jobs rerun %s",

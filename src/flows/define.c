@@ -306,6 +306,9 @@ static bool store(struct defining *defining, json_t *results, struct error *err)
     job_restart(&flow->job);
     json_object_del(flow->row, "is_done");
     json_object_del(flow->row, "source");
+    if (!json_equal(json_object_get(flow_get(flow, "definition"), "on"),
+                    json_object_get(wish->definition, "on")))
+        json_object_del(flow->row, "released");
     json_object_update_new(flow->row, json_pack("{s:O, s:O, s:O, s:s*}", "definition",
                                                 wish->definition, "plan", defining->plan, "inputs",
                                                 defining->inputs, "source", source));
@@ -316,6 +319,7 @@ static bool store(struct defining *defining, json_t *results, struct error *err)
     if (must_rerun || (!is_new && restarts(defining)))
         rerun_everything(flow);
     position_appraise(flow);
+    relay_tick(flow);
     return await_storing(defining, &flow->job, err);
 }
 
@@ -465,6 +469,7 @@ static bool store_added(struct defining *defining, const json_t *result, struct 
     graph_link(defining->flows);
     if (has_lost_rows)
         rerun_everything(flow_of(job));
+    relay_tick(flow_of(job));
     defining->wish->answer = json_pack("{s:O}", "id", json_object_get(result, "id"));
     return await_storing(defining, job, err);
 }

@@ -35,6 +35,9 @@ static const struct member {
     {FLOW_CHECK, "on", MEMBER_TEXT, true},
     {FLOW_CHECK, "sql", MEMBER_TEXT, true},
     {FLOW_CHECK, "since", MEMBER_TEXT, false},
+    {FLOW_CHECK, "each", MEMBER_TEXT, false},
+    {FLOW_CHECK, "hold", MEMBER_FLAG, false},
+    {FLOW_CHECK, "webhook", MEMBER_TEXT, false},
 };
 
 static bool is_text(const json_t *value)

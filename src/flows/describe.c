@@ -28,6 +28,7 @@ json_t *flow_details(const struct job *job)
                            lag == 0 && !graph_restated_table(flow), "needs_rerun", restated != NULL,
                            "restated_table", restated ? graph_restated_table(restated) : NULL,
                            "rerun_job", restated ? restated->job.name : NULL));
+    check_add_details(flow, details);
     return details;
 }
 
@@ -52,6 +53,7 @@ void flows_metrics(const void *state, struct buffer *out)
     if (flows->count == 0)
         return;
     count_unrouted(flows, out);
+    checks_metrics(flows, out);
     flow_set stale = 0;
     metrics_family(out, "tarn_flow_lag_records", METRIC_GAUGE,
                    "Offsets of its source that a job has yet to read; absent while it loads.");

@@ -53,6 +53,13 @@ bool flow_check_session(const struct job *job, struct error *err);
 void flow_settled(struct scheduler *scheduler, const char *owner, struct position position);
 void flow_report(struct job *job, json_t *status);
 
+/* ---- For an operator ---- */
+
+/* Has a check accept all that is complete by now, which is before `*until_ms`. Completes once that
+ * is durable, and fails at once as job_run does. */
+bool flow_release(struct job *job, struct job_request *request, int64_t *until_ms,
+                  struct error *err);
+
 /* ---- Rerunning ---- */
 
 /* Embed one, zeroed, and set the first four. It stays in place until it is done or cancelled. */

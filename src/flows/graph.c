@@ -134,7 +134,8 @@ void graph_accept_source(struct flow *flow)
 
 const char *graph_restated_table(const struct flow *flow)
 {
-    const char *name = json_string_value(flow_get(flow, "source"));
+    /* A check has no results that could go stale, and a table is restated to mend it. */
+    const char *name = flow_is_check(flow) ? NULL : json_string_value(flow_get(flow, "source"));
     const struct topic *source =
         name ? catalog_find(flow->flows->services->catalog, bytes_of(name)) : NULL;
     bool is_restated =

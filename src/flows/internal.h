@@ -11,6 +11,7 @@
  *                        "had_rows"}},   before the flow wrote any
  *    "is_done": true,      its worker has answered
  *    "rewind": {"snapshot", "notes"},    what a rerun has yet to restore; {} for the beginning
+ *    "released",           of a check, as check.h has it
  *    "awaits": true}       it starts once the flows that feed it have caught up with their rerun
  *
  * Its progress is {"checkpoints": [{"after", "until", "at_ms", "notes", "read", "written"}]}, the
@@ -26,7 +27,7 @@
 #include "iceberg/json.h"
 #include "scheduler/kind.h"
 
-enum { FLOW_ROW_VERSION = 1, LAG_SAMPLES_MAX = 64 };
+enum { FLOW_ROW_VERSION = 1, LAG_SAMPLES_MAX = 64, RELAY_SAMPLES_MAX = 32 };
 
 /* Some of the flows: a bit for each place in `all`. */
 typedef uint64_t flow_set;
@@ -51,6 +52,27 @@ struct lag_sample {
     int64_t at_ms;
 };
 
+/* How far the input was ready at one time, and the high watermarks of the topic that is followed.
+ */
+struct relay_sample {
+    int64_t ms;
+    int64_t at_ms;
+    json_t *ends;
+};
+
+/* What relay.c knows of a flow. */
+struct relay {
+    struct relay_sample samples[RELAY_SAMPLES_MAX]; /* those that it has yet to read */
+    size_t sample_count;
+    int64_t read_ms; /* its commits stand for all before this; or WATERMARK_NONE */
+    int64_t sent_ms;
+    int64_t repeat_due_ms;
+    uint64_t link_count;
+    bool is_rewound;
+    bool is_source;      /* of its targets */
+    uint64_t guarded_id; /* or 0 */
+};
+
 struct flow {
     struct job job;
     struct flows *flows;
@@ -63,6 +85,7 @@ struct flow {
     json_t *recent; /* like those: its commits since the last that the target has */
     struct lag_sample samples[LAG_SAMPLES_MAX];
     size_t sample_count;
+    struct relay relay;
 };
 
 static inline struct flow *flow_of(const struct job *job)
@@ -92,6 +115,8 @@ static inline flow_set flow_bit(size_t place)
 struct flow *flows_find(const struct flows *flows, const char *name);
 struct flow *flows_find_owner(const struct flows *flows, const char *owner);
 struct flow *flows_add(struct flows *flows, const char *name);
+/* 0 for NULL, or a name that no topic has. */
+uint64_t flows_topic_id(const struct flows *flows, const char *topic);
 /* A new object: the input of a worker's task. */
 json_t *flows_order(const struct flows *flows, const char *task, const char *name,
                     json_t *definition);
@@ -119,6 +144,8 @@ int64_t graph_restatements(const struct flows *flows, const char *topic);
 
 /* ---- position.c ---- */
 
+/* A new value: one of its notes; NULL if it lacks that, and while a rerun is resetting it. */
+json_t *position_note(const struct flow *flow, const char *name);
 /* A new value: the "offsets" of its note; NULL until it has them, and while it is rewound. */
 json_t *position_offsets(const struct flow *flow);
 /* The topic that those are of, for the caller to release; or NULL. */
@@ -131,6 +158,29 @@ void position_appraise(struct flow *flow);
 void position_follow_target(struct flow *flow);
 /* Its only target, or NULL. */
 const char *flow_only_target(const struct flow *flow);
+
+/* ---- relay.c ---- */
+
+/* Call about ten times a second, and before its worker can write to a table or a rerun resets one.
+ */
+void relay_tick(struct flow *flow);
+/* Forgets how far it has come. */
+void relay_reset(struct flow *flow);
+/* Gives the table the guards that the checks ask for, and no others. */
+void relay_follow(struct flows *flows, uint64_t topic_id);
+/* For a flow that is dropped. */
+void relay_end(struct flow *flow);
+
+/* ---- checks.c ---- */
+
+bool flow_is_check(const struct flow *flow);
+bool check_holds(const struct flow *flow);
+const char *check_table(const struct flow *flow);
+/* How far it lets its table be ready, if its commits stand for all before `read_ms`. */
+int64_t check_passed_ms(const struct flow *flow, int64_t read_ms);
+/* Does nothing for another kind of flow. Hides the secrets in the details' "definition". */
+void check_add_details(const struct flow *flow, json_t *details);
+void checks_metrics(const struct flows *flows, struct buffer *out);
 
 /* ---- rerun.c ---- */
 

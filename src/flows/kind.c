@@ -34,6 +34,7 @@ static struct flow *add_row(struct flows *flows, json_t *row)
     char *key = mem_printf("tarn-flow/%s", json_text_at(row, "id"));
     scheduler_add(flows->scheduler, &flow_kind, &flow->job, json_text_at(row, "name"), key);
     job_set_worth(&flow->job, 1);
+    relay_reset(flow);
     free(key);
     return flow;
 }
@@ -54,10 +55,20 @@ static void remove_flow(struct flow *flow)
     job_remove(&flow->job);
     size_t place = graph_place(flow);
     flows->all[place] = flows->all[--flows->count];
+    relay_reset(flow);
     json_decref(flow->row);
     json_decref(flow->checkpoints);
     json_decref(flow->recent);
     free(flow);
+}
+
+uint64_t flows_topic_id(const struct flows *flows, const char *topic)
+{
+    const struct topic *found =
+        topic ? catalog_find(flows->services->catalog, bytes_of(topic)) : NULL;
+    uint64_t id = found ? found->id : 0;
+    topic_release(found);
+    return id;
 }
 
 json_t *flows_order(const struct flows *flows, const char *task, const char *name,
@@ -195,6 +206,7 @@ static struct job *restore(void *state, const json_t *row, const json_t *progres
 static void follow(void *state, uint64_t topic_id)
 {
     struct flows *flows = state;
+    relay_follow(flows, topic_id);
     for (size_t i = 0; i < flows->count; i++) {
         const json_t *target =
             json_object_iter_value(json_object_iter(flow_get(flows->all[i], "targets")));
@@ -212,6 +224,7 @@ static void tick(void *state)
     for (size_t i = 0; i < flows->count; i++) {
         end_open_transaction(flows->all[i]);
         position_appraise(flows->all[i]);
+        relay_tick(flows->all[i]);
     }
     remove_leftovers(flows);
     rewind_tick(flows);
@@ -288,6 +301,8 @@ static json_t *begin(struct job *job, struct job_request *request)
         json_object_set(ids, topic, json_object_get(target, "id"));
     json_object_set_new(order, "targets", ids);
     json_object_set(order, "plan", flow_get(flow, "plan"));
+    json_object_set(order, "released", flow_get(flow, "released"));
+    relay_tick(flow);
     return order;
 }
 
@@ -309,6 +324,7 @@ static bool drop(struct job *job, struct error *err)
     }
     map_put(&flows->leftovers, bytes_of(job->key), flows);
     job_store(job);
+    relay_end(flow_of(job));
     remove_flow(flow_of(job));
     graph_link(flows);
     return true;

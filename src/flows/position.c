@@ -12,13 +12,18 @@ static const struct map *notes_of(const struct flow *flow)
     return stream_notes(flow->flows->services->stream, bytes_of(flow->job.key));
 }
 
-json_t *position_offsets(const struct flow *flow)
+json_t *position_note(const struct flow *flow, const char *name)
 {
     const struct map *notes = notes_of(flow);
-    const struct buffer *note = notes ? map_get(notes, bytes_of(NOTE_POSITION)) : NULL;
+    const struct buffer *note = notes ? map_get(notes, bytes_of(name)) : NULL;
     if (!note || map_get(notes, bytes_of(NOTE_REWOUND)) || flow_get(flow, "rewind"))
         return NULL;
-    json_t *position = json_loadb((const char *)note->data, note->size, 0, NULL);
+    return json_loadb((const char *)note->data, note->size, 0, NULL);
+}
+
+json_t *position_offsets(const struct flow *flow)
+{
+    json_t *position = position_note(flow, NOTE_POSITION);
     json_t *offsets = json_object_get(position, "offsets");
     offsets = json_is_array(offsets) ? json_incref(offsets) : NULL;
     json_decref(position);

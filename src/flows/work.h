@@ -34,6 +34,7 @@
  *   POST status      Takes {"summary", "trouble": {"message", "hint"}, "details": {...}}, all
  *                    optional. The first one ends the job's back-off, so send it once the flow
  *                    works, and then at most once a second. It also keeps a transaction open.
+ *                    Its details have "awaits_columns" while the source has none.
  *
  * ROUTES, under /api/v1/tables/TOPIC/. "offsets" has one for each partition, with commas between
  * them; those left out are 0. Both wait for up to "wait_ms" while there is nothing new.
@@ -58,6 +59,10 @@
  * must be the table and not the topic, which lacks the rows of `sql --into`, and still has those
  * that were rolled back. */
 #define NOTE_POSITION "position"
+
+/* What the flow's kind keeps. One with no source sets "as_of_ms" to the wall clock before it loaded
+ * the tables that its results are from, and the node then passes their watermarks on. */
+#define NOTE_OPERATOR "operator"
 
 /* A rerun has put all notes back to what they once were, and added this one. The topic of an append
  * source may have records after the position that are no longer rows, so take what lies between

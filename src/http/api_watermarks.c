@@ -1,10 +1,11 @@
-/* POST and DELETE watermarks/SOURCE. */
+/* POST and DELETE watermarks/SOURCE, and GET tables/T/watermark. */
 #include <sys/param.h>
 
 #include "http/handlers.h"
 #include "http/table_call.h"
 #include "table/marks.h"
 #include "table/periods.h"
+#include "table/readiness.h"
 
 /* A source's clock may be wrong, but a time in another unit must not end every period for ever. */
 enum { MARK_AHEAD_MS_MAX = 24 * 3600 * 1000 };
@@ -142,4 +143,51 @@ void api_forget_source(struct http_request *request)
     struct table_request *call = table_call_new(request, 0, NULL, on_forgotten);
     if (call)
         tables_forget_source(request->services->tables, http_param(request, "source"), call);
+}
+
+/* ---- A long poll that, unlike a wait, has nothing committed and heeds no check ---- */
+
+enum { POLL_MS_MAX = 600000 };
+
+struct poll {
+    struct readiness_watch watch;
+    struct http_request *request;
+    uint64_t topic_id;
+};
+
+static void reply_level(struct http_request *request)
+{
+    struct poll *poll = request->state;
+    struct level level;
+    readiness_cancel_watch(&poll->watch);
+    tables_level(request->services->tables, poll->topic_id, &level);
+    http_reply_json(request, 200, json_pack("{s:o}", "ms", watermark_time_json(level.ms)));
+}
+
+static void on_moved(struct readiness_watch *watch)
+{
+    http_set_timeout(CONTAINER_OF(watch, struct poll, watch)->request, 0, reply_level);
+}
+
+void api_read_watermark(struct http_request *request)
+{
+    const struct topic *topic = request_find_topic(request);
+    if (!topic)
+        return;
+    struct poll *poll = request->state = arena_alloc(&request->arena, 1, sizeof *poll);
+    *poll = (struct poll){{.wake = on_moved}, request, topic->id};
+    int64_t after_ms = WATERMARK_NONE;
+    int64_t wait_ms = 0;
+    struct error err;
+    if (!http_query_only(request, (const char *const[]){"after_ms", "wait_ms", NULL}, &err) ||
+        !http_query_integer(request, "after_ms", 0, INT64_MAX, &after_ms, &err) ||
+        !http_query_integer(request, "wait_ms", 0, POLL_MS_MAX, &wait_ms, &err)) {
+        http_fail(request, &err);
+        return;
+    }
+    struct level level;
+    tables_level(request->services->tables, topic->id, &level);
+    request->on_cancel = reply_level;
+    http_set_timeout(request, level.ms > after_ms ? 0 : wait_ms, reply_level);
+    tables_watch_readiness(request->services->tables, topic->id, after_ms, &poll->watch);
 }

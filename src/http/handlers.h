@@ -41,6 +41,7 @@ void api_flush_table(struct http_request *request);
 void api_hold_table(struct http_request *request);
 void api_move_watermarks(struct http_request *request);
 void api_forget_source(struct http_request *request);
+void api_read_watermark(struct http_request *request);
 void api_wait(struct http_request *request);
 void api_commit_rewrite(struct http_request *request);
 void api_lull_table(struct http_request *request);
@@ -77,6 +78,7 @@ void api_define_flow(struct http_request *request, const char *kind);
 void api_define_pipeline(struct http_request *request);
 void api_define_route(struct http_request *request);
 void api_define_check(struct http_request *request);
+void api_release_check(struct http_request *request);
 void api_define_materialized(struct http_request *request);
 /* `since`, or NULL, must last as long as the request. */
 void api_rerun_flow(struct http_request *request, const char *since, bool is_dry_run);

@@ -179,6 +179,12 @@ static bool is_duckdbs(struct table_name name)
 
 static bool create_view(struct query *query, struct source *source, struct error *err)
 {
+    if (source->where) {
+        struct filter *both = filter_group(&query->arena, FILTER_AND);
+        filter_add(both, source->filter);
+        filter_add(both, source->where_filter);
+        source->filter = both;
+    }
     if (source->scanned)
         return source_plan(source, query->session, query->engine->store, &query->arena, err) &&
                (reach_fell_short(query->reach) || view_create(query->session, source, err));

@@ -39,7 +39,8 @@ struct sql_request {
      * session is sealed and lasts until sql_engine_reset. */
     bool (*consume)(void *context, struct duck_session *session, const char *sql,
                     struct error *err);
-    /* Unless NULL, sees each table before its scan is planned, and may set its `wants`. */
+    /* Unless NULL, sees each table before its scan is planned, and may set its `wants` or `where`.
+     */
     bool (*narrow)(void *context, struct source *source, struct error *err);
     void *context;
     struct sql_definition *defines;    /* or NULL */

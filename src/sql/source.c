@@ -86,7 +86,9 @@ void source_choose_columns(struct source *source, unsigned shown, const char *qu
     for (size_t i = 0; i < ARRAY_COUNT(own_columns); i++) {
         const struct own_column *own = &own_columns[i];
         struct source_column column = {find_own(source, own), !(shown & own->flag)};
-        if (column.field && (!column.hidden || !query || text_find_word(query, own->name)))
+        bool is_named = !query || text_find_word(query, own->name) ||
+                        (source->where && text_find_word(source->where, own->name));
+        if (column.field && (!column.hidden || is_named))
             source->columns[source->column_count++] = column;
     }
 }

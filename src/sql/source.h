@@ -67,6 +67,9 @@ struct source {
     struct source_column *columns; /* of its view, in order */
     size_t column_count;
     struct filter *filter;
+    /* Unless NULL, its view has only the rows that meet this SQL, all of which meet the filter. */
+    const char *where;
+    struct filter *where_filter;
     /* Unless NULL, chooses among the data files that `filter` leaves. Those that it takes become
      * `files`, in the order of the calls. */
     bool (*wants)(void *context, const struct manifest_entry *entry);

@@ -161,6 +161,16 @@ bool view_format_query(struct duck_session *session, const struct source *source
     return ok;
 }
 
+static void close_with_where(const struct source *source, struct buffer *sql)
+{
+    buffer_text(sql, ") scan(");
+    for (size_t i = 0; i < source->column_count; i++) {
+        buffer_text(sql, i > 0 ? ", " : "");
+        layout_format_name(source->columns[i].field, sql);
+    }
+    buffer_printf(sql, ") WHERE %s", source->where);
+}
+
 bool view_create(struct duck_session *session, const struct source *source, struct error *err)
 {
     struct buffer sql = {0};
@@ -168,7 +178,10 @@ bool view_create(struct duck_session *session, const struct source *source, stru
     view_begin(source, source->scanned ? "VIEW" : "TABLE", &sql);
     bool ok = true;
     if (source->file_count > 0) {
+        buffer_text(&sql, source->where ? "FROM (" : "");
         ok = view_format_query(session, source, &sql, err);
+        if (source->where)
+            close_with_where(source, &sql);
     } else {
         buffer_text(&sql, "SELECT ");
         view_format_nulls(source, &sql);

@@ -63,22 +63,26 @@ bool tables_level(struct tables *tables, uint64_t topic_id, struct level *out)
     return table && (has_driver(table) || out->ms != WATERMARK_NONE);
 }
 
-bool tables_guard(struct tables *tables, uint64_t topic_id, const char *name, int64_t *passed_ms)
+bool tables_know_sources(struct tables *tables, uint64_t topic_id)
 {
-    const struct table *table = table_find(tables, topic_id);
-    const json_t *guard = table ? json_object_get(table->view.watermark.guards, name) : NULL;
-    *passed_ms = watermark_time_of(guard);
-    return guard;
+    const struct table *table = find_origin(tables, topic_id);
+    return !table || !table->view.topic->settings.has_table || marks_are_known(table);
 }
 
-void tables_watch_readiness(struct tables *tables, uint64_t topic_id, struct level seen,
+json_t *tables_guards(struct tables *tables, uint64_t topic_id)
+{
+    const struct table *table = table_find(tables, topic_id);
+    return table ? table->view.watermark.guards : NULL;
+}
+
+void tables_watch_readiness(struct tables *tables, uint64_t topic_id, int64_t seen_ms,
                             struct readiness_watch *watch)
 {
     struct table *table = find_origin(tables, topic_id);
     readiness_cancel_watch(watch);
     if (!table)
         return;
-    watch->seen = seen;
+    watch->seen_ms = seen_ms;
     watch->link = &table->marks.watches;
     watch->next = *watch->link;
     if (watch->next)
@@ -131,7 +135,7 @@ void readiness_notice(struct table *table)
     struct level level = settled_level(table);
     for (struct readiness_watch *watch = table->marks.watches, *next; watch; watch = next) {
         next = watch->next;
-        if (level.ms > watch->seen.ms || level_ready_ms(level) > level_ready_ms(watch->seen))
+        if (level.ms > watch->seen_ms)
             wake(watch);
     }
     commit_ready_partition(table);

@@ -16,19 +16,21 @@ enum readiness_state tables_hasten_readiness(struct tables *tables, uint64_t top
  * belongs to. Every record of an earlier time, in the topic and in its changelog, is by now below
  * its partition's high watermark. A later call may give less. False if nothing moves it. */
 bool tables_level(struct tables *tables, uint64_t topic_id, struct level *out);
-/* How far one guard has passed the table. False if it has no such guard. */
-bool tables_guard(struct tables *tables, uint64_t topic_id, const char *name, int64_t *passed_ms);
+/* False while its writer has yet to take a mark that may give it a source or a guard. */
+bool tables_know_sources(struct tables *tables, uint64_t topic_id);
+/* How far each guard has passed the table, by name; or NULL. Valid until the loop runs on. */
+json_t *tables_guards(struct tables *tables, uint64_t topic_id);
 
 /* A long poll. Embed one, zeroed, and set `wake`. */
 struct readiness_watch {
     void (*wake)(struct readiness_watch *watch);
-    struct level seen;
+    int64_t seen_ms;
     struct readiness_watch *next, **link; /* the table's */
 };
 
-/* Wakes once, never before returning: when tables_level gives a later watermark or readiness than
- * `seen`, or the table has gone. `wake` must not call into the tables. */
-void tables_watch_readiness(struct tables *tables, uint64_t topic_id, struct level seen,
+/* Wakes once, never before returning: when tables_level gives a later watermark than
+ * `seen_ms`, or the table has gone. `wake` must change no table. */
+void tables_watch_readiness(struct tables *tables, uint64_t topic_id, int64_t seen_ms,
                             struct readiness_watch *watch);
 /* Does nothing if it is not watching. */
 void readiness_cancel_watch(struct readiness_watch *watch);

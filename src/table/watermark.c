@@ -119,6 +119,17 @@ static void replace(json_t **times, json_t *after)
     json_decref(after);
 }
 
+/* What they have passed may be loaded or computed again. */
+static void restart_guards(struct watermark *watermark)
+{
+    json_t *after = json_object();
+    const char *name;
+    const json_t *value;
+    json_object_foreach(watermark->guards, name, value)
+        json_object_set_new(after, name, json_null());
+    replace(&watermark->guards, after);
+}
+
 static bool take_source_mark(struct watermark *watermark, const struct mark *mark)
 {
     json_t *before = watermark->sources;
@@ -153,6 +164,8 @@ static bool take_source_mark(struct watermark *watermark, const struct mark *mar
     replace(&watermark->sources, after);
     if (watermark->sources)
         inputs_free(&watermark->inputs);
+    if (is_change && watermark->ms == WATERMARK_NONE)
+        restart_guards(watermark);
     return is_change;
 }
 

@@ -2,11 +2,10 @@
 #include <sys/param.h>
 #include <time.h>
 
+#include "flows/work.h"
 #include "jobs/flow/feed/feed.h"
 #include "jobs/flow/link.h"
 #include "jobs/flow/run.h"
-
-#define NOTE_OPERATOR "operator"
 
 enum {
     /* A batch has a cost of its own, so once a flow has caught up it lets records gather. */
@@ -39,6 +38,10 @@ static void sleep_until(int64_t due_ms)
 static bool send_report(struct flow *flow, const char *summary, struct error *err)
 {
     json_t *report = json_pack("{s:s*, s:O}", "summary", summary, "details", flow->status);
+    if (flow->trouble.code)
+        json_object_set_new(
+            report, "trouble",
+            json_pack("{s:s, s:s}", "message", flow->trouble.message, "hint", flow->trouble.hint));
     return link_post(flow->site, flow->name, "status", report, NULL, err);
 }
 
@@ -136,6 +139,7 @@ static bool await_columns(struct flow *flow, struct error *err)
 {
     json_t *seen = NULL;
     bool is_usable = false;
+    json_object_set_new(flow->status, "awaits_columns", json_true());
     bool ok = send_report(flow, "waiting for its source's first columns", err);
     while (ok && !is_usable) {
         struct flow later = {.site = flow->site, .order = flow->order, .topic = flow->topic};

@@ -52,11 +52,13 @@ struct flow {
 
     /* From `open` on. */
     struct sink *sink;
-    json_t *note;       /* an object of at most FLOW_NOTE_BYTES_MAX, as at the last commit */
-    bool is_dirty;      /* the operator sets it to have a commit soon, even with no new batch */
-    json_t *status;     /* the "details" of the job's reports */
-    int64_t wait_ms;    /* the longest between two ticks, which the operator may lower */
-    bool is_caught_up;  /* the batches so far hold all that the source had at the last read */
+    json_t *note;      /* an object of at most FLOW_NOTE_BYTES_MAX, as at the last commit */
+    bool is_dirty;     /* the operator sets it to have a commit soon, even with no new batch */
+    json_t *status;    /* the "details" of the job's reports */
+    int64_t wait_ms;   /* the longest between two ticks, which the operator may lower */
+    bool is_caught_up; /* the batches so far hold all that the source had at the last read */
+    /* The job shows it as failing, from the next commit, and goes on. */
+    struct error trouble;
     bool is_outdated;   /* set it and fail, to have a new run begin at once from the last commit */
     const char *ending; /* set it to a summary to end the job for good, after the next commit */
 };

@@ -1,6 +1,7 @@
 #include "jobs/flow/step.h"
 
 #include "iceberg/json.h"
+#include "jobs/flow/check/check.h"
 #include "jobs/flow/feed/feed.h"
 #include "jobs/flow/run.h"
 
@@ -15,6 +16,8 @@ static const struct flow_operator *find_operator(const json_t *definition)
     const char *kind = json_text_at(definition, "kind");
     if (json_is_true(json_object_get(definition, "batch")))
         return &pipeline_once_operator;
+    if (kind && strcmp(kind, FLOW_CHECK) == 0)
+        return check_operator_for(definition);
     for (size_t i = 0; kind && i < ARRAY_COUNT(operators); i++)
         if (strcmp(operators[i]->kind, kind) == 0)
             return operators[i];
