@@ -94,6 +94,21 @@ static bool compare_field(const struct field *has, const struct field *wanted,
     return ok;
 }
 
+/* Every row would be a dead letter otherwise. A job with no columns has yet to learn them. */
+static bool check_gives_key(const struct schema *has, const struct schema *wanted,
+                            struct error *err)
+{
+    for (size_t i = 0; wanted->root.child_count > 0 && i < has->root.child_count; i++) {
+        const struct field *column = has->root.children[i];
+        if (!column->is_key || field_find_child(&wanted->root, bytes_of(column->name)))
+            continue;
+        error_set(err, ERROR_EXISTS, "its key has \"%s\", which the job does not give",
+                  column->name);
+        return error_hint(err, "Select a column of that name, or write to another table.");
+    }
+    return true;
+}
+
 /* Leaves in `wanted` the columns to add. */
 static bool compare_columns(const struct schema *has, struct schema *wanted, struct shortfall *out,
                             struct error *err)
@@ -129,7 +144,8 @@ static bool change_columns(struct fit *fit, const struct schema *has, const char
     struct schema *wanted = NULL;
     json_t *changes = json_object();
     struct shortfall shortfall = {schema_new(), json_object()};
-    bool ok = schema_parse(columns, &wanted, err) && compare_columns(has, wanted, &shortfall, err);
+    bool ok = schema_parse(columns, &wanted, err) && check_gives_key(has, wanted, err) &&
+              compare_columns(has, wanted, &shortfall, err);
     if (ok) {
         note_added(fit, wanted, "add", changes);
         note_added(fit, shortfall.members, "add_paths", changes);
@@ -153,8 +169,11 @@ static bool has_key(const struct topic *topic, const char *key, struct error *er
     other.key = key;
     bool same = keying_parse(&topic->settings, &has, err) && keying_parse(&other, &wanted, err) &&
                 has.key.count == wanted.key.count;
-    for (size_t i = 0; same && i < has.key.count; i++)
-        same = strcasecmp(has.key.names[i], wanted.key.names[i]) == 0;
+    for (size_t i = 0; same && i < has.key.count; i++) {
+        same = false;
+        for (size_t j = 0; j < wanted.key.count; j++)
+            same |= strcasecmp(has.key.names[i], wanted.key.names[j]) == 0;
+    }
     keying_free(&has);
     keying_free(&wanted);
     return same;

@@ -423,6 +423,19 @@ def test_a_key_keeps_each_keys_last_row(node):
     assert node.sql("FROM latest ORDER BY id") == [{"id": 0, "n": 4}, {"id": 1, "n": 3}]
 
 
+def test_a_table_that_exists_must_get_its_key_in_any_order(node):
+    node.run("create", "raw", "--columns", "a long, b long", "--key", "a,b")
+    node.run("create", "log", "--columns", "a long, b long")
+    node.run("create", "out", "--columns", "b long, a long", "--key", "b,a")
+    assert 'its key has "b"' in pipeline(node, "out", "log", "SELECT a FROM log", status=1).stderr
+    pipeline(node, "out", "raw", "FROM raw")
+    node.produce("raw", [{"a": 1, "b": 2}, {"a": 2, "b": 1}])
+    catch_up(node, "out")
+    node.produce("raw", [({"a": 1, "b": 2}, None)])
+    catch_up(node, "out")
+    assert node.sql("FROM out") == [{"b": 1, "a": 2}]
+
+
 def test_batch_runs_any_query_once(node):
     Traffic(node, "orders", seed=1, keys=50).send(200)
     node.produce("orders", [{"id": 99, "quantity": "many"}])
