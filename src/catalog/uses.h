@@ -12,6 +12,9 @@
 void catalog_set_uses(struct catalog *catalog, const json_t *uses);
 /* ERROR_CONFLICT if a job needs it, or a view reads it. */
 bool catalog_check_unused(struct catalog *catalog, const char *name, struct error *err);
+/* The same for any job but this one, which may be NULL. */
+bool catalog_check_unused_but(struct catalog *catalog, const char *name, const char *job,
+                              struct error *err);
 /* The same if the table's changelog is to end, and a job follows it. */
 bool catalog_check_unfollowed(struct catalog *catalog, const struct topic *topic,
                               struct error *err);

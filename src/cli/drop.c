@@ -9,6 +9,8 @@ static void print(json_t *answer, struct arena *arena)
     const char *verb = json_is_true(json_object_get(answer, "dropped")) ? "dropped" : "would drop";
     if (*answer_names(answer, "views", arena))
         printf("%s: %s the view\n", answer_names(answer, "views", arena), verb);
+    if (*answer_text(answer, "job"))
+        printf("%s: %s the materialized view's job\n", answer_text(answer, "job"), verb);
     size_t index;
     json_t *table;
     json_array_foreach(json_object_get(answer, "tables"), index, table)

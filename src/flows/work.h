@@ -48,6 +48,9 @@
 
 #define WORK_FLOW "flow"
 
+/* After a materialized view's name, the table of its state. */
+#define FLOW_STATE_SUFFIX "__state"
+
 /* In a plan: {SQL: the same with its macros expanded}, for each text that calls one. */
 #define PLAN_EXPANDED "expanded"
 

@@ -1,5 +1,4 @@
-/* Listing, describing, flushing and dropping tables. */
-#include "catalog/uses.h"
+/* Listing, describing and flushing tables. */
 #include "catalog/views.h"
 #include "http/api_views.h"
 #include "http/handlers.h"
@@ -124,55 +123,4 @@ void api_flush_table(struct http_request *request)
     struct table_request *call = table_call_new(request, topic->id, NULL, on_flushed);
     if (call)
         tables_flush(request->services->tables, topic->id, call);
-}
-
-struct drop {
-    uint64_t topic_id;
-    bool is_dry_run;
-    json_t *answer; /* the table call's, while there is one */
-};
-
-static void on_dropped(struct http_request *request, struct table_request *result)
-{
-    const struct drop *drop = request->state;
-    if (!table_call_failed(request, result))
-        http_reply_json(request, 200, json_incref(drop->answer));
-}
-
-static void on_drop_surveyed(struct http_request *request, json_t *tables)
-{
-    struct drop *drop = request->state;
-    json_t *answer = json_pack("{s:b,s:o}", "dropped", !drop->is_dry_run, "tables", tables);
-    if (drop->is_dry_run) {
-        http_reply_json(request, 200, answer);
-        return;
-    }
-    drop->answer = answer;
-    /* Under no topic's limit: dropping is a way out for a stuck table. */
-    struct table_request *call = table_call_new(request, 0, answer, on_dropped);
-    if (call)
-        tables_drop(request->services->tables, drop->topic_id, call);
-    json_decref(answer);
-}
-
-void api_drop_table(struct http_request *request)
-{
-    struct drop *drop = arena_alloc(&request->arena, 1, sizeof *drop);
-    struct error err;
-    if (!http_query_only(request, (const char *const[]){"dry_run", NULL}, &err) ||
-        !http_query_flag(request, "dry_run", &drop->is_dry_run, &err)) {
-        http_fail(request, &err);
-        return;
-    }
-    const struct topic *topic = api_drops_view(request) ? NULL : request_find_topic(request);
-    if (!topic)
-        return;
-    if (!catalog_check_unused(request->services->catalog, topic->name, &err)) {
-        http_fail(request, &err);
-        return;
-    }
-    request->state = drop;
-    drop->topic_id = topic->id;
-    survey_tables(request, survey_list(topic, request->services->catalog), SURVEY_BRIEF, NULL,
-                  on_drop_surveyed);
 }

@@ -63,7 +63,7 @@ def _comparable(value: Any) -> Hashable:
         return f"{value + 0.0:.13g}"
     if isinstance(value, dict):
         return tuple((name, _comparable(item)) for name, item in value.items() if name not in OWN_COLUMNS)
-    return tuple(map(_comparable, value)) if isinstance(value, list) else value  # type: ignore[no-any-return]
+    return tuple(map(_comparable, value)) if isinstance(value, list) else value
 
 
 def tally(rows: Iterable[Row]) -> Counter[Hashable]:

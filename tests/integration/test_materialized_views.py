@@ -6,7 +6,8 @@ from decimal import Decimal
 import pytest
 
 from harness import wait_until
-from harness.materialized import Warehouse, random_row
+from harness.flows import wait_for_words
+from harness.materialized import Warehouse, random_row, tally
 
 pytestmark = pytest.mark.unmaintained
 
@@ -182,6 +183,52 @@ def test_replacing_a_view_computes_it_anew(node):
         warehouse.define("v", sql, replace=True)
         warehouse.check()
     assert node.get("/api/v1/tables/v__state").status_code == 404
+
+
+def test_a_drop_takes_the_job_and_the_state_unless_something_reads_the_view(node):
+    node.create("t", {"tarn.columns": "x long"})
+    node.run("view", "v", "--materialized", "--sql", "SELECT x, count(*) AS n FROM t GROUP BY x")
+    node.run("view", "above", "--materialized", "--sql", "SELECT max(n) AS n FROM v")
+    assert 'the job "above" follows "v"' in node.cli("drop", "v", status=1).stderr
+    assert 'the job "v" writes' in node.cli("drop", "v__state", status=1).stderr
+    assert "above__state: would drop" in node.run("drop", "above", "--dry-run")
+    node.run("jobs", "drop", "above")
+    node.run("drop", "above")
+    assert "v: dropped the materialized view's job" in node.run("drop", "v")
+    node.restart()
+    assert [table["name"] for table in node.get("/api/v1/tables").json()["tables"]] == ["t"]
+    assert node.get("/api/v1/jobs/v").status_code == 404
+
+
+@pytest.mark.slow
+def test_views_follow_their_sources_columns(node):
+    node.produce("t", [{"g": "a", "x": 1}, {"g": "b", "x": 2}])
+    node.flush("t")
+    queries = {
+        "sums": "SELECT g, sum(x) AS x FROM t GROUP BY g",
+        "above": "SELECT max(x) AS x FROM sums",
+        "everything": "SELECT * FROM t WHERE x > 0",
+        "ranked": "SELECT *, rank() OVER (ORDER BY x) AS place FROM t",
+    }
+    for name, sql in queries.items():
+        node.run("view", name, "--materialized", "--refresh-interval", "100ms", "--sql", sql)
+
+    def await_rows(name, *rows):
+        wait_until(lambda: tally(node.sql(f"FROM {name}")) == tally(rows), what=name)
+
+    await_rows("above", {"x": 2})
+    node.produce("t", [{"g": "a", "x": 3, "more": True}])
+    await_rows("above", {"x": 4})
+    await_rows("everything WHERE more", {"g": "a", "x": 3, "more": True})
+    await_rows("ranked WHERE more", {"g": "a", "x": 3, "place": 3, "more": True})
+
+    node.produce("t", [{"g": "a", "x": 0.5}])
+    node.run("compact", "t")
+    node.produce("t", [{"g": "b", "x": 0.75}])
+    wait_for_words(node, "sums", "has changed its type")
+    await_rows("ranked WHERE place = 1", {"g": "a", "x": 0.5, "place": 1, "more": None})
+    node.run("jobs", "rerun", "sums")
+    await_rows("above", {"x": 4.5})
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "flows/work.h"
 #include "formats/value_json.h"
 #include "jobs/flow/view/cell.h"
 
@@ -305,7 +306,7 @@ bool grouping_write(struct grouping *grouping, struct error *err)
 
 const char *grouping_state_topic(struct flow *flow)
 {
-    return arena_printf(&flow->arena, "%s" STASH_SUFFIX, flow->name);
+    return arena_printf(&flow->arena, "%s" FLOW_STATE_SUFFIX, flow->name);
 }
 
 static bool check_note(const struct grouping *grouping, const json_t *note, struct error *err)

@@ -8,8 +8,6 @@
 #include "jobs/flow/lookup.h"
 #include "jobs/flow/sink.h"
 
-#define STASH_SUFFIX "__state"
-
 /* Stays where it is until stash_trim. */
 struct stash_item {
     struct buffer value; /* empty if there is none; call stash_change after changing it */
