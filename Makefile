@@ -81,7 +81,7 @@ lint:
 	$(VENV)/ruff format --check
 	$(VENV)/ruff check
 	$(VENV)/mypy
-	shellcheck .ci/run $$(grep -lsE '^#!.*sh$$' scripts/*)
+	shellcheck .ci/run $$(grep -lsE '^#!.*sh$$' scripts/*) examples/*/*.sh
 	cmake -S . -B build/lint -G Ninja -DTARN_BENCH=ON -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
 	find src bench -name '*.c' | xargs -n 4 -P $$(nproc) clang-tidy --quiet -p build/lint
 

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "cli/commands.h"
 #include "cli/demo_clicks.h"
+#include "cli/demo_layers.h"
 #include "cli/remote.h"
 #include "cli/serve.h"
 #include "client/client.h"
@@ -68,6 +69,20 @@ static json_t *make_examples(const struct node_addresses *addresses, struct aren
                              "%s sql%s 'SELECT country, count(*) AS clicks, sum(amount) AS sales "
                              "FROM " CLICKS_TOPIC " GROUP BY ALL ORDER BY clicks DESC'",
                              tarn, server));
+    add_example(
+        examples,
+        "Read the summary, which follows " DETAIL_TOPIC ", the clicks joined with " PRODUCTS_TOPIC,
+        arena_printf(arena,
+                     "%s sql%s 'FROM " SUMMARY_TOPIC " ORDER BY hour DESC, category LIMIT 6'\n"
+                     "%s jobs show%s detail",
+                     tarn, server, tarn, server));
+    add_example(examples, "Subscribe to a view of the purchases, which is a topic with no copy",
+                arena_printf(arena, "kcat -b %s -C -t " PURCHASES_TOPIC " -c 3 -q", broker));
+    add_example(examples, "Split the clicks into a table for each country",
+                arena_printf(arena,
+                             "%s route%s by-country --from " DETAIL_TOPIC
+                             " --to \"'clicks.' || lower(country)\"\n%s tables%s",
+                             tarn, server, tarn, server));
     add_example(examples, "Produce to a new topic, and it is a table at once",
                 arena_printf(arena,
                              "echo '{\"name\": \"Ada\", \"score\": 42}' | kcat -b %s -P -t hello\n"
@@ -126,29 +141,19 @@ static bool send_clicks(struct demo *demo, unsigned count, int64_t span_ms, stru
     struct io *io = demo->clicks.io;
     struct buffer lines = {0};
     clicks_append(&demo->clicks, count, span_ms, io->wall_ms(io), &lines);
-    struct client_request request = {.method = "POST",
-                                     .path = "/api/v1/tables/" CLICKS_TOPIC "/records",
-                                     .content_type = "application/x-ndjson",
-                                     .body = buffer_bytes(&lines)};
-    bool ok = client_send(demo->client, &request, NULL, err);
+    bool ok = demo_send(demo->client, CLICKS_TOPIC, buffer_bytes(&lines), err);
     buffer_free(&lines);
     return ok;
 }
 
-/* Leaves a table from an earlier run as it is, with whatever its user has changed. */
-static bool set_up_table(struct demo *demo, struct error *err)
+static bool set_up(struct demo *demo, struct error *err)
 {
-    json_t *answer = NULL;
-    json_t *body = json_pack("{s:s,s:{s:s,s:s}}", "name", CLICKS_TOPIC, "settings", "tarn.columns",
-                             "event_time timestamptz, amount decimal(12,2)", "tarn.partition-by",
-                             "day(event_time)");
-    bool ok = client_call(demo->client, "POST", "/api/v1/tables", body, &answer, err) ||
-              err->code == ERROR_EXISTS;
-    if (strcmp(answer_text(answer, "result"), "created") == 0)
-        ok = send_clicks(demo, HISTORY_EVENTS, HISTORY_MS, err);
-    json_decref(answer);
-    json_decref(body);
-    return ok;
+    bool is_new = false;
+    TRY(demo_make_sources(demo->client, &is_new, err));
+    TRY(!is_new || send_clicks(demo, HISTORY_EVENTS, HISTORY_MS, err));
+    if (!demo_define_layers(demo->client, err))
+        log_error(err, "the demo goes on without some of its layers");
+    return true;
 }
 
 /* False once the node is stopping. */
@@ -166,7 +171,7 @@ static void run_traffic(void *context)
 {
     struct demo *demo = context;
     struct error err;
-    if (!client_open(demo->addresses->http, &demo->client, &err) || !set_up_table(demo, &err)) {
+    if (!client_open(demo->addresses->http, &demo->client, &err) || !set_up(demo, &err)) {
         log_error(&err, "the demo cannot start its sample traffic");
         return;
     }
@@ -219,7 +224,8 @@ const struct command command_demo = {
     .name = "demo",
     .summary = "Run a node with sample traffic, and show how to read it",
     .details = "Takes the options of `tarn serve`, but keeps its data in " DEMO_DATA " unless\n"
-               "--data is given. Ten invented clicks a second go to " CLICKS_TOPIC ".",
+               "--data is given. Ten invented clicks a second go to " CLICKS_TOPIC ", and on\n"
+               "through " DETAIL_TOPIC " to " SUMMARY_TOPIC ".",
     .example = "tarn demo",
     .options = serve_options,
     .run = run,

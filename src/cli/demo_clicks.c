@@ -21,9 +21,11 @@ static const struct {
 static const struct {
     const char *name;
     const char *price;
+    const char *category;
 } products[] = {
-    {"rain-jacket", "129.00"}, {"wool-socks", "14.50"}, {"head-torch", "39.90"},
-    {"trail-map", "9.99"},     {"stove", "64.00"},      {"two-person-tent", "289.00"},
+    {"rain-jacket", "129.00", "clothing"}, {"wool-socks", "14.50", "clothing"},
+    {"head-torch", "39.90", "navigation"}, {"trail-map", "9.99", "navigation"},
+    {"stove", "64.00", "camping"},         {"two-person-tent", "289.00", "camping"},
 };
 
 static const struct {
@@ -39,7 +41,7 @@ static const struct {
     const char *browser;
 } devices[] = {
     {"phone", "Chrome"},    {"phone", "Safari"},  {"desktop", "Chrome"},
-    {"desktop", "Firefox"}, {"tablet", "Safari"},
+    {"desktop", "Firefox"}, {"tablet", "Safari"}, {"bot", "none"},
 };
 
 static uint32_t below(struct clicks *clicks, uint32_t limit)
@@ -88,9 +90,18 @@ static void append_event(struct clicks *clicks, const struct visit *visit, int64
                   visit->user_id, visit->session_id, places[visit->place].country,
                   places[visit->place].city, devices[visit->device].type,
                   devices[visit->device].browser, 40 + skewed(clicks, 900));
+    if (visit->step >= STEP_PRODUCT)
+        buffer_printf(out, ",\"product\":\"%s\"", products[visit->product].name);
     if (visit->step == STEP_PURCHASE)
         buffer_printf(out, ",\"amount\":%s", products[visit->product].price);
     buffer_text(out, "}\n");
+}
+
+void clicks_append_products(struct buffer *out)
+{
+    for (size_t i = 0; i < ARRAY_COUNT(products); i++)
+        buffer_printf(out, "{\"slug\":\"%s\",\"category\":\"%s\"}\n", products[i].name,
+                      products[i].category);
 }
 
 void clicks_append(struct clicks *clicks, unsigned count, int64_t span_ms, int64_t until_ms,

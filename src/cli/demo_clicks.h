@@ -22,6 +22,8 @@ struct clicks {
     struct visit visits[CLICKS_VISITS];
 };
 
+/* Appends a JSON line for each product that the events name. */
+void clicks_append_products(struct buffer *out);
 /* Appends `count` events as JSON lines, spread over the span that ends at `until_ms`. */
 void clicks_append(struct clicks *clicks, unsigned count, int64_t span_ms, int64_t until_ms,
                    struct buffer *out);

@@ -50,10 +50,15 @@ def paste(lines):
 
 def test_the_printed_lines_work(node):
     with demo(node) as welcome:
-        kcat, sql, hello, pyiceberg, spark = re.findall(r"^# .*\n((?:.+\n)+)", welcome, re.MULTILINE)
+        lines = re.findall(r"^# .*\n((?:.+\n)+)", welcome, re.MULTILINE)
+        kcat, sql, summary, purchases, route, hello, pyiceberg, spark = lines
         clicks = [json.loads(line) for line in paste(kcat).splitlines()]
         assert len(clicks) >= 5 and all(click["page"].startswith("/") for click in clicks)
         assert re.search(r"country.*clicks.*sales(.|\n)*US", paste(sql))
+        wait_until(lambda: re.search(r"visitors.*sales(.|\n)*clothing", paste(summary)), what="the summary")
+        assert [json.loads(line)["event"] for line in paste(purchases).splitlines()] == ["purchase"] * 3
+        wait_until(lambda: "clicks.us" in paste(route), what="a country's table")
+        assert node.sql("@" + str(ROOT / "examples/clickstream/unknown_products.sql")) == []
         assert re.search(r"Ada\b.*\b42", paste(hello))
         assert int(paste(pyiceberg).split()[0]) >= 3000
 

@@ -25,8 +25,9 @@ void places_plan(struct flow *flow, const char *topic)
 {
     struct schema *schema = make_schema();
     json_object_update_new(flow_plan_target(flow, topic, schema),
-                           json_pack("{s:b, s:{s:s, s:s}}", "is_own", true, "settings",
-                                     "tarn.changelog", "false", "retention.ms", "60000"));
+                           json_pack("{s:b, s:{s:s, s:s, s:s}}", "is_own", true, "settings",
+                                     "tarn.changelog", "false", "retention.ms", "60000", "tarn.ttl",
+                                     "none"));
     schema_free(schema);
 }
 
