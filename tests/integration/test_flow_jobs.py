@@ -212,6 +212,7 @@ def test_a_job_tells_its_lag_and_its_error_and_a_stopped_worker_is_fenced(node):
     node.run("jobs", "resume", "p")
     catch_up(node, "p")
     wait_until(lambda: job(node, "p")["lag_ms"] == 0)
+    wait_for_words(node, "p", "7 read, 7 written")
     query = {"producer": earlier["producer"], "epoch": earlier["epoch"], "commit": "true"}
     assert node.post("/api/v1/flows/p/shipments", params=query, data=bytes(4)).status_code == 409
 
@@ -224,6 +225,17 @@ def test_a_job_tells_its_lag_and_its_error_and_a_stopped_worker_is_fenced(node):
     assert assert_equals_query(node, "out", mended) == 8
 
 
+def test_waiting_for_a_job_waits_for_its_table(node):
+    timed = {"tarn.event-time": "at", "tarn.lateness": "0s"}
+    node.create("raw", {"tarn.columns": "at timestamptz", **timed})
+    define(node, "p", "raw", "out", "FROM raw", *(f"--set={name}={value}" for name, value in timed.items()))
+    node.produce("raw", [{"at": "2024-06-01T10:00:00Z"}, {"at": "2024-06-01T12:00:00Z"}])
+    node.run("wait", "--job", "p", "--until", "2024-06-01T11:00Z", "--timeout", f"{TIMEOUT_SECONDS:.0f}s")
+    assert len(node.rows("out", "lake")) == 2
+    late = node.cli("wait", "--job", "p", "--until", "2024-06-01T13:00Z", "--timeout", "100ms", status=1)
+    assert "out" in late.stderr
+
+
 def test_ends_and_batches_show_only_what_is_committed(node):
     traffic = Traffic(node, "raw", 6)
     path = "/api/v1/tables/raw"
@@ -231,7 +243,7 @@ def test_ends_and_batches_show_only_what_is_committed(node):
     ends = node.get(f"{path}/ends").json()
     assert ends["start"] == [0, 0, 0] and ends["end"] == ends["high"] and sum(ends["end"]) == 33
     pairs = [number for end in ends["end"] for number in (end, end)]
-    assert node.get(f"{path}/batches", params={"offsets": "0"}).content == struct.pack("<I6q", 3, *pairs)
+    assert node.get(f"{path}/batches", params={"offsets": "0"}).content[8:] == struct.pack("<I6q", 3, *pairs)
 
     query = {"offsets": ",".join(map(str, ends["end"])), "wait_ms": 60000}
     with ThreadPoolExecutor() as pool:

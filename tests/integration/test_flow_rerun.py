@@ -210,6 +210,18 @@ def test_a_materialized_view_is_a_layer_and_its_tables_are_its_own(node):
     assert assert_equals_query(node, "totals", other) == 3 and job(node, "totals")["details"]["is_current"]
 
 
+@pytest.mark.slow
+def test_a_rerun_of_a_route_empties_the_tables_of_its_former_rule(node):
+    Traffic(node, "raw", 9).send(30)
+    for parts in (3, 2):
+        node.run("route", "split", "--from", "raw", "--to", f"'part.t' || (id % {parts})", "--replace")
+        catch_up(node, "split")
+    rerun(node, "split")
+    catch_up(node, "split")
+    for rest in range(3):
+        assert_equals_query(node, f"part.t{rest}", f"FROM raw WHERE id % 2 = {rest}")
+
+
 def test_a_layer_waits_for_the_one_before_it(node):
     Traffic(node, "raw", 4).send(50)
     deploy(node, 1)

@@ -1,4 +1,5 @@
 /* Takes batch after batch, and commits each one's output together with the feed's position. */
+#include <stdio.h>
 #include <sys/param.h>
 #include <time.h>
 
@@ -54,7 +55,11 @@ static bool report_if_due(struct loop *loop, struct error *err)
     loop->has_news = false;
     json_set_integer(flow->status, "rows_read", (int64_t)loop->read_count);
     json_set_integer(flow->status, "records_written", (int64_t)sink_count(flow->sink));
-    return send_report(flow, loop->is_history ? "reading the table's rows" : NULL, err);
+    char summary[128];
+    snprintf(summary, sizeof summary, "%llu read%s, %llu written",
+             (unsigned long long)loop->read_count, loop->is_history ? " from the table" : "",
+             (unsigned long long)sink_count(flow->sink));
+    return send_report(flow, summary, err);
 }
 
 static bool check_note(const struct flow *flow, struct error *err)
