@@ -124,6 +124,34 @@ def test_each_form_of_join_gives_what_sql_gives(node):
     assert "chained" in refusal or "nested" in refusal or "shadowed" in refusal
 
 
+MIXING = {
+    "outer": """SELECT * EXCLUDE (r.code) FROM shop.orders o
+        LEFT JOIN shop.regions r ON r.country = 'de' AND r.code = chr(65 + o.id::INT % 3)""",
+    "layered": """WITH named AS (
+            SELECT o.id, c.name FROM shop.customers c JOIN shop.orders o ON c.id = o.customer_id)
+        SELECT n.*, word FROM (FROM named WHERE id > 1) n
+        LEFT JOIN (VALUES (3, 'three')) v(k, word) ON k = id % 5""",
+    "correlated": """SELECT id, to_json(o)::VARCHAR AS whole,
+            (SELECT max(n) FROM range(9) t(n) WHERE n < customer_id) AS below
+        FROM shop.orders o WHERE id % 7 IN (SELECT * FROM range(5))""",
+}
+
+
+def test_rows_keep_their_order_through_joins_and_subqueries(node):
+    create_shop(node)
+    for name, sql in MIXING.items():
+        start(node, name, sql)
+    fill_shop(node)
+    send(node, "shop.orders", [{"id": number, "customer_id": number * 7 % 25} for number in range(60, 5000)])
+    for name, sql in MIXING.items():
+        catch_up(node, name)
+        ids = [json.loads(message.value())["id"] for message in node.consume(name)]
+        assert len(ids) > 3000 and ids == sorted(ids), name
+        assert query(node, f'FROM "{name}"') == query(node, sql), name
+    reply = define(node, "last", "SELECT id, COLUMNS('^curr') " + MIXING["outer"].partition(")")[2], key="id")
+    assert "loses the order" in reply.json()["error"]["message"]
+
+
 REFUSED = [
     ("JOIN shop.notes n ON n.id = o.id", "has no key", "--key"),
     ("JOIN shop.compacted n ON n._raw = o.code", "Kafka's partition and key", "--key"),

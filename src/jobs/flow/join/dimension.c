@@ -5,32 +5,6 @@
 #include "client/client.h"
 #include "sql/tree.h"
 
-bool join_tree_has(json_t *node, bool (*test)(json_t *node, void *context), void *context)
-{
-    for (size_t i = 0; i < json_array_size(node); i++)
-        if (join_tree_has(json_array_get(node, i), test, context))
-            return true;
-    const char *name = NULL;
-    json_t *member = NULL;
-    json_object_foreach(node, name, member) {
-        if (join_tree_has(member, test, context))
-            return true;
-    }
-    return json_is_object(node) && test(node, context);
-}
-
-const char *join_binding_name(const json_t *item)
-{
-    return tree_text(item, *tree_text(item, "alias") ? "alias" : "table_name");
-}
-
-const char *join_name_part(const json_t *node, size_t index)
-{
-    const char *part =
-        json_string_value(json_array_get(json_object_get(node, "column_names"), index));
-    return part ? part : "";
-}
-
 /* ---- Finding the table ---- */
 
 /* SQL's name for a table is its topic's, but for letter case and further dots. */

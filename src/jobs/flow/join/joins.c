@@ -149,6 +149,26 @@ static const struct with *add_with(struct search *search, struct with with)
     return with.count > 0 ? kept : with.outer;
 }
 
+static void note_mixing(struct search *search, json_t *select, const struct with *with)
+{
+    struct probe probe = {search->flow, with};
+    json_t *item = json_object_get(select, "from_table");
+    bool may_mix = tree_is(item, "type", "JOIN") ||
+                   tree_has_class(json_object_get(select, "select_list"), "SUBQUERY") ||
+                   tree_has_class(json_object_get(select, "where_clause"), "SUBQUERY");
+    if (!may_mix || !join_tree_has(item, names_source, &probe))
+        return;
+    struct mixing *mixing = arena_alloc(&search->flow->arena, 1, sizeof *mixing);
+    *mixing = (struct mixing){with, select, select, "from_table", true, search->joins->mixings};
+    search->joins->mixings = mixing;
+    for (; tree_is(item, "type", "JOIN"); item = json_object_get(item, mixing->member)) {
+        bool is_left = join_tree_has(json_object_get(item, "left"), names_source, &probe);
+        mixing->holder = item;
+        mixing->member = is_left ? "left" : "right";
+        mixing->is_first &= is_left;
+    }
+}
+
 /* Goes through WITH, FROM and set operations, but into no expression. */
 static bool search_query(struct search *search, json_t *node, const struct with *with,
                          struct error *err)
@@ -166,8 +186,10 @@ static bool search_query(struct search *search, json_t *node, const struct with 
     with = add_with(search, (struct with){definitions, json_array_size(definitions), with});
     for (size_t i = 0; i < ARRAY_COUNT(inner); i++)
         TRY(search_query(search, json_object_get(node, inner[i]), with, err));
-    return search_from(search, json_object_get(node, "from_table"),
-                       (struct join_place){with, node, true}, err);
+    TRY(search_from(search, json_object_get(node, "from_table"),
+                    (struct join_place){with, node, true}, err));
+    note_mixing(search, node, with);
+    return true;
 }
 
 bool joins_find(struct joins *joins, struct flow *flow, struct syntax *syntax, struct error *err)

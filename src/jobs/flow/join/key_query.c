@@ -4,7 +4,6 @@
 #include <strings.h>
 
 #include "jobs/flow/join/dimension.h"
-#include "sql/functions.h"
 #include "sql/layout.h"
 #include "sql/tree.h"
 
@@ -14,16 +13,11 @@ struct planner {
     json_t *blank; /* the tree of a query with a subquery, to make others of */
 };
 
-static json_t *statement_of(const json_t *tree)
-{
-    return json_array_get(json_object_get(tree, "statements"), 0);
-}
-
 /* SELECT `values` FROM the other side WHERE all `filters`, within each WITH that the join sees. */
 static bool format_select(const struct planner *planner, json_t *values, json_t *filters,
                           const char **out, struct error *err)
 {
-    const json_t *blank = json_object_get(statement_of(planner->blank), "node");
+    const json_t *blank = tree_query(planner->blank);
     json_t *select = json_deep_copy(blank);
     json_object_set(select, "select_list", values);
     json_object_set(select, "from_table", planner->dimension->side);
@@ -41,7 +35,7 @@ static bool format_select(const struct planner *planner, json_t *values, json_t 
         select = outer;
     }
     json_t *tree = json_deep_copy(planner->blank);
-    json_object_set_new(statement_of(tree), "node", select);
+    json_object_set_new(json_array_get(json_object_get(tree, "statements"), 0), "node", select);
     struct buffer sql = {0};
     bool ok = tree_to_sql(&planner->flow->session, tree, &sql, err);
     *out = arena_strdup(&planner->flow->arena, buffer_string(&sql));
@@ -69,37 +63,14 @@ static bool names_other_table(json_t *node, void *context)
            has_binding(json_object_get(dimension->place.select, "from_table"), owner);
 }
 
-struct doubt {
-    struct duck_session *session;
-    const char *name;
-};
-
-/* Whether the two queries could disagree about it, or the index about its equality. */
-static bool is_unsteady(json_t *node, void *context)
+static bool check_steady(const struct planner *planner, json_t *node, const struct with *with,
+                         struct error *err)
 {
-    struct doubt *doubt = context;
-    doubt->name = join_name_part(node, 0);
-    if (functions_is_bare_call(doubt->name) && !*join_name_part(node, 1))
-        return true;
-    doubt->name = "COLLATE";
-    if (!tree_is(node, "class", "FUNCTION"))
-        return tree_is(node, "class", "COLLATE");
-    doubt->name = tree_text(node, "function_name");
-    enum function_kind kind = FUNCTION_PLAIN;
-    struct error ignored;
-    return !functions_classify(doubt->session, doubt->name,
-                               json_array_size(json_object_get(node, "children")), &kind,
-                               &ignored) ||
-           kind == FUNCTION_VOLATILE;
-}
-
-static bool check_steady(const struct planner *planner, json_t *node, struct error *err)
-{
-    struct doubt doubt = {.session = &planner->flow->session};
-    if (!join_tree_has(node, is_unsteady, &doubt))
+    const char *name = join_find_unsteady(planner->flow, node, with);
+    if (!name)
         return true;
     error_set(err, ERROR_INVALID, "the keys to look up in \"%s\" may depend on %s",
-              planner->dimension->lookup.topic, doubt.name);
+              planner->dimension->lookup.topic, name);
     return error_hint(err, "Use it only in the SELECT list or the WHERE that follow the join.");
 }
 
@@ -146,9 +117,8 @@ static json_t *find_filters(const struct planner *planner)
         split_conjuncts(json_object_get(dimension->place.select, "where_clause"), filters);
     for (size_t i = json_array_size(filters); i-- > 0;) {
         json_t *filter = json_array_get(filters, i);
-        struct error ignored;
         if (!is_of_side(planner, filter, &(struct type){0}) ||
-            !check_steady(planner, filter, &ignored))
+            join_find_unsteady(planner->flow, filter, NULL))
             json_array_remove(filters, i);
     }
     return filters;
@@ -228,12 +198,6 @@ static bool check_type(const struct dimension *dimension, const struct field *co
     return false;
 }
 
-static bool is_subquery(json_t *node, void *context)
-{
-    (void)context;
-    return tree_is(node, "class", "SUBQUERY");
-}
-
 static bool add_value(const struct planner *planner, const struct field *column, json_t *values,
                       struct error *err)
 {
@@ -246,13 +210,13 @@ static bool add_value(const struct planner *planner, const struct field *column,
             value = json_array_get(equals, i);
     /* It is for the user's query to fail on a row, since a later filter may spare it that. */
     if (value)
-        json_array_append_new(values, join_tree_has(value, is_subquery, NULL)
+        json_array_append_new(values, tree_has_class(value, "SUBQUERY")
                                           ? json_incref(value)
                                           : json_pack("{ss ss s[O]}", "class", "OPERATOR", "type",
                                                       "OPERATOR_TRY", "children", value));
     json_decref(equals);
     if (value)
-        return check_steady(planner, value, err) && check_type(dimension, column, type, err);
+        return check_steady(planner, value, NULL, err) && check_type(dimension, column, type, err);
     error_set(err, ERROR_INVALID,
               "\"%s\" is not joined by its whole key: nothing from \"%s\" is made equal to its "
               "column \"%s\"",
@@ -284,10 +248,7 @@ static bool prepare(const struct planner *planner, const char *select, struct er
 static bool plan(const struct planner *planner, json_t *values, struct error *err)
 {
     const struct dimension *dimension = planner->dimension;
-    TRY(check_steady(planner, dimension->side, err));
-    for (const struct with *with = dimension->place.with; with; with = with->outer)
-        for (size_t i = 0; i < with->count; i++)
-            TRY(check_steady(planner, json_array_get(with->definitions, i), err));
+    TRY(check_steady(planner, dimension->side, dimension->place.with, err));
     for (size_t i = 0; i < dimension->lookup.key_count; i++)
         TRY(add_value(planner, dimension->lookup.key[i], values, err));
     json_t *filters = find_filters(planner);
@@ -302,8 +263,7 @@ bool dimension_plan_keys(struct dimension *dimension, struct flow *flow, struct 
 {
     struct planner planner = {.dimension = dimension, .flow = flow};
     json_t *values = json_array();
-    bool ok = tree_serialize(&flow->session, "json_serialize_sql(?::VARCHAR)",
-                             "SELECT * FROM (SELECT 1)", &planner.blank, err) &&
+    bool ok = tree_parse(&flow->session, "SELECT * FROM (SELECT 1)", &planner.blank, err) &&
               plan(&planner, values, err);
     json_decref(values);
     json_decref(planner.blank);

@@ -52,6 +52,7 @@ static bool plan(void *state, struct flow *flow, struct error *err)
     size_t key_count = 0;
     TRY(!flow->is_keyed ||
         rowwise_find_key(flow, &pipeline->syntax, pipeline->carried, &key_count, err));
+    TRY(joins_keep_order(&pipeline->joins, flow, err));
     TRY(flow_adapt_sql(flow, &pipeline->syntax, &sql, err));
     TRY((joins_plan(&pipeline->joins, flow, sql, err) &&
          flow_query_plan(&pipeline->query, &flow->session, sql, err)) ||

@@ -86,6 +86,7 @@ static bool plan(void *state, struct flow *flow, struct error *err)
 {
     struct route *route = state;
     const char *sql = NULL;
+    TRY(joins_keep_order(&route->joins, flow, err));
     TRY(flow_adapt_sql(flow, &route->syntax, &sql, err));
     TRY((joins_plan(&route->joins, flow, sql, err) &&
          flow_query_plan(&route->query, &flow->session, sql, err)) ||
