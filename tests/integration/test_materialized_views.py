@@ -6,7 +6,7 @@ from decimal import Decimal
 import pytest
 
 from harness import wait_until
-from harness.flows import wait_for_words
+from harness.flows import assert_equals_query, catch_up, wait_for_words
 from harness.materialized import Warehouse, random_row, tally
 
 pytestmark = pytest.mark.unmaintained
@@ -171,6 +171,7 @@ def test_state_may_exceed_the_workers_memory(start_node):
     assert counts["state_read"] > groups // 2 and counts["state_held_bytes"] < 64 << 20
 
 
+@pytest.mark.slow
 def test_replacing_a_view_computes_it_anew(node):
     warehouse = Warehouse(node, seed=6)
     warehouse.change(100)
@@ -231,18 +232,70 @@ def test_views_follow_their_sources_columns(node):
     await_rows("above", {"x": 4.5})
 
 
-@pytest.mark.parametrize(
-    ("sql", "members", "message"),
-    [
+@pytest.mark.slow
+def test_each_type_is_grouped_and_ordered_as_in_sql(node):
+    values = {
+        "uuid": [f"{first}0000000-0000-4000-8000-000000000001" for first in "07f8"],
+        "binary": ["", "AA==", "/w==", "gAE="],
+        "date": ["0001-01-01", "1969-12-31", "1970-01-01", "9999-12-31"],
+        "time": ["00:00:00", "00:00:00.000001", "12:00:00", "23:59:59.999999"],
+        "timestamp": ["1500-02-28T01:00:00", "1969-12-31T23:59:59.5", "2024-02-29T00:00:00", None],
+        "float": [0.1, -3e38, "NaN", 1e-45],
+        "long": [-(2**63), -1, 256, 2**63 - 1],
+        "decimal(38,10)": ["-" + "9" * 28, "0.0000000001", "0", "9" * 28 + ".5"],
+        "string": ["x" * 200_000 + last for last in "abcd"],
+    }
+    columns = ", ".join(f"c{number} {name}" for number, name in enumerate(values))
+    names = [f"c{number}" for number in range(len(values))]
+    node.create("t", {"tarn.key": "id", "tarn.columns": f"id long, {columns}"})
+    queries = {
+        "grouped": f"SELECT {', '.join(names)}, count(*) AS n FROM {{}} GROUP BY ALL",
+        "ends": "SELECT " + ", ".join(f"min({c}) AS l{c}, max({c}) AS g{c}" for c in names) + " FROM {}",
+        "counts": "SELECT " + ", ".join(f"count(DISTINCT {c}) AS {c}" for c in names) + " FROM {}",
+    }
+    for name, sql in queries.items():
+        assert "incrementally" in node.run("view", name, "--materialized", "--sql", sql.format("t"))
+    rows = [dict(zip(names, row, strict=True)) for row in zip(*values.values(), strict=True)]
+    upserts = [{"id": key} | rows[key % 4] for key in range(6)]
+    for records in [upserts, [("0", None), ("3", None)], [("4", None)]]:
+        node.produce("t", records)
+        catch_up(node, *queries)
+        for name, sql in queries.items():
+            assert assert_equals_query(node, name, sql.format("(FROM t LIMIT 100)")) > 0
+        node.restart()
+
+
+@pytest.mark.slow
+def test_the_interval_holds_across_restarts_and_a_volatile_query_needs_no_change(node):
+    node.produce("t", [{"x": 1}])
+    median = "SELECT median(x) AS x FROM t"
+    for name, interval, sql in [
+        ("slow", "1h", median),
+        ("fast", "100ms", median),
+        ("clock", "100ms", "SELECT now() t"),
+    ]:
+        node.run("view", name, "--materialized", "--refresh-interval", interval, "--sql", sql)
+    wait_until(lambda: node.sql("FROM slow") == [{"x": 1}])
+    first = wait_until(lambda: node.sql("FROM clock"))
+    wait_until(lambda: node.sql("FROM clock") != first)
+    node.produce("t", [{"x": 3}])
+    node.restart()
+    wait_until(lambda: node.sql("FROM fast") == [{"x": 2}])
+    assert "refreshes" not in await_detail(node, "slow", "refreshed_ms", 0)
+    assert node.sql("FROM slow") == [{"x": 1}]
+    node.run("sql", "SELECT 5 AS x", "--into", "t")
+    wait_until(lambda: node.sql("FROM fast") == [{"x": 3}])
+
+
+def test_a_bad_definition_makes_nothing(node):
+    node.create("t", {"tarn.columns": "x long"})
+    for sql, members, message in [
         ("SELECT missing FROM t", {}, '"missing" not found'),
         ("SELECT x, x FROM t", {}, 'two columns named "x"'),
         ("SELECT x FROM nowhere", {}, "nowhere"),
         ("SELECT median(x) FROM t", {"refresh_interval": "soon"}, "the refresh interval"),
         ("SELECT median(x) FROM t", {"refresh_interval": "1ms"}, "at least 100ms"),
-    ],
-)
-def test_a_bad_definition_makes_nothing(node, sql, members, message):
-    node.create("t", {"tarn.columns": "x long"})
-    reply = node.request("PUT", "/api/v1/views/v", json={"sql": sql, "materialized": True, **members})
-    assert 400 <= reply.status_code < 500 and message in reply.json()["error"]["message"]
-    assert node.get("/api/v1/tables/v").status_code == 404
+    ]:
+        reply = node.request("PUT", "/api/v1/views/v", json={"sql": sql, "materialized": True, **members})
+        assert 400 <= reply.status_code < 500 and message in reply.json()["error"]["message"]
+        assert node.get("/api/v1/tables/v").status_code == 404

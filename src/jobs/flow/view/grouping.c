@@ -106,14 +106,11 @@ static void forget_groups(struct grouping *grouping)
 static void want_pages(struct grouping *grouping, const struct rows *rows, size_t measure)
 {
     const struct column *column = &rows->root.children[grouping->terms->group_count + measure];
-    for (uint32_t row = 0; row < rows->count; row++) {
-        if (!column_has(column, row))
-            continue;
-        grouping->cell.size = 0;
-        cell_write(column->field->type, column_get(column, row), &grouping->cell);
-        multiset_want(&grouping->pages, &grouping->by_row[row]->measures[measure].root,
-                      buffer_bytes(&grouping->cell));
-    }
+    for (uint32_t row = 0; row < rows->count; row++)
+        if (column_has(column, row))
+            measure_want_change(&grouping->terms->plans[measure],
+                                &grouping->by_row[row]->measures[measure], column_get(column, row),
+                                &grouping->pages, &grouping->cell);
 }
 
 /* One level of all the trees at a time. */

@@ -1,8 +1,11 @@
 #include "jobs/flow/view/measure.h"
 
+#include <sodium.h>
 #include <stdlib.h>
 
 #include "jobs/flow/view/cell.h"
+
+enum { DIGEST_BYTES = 20 };
 
 static const struct type whole_type = {.id = TYPE_DECIMAL, .precision = DECIMAL_PRECISION_MAX};
 
@@ -74,6 +77,26 @@ static void widen_ends(const struct measure_plan *plan, struct measure *measure,
         set_bytes(&measure->greatest, cell);
 }
 
+/* Where order does not matter, a long value's digest stands for it. */
+static struct bytes shorten(const struct measure_plan *plan, struct buffer *cell)
+{
+    bool needs_order = plan->can_shrink && (plan->has_least || plan->has_greatest);
+    if (!needs_order && cell->size >= DIGEST_BYTES) {
+        uint8_t digest[DIGEST_BYTES];
+        crypto_generichash(digest, sizeof digest, cell->data, cell->size, NULL, 0);
+        set_bytes(cell, bytes_make(digest, sizeof digest));
+    }
+    return buffer_bytes(cell);
+}
+
+void measure_want_change(const struct measure_plan *plan, const struct measure *measure,
+                         struct value value, struct pages *pages, struct buffer *cell)
+{
+    cell->size = 0;
+    cell_write(plan->type, value, cell);
+    multiset_want(pages, &measure->root, shorten(plan, cell));
+}
+
 bool measure_change(const struct measure_plan *plan, struct measure *measure, struct value value,
                     int sign, struct pages *pages, struct buffer *cell, struct error *err)
 {
@@ -92,7 +115,7 @@ bool measure_change(const struct measure_plan *plan, struct measure *measure, st
                               : sign > 0        ? MULTISET_ADD
                                                 : MULTISET_REMOVE;
     bool is_edge = false;
-    TRY(multiset_change(pages, &measure->root, buffer_bytes(cell), step, &is_edge, err));
+    TRY(multiset_change(pages, &measure->root, shorten(plan, cell), step, &is_edge, err));
     if (!is_edge)
         return true;
     measure->distinct_count += sign;

@@ -3,7 +3,9 @@
  * MEASURE, part of a view's state. A varint with the number of values that are not null. Then, of
  * these, what its plan needs: their sum; the root of their multiset and a varint of how many
  * differ; the sum of those; the least; the greatest. A root is a varint size and a page. A sum is a
- * REAL SUM, or like the least and the greatest a varint size and a CELL. */
+ * REAL SUM, or like the least and the greatest a varint size and a CELL. The multiset has CELLs
+ * too, but unless it gives the least or the greatest, one of 20 bytes or more is its BLAKE2b-160.
+ */
 #pragma once
 
 #include "jobs/flow/view/multiset.h"
@@ -48,7 +50,9 @@ bool measure_change(const struct measure_plan *plan, struct measure *measure, st
 bool measure_result(const struct measure_plan *plan, const struct measure *measure,
                     const struct rollup_aggregate *aggregate, struct pages *pages,
                     struct value *out, struct error *err);
-/* As multiset_want, for measure_result. */
+/* As multiset_want, for those two. */
+void measure_want_change(const struct measure_plan *plan, const struct measure *measure,
+                         struct value value, struct pages *pages, struct buffer *cell);
 void measure_want_results(const struct measure_plan *plan, const struct measure *measure,
                           struct pages *pages);
 
