@@ -172,7 +172,7 @@ bool catalog_unknown_topic(struct catalog *catalog, const char *name, struct err
     for (size_t i = 0; i < catalog->by_name.count && i < SUGGESTION_TOPICS_MAX; i++)
         nearest_offer(&nearest, (const char *)catalog->by_name.entries[i].key.data);
     if (map_get(&catalog->view_topics_by_name, bytes_of(name)))
-        error_hint(err, "That is a view: only `tarn sql`, engines and Kafka's consumers read it.");
+        error_hint(err, "That is a view: read it with `tarn sql` or a Kafka consumer.");
     else if (nearest_is_close(&nearest))
         error_hint(err, "Did you mean \"%s\"?", nearest.best);
     else

@@ -78,7 +78,7 @@ static json_t *make_examples(const struct node_addresses *addresses, struct aren
                      tarn, server, tarn, server));
     add_example(examples, "Subscribe to a view of the purchases, which is a topic with no copy",
                 arena_printf(arena, "kcat -b %s -C -t " PURCHASES_TOPIC " -c 3 -q", broker));
-    add_example(examples, "Split the clicks into a table for each country",
+    add_example(examples, "Split the clicks into a table for each country; they appear in a moment",
                 arena_printf(arena,
                              "%s route%s by-country --from " DETAIL_TOPIC
                              " --to \"'clicks.' || lower(country)\"\n%s tables%s",

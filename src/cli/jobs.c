@@ -31,7 +31,8 @@ static const char *format_event(const json_t *event, const char *member, struct 
 {
     if (!json_is_object(event))
         return "";
-    return arena_printf(arena, "%s: %s", answer_text(event, "task"), answer_text(event, member));
+    const char *text = answer_text(event, member);
+    return arena_printf(arena, "%s%s%s", answer_text(event, "task"), *text ? ": " : "", text);
 }
 
 static void print_all(json_t *answer, struct arena *arena)

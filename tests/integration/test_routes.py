@@ -112,10 +112,39 @@ def test_a_definition_that_could_lose_rows_is_refused(node):
     ]:
         refusal = route(node, *flags, to=to, status=1).stderr
         assert words in refusal and "_route" not in refusal
+    node.run("view", "few", "--sql", "FROM src WHERE n < 3")
+    assert "is a plain view" in node.cli("route", "r", "--from", "few", "--to", "dest", status=1).stderr
     assert route(node, "--max-tables", "999", status=2)
     too_many = {"from": "src", "to": "dest", "max_tables": 999}
     assert node.request("PUT", "/api/v1/routes/r", json=too_many).status_code == 400
     assert node.get("/api/v1/jobs/r").status_code == 404
+
+
+@pytest.mark.slow
+def test_a_keyed_route_from_before_its_sources_columns_to_its_successor(node):
+    node.create("src", {"tarn.key": "id"})
+    route(node, "--set", "tarn.ttl=30d")
+    send(node, "src", {"id": 1, "dest": "a", "n": 1}, {"id": 2, "dest": "b", "n": 2})
+    wait_until(lambda: "b" in details(node)["outputs"], what="its tables")
+    assert contents(node) == [("a", 1), ("b", 2)]
+    node.flush("src")
+    node.run("alter", "src", "--retype", "n", "double")
+    send(node, "src", {"id": 1, "dest": "b", "n": 1.5})
+    assert contents(node) == [("b", 1.5), ("b", 2)]
+
+    route(node, "--replace", to="dest || id")
+    node.run("jobs", "rerun", "r")
+    assert contents(node) == [("b1", 1.5), ("b2", 2)]
+    send(node, "src", {"id": 2, "dest": "c", "n": 3})
+    assert contents(node) == [("b1", 1.5), ("c2", 3)]
+
+    assert '"r"' in node.cli("drop", "r__places", status=1).stderr
+    node.run("jobs", "drop", "r")
+    route(node, to="'again.' || dest")
+    catch_up(node, "r")
+    send(node, "src", {"id": 2, "dest": "d", "n": 4})
+    assert contents(node) == [("again.b", 1.5), ("again.d", 4)]
+    assert len(node.sql("FROM c2")) == 1
 
 
 def kill_something(node, rng):

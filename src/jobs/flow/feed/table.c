@@ -42,6 +42,18 @@ static bool check_followable(const char *topic, const struct settings *settings,
     return error_hint(err, "Turn it on: tarn alter %s --set tarn.changelog=true", topic);
 }
 
+static bool check_no_view(const struct flow *flow, struct error *err)
+{
+    const struct sql_library *library = flow->site->library;
+    json_t *view = NULL;
+    bool is_view = library->load_view(library->context, flow->source.name, &view, err);
+    json_decref(view);
+    if (!is_view)
+        return true;
+    error_set(err, ERROR_INVALID, "\"%s\" is a plain view, and a job follows a table", flow->topic);
+    return error_hint(err, "Follow the table that it reads, or make the view --materialized.");
+}
+
 bool feed_load_source(struct flow *flow, bool *is_usable, struct error *err)
 {
     struct source *source = &flow->source;
@@ -50,6 +62,7 @@ bool feed_load_source(struct flow *flow, bool *is_usable, struct error *err)
     source->name = (struct table_name){name->namespace_name, name->table};
     if (!link_load(flow->site, flow->topic, true, &source->metadata, err)) {
         TRY(err->code == ERROR_NOT_FOUND);
+        TRY(check_no_view(flow, err));
         error_set(err, ERROR_NOT_FOUND, "table \"%s\" does not exist", flow->topic);
         return error_hint(err, "`tarn tables` lists them, and `tarn create` makes one.");
     }
