@@ -110,6 +110,7 @@ def test_a_keyed_layer_is_restated_and_its_changelog_follows(node):
     assert sorted(filter(None, rows.values()), key=lambda row: row["id"]) == node.sql("FROM big ORDER BY id")
 
 
+@pytest.mark.slow
 def test_a_rerun_takes_in_all_who_write_a_table_and_never_loses_rows_unasked(node):
     Traffic(node, "raw", 3).send(20)
     node.run("sql", "SELECT -1::BIGINT AS id", "--into", "both")
