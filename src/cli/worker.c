@@ -138,16 +138,28 @@ static bool load_committed(void *client, struct table_name name, struct metadata
     return load_from(client, "lake", name, out, err);
 }
 
-static bool load_view(void *client, struct table_name name, json_t **out, struct error *err)
+static bool get_named(struct client *client, const char *kind, struct table_name name, const char *suffix,
+                      json_t **out, struct error *err)
 {
     struct buffer path = {0};
-    buffer_text(&path, "/api/v1/views/");
+    buffer_printf(&path, "/api/v1/%s/", kind);
     client_escape(&path, name.namespace);
     buffer_byte(&path, '.');
     client_escape(&path, name.table);
+    buffer_text(&path, suffix);
     bool ok = client_call(client, "GET", buffer_string(&path), NULL, out, err);
     buffer_free(&path);
     return ok;
+}
+
+static bool load_view(void *client, struct table_name name, json_t **out, struct error *err)
+{
+    return get_named(client, "views", name, "", out, err);
+}
+
+static bool list_materialized(void *client, struct table_name table, json_t **out, struct error *err)
+{
+    return get_named(client, "tables", table, "/views", out, err);
 }
 
 static bool list_views(void *client, json_t **out, struct error *err)
@@ -284,7 +296,7 @@ static bool serve(struct client *client, struct store_options store, const char 
         {"cdc", run_cdc, NULL},
         {WORK_FLOW, run_flow, NULL},
     };
-    const struct sql_library library = {client, load_view, list_views, list_macros};
+    const struct sql_library library = {client, load_view, list_views, list_materialized, list_macros};
     struct worker worker = {
         .engine = {.catalog = {client, list_tables, load_table, load_committed},
                    .library = &library,

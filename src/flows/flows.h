@@ -17,6 +17,11 @@ const char *flow_owner(const struct job *job);
 uint64_t *flow_result_ids(const struct job *job, size_t *count);
 bool flow_writes(const struct job *job, const char *topic, uint64_t topic_id);
 
+struct topic;
+
+/* A new array of the materialized views that read the table, as GET tables/T/views has them. */
+json_t *flows_list_materialized(struct scheduler *scheduler, const struct topic *source);
+
 /* ---- Defining ---- */
 
 /* Embed one, zeroed, and set the first five. It stays in place until it is done or cancelled. */

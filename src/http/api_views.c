@@ -8,8 +8,10 @@
 #include "catalog/view_topics.h"
 #include "catalog/views.h"
 #include "columns/schema.h"
+#include "flows/flows.h"
 #include "http/handlers.h"
 #include "http/relay.h"
+#include "http/table_call.h"
 #include "iceberg/json.h"
 #include "iceberg/schema_json.h"
 #include "iceberg/view_metadata.h"
@@ -60,6 +62,21 @@ void api_list_views(struct http_request *request)
 {
     http_reply_json(request, 200,
                     json_pack("{so}", "views", catalog_list_views(request->services->catalog)));
+}
+
+/* SQL knows a table by its flat name. */
+void api_list_materialized(struct http_request *request)
+{
+    struct flat_name flat;
+    const char *name = http_param(request, "topic");
+    const struct topic *table = NULL;
+    if (strlen(name) < NAME_BYTES) {
+        names_split(name, &flat);
+        table = catalog_find_flat(request->services->catalog, (struct identifier){flat.namespace_name, flat.table});
+    }
+    table = table ? request_hold_topic(request, table) : request_find_topic(request);
+    if (table)
+        http_reply_json(request, 200, json_pack("{so}", "views", flows_list_materialized(request->services->scheduler, table)));
 }
 
 /* ---- One view ---- */

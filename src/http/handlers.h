@@ -62,6 +62,7 @@ void api_find_schema(struct http_request *request);
 void api_list_views(struct http_request *request);
 void api_define_view(struct http_request *request);
 void api_describe_view(struct http_request *request);
+void api_list_materialized(struct http_request *request);
 void api_list_macros(struct http_request *request);
 void api_define_macro(struct http_request *request);
 void api_drop_macro(struct http_request *request);

@@ -76,6 +76,7 @@ const struct http_route http_routes[] = {
     {"GET", "/api/v1/views", HTTP_BODY_NONE, api_list_views},
     {"PUT", "/api/v1/views/{name}", HTTP_BODY_JSON, api_define_view},
     {"GET", "/api/v1/views/{name}", HTTP_BODY_NONE, api_describe_view},
+    {"GET", "/api/v1/tables/{topic}/views", HTTP_BODY_NONE, api_list_materialized},
     {"GET", "/api/v1/macros", HTTP_BODY_NONE, api_list_macros},
     {"POST", "/api/v1/macros", HTTP_BODY_JSON, api_define_macro},
     {"DELETE", "/api/v1/macros/{name}", HTTP_BODY_NONE, api_drop_macro},

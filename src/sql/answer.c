@@ -20,6 +20,7 @@ static bool flush(struct writer *writer, struct error *err)
 {
     struct bytes data = buffer_bytes(&writer->out);
     writer->out.size = 0;
+    *writer->answer->has_begun = true;
     return writer->answer->write(data, err);
 }
 

@@ -20,6 +20,7 @@ struct answer {
     const char *plan; /* or NULL */
     /* Takes whole rows. It is first called once there are many, so most failures come before it. */
     bool (*write)(struct bytes data, struct error *err);
+    bool *has_begun; /* set before the first `write` */
 };
 
 bool answer_send(struct duck_session *session, const struct answer *answer, struct error *err);

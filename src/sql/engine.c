@@ -10,11 +10,20 @@
 #include "sql/pushdown.h"
 #include "sql/row_groups.h"
 #include "sql/sandbox.h"
+#include "sql/shortcut/shortcut.h"
 #include "sql/statement.h"
 #include "sql/text.h"
 #include "sql/view.h"
 
 enum { ATTEMPTS_MAX = 4 };
+
+/* What one attempt at a request leaves for the next. */
+struct attempts {
+    struct reach reach;
+    bool took_shortcut; /* the last one did */
+    bool shuns_shortcuts;
+    bool has_answered;
+};
 
 struct query {
     struct sql_engine *engine;
@@ -27,7 +36,9 @@ struct query {
     struct buffer texts; /* of the statement and of all views that it reads */
     bool has_star;       /* in any of them */
     struct resolver tables;
+    struct attempts *attempts;
     struct reach *reach;
+    struct shortcut shortcut;
     struct buffer time_zone;
     struct buffer sql; /* the statement, as it is run */
     struct buffer plan;
@@ -227,15 +238,34 @@ static bool for_each_source(struct query *query,
     return true;
 }
 
+static void gather_shortcuts(struct query *query, const struct sql_request *request)
+{
+    struct resolver *tables = &query->tables;
+    if (request->consume || request->narrow || tables->source_count != 1 || tables->lists_tables ||
+        (rollup_find_obstacle(&query->syntax) && !query->explain))
+        return;
+    const char *obstacle = NULL;
+    if (query->attempts->shuns_shortcuts)
+        obstacle = "reading a view has failed";
+    else if (tables->point)
+        obstacle = "the query reads an earlier version";
+    else if (tables->view_count > 0)
+        obstacle = "the query reads a plain view";
+    else if (query->requested_zone && strcmp(query->requested_zone, "UTC") != 0)
+        obstacle = "it is kept in UTC, and the query has another time zone";
+    query->shortcut = (struct shortcut){.tables = tables, .store = query->engine->store,
+                                        .shown_cache = &query->engine->shown_cache, .reach = query->reach};
+    shortcut_gather(&query->shortcut, &query->syntax, obstacle);
+}
+
 static bool plan(struct query *query, struct error *err)
 {
     struct resolver *tables = &query->tables;
-    gather_texts(query);
-    TRY(for_each_source(query, choose_columns, err));
     TRY(syntax_adapt(query->session, &query->syntax, query->statement, tables->sources,
                      tables->source_count, &query->arena, &query->sql, err));
     if (tables->source_count == 0)
         return create_stored_views(query, err);
+    query->attempts->took_shortcut = shortcut_take(&query->shortcut, &query->sql);
     TRY(duck_run(query->session, "BEGIN", err));
     TRY(pushdown_create_stand_ins(query->session, tables->sources, tables->source_count, err));
     TRY(create_stored_views(query, err));
@@ -253,6 +283,7 @@ static bool read_plan(struct query *query, struct error *err)
     duckdb_prepared_statement prepared = NULL;
     TRY(statement_prepare(query->session, buffer_string(&query->sql), &prepared, err));
     duck.destroy_prepare(&prepared);
+    buffer_text(&query->plan, buffer_string(&query->shortcut.report));
     if (!query->syntax.tree) {
         buffer_text(&query->plan, "A PIVOT has no plan to show unless IN lists its columns.\n");
         return true;
@@ -327,6 +358,11 @@ static bool run(struct query *query, const struct sql_request *request, struct e
         TRY(request->narrow(request->context, &query->tables.sources[i], err));
     TRY(!request->also_reads ||
         reach_add_table(query->reach, query->engine->store, request->also_reads, err));
+    if (query->statement) {
+        gather_texts(query);
+        TRY(for_each_source(query, choose_columns, err));
+        gather_shortcuts(query, request);
+    }
     TRY(enter_sandbox(query, err));
     if (query->statement)
         TRY(plan(query, err));
@@ -345,7 +381,7 @@ static bool run(struct query *query, const struct sql_request *request, struct e
     struct answer answer = {.query = query->statement ? buffer_string(&query->sql) : NULL,
                             .time_zone = buffer_string(&query->time_zone),
                             .plan = query->explain ? buffer_string(&query->plan) : NULL,
-                            .write = query->engine->write};
+                            .write = query->engine->write, .has_begun = &query->attempts->has_answered};
     return answer_send(query->session, &answer, err);
 }
 
@@ -369,10 +405,11 @@ static bool open_session(struct sql_engine *engine, struct error *err)
 }
 
 static bool attempt(struct sql_engine *engine, const struct sql_request *request,
-                    struct reach *reach, struct error *err)
+                    struct attempts *attempts, struct error *err)
 {
+    attempts->took_shortcut = attempts->reach.fell_short = false;
     TRY(open_session(engine, err));
-    struct query query = {.engine = engine, .session = &engine->session, .reach = reach};
+    struct query query = {.engine = engine, .session = &engine->session, .attempts = attempts, .reach = &attempts->reach};
     query.tables =
         (struct resolver){.catalog = &engine->catalog,
                           .library = engine->library,
@@ -384,6 +421,7 @@ static bool attempt(struct sql_engine *engine, const struct sql_request *request
     bool ok = run(&query, request, err);
     if (!ok)
         advise(&query, err);
+    shortcut_free(&query.shortcut);
     resolve_end(&query.tables);
     syntax_free(&query.syntax);
     buffer_free(&query.time_zone);
@@ -396,14 +434,16 @@ static bool attempt(struct sql_engine *engine, const struct sql_request *request
 
 bool sql_engine_run(struct sql_engine *engine, const struct sql_request *request, struct error *err)
 {
-    struct reach reach = {0};
-    bool ok = attempt(engine, request, &reach, err);
-    for (unsigned count = 1; !ok && reach.fell_short && count < ATTEMPTS_MAX; count++) {
+    struct attempts attempts = {0};
+    bool ok = attempt(engine, request, &attempts, err);
+    for (unsigned count = 1; !ok && !attempts.has_answered && count < ATTEMPTS_MAX; count++) {
+        if (!attempts.reach.fell_short && !attempts.took_shortcut)
+            break;
+        attempts.shuns_shortcuts |= !attempts.reach.fell_short;
         duck_close(&engine->session);
-        reach.fell_short = false;
-        ok = attempt(engine, request, &reach, err);
+        ok = attempt(engine, request, &attempts, err);
     }
-    reach_free(&reach);
+    reach_free(&attempts.reach);
     return ok;
 }
 

@@ -5,6 +5,9 @@ import json
 import duckdb
 import pytest
 
+from harness import flows
+from harness.node import wait_until
+
 pytestmark = pytest.mark.unmaintained
 
 TABLE = "SELECT * FROM (VALUES (1, 10, [1, 2]), (2, 20, [3]), (3, NULL, [])) t(id, x, l)"
@@ -111,3 +114,34 @@ def test_bad_macros_and_calls_are_refused(node):
         ("SELECT " + "f(" * 40 + "1" + ")" * 40, "grows too large"),
     ]:
         assert cause in refusal(node, "sql", sql), sql
+
+
+def test_jobs_use_macros_and_see_through_them(node):
+    node.produce("raw", [{"id": 1, "price": 10}])
+    node.produce("other", [{"id": 1}])
+    define(node, "CREATE MACRO net(p) AS p - 1; CREATE MACRO total(p) AS sum(net(p))")
+    define(node, "CREATE MACRO highest() AS (SELECT max(id) FROM other); CREATE MACRO rest() AS TABLE FROM other")
+
+    def pipeline(name, sql, *flags, status=0):
+        return node.cli("pipeline", name, "--from", "raw", "--into", name, "--sql", sql, *flags, status=status)
+
+    for hidden, plain in [
+        ("SELECT total(price) AS n FROM raw", "SELECT sum(price) AS n FROM raw"),
+        ("SELECT highest() AS n FROM raw", "SELECT (SELECT max(id) FROM other) AS n FROM raw"),
+        ("SELECT price FROM raw, rest()", "SELECT price FROM raw, (FROM other) rest"),
+    ]:
+        assert pipeline("bad", hidden, status=1).stderr == pipeline("bad", plain, status=1).stderr
+
+    sql = "SELECT id, net(price) AS net FROM raw;"
+    pipeline("history", sql, "--batch")
+    wait_until(lambda: node.sql("SELECT sum(net) AS n FROM history") == [{"n": 9}])
+
+    def materialize():
+        return node.run("view", "sums", "--materialized", "--replace", "--sql", "SELECT total(price) AS n FROM raw")
+
+    assert "incrementally" in materialize() and "unchanged" in materialize()
+    define(node, "CREATE OR REPLACE MACRO net(p) AS p - 2")
+    assert node.sql("SELECT total(price) AS n FROM raw") == [{"n": 8}]
+    assert "replaced" in materialize()
+    flows.catch_up(node, "sums")
+    assert node.sql("FROM sums") == [{"n": 8}]

@@ -4,10 +4,12 @@
  */
 #include "catalog/units.h"
 #include "flows/definition.h"
+#include "flows/work.h"
 #include "iceberg/json.h"
 #include "jobs/flow/view/grouping.h"
 #include "jobs/flow/view/projection.h"
 #include "jobs/flow/view/refresh.h"
+#include "sql/shortcut/basis.h"
 
 struct materialized {
     struct survey survey;
@@ -67,6 +69,7 @@ static bool tell_way(const struct materialized *view, struct flow *flow, struct 
                            json_pack("{ss ss sb ss* sb}", "sql", survey->statement, "mode",
                                      buffer_string(&mode), "is_incremental", !survey->obstacle,
                                      "why", survey->obstacle, "restarts", true));
+    json_object_set_new(flow->plan, PLAN_EXPANDED, json_pack("{ss}", json_text_at(flow->definition, "sql"), survey->statement));
     buffer_free(&mode);
     flow->topic = survey->obstacle ? NULL : json_string_value(json_array_get(survey->topics, 0));
     return true;
@@ -140,9 +143,20 @@ static bool plan(void *state, struct flow *flow, struct error *err)
 
 /* ---- Following ---- */
 
+/* Once the rows have been made on two bases, no query is answered from them. */
+static void note_basis(const struct materialized *view, struct flow *flow)
+{
+    int64_t basis = basis_of(flow->source.metadata, view->survey.statement);
+    int64_t noted = json_integer_at(flow->note, NOTE_BASIS, basis);
+    json_set_integer(flow->note, NOTE_BASIS, noted == basis ? basis : BASIS_NONE);
+    flow->is_dirty = true;
+}
+
 static bool open_view(void *state, struct flow *flow, struct error *err)
 {
     struct materialized *view = state;
+    if (!view->survey.obstacle)
+        note_basis(view, flow);
     TRY(view->survey.obstacle || outlet_open(&view->outlet, flow, err));
     return !has_groups(view) ||
            grouping_open(&view->grouping, &view->terms, &view->outlet, flow, err);
