@@ -1,5 +1,6 @@
 /* What a query must know of a table's materialized views, to answer from one. */
 #include "catalog/jobs.h"
+#include "catalog/keying.h"
 #include "catalog/names.h"
 #include "flows/definition.h"
 #include "flows/internal.h"

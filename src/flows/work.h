@@ -73,9 +73,6 @@
  */
 #define NOTE_REWOUND "rewound"
 
-/* What the job's kind keeps: an object. */
-#define NOTE_OPERATOR "operator"
-
 enum {
     FLOWS_MAX = 64,
     FLOW_TARGETS_MAX = 1000,

@@ -3,7 +3,9 @@
 #include <inttypes.h>
 #include <malloc.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
+#include "iceberg/json.h"
 #include "sql/answer.h"
 #include "sql/macros.h"
 #include "sql/point.h"
@@ -13,9 +15,10 @@
 #include "sql/shortcut/shortcut.h"
 #include "sql/statement.h"
 #include "sql/text.h"
+#include "sql/tree.h"
 #include "sql/view.h"
 
-enum { ATTEMPTS_MAX = 4 };
+enum { ATTEMPTS_MAX = 4, KEPT_FOOTERS_MAX = 16 };
 
 /* What one attempt at a request leaves for the next. */
 struct attempts {
@@ -258,6 +261,18 @@ static void gather_shortcuts(struct query *query, const struct sql_request *requ
     shortcut_gather(&query->shortcut, &query->syntax, obstacle);
 }
 
+/* The data files of the table that has most, as far as its snapshot's summary tells. */
+static int64_t count_most_files(const struct resolver *tables)
+{
+    int64_t most = 0;
+    for (size_t i = 0; i < tables->source_count; i++) {
+        struct snapshot snapshot;
+        if (tables->sources[i].scanned && metadata_current_snapshot(tables->sources[i].metadata, &snapshot))
+            most = MAX(most, count_parse(json_text_at(snapshot.summary, "total-data-files"), INT64_MAX));
+    }
+    return most;
+}
+
 static bool plan(struct query *query, struct error *err)
 {
     struct resolver *tables = &query->tables;
@@ -267,6 +282,17 @@ static bool plan(struct query *query, struct error *err)
         return create_stored_views(query, err);
     query->attempts->took_shortcut = shortcut_take(&query->shortcut, &query->sql);
     TRY(duck_run(query->session, "BEGIN", err));
+    int64_t file_count = count_most_files(tables);
+    /* A query is bound three times. With many files their footers would take too much memory. */
+    TRY(file_count > KEPT_FOOTERS_MAX || duck_run(query->session, "SET parquet_metadata_cache = true", err));
+    /* Within a lone file DuckDB prunes by itself. DESCRIBE needs not even that one. */
+    bool describes = tree_is(json_object_get(tree_query(query->syntax.tree), "from_table"), "type", "SHOW_REF");
+    if (file_count <= 1 && !query->explain && !describes) {
+        for (size_t i = 0; i < tables->source_count; i++)
+            tables->sources[i].filter = filter_group(&query->arena, FILTER_AND);
+        return for_each_source(query, create_view, err) &&
+               (reach_fell_short(query->reach) || create_stored_views(query, err));
+    }
     TRY(pushdown_create_stand_ins(query->session, tables->sources, tables->source_count, err));
     TRY(create_stored_views(query, err));
     bool zone_is_utc = strcmp(buffer_string(&query->time_zone), "UTC") == 0;

@@ -1,6 +1,7 @@
 #include "sql/layout.h"
 
 #include <stdlib.h>
+#include <strings.h>
 
 #include "iceberg/schema_json.h"
 #include "sql/absent.h"
@@ -46,6 +47,42 @@ bool layout_is_stable(const struct metadata *metadata)
         schema_free(old);
     }
     return is_stable;
+}
+
+/* The writer escapes some names, and the reader has columns of its own. */
+static bool has_plain_name(const struct field *field)
+{
+    return *field->name && !strchr(field->name, '.') && strncmp(field->name, "__", 2) != 0 &&
+           strncasecmp(field->name, "file", strlen("file")) != 0;
+}
+
+static bool always_was(const struct field *field, const struct field *old_root)
+{
+    for (size_t i = 0; i < old_root->child_count; i++) {
+        const struct field *old = old_root->children[i];
+        if (old->id == field->id ? strcmp(old->name, field->name) != 0 || !type_equal(old->type, field->type)
+                                 : strcasecmp(old->name, field->name) == 0)
+            return false;
+    }
+    return true;
+}
+
+bool layout_goes_by_name(const struct metadata *metadata, const struct source_column *columns,
+                         size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        TRY(!type_is_nested(columns[i].field->type) && has_plain_name(columns[i].field));
+    const json_t *schemas = json_object_get(metadata_json(metadata), "schemas");
+    bool ok = count > 0;
+    for (size_t i = 0; ok && i < json_array_size(schemas); i++) {
+        struct schema *old = NULL;
+        struct error ignored;
+        ok = schema_from_json(json_array_get(schemas, i), &old, &ignored);
+        for (size_t j = 0; ok && j < count; j++)
+            ok = always_was(columns[j].field, &old->root);
+        schema_free(old);
+    }
+    return ok;
 }
 
 /* ---- What a field can be read from ---- */
@@ -399,6 +436,13 @@ static void convert(const struct layout *layout, const struct stored *stored,
 void layout_format_column(const struct layout *layout, const struct field *field,
                           struct buffer *sql)
 {
+    if (layout->by_name) {
+        buffer_text(sql, LAYOUT_ALIAS ".");
+        layout_format_name(field, sql);
+        buffer_text(sql, "::");
+        layout_format_type(field, sql);
+        return;
+    }
     struct buffer value = {0};
     char *name = reader_name(field);
     duck_quote_name(layout->group ? &value : sql, name);

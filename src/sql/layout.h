@@ -12,16 +12,25 @@
  * name, and no float or date has been promoted. */
 bool layout_is_stable(const struct metadata *metadata);
 
+/* For a stable table: whether tarn's files hold each of these columns, if at all, under its name and
+ * as its type, and nothing else under that name. */
+bool layout_goes_by_name(const struct metadata *metadata, const struct source_column *columns,
+                         size_t count);
+
 /* Appends a field's name, quoted. */
 void layout_format_name(const struct field *field, struct buffer *sql);
 /* Appends DuckDB's type for a field. */
 void layout_format_type(const struct field *field, struct buffer *sql);
+
+/* What a read_parquet() that goes by name is called. */
+#define LAYOUT_ALIAS "\"the files\""
 
 /* Files that one read_parquet() reads, in its order. */
 struct layout {
     const struct footer_group *group; /* NULL if they hold their fields as the schema has them */
     struct source_file **files;
     size_t file_count;
+    bool by_name;               /* only with no `group`, and if layout_goes_by_name */
     const struct map *defaults; /* from absent.h */
     bool lacks_nothing;         /* otherwise the query fails */
 };

@@ -67,15 +67,16 @@ struct scans {
     const struct source *source;
     struct buffer *sql;
     size_t count;
+    bool may_go_by_name;
 };
 
-enum { SHARED_SCAN_ROWS_MIN = 1 << 17 };
+enum { SHARED_SCAN_ROWS_MIN = 1 << 17, BY_NAME_FILES_MAX = 16 };
 
 /* Given a schema, DuckDB reads a lone file on one thread. So a large one is listed twice, and a
  * filter skips the second. Returns whether the scan ends in that filter. */
 static bool format_scan(struct scans *scans, const struct layout *layout)
 {
-    bool is_doubled = layout->file_count == 1 && !scans->source->shows_places &&
+    bool is_doubled = !layout->by_name && layout->file_count == 1 && !scans->source->shows_places &&
                       layout->files[0]->row_count > SHARED_SCAN_ROWS_MIN;
     struct buffer *sql = scans->sql;
     buffer_text(sql, scans->count++ ? " UNION ALL SELECT " : "SELECT ");
@@ -94,8 +95,13 @@ static bool format_scan(struct scans *scans, const struct layout *layout)
     /* Parquet's bounds leave NaN out, so DuckDB must be told not to skip rows by them alone. */
     buffer_printf(sql,
                   "], hive_partitioning = false, can_have_nan = true, "
-                  "explicit_cardinality = %" PRId64 ", schema = ",
+                  "explicit_cardinality = %" PRId64 ", ",
                   rows);
+    if (layout->by_name) {
+        buffer_printf(sql, "union_by_name = %s) " LAYOUT_ALIAS, layout->file_count > 1 ? "true" : "false");
+        return false;
+    }
+    buffer_text(sql, "schema = ");
     layout_format_reading(layout, scans->source->columns, scans->source->column_count, sql);
     buffer_text(sql, is_doubled ? ") WHERE file_index = 0" : ")");
     return is_doubled;
@@ -140,9 +146,11 @@ static bool format_by_footers(struct scans *scans, struct layout all, struct err
     return ok;
 }
 
-bool view_format_query(struct duck_session *session, const struct source *source,
-                       struct buffer *sql, struct error *err)
+/* Only files that it reads by name give DuckDB's optimizer their statistics, for which it reads all
+ * their footers as it binds. */
+static bool format_query(struct scans *scans, struct error *err)
 {
+    const struct source *source = scans->source;
     struct map defaults = {0};
     absent_find_defaults(source->metadata, &defaults);
     bool is_simple = defaults.count == 0 && !footer_may_lack_ids(source->metadata) &&
@@ -153,8 +161,10 @@ bool view_format_query(struct duck_session *session, const struct source *source
         struct layout *layout = is_simple && !source->files[i]->needs_footer ? &plain : &others;
         *ARRAY_PUSH(layout->files, layout->file_count) = source->files[i];
     }
-    struct scans scans = {.session = session, .source = source, .sql = sql};
-    bool ok = format_by_footers(&scans, others, err) && format_scans(&scans, &plain, err);
+    scans->may_go_by_name &= plain.file_count > 0 && plain.file_count <= BY_NAME_FILES_MAX &&
+                             layout_goes_by_name(source->metadata, source->columns, source->column_count);
+    plain.by_name = scans->may_go_by_name;
+    bool ok = format_by_footers(scans, others, err) && format_scans(scans, &plain, err);
     free(plain.files);
     free(others.files);
     map_free(&defaults, NULL);
@@ -171,15 +181,23 @@ static void close_with_where(const struct source *source, struct buffer *sql)
     buffer_printf(sql, ") WHERE %s", source->where);
 }
 
-bool view_create(struct duck_session *session, const struct source *source, struct error *err)
+bool view_format_query(struct duck_session *session, const struct source *source,
+                       struct buffer *sql, struct error *err)
 {
+    return format_query(&(struct scans){.session = session, .source = source, .sql = sql}, err);
+}
+
+static bool create(struct scans *scans, struct error *err)
+{
+    const struct source *source = scans->source;
     struct buffer sql = {0};
+    scans->sql = &sql;
     /* What is only listed is listed as the table that it is. */
     view_begin(source, source->scanned ? "VIEW" : "TABLE", &sql);
     bool ok = true;
     if (source->file_count > 0) {
         buffer_text(&sql, source->where ? "FROM (" : "");
-        ok = view_format_query(session, source, &sql, err);
+        ok = format_query(scans, err);
         if (source->where)
             close_with_where(source, &sql);
     } else {
@@ -187,7 +205,17 @@ bool view_create(struct duck_session *session, const struct source *source, stru
         view_format_nulls(source, &sql);
         buffer_text(&sql, " LIMIT 0");
     }
-    ok = ok && duck_run(session, buffer_string(&sql), err);
+    ok = ok && duck_run(scans->session, buffer_string(&sql), err);
     buffer_free(&sql);
     return ok;
+}
+
+bool view_create(struct duck_session *session, const struct source *source, struct error *err)
+{
+    struct scans scans = {.session = session, .source = source, .may_go_by_name = !source->lacks_nothing && !source->shows_places};
+    if (create(&scans, err))
+        return true;
+    /* No file has one of the columns. */
+    return scans.may_go_by_name && strstr(err->message, "Binder Error") &&
+           create(&(struct scans){.session = session, .source = source}, err);
 }

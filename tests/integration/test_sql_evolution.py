@@ -171,3 +171,18 @@ def test_a_worker_refuses_to_run_without_a_node(tmp_path):
     done = subprocess.run([TARN, "worker", *options], capture_output=True, text=True)
     assert done.returncode == 1
     assert "tarn serve" in done.stderr
+
+
+def test_files_that_are_read_by_name_give_true_statistics(node):
+    """DuckDB plans with the bounds of all files together, and takes some aggregates from them."""
+    long = "z" * 100
+    for rows in ([{"id": 5, "text": long + "a", "user": 1}], [{"id": -(2**40), "text": long, "late": 7}], [{"id": 2**40}]):
+        node.produce("t", rows)
+        node.flush("t")
+    node.run("alter", "t", "--add", "current_date long")
+    query = "SELECT min(id), max(id), min(text), max(text), count(late), max(late), count(t.current_date) FROM t"
+    for flags in ([], ["--at", str(node.table("t").snapshots()[-1].snapshot_id)]):
+        columns = query.replace(", count(t.current_date)", "") if flags else query
+        [row] = node.sql(columns, *flags)
+        assert list(row.values()) == [-(2**40), 2**40, long, long + "a", 1, 7, 0][: 6 if flags else 7]
+        assert len(node.sql("SELECT id FROM t WHERE late IS NULL GROUP BY id", *flags)) == 2

@@ -1,7 +1,7 @@
 #include "sql/shortcut/basis.h"
 
 #include "base/checksum.h"
-#include "catalog/settings.h"
+#include "catalog/keying.h"
 #include "sql/text.h"
 
 static void format_named(const struct field *parent, const char *sql, struct buffer *out)

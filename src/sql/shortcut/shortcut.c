@@ -76,7 +76,7 @@ static bool load_table(const struct shortcut *shortcut, struct candidate *candid
         .scanned = true,
         .reach = shortcut->reach};
     TRY(catalog->load(catalog->context, table->name, &table->metadata, err));
-    source_choose_columns(table, 0, NULL, shortcut->tables->arena);
+    source_choose_columns(table, 0, tree_text(candidate->first, "sql"), shortcut->tables->arena);
     return true;
 }
 
