@@ -6,6 +6,7 @@ import ctypes
 import io
 import math
 import statistics
+import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -88,10 +89,11 @@ def loaded_node(folder: Path) -> Iterator[Node]:
     node = Node(folder / "node")
     try:
         node.start()
-        there = {table["name"] for table in node.get("/api/v1/tables").json()["tables"]}
+        there = {table["name"] for table in node.get("/api/v1/tables").json()["tables"] if table["rows"]}
         for table in (table for table in TABLES if table not in there):
-            node.run("load", table, folder / f"{table}.parquet")
-            node.run("compact", table)
+            for words in (["load", table, str(folder / f"{table}.parquet")], ["compact", table]):
+                command = [str(environment.TARN), *words, "--server", node.url]
+                subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
         yield node
     finally:
         node.close()

@@ -138,8 +138,8 @@ static bool load_committed(void *client, struct table_name name, struct metadata
     return load_from(client, "lake", name, out, err);
 }
 
-static bool get_named(struct client *client, const char *kind, struct table_name name, const char *suffix,
-                      json_t **out, struct error *err)
+static bool get_named(struct client *client, const char *kind, struct table_name name,
+                      const char *suffix, json_t **out, struct error *err)
 {
     struct buffer path = {0};
     buffer_printf(&path, "/api/v1/%s/", kind);
@@ -157,7 +157,8 @@ static bool load_view(void *client, struct table_name name, json_t **out, struct
     return get_named(client, "views", name, "", out, err);
 }
 
-static bool list_materialized(void *client, struct table_name table, json_t **out, struct error *err)
+static bool list_materialized(void *client, struct table_name table, json_t **out,
+                              struct error *err)
 {
     return get_named(client, "tables", table, "/views", out, err);
 }
@@ -296,7 +297,8 @@ static bool serve(struct client *client, struct store_options store, const char 
         {"cdc", run_cdc, NULL},
         {WORK_FLOW, run_flow, NULL},
     };
-    const struct sql_library library = {client, load_view, list_views, list_materialized, list_macros};
+    const struct sql_library library = {client, load_view, list_views, list_materialized,
+                                        list_macros};
     struct worker worker = {
         .engine = {.catalog = {client, list_tables, load_table, load_committed},
                    .library = &library,

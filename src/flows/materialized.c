@@ -44,7 +44,8 @@ static const char *find_obstacle(const struct flow *flow, const struct topic *so
         return "it has yet to take in the table's rows";
     if (graph_restated_table(flow))
         return "rows have changed behind its back, so it needs a rerun";
-    if (has_ttl(catalog, table) || (!settings_is_keyed(&source->settings) && has_ttl(catalog, source)))
+    if (has_ttl(catalog, table) ||
+        (!settings_is_keyed(&source->settings) && has_ttl(catalog, source)))
         return "tarn.ttl removes rows from just one of the two";
     return has_dead_letters(flow, table) ? "some of its rows became dead letters" : NULL;
 }
@@ -69,14 +70,15 @@ static json_t *list_ends(struct stream *stream, const struct topic *source)
     return ends;
 }
 
-static json_t *describe(const struct flow *flow, const struct topic *source, const struct topic *table)
+static json_t *describe(const struct flow *flow, const struct topic *source,
+                        const struct topic *table)
 {
     json_t *offsets = position_offsets(flow);
     const char *obstacle = find_obstacle(flow, source, table, offsets != NULL);
     return json_pack("{ss ss ss ss? ss* so? so so s[II] sb}", "name", table->name, "namespace",
                      table->namespace_name, "table", table->table_name, "sql",
-                     json_text_at(flow_get(flow, "plan"), "sql"), "obstacle", obstacle, "offsets", offsets,
-                     "ends", list_ends(flow->flows->services->stream, source), NOTE_BASIS,
+                     json_text_at(flow_get(flow, "plan"), "sql"), "obstacle", obstacle, "offsets",
+                     offsets, "ends", list_ends(flow->flows->services->stream, source), NOTE_BASIS,
                      read_basis(flow), "generation", (json_int_t)table->id,
                      (json_int_t)graph_restatements(flow->flows, table->name), "is_running",
                      !flow->job.is_paused && !flow->job.is_failing);
@@ -90,7 +92,8 @@ json_t *flows_list_materialized(struct scheduler *scheduler, const struct topic 
         const struct flow *flow = flows->all[i];
         if (!json_object_get(flow_get(flow, "definition"), "materialized") || !reads(flow, source))
             continue;
-        const struct topic *table = catalog_find(flows->services->catalog, bytes_of(flow->job.name));
+        const struct topic *table =
+            catalog_find(flows->services->catalog, bytes_of(flow->job.name));
         if (table)
             json_array_append_new(views, describe(flow, source, table));
         topic_release(table);

@@ -72,11 +72,14 @@ void api_list_materialized(struct http_request *request)
     const struct topic *table = NULL;
     if (strlen(name) < NAME_BYTES) {
         names_split(name, &flat);
-        table = catalog_find_flat(request->services->catalog, (struct identifier){flat.namespace_name, flat.table});
+        table = catalog_find_flat(request->services->catalog,
+                                  (struct identifier){flat.namespace_name, flat.table});
     }
     table = table ? request_hold_topic(request, table) : request_find_topic(request);
     if (table)
-        http_reply_json(request, 200, json_pack("{so}", "views", flows_list_materialized(request->services->scheduler, table)));
+        http_reply_json(request, 200,
+                        json_pack("{so}", "views",
+                                  flows_list_materialized(request->services->scheduler, table)));
 }
 
 /* ---- One view ---- */

@@ -256,8 +256,10 @@ static void gather_shortcuts(struct query *query, const struct sql_request *requ
         obstacle = "the query reads a plain view";
     else if (query->requested_zone && strcmp(query->requested_zone, "UTC") != 0)
         obstacle = "it is kept in UTC, and the query has another time zone";
-    query->shortcut = (struct shortcut){.tables = tables, .store = query->engine->store,
-                                        .shown_cache = &query->engine->shown_cache, .reach = query->reach};
+    query->shortcut = (struct shortcut){.tables = tables,
+                                        .store = query->engine->store,
+                                        .shown_cache = &query->engine->shown_cache,
+                                        .reach = query->reach};
     shortcut_gather(&query->shortcut, &query->syntax, obstacle);
 }
 
@@ -267,8 +269,10 @@ static int64_t count_most_files(const struct resolver *tables)
     int64_t most = 0;
     for (size_t i = 0; i < tables->source_count; i++) {
         struct snapshot snapshot;
-        if (tables->sources[i].scanned && metadata_current_snapshot(tables->sources[i].metadata, &snapshot))
-            most = MAX(most, count_parse(json_text_at(snapshot.summary, "total-data-files"), INT64_MAX));
+        if (tables->sources[i].scanned &&
+            metadata_current_snapshot(tables->sources[i].metadata, &snapshot))
+            most = MAX(most,
+                       count_parse(json_text_at(snapshot.summary, "total-data-files"), INT64_MAX));
     }
     return most;
 }
@@ -284,9 +288,11 @@ static bool plan(struct query *query, struct error *err)
     TRY(duck_run(query->session, "BEGIN", err));
     int64_t file_count = count_most_files(tables);
     /* A query is bound three times. With many files their footers would take too much memory. */
-    TRY(file_count > KEPT_FOOTERS_MAX || duck_run(query->session, "SET parquet_metadata_cache = true", err));
+    TRY(file_count > KEPT_FOOTERS_MAX ||
+        duck_run(query->session, "SET parquet_metadata_cache = true", err));
     /* Within a lone file DuckDB prunes by itself. DESCRIBE needs not even that one. */
-    bool describes = tree_is(json_object_get(tree_query(query->syntax.tree), "from_table"), "type", "SHOW_REF");
+    bool describes =
+        tree_is(json_object_get(tree_query(query->syntax.tree), "from_table"), "type", "SHOW_REF");
     if (file_count <= 1 && !query->explain && !describes) {
         for (size_t i = 0; i < tables->source_count; i++)
             tables->sources[i].filter = filter_group(&query->arena, FILTER_AND);
@@ -407,7 +413,8 @@ static bool run(struct query *query, const struct sql_request *request, struct e
     struct answer answer = {.query = query->statement ? buffer_string(&query->sql) : NULL,
                             .time_zone = buffer_string(&query->time_zone),
                             .plan = query->explain ? buffer_string(&query->plan) : NULL,
-                            .write = query->engine->write, .has_begun = &query->attempts->has_answered};
+                            .write = query->engine->write,
+                            .has_begun = &query->attempts->has_answered};
     return answer_send(query->session, &answer, err);
 }
 
@@ -435,7 +442,10 @@ static bool attempt(struct sql_engine *engine, const struct sql_request *request
 {
     attempts->took_shortcut = attempts->reach.fell_short = false;
     TRY(open_session(engine, err));
-    struct query query = {.engine = engine, .session = &engine->session, .attempts = attempts, .reach = &attempts->reach};
+    struct query query = {.engine = engine,
+                          .session = &engine->session,
+                          .attempts = attempts,
+                          .reach = &attempts->reach};
     query.tables =
         (struct resolver){.catalog = &engine->catalog,
                           .library = engine->library,

@@ -60,8 +60,9 @@ static bool always_was(const struct field *field, const struct field *old_root)
 {
     for (size_t i = 0; i < old_root->child_count; i++) {
         const struct field *old = old_root->children[i];
-        if (old->id == field->id ? strcmp(old->name, field->name) != 0 || !type_equal(old->type, field->type)
-                                 : strcasecmp(old->name, field->name) == 0)
+        if (old->id == field->id
+                ? strcmp(old->name, field->name) != 0 || !type_equal(old->type, field->type)
+                : strcasecmp(old->name, field->name) == 0)
             return false;
     }
     return true;

@@ -12,8 +12,8 @@
  * name, and no float or date has been promoted. */
 bool layout_is_stable(const struct metadata *metadata);
 
-/* For a stable table: whether tarn's files hold each of these columns, if at all, under its name and
- * as its type, and nothing else under that name. */
+/* For a stable table: whether tarn's files hold each of these columns, if at all, under its name
+ * and as its type, and nothing else under that name. */
 bool layout_goes_by_name(const struct metadata *metadata, const struct source_column *columns,
                          size_t count);
 

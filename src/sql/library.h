@@ -13,7 +13,8 @@ struct sql_library {
     /* GET views */
     bool (*list_views)(void *context, json_t **out, struct error *err);
     /* GET tables/T/views */
-    bool (*list_materialized)(void *context, struct table_name table, json_t **out, struct error *err);
+    bool (*list_materialized)(void *context, struct table_name table, json_t **out,
+                              struct error *err);
     /* GET macros */
     bool (*list_macros)(void *context, json_t **out, struct error *err);
 };

@@ -67,9 +67,11 @@ bool sandbox_seal(struct duck_session *session, const struct reach *reach, struc
     duck_quote_string(&sql, mount_folder(session->mount));
     buffer_text(&sql, "]; SET allowed_paths = [");
     allow(&reach->files, &sql);
-    buffer_text(&sql, "]; SET enable_external_access = false"
-                      "; SET allowed_configs = ['TimeZone', 'disabled_optimizers', 'parquet_metadata_cache']"
-                      "; SET lock_configuration = true");
+    buffer_text(
+        &sql,
+        "]; SET enable_external_access = false"
+        "; SET allowed_configs = ['TimeZone', 'disabled_optimizers', 'parquet_metadata_cache']"
+        "; SET lock_configuration = true");
     bool ok = duck_run(session, buffer_string(&sql), err);
     buffer_free(&sql);
     return ok;

@@ -98,7 +98,8 @@ static bool format_scan(struct scans *scans, const struct layout *layout)
                   "explicit_cardinality = %" PRId64 ", ",
                   rows);
     if (layout->by_name) {
-        buffer_printf(sql, "union_by_name = %s) " LAYOUT_ALIAS, layout->file_count > 1 ? "true" : "false");
+        buffer_printf(sql, "union_by_name = %s) " LAYOUT_ALIAS,
+                      layout->file_count > 1 ? "true" : "false");
         return false;
     }
     buffer_text(sql, "schema = ");
@@ -161,8 +162,9 @@ static bool format_query(struct scans *scans, struct error *err)
         struct layout *layout = is_simple && !source->files[i]->needs_footer ? &plain : &others;
         *ARRAY_PUSH(layout->files, layout->file_count) = source->files[i];
     }
-    scans->may_go_by_name &= plain.file_count > 0 && plain.file_count <= BY_NAME_FILES_MAX &&
-                             layout_goes_by_name(source->metadata, source->columns, source->column_count);
+    scans->may_go_by_name &=
+        plain.file_count > 0 && plain.file_count <= BY_NAME_FILES_MAX &&
+        layout_goes_by_name(source->metadata, source->columns, source->column_count);
     plain.by_name = scans->may_go_by_name;
     bool ok = format_by_footers(scans, others, err) && format_scans(scans, &plain, err);
     free(plain.files);
@@ -212,7 +214,9 @@ static bool create(struct scans *scans, struct error *err)
 
 bool view_create(struct duck_session *session, const struct source *source, struct error *err)
 {
-    struct scans scans = {.session = session, .source = source, .may_go_by_name = !source->lacks_nothing && !source->shows_places};
+    struct scans scans = {.session = session,
+                          .source = source,
+                          .may_go_by_name = !source->lacks_nothing && !source->shows_places};
     if (create(&scans, err))
         return true;
     /* No file has one of the columns. */

@@ -120,10 +120,14 @@ def test_jobs_use_macros_and_see_through_them(node):
     node.produce("raw", [{"id": 1, "price": 10}])
     node.produce("other", [{"id": 1}])
     define(node, "CREATE MACRO net(p) AS p - 1; CREATE MACRO total(p) AS sum(net(p))")
-    define(node, "CREATE MACRO highest() AS (SELECT max(id) FROM other); CREATE MACRO rest() AS TABLE FROM other")
+    define(
+        node, "CREATE MACRO highest() AS (SELECT max(id) FROM other); CREATE MACRO rest() AS TABLE FROM other"
+    )
 
     def pipeline(name, sql, *flags, status=0):
-        return node.cli("pipeline", name, "--from", "raw", "--into", name, "--sql", sql, *flags, status=status)
+        return node.cli(
+            "pipeline", name, "--from", "raw", "--into", name, "--sql", sql, *flags, status=status
+        )
 
     for hidden, plain in [
         ("SELECT total(price) AS n FROM raw", "SELECT sum(price) AS n FROM raw"),
@@ -137,7 +141,9 @@ def test_jobs_use_macros_and_see_through_them(node):
     wait_until(lambda: node.sql("SELECT sum(net) AS n FROM history") == [{"n": 9}])
 
     def materialize():
-        return node.run("view", "sums", "--materialized", "--replace", "--sql", "SELECT total(price) AS n FROM raw")
+        return node.run(
+            "view", "sums", "--materialized", "--replace", "--sql", "SELECT total(price) AS n FROM raw"
+        )
 
     assert "incrementally" in materialize() and "unchanged" in materialize()
     define(node, "CREATE OR REPLACE MACRO net(p) AS p - 2")

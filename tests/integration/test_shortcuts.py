@@ -146,7 +146,11 @@ def sales(node):
 
 @pytest.mark.parametrize(
     ("seed", "key", "count"),
-    [(1, "id", 8), pytest.param(2, "", 150, marks=pytest.mark.slow), pytest.param(3, "id", 60, marks=pytest.mark.slow)],
+    [
+        (1, "id", 8),
+        pytest.param(2, "", 150, marks=pytest.mark.slow),
+        pytest.param(3, "id", 60, marks=pytest.mark.slow),
+    ],
 )
 @pytest.mark.timeout(600)
 def test_roll_ups_equal_the_source(node, seed, key, count):

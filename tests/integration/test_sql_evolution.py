@@ -176,11 +176,17 @@ def test_a_worker_refuses_to_run_without_a_node(tmp_path):
 def test_files_that_are_read_by_name_give_true_statistics(node):
     """DuckDB plans with the bounds of all files together, and takes some aggregates from them."""
     long = "z" * 100
-    for rows in ([{"id": 5, "text": long + "a", "user": 1}], [{"id": -(2**40), "text": long, "late": 7}], [{"id": 2**40}]):
+    for rows in (
+        [{"id": 5, "text": long + "a", "user": 1}],
+        [{"id": -(2**40), "text": long, "late": 7}],
+        [{"id": 2**40}],
+    ):
         node.produce("t", rows)
         node.flush("t")
     node.run("alter", "t", "--add", "current_date long")
-    query = "SELECT min(id), max(id), min(text), max(text), count(late), max(late), count(t.current_date) FROM t"
+    query = (
+        "SELECT min(id), max(id), min(text), max(text), count(late), max(late), count(t.current_date) FROM t"
+    )
     for flags in ([], ["--at", str(node.table("t").snapshots()[-1].snapshot_id)]):
         columns = query.replace(", count(t.current_date)", "") if flags else query
         [row] = node.sql(columns, *flags)

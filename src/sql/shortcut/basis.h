@@ -8,6 +8,6 @@
 
 enum { BASIS_NONE = 0 };
 
-/* A checksum of the name, id and type of each field that `sql` may name. BASIS_NONE for a table that
- * loses rows and tells nobody, as one with tarn.ttl and no key does. */
+/* A checksum of the name, id and type of each field that `sql` may name. BASIS_NONE for a table
+ * that loses rows and tells nobody, as one with tarn.ttl and no key does. */
 int64_t basis_of(const struct metadata *source, const char *sql);

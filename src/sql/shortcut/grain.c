@@ -1,6 +1,6 @@
 /* A function of a time has a grain if it gives the same for all times in a bucket of that size.
- * DuckDB's buckets start at Monday 2000-01-03, or with months at 2000-01-01, and in UTC all days are
- * equal. So one grain's buckets lie within another's if its size divides the other's. */
+ * DuckDB's buckets start at Monday 2000-01-03, or with months at 2000-01-01, and in UTC all days
+ * are equal. So one grain's buckets lie within another's if its size divides the other's. */
 #include "sql/shortcut/grain.h"
 
 #include <stdlib.h>
@@ -53,10 +53,10 @@ static struct grain grain_of_unit(const char *unit)
         int64_t months;
         bool is_bucket;
     } units[] = {
-        {"second", 1, 0, true},       {"minute", 60, 0, true},   {"hour", 3600, 0, true},
-        {"day", DAY, 0, true},        {"week", 7L * DAY, 0, true}, {"month", 0, 1, true},
-        {"quarter", 0, 3, true},      {"year", 0, 12, true},     {"dayofweek", DAY, 0, false},
-        {"dow", DAY, 0, false},       {"isodow", DAY, 0, false}, {"dayname", DAY, 0, false},
+        {"second", 1, 0, true},        {"minute", 60, 0, true},      {"hour", 3600, 0, true},
+        {"day", DAY, 0, true},         {"week", 7L * DAY, 0, true},  {"month", 0, 1, true},
+        {"quarter", 0, 3, true},       {"year", 0, 12, true},        {"dayofweek", DAY, 0, false},
+        {"dow", DAY, 0, false},        {"isodow", DAY, 0, false},    {"dayname", DAY, 0, false},
         {"dayofmonth", DAY, 0, false}, {"dayofyear", DAY, 0, false}, {"monthname", 0, 1, false},
     };
     for (size_t i = 0; i < ARRAY_COUNT(units); i++)
@@ -67,11 +67,11 @@ static struct grain grain_of_unit(const char *unit)
 
 static struct grain grain_of_interval(const struct match *match, const json_t *interval)
 {
-    const char *text = evaluate(
-        match,
-        "(SELECT (year(i) * 12 + month(i)) || ' ' || epoch(i - to_months((year(i) * 12 + month(i))::INT))"
-        " FROM (SELECT ",
-        interval, "::INTERVAL AS i))");
+    const char *text = evaluate(match,
+                                "(SELECT (year(i) * 12 + month(i)) || ' ' || epoch(i - "
+                                "to_months((year(i) * 12 + month(i))::INT))"
+                                " FROM (SELECT ",
+                                interval, "::INTERVAL AS i))");
     char *rest = NULL;
     int64_t months = strtoll(text ? text : "", &rest, 10);
     int64_t seconds = strtoll(rest, &rest, 10);
@@ -111,7 +111,7 @@ static bool lies_within(struct grain fine, struct grain coarse)
 struct bucket {
     const json_t *expression;
     struct grain grain;
-    const char *type;  /* the time's */
+    const char *type; /* the time's */
     json_t *stand_in; /* the column, as that type */
 };
 
@@ -150,9 +150,11 @@ static json_t *find_bound(const json_t *node, const json_t *time)
 {
     json_t *left = json_object_get(node, "left");
     json_t *right = json_object_get(node, "right");
-    if (tree_is(node, "type", "COMPARE_GREATERTHANOREQUALTO") || tree_is(node, "type", "COMPARE_LESSTHAN"))
+    if (tree_is(node, "type", "COMPARE_GREATERTHANOREQUALTO") ||
+        tree_is(node, "type", "COMPARE_LESSTHAN"))
         return json_equal(left, time) && is_constant(right) ? right : NULL;
-    if (tree_is(node, "type", "COMPARE_LESSTHANOREQUALTO") || tree_is(node, "type", "COMPARE_GREATERTHAN"))
+    if (tree_is(node, "type", "COMPARE_LESSTHANOREQUALTO") ||
+        tree_is(node, "type", "COMPARE_GREATERTHAN"))
         return json_equal(right, time) && is_constant(left) ? left : NULL;
     return NULL;
 }
@@ -161,8 +163,8 @@ static bool starts_bucket(const struct match *match, const struct bucket *bucket
 {
     json_t *time = cast_to(bound, bucket->type);
     json_t *start = with_time(bucket->expression, bucket, time);
-    json_t *test = json_pack("{ss ss so sO}", "class", "COMPARISON", "type", "COMPARE_EQUAL", "left",
-                             cast_to(start, bucket->type), "right", bound);
+    json_t *test = json_pack("{ss ss so sO}", "class", "COMPARISON", "type", "COMPARE_EQUAL",
+                             "left", cast_to(start, bucket->type), "right", bound);
     const char *value = evaluate(match, "", test, " IS TRUE");
     json_decref(test);
     json_decref(start);

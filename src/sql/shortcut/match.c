@@ -70,7 +70,8 @@ const char *match_find_obstacle(const struct rollup *query, const struct rollup 
         return "its WHERE has a condition that the query lacks";
     if (view->is_grouped && !query->is_grouped)
         return "it has groups, and the query wants rows";
-    if (view->is_grouped && json_array_size(view->groups) == 0 && json_array_size(query->groups) > 0)
+    if (view->is_grouped && json_array_size(view->groups) == 0 &&
+        json_array_size(query->groups) > 0)
         return "it has no groups";
     return view->is_grouped || view->filter ? NULL : "it has as many rows as the table";
 }
@@ -96,7 +97,8 @@ static bool give_up(struct rewrite *rewrite, const char *obstacle)
 
 static bool write_expression(struct rewrite *rewrite, const json_t *expression)
 {
-    rewrite->failed |= !rollup_format(rewrite->match->session, expression, &rewrite->sql, rewrite->err);
+    rewrite->failed |=
+        !rollup_format(rewrite->match->session, expression, &rewrite->sql, rewrite->err);
     return !rewrite->failed;
 }
 
@@ -115,8 +117,9 @@ static json_t *term(struct rewrite *rewrite, const char *prefix, size_t index)
 
 static bool is_stored_exactly(const char *type)
 {
-    static const char *const types[] = {"BOOLEAN", "*INT",      "*INTEGER",    "DECIMAL(*)", "FLOAT", "DOUBLE", "DATE",
-                                        "TIME",    "TIMESTAMP", "TIMESTAMPTZ", "VARCHAR",    "BLOB",  "UUID"};
+    static const char *const types[] = {"BOOLEAN", "*INT", "*INTEGER", "DECIMAL(*)", "FLOAT",
+                                        "DOUBLE",  "DATE", "TIME",     "TIMESTAMP",  "TIMESTAMPTZ",
+                                        "VARCHAR", "BLOB", "UUID"};
     for (size_t i = 0; i < ARRAY_COUNT(types); i++)
         if (fnmatch(types[i], type, 0) == 0)
             return true;
@@ -153,7 +156,8 @@ static void list_known(struct rewrite *rewrite)
     const struct rollup *query = rewrite->match->query;
     const json_t *known = view->is_grouped ? view->groups : rewrite->outputs;
     for (size_t i = 0; i < json_array_size(known); i++) {
-        json_t *column = json_array_get(rewrite->columns, view->is_grouped ? find_term(rewrite, "#g", i) : i);
+        json_t *column =
+            json_array_get(rewrite->columns, view->is_grouped ? find_term(rewrite, "#g", i) : i);
         if (column) {
             json_array_append(rewrite->from, json_array_get(known, i));
             json_array_append(rewrite->to, column);
@@ -200,7 +204,8 @@ static bool write_filter(struct rewrite *rewrite, const json_t *conditions)
 /* ---- The last step ---- */
 
 /* Takes the three, which are over "#terms". Only `having` may be NULL. */
-static bool write_results(struct rewrite *rewrite, json_t *outputs, json_t *having, json_t *modifiers)
+static bool write_results(struct rewrite *rewrite, json_t *outputs, json_t *having,
+                          json_t *modifiers)
 {
     const struct columns_of *columns = &rewrite->match->query_columns;
     for (size_t i = 0; i < columns->count; i++) {
@@ -208,10 +213,11 @@ static bool write_results(struct rewrite *rewrite, json_t *outputs, json_t *havi
         json_object_set_new(named, "alias", json_string(columns->names[i]));
         json_array_set_new(outputs, i, named);
     }
-    json_t *tree = json_pack("{s[{s{ss s{s[]} so s{ss ss} so? so ss}}]}", "statements", "node", "type",
-                             "SELECT_NODE", "cte_map", "map", "select_list", outputs, "from_table",
-                             "type", "BASE_TABLE", "table_name", "#terms", "where_clause", having,
-                             "modifiers", modifiers, "aggregate_handling", "STANDARD_HANDLING");
+    json_t *tree =
+        json_pack("{s[{s{ss s{s[]} so s{ss ss} so? so ss}}]}", "statements", "node", "type",
+                  "SELECT_NODE", "cte_map", "map", "select_list", outputs, "from_table", "type",
+                  "BASE_TABLE", "table_name", "#terms", "where_clause", having, "modifiers",
+                  modifiers, "aggregate_handling", "STANDARD_HANDLING");
     rewrite->failed |= !tree_to_sql(rewrite->match->session, tree, &rewrite->sql, rewrite->err);
     json_decref(tree);
     return !rewrite->failed;
@@ -219,13 +225,15 @@ static bool write_results(struct rewrite *rewrite, json_t *outputs, json_t *havi
 
 /* Where each of the view's rows is one of the result's. `results` has the query's outputs, its
  * modifiers and perhaps a HAVING, over the view's columns. */
-static bool write_row_by_row(struct rewrite *rewrite, const json_t *conditions, const json_t *results)
+static bool write_row_by_row(struct rewrite *rewrite, const json_t *conditions,
+                             const json_t *results)
 {
     buffer_text(&rewrite->sql, ", \"#terms\" AS (SELECT *");
     TRY(write_filter(rewrite, conditions));
     buffer_text(&rewrite->sql, ") ");
     return write_results(rewrite, json_copy(json_array_get(results, 0)),
-                         json_incref(json_array_get(results, 2)), json_incref(json_array_get(results, 1)));
+                         json_incref(json_array_get(results, 2)),
+                         json_incref(json_array_get(results, 1)));
 }
 
 /* ---- The same groups ---- */
@@ -233,12 +241,14 @@ static bool write_row_by_row(struct rewrite *rewrite, const json_t *conditions, 
 static size_t find_aggregate(const struct rollup *view, struct rollup_aggregate wanted)
 {
     size_t index = 0;
-    while (index < view->aggregate_count && !rollup_aggregate_equal(&view->aggregates[index], &wanted))
+    while (index < view->aggregate_count &&
+           !rollup_aggregate_equal(&view->aggregates[index], &wanted))
         index++;
     return index;
 }
 
-/* A new array for write_row_by_row; NULL unless the view has the query's groups and all it needs. */
+/* A new array for write_row_by_row; NULL unless the view has the query's groups and all it needs.
+ */
 static json_t *find_same_results(struct rewrite *rewrite)
 {
     const struct rollup *query = rewrite->match->query;
@@ -254,13 +264,16 @@ static json_t *find_same_results(struct rewrite *rewrite)
     }
     for (size_t i = 0; i < query->aggregate_count; i++) {
         json_array_append_new(own, term(rewrite, "#a", i));
-        json_array_append_new(views, term(rewrite, "#a", find_aggregate(view, query->aggregates[i])));
+        json_array_append_new(views,
+                              term(rewrite, "#a", find_aggregate(view, query->aggregates[i])));
     }
     json_t *results = json_pack("[O O O*]", query->outputs, query->modifiers, query->having);
     json_t *renamed = is_same ? rollup_substitute(results, own, views) : NULL;
     bool has_all_groups = !view->having || (json_equal(json_array_get(renamed, 2), view->having) &&
                                             json_array_remove(renamed, 2) == 0);
-    json_t *found = renamed && has_all_groups ? rollup_substitute(renamed, rewrite->outputs, rewrite->columns) : NULL;
+    json_t *found = renamed && has_all_groups
+                        ? rollup_substitute(renamed, rewrite->outputs, rewrite->columns)
+                        : NULL;
     json_decref(renamed);
     json_decref(results);
     json_decref(own);
@@ -270,8 +283,11 @@ static json_t *find_same_results(struct rewrite *rewrite)
 
 /* ---- Coarser groups ---- */
 
-static const char *const function_names[] = {[ROLLUP_COUNT] = "count", [ROLLUP_SUM] = "sum", [ROLLUP_AVG] = "avg",
-                                             [ROLLUP_MIN] = "min",     [ROLLUP_MAX] = "max"};
+static const char *const function_names[] = {[ROLLUP_COUNT] = "count",
+                                             [ROLLUP_SUM] = "sum",
+                                             [ROLLUP_AVG] = "avg",
+                                             [ROLLUP_MIN] = "min",
+                                             [ROLLUP_MAX] = "max"};
 
 /* `filter` is known, or NULL. */
 static bool end_call(struct rewrite *rewrite, const json_t *filter)
@@ -296,14 +312,17 @@ static struct part find_part(struct rewrite *rewrite, struct rollup_aggregate wa
     struct part part = {0};
     wanted.function = function;
     size_t index = find_term(rewrite, "#a", find_aggregate(match->view, wanted));
-    if (index == json_array_size(rewrite->outputs) && wanted.filter && is_known(rewrite, wanted.filter)) {
+    if (index == json_array_size(rewrite->outputs) && wanted.filter &&
+        is_known(rewrite, wanted.filter)) {
         part.filter = wanted.filter;
         wanted.filter = NULL;
         index = find_term(rewrite, "#a", find_aggregate(match->view, wanted));
     }
     part.column = wanted.is_distinct ? NULL : json_array_get(rewrite->columns, index);
     if (part.column)
-        part.type = match->view_columns.types[rollup_find(match->view->outputs, json_array_get(rewrite->outputs, index))];
+        part.type =
+            match->view_columns
+                .types[rollup_find(match->view->outputs, json_array_get(rewrite->outputs, index))];
     return part;
 }
 
@@ -335,10 +354,12 @@ static bool write_mean(struct rewrite *rewrite, struct part sum, struct part cou
 
 static bool refuse_aggregate(struct rewrite *rewrite, struct rollup_aggregate wanted)
 {
-    const char *what = arena_printf(
-        rewrite->match->arena, "it has nothing to add up to %s%s%s", function_names[wanted.function],
-        wanted.is_distinct ? " DISTINCT" : "", wanted.filter ? " with that FILTER" : "");
-    return wanted.argument ? lacks(rewrite, arena_printf(rewrite->match->arena, "%s of ", what), wanted.argument)
+    const char *what =
+        arena_printf(rewrite->match->arena, "it has nothing to add up to %s%s%s",
+                     function_names[wanted.function], wanted.is_distinct ? " DISTINCT" : "",
+                     wanted.filter ? " with that FILTER" : "");
+    return wanted.argument ? lacks(rewrite, arena_printf(rewrite->match->arena, "%s of ", what),
+                                   wanted.argument)
                            : give_up(rewrite, what);
 }
 
@@ -350,8 +371,12 @@ static bool write_aggregate(struct rewrite *rewrite, struct rollup_aggregate wan
     if ((!rewrite->match->view->is_grouped || !minds_repeats) &&
         (!wanted.argument || is_known(rewrite, wanted.argument)) &&
         (!wanted.filter || is_known(rewrite, wanted.filter))) {
-        buffer_printf(sql, "%s(%s", name, wanted.is_distinct ? "DISTINCT " : wanted.argument ? "" : "*");
-        return (!wanted.argument || write_known(rewrite, wanted.argument)) && end_call(rewrite, wanted.filter);
+        buffer_printf(sql, "%s(%s", name,
+                      wanted.is_distinct ? "DISTINCT "
+                      : wanted.argument  ? ""
+                                         : "*");
+        return (!wanted.argument || write_known(rewrite, wanted.argument)) &&
+               end_call(rewrite, wanted.filter);
     }
     bool is_mean = wanted.function == ROLLUP_AVG;
     struct part part = find_part(rewrite, wanted, is_mean ? ROLLUP_SUM : wanted.function);
@@ -408,10 +433,12 @@ static bool write_query(struct rewrite *rewrite, const json_t *conditions)
         results = rollup_substitute(wanted, rewrite->from, rewrite->to);
         json_decref(wanted);
         TRY(results || give_up(rewrite, "it lacks a column that the query needs"));
-    } else if (view->is_grouped && (json_array_size(view->groups) || !json_array_size(conditions))) {
+    } else if (view->is_grouped &&
+               (json_array_size(view->groups) || !json_array_size(conditions))) {
         results = find_same_results(rewrite);
     }
-    bool ok = results ? write_row_by_row(rewrite, conditions, results) : write_regrouped(rewrite, conditions);
+    bool ok = results ? write_row_by_row(rewrite, conditions, results)
+                      : write_regrouped(rewrite, conditions);
     json_decref(results);
     return ok;
 }
@@ -437,7 +464,8 @@ static bool has_same_columns(const struct match *match)
 
 bool match_rewrite(struct match *match, struct error *err)
 {
-    struct rewrite rewrite = {match, json_array(), json_array(), json_array(), json_array(), .err = err};
+    struct rewrite rewrite = {match,        json_array(), json_array(),
+                              json_array(), json_array(), .err = err};
     json_t *conditions = conditions_beyond(match->query->filter, match->view->filter);
     if (has_plain_columns(&match->query_columns, match->query) &&
         match->view_columns.count == json_array_size(match->view->outputs) &&

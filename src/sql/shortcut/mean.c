@@ -11,7 +11,8 @@ static void divide(duckdb_function_info info, duckdb_data_chunk input, duckdb_ve
     double *means = duck.vector_get_data(output);
     for (idx_t i = 0, count = duck.data_chunk_get_size(input); i < count; i++) {
         __extension__ __int128 unit = 1;
-        __extension__ __int128 sum = (__int128)((unsigned __int128)sums[i].upper << 64 | sums[i].lower);
+        __extension__ __int128 sum =
+            (__int128)((unsigned __int128)sums[i].upper << 64 | sums[i].lower);
         for (int32_t digit = 0; digit < scales[i] && digit < SCALE_MAX; digit++)
             unit *= 10;
         means[i] = (double)((long double)sum / ((long double)counts[i] * (double)unit));
@@ -20,8 +21,8 @@ static void divide(duckdb_function_info info, duckdb_data_chunk input, duckdb_ve
 
 bool mean_register(struct duck_session *session, struct buffer *name, struct error *err)
 {
-    static const duckdb_type types[] = {DUCKDB_TYPE_HUGEINT, DUCKDB_TYPE_BIGINT, DUCKDB_TYPE_INTEGER,
-                                        DUCKDB_TYPE_DOUBLE};
+    static const duckdb_type types[] = {DUCKDB_TYPE_HUGEINT, DUCKDB_TYPE_BIGINT,
+                                        DUCKDB_TYPE_INTEGER, DUCKDB_TYPE_DOUBLE};
     buffer_printf(name, "mean_%u", ++session->function_count);
     duckdb_scalar_function function = duck.create_scalar_function();
     duck.scalar_function_set_name(function, buffer_string(name));

@@ -21,8 +21,8 @@
 enum { SOURCE_ROWS_PER_MS = 10000, WAIT_MS_MAX = 1000, POLL_MS = 5 };
 
 struct candidate {
-    json_t *first;   /* as GET tables/T/views gave it */
-    json_t *ends;    /* the offsets that it must have reached */
+    json_t *first; /* as GET tables/T/views gave it */
+    json_t *ends;  /* the offsets that it must have reached */
     const char *obstacle;
     struct syntax syntax;
     struct source source; /* the query's, with the columns that the view names */
@@ -65,7 +65,8 @@ static bool list_views(const struct shortcut *shortcut, json_t **out, struct err
 
 /* ---- Gathering ---- */
 
-static bool load_table(const struct shortcut *shortcut, struct candidate *candidate, struct error *err)
+static bool load_table(const struct shortcut *shortcut, struct candidate *candidate,
+                       struct error *err)
 {
     const struct sql_catalog *catalog = shortcut->tables->catalog;
     struct source *table = &candidate->table;
@@ -80,7 +81,8 @@ static bool load_table(const struct shortcut *shortcut, struct candidate *candid
     return true;
 }
 
-static bool read_view(const struct shortcut *shortcut, struct candidate *candidate, struct error *err)
+static bool read_view(const struct shortcut *shortcut, struct candidate *candidate,
+                      struct error *err)
 {
     struct resolver *tables = shortcut->tables;
     const char *sql = tree_text(candidate->first, "sql");
@@ -109,7 +111,8 @@ static bool consider(const struct shortcut *shortcut, struct candidate *candidat
         return rule_out(candidate, json_text_at(view, "obstacle"));
     int64_t basis = basis_of(source_of(shortcut)->metadata, tree_text(view, "sql"));
     if (basis == BASIS_NONE || basis != json_integer_at(view, NOTE_BASIS, BASIS_NONE))
-        return rule_out(candidate, "the table's columns or tarn.ttl have changed, so it needs a rerun");
+        return rule_out(candidate,
+                        "the table's columns or tarn.ttl have changed, so it needs a rerun");
     struct error err;
     if (!read_view(shortcut, candidate, &err))
         return rule_out_for(shortcut, candidate, &err);
@@ -136,22 +139,26 @@ void shortcut_gather(struct shortcut *shortcut, const struct syntax *syntax, con
     struct arena *arena = shortcut->tables->arena;
     json_t *answer = NULL;
     struct error err;
-    const json_t *views = list_views(shortcut, &answer, &err) ? json_object_get(answer, "views") : NULL;
+    const json_t *views =
+        list_views(shortcut, &answer, &err) ? json_object_get(answer, "views") : NULL;
     if (!obstacle && json_array_size(views) > 0) {
         if (!rollup_read(shortcut->tables->session, syntax, source->columns, source->column_count,
                          arena, &shortcut->query, &err))
             obstacle = "the query cannot be read";
         else if (shortcut->query.obstacle)
-            obstacle = arena_printf(arena, "no view can answer a query if %s", shortcut->query.obstacle);
+            obstacle =
+                arena_printf(arena, "no view can answer a query if %s", shortcut->query.obstacle);
     }
     for (size_t i = 0; i < json_array_size(views); i++) {
         struct candidate *candidate = ARRAY_PUSH(shortcut->candidates, shortcut->candidate_count);
-        *candidate = (struct candidate){.first = json_incref(json_array_get(views, i)), .obstacle = obstacle};
+        *candidate = (struct candidate){.first = json_incref(json_array_get(views, i)),
+                                        .obstacle = obstacle};
         if (!obstacle)
             consider(shortcut, candidate);
     }
     if (shortcut->candidate_count > 0)
-        qsort(shortcut->candidates, shortcut->candidate_count, sizeof *shortcut->candidates, compare_sizes);
+        qsort(shortcut->candidates, shortcut->candidate_count, sizeof *shortcut->candidates,
+              compare_sizes);
     json_decref(answer);
 }
 
@@ -223,14 +230,16 @@ static bool look_again(const struct shortcut *shortcut, struct candidate *candid
         const json_t *view = json_array_get(views, i);
         is_same = !json_text_at(view, "obstacle");
         for (size_t j = 0; j < ARRAY_COUNT(lasting); j++)
-            is_same &= json_equal(json_object_get(view, lasting[j]), json_object_get(candidate->first, lasting[j]));
+            is_same &= json_equal(json_object_get(view, lasting[j]),
+                                  json_object_get(candidate->first, lasting[j]));
         *lag = lag_of(candidate, view);
     }
     json_decref(answer);
     return is_same || rule_out(candidate, "it has just been changed");
 }
 
-static bool is_current(const struct shortcut *shortcut, struct candidate *candidate, int64_t until_ms)
+static bool is_current(const struct shortcut *shortcut, struct candidate *candidate,
+                       int64_t until_ms)
 {
     struct io *io = store_io(shortcut->store);
     int64_t lag = lag_of(candidate, candidate->first);
@@ -241,8 +250,11 @@ static bool is_current(const struct shortcut *shortcut, struct candidate *candid
         TRY(look_again(shortcut, candidate, &lag));
     }
     if (lag > 0)
-        return rule_out(candidate, arena_printf(shortcut->tables->arena, "it is behind by %" PRId64 " record%s%s", lag,
-                                                lag == 1 ? "" : "s", is_running ? "" : ", and its job is paused or failing"));
+        return rule_out(candidate,
+                        arena_printf(shortcut->tables->arena,
+                                     "it is behind by %" PRId64 " record%s%s", lag,
+                                     lag == 1 ? "" : "s",
+                                     is_running ? "" : ", and its job is paused or failing"));
     struct error err;
     unsigned shown = 0;
     if ((was_behind && !load_table(shortcut, candidate, &err)) ||
@@ -250,7 +262,8 @@ static bool is_current(const struct shortcut *shortcut, struct candidate *candid
         return rule_out_for(shortcut, candidate, &err);
     if (shown & SHOWS_RESCUED)
         return rule_out(candidate, "some of its values did not fit their columns");
-    return look_again(shortcut, candidate, &lag) && (lag == 0 || rule_out(candidate, "it has just been changed"));
+    return look_again(shortcut, candidate, &lag) &&
+           (lag == 0 || rule_out(candidate, "it has just been changed"));
 }
 
 static void report(struct shortcut *shortcut, const struct candidate *taken)

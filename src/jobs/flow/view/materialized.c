@@ -69,7 +69,9 @@ static bool tell_way(const struct materialized *view, struct flow *flow, struct 
                            json_pack("{ss ss sb ss* sb}", "sql", survey->statement, "mode",
                                      buffer_string(&mode), "is_incremental", !survey->obstacle,
                                      "why", survey->obstacle, "restarts", true));
-    json_object_set_new(flow->plan, PLAN_EXPANDED, json_pack("{ss}", json_text_at(flow->definition, "sql"), survey->statement));
+    json_object_set_new(
+        flow->plan, PLAN_EXPANDED,
+        json_pack("{ss}", json_text_at(flow->definition, "sql"), survey->statement));
     buffer_free(&mode);
     flow->topic = survey->obstacle ? NULL : json_string_value(json_array_get(survey->topics, 0));
     return true;
