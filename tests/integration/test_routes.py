@@ -87,6 +87,7 @@ def test_a_row_with_no_table_is_kept_and_counted(node):
     assert latest == [("d", 201), ("r__unrouted", 200), ("r__unrouted", 203), ("theirs", 202)]
 
 
+@pytest.mark.slow
 def test_a_rerun_routes_all_rows_by_the_present_rules(node):
     node.create("src", EVENTS)
     send(node, "src", *({"n": n, "dest": "abc"[n]} for n in range(3)))
@@ -96,6 +97,16 @@ def test_a_rerun_routes_all_rows_by_the_present_rules(node):
     node.run("jobs", "rerun", "r")
     assert contents(node) == [("b", 1), ("c", 2), ("r__unrouted", 0)]
     wait_until(lambda: details(node).get("unrouted") == {"null": 1, "invalid": 0, "forbidden": 0, "cap": 0})
+
+
+def test_rows_keep_their_order_whichever_rule_they_meet(node):
+    node.create("src", EVENTS)
+    node.create("rules", {"tarn.columns": "dest string, goal string", "tarn.key": "dest"})
+    send(node, "rules", {"dest": "known", "goal": "t"})
+    route(node, "--join", "rules USING (dest)", to="coalesce(goal, 't')")
+    send(node, "src", *({"n": n, "dest": ["other", "known"][n % 2]} for n in range(5000)))
+    catch_up(node, "r")
+    assert [json.loads(message.value())["n"] for message in node.consume("t")] == list(range(5000))
 
 
 def test_a_definition_that_could_lose_rows_is_refused(node):

@@ -49,7 +49,7 @@ def poll(consumer, count):
     return messages
 
 
-@pytest.mark.parametrize("stamps", ["CreateTime", "LogAppendTime"])
+@pytest.mark.parametrize("stamps", ["CreateTime", pytest.param("LogAppendTime", marks=pytest.mark.slow)])
 def test_it_has_the_matching_records_byte_for_byte(node, stamps):
     rng = random.Random(stamps)
     node.create("web.clicks", COLUMNS | {"message.timestamp.type": stamps}, partitions=3)
@@ -114,7 +114,7 @@ def test_a_long_poll_sits_out_records_that_do_not_match(node):
     assert wire.fetch("eu", 53).error_code == KafkaError.OFFSET_OUT_OF_RANGE
 
 
-@pytest.mark.parametrize("protocol", ["classic", "consumer"])
+@pytest.mark.parametrize("protocol", [pytest.param("classic", marks=pytest.mark.slow), "consumer"])
 def test_a_group_keeps_its_own_offsets_and_ends_with_no_lag(node, protocol):
     node.create("web.clicks", COLUMNS)
     define(node)
@@ -163,6 +163,7 @@ def test_only_committed_records_are_served(node):
         assert numbers(messages) == [m.offset() for m in messages] == [2, 3, 7]
 
 
+@pytest.mark.slow
 def test_offsets_are_the_sources_and_replay_goes_on_past_retention(node):
     create(node, "web.clicks", COLUMNS)
     define(node)
