@@ -26,6 +26,7 @@ JOB = "results"
 FLINK = {
     "execution.checkpointing.interval": f"{COMMIT_SECONDS}s",
     "heartbeat.timeout": f"{STALL_SECONDS}s",  # It is stopped while the backlog arrives.
+    "pekko.ask.timeout": f"{STALL_SECONDS}s",
     "parallelism.default": "1",
     "pipeline.object-reuse": "true",
     "table.local-time-zone": "UTC",

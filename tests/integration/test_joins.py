@@ -156,6 +156,7 @@ REFUSED = [
     ("JOIN shop.notes n ON n.id = o.id", "has no key", "--key"),
     ("JOIN shop.compacted n ON n._raw = o.code", "Kafka's partition and key", "--key"),
     ("JOIN shop.empty n ON n.id = o.id", "no columns for its key yet", "tarn.columns"),
+    ("JOIN shop.named c ON c.id = o.id", "is a view", "its table"),
     ("JOIN shop.custmers c ON c.id = o.id", "shop.custmers", "shop.customers"),
     ("JOIN shop.customers c ON c.id = o.customer_di", "customer_di", "does not have a column"),
     ("JOIN shop.customers c ON c.name = o.code", "whole key", "c.id = "),
@@ -206,6 +207,7 @@ def test_a_join_that_would_be_wrong_is_refused_with_a_remedy(node):
     node.create("shop.notes", {"tarn.columns": "id long"})
     node.create("shop.compacted", {"cleanup.policy": "compact"})
     node.create("shop.empty", {"tarn.key": "id"})
+    node.run("view", "shop.named", "--sql", "FROM shop.customers WHERE name <> ''")
     cases = [(f"FROM shop.orders o {rest}", *words) for rest, *words in REFUSED] + REFUSED_WHOLE
     for rest, cause, remedy in cases:
         reply = define(node, "wrong", f"SELECT o.id {rest}")
@@ -333,6 +335,8 @@ def test_a_pipeline_follows_its_dimensions_columns(node):
         "SELECT n, u.* EXCLUDE (score) FROM clicks JOIN a.b_users u ON u.id = user_id AND score > n",
         "clicks",
     )
+    send(node, "clicks", [{"n": -1, "user_id": 2}])
+    wait_for_words(node, "detail", "no columns for its key yet")
     for number, more in enumerate([{"score": 1}, {"score": 1.5}, {"score": 3, "city": "Oslo"}]):
         send(node, "a.b.users", [{"id": 1, "age": number} | more])
         send(node, "clicks", [{"n": number, "user_id": 1}])
@@ -450,3 +454,23 @@ def test_a_dimension_may_be_larger_than_the_workers_memory(start_node):
     catch_up(node, "detail")
     assert sorted(query(node, "FROM detail")) == [[number, size, number] for number in range(count)]
     assert not job(node, "detail")["last_error"]
+
+
+def test_a_value_that_no_key_can_have_joins_nothing(node):
+    columns = "day date, at timestamptz, code fixed[2], n int"
+    node.create("odd-keys", {"tarn.columns": columns, "tarn.key": "day, at, code, n"})
+    node.create("probes", {"tarn.columns": "day string, at string, code string, n long"})
+    good = {"day": "2024-06-01", "at": "2024-06-01T00:00:00Z", "code": "ab", "n": 1}
+    odd = {
+        "day": ["infinity", "-infinity", "5000000-01-01", "0044-03-15 (BC)"],
+        "at": ["infinity", "-infinity", "290000-01-01"],
+        "code": ["", "abc"],
+        "n": [2**40],
+    }
+    send(node, "odd-keys", [good | {"code": "YWI="}])
+    send(node, "probes", [good, *(good | {name: value} for name in odd for value in odd[name])])
+    sql = """SELECT p.*, k.n AS found FROM probes p LEFT JOIN "odd-keys" k
+        ON k.day = p.day::DATE AND k.at = p.at::TIMESTAMPTZ AND k.code = p.code::BLOB AND k.n = p.n"""
+    start(node, "joined", sql, "probes")
+    catch_up(node, "joined")
+    assert query(node, "SELECT count(*), count(found) FROM joined") == [[11, 1]]

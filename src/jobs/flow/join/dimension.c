@@ -24,6 +24,20 @@ static bool find_topic(struct flow *flow, struct table_name name, const char **o
     return true;
 }
 
+static bool check_no_view(struct flow *flow, struct table_name name, struct error *err)
+{
+    const struct sql_library *library = flow->site->library;
+    json_t *view = NULL;
+    struct error ignored;
+    bool is_view = library->load_view(library->context, name, &view, &ignored);
+    json_decref(view);
+    if (!is_view)
+        return true;
+    error_set(err, ERROR_INVALID, "cannot join \"%s\": it is a view",
+              table_name_format(name, &flow->arena));
+    return error_hint(err, "Join its table, and put the view's condition in ON.");
+}
+
 static bool open_table(struct flow_lookup *lookup, struct flow *flow, struct table_name name,
                        struct error *err)
 {
@@ -31,6 +45,7 @@ static bool open_table(struct flow_lookup *lookup, struct flow *flow, struct tab
     bool ok = flow_lookup_open(lookup, flow->site->client, topic, err);
     if (!ok && err->code == ERROR_NOT_FOUND) {
         flow_lookup_close(lookup);
+        TRY(check_no_view(flow, name, err));
         ok = find_topic(flow, name, &topic, err) &&
              flow_lookup_open(lookup, flow->site->client, topic, err);
     }

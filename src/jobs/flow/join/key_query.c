@@ -232,14 +232,17 @@ static bool prepare(const struct planner *planner, const char *select, struct er
 {
     struct dimension *dimension = planner->dimension;
     struct buffer sql = {0};
-    buffer_text(&sql, "SELECT DISTINCT");
+    buffer_text(&sql, "FROM (SELECT DISTINCT");
     for (size_t i = 0; i < dimension->lookup.key_count; i++) {
         buffer_printf(&sql, "%s TRY_CAST(#%zu AS ", i > 0 ? "," : "", i + 1);
         layout_format_type(dimension->lookup.key[i], &sql);
         buffer_printf(&sql, ") AS key_%zu", i);
     }
-    const char *text =
-        arena_printf(&planner->flow->arena, "%s FROM (%s)", buffer_string(&sql), select);
+    buffer_printf(&sql, " FROM (%s)) WHERE true", select);
+    for (size_t i = 0; i < dimension->lookup.key_count; i++)
+        if (family_of(dimension->lookup.key[i]->type) == TYPE_TIMESTAMP)
+            buffer_printf(&sql, " AND isfinite(key_%zu)", i); /* as all of a table's are */
+    const char *text = arena_strdup(&planner->flow->arena, buffer_string(&sql));
     buffer_free(&sql);
     return flow_query_plan(&dimension->keys, &planner->flow->session, text, err) &&
            flow_query_bind(&dimension->keys, dimension->keys.result.schema, err);
