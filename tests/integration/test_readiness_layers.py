@@ -53,6 +53,52 @@ def test_a_layer_is_ready_only_with_all_rows_before_and_also_with_none(node):
     assert watermark(node, "last")["sources"] == {}
 
 
+def test_routes_and_views_pass_readiness_on(node):
+    node.run("create", "t", "--columns", COLUMNS, "--key", "id")
+    mark(node, "2024-12-24")
+    node.run("route", "split", "--from", "t", "--to", "'part_' || id % 2")
+    send(node, "t", {"id": 1}, {"id": 3})
+    mark(node, "2024-12-25")
+    node.run("wait", "--job", "split", "--until", "2024-12-25", "--timeout", "25s")
+    assert ids(node, "part_1") == [1, 3]
+    node.run("view", "counted", "--materialized", "--sql", "SELECT count(*) id FROM part_1")
+    send(node, "t", {"id": 2}, {"id": 5})
+    mark(node, "2024-12-26")
+    await_ready(node, "counted", "2024-12-26")
+    await_ready(node, "part_0", "2024-12-26")
+    assert (ids(node, "counted"), ids(node, "part_0")) == ([3], [2])
+
+
+@pytest.mark.slow
+def test_a_refreshed_view_is_ready_as_its_slowest_table_was_before_the_refresh(node):
+    for topic in ("t", "u", "plain"):
+        send(node, topic, {"id": 1})
+    mark(node, "2024-12-24", tables=["t", "u"])
+    sql = "SELECT count(*) id FROM t, u, plain"
+    node.run("view", "crossed", "--materialized", "--refresh-interval", "1s", "--sql", sql)
+    await_ready(node, "crossed", "2024-12-24")
+    send(node, "t", {"id": 2})
+    mark(node, "2024-12-26")
+    assert not is_ready(node, "crossed", "2024-12-25", 1500)
+    send(node, "u", {"id": 2})
+    mark(node, "2024-12-25", tables=["u"])
+    await_ready(node, "crossed", "2024-12-25")
+    assert ids(node, "crossed") == [4]
+    mark(node, "2024-12-26", tables=["u"])
+    await_ready(node, "crossed", "2024-12-26")
+
+
+@pytest.mark.slow
+def test_a_silent_tables_clock_passes_through_layers(node):
+    flags = ["--event-time", "seen", "--lateness", "0", "--idle-after", "200ms", "--partitions", "2"]
+    node.run("create", "t", "--columns", COLUMNS, *flags)
+    pipeline(node, "detail", "t")
+    pipeline(node, "last", "detail")
+    send(node, "t", {"id": 1, "seen": "2024-12-24T23:59:59Z"})
+    await_ready(node, "last", "2024-12-25")
+    assert ids(node, "last") == [1]
+
+
 def test_heartbeats_pass_through_tables_that_have_no_columns_yet(node):
     node.run("create", "t")
     pipeline(node, "detail", "t")
@@ -67,6 +113,7 @@ def test_heartbeats_pass_through_tables_that_have_no_columns_yet(node):
     assert ids(node, "last") == [1]
 
 
+@pytest.mark.slow
 def test_rows_that_a_job_could_not_follow_hold_it_until_its_rerun(node):
     node.run("create", "t", "--columns", COLUMNS)
     mark(node, "2024-12-24")
