@@ -87,9 +87,11 @@ void position_appraise(struct flow *flow)
 {
     struct job *job = &flow->job;
     bool has_source = flow_get(flow, "source");
-    bool is_stopped = job->is_failing || (!job->step && !job->is_paused);
+    /* A check that has found something keeps up all the same. */
+    bool warns = job->step && json_object_get(job->status, "trouble");
+    bool is_stopped = (job->is_failing && !warns) || (!job->step && !job->is_paused);
     int64_t read, end;
-    if (flow_get(flow, "is_done"))
+    if (flow_get(flow, "is_done") || (warns && !has_source))
         job->behind_since_ms = 0;
     else if (is_stopped || (has_source && !measure(flow, &read, &end)))
         job_fall_behind(job);

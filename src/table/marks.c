@@ -27,6 +27,7 @@ struct delivery {
     struct tables *tables;
     struct marking *marking; /* or NULL */
     uint64_t topic_id;
+    struct mark mark;
     bool may_change; /* the table's sources or guards */
     bool is_awaited; /* the writer should take it before the answer */
     int64_t sent_ms;
@@ -57,6 +58,37 @@ bool marks_are_known(const struct table *table)
            !position_before(table->view.position, table->marks.changed_at);
 }
 
+static bool is_guards(const struct mark *mark)
+{
+    return mark->action == MARK_GUARD || mark->action == MARK_PASS || mark->action == MARK_UNGUARD;
+}
+
+/* ---- Ahead of the writer ---- */
+
+/* Its sources, as far as the journal has them. */
+static const struct watermark *newest_sources(const struct table *table)
+{
+    const struct table_view *view = &table->view;
+    bool is_behind = position_before(view->position, table->marks.ahead_at);
+    return is_behind ? &table->marks.ahead : &view->watermark;
+}
+
+static void look_ahead(struct table *table, const struct mark *mark, struct position position)
+{
+    const struct watermark *newest = newest_sources(table);
+    if (is_guards(mark) || mark->action == MARK_IDLE ||
+        json_object_size(newest->sources) > WATERMARK_SOURCES_MAX)
+        return;
+    struct watermark ahead = {.ms = newest->ms,
+                              .settled_ms = newest->settled_ms,
+                              .sources = json_incref(newest->sources)};
+    watermark_take_mark(&ahead, mark);
+    ahead.settled_ms = MAX(ahead.settled_ms, ahead.ms);
+    watermark_free(&table->marks.ahead);
+    table->marks.ahead = ahead;
+    table->marks.ahead_at = position;
+}
+
 /* ---- Deliveries ---- */
 
 static void finish_one(struct marking *marking, const struct error *err)
@@ -76,19 +108,16 @@ static void end_delivery(struct delivery *delivery)
     free(delivery);
 }
 
-/* A source has other tables, which must not wait for one that is stuck or far behind. Only the
- * sources of one tagged table need its writer: it tells whom they wait for at a period's end. */
+/* A source has other tables, which must not wait for one that is stuck or far behind. */
 static bool is_worth_waiting(struct table *table, const struct delivery *delivery)
 {
     const struct table_view *view = &table->view;
-    bool is_shared =
-        json_object_size(view->watermark.sources) > 1 && view->topic->settings.tag_every_ms;
     bool is_taken =
         !position_before(view->position, delivery->append.position) && !view->is_committing;
     if (is_taken || view->error || table->tables->stopping)
         return false;
     table->marks.is_lagging |= steady_ms(table) - delivery->sent_ms >= PATIENCE_MS;
-    return is_shared || !table->marks.is_lagging;
+    return !table->marks.is_lagging;
 }
 
 void marks_answer(struct table *table)
@@ -126,6 +155,8 @@ static void on_appended(struct stream_request *append)
     } else if (table && delivery->may_change) {
         table->marks.changed_at = append->position;
     }
+    if (table && !append->error.code)
+        look_ahead(table, &delivery->mark, append->position);
     if (!table || append->error.code || !delivery->is_awaited) {
         end_delivery(delivery);
         return;
@@ -154,6 +185,7 @@ static void deliver(struct table *table, const struct mark *mark, bool is_awaite
                                   .tables = table->tables,
                                   .marking = marking,
                                   .topic_id = table->id,
+                                  .mark = *mark,
                                   .may_change = !only_moves_time(table, mark),
                                   .is_awaited = is_awaited,
                                   .sent_ms = steady_ms(table)};
@@ -224,11 +256,6 @@ static bool can_keep_in_memory(const struct table *table, const struct mark *mar
 
 /* ---- Marks from outside ---- */
 
-static bool is_guards(const struct mark *mark)
-{
-    return mark->action == MARK_GUARD || mark->action == MARK_PASS || mark->action == MARK_UNGUARD;
-}
-
 static bool changes_nothing(const struct watermark *watermark, const json_t *known,
                             const struct mark *mark)
 {
@@ -292,15 +319,16 @@ void tables_list_laggards(struct tables *tables, uint64_t topic_id, const struct
                           json_t *out)
 {
     const struct table *table = table_find(tables, topic_id);
-    if (!table || json_object_size(table->view.watermark.sources) < 2)
+    const struct watermark *newest = table ? newest_sources(table) : NULL;
+    if (!newest || json_object_size(newest->sources) < 2)
         return;
-    struct watermark reached = {.ms = mark->ms, .settled_ms = table->view.watermark.settled_ms};
+    struct watermark reached = {.ms = mark->ms, .settled_ms = MAX(newest->settled_ms, newest->ms)};
     if (reached.settled_ms == WATERMARK_NONE ||
         !watermark_ends_period(&reached, &table->view.topic->settings))
         return;
     const char *source;
     const json_t *value;
-    json_object_foreach(table->view.watermark.sources, source, value)
+    json_object_foreach(newest->sources, source, value)
         if (strcmp(source, mark->source) != 0 && watermark_time_of(value) < mark->ms)
             json_object_set_new(out, source, json_string(table->view.topic->name));
 }

@@ -132,6 +132,7 @@ void table_free(struct table *table)
     topic_release(table->view.topic);
     mishaps_free(&table->view.uncommitted_mishaps);
     watermark_free(&table->view.watermark);
+    watermark_free(&table->marks.ahead);
     free(table->view.error);
     free(table->view.warning);
     free(table->reindex);

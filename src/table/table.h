@@ -97,6 +97,10 @@ struct table_marks {
     struct delivery *waiting; /* for the writer to take them */
     bool is_lagging;          /* one has waited in vain, and the writer has not caught up since */
 
+    /* Its sources after the last of their marks, for while the writer is before that position. */
+    struct watermark ahead;
+    struct position ahead_at;
+
     /* How far its only source, or the clock of a silent table, has since come; or WATERMARK_NONE.
      */
     int64_t promised_ms;

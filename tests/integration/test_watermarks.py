@@ -11,6 +11,7 @@ import pytest
 import requests
 
 from harness import wait_until
+from harness.proxy import Fault
 from harness.readiness import await_ready, failing_commits, mark, ms, send, watermark
 
 pytestmark = pytest.mark.unmaintained
@@ -259,6 +260,41 @@ def test_a_stuck_table_stops_none_of_its_sources_others_after_a_restart(node):
         assert node.table("t", "lake").properties["tarn.watermark"] == "2024-12-23T12:00:00.000Z"
     await_ready(node, "t", "2024-12-26")
     assert tags(node) == {key: [(1, None), (2, None)] for key in ["2024-12-23", "2024-12-24", "2024-12-25"]}
+
+
+@pytest.mark.local_only("puts a file in a folder's place")
+def test_the_sources_of_a_stuck_table_wait_for_each_other_and_not_for_it(node):
+    create(node, "--tag-every", "1d")
+    send(node, "t", {"id": 1})
+    for source in "ab":
+        mark(node, "2024-12-23T12:00", source=source)
+    node.flush("t")
+    with failing_commits(node):
+        for day in (24, 25):
+            send(node, "t", {"id": day})
+            assert mark(node, f"2024-12-{day}", source="a")["waiting_for"] == {"b": "t"}
+            assert mark(node, f"2024-12-{day}", source="b")["waiting_for"] == {}
+            assert mark(node, f"2024-12-{day}T01:00", source="a")["waiting_for"] == {}
+    assert {name: len(rows) for name, rows in tags(node).items()} == {
+        "2024-12-23": 2,
+        "2024-12-24": 3,
+    }
+
+
+@pytest.mark.slow
+def test_a_table_whose_commit_hangs_stops_none_of_its_sources_others(start_s3_node, proxy):
+    node = start_s3_node(via=proxy)
+    both = ["hung", "u"]
+    for topic in both:
+        create(node, "--tag-every", "1d", topic=topic)
+    mark(node, "2024-12-23T12:00", tables=both)
+    proxy.rule = lambda request: Fault.HANG if request.method == "PUT" and "/hung" in request.target else None
+    mark(node, "2024-12-24", tables=both)
+    node.restart()
+    for day in (25, 26):
+        mark(node, f"2024-12-{day}", tables=both)
+        await_ready(node, "u", f"2024-12-{day}")
+    assert node.metrics()['tarn_table_watermark_seconds{topic="hung"}'] == ms("2024-12-23T12:00") / 1000
 
 
 def test_mistakes_are_named(node):
