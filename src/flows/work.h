@@ -51,7 +51,8 @@
 /* After a materialized view's name, the table of its state. */
 #define FLOW_STATE_SUFFIX "__state"
 
-/* In a plan: {SQL: the same with its macros expanded}, for each text that calls one. */
+/* In a plan: {SQL: the same with its macros expanded}, for each text that calls one. A materialized
+ * view adds {NAME: SQL} for each plain view that it reads. */
 #define PLAN_EXPANDED "expanded"
 
 /* The note {"offsets": [...]}, and any other members: the next offset to read in each partition of

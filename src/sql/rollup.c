@@ -493,6 +493,31 @@ static json_t *read_order(void *context, const json_t *node)
     return give_up(context, "it groups or orders by a constant");
 }
 
+/* ORDER BY ALL is each item in turn. False if it is another modifier. */
+static bool take_order_by_all(struct reader *reader, const json_t *node)
+{
+    json_t *order = json_array_get(json_object_get(node, "orders"), 0);
+    const json_t *star = json_object_get(order, "expression");
+    TRY(size_of(node, "orders") == 1 && json_is_true(json_object_get(star, "columns")) &&
+        !member_of(star, "expr") && !*tree_text(star, "relation_name") &&
+        !size_of(star, "exclude_list") && !size_of(star, "qualified_exclude_list") &&
+        !size_of(star, "replace_list") && !size_of(star, "rename_list"));
+    json_t *orders = json_array();
+    for (size_t i = 0; i < json_array_size(reader->items); i++) {
+        json_t *item = json_array_get(reader->items, i);
+        if (is_constant(item) && count_nodes(item, true) == 0)
+            continue;
+        json_t *copy = json_copy(order);
+        json_object_set(copy, "expression", item);
+        json_array_append_new(orders, copy);
+    }
+    if (json_array_size(orders) > 0)
+        json_array_append_new(reader->out->modifiers,
+                              json_pack("{ss sO}", "type", "ORDER_MODIFIER", "orders", orders));
+    json_decref(orders);
+    return true;
+}
+
 static bool read_modifiers(struct reader *reader, bool *is_distinct)
 {
     for (size_t i = 0; i < size_of(reader->select, "modifiers"); i++) {
@@ -502,6 +527,8 @@ static bool read_modifiers(struct reader *reader, bool *is_distinct)
             TRY(!size_of(node, "distinct_on_targets") || give_up(reader, "it has a DISTINCT ON"));
             continue;
         }
+        if (take_order_by_all(reader, node))
+            continue;
         bool is_order = tree_is(node, "type", "ORDER_MODIFIER");
         reader->out->has_limit |= !is_order;
         TRY(json_array_append_new(

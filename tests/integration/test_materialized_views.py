@@ -299,3 +299,26 @@ def test_a_bad_definition_makes_nothing(node):
         reply = node.request("PUT", "/api/v1/views/v", json={"sql": sql, "materialized": True, **members})
         assert 400 <= reply.status_code < 500 and message in reply.json()["error"]["message"]
         assert node.get("/api/v1/tables/v").status_code == 404
+
+
+@pytest.mark.slow
+def test_a_view_by_refresh_follows_a_plain_view_that_is_replaced(node):
+    def await_total(total):
+        wait_until(lambda: node.sql("FROM total") == [{"n": total}])
+
+    node.produce("a", [{"n": 1}, {"n": 2}])
+    node.produce("b", [{"n": 10}])
+    node.run("view", "plain", "--sql", "SELECT n FROM a")
+    define = ["view", "total", "--materialized", "--refresh-interval", "100ms"]
+    define += ["--sql", "SELECT sum(n) AS n FROM plain"]
+    node.run(*define)
+    await_total(3)
+    node.run("view", "plain", "--replace", "--sql", "SELECT n FROM a WHERE n > 1")
+    await_total(2)
+
+    node.run("view", "plain", "--replace", "--sql", "SELECT n FROM b")
+    wait_for_words(node, "total", "now has it read")
+    node.run(*define, "--replace")
+    await_total(10)
+    node.produce("b", [{"n": 20}])
+    await_total(30)

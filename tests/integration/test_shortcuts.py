@@ -199,6 +199,33 @@ def test_each_kind_of_view_answers_what_it_can(sales):
     check(sales, "SELECT max(n) FROM sales", "sales", "middle: it is kept by refresh")
 
 
+@pytest.mark.slow
+def test_order_by_all_is_kept_and_answered(sales):
+    materialize(sales, "totals", f"{TOTAL} ORDER BY ALL")
+    for order in ["ALL", "ALL DESC NULLS FIRST LIMIT 2"]:
+        check(sales, f"SELECT 7, count(*) % 2, shop FROM sales GROUP BY ALL ORDER BY {order}", "totals")
+
+
+@pytest.mark.slow
+def test_a_column_that_a_view_uses_without_naming_it_may_change(node):
+    node.create("sales", {"tarn.columns": "id long, n long, geo struct<x: long, y: long>"})
+    node.produce("sales", [{"id": 1, "n": 5, "geo": {"x": 1, "y": 2}}])
+    whole = "SELECT max(geo::VARCHAR) FROM sales"
+    part = "SELECT sum(Geo.Y) FROM sales"
+    materialize(node, "star", "SELECT * EXCLUDE (geo) FROM sales WHERE id > 0")
+    materialize(node, "whole", whole)
+    materialize(node, "part", part)
+    check(node, "SELECT n FROM sales WHERE id > 0", "star")
+    check(node, whole, "whole")
+
+    node.run("alter", "sales", "--rename", "n", "m", "--drop", "geo.x")
+    node.produce("sales", [{"id": 2, "m": 6}])
+    flows.catch_up(node, "star", "whole", "part")
+    check(node, "SELECT m FROM sales WHERE id > 0", "sales", "star: the table's columns")
+    check(node, whole, "sales", "whole: the table's columns")
+    check(node, part, "part")
+
+
 def test_a_view_that_is_behind_is_passed_over(sales):
     draw = random.Random(4)
     materialize(sales, "totals", TOTAL)

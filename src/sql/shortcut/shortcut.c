@@ -109,16 +109,16 @@ static bool consider(const struct shortcut *shortcut, struct candidate *candidat
     const json_t *view = candidate->first;
     if (json_text_at(view, "obstacle"))
         return rule_out(candidate, json_text_at(view, "obstacle"));
-    int64_t basis = basis_of(source_of(shortcut)->metadata, tree_text(view, "sql"));
-    if (basis == BASIS_NONE || basis != json_integer_at(view, NOTE_BASIS, BASIS_NONE))
-        return rule_out(candidate,
-                        "the table's columns or tarn.ttl have changed, so it needs a rerun");
     struct error err;
     if (!read_view(shortcut, candidate, &err))
         return rule_out_for(shortcut, candidate, &err);
-    candidate->obstacle = candidate->rollup.obstacle
-                              ? candidate->rollup.obstacle
-                              : match_find_obstacle(&shortcut->query, &candidate->rollup);
+    int64_t basis = candidate->rollup.obstacle
+                        ? BASIS_NONE
+                        : basis_of(source_of(shortcut)->metadata, &candidate->rollup);
+    if (basis == BASIS_NONE || basis != json_integer_at(view, NOTE_BASIS, BASIS_NONE))
+        return rule_out(candidate,
+                        "the table's columns or tarn.ttl have changed, so it needs a rerun");
+    candidate->obstacle = match_find_obstacle(&shortcut->query, &candidate->rollup);
     candidate->ends = find_ends(shortcut, view);
     return !candidate->obstacle &&
            ((load_table(shortcut, candidate, &err) &&

@@ -44,6 +44,25 @@ static bool check_way(const struct materialized *view, const struct flow *flow, 
     return error_hint(err, "Undo that change of its source, or drop the view and define it again.");
 }
 
+/* The node knows a job's inputs from its stored plan, and passes on the readiness of just those. */
+static bool check_reads(const struct flow *flow, struct error *err)
+{
+    const json_t *known = json_object_get(stored_plan(flow), "reads");
+    const json_t *reads = json_object_get(flow->plan, "reads");
+    for (size_t i = 0; known && i < json_array_size(reads); i++) {
+        size_t at = 0;
+        while (at < json_array_size(known) &&
+               !json_equal(json_array_get(known, at), json_array_get(reads, i)))
+            at++;
+        if (at < json_array_size(known))
+            continue;
+        error_set(err, ERROR_INVALID, "a plain view has been replaced, and now has it read \"%s\"",
+                  json_string_value(json_array_get(reads, i)));
+        return error_hint(err, "Define \"%s\" again with --replace.", flow->name);
+    }
+    return true;
+}
+
 /* ---- Planning ---- */
 
 static bool tell_way(const struct materialized *view, struct flow *flow, struct error *err)
@@ -59,7 +78,10 @@ static bool tell_way(const struct materialized *view, struct flow *flow, struct 
         units_format_duration(interval_ms, &mode);
         buffer_printf(&mode, ", because %s", survey->obstacle);
         json_t *reads = json_copy(survey->topics);
-        json_array_extend(reads, survey->views);
+        const char *name;
+        const json_t *text;
+        json_object_foreach(survey->views, name, text)
+            json_array_append_new(reads, json_string(name));
         json_object_set_new(flow->plan, "reads", reads);
         json_object_del(flow->plan, "source");
     } else {
@@ -69,9 +91,10 @@ static bool tell_way(const struct materialized *view, struct flow *flow, struct 
                            json_pack("{ss ss sb ss* sb}", "sql", survey->statement, "mode",
                                      buffer_string(&mode), "is_incremental", !survey->obstacle,
                                      "why", survey->obstacle, "restarts", true));
-    json_object_set_new(
-        flow->plan, PLAN_EXPANDED,
-        json_pack("{ss}", json_text_at(flow->definition, "sql"), survey->statement));
+    json_t *expanded = json_copy(survey->views);
+    json_object_set_new(expanded, json_text_at(flow->definition, "sql"),
+                        json_string(survey->statement));
+    json_object_set_new(flow->plan, PLAN_EXPANDED, expanded);
     buffer_free(&mode);
     flow->topic = survey->obstacle ? NULL : json_string_value(json_array_get(survey->topics, 0));
     return true;
@@ -88,7 +111,7 @@ static bool choose(void *state, struct flow *flow, struct error *err)
         view->survey.obstacle = json_text_at(stored, "why");
     /* The source's key is needed even if the query does not name it. */
     flow->text = arena_printf(&flow->arena, "%s " COLUMN_VIEW_KEY, view->survey.statement);
-    return check_way(view, flow, err) && tell_way(view, flow, err);
+    return check_way(view, flow, err) && tell_way(view, flow, err) && check_reads(flow, err);
 }
 
 static bool plan_incremental(struct materialized *view, struct flow *flow, struct error *err)
@@ -148,7 +171,7 @@ static bool plan(void *state, struct flow *flow, struct error *err)
 /* Once the rows have been made on two bases, no query is answered from them. */
 static void note_basis(const struct materialized *view, struct flow *flow)
 {
-    int64_t basis = basis_of(flow->source.metadata, view->survey.statement);
+    int64_t basis = basis_of(flow->source.metadata, &view->rollup);
     int64_t noted = json_integer_at(flow->note, NOTE_BASIS, basis);
     json_set_integer(flow->note, NOTE_BASIS, noted == basis ? basis : BASIS_NONE);
     flow->is_dirty = true;

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "base/checksum.h"
+#include "catalog/names.h"
 #include "catalog/units.h"
 #include "jobs/flow/link.h"
 #include "sql/engine.h"
@@ -161,6 +163,22 @@ static bool look_at(const struct job_site *site, const char *topic, json_t *seen
     return ok;
 }
 
+/* One that has been replaced may read other tables, so the survey must be made again. */
+static bool look_at_view(struct flow *flow, const char *name, const json_t *sql, json_t *seen,
+                         struct error *err)
+{
+    const struct sql_library *library = flow->site->library;
+    struct flat_name flat;
+    names_split(name, &flat);
+    json_t *view = NULL;
+    TRY(library->load_view(library->context, (struct table_name){flat.namespace_name, flat.table},
+                           &view, err));
+    flow->is_outdated = !json_equal(json_object_get(view, "sql"), sql);
+    json_decref(view);
+    json_set_integer(seen, name, checksum_crc32c(0, bytes_of(json_string_value(sql))));
+    return !flow->is_outdated || error_set(err, ERROR_CONFLICT, "\"%s\" has been replaced", name);
+}
+
 static int64_t wall_ms(void)
 {
     return io_system()->wall_ms(io_system());
@@ -171,6 +189,10 @@ static bool refresh_if_changed(struct refresh *refresh, json_t *seen, struct err
     struct flow *flow = refresh->flow;
     const json_t *topics = refresh->survey->topics;
     int64_t began_ms = wall_ms();
+    const char *name;
+    const json_t *sql;
+    json_object_foreach(refresh->survey->views, name, sql)
+        TRY(look_at_view(flow, name, sql, seen, err));
     for (size_t i = 0; i < json_array_size(topics); i++)
         TRY(look_at(flow->site, json_string_value(json_array_get(topics, i)), seen, err));
     bool is_current =

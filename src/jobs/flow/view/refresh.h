@@ -3,7 +3,7 @@
  * A row's COLUMN_VIEW_KEY is the MD5 of its JSON, a hyphen, and its number among the rows equal to
  * it.
  *
- * REFRESH NOTE, version 1: {"version", "refreshed_ms", "seen": {TOPIC: [...]}, "as_of_ms"}, with
+ * REFRESH NOTE, version 1: {"version", "refreshed_ms", "seen": {NAME: ...}, "as_of_ms"}, with
  * the time at which the last one ended, and how each source stood before it began. The view has all
  * that its sources had at "as_of_ms", by which the node passes their watermarks on. */
 #pragma once

@@ -89,15 +89,15 @@ static bool examine(void *context, struct duck_session *session, const char *sql
     for (size_t i = 0; i < tables->source_count; i++)
         json_array_append_new(out->topics, find_topic(surveying, tables->sources[i].name));
     for (size_t i = 0; i < tables->view_count; i++)
-        json_array_append_new(out->views,
-                              json_string(table_name_format(tables->views[i].name, arena)));
+        json_object_set(out->views, table_name_format(tables->views[i].name, arena),
+                        json_object_get(tables->views[i].description, "sql"));
     return judge_form(surveying, session, err) &&
            (!out->obstacle || find_volatile(surveying, session, err));
 }
 
 bool survey_run(struct flow *flow, struct survey *out, struct error *err)
 {
-    *out = (struct survey){.topics = json_array(), .views = json_array()};
+    *out = (struct survey){.topics = json_array(), .views = json_object()};
     struct surveying surveying = {.flow = flow, .out = out};
     struct flat_name name;
     names_split(flow->name, &name);

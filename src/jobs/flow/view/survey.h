@@ -9,7 +9,7 @@ struct survey {
     const char *obstacle; /* why it needs refreshes; NULL if its form and its source allow better */
     bool is_volatile;     /* its result may change while its sources do not */
     json_t *topics;       /* an array, of the tables that it reads, also through plain views */
-    json_t *views;        /* of those views' names */
+    json_t *views;        /* {NAME: SQL} of those views */
 };
 
 /* Binds `flow->text` as `tarn sql` would, and reads no rows. Free `out` after a failure too. */
