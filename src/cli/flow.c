@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "cli/display.h"
 #include "cli/script.h"
+#include "flows/definition.h"
 #include "scheduler/scheduler.h"
 
 static const char *describe_target(const json_t *target, bool is_dry_run, struct arena *arena)
@@ -17,6 +18,21 @@ static const char *describe_target(const json_t *target, bool is_dry_run, struct
     return arena_printf(arena, "%s, %s%s%s%s", answer_text(target, "table"),
                         is_dry_run ? "which would be " : "", result, *added ? " to add " : "",
                         added);
+}
+
+/* Either could otherwise pass for rows that are missing, or there twice. */
+static void tell_of_earlier_rows(const json_t *answer)
+{
+    const char *result = answer_text(answer, "result");
+    const json_t *target = json_array_get(json_object_get(answer, "targets"), 0);
+    if (!target || strcmp(answer_text(answer, "kind"), FLOW_VIEW) == 0)
+        return;
+    if (strcmp(result, "replaced") == 0)
+        printf("It does not read again what it has read. For that: tarn jobs rerun %s\n",
+               answer_text(answer, "name"));
+    else if (strcmp(result, "created") == 0 && json_is_true(json_object_get(target, "had_rows")))
+        printf("%s has rows already. They stay, and the job adds its own.\n",
+               answer_text(target, "table"));
 }
 
 void flow_print_result(json_t *answer, struct arena *arena)
@@ -37,6 +53,7 @@ void flow_print_result(json_t *answer, struct arena *arena)
             grid_row(&grid, "Key", answer_text(target, "key"));
     }
     grid_print(&grid);
+    tell_of_earlier_rows(answer);
 }
 
 static bool put_option(const struct given_option *given, json_t *body, struct error *err)

@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "catalog/kept.h"
+#include "catalog/keying.h"
 #include "catalog/names.h"
 #include "flows/fit.h"
 #include "flows/internal.h"
@@ -234,10 +235,35 @@ static bool restarts(const struct defining *defining)
     return json_is_true(json_object_get(defining->plan, "restarts"));
 }
 
+/* A job deletes each changed key that its query gives no row for, even if another's does. */
+static bool check_no_rival(const struct defining *defining, struct error *err)
+{
+    const struct flows *flows = defining->flows;
+    const char *source = source_of(defining);
+    const struct topic *topic =
+        source ? catalog_find(flows->services->catalog, bytes_of(source)) : NULL;
+    bool is_keyed = topic && settings_is_keyed(&topic->settings);
+    topic_release(topic);
+    const char *table = json_text_at(json_array_get(defining->targets, 0), "table");
+    for (size_t i = 0; is_keyed && table && i < flows->count; i++) {
+        const struct flow *other = flows->all[i];
+        if (strcmp(other->job.name, defining->wish->name) == 0 ||
+            !json_equal(flow_get(other, "source"), json_array_get(defining->inputs, 0)) ||
+            !json_object_get(flow_get(other, "targets"), table))
+            continue;
+        error_set(err, ERROR_INVALID,
+                  "the job \"%s\" writes the keys of \"%s\" to \"%s\" too, and each job would "
+                  "delete the other's rows",
+                  other->job.name, source, table);
+        return error_hint(err, "Make them one query, with OR and CASE, or write to another table.");
+    }
+    return true;
+}
+
 /* What may have changed while it was planned is checked again before it is stored. */
 static bool check_plan(struct defining *defining, struct error *err)
 {
-    TRY(check_name(defining, err) && check_graph(defining, err));
+    TRY(check_name(defining, err) && check_graph(defining, err) && check_no_rival(defining, err));
     const struct flow *former = flows_find(defining->flows, defining->wish->name);
     const char *had = former ? json_string_value(flow_get(former, "source")) : NULL;
     const char *has = source_of(defining);
@@ -281,6 +307,7 @@ static bool store_targets(struct defining *defining, struct flow *flow, const js
         json_array_clear(flow->recent);
         must_rerun |= flow_get(flow, "rewind") != NULL;
     }
+    graph_leave_targets(flow, entries);
     json_object_set_new(flow->row, "targets", entries);
     return must_rerun;
 }
@@ -426,9 +453,21 @@ static void on_output(struct work *work, struct bytes piece)
     buffer_append(&CONTAINER_OF(work, struct defining, planning)->output, piece.data, piece.size);
 }
 
+/* SQL's "default.t" is the topic "t", which is the only name that the worker's routes know. */
+static void spell_tables(const struct flows *flows, json_t *definition)
+{
+    static const char *const members[] = {"from", "on", "into"};
+    for (size_t i = 0; i < ARRAY_COUNT(members); i++) {
+        const char *name = json_text_at(definition, members[i]);
+        if (name)
+            json_object_set_new(definition, members[i], spell_name(flows, name));
+    }
+}
+
 static bool begin_defining(struct defining *defining, struct workers *workers, struct error *err)
 {
     const struct flow_wish *wish = defining->wish;
+    spell_tables(defining->flows, wish->definition);
     TRY(job_check_name(wish->name, err) && check_settings(wish->definition, err) &&
         check_name(defining, err));
     if (is_unchanged(defining))

@@ -71,6 +71,24 @@ flow_set graph_writers(const struct flows *flows, json_t *tables)
     return writers;
 }
 
+void graph_leave_targets(const struct flow *flow, const json_t *kept)
+{
+    const char *topic;
+    const json_t *target;
+    json_object_foreach(flow_get(flow, "targets"), topic, target) {
+        for (size_t i = 0; !json_object_get(kept, topic) && i < flow->flows->count; i++) {
+            struct flow *other = flow->flows->all[i];
+            json_t *shared = json_object_get(flow_get(other, "targets"), topic);
+            if (other == flow || !shared)
+                continue;
+            json_object_set_new(shared, "had_rows", json_true());
+            json_array_clear(other->checkpoints);
+            json_array_clear(other->recent);
+            job_store(&other->job);
+        }
+    }
+}
+
 /* Goes through no flow of `barred`. */
 static flow_set reach(const struct flows *flows, flow_set from, flow_set barred)
 {
@@ -132,6 +150,15 @@ void graph_accept_source(struct flow *flow)
     job_store(&flow->job);
 }
 
+static bool has_gained_key(const struct flow *flow, const struct topic *source)
+{
+    json_t *position =
+        settings_is_keyed(&source->settings) ? position_note(flow, NOTE_POSITION) : NULL;
+    bool has = json_is_false(json_object_get(position, POSITION_IS_KEYED));
+    json_decref(position);
+    return has;
+}
+
 const char *graph_restated_table(const struct flow *flow)
 {
     /* A check has no results that could go stale, and a table is restated to mend it. */
@@ -141,6 +168,7 @@ const char *graph_restated_table(const struct flow *flow)
     bool is_restated =
         source && !settings_has_changelog(&source->settings) &&
         edit_count_restatements(source) != json_integer_value(flow_get(flow, "restatements"));
+    is_restated |= source && has_gained_key(flow, source);
     topic_release(source);
     if (is_restated)
         return name;

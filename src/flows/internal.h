@@ -8,7 +8,7 @@
  *    "inputs": [NAME],     the source, and all else that it reads
  *    "targets": {TOPIC: {"id", "restatements", "is_own",
  *                        "is_added",     by the worker, and not by the plan
- *                        "had_rows"}},   before the flow wrote any
+ *                        "had_rows"}},   before the flow wrote any, or from a flow that has left
  *    "is_done": true,      its worker has answered
  *    "rewind": {"snapshot", "notes"},    what a rerun has yet to restore; {} for the beginning
  *    "released",           of a check, as check.h has it
@@ -128,6 +128,9 @@ void graph_link(struct flows *flows);
 size_t graph_place(const struct flow *flow);
 /* The flows that write one of the tables: an object's names. */
 flow_set graph_writers(const struct flows *flows, json_t *tables);
+/* For a flow that goes on to write only the tables in `kept`, which may be NULL. Whoever still
+ * writes one of its others then has rows there that no rerun would bring back. */
+void graph_leave_targets(const struct flow *flow, const json_t *kept);
 /* Those, and all that they feed. */
 flow_set graph_downstream(const struct flows *flows, flow_set from);
 /* ERROR_INVALID if the flow `name` would feed itself with these, which are as in a row. */

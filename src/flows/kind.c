@@ -325,6 +325,7 @@ static bool drop(struct job *job, struct error *err)
     map_put(&flows->leftovers, bytes_of(job->key), flows);
     job_store(job);
     relay_end(flow_of(job));
+    graph_leave_targets(flow_of(job), NULL);
     remove_flow(flow_of(job));
     graph_link(flows);
     return true;

@@ -13,6 +13,7 @@
 #include "flows/internal.h"
 #include "iceberg/restore.h"
 #include "sql/point.h"
+#include "stream/stream.h"
 #include "table/edit.h"
 
 /* One flow's part, as a copy that may leave the loop. */
@@ -102,17 +103,22 @@ static char *find_loss(const struct flow *flow, const struct topic *source)
 }
 
 /* Those after which the source still has every row or change, with a margin for the flow's lag. */
-static json_t *copy_checkpoints(const struct flow *flow)
+static json_t *copy_checkpoints(const struct flow *flow, const struct topic *source)
 {
     const struct topic *topic = position_topic(flow);
     int64_t ttl_ms = topic ? topic->settings.ttl_ms : 0;
     int64_t oldest_ms = ttl_ms > 0 ? scheduler_wall_ms(flow->job.scheduler) - ttl_ms / 4 * 3 : 0;
+    /* An append table stands in for records past retention. Nothing does for a changelog's. */
+    struct stream_bounds bounds = {0};
+    if (topic && source && topic->id != source->id)
+        stream_bounds(flow->flows->services->stream, topic->id, 0, &bounds);
     topic_release(topic);
     json_t *copies = json_array();
     size_t index;
     const json_t *checkpoint;
     json_array_foreach(flow->checkpoints, index, checkpoint)
-        if (json_integer_at(checkpoint, "at_ms", 0) >= oldest_ms)
+        if (json_integer_at(checkpoint, "at_ms", 0) >= oldest_ms &&
+            json_integer_at(checkpoint, "read", 0) >= bounds.exact_start)
             json_array_append_new(copies, json_deep_copy(checkpoint));
     return copies;
 }
@@ -131,7 +137,7 @@ static void fill_layer(struct layer *layer, const struct flow *flow)
         json_object_size(flow_get(flow, "targets")) > 0 ? find_loss(flow, layer->source) : NULL;
     if (layer->target && !graph_restated_table(flow) &&
         graph_writers(flows, flow_get(flow, "targets")) == flow_bit(graph_place(flow)))
-        layer->checkpoints = copy_checkpoints(flow);
+        layer->checkpoints = copy_checkpoints(flow, layer->source);
 }
 
 static void gather(struct rerunning *rerunning, const struct flow *named)

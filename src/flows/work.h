@@ -63,6 +63,9 @@
  * must be the table and not the topic, which lacks the rows of `sql --into`, and still has those
  * that were rolled back. */
 #define NOTE_POSITION "position"
+/* In that note, from the first row on: whether the source had a key. A table can gain one, and the
+ * position then means nothing. */
+#define POSITION_IS_KEYED "is_keyed"
 
 /* What the flow's kind keeps. One with no source sets "as_of_ms" to the wall clock before it loaded
  * the tables that its results are from, and the node then passes their watermarks on. */

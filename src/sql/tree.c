@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <strings.h>
 
 #define NUMBER_START "{\"#\":\""
 #define NUMBER_END "\"}"
@@ -178,4 +179,10 @@ bool tree_has_class(const json_t *node, const char *class)
         if (tree_has_class(at.child, class))
             return true;
     return tree_is(node, "class", class);
+}
+
+bool tree_is_called_on(const json_t *node, const char *name)
+{
+    return strcasecmp(tree_text(node, "schema"), name) == 0 ||
+           strcasecmp(tree_text(node, "catalog"), name) == 0;
 }

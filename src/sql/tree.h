@@ -48,3 +48,5 @@ struct tree_cursor {
 bool tree_next(struct tree_cursor *cursor);
 /* Whether an expression of that class is at or below the node. */
 bool tree_has_class(const json_t *node, const char *class);
+/* In `name.upper()` the parser takes the value's name for the function's schema or catalog. */
+bool tree_is_called_on(const json_t *node, const char *name);

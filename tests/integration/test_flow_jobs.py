@@ -253,3 +253,57 @@ def test_ends_and_batches_show_only_what_is_committed(node):
         assert b'{"id":12345}' in polls[1].result().content.replace(b" ", b"")
     for offsets in ("1,2,3,4", "x", "1,,2"):
         assert node.get(f"{path}/ends", params={"offsets": offsets}).status_code == 400
+
+
+def test_a_table_may_be_named_as_sql_names_it(node):
+    node.produce("raw", [{"id": 1}])
+    node.produce("a.b.c", [{"id": 2}])
+    define(node, "p", "default.raw", "out", "FROM default.raw")
+    define(node, "q", "a.b_c", "default.out", "FROM a.b_c")
+    catch_up(node, "p", "q")
+    assert node.sql("FROM out ORDER BY id") == [{"id": 1}, {"id": 2}]
+    assert define(node, "p", "raw", "out", "FROM default.raw")["result"] == "unchanged"
+
+
+def test_two_jobs_do_not_share_the_keys_of_one_source(node):
+    for topic in ("raw", "other"):
+        node.run("create", topic, "--key", "id", "--columns", "id long, quantity int")
+    few, many = f"{QUERY} WHERE quantity < 2", f"{QUERY} WHERE quantity > 7"
+    assert "OR and CASE" in define(node, "p", "raw", "out", f"{few} UNION ALL {many}", status=1)["hint"]
+    define(node, "p", "raw", "out", few)
+    assert "delete the other's rows" in define(node, "q", "raw", "out", many, status=1)["message"]
+    define(node, "p", "raw", "out", many, "--replace")
+    define(node, "q", "other", "out", "FROM other")
+
+
+def test_a_definition_says_what_it_leaves_of_earlier_rows(node):
+    Traffic(node, "raw", 1).send(3)
+    words = ["pipeline", "p", "--from", "raw", "--into", "out", "--sql"]
+    assert len(node.run(*words, QUERY).splitlines()) == 2
+    catch_up(node, "p")
+    assert "tarn jobs rerun p" in node.run(*words, f"{QUERY} WHERE id > 0", "--replace")
+    node.run("jobs", "drop", "p")
+    assert "out has rows already" in node.run(*words, QUERY)
+
+
+@pytest.mark.slow
+def test_a_source_that_gains_a_key_needs_a_rerun_once_it_has_given_rows(node):
+    for topic in ("raw", "early"):
+        node.run("create", topic, "--columns", "id long, n long")
+        define(node, topic, topic, f"{topic}_copy", f"FROM {topic}", "--key", "id")
+    node.produce("raw", [{"id": number % 3, "n": 0} for number in range(6)])
+    catch_up(node, "raw", "early")
+    node.flush("raw")
+    node.run("alter", "early", "--set", "tarn.key=id")
+    with node.table("raw", "lake").transaction() as change:
+        change.set_properties({"tarn.key": "id"})
+    for topic in ("raw", "early"):
+        node.produce(topic, [{"id": 1, "n": 1}, *({"id": 2, "n": n} for n in range(9))])
+    wait_for_words(node, "raw", "has gained a key")
+    details = job(node, "raw")["details"]
+    assert details["needs_rerun"] and not details["is_current"]
+    node.run("jobs", "rerun", "raw")
+    catch_up(node, "raw", "early")
+    assert assert_equals_query(node, "raw_copy", "FROM raw") == 3
+    assert assert_equals_query(node, "early_copy", "FROM early") == 2
+    assert not job(node, "raw")["details"]["needs_rerun"]

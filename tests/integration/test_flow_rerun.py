@@ -266,3 +266,39 @@ def test_a_rerun_that_is_killed_midway_leaves_each_layer_right(node, keys):
                 node.start()
         traffic.step()
         assert_layers(node, 1)
+
+
+@pytest.mark.slow
+def test_a_rerun_does_not_take_back_the_rows_of_a_job_that_was_dropped(node):
+    traffic = Traffic(node, "raw", 4)
+    traffic.send(20)
+    deploy(node, 1, "--since", "now")
+    traffic.send(20)
+    first = commit_layers(node)
+    backfill = f"{detail(1)} AND id < 20"
+    node.run("pipeline", "old", "--from", "raw", "--into", "detail", "--sql", backfill, "--batch")
+    wait_until(lambda: job(node, "old")["state"] == "done")
+    node.run("jobs", "drop", "old")
+    assert "did not write" in node.cli("jobs", "rerun", "detail", "--since", first, status=1).stderr
+    traffic.send(20)
+    second = commit_layers(node)
+    assert rerun(node, "detail", "--since", second)[0]["snapshot"]["id"] == second
+    assert_layers(node, 1)
+
+
+@pytest.mark.slow
+def test_a_rerun_goes_past_a_point_whose_changes_have_left_retention(node):
+    traffic = Traffic(node, "raw", 5, keys=30)
+    traffic.send(50)
+    deploy(node, 1)
+    first = commit_layers(node)
+    traffic.send(50)
+    commit_layers(node)
+    node.flush("raw")
+    node.run("alter", "raw__changelog", "--set", "retention.ms=1")
+    wait_until(
+        lambda: (ends := node.get("/api/v1/tables/raw__changelog/ends").json())["start"] == ends["end"]
+    )
+    deploy(node, 2)
+    assert rerun(node, "detail", "--since", first)[0]["snapshot"] is None
+    assert_layers(node, 2)

@@ -87,6 +87,8 @@ def fill_shop(node):
 
 
 JOINS = {
+    "methods": """SELECT o.id, c.name.upper() AS name, country.length() AS size
+        FROM shop.orders o JOIN shop.customers c ON c.id = o.customer_id""",
     "chained": """
         SELECT o.id, c.name, r.currency, f.name AS referrer FROM shop.orders o
         JOIN shop.customers c ON c.id = o.customer_id

@@ -118,6 +118,7 @@ def test_a_definition_that_could_lose_rows_is_refused(node):
         ("dest) AS VARCHAR), CAST((dest", [], "not one expression"),
         ("dest, ,", [], "syntax error"),
         ("dset", [], '"dest"'),
+        ("shop.orders", [], "single quotes"),
         ("goal", ["--join", "rules USING (n) WHERE n > 1"], "drop no rows"),
         ("goal", ["--join", "rules ON goal = dest"], "key"),
     ]:

@@ -27,16 +27,9 @@ static bool has_node(const json_t *node, node_test *test, const void *context)
     return json_is_object(node) && test(node, context);
 }
 
-/* In `name.upper()` the parser takes the value's name for the function's schema. */
-static bool is_called_on(const json_t *node, const char *name)
-{
-    return strcasecmp(tree_text(node, "schema"), name) == 0 ||
-           strcasecmp(tree_text(node, "catalog"), name) == 0;
-}
-
 static bool names_column(const json_t *node, const void *name)
 {
-    return is_called_on(node, name) || lists(json_object_get(node, "column_names"), 0, name) ||
+    return tree_is_called_on(node, name) || lists(json_object_get(node, "column_names"), 0, name) ||
            lists(json_object_get(node, "using_columns"), 0, name);
 }
 
@@ -44,7 +37,7 @@ static bool names_column(const json_t *node, const void *name)
 static bool names_row(const json_t *node, const void *table)
 {
     const json_t *names = json_object_get(node, "column_names");
-    return is_called_on(node, table) ||
+    return tree_is_called_on(node, table) ||
            (json_array_size(names) > 0 && lists(names, json_array_size(names) - 1, table));
 }
 

@@ -25,6 +25,7 @@ struct feed {
 
     bool has_offsets; /* otherwise the rows that the flow starts with are still to come */
     struct offsets offsets;
+    bool has_begun; /* it has passed a row, so the source may no longer gain a key */
     /* The columns under which the records after the position became rows. */
     int32_t last_field_id;
     int64_t digest;
@@ -77,6 +78,14 @@ static bool read_position(struct feed *feed, const json_t *notes, struct error *
         error_set(err, ERROR_UNSUPPORTED, "another version of tarn stored the job's position");
         return error_hint(err, "Run that version, or `tarn jobs rerun %s`.", feed->flow->name);
     }
+    const json_t *was_keyed = json_object_get(position, POSITION_IS_KEYED);
+    if (was_keyed && json_is_true(was_keyed) != feed->flow->is_keyed) {
+        error_set(err, ERROR_INVALID, "\"%s\" has gained a key since the job began to read it",
+                  feed->flow->topic);
+        return error_hint(err, "`tarn jobs rerun %s` starts again from the table's rows.",
+                          feed->flow->name);
+    }
+    feed->has_begun = was_keyed != NULL;
     const json_t *start = json_object_get(json_object_get(feed->flow->order, "plan"), "start");
     const json_t *offsets = json_object_get(position ? position : start, "offsets");
     const json_t *scan = json_object_get(position, "scan");
@@ -100,6 +109,8 @@ json_t *flow_feed_notes(const struct feed *feed)
                                  feed->last_field_id, "digest", (json_int_t)feed->digest);
     if (feed->has_offsets)
         json_object_set_new(position, "offsets", offsets_to_json(&feed->offsets));
+    if (feed->has_begun || feed->is_scanning || offsets_trail(&(struct offsets){0}, &feed->offsets))
+        json_object_set_new(position, POSITION_IS_KEYED, json_boolean(feed->flow->is_keyed));
     if (feed->is_scanning)
         json_object_set_new(
             position, "scan",
@@ -354,6 +365,7 @@ bool flow_feed_next(struct feed *feed, int64_t wait_ms, struct flow_batch *out,
     bool is_history = !feed->has_offsets;
     TRY(feed->is_scanning ? next_from_table(feed, state, err)
                           : next_from_stream(feed, wait_ms, state, err));
+    feed->has_begun |= feed->rows.count > 0;
     *out = (struct flow_batch){&feed->rows, (const int8_t *)feed->signs.data, 0, feed->rows.count,
                                is_history};
     return true;

@@ -6,7 +6,7 @@
  *
  * POSITION, version 1: the note NOTE_POSITION.
  *
- *   {"version": 1, "offsets": [...], "last_field_id", "digest",
+ *   {"version": 1, "offsets": [...], "is_keyed", "last_field_id", "digest",
  *    "scan": {"snapshot", "until": [...], "written": [...], "file", "row"}}
  *
  * "digest" tells an alter since, as table_digest does. A scan takes the snapshot's rows from

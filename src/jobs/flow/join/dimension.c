@@ -91,9 +91,11 @@ static bool may_use(json_t *node, void *context)
         strcasecmp(join_name_part(node, json_array_size(names) - 1), use->binding) == 0;
     bool is_star =
         tree_is(node, "class", "STAR") && (!*owner || strcasecmp(owner, use->binding) == 0);
+    is_whole_row |= strcasecmp(tree_text(node, "schema"), use->binding) == 0; /* c.to_json() */
     return is_whole_row || is_star || tree_is(node, "class", "POSITIONAL_REFERENCE") ||
            tree_is(node, "ref_type", "NATURAL") || lists_name(names, use->column) ||
-           lists_name(json_object_get(node, "using_columns"), use->column);
+           lists_name(json_object_get(node, "using_columns"), use->column) ||
+           tree_is_called_on(node, use->column);
 }
 
 static void choose_columns(struct dimension *dimension)

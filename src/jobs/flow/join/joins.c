@@ -214,7 +214,7 @@ bool joins_plan(struct joins *joins, struct flow *flow, const char *sql, struct 
 {
     for (size_t i = 0; i < joins->count; i++)
         TRY(dimension_create_view(joins->dimensions[i], flow, err));
-    TRY(joins->count == 0 || check_binds(flow, sql, err));
+    TRY((joins->count == 0 && !joins->mixings) || check_binds(flow, sql, err));
     for (size_t i = 0; i < joins->count; i++)
         TRY(dimension_plan_keys(joins->dimensions[i], flow, err));
     return true;

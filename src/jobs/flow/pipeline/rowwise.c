@@ -197,9 +197,12 @@ static bool check_modifiers(struct path *path, const json_t *modifiers)
 
 static bool refuse_set_operation(const struct path *path)
 {
-    return refuse(path, "UNION, INTERSECT, EXCEPT or a recursive query",
-                  "For UNION ALL, make a pipeline for each part, all with the same --into. "
-                  "Otherwise use `tarn view NAME --materialized`.");
+    return refuse(
+        path, "UNION, INTERSECT, EXCEPT or a recursive query",
+        path->flow->is_keyed
+            ? "Make it one SELECT, with OR and CASE, or use `tarn view NAME --materialized`."
+            : "For UNION ALL, make a pipeline for each part, all with the same --into. "
+              "Otherwise use `tarn view NAME --materialized`.");
 }
 
 static bool check_select(struct path *path, const json_t *select, const struct scope *scope)

@@ -11,7 +11,7 @@ static bool check_names(const struct schema *schema, struct error *err)
     bool ok = schema_parse(buffer_string(&text), &parsed, err) ||
               error_wrap(err, "no table can have the query's columns");
     if (!ok && err->code == ERROR_INVALID)
-        error_format_hint(err, "Give the column another name with AS.");
+        error_format_hint(err, "Give the column another name with AS, or another type with CAST.");
     schema_free(parsed);
     buffer_free(&text);
     return ok;

@@ -67,6 +67,15 @@ static bool prepare(void *state, struct flow *flow, struct error *err)
            rowwise_check(flow, &route->syntax, err);
 }
 
+/* A shell takes one pair of quotes away, and a name is then read as a column's. */
+static bool explain_binding(struct error *err)
+{
+    if (!*err->hint)
+        error_format_hint(err, "--to is SQL, so text needs single quotes inside the shell's: --to "
+                               "\"'orders.' || country\"");
+    return cut_quote(err);
+}
+
 static bool mark_key(const struct flow *flow, struct schema *schema, struct error *err)
 {
     const struct field *root = &metadata_schema(flow->source.metadata)->root;
@@ -90,7 +99,7 @@ static bool plan(void *state, struct flow *flow, struct error *err)
     TRY(flow_adapt_sql(flow, &route->syntax, &sql, err));
     TRY((joins_plan(&route->joins, flow, sql, err) &&
          flow_query_plan(&route->query, &flow->session, sql, err)) ||
-        cut_quote(err));
+        explain_binding(err));
     struct schema *schema = route->query.result.schema;
     TRY(mark_key(flow, schema, err));
     route->routed = schema_copy(schema);
