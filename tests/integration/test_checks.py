@@ -108,7 +108,7 @@ def test_a_warning_shows_in_jobs_metrics_and_the_webhook_and_holds_nothing(node,
     wait_until(lambda: job(node, "c")["state"] != "failing")
 
 
-@pytest.mark.parametrize("each", ["batch", "partition"])
+@pytest.mark.parametrize("each", [pytest.param("batch", marks=pytest.mark.slow), "partition"])
 def test_a_failure_holds_every_layer_until_the_data_is_mended(node, receiver, each):
     create(node, "--key", "id")
     check(node, "--hold", "--each", each, "--webhook", receiver.url)
@@ -158,7 +158,8 @@ def test_a_release_accepts_only_what_has_come_and_an_overwrite_mends(node, each)
     assert not job(node, "c")["details"]["needs_rerun"]
 
 
-@pytest.mark.parametrize("each", [pytest.param("batch", marks=pytest.mark.slow), "partition"])
+@pytest.mark.slow
+@pytest.mark.parametrize("each", ["batch", "partition"])
 def test_a_check_that_has_not_run_or_is_broken_holds(node, each):
     create(node)
     broken = "FROM t WHERE CASE WHEN v = 7 THEN error('unlucky') ELSE false END"

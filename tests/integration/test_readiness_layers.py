@@ -27,6 +27,7 @@ def ids(node, topic):
     return sorted(row["id"] for row in node.rows(topic, "lake"))
 
 
+@pytest.mark.slow
 def test_a_layer_is_ready_only_with_all_rows_before_and_also_with_none(node):
     node.run("create", "t", "--columns", COLUMNS, "--event-time", "seen", "--lateness", "0")
     pipeline(node, "detail", "t", "id < 100", "--set", "tarn.event-time=seen", "--set", "tarn.lateness=0")

@@ -262,6 +262,7 @@ def test_a_stuck_table_stops_none_of_its_sources_others_after_a_restart(node):
     assert tags(node) == {key: [(1, None), (2, None)] for key in ["2024-12-23", "2024-12-24", "2024-12-25"]}
 
 
+@pytest.mark.slow
 @pytest.mark.local_only("puts a file in a folder's place")
 def test_the_sources_of_a_stuck_table_wait_for_each_other_and_not_for_it(node):
     create(node, "--tag-every", "1d")
