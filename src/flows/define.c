@@ -186,6 +186,12 @@ static bool check_settings(const json_t *definition, struct error *err)
                                    "takes --key.");
         }
     }
+    const json_t *settings = json_object_get(definition, "settings");
+    if (json_object_get(definition, "materialized") &&
+        (json_object_get(settings, "tarn.merge") || json_object_get(settings, "tarn.sequence")))
+        return error_set(err, ERROR_INVALID,
+                         "a view's new row replaces the old, so it takes no tarn.merge or "
+                         "tarn.sequence");
     return true;
 }
 

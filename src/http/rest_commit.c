@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "catalog/owned.h"
 #include "catalog/reflect.h"
 #include "catalog/stale_files.h"
 #include "http/handlers.h"
@@ -80,6 +81,8 @@ static bool apply_change(struct table_edit *edit, struct edit_subject *subject, 
     TRY(catalog_check_move(commit->catalog, subject->topic, metadata_location(after), err));
     TRY(reflect_commit(subject->topic, catalog_node_defaults(commit->catalog), subject->before,
                        after, &subject->settings, err));
+    TRY(owned_check_change(subject->topic, metadata_schema(subject->before),
+                           metadata_schema(subject->metadata), subject->settings, err));
     TRY(rest_check_head(subject->store, subject->before, after, err));
     return stale_files_check(subject->store, subject->before, after, err) || excuse(err);
 }

@@ -4,6 +4,7 @@
 
 #include "catalog/descriptor.h"
 #include "catalog/keying.h"
+#include "catalog/owned.h"
 #include "catalog/renames.h"
 #include "columns/declare.h"
 #include "iceberg/sort_order.h"
@@ -311,6 +312,8 @@ bool alter_plan(const struct alter_subject *subject, const json_t *changes, stru
     *out = (struct altered){0};
     bool ok = change_columns(subject, changes, &changed, err) &&
               apply_changes(subject, changes, &changed, out, err) &&
+              owned_check_change(subject->topic, subject->schema, out->schema,
+                                 out->explicit_settings, err) &&
               (!types || alter_plan_rewrite(out->schema, out->explicit_settings,
                                             subject->node_defaults, types, true, &rewritten, err));
     altered_free(&rewritten);

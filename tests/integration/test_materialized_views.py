@@ -322,3 +322,17 @@ def test_a_view_by_refresh_follows_a_plain_view_that_is_replaced(node):
     await_total(10)
     node.produce("b", [{"n": 20}])
     await_total(30)
+
+
+def test_nobody_else_changes_what_a_views_rows_mean(node):
+    node.produce("a", [{"k": 1}])
+    define = ["view", "v", "--materialized", "--sql", "SELECT k, count(*) AS n FROM a GROUP BY k"]
+    assert "takes no tarn.merge" in node.cli(*define, "--set", "tarn.merge=first", status=1).stderr
+    node.run(*define)
+    for change in [["v", "--drop", "n"], ["v", "--rename", "n", "m"], ["v__state", "--merge", "first"]]:
+        assert 'the view "v" decides' in node.cli("alter", *change, status=1).stderr
+    catch_up(node, "v")
+    node.flush("v")
+    with pytest.raises(Exception, match='"v"'), node.table("v", "lake").update_schema() as update:
+        update.delete_column("n")
+    node.run("alter", "v", "--sort-by", "n")
