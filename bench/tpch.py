@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Literal
 
 import duckdb
 
@@ -43,7 +44,7 @@ class Cost:
     cpu_seconds: float
 
 
-def generate(folder: Path, scale: float) -> list[Query]:
+def generate(folder: Path, scale: float, codec: Literal["snappy", "zstd"]) -> list[Query]:
     """Writes a file for each table, unless they are there."""
     offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
     with duckdb.connect(config=dict(offline)) as database:
@@ -52,7 +53,7 @@ def generate(folder: Path, scale: float) -> list[Query]:
         if not (folder / f"{TABLES[-1]}.parquet").exists():
             database.execute(f"CALL dbgen(sf = {scale})")
             for table in TABLES:
-                database.table(table).write_parquet(str(folder / f"{table}.parquet"))
+                database.table(table).write_parquet(str(folder / f"{table}.parquet"), compression=codec)
         found = database.execute(
             "SELECT query_nr, query, answer FROM tpch_queries() JOIN tpch_answers() USING (query_nr) "
             "WHERE scale_factor = ? ORDER BY query_nr",
@@ -157,7 +158,11 @@ def total(costs: list[Cost]) -> Cost:
 
 
 def run(folder: Path, options: argparse.Namespace) -> None:
-    queries = [q for q in generate(folder, options.scale) if not options.only or q.number in options.only]
+    queries = [
+        q
+        for q in generate(folder, options.scale, options.codec)
+        if not options.only or q.number in options.only
+    ]
     peer = Peer(folder)
     with loaded_node(folder) as node:
         print(f"query{'tarn, ms':>12}{'DuckDB':>12}{'ratio':>8}{'CPU ms':>12}{'DuckDB':>12}{'ratio':>8}")
@@ -172,6 +177,7 @@ def run(folder: Path, options: argparse.Namespace) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=float, choices=SCALES, default=1.0)
+    parser.add_argument("--codec", choices=("snappy", "zstd"), default="snappy", help="of DuckDB's files")
     parser.add_argument("--repeats", type=int, default=3, help="timed runs of each query on each side")
     parser.add_argument("--only", type=int, nargs="+", metavar="QUERY", help="the numbers of some queries")
     parser.add_argument(
@@ -180,7 +186,9 @@ def main() -> int:
     options = parser.parse_args()
     environment.isolate()
     with TemporaryDirectory(prefix="bench-", dir=environment.ROOT / "build") as temporary:
-        folder = options.keep.resolve() / f"{options.scale:g}" if options.keep else Path(temporary)
+        folder = (
+            options.keep.resolve() / f"{options.scale:g}-{options.codec}" if options.keep else Path(temporary)
+        )
         folder.mkdir(parents=True, exist_ok=True)
         run(folder, options)
     return 0

@@ -6,7 +6,9 @@
 
 enum {
     GROUP = 8,
-    GROUPS_MAX = 63, /* what a one-byte varint can say, so that it can be filled in afterwards */
+    /* A one-byte varint can be filled in afterwards. Readers unpack 32 numbers at a time, and any
+     * rest one by one. */
+    GROUPS_MAX = 60,
     /* A run takes about this much, counting the varint of the packed groups that it cuts. */
     RUN_COST_BITS = 32,
 };

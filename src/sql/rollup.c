@@ -125,16 +125,9 @@ json_t *rollup_substitute(const json_t *expression, const json_t *from, const js
 bool rollup_format(struct duck_session *session, const json_t *expression, struct buffer *sql,
                    struct error *err)
 {
-    json_t *tree =
-        json_pack("{s[{s{ss s{s[]} s[O] s{ss} ss}}]}", "statements", "node", "type", "SELECT_NODE",
-                  "cte_map", "map", "select_list", expression, "from_table", "type", "EMPTY",
-                  "aggregate_handling", "STANDARD_HANDLING");
-    struct buffer text = {0};
-    bool ok = tree_to_sql(session, tree, &text, err);
-    if (ok)
-        buffer_printf(sql, "(%s)", buffer_string(&text) + strlen("SELECT "));
-    buffer_free(&text);
-    json_decref(tree);
+    buffer_byte(sql, '(');
+    bool ok = tree_expression_to_sql(session, (json_t *)expression, sql, err);
+    buffer_byte(sql, ')');
     return ok;
 }
 

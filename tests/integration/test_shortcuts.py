@@ -193,6 +193,9 @@ def test_each_kind_of_view_answers_what_it_can(sales):
     check(sales, "SELECT sum(weight) FROM sales", "whole")
     check(sales, "SELECT count(*) FROM sales WHERE 1 = 2", "whole")
 
+    materialize(sales, "nothing", "SELECT count(*) AS rows FROM sales WHERE kind = 7")
+    check(sales, "SELECT max(1), count(*) FROM sales WHERE kind = 7", "sales", "nothing to add up to max")
+
     sales.run("macro", "--sql", "CREATE MACRO heft(w) AS sum(w) * 2")
     check(sales, "SELECT heft(weight) FROM sales", "whole")
     sales.run("view", "middle", "--materialized", "--sql", "SELECT median(n) AS n FROM sales")

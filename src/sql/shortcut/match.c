@@ -368,7 +368,9 @@ static bool write_aggregate(struct rewrite *rewrite, struct rollup_aggregate wan
     struct buffer *sql = &rewrite->sql;
     const char *name = function_names[wanted.function];
     bool minds_repeats = !wanted.is_distinct && wanted.function < ROLLUP_MIN;
-    if ((!rewrite->match->view->is_grouped || !minds_repeats) &&
+    /* With no groups a view has a row even if the source has none. */
+    const struct rollup *view = rewrite->match->view;
+    if ((!view->is_grouped || (!minds_repeats && json_array_size(view->groups) > 0)) &&
         (!wanted.argument || is_known(rewrite, wanted.argument)) &&
         (!wanted.filter || is_known(rewrite, wanted.filter))) {
         buffer_printf(sql, "%s(%s", name,
