@@ -202,6 +202,13 @@ def test_each_kind_of_view_answers_what_it_can(sales):
     check(sales, "SELECT max(n) FROM sales", "sales", "middle: it is kept by refresh")
 
 
+def test_the_mean_of_no_values_is_null(sales):
+    sales.produce("sales", [{"shop": "empty", "kind": 1}])
+    materialize(sales, "hourly", HOURLY)
+    means = "avg(n), avg(amount), avg(weight), avg(n) FILTER (WHERE shop = 'a')"
+    check(sales, f"SELECT shop, {means} FROM sales WHERE kind <> 9 GROUP BY shop", "hourly")
+
+
 @pytest.mark.slow
 def test_order_by_all_is_kept_and_answered(sales):
     materialize(sales, "totals", f"{TOTAL} ORDER BY ALL")

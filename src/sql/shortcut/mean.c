@@ -9,7 +9,14 @@ static void divide(duckdb_function_info info, duckdb_data_chunk input, duckdb_ve
     const int64_t *counts = duck_column(input, 1);
     const int32_t *scales = duck_column(input, 2);
     double *means = duck.vector_get_data(output);
+    const uint64_t *has_sum = duck.vector_get_validity(duck.data_chunk_get_vector(input, 0));
+    duck.vector_ensure_validity_writable(output);
+    uint64_t *has_mean = duck.vector_get_validity(output);
     for (idx_t i = 0, count = duck.data_chunk_get_size(input); i < count; i++) {
+        if (duck_is_null(has_sum, i)) {
+            has_mean[i / 64] &= ~(UINT64_C(1) << (i % 64));
+            continue;
+        }
         __extension__ __int128 unit = 1;
         __extension__ __int128 sum =
             (__int128)((unsigned __int128)sums[i].upper << 64 | sums[i].lower);
