@@ -188,7 +188,9 @@ static bool change_key(struct fit *fit, const struct topic *topic, const char *k
         return json_object_set_new(fit->settings, "tarn.key", json_string(key)) == 0;
     error_set(err, ERROR_EXISTS, "it has %s%s, and the job needs the key %s",
               *topic->settings.key ? "the key " : "no key", topic->settings.key, key);
-    return error_hint(err, "Write to another table, or drop this one first.");
+    return error_hint(err,
+                      "Write to another table, or drop this one first. If the source's key was "
+                      "renamed, `tarn alter --rename` it here too.");
 }
 
 static bool check_open(const struct topic *topic, struct error *err)

@@ -307,3 +307,12 @@ def test_a_source_that_gains_a_key_needs_a_rerun_once_it_has_given_rows(node):
     assert assert_equals_query(node, "raw_copy", "FROM raw") == 3
     assert assert_equals_query(node, "early_copy", "FROM early") == 2
     assert not job(node, "raw")["details"]["needs_rerun"]
+
+
+def test_a_pipeline_after_a_materialized_view_is_told_to_carry_its_hidden_key(node):
+    Traffic(node, "raw", 1).send(20)
+    node.run("view", "shops", "--materialized", "--sql", "SELECT shop, count(*) AS n FROM raw GROUP BY shop")
+    assert "SELECT *, _view_key" in define(node, "p", "shops", "out", "FROM shops", status=1)["hint"]
+    define(node, "p", "shops", "out", "SELECT *, _view_key FROM shops")
+    catch_up(node, "shops", "p")
+    assert assert_equals_query(node, "out", "FROM shops") > 1

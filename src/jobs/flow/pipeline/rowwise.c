@@ -357,6 +357,8 @@ bool rowwise_find_key(struct flow *flow, const struct syntax *syntax, const char
                       "the query does not carry \"%s\" of the key of \"%s\", so updates and "
                       "deletes could not find their rows",
                       column, flow->topic);
+            if (strcmp(column, COLUMN_VIEW_KEY) == 0)
+                return error_hint(err, "* leaves it out, so name it: SELECT *, " COLUMN_VIEW_KEY);
             return error_hint(err, "Select it unchanged, under any name. %s %s__changelog", remedy,
                               flow->topic);
         }
