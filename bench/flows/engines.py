@@ -5,10 +5,11 @@ import time
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from confluent_kafka import TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
 import stack
 from flows.queries import PAGE_COLUMNS, PAGES, TARGET, Query, json_lines, pages
@@ -47,6 +48,15 @@ FLINK_SINK = {
     "properties.linger.ms": "100",
     "properties.register.producer.metrics": "false",
 }
+
+
+def has_committed(consumer: Consumer, partition: TopicPartition, offset: int) -> bool:
+    try:
+        return max(consumer.committed([partition])[0].offset, 0) == offset
+    except KafkaException as error:
+        if error.args[0].code() in (KafkaError.NOT_COORDINATOR, KafkaError.COORDINATOR_LOAD_IN_PROGRESS):
+            return False  # A new broker is still making its topic of offsets.
+        raise
 
 
 class Engine(System):
@@ -203,7 +213,7 @@ class FlinkEngine(Engine, stack.KafkaStack):
             for number in range(partition_count):
                 partition = TopicPartition(topic, number)
                 _, end = consumer.get_watermark_offsets(partition, STALL_SECONDS)
-                self.wait_until(lambda: max(consumer.committed([partition])[0].offset, 0) == end)  # noqa: B023
+                self.wait_until(partial(has_committed, consumer, partition, end))
 
     def finish_job(self) -> None:
         self._await_checkpoint(TOPIC, self.partitions)
