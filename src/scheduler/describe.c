@@ -14,7 +14,7 @@ static const char *state_of(struct job *job)
     const char *hindrance = job_hindrance(job);
     if (hindrance)
         return hindrance;
-    if (!job->behind_since_ms)
+    if (!job->behind_since_ms && !job->step)
         return "idle";
     if (job->is_blocked)
         return "blocked";

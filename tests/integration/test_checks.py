@@ -295,6 +295,7 @@ def test_no_kill_lets_a_bad_partition_be_ready(node, each):
         for _ in range(2):
             assert not is_ready(node, "t", f"2024-12-{day + 1}", chance.randrange(200))
             chance.choice([node.restart, lambda: kill_workers(node), lambda: None])()
+            mark(node, f"2024-12-{day + 1}")  # a crash may lose a heartbeat, so sources repeat them
         send(node, "t", row(day, 1, day))
         await_ready(node, "t", f"2024-12-{day + 1}")
 
@@ -314,3 +315,18 @@ def test_mistakes_are_named(node):
         assert expected in said and SECRET not in said, said
     assert "does not go with --on" in check(node, "--release", status=2).stderr
     assert '"c"' in node.cli("check", "c", "--release", status=1).stderr
+
+
+@pytest.mark.parametrize("each", ["partition", pytest.param("batch", marks=pytest.mark.slow)])
+def test_a_check_keeps_its_macros_until_it_is_replaced(node, each):
+    create(node)
+    define = ["--each", each, "--hold"]
+    node.run("macro", "--sql", "CREATE MACRO bad(v) AS v < 0")
+    check(node, *define, sql="FROM t WHERE bad(v)")
+    node.run("macro", "--replace", "--sql", "CREATE MACRO bad(v) AS v < -100")
+    send(node, "t", row(1, -1, 24))
+    mark(node, "2024-12-25")
+    wait_until(lambda: metric(node, "holding") == 1 and job(node, "c")["state"] == "failing")
+    assert not is_ready(node, "t", "2024-12-25")
+    check(node, *define, "--replace", sql="FROM t WHERE bad(v)")
+    await_ready(node, "t", "2024-12-25")

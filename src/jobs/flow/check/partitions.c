@@ -69,12 +69,12 @@ static bool plan(void *state, struct flow *flow, struct error *err)
 {
     struct partitions *partitions = state;
     TRY(load_grain(partitions, flow, err) && plan_start(partitions, flow, err));
-    if (partitions->grain.field)
-        return probe_plan(flow, json_object_get(flow->plan, "reads"), err);
+    /* This also gives the text the macros that the check was defined with. */
     struct syntax syntax = {0};
     bool ok = flow_read_sql(flow, flow->text, &syntax, err);
     syntax_free(&syntax);
-    return ok;
+    return ok && (!partitions->grain.field ||
+                  probe_plan(flow, json_object_get(flow->plan, "reads"), err));
 }
 
 /* ---- Running ---- */
