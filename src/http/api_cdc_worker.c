@@ -86,15 +86,6 @@ void api_list_cdc_tables(struct http_request *request)
 void api_report_cdc(struct http_request *request)
 {
     struct job *job = find_job(request);
-    if (!job)
-        return;
-    json_t *body = NULL;
-    struct error err;
-    if (!http_body_object(request, NULL, &body, &err)) {
-        http_fail(request, &err);
-        return;
-    }
-    shipping_prolong(request, capture_owner(job));
-    capture_report(job, body);
-    http_reply_empty(request, 204);
+    if (job)
+        shipping_report(request, job, capture_owner(job), capture_report);
 }

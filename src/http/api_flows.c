@@ -174,15 +174,6 @@ void api_add_flow_target(struct http_request *request)
 void api_report_flow(struct http_request *request)
 {
     struct job *job = find_job(request);
-    if (!job)
-        return;
-    json_t *body = NULL;
-    struct error err;
-    if (!http_body_object(request, NULL, &body, &err)) {
-        http_fail(request, &err);
-        return;
-    }
-    shipping_prolong(request, flow_owner(job));
-    flow_report(job, body);
-    http_reply_empty(request, 204);
+    if (job)
+        shipping_report(request, job, flow_owner(job), flow_report);
 }

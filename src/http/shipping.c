@@ -229,10 +229,19 @@ void shipping_store(struct http_request *request, const struct shipper *shipper,
     welcome_call(request, &delivery->call, read_shipment, add_topics);
 }
 
-void shipping_prolong(struct http_request *request, const char *owner)
+void shipping_report(struct http_request *request, struct job *job, const char *owner,
+                     void (*take)(struct job *job, json_t *status))
 {
+    json_t *body = NULL;
+    struct error err;
+    if (!http_body_object(request, NULL, &body, &err)) {
+        http_fail(request, &err);
+        return;
+    }
     struct stream *stream = request->services->stream;
     const struct transaction_view *open = stream_transaction(stream, bytes_of(owner));
     if (open)
         stream_prolong_transaction(stream, open->producer_id);
+    take(job, body);
+    http_reply_empty(request, 204);
 }

@@ -1,10 +1,11 @@
 /* shipping.h: the routes by which a job's worker commits records and notes together. Call on the
- * loop. Each but the last finishes the request. `owner` is the job's transactional id. */
+ * loop. Each finishes the request. `owner` is the job's transactional id. */
 #pragma once
 
 #include "base/position.h"
 #include "http/request.h"
 
+struct job;
 struct topic;
 
 /* What differs between kinds of job. */
@@ -26,6 +27,6 @@ void shipping_read_notes(struct http_request *request, const struct shipper *shi
 /* Takes what stream/shipment.h specifies, for the query's "producer" and "epoch", and perhaps
  * "commit". */
 void shipping_store(struct http_request *request, const struct shipper *shipper, const char *owner);
-
-/* The worker is alive, so its open transaction goes on. */
-void shipping_prolong(struct http_request *request, const char *owner);
+/* Gives the body to `take`. The worker is alive, so its open transaction goes on. */
+void shipping_report(struct http_request *request, struct job *job, const char *owner,
+                     void (*take)(struct job *job, json_t *status));
