@@ -24,7 +24,8 @@ struct schema *stash_schema(void)
 /* Nobody consumes the topic, and no default of the node or a namespace may expire its rows. */
 json_t *stash_settings(void)
 {
-    return json_pack("{ss ss ss}", "tarn.changelog", "false", "retention.ms", "60000", "tarn.ttl", "none");
+    return json_pack("{ss ss ss}", "tarn.changelog", "false", "retention.ms", "60000", "tarn.ttl",
+                     "none");
 }
 
 bool stash_open(struct stash *stash, struct client *client, struct sink *sink, const char *topic,

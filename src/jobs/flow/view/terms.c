@@ -54,7 +54,8 @@ static bool format_group(struct planner *planner, const json_t *group, struct er
     if (!is_zoned_bucket(planner, group))
         return format(planner, group, err);
     const json_t *arguments = json_object_get(group, "children");
-    buffer_printf(&planner->sql, "make_timestamptz(epoch_us(%s(", tree_text(group, "function_name"));
+    buffer_printf(&planner->sql, "make_timestamptz(epoch_us(%s(",
+                  tree_text(group, "function_name"));
     TRY(format(planner, json_array_get(arguments, 0), err));
     buffer_text(&planner->sql, ", make_timestamp(epoch_us");
     TRY(format(planner, json_array_get(arguments, 1), err));
