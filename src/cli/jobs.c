@@ -14,6 +14,8 @@ static const char *const action_names[] = {"show", "pause", "resume", "rerun", "
 static const char *format_state(const json_t *job, struct arena *arena)
 {
     const char *task = answer_text(job, "task");
+    if (strcmp(task, "follow") == 0) /* Such a job does nothing else. */
+        task = "";
     bool needs_rerun =
         json_is_true(json_object_get(json_object_get(job, "details"), "needs_rerun"));
     return arena_printf(arena, "%s%s%s%s", answer_text(job, "state"), *task ? ": " : "", task,
@@ -35,6 +37,15 @@ static const char *format_event(const json_t *event, const char *member, struct 
     return arena_printf(arena, "%s%s%s", answer_text(event, "task"), *text ? ": " : "", text);
 }
 
+/* NULL for a job that follows a table and has got over it. */
+static const json_t *find_error(const json_t *job)
+{
+    const char *state = answer_text(job, "state");
+    bool is_mended = json_object_get(json_object_get(job, "details"), "plan") &&
+                     (strcmp(state, "running") == 0 || strcmp(state, "done") == 0);
+    return is_mended ? NULL : json_object_get(job, "last_error");
+}
+
 static void print_all(json_t *answer, struct arena *arena)
 {
     const json_t *jobs = json_object_get(answer, "jobs");
@@ -50,7 +61,7 @@ static void print_all(json_t *answer, struct arena *arena)
         grid_row(&grid, answer_text(job, "name"), answer_text(job, "kind"),
                  format_state(job, arena), format_lag(job, arena),
                  format_event(json_object_get(job, "last_work"), "summary", arena),
-                 format_event(json_object_get(job, "last_error"), "message", arena));
+                 format_event(find_error(job), "message", arena));
     grid_print(&grid);
 }
 
@@ -148,15 +159,15 @@ static void add_flow(const json_t *job, struct grid *grid, struct arena *arena)
     add_check(json_object_get(details, "check"), grid, arena);
     if (*answer_text(details, "rerun_job"))
         grid_row(grid, "Needs a rerun",
-                 arena_printf(arena, "rows of %s were changed in place: tarn jobs rerun %s",
-                              answer_text(details, "restated_table"),
-                              answer_text(details, "rerun_job")));
+                 arena_printf(
+                     arena, "rows or columns of %s were changed in place: tarn jobs rerun %s",
+                     answer_text(details, "restated_table"), answer_text(details, "rerun_job")));
 }
 
 static void print_one(json_t *job, struct arena *arena)
 {
     const json_t *work = json_object_get(job, "last_work");
-    const json_t *error = json_object_get(job, "last_error");
+    const json_t *error = find_error(job);
     struct grid grid = {.layout = "ll"};
     grid_row(&grid, "Job", answer_text(job, "name"));
     grid_row(&grid, "State", format_state(job, arena));

@@ -8,6 +8,7 @@
 #include "cli/definition.h"
 #include "cli/display.h"
 #include "cli/readiness.h"
+#include "cli/wait_job.h"
 #include "client/client.h"
 #include "formats/moment.h"
 #include "iceberg/travel.h"
@@ -24,6 +25,11 @@ struct waiter {
     json_t *answer; /* the last, or NULL */
     struct arena arena;
 };
+
+static bool is_for_job_alone(const struct invocation *call)
+{
+    return !option_value(call, "until") && call->operand_count == 0;
+}
 
 static bool read_until(struct waiter *waiter, struct error *err)
 {
@@ -46,7 +52,8 @@ static bool read_options(struct waiter *waiter, struct error *err)
     const char *timeout = option_value(call, "timeout");
     if (!job && call->operand_count == 0)
         return error_set(err, ERROR_INVALID, "wait needs tables, or --job NAME");
-    TRY(read_until(waiter, err) && (!job || definition_put(waiter->body, "job", job, err)));
+    TRY((is_for_job_alone(call) || read_until(waiter, err)) &&
+        (!job || definition_put(waiter->body, "job", job, err)));
     if (timeout && !units_parse_quantity(timeout, &length, &waiter->timeout_ms, err))
         return error_wrap(err, "--timeout");
     json_t *names = json_array();
@@ -96,6 +103,9 @@ static bool poll_node(struct waiter *waiter, int64_t left_ms, struct error *err)
 
 static bool await(struct waiter *waiter, struct error *err)
 {
+    if (is_for_job_alone(waiter->call))
+        return wait_for_job(waiter->client, option_value(waiter->call, "job"), waiter->timeout_ms,
+                            &waiter->answer, err);
     struct io *io = io_system();
     int64_t started_ms = io->steady_ms(io);
     for (int64_t left_ms = waiter->timeout_ms;;) {
@@ -117,6 +127,8 @@ static bool await(struct waiter *waiter, struct error *err)
 
 static void print(struct waiter *waiter)
 {
+    if (is_for_job_alone(waiter->call))
+        printf("%s: caught up\n", answer_text(waiter->answer, "name"));
     size_t index;
     json_t *table;
     json_array_foreach(json_object_get(waiter->answer, "tables"), index, table)
@@ -147,7 +159,7 @@ static enum exit_status run(const struct invocation *call)
 
 static const struct command_option options[] = {
     {"until", "TIME", "a time, in each table's zone unless it has one; or now", false},
-    {"job", "NAME", "wait for all of this job's tables", false},
+    {"job", "NAME", "wait for this job's tables; with no --until, for it to catch up", false},
     {"timeout", "DURATION", "fail after this long; otherwise it waits for ever", false},
     {0},
 };
@@ -162,7 +174,8 @@ const struct command command_wait = {
         "holds it back. A table gets a watermark from --event-time, from the job that follows\n"
         "its database, or from the table that a pipeline, route or view computes it from.",
     .example = "tarn wait shop.orders shop.refunds --until 2026-12-25 --timeout 2h\n"
-               "tarn wait --job shop --until now",
+               "tarn wait --job shop --until now\n"
+               "tarn wait --job paid",
     .options = options,
     .run = run,
 };

@@ -1,6 +1,7 @@
 /* What flows tell of themselves, in `tarn jobs show` and the metrics. */
 #include "base/metrics.h"
 #include "flows/internal.h"
+#include "stream/stream.h"
 
 json_t *flow_outputs(const struct flow *flow)
 {
@@ -10,6 +11,24 @@ json_t *flow_outputs(const struct flow *flow)
     json_object_foreach(flow_get(flow, "targets"), topic, target)
         json_array_append_new(outputs, json_string(topic));
     return outputs;
+}
+
+/* What a client needs to tell when the flow has caught up with this moment. */
+static json_t *describe_goal(const struct flow *flow)
+{
+    const struct topic *topic = position_topic(flow);
+    json_t *ends = json_array();
+    struct stream_bounds bounds;
+    for (int32_t i = 0;
+         topic && stream_bounds(flow->flows->services->stream, topic->id, i, &bounds); i++)
+        json_array_append_new(ends, json_integer(bounds.high_watermark));
+    json_t *note = flow_get(flow, "source") ? NULL : position_note(flow, NOTE_OPERATOR);
+    json_t *goal = json_pack("{s:s?, s:o, s:O?, s:I}", "followed", topic ? topic->name : NULL,
+                             "ends", ends, "as_of_ms", json_object_get(note, "as_of_ms"), "now_ms",
+                             (json_int_t)scheduler_wall_ms(flow->job.scheduler));
+    json_decref(note);
+    topic_release(topic);
+    return goal;
 }
 
 json_t *flow_details(const struct job *job)
@@ -28,6 +47,7 @@ json_t *flow_details(const struct job *job)
                            lag == 0 && !graph_restated_table(flow), "needs_rerun", restated != NULL,
                            "restated_table", restated ? graph_restated_table(restated) : NULL,
                            "rerun_job", restated ? restated->job.name : NULL));
+    json_object_update_new(details, describe_goal(flow));
     check_add_details(flow, details);
     return details;
 }

@@ -5,6 +5,7 @@
 #include "catalog/names.h"
 #include "catalog/uses.h"
 #include "flows/internal.h"
+#include "sql/shortcut/basis.h"
 #include "table/edit.h"
 
 /* Whoever writes a table also causes its companions' records. */
@@ -159,6 +160,15 @@ static bool has_gained_key(const struct flow *flow, const struct topic *source)
     return has;
 }
 
+static bool has_lost_column(const struct flow *flow)
+{
+    bool is_view = json_object_get(flow_get(flow, "definition"), "materialized");
+    json_t *note = is_view ? position_note(flow, NOTE_OPERATOR) : NULL;
+    bool has = json_is_true(json_object_get(note, NOTE_IS_STALE));
+    json_decref(note);
+    return has;
+}
+
 const char *graph_restated_table(const struct flow *flow)
 {
     /* A check has no results that could go stale, and a table is restated to mend it. */
@@ -168,7 +178,7 @@ const char *graph_restated_table(const struct flow *flow)
     bool is_restated =
         source && !settings_has_changelog(&source->settings) &&
         edit_count_restatements(source) != json_integer_value(flow_get(flow, "restatements"));
-    is_restated |= source && has_gained_key(flow, source);
+    is_restated |= source && (has_gained_key(flow, source) || has_lost_column(flow));
     topic_release(source);
     if (is_restated)
         return name;

@@ -43,7 +43,7 @@ static const char *find_obstacle(const struct flow *flow, const struct topic *so
     if (!has_position)
         return "it has yet to take in the table's rows";
     if (graph_restated_table(flow))
-        return "rows have changed behind its back, so it needs a rerun";
+        return "rows or columns have changed behind its back, so it needs a rerun";
     if (has_ttl(catalog, table) ||
         (!settings_is_keyed(&source->settings) && has_ttl(catalog, source)))
         return "tarn.ttl removes rows from just one of the two";

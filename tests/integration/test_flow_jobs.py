@@ -316,3 +316,90 @@ def test_a_pipeline_after_a_materialized_view_is_told_to_carry_its_hidden_key(no
     define(node, "p", "shops", "out", "SELECT *, _view_key FROM shops")
     catch_up(node, "shops", "p")
     assert assert_equals_query(node, "out", "FROM shops") > 1
+
+
+def wait(node, name, timeout=f"{TIMEOUT_SECONDS:.0f}s", status=0):
+    return node.cli("wait", "--job", name, "--timeout", timeout, status=status).stderr
+
+
+def test_a_route_refuses_a_subquerys_aggregate_of_its_rows(node):
+    node.run("create", "raw", "--columns", "id long, dest string")
+    to = "(SELECT max(dest) FROM range(1))"
+    assert "outer query's" in node.cli("route", "r", "--from", "raw", "--to", to, status=1).stderr
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("keys", [0, 50])
+def test_a_wait_with_no_time_ends_once_the_job_has_caught_up(node, keys):
+    traffic = Traffic(node, "raw", 1, keys)
+    define(node, "p", "raw", "out", QUERY)
+    wait(node, "p")
+    node.run("jobs", "pause", "p")
+    traffic.send(200)
+    assert "behind, and paused" in wait(node, "p", "300ms", status=1)
+    node.run("jobs", "resume", "p")
+    traffic.transact(20, commits=False)
+    wait(node, "p")
+    assert assert_equals_query(node, "out", QUERY) > 0
+
+    middle = "SELECT median(quantity) AS m FROM raw"
+    node.run("view", "v", "--materialized", "--refresh-interval", "100ms", "--sql", middle)
+    wait(node, "v")
+    node.produce("raw", [({"id": n}, {"id": n, "quantity": 99}) for n in range(500)])
+    wait(node, "v")
+    assert node.sql("FROM v") == [{"m": 99}]
+    define(node, "once", "raw", "copy", QUERY, "--batch")
+    wait(node, "once")
+    assert assert_equals_query(node, "copy", QUERY) >= 500
+    assert "follows no table" in wait(node, "maintenance:raw", status=1)
+
+
+@pytest.mark.slow
+def test_a_blocked_job_fails_a_wait_and_shows_no_error_once_mended(node):
+    node.run("create", "raw", "--columns", "id long, quantity long")
+    define(node, "p", "raw", "out", QUERY)
+    node.run("jobs", "pause", "p")
+    node.run("alter", "out", "--retype", "quantity", "boolean")
+    node.produce("raw", [{"id": 1, "quantity": 2}])
+    node.run("jobs", "resume", "p")
+    assert "is blocked" in wait(node, "p", status=1)
+    assert "Last error" in node.run("jobs", "show", "p")
+    define(node, "p", "raw", "out", "SELECT id FROM raw", "--replace")
+    wait(node, "p")
+    wait_until(lambda: job(node, "p")["state"] == "running")
+    shown = node.run("jobs", "show", "p")
+    assert "Last error" not in shown and "running\n" in shown
+
+
+@pytest.mark.slow
+def test_a_view_needs_a_rerun_once_a_column_that_it_took_in_unnamed_changes(node):
+    node.create("raw", {"tarn.columns": "id long, n int, geo struct<x: long, y: long>"})
+    queries = {"star": "SELECT * EXCLUDE (geo) FROM raw", "whole": "SELECT geo FROM raw"}
+    for name, query in (queries | {"part": "SELECT geo.y FROM raw"}).items():
+        node.run("view", name, "--materialized", "--sql", query)
+    node.run("alter", "raw", "--add", "extra long")
+    node.produce("raw", [{"id": 1, "n": 5, "geo": {"x": 1, "y": 2}, "extra": 3}])
+    for name in queries:
+        wait(node, name)
+
+    node.run("alter", "raw", "--rename", "extra", "more", "--drop", "geo.x")
+    node.produce("raw", [{"id": 2, "more": 6}])
+    wait(node, "part")
+    for name in queries:
+        assert f"tarn jobs rerun {name}" in wait(node, name, status=1)
+        assert "needs a rerun" in node.run("jobs", "show", name)
+        node.run("jobs", "rerun", name)
+        wait(node, name)
+    assert node.sql("SELECT more FROM star ORDER BY id") == [{"more": 3}, {"more": 6}]
+
+
+def test_a_plain_view_cannot_come_to_read_what_is_computed_from_it(node):
+    node.run("create", "raw", "--columns", "id long")
+    node.run("view", "plain", "--sql", "SELECT id FROM raw")
+    node.run("view", "web.kept", "--materialized", "--sql", "SELECT id FROM plain")
+    node.run("view", "later", "--materialized", "--sql", "SELECT max(id) AS id FROM web.kept")
+    node.run("view", "above", "--sql", "SELECT id FROM later")
+    for source in ["web.kept", "above"]:
+        refused = node.cli("view", "plain", "--replace", "--sql", f"SELECT id FROM {source}", status=1)
+        assert "in a cycle" in refused.stderr
+    node.run("view", "above", "--replace", "--sql", "SELECT id FROM web.kept")

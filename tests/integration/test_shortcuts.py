@@ -231,8 +231,8 @@ def test_a_column_that_a_view_uses_without_naming_it_may_change(node):
     node.run("alter", "sales", "--rename", "n", "m", "--drop", "geo.x")
     node.produce("sales", [{"id": 2, "m": 6}])
     flows.catch_up(node, "star", "whole", "part")
-    check(node, "SELECT m FROM sales WHERE id > 0", "sales", "star: the table's columns")
-    check(node, whole, "sales", "whole: the table's columns")
+    check(node, "SELECT m FROM sales WHERE id > 0", "sales", "star: rows or columns")
+    check(node, whole, "sales", "whole: rows or columns")
     check(node, part, "part")
 
 

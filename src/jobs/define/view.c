@@ -5,6 +5,7 @@
 #include "client/client.h"
 #include "iceberg/json.h"
 #include "iceberg/schema_json.h"
+#include "jobs/define/cycle.h"
 #include "jobs/define/spark.h"
 #include "jobs/job.h"
 #include "jobs/slice/filter.h"
@@ -80,6 +81,9 @@ static bool consume(void *context, struct duck_session *session, const char *sql
     struct view_order *view = context;
     view->sql = trim(view->definition.statement, &view->arena);
     TRY(result_describe(&view->result, session, sql, err) && note_reads(view, err));
+    TRY(!has_flag(view, "replace") ||
+        cycle_check(view->site->client, tree_text(view->order, "name"), view->definition.tables,
+                    err));
     TRY(judge_filter(view, session, err));
     const char *given = json_text_at(view->order, "spark_sql");
     if (!given)

@@ -1,15 +1,28 @@
 #include "sql/shortcut/basis.h"
 
 #include <strings.h>
+#include <sys/param.h>
 
 #include "base/checksum.h"
 #include "catalog/keying.h"
 #include "sql/tree.h"
 
-static void format_whole(const struct field *field, struct buffer *out)
+struct listing {
+    struct buffer text;
+    struct basis_names names;
+    int64_t id_max; /* for `names` */
+};
+
+static void format_whole(const struct field *field, struct listing *out)
 {
-    buffer_printf(out, "%d %s ", field->id, field->name);
-    type_format(field->type, out);
+    size_t start = out->text.size;
+    buffer_printf(&out->text, "%d %s ", field->id, field->name);
+    if (field->id <= out->id_max) {
+        out->names.checksum +=
+            checksum_crc32c(0, (struct bytes){out->text.data + start, out->text.size - start});
+        out->names.last_id = MAX(out->names.last_id, field->id);
+    }
+    type_format(field->type, &out->text);
     for (size_t i = 0; i < field->child_count; i++)
         format_whole(field->children[i], out);
 }
@@ -22,7 +35,7 @@ static const struct field *find_member(const struct field *parent, const char *n
     return NULL;
 }
 
-static void format_used(const struct field *root, json_t *node, struct buffer *out)
+static void format_used(const struct field *root, json_t *node, struct listing *out)
 {
     const json_t *names = json_object_get(node, "column_names");
     const struct field *field = root;
@@ -36,6 +49,16 @@ static void format_used(const struct field *root, json_t *node, struct buffer *o
         format_used(root, at.child, out);
 }
 
+static void list_used(const struct metadata *source, const struct rollup *view, struct listing *out)
+{
+    json_t *used = json_pack("[O? O O]", view->filter, view->groups, view->outputs);
+    for (size_t i = 0; i < view->aggregate_count; i++)
+        json_array_append_new(
+            used, json_pack("[O? O?]", view->aggregates[i].argument, view->aggregates[i].filter));
+    format_used(&metadata_schema(source)->root, used, out);
+    json_decref(used);
+}
+
 int64_t basis_of(const struct metadata *source, const struct rollup *view)
 {
     struct settings settings;
@@ -43,14 +66,18 @@ int64_t basis_of(const struct metadata *source, const struct rollup *view)
     if (!settings_read(metadata_properties(source), NULL, &settings, &ignored) ||
         (settings.ttl_ms && !settings_is_keyed(&settings)))
         return BASIS_NONE;
-    struct buffer text = {0};
-    json_t *used = json_pack("[O? O O]", view->filter, view->groups, view->outputs);
-    for (size_t i = 0; i < view->aggregate_count; i++)
-        json_array_append_new(
-            used, json_pack("[O? O?]", view->aggregates[i].argument, view->aggregates[i].filter));
-    format_used(&metadata_schema(source)->root, used, &text);
-    json_decref(used);
-    int64_t basis = (int64_t)checksum_crc32c(0, buffer_bytes(&text)) + 1;
-    buffer_free(&text);
+    struct listing listing = {0};
+    list_used(source, view, &listing);
+    int64_t basis = (int64_t)checksum_crc32c(0, buffer_bytes(&listing.text)) + 1;
+    buffer_free(&listing.text);
     return basis;
+}
+
+struct basis_names basis_names_of(const struct metadata *source, const struct rollup *view,
+                                  int64_t last_id)
+{
+    struct listing listing = {.id_max = last_id};
+    list_used(source, view, &listing);
+    buffer_free(&listing.text);
+    return listing.names;
 }

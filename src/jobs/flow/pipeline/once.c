@@ -25,7 +25,7 @@ static void find_key(struct once *once, struct flow *flow)
     struct joins joins = {0};
     if (json_object_get(flow->definition, "key") || !feed_load_source(flow, &is_usable, &ignored) ||
         !is_usable || !flow->is_keyed || !joins_find(&joins, flow, &once->syntax, &ignored) ||
-        !rowwise_check(flow, &once->syntax, &ignored) ||
+        !rowwise_check(flow, &once->syntax, NULL, &ignored) ||
         !rowwise_find_key(flow, &once->syntax, once->carried, &once->key_count, &ignored))
         once->key_count = 0;
     joins_free(&joins);

@@ -11,6 +11,7 @@
 
 struct pipeline {
     struct syntax syntax;
+    json_t *suspects;
     struct joins joins;
     struct flow_query query;
     struct sink_target *target;
@@ -27,9 +28,10 @@ struct pipeline {
 static bool prepare(void *state, struct flow *flow, struct error *err)
 {
     struct pipeline *pipeline = state;
+    pipeline->suspects = json_array();
     TRY(flow_read_sql(flow, flow->text, &pipeline->syntax, err));
     TRY(joins_find(&pipeline->joins, flow, &pipeline->syntax, err));
-    TRY(rowwise_check(flow, &pipeline->syntax, err));
+    TRY(rowwise_check(flow, &pipeline->syntax, pipeline->suspects, err));
     /* So that the next layer can be defined while the source has no columns. */
     flow_plan_target(flow, json_text_at(flow->definition, "into"), &(struct schema){0});
     return true;
@@ -54,9 +56,10 @@ static bool plan(void *state, struct flow *flow, struct error *err)
         rowwise_find_key(flow, &pipeline->syntax, pipeline->carried, &key_count, err));
     TRY(joins_keep_order(&pipeline->joins, flow, err));
     TRY(flow_adapt_sql(flow, &pipeline->syntax, &sql, err));
-    TRY((joins_plan(&pipeline->joins, flow, sql, err) &&
-         flow_query_plan(&pipeline->query, &flow->session, sql, err)) ||
-        explain_binding(flow, err));
+    bool binds = joins_plan(&pipeline->joins, flow, sql, err) &&
+                 flow_query_plan(&pipeline->query, &flow->session, sql, err);
+    TRY(rowwise_check_suspects(flow, &pipeline->syntax, pipeline->suspects, err));
+    TRY(binds || explain_binding(flow, err));
     flow_narrow(flow, &pipeline->syntax);
     return target_plan(flow, &pipeline->query, pipeline->carried, key_count, err);
 }
@@ -158,6 +161,7 @@ static void close_pipeline(void *state)
     struct pipeline *pipeline = state;
     flow_query_free(&pipeline->query);
     joins_free(&pipeline->joins);
+    json_decref(pipeline->suspects);
     syntax_free(&pipeline->syntax);
     key_set_free(&pipeline->touched);
     buffer_free(&pipeline->has_row);

@@ -5,6 +5,7 @@
 
 #include <strings.h>
 
+#include "jobs/into/result.h"
 #include "sql/functions.h"
 #include "sql/tree.h"
 
@@ -22,6 +23,7 @@ struct path {
     struct flow *flow;
     const char *foreign; /* the first other table that the query names; or NULL */
     bool fans_out;
+    json_t *suspects; /* or NULL */
     struct error *err;
 };
 
@@ -215,6 +217,8 @@ static bool check_select(struct path *path, const json_t *select, const struct s
     TRY(check_modifiers(path, json_object_get(select, "modifiers")));
     TRY(check_expressions(path, json_object_get(select, "select_list")));
     TRY(check_expressions(path, json_object_get(select, "qualify")));
+    if (path->suspects && tree_has_class(select, "SUBQUERY"))
+        json_array_append(path->suspects, (json_t *)select);
     /* A sample is the same member of a SELECT as of a FROM item. */
     return check_from(path, has(select, "sample") ? select : json_object_get(select, "from_table"),
                       enter(path, select, scope));
@@ -248,9 +252,44 @@ static bool check_path(struct path *path, const struct syntax *syntax)
                                  "query, use `tarn view NAME --materialized`.");
 }
 
-bool rowwise_check(struct flow *flow, const struct syntax *syntax, struct error *err)
+bool rowwise_check(struct flow *flow, const struct syntax *syntax, json_t *suspects,
+                   struct error *err)
 {
-    return check_path(&(struct path){.flow = flow, .err = err}, syntax);
+    return check_path(&(struct path){.flow = flow, .suspects = suspects, .err = err}, syntax);
+}
+
+/* An aggregate belongs to the query whose columns it takes, and only the binder knows which that
+ * is. A SELECT that has one cannot also give a column of its input, so it is asked for one. */
+static bool is_aggregating(struct flow *flow, const struct syntax *syntax, json_t *select,
+                           json_t *column)
+{
+    json_t *items = json_object_get(select, "select_list");
+    struct buffer sql = {0};
+    struct result result = {0};
+    struct error failure;
+    json_array_append(items, column);
+    bool binds = tree_to_sql(&flow->session, syntax->tree, &sql, &failure) &&
+                 result_describe(&result, &flow->session, buffer_string(&sql), &failure);
+    json_array_remove(items, json_array_size(items) - 1);
+    result_free(&result);
+    buffer_free(&sql);
+    return !binds && strstr(failure.message, "must appear in the GROUP BY clause");
+}
+
+bool rowwise_check_suspects(struct flow *flow, const struct syntax *syntax, const json_t *suspects,
+                            struct error *err)
+{
+    json_t *probe = NULL;
+    bool ok = json_array_size(suspects) == 0 ||
+              tree_parse(&flow->session, "SELECT #1 IS NULL AS tarn_probe", &probe, err);
+    for (size_t i = 0; ok && i < json_array_size(suspects); i++) {
+        json_t *column = json_array_get(json_object_get(tree_query(probe), "select_list"), 0);
+        if (is_aggregating(flow, syntax, json_array_get(suspects, i), column))
+            ok = refuse(&(struct path){.err = err},
+                        "a subquery's aggregate of the outer query's columns", USE_VIEW OR_BATCH);
+    }
+    json_decref(probe);
+    return ok;
 }
 
 /* ---- The key ---- */

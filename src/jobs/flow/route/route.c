@@ -18,6 +18,7 @@ static const char *const reasons[REFUSAL_COUNT] = {[REFUSAL_NULL] = "null",
 struct route {
     const char *unrouted_topic, *places_topic;
     struct syntax syntax;
+    json_t *suspects;
     struct joins joins;
     struct flow_query query;
     struct schema *routed; /* the result's, without the route's two columns */
@@ -57,6 +58,7 @@ static bool cut_quote(struct error *err)
 static bool prepare(void *state, struct flow *flow, struct error *err)
 {
     struct route *route = state;
+    route->suspects = json_array();
     if (json_integer_at(flow->definition, "max_tables", 0) > ROUTE_TABLES_MAX)
         return error_set(err, ERROR_INVALID, "a route may write up to %d tables", ROUTE_TABLES_MAX);
     route->unrouted_topic = arena_printf(&flow->arena, "%s__unrouted", flow->name);
@@ -64,7 +66,7 @@ static bool prepare(void *state, struct flow *flow, struct error *err)
     plan_targets(route, flow, &(struct schema){0});
     return (route_read_statement(flow, &route->syntax, err) || cut_quote(err)) &&
            joins_find(&route->joins, flow, &route->syntax, err) &&
-           rowwise_check(flow, &route->syntax, err);
+           rowwise_check(flow, &route->syntax, route->suspects, err);
 }
 
 /* A shell takes one pair of quotes away, and a name is then read as a column's. */
@@ -97,9 +99,10 @@ static bool plan(void *state, struct flow *flow, struct error *err)
     const char *sql = NULL;
     TRY(joins_keep_order(&route->joins, flow, err));
     TRY(flow_adapt_sql(flow, &route->syntax, &sql, err));
-    TRY((joins_plan(&route->joins, flow, sql, err) &&
-         flow_query_plan(&route->query, &flow->session, sql, err)) ||
-        explain_binding(err));
+    bool binds = joins_plan(&route->joins, flow, sql, err) &&
+                 flow_query_plan(&route->query, &flow->session, sql, err);
+    TRY(rowwise_check_suspects(flow, &route->syntax, route->suspects, err));
+    TRY(binds || explain_binding(err));
     struct schema *schema = route->query.result.schema;
     TRY(mark_key(flow, schema, err));
     route->routed = schema_copy(schema);
@@ -214,6 +217,7 @@ static void close_route(void *state)
     outlets_close(&route->outlets);
     flow_query_free(&route->query);
     joins_free(&route->joins);
+    json_decref(route->suspects);
     syntax_free(&route->syntax);
     schema_free(route->routed);
     map_free(&route->decided, free);

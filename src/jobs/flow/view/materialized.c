@@ -177,11 +177,26 @@ static void note_basis(const struct materialized *view, struct flow *flow)
     flow->is_dirty = true;
 }
 
+/* Its rows keep what a field gave them, also once the query no longer sees that field so. */
+static void note_names(const struct materialized *view, struct flow *flow)
+{
+    const struct metadata *source = flow->source.metadata;
+    struct basis_names former =
+        basis_names_of(source, &view->rollup, json_integer_at(flow->note, "last_field_id", 0));
+    if (former.checksum != json_integer_at(flow->note, "field_names", 0))
+        json_object_set_new(flow->note, NOTE_IS_STALE, json_true());
+    struct basis_names present = basis_names_of(source, &view->rollup, INT64_MAX);
+    json_set_integer(flow->note, "field_names", present.checksum);
+    json_set_integer(flow->note, "last_field_id", present.last_id);
+}
+
 static bool open_view(void *state, struct flow *flow, struct error *err)
 {
     struct materialized *view = state;
-    if (!view->survey.obstacle)
+    if (!view->survey.obstacle) {
         note_basis(view, flow);
+        note_names(view, flow);
+    }
     TRY(view->survey.obstacle || outlet_open(&view->outlet, flow, err));
     return !has_groups(view) ||
            grouping_open(&view->grouping, &view->terms, &view->outlet, flow, err);
