@@ -2,12 +2,14 @@
 
 #include "catalog/kept.h"
 
-static bool keeps_fields(const struct field *parent, const struct schema *after)
+/* A field that is retyped, as the job does when its query's type widens, may get a new id. */
+static bool keeps_fields(const struct field *parent, const struct field *after)
 {
     for (size_t i = 0; i < parent->child_count; i++) {
         const struct field *field = parent->children[i];
-        const struct field *kept = schema_find_id(after, field->id);
-        TRY(kept && strcmp(kept->name, field->name) == 0 && keeps_fields(field, after));
+        const struct field *kept = field_find_child(after, bytes_of(field->name));
+        TRY(kept && (kept->id == field->id || !type_equal(kept->type, field->type)) &&
+            keeps_fields(field, kept));
     }
     return true;
 }
@@ -29,7 +31,8 @@ bool owned_check_change(const struct topic *topic, const struct schema *before,
     explicit = explicit ? explicit : topic->explicit_settings;
     const char *job = json_string_value(json_object_get(explicit, SETTING_FLOW));
     if (!job || !*job ||
-        (keeps_fields(&before->root, after) && keeps_merging(topic->explicit_settings, explicit)))
+        (keeps_fields(&before->root, &after->root) &&
+         keeps_merging(topic->explicit_settings, explicit)))
         return true;
     error_set(err, ERROR_FORBIDDEN,
               "the view \"%s\" decides the columns of \"%s\", and how its rows merge", job,
