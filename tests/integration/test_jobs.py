@@ -162,7 +162,9 @@ def test_a_terminal_sees_the_task_and_an_interrupt_ends_it(node):
     (worker,) = node.workers()
     os.kill(worker, signal.SIGSTOP)
     screen, terminal = os.openpty()
-    with subprocess.Popen([TARN, "compact", "t", "--server", node.url], stderr=terminal) as command:
+    # A shell's background jobs ignore interrupts, and this suite may be one.
+    words = ["env", "--default-signal=INT", TARN, "compact", "t", "--server", node.url]
+    with subprocess.Popen(words, stderr=terminal) as command:
         shown = b""
         while b"compaction, " not in shown:
             shown += os.read(screen, 100)
