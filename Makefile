@@ -74,7 +74,6 @@ test-librdkafka: build
 	@scripts/install-deps apt-python apt-jdk apt-librdkafka pip-test maven-kafka maven-kafka-tools source-librdkafka
 	unshare -rn sh -c 'ip link set lo up && exec "$$@"' - $(VENV)/python tests/librdkafka.py $(TEST_FLAGS)
 
-# clang-tidy 14 can crash when one process takes several files.
 lint:
 	@scripts/install-deps apt-build apt-test apt-bench apt-lint apt-python pip-test pip-lint
 	@clang-format --dry-run --Werror $(C_FILES)
@@ -84,7 +83,7 @@ lint:
 	$(VENV)/mypy
 	shellcheck .ci/run $$(grep -lsE '^#!.*sh$$' scripts/*) examples/*/*.sh
 	cmake -S . -B build/lint -G Ninja -DTARN_BENCH=ON -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
-	find src bench -name '*.c' | xargs -n 1 -P $$(nproc) clang-tidy --quiet -p build/lint
+	find src bench -name '*.c' | xargs -n 4 -P $$(nproc) clang-tidy --quiet -p build/lint
 
 format:
 	@scripts/install-deps apt-lint apt-python pip-lint
