@@ -209,6 +209,7 @@ static bool create(struct scans *scans, struct error *err)
     }
     ok = ok && duck_run(scans->session, buffer_string(&sql), err);
     buffer_free(&sql);
+    scans->sql = NULL;
     return ok;
 }
 
