@@ -76,9 +76,9 @@ struct settings {
     int64_t retention_bytes; /* for each partition; -1 for no limit */
     int64_t max_message_bytes;
     enum timestamp_type timestamp_type;
-    int64_t target_file_bytes;
     enum table_codec codec;
     int64_t compression_level;
+    int64_t target_file_bytes;
     int64_t row_group_bytes;
     int64_t page_bytes;
     int64_t dictionary_bytes;
