@@ -62,8 +62,8 @@ enum table_codec {
 /* The values in effect. Strings are borrowed from the objects that were parsed. */
 struct settings {
     bool has_table; /* false for a plain stream, for all its life */
-    enum table_format format;
     bool evolve;
+    enum table_format format;
     const char *columns;             /* for schema_parse; "" when none are declared */
     const char *protobuf_descriptor; /* read it through descriptor.h; "" for none */
     const char *protobuf_message;
