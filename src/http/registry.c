@@ -77,7 +77,7 @@ static void serve(struct http_request *request, registry_handler *handler)
         http_fail(request, &call->error);
 }
 
-#define DEFINE(method, path, body, call)                                                           \
+#define DEFINE(method, path, body, guard, call)                                                    \
     void serve_##call(struct http_request *request)                                                \
     {                                                                                              \
         serve(request, registry_##call);                                                           \

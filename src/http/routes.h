@@ -2,6 +2,7 @@
  * openapi.json. */
 #pragma once
 
+#include "http/guard.h"
 #include "http/request.h"
 
 enum http_body {
@@ -19,6 +20,7 @@ struct http_route {
     const char *method;  /* a GET route also answers HEAD, where no HEAD route comes before it */
     const char *pattern; /* a segment in braces matches any that is not empty: see http_param */
     enum http_body body;
+    enum http_guard guard;
     void (*handle)(struct http_request *request);
 };
 

@@ -14,6 +14,7 @@ struct http_services {
     struct catalog *catalog;
     struct store *store;
     struct access *access;
+    struct auth *auth;
     struct stream *stream;
     struct tables *tables;
     struct workers *workers;

@@ -27,6 +27,7 @@ struct parts {
     struct slices *slices;
     struct scheduler *scheduler;
     struct access *access;
+    struct auth *auth;
     struct http_server *http;
     struct kafka_server *kafka;
 };
