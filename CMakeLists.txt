@@ -78,9 +78,11 @@ tarn_folder(catalog USES iceberg metastore outside protobuf)
 tarn_folder(registry USES avro metastore PACKAGES libcrypto libcurl protobuf)
 tarn_folder(workers USES base)
 
+tarn_folder(auth USES catalog workers PACKAGES libcrypto libsodium)
+
 tarn_folder(stream USES catalog journal records PACKAGES re2)
 tarn_folder(formats USES catalog records registry)
-tarn_folder(scheduler USES catalog workers)
+tarn_folder(scheduler USES auth)
 tarn_folder(access USES catalog)
 
 tarn_folder(table USES formats index parquet stream workers PACKAGES libsodium)
@@ -92,7 +94,7 @@ tarn_folder(client USES base PACKAGES libcurl)
 
 tarn_folder(flows USES scheduler sql table)
 
-tarn_folder(kafka USES slices table)
+tarn_folder(kafka USES auth slices table)
 tarn_folder(http USES access cdc flows mirror registry scheduler table workers PACKAGES libmicrohttpd)
 tarn_folder(jobs USES cdc client flows mirror scheduler slices sql table)
 

@@ -25,6 +25,9 @@ uint64_t auth_generation(struct auth *auth);
 
 /* ---- Rights ---- */
 
+/* Only administrators of the node see into it, and nobody changes it, even on an open node. */
+#define NAMESPACE_OF_NODE "_tarn"
+
 /* Write does not include read; admin includes both. Several, joined by |, ask for them all. */
 enum right {
     RIGHT_SEE = 0, /* any of the three: to know that a thing is there */

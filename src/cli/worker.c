@@ -276,6 +276,11 @@ static bool run_upkeep(void *worker, struct bytes input, struct error *err)
     return job_upkeep(&((struct worker *)worker)->site, input, err);
 }
 
+static void assume(void *worker, const char *token)
+{
+    client_set_token(((struct worker *)worker)->site.client, token);
+}
+
 static bool serve(struct client *client, struct store_options store, const char *claim,
                   const char *roots, const char *scratch, size_t memory_bytes, struct error *err)
 {
@@ -320,7 +325,7 @@ static bool serve(struct client *client, struct store_options store, const char 
         store_take_claim(worker.site.store, claim);
     ok = ok && store_add_roots(worker.site.store, roots, NULL, err) &&
          store_add_roots(worker.engine.store, roots, NULL, err) &&
-         channel_serve(kinds, ARRAY_COUNT(kinds), &worker, err);
+         channel_serve(kinds, ARRAY_COUNT(kinds), assume, &worker, err);
     free(staging);
     job_publish_close(&worker.catalogs);
     map_free(&worker.slice_queries, free);

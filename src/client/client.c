@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "base/io.h"
 #include "base/memory.h"
 
 enum {
@@ -13,11 +14,13 @@ enum {
     ANSWER_BYTES_MAX = 256 << 20, /* for one that is not streamed */
     DOWNLOAD_CHUNK_BYTES = 256 << 10,
     UPLOAD_CHUNK_BYTES = 512 << 10,
+    PASSWORD_FILE_BYTES_MAX = 64 << 10,
 };
 
 struct client {
     CURL *curl;
     char *url;
+    char *authorization; /* or NULL */
     bool is_loopback;
 };
 
@@ -54,6 +57,61 @@ static bool check_url(struct client *client)
     return ok;
 }
 
+static const char *variable(const char *name)
+{
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
+
+void client_set_token(struct client *client, const char *token)
+{
+    free(client->authorization);
+    client->authorization = *token ? mem_printf("Authorization: Bearer %s", token) : NULL;
+}
+
+const char *client_authorization(const struct client *client)
+{
+    return client->authorization;
+}
+
+static bool append_password(struct buffer *out, struct error *err)
+{
+    const char *path = variable("TARN_PASSWORD_FILE");
+    if (variable("TARN_PASSWORD")) {
+        buffer_text(out, variable("TARN_PASSWORD"));
+        return true;
+    }
+    if (!path) {
+        error_set(err, ERROR_INVALID, "TARN_USER is set, but its password is not");
+        return error_hint(err, "Set TARN_PASSWORD or TARN_PASSWORD_FILE, or use TARN_TOKEN.");
+    }
+    if (!io_read_file(io_system(), path, PASSWORD_FILE_BYTES_MAX, out, err))
+        return error_wrap(err, "TARN_PASSWORD_FILE");
+    out->size = strcspn(buffer_string(out), "\r\n");
+    return true;
+}
+
+static bool read_credentials(struct client *client, struct error *err)
+{
+    const char *token = variable("TARN_TOKEN"), *user = variable("TARN_USER");
+    if (token && strpbrk(token, " \t\r\n")) {
+        error_set(err, ERROR_INVALID, "TARN_TOKEN has a space or a line break in it");
+        return error_hint(err, "Set it to the one word that `tarn user token` printed.");
+    }
+    if (token)
+        client_set_token(client, token);
+    if (token || !user)
+        return true;
+    struct buffer pair = {0}, header = {0};
+    buffer_printf(&pair, "%s:", user);
+    bool ok = append_password(&pair, err);
+    buffer_text(&header, "Authorization: Basic ");
+    buffer_base64(&header, buffer_bytes(&pair));
+    client->authorization = buffer_string(&header);
+    buffer_free(&pair);
+    return ok;
+}
+
 bool client_open(const char *server, struct client **out, struct error *err)
 {
     if (!server) {
@@ -69,7 +127,7 @@ bool client_open(const char *server, struct client **out, struct error *err)
         error_hint(err, "Give --server or TARN_SERVER as %s.", CLIENT_SERVER_DEFAULT);
     } else if (!(client->curl = curl_easy_init())) {
         error_set(err, ERROR_IO, "cannot start libcurl");
-    } else {
+    } else if (read_credentials(client, err)) {
         *out = client;
         return true;
     }
@@ -82,6 +140,7 @@ void client_close(struct client *client)
     if (!client)
         return;
     curl_easy_cleanup(client->curl);
+    free(client->authorization);
     free(client->url);
     free(client);
 }
@@ -256,6 +315,8 @@ static bool perform(struct transfer *transfer)
     char *url = mem_printf("%s%s", client->url, request->path);
     char *type = mem_printf("Content-Type: %s", request->content_type ? request->content_type : "");
     struct curl_slist *headers = curl_slist_append(curl_slist_append(NULL, type), "Expect:");
+    if (client->authorization)
+        headers = curl_slist_append(headers, client->authorization);
     if (request->header)
         headers = curl_slist_append(headers, request->header);
     set_options(transfer, url, headers);

@@ -16,6 +16,11 @@ struct client;
  * the first call, and keeps the connection. */
 bool client_open(const char *server, struct client **out, struct error *err);
 void client_close(struct client *client); /* takes NULL */
+/* A client shows TARN_TOKEN, or else TARN_USER with TARN_PASSWORD or the first line of the file at
+ * TARN_PASSWORD_FILE. This replaces those; "" shows nothing. */
+void client_set_token(struct client *client, const char *token);
+/* The header that carries its credentials, as "Name: value"; or NULL. */
+const char *client_authorization(const struct client *client);
 /* With no slash at the end. */
 const char *client_url(const struct client *client);
 

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "auth/auth.h"
 #include "workers/workers.h"
 
 struct relay {
@@ -73,7 +74,8 @@ void relay_start(struct http_request *request, const struct relay_form *form, st
         .request = request,
         .form = form};
     struct error err;
-    if (!workers_submit(request->services->workers, form->kind, input, &relay->work, &err)) {
+    if (!auth_submit(request->services->auth, &request->principal, request->services->workers,
+                     form->kind, input, &relay->work, &err)) {
         http_fail(request, &err);
         return;
     }

@@ -21,6 +21,7 @@ struct http_services {
     struct scheduler *scheduler;
     struct registry *registry;
     const json_t *catalogs; /* the outside ones that have a name, or NULL */
+    int64_t login_lifetime_ms;
     /* Appends the metrics of the parts that this folder cannot see, such as the Kafka port. */
     void (*metrics)(void *context, struct buffer *out);
     void *metrics_context;

@@ -112,6 +112,9 @@ static const struct config_row rows[] = {
     {"metadata", "", refuse, .lacks = "keep its metastore in PostgreSQL"},
     {"pg", "", refuse, .lacks = "have a PostgreSQL port"},
 
+    {"admin.user", "admin", INTO(parse_text, admin_user)},
+    {"admin.password-file", "", INTO(parse_text, admin_password_file)},
+    {"login.lifetime", "1h", AMOUNT(login_lifetime_ms, QUANTITY_DURATION, 1000, 7 * DAY_MS)},
     {"storage.roots", "", INTO(parse_path, storage_roots)},
     {"s3.endpoint", "", INTO(parse_text, s3.endpoint)},
     {"s3.region", "", INTO(parse_text, s3.region)},
@@ -169,6 +172,8 @@ void config_init(struct node_config *config)
 void config_free(struct node_config *config)
 {
     free(config->data);
+    free(config->admin_user);
+    free(config->admin_password_file);
     free(config->storage);
     free(config->storage_roots);
     s3_settings_free(&config->s3);

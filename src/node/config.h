@@ -26,6 +26,9 @@ struct node_config {
     int64_t cache_bytes;
     struct access_settings access;
     struct registry_settings registry;
+    char *admin_user; /* or NULL, like the next */
+    char *admin_password_file;
+    int64_t login_lifetime_ms;
     struct endpoint kafka;
     struct endpoint http;
     struct endpoint advertise;

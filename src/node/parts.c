@@ -15,6 +15,7 @@
 #include "jobs/upkeep/schedule.h"
 #include "kafka/server.h"
 #include "mirror/mirrors.h"
+#include "node/admin.h"
 #include "registry/registry.h"
 #include "slices/slices.h"
 #include "storage/cache/cache.h"
@@ -79,6 +80,13 @@ static bool open_catalog(struct parts *parts, const struct node_config *config, 
     return catalog_open(folder->metastore, parts->storage.store, &options, &parts->catalog, err);
 }
 
+static bool open_auth(struct parts *parts, const struct node_config *config, struct error *err)
+{
+    TRY(auth_open(&parts->runtime, catalog_facts(parts->catalog), &parts->auth, err));
+    auth_worker_token(parts->auth, &PRINCIPAL_OF_NODE, parts->worker_token);
+    return admin_create_first(parts->auth, config, err);
+}
+
 static bool open_registry(struct parts *parts, const struct node_config *config, struct error *err)
 {
     return registry_open(catalog_facts(parts->catalog), &config->registry, &parts->registry, err);
@@ -129,6 +137,7 @@ static struct workers_options worker_options(const struct parts *parts,
 {
     return (struct workers_options){
         .node_url = parts->http_url,
+        .token = parts->worker_token,
         .store_root = store_root(parts->storage.store),
         .store_claim = parts->storage.claim,
         .s3_settings = parts->storage.s3_settings,
@@ -148,7 +157,9 @@ static bool open_workers(struct parts *parts, uv_loop_t *loop, const struct node
                          struct error *err)
 {
     struct workers_options options = worker_options(parts, config);
+    options.token = NULL; /* These work for users, through auth_submit. */
     TRY(workers_open(loop, parts->runtime.io, &options, &parts->workers, err));
+    options.token = parts->worker_token;
 
     enum { REBUILDERS_MAX = 4 };
     /* Indexes are rebuilt in a pool of their own: every other worker may be waiting for the very
@@ -205,7 +216,7 @@ static bool open_scheduler(struct parts *parts, uv_loop_t *loop, const struct no
     struct scheduler_options options = {
         .kinds = kinds,
         .services = {&parts->runtime, parts->catalog, parts->tables, config->live_lease_ms,
-                     config->catalogs, parts->stream},
+                     config->catalogs, parts->stream, parts->auth},
         .workers = worker_options(parts, config),
         .cores = (double)percent / 100,
     };
@@ -239,12 +250,14 @@ static bool open_http(struct parts *parts, uv_loop_t *loop, const struct node_co
         .catalog = parts->catalog,
         .store = parts->storage.store,
         .access = parts->access,
+        .auth = parts->auth,
         .stream = parts->stream,
         .tables = parts->tables,
         .workers = parts->workers,
         .scheduler = parts->scheduler,
         .registry = parts->registry,
         .catalogs = config->catalogs,
+        .login_lifetime_ms = config->login_lifetime_ms,
         .metrics = write_metrics,
         .metrics_context = parts,
     };
@@ -283,9 +296,10 @@ bool parts_open(struct parts *parts, uv_loop_t *loop, const struct node_config *
               reserve_ports(parts, config, err) &&
               threads_start(loop, thread_count(config), &parts->runtime, &parts->threads, err) &&
               storage_open(&parts->storage, config, &parts->folder, err) &&
-              open_catalog(parts, config, err) && open_registry(parts, config, err) &&
-              open_stream(parts, config, err) && open_workers(parts, loop, config, err) &&
-              open_replay(parts, loop, config, err) && open_slices(parts, loop, config, err);
+              open_catalog(parts, config, err) && open_auth(parts, config, err) &&
+              open_registry(parts, config, err) && open_stream(parts, config, err) &&
+              open_workers(parts, loop, config, err) && open_replay(parts, loop, config, err) &&
+              open_slices(parts, loop, config, err);
     if (ok)
         open_tables(parts, config);
     ok = ok && open_scheduler(parts, loop, config, err) && open_http(parts, loop, config, err) &&
@@ -316,6 +330,7 @@ void parts_close(struct parts *parts, uv_loop_t *loop)
     replay_close(parts->replay);
     slices_close(parts->slices);
     access_close(parts->access);
+    auth_close(parts->auth);
     registry_close(parts->registry);
     catalog_close(parts->catalog);
     storage_close(&parts->storage);

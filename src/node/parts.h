@@ -3,6 +3,7 @@
 
 #include <uv.h>
 
+#include "auth/auth.h"
 #include "base/executor.h"
 #include "node/endpoint.h"
 #include "node/storage.h"
@@ -14,6 +15,7 @@ struct parts {
     struct reservation http_port;
     char kafka_address[ENDPOINT_TEXT_BYTES]; /* for clients on this machine */
     char http_url[sizeof "http://" + ENDPOINT_TEXT_BYTES];
+    char worker_token[TOKEN_TEXT_BYTES]; /* for the node's own work */
     struct runtime runtime;
     struct threads *threads;
     struct storage storage;

@@ -26,6 +26,7 @@ struct job_services {
     int64_t lease_ms; /* live.lease */
     json_t *catalogs; /* outside ones, as outside_open takes them */
     struct stream *stream;
+    struct auth *auth;
 };
 
 struct scheduler_options {

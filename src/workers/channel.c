@@ -91,13 +91,15 @@ static bool receive_work(struct buffer *payload)
     return receive(buffer_extend(payload, size), size);
 }
 
-static bool do_work(const struct work_kind *kinds, size_t kind_count, void *context,
+static bool do_work(const struct work_kind *kinds, size_t kind_count,
+                    void (*assume)(void *context, const char *token), void *context,
                     struct buffer *payload, struct error *err)
 {
     const char *name = buffer_string(payload);
-    size_t name_bytes = strlen(name) + 1;
+    const char *token = name + strlen(name) + (strlen(name) < payload->size);
+    size_t head_bytes = (size_t)(token - name) + strlen(token) + 1;
     const struct work_kind *kind = NULL;
-    for (size_t i = 0; i < kind_count && name_bytes <= payload->size; i++)
+    for (size_t i = 0; i < kind_count && head_bytes <= payload->size; i++)
         if (strcmp(kinds[i].name, name) == 0)
             kind = &kinds[i];
 
@@ -106,7 +108,9 @@ static bool do_work(const struct work_kind *kinds, size_t kind_count, void *cont
         error_format(&outcome, ERROR_UNSUPPORTED, "a worker does not know the work \"%s\"", name);
         return send_done(&outcome, err);
     }
-    struct bytes input = bytes_make(name + name_bytes, payload->size - name_bytes);
+    struct bytes input = bytes_make(name + head_bytes, payload->size - head_bytes);
+    if (assume)
+        assume(context, token);
     if (kind->run(context, input, &outcome))
         outcome = (struct error){0};
     TRY(send_done(&outcome, err));
@@ -126,7 +130,8 @@ static void yield_to_node(void)
     }
 }
 
-bool channel_serve(const struct work_kind *kinds, size_t kind_count, void *context,
+bool channel_serve(const struct work_kind *kinds, size_t kind_count,
+                   void (*assume)(void *context, const char *token), void *context,
                    struct error *err)
 {
     struct stat status;
@@ -145,7 +150,7 @@ bool channel_serve(const struct work_kind *kinds, size_t kind_count, void *conte
     struct buffer payload = {0};
     bool ok = true;
     while (ok && receive_work(&payload))
-        ok = do_work(kinds, kind_count, context, &payload, err);
+        ok = do_work(kinds, kind_count, assume, context, &payload, err);
     buffer_free(&payload);
     return ok;
 }

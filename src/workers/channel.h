@@ -9,7 +9,7 @@
  *        5     N  payload
  *
  *   type  sender  payload
- *    'W'  node    work: its kind, a NUL, its input
+ *    'W'  node    work: its kind, a NUL, the token that it shows the node, a NUL, its input
  *    'O'  worker  the next piece of the answer, at most CHANNEL_PIECE_BYTES_MAX
  *    'D'  worker  done: an error code in one byte (0 for success), the message, a NUL, the hint
  *
@@ -43,8 +43,9 @@ struct work_kind {
 };
 
 /* Makes this process a worker, which dies with its parent, and does work until the node hangs up.
- */
-bool channel_serve(const struct work_kind *kinds, size_t kind_count, void *context,
+ * `assume`, unless NULL, is lent the token of each piece before that runs. */
+bool channel_serve(const struct work_kind *kinds, size_t kind_count,
+                   void (*assume)(void *context, const char *token), void *context,
                    struct error *err);
 /* Sends more of the answer. Waits while the work is paused. */
 bool channel_write(struct bytes data, struct error *err);

@@ -336,6 +336,7 @@ bool workers_open(uv_loop_t *loop, struct io *io, const struct workers_options *
     workers->options.program =
         arena_strdup(arena, options->program ? options->program : "/proc/self/exe");
     workers->options.node_url = arena_strdup(arena, options->node_url);
+    workers->options.token = arena_strdup(arena, options->token ? options->token : "");
     workers->options.store_root = arena_strdup(arena, options->store_root);
     workers->options.store_claim =
         arena_strdup(arena, options->store_claim ? options->store_claim : "");
@@ -384,6 +385,12 @@ void workers_close(struct workers *workers)
 bool workers_submit(struct workers *workers, const char *kind, struct bytes input,
                     struct work *work, struct error *err)
 {
+    return workers_submit_as(workers, workers->options.token, kind, input, work, err);
+}
+
+bool workers_submit_as(struct workers *workers, const char *token, const char *kind,
+                       struct bytes input, struct work *work, struct error *err)
+{
     const struct workers_options *options = &workers->options;
     if (workers->state != POOL_OPEN)
         return error_set(err, ERROR_UNAVAILABLE, "the node is stopping");
@@ -401,9 +408,10 @@ bool workers_submit(struct workers *workers, const char *kind, struct bytes inpu
     struct assignment *assignment = mem_zalloc(1, sizeof *assignment);
     assignment->workers = workers;
     assignment->work = work;
-    size_t kind_bytes = strlen(kind) + 1;
-    channel_begin_frame(&assignment->frame, CHANNEL_WORK, kind_bytes + input.size);
+    size_t kind_bytes = strlen(kind) + 1, token_bytes = strlen(token) + 1;
+    channel_begin_frame(&assignment->frame, CHANNEL_WORK, kind_bytes + token_bytes + input.size);
     buffer_append(&assignment->frame, kind, kind_bytes);
+    buffer_append(&assignment->frame, token, token_bytes);
     buffer_append(&assignment->frame, input.data, input.size);
     work->assignment = assignment;
 

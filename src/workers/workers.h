@@ -16,6 +16,7 @@ struct workers;
 struct workers_options {
     const char *program;        /* run as `program worker ...`; NULL for this executable */
     const char *node_url;       /* where workers reach the node: "http://127.0.0.1:8181" */
+    const char *token;          /* that they show it, for workers_submit; or NULL */
     const char *store_root;     /* as store_open takes it */
     const char *store_claim;    /* as store_take_claim takes it, or NULL */
     const char *s3_settings;    /* as s3_settings_format gives them, or NULL with no S3 */
@@ -67,6 +68,9 @@ void workers_close(struct workers *workers);
  * past WORK_INPUT_BYTES_MAX. */
 bool workers_submit(struct workers *workers, const char *kind, struct bytes input,
                     struct work *work, struct error *err);
+/* The same, for work that shows the node this token in place of the pool's. */
+bool workers_submit_as(struct workers *workers, const char *token, const char *kind,
+                       struct bytes input, struct work *work, struct error *err);
 /* While work is paused its worker waits, and only output already read is still delivered. The time
  * limit runs on. Both do nothing to work that is over. */
 void work_pause(struct work *work);

@@ -185,7 +185,7 @@ int main(int argc, char **argv)
                                              {"babble", babble, NULL}};
     struct error err;
     if (argc > 1 && strcmp(argv[1], "worker") == 0)
-        return !channel_serve(kinds, ARRAY_COUNT(kinds), NULL, &err);
+        return !channel_serve(kinds, ARRAY_COUNT(kinds), NULL, NULL, &err);
     signal(SIGPIPE, SIG_IGN);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_answers_and_errors_come_back),
