@@ -62,6 +62,7 @@ tarn_folder(base PACKAGES libuv libxxhash libisal jansson)
 
 tarn_folder(storage USES base PACKAGES libcurl libcrypto expat)
 tarn_folder(metastore USES base PACKAGES sqlite3)
+tarn_folder(tls USES base PACKAGES libssl libcrypto)
 tarn_folder(columns USES base PACKAGES libutf8proc)
 
 tarn_folder(outside USES base PACKAGES libcurl)
@@ -94,8 +95,8 @@ tarn_folder(client USES base PACKAGES libcurl)
 
 tarn_folder(flows USES scheduler sql table)
 
-tarn_folder(kafka USES auth slices table)
-tarn_folder(http USES access cdc flows mirror registry scheduler table workers PACKAGES libmicrohttpd)
+tarn_folder(kafka USES auth slices table tls)
+tarn_folder(http USES access cdc flows mirror registry scheduler table tls workers PACKAGES libmicrohttpd)
 tarn_folder(jobs USES cdc client flows mirror scheduler slices sql table)
 
 tarn_folder(node USES catalog client http jobs kafka sql)

@@ -17,7 +17,7 @@ ROWS = [
     "catalog registry workers",
     "journal iceberg index",
     "records avro protobuf parquet outside",
-    "storage metastore columns",
+    "storage metastore columns tls",
     "base",
 ]
 DEPTH = {folder: depth for depth, row in enumerate(ROWS) for folder in row.split()}

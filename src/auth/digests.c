@@ -22,9 +22,14 @@ size_t digest_size(enum scram_hash hash)
     return (size_t)EVP_MD_get_size(method_of(hash));
 }
 
-static void sign(enum scram_hash hash, const uint8_t *key, struct bytes data, uint8_t *out)
+void digest_sign(enum scram_hash hash, const uint8_t *key, struct bytes data, uint8_t *out)
 {
     must(HMAC(method_of(hash), key, (int)digest_size(hash), data.data, data.size, out, NULL));
+}
+
+void digest_key(enum scram_hash hash, const uint8_t *key, uint8_t *out)
+{
+    must(EVP_Digest(key, digest_size(hash), out, NULL, method_of(hash), NULL));
 }
 
 void digest_password(const char *password, enum scram_hash hash, struct scram_verifier *verifier)
@@ -33,9 +38,9 @@ void digest_password(const char *password, enum scram_hash hash, struct scram_ve
     size_t size = digest_size(hash);
     must(PKCS5_PBKDF2_HMAC(password, (int)strlen(password), verifier->salt, SCRAM_SALT_BYTES,
                            (int)verifier->iterations, method_of(hash), (int)size, salted));
-    sign(hash, salted, bytes_of("Client Key"), client_key);
-    sign(hash, salted, bytes_of("Server Key"), verifier->server_key);
-    must(EVP_Digest(client_key, size, verifier->stored_key, NULL, method_of(hash), NULL));
+    digest_sign(hash, salted, bytes_of("Client Key"), client_key);
+    digest_sign(hash, salted, bytes_of("Server Key"), verifier->server_key);
+    digest_key(hash, client_key, verifier->stored_key);
     sodium_memzero(salted, sizeof salted);
     sodium_memzero(client_key, sizeof client_key);
 }

@@ -111,6 +111,9 @@ void digest_keyed(const uint8_t key[DIGEST_BYTES], const char *purpose, struct b
                   uint8_t out[DIGEST_BYTES]);
 void digest_token(const char *token, char out[DIGEST_TEXT_BYTES]);
 size_t digest_size(enum scram_hash hash);
+/* SCRAM's HMAC and H, for keys of that size. */
+void digest_sign(enum scram_hash hash, const uint8_t *key, struct bytes data, uint8_t *out);
+void digest_key(enum scram_hash hash, const uint8_t *key, uint8_t *out);
 
 /* The most that every Kafka client takes. */
 enum { SCRAM_ITERATIONS = 16384 };

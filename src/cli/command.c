@@ -8,13 +8,13 @@
 #include "base/memory.h"
 #include "base/nearest.h"
 #include "cli/help.h"
-
-#define SERVER_DEFAULT "http://127.0.0.1:8181"
+#include "client/client.h"
 
 enum common_option { COMMON_SERVER, COMMON_JSON, COMMON_HELP };
 
 static const struct command_option common_options[] = {
-    [COMMON_SERVER] = {"server", "URL", "the node to ask (TARN_SERVER; " SERVER_DEFAULT ")", false},
+    [COMMON_SERVER] = {"server", "URL", "the node to ask (TARN_SERVER; " CLIENT_SERVER_DEFAULT ")",
+                       false},
     [COMMON_JSON] = {"json", NULL, "print results and errors as JSON", false},
     [COMMON_HELP] = {"help", NULL, "print this help", false},
     {0},
@@ -169,11 +169,13 @@ static char *server_url(const char *given)
 {
     const char *text = given ? given : getenv("TARN_SERVER");
     if (!text || (!given && !*text))
-        text = SERVER_DEFAULT;
+        text = CLIENT_SERVER_DEFAULT;
     int size = (int)strlen(text);
     while (size > 0 && text[size - 1] == '/')
         size--;
-    return mem_printf("%s%.*s", strstr(text, "://") ? "" : "http://", size, text);
+    bool has_scheme =
+        strstr(text, "://") || strncmp(text, CLIENT_UNIX_SCHEME, strlen(CLIENT_UNIX_SCHEME)) == 0;
+    return mem_printf("%s%.*s", has_scheme ? "" : "http://", size, text);
 }
 
 static enum exit_status run(struct parser *parser)

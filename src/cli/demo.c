@@ -53,11 +53,32 @@ static void add_example(json_t *examples, const char *title, const char *command
     json_array_append_new(examples, json_pack("{s:s,s:s}", "title", title, "command", command));
 }
 
+/* The file by which clients verify the node, for a shell in any folder; or NULL for the system's.
+ */
+static const char *ca_file(const struct node_addresses *addresses, struct arena *arena)
+{
+    const char *given = getenv("TARN_CA_FILE");
+    const char *path = given && *given && addresses->has_tls ? given : addresses->ca_file;
+    char *absolute = path ? realpath(path, NULL) : NULL;
+    const char *word = absolute ? shell_word(arena, arena_strdup(arena, absolute)) : NULL;
+    free(absolute);
+    return word;
+}
+
 static json_t *make_examples(const struct node_addresses *addresses, struct arena *arena)
 {
     const char *url = addresses->http;
     const char *tarn = shell_word(arena, program_invocation_name);
     const char *broker = shell_word(arena, addresses->kafka);
+    const char *python = "python3";
+    const char *ca = ca_file(addresses, arena);
+    if (addresses->has_tls)
+        broker = arena_printf(arena, "%s -X security.protocol=ssl", broker);
+    if (ca) {
+        tarn = arena_printf(arena, "TARN_CA_FILE=%s %s", ca, tarn);
+        broker = arena_printf(arena, "%s -X ssl.ca.location=%s", broker, ca);
+        python = arena_printf(arena, "REQUESTS_CA_BUNDLE=%s %s", ca, python);
+    }
     const char *server = strcmp(url, CLIENT_SERVER_DEFAULT) == 0
                              ? ""
                              : arena_printf(arena, " --server %s", shell_word(arena, url));
@@ -90,13 +111,13 @@ static json_t *make_examples(const struct node_addresses *addresses, struct aren
                              broker, tarn, server));
     add_example(examples, "PyIceberg (on a table that you keep, refresh() brings in new rows)",
                 arena_printf(arena,
-                             "python3 -c 'from pyiceberg.catalog import load_catalog\n"
+                             "%s -c 'from pyiceberg.catalog import load_catalog\n"
                              "catalog = load_catalog(\"tarn\", uri=\"%s\", warehouse=\"live\")\n"
                              "print(catalog.load_table(\"" CLICKS_TOPIC
                              "\").scan().to_arrow().num_rows, \"rows\")'",
-                             url));
+                             python, url));
     add_example(
-        examples, "Spark 4.1",
+        examples, ca ? "Spark 4.1, once Java trusts the CA (docs/tls.md)" : "Spark 4.1",
         arena_printf(arena,
                      "spark-sql --packages " SPARK_PACKAGE " \\\n"
                      "  --conf spark.sql.catalog.tarn=org.apache.iceberg.spark.SparkCatalog \\\n"
@@ -171,7 +192,7 @@ static void run_traffic(void *context)
 {
     struct demo *demo = context;
     struct error err;
-    if (!client_open(demo->addresses->http, &demo->client, &err) || !set_up(demo, &err)) {
+    if (!client_open(demo->addresses->local, &demo->client, &err) || !set_up(demo, &err)) {
         log_error(&err, "the demo cannot start its sample traffic");
         return;
     }

@@ -20,7 +20,10 @@ enum {
 struct client {
     CURL *curl;
     char *url;
-    char *authorization; /* or NULL */
+    char *authorization;       /* or NULL */
+    char *socket;              /* or NULL, like the next */
+    struct curl_slist *detour; /* from the name in `url` to the host that was given */
+    char reason[CURL_ERROR_SIZE];
     bool is_loopback;
 };
 
@@ -42,6 +45,33 @@ static bool is_loopback(const char *host)
     return strcasecmp(host, "localhost") == 0 || strcmp(host, "[::1]") == 0;
 }
 
+static const char *variable(const char *name)
+{
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
+
+static bool is_https(const struct client *client)
+{
+    return strncasecmp(client->url, "https://", 8) == 0;
+}
+
+/* libcurl checks the URL's host, so the name goes there. */
+static bool expect_name(struct client *client, CURLU *url, const char *host, const char *name)
+{
+    char *renamed = NULL;
+    if (curl_url_set(url, CURLUPART_HOST, name, 0) != CURLUE_OK ||
+        curl_url_get(url, CURLUPART_URL, &renamed, 0) != CURLUE_OK)
+        return false;
+    char *detour = mem_printf("::%s:", host);
+    client->detour = curl_slist_append(NULL, detour);
+    free(detour);
+    free(client->url);
+    client->url = mem_copy(renamed, strlen(renamed) - (renamed[strlen(renamed) - 1] == '/'));
+    curl_free(renamed);
+    return true;
+}
+
 static bool check_url(struct client *client)
 {
     CURLU *url = curl_url();
@@ -52,15 +82,11 @@ static bool check_url(struct client *client)
               curl_url_set(url, CURLUPART_URL, client->url, 0) == CURLUE_OK &&
               curl_url_get(url, CURLUPART_HOST, &host, 0) == CURLUE_OK;
     client->is_loopback = ok && is_loopback(host);
+    if (ok && is_https(client) && variable("TARN_TLS_NAME"))
+        ok = expect_name(client, url, host, variable("TARN_TLS_NAME"));
     curl_free(host);
     curl_url_cleanup(url);
     return ok;
-}
-
-static const char *variable(const char *name)
-{
-    const char *value = getenv(name);
-    return value && *value ? value : NULL;
 }
 
 void client_set_token(struct client *client, const char *token)
@@ -119,6 +145,10 @@ bool client_open(const char *server, struct client **out, struct error *err)
         server = server && server[0] ? server : CLIENT_SERVER_DEFAULT;
     }
     struct client *client = mem_zalloc(1, sizeof *client);
+    if (strncmp(server, CLIENT_UNIX_SCHEME, strlen(CLIENT_UNIX_SCHEME)) == 0) {
+        client->socket = mem_strdup(server + strlen(CLIENT_UNIX_SCHEME));
+        server = "localhost";
+    }
     client->url = mem_printf("%s%s", strstr(server, "://") ? "" : "http://", server);
     for (char *end = strchr(client->url, '\0'); end > client->url && end[-1] == '/';)
         *--end = '\0';
@@ -141,6 +171,8 @@ void client_close(struct client *client)
         return;
     curl_easy_cleanup(client->curl);
     free(client->authorization);
+    curl_slist_free_all(client->detour);
+    free(client->socket);
     free(client->url);
     free(client);
 }
@@ -148,6 +180,20 @@ void client_close(struct client *client)
 const char *client_url(const struct client *client)
 {
     return client->url;
+}
+
+void client_lend_route(const struct client *client, void *curl)
+{
+    if (client->is_loopback)
+        curl_easy_setopt(curl, CURLOPT_PROXY, "");
+    if (client->socket)
+        curl_easy_setopt(curl, CURLOPT_ABSTRACT_UNIX_SOCKET, client->socket);
+    curl_easy_setopt(curl, CURLOPT_CONNECT_TO, client->detour);
+    curl_easy_setopt(curl, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
+    if (variable("TARN_CA_FILE")) {
+        curl_easy_setopt(curl, CURLOPT_CAINFO, variable("TARN_CA_FILE"));
+        curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
+    }
 }
 
 void client_escape(struct buffer *out, const char *text)
@@ -210,6 +256,7 @@ static void set_options(struct transfer *transfer, const char *url, struct curl_
     CURL *curl = transfer->client->curl;
     curl_easy_reset(curl);
     curl_easy_setopt(curl, CURLOPT_URL, url);
+    curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, transfer->client->reason);
     curl_easy_setopt(curl, CURLOPT_PATH_AS_IS, 1L); /* A topic called ".." stays a name. */
     curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, request->method);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
@@ -227,8 +274,7 @@ static void set_options(struct transfer *transfer, const char *url, struct curl_
                      (long)(strcmp(request->method, "GET") != 0 && !request->only_reads));
     if (request->on_data)
         curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, (long)DOWNLOAD_CHUNK_BYTES);
-    if (transfer->client->is_loopback)
-        curl_easy_setopt(curl, CURLOPT_PROXY, "");
+    client_lend_route(transfer->client, curl);
     if (request->content_type) {
         const void *data = request->body.data;
         curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body.size);
@@ -237,8 +283,26 @@ static void set_options(struct transfer *transfer, const char *url, struct curl_
     }
 }
 
+static bool fail_certificate(const struct client *client, const char *reason, struct error *err)
+{
+    error_set(err, ERROR_INVALID, "the certificate of %s is not accepted: %s", client->url, reason);
+    return error_hint(err, "Set TARN_CA_FILE to its CA's certificate. Call the node by a name that "
+                           "the certificate has, or set TARN_TLS_NAME to one.");
+}
+
 static bool fail_transport(const struct client *client, CURLcode code, struct error *err)
 {
+    if (code == CURLE_PEER_FAILED_VERIFICATION)
+        return fail_certificate(client, client->reason, err);
+    if (code == CURLE_SSL_CACERT_BADFILE && variable("TARN_CA_FILE")) {
+        error_set(err, ERROR_INVALID, "cannot read a certificate from \"%s\"",
+                  variable("TARN_CA_FILE"));
+        return error_hint(err, "Set TARN_CA_FILE to a PEM file.");
+    }
+    if (code == CURLE_SSL_CONNECT_ERROR) {
+        error_set(err, ERROR_UNAVAILABLE, "no TLS at %s: %s", client->url, client->reason);
+        return error_hint(err, "Use http:// for a node that has no tls.cert.");
+    }
     if (code == CURLE_ABORTED_BY_CALLBACK)
         return error_set(err, ERROR_UNAVAILABLE, "cancelled");
     if (code == CURLE_COULDNT_CONNECT || code == CURLE_COULDNT_RESOLVE_HOST ||

@@ -9,11 +9,14 @@
 #include "base/buffer.h"
 
 #define CLIENT_SERVER_DEFAULT "http://127.0.0.1:8181"
+#define CLIENT_UNIX_SCHEME                                                                         \
+    "unix:" /* and an abstract socket's name: how a node's workers pass TLS */
 
 struct client;
 
 /* `server` is a URL or HOST:PORT; NULL means TARN_SERVER, or else the default. Connects only at
- * the first call, and keeps the connection. */
+ * the first call, and keeps the connection. With https it trusts TARN_CA_FILE, or else the system's
+ * roots, and expects the name TARN_TLS_NAME, or else the URL's. */
 bool client_open(const char *server, struct client **out, struct error *err);
 void client_close(struct client *client); /* takes NULL */
 /* A client shows TARN_TOKEN, or else TARN_USER with TARN_PASSWORD or the first line of the file at
@@ -23,6 +26,8 @@ void client_set_token(struct client *client, const char *token);
 const char *client_authorization(const struct client *client);
 /* With no slash at the end. */
 const char *client_url(const struct client *client);
+/* Makes another libcurl handle reach client_url as this client does. Close that one first. */
+void client_lend_route(const struct client *client, void *curl);
 
 /* Appends `text`, escaped for one path segment or one query value. */
 void client_escape(struct buffer *out, const char *text);

@@ -7,6 +7,7 @@
 
 #include "http/exchange.h"
 #include "http/registry.h"
+#include "tls/identity.h"
 
 enum { PATH_SEGMENTS_MAX = 16 };
 
@@ -22,7 +23,7 @@ static bool refuse(struct exchange *exchange, unsigned status, const char *hint)
 }
 
 /* A page can point its own name at 127.0.0.1, and then counts as the node's origin. It cannot do
- * so with an address or with "localhost". */
+ * so with an address, with "localhost" or with a name in the node's certificate. */
 static bool is_local_host(struct exchange *exchange, const char *authority)
 {
     bool is_bracketed = authority[0] == '[';
@@ -30,7 +31,9 @@ static bool is_local_host(struct exchange *exchange, const char *authority)
     const char *name =
         arena_copy(&exchange->request.arena, start, strcspn(start, is_bracketed ? "]" : ":"));
     struct in6_addr address;
-    return inet_pton(is_bracketed ? AF_INET6 : AF_INET, name, &address) == 1 ||
+    const struct tls_identity *identity = exchange->request.services->identity;
+    return (identity && tls_identity_names(identity, name)) ||
+           inet_pton(is_bracketed ? AF_INET6 : AF_INET, name, &address) == 1 ||
            strcasecmp(name, "localhost") == 0 ||
            strcasecmp(name, exchange->request.server->host) == 0;
 }

@@ -29,6 +29,7 @@ struct http_server {
     uint16_t port;
     bool is_loopback;
 
+    struct front *front; /* NULL on a plain port */
     struct MHD_Daemon *daemon;
     uv_loop_t *loop;
     uv_poll_t daemon_poll;

@@ -8,6 +8,7 @@
 
 #include "base/metrics.h"
 #include "http/exchange.h"
+#include "http/front.h"
 
 enum {
     STOP_GRACE_MS = 2000, /* for clients to read their last answers */
@@ -90,7 +91,7 @@ static bool can_stop(const struct http_server *server)
     for (struct exchange *at = LIST_FIRST(&server->exchanges); at; at = LIST_NEXT(at, link))
         if (!is_late || exchange_is_with_handler(at))
             return false;
-    return true;
+    return is_late || !server->front || front_is_drained(server->front);
 }
 
 static void stop_daemon(struct http_server *server)
@@ -99,6 +100,7 @@ static void stop_daemon(struct http_server *server)
     uv_poll_stop(&server->daemon_poll);
     uv_poll_stop(&server->hangup_poll);
     MHD_stop_daemon(server->daemon);
+    front_close(server->front);
     uv_idle_stop(&server->soon);
     uv_timer_stop(&server->later);
 }
@@ -219,6 +221,8 @@ static bool start_daemon(struct http_server *server, uint16_t port, struct error
     int fd = -1;
     TRY(listen_on(server->host, port, &fd, err));
     note_address(server, fd);
+    if (server->services.identity)
+        TRY(front_open(server, &fd, &server->front, err));
     struct MHD_OptionItem options[] = {
         {MHD_OPTION_LISTEN_SOCKET, fd, NULL},
         {MHD_OPTION_CONNECTION_LIMIT, HTTP_CONNECTIONS_MAX, NULL},
@@ -265,6 +269,7 @@ bool http_server_open(uv_loop_t *loop, const char *host, uint16_t port,
     *server = (struct http_server){
         .services = *services, .host = mem_strdup(host), .loop = loop, .hangup_fd = hangup_fd};
     if (!start_daemon(server, port, err)) {
+        front_close(server->front);
         server_free(server);
         return false;
     }

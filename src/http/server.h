@@ -22,6 +22,8 @@ struct http_services {
     struct registry *registry;
     const json_t *catalogs; /* the outside ones that have a name, or NULL */
     int64_t login_lifetime_ms;
+    const struct tls_identity *identity; /* NULL for a plain port */
+    const char *local_socket; /* with an identity: the abstract Unix socket for workers */
     /* Appends the metrics of the parts that this folder cannot see, such as the Kafka port. */
     void (*metrics)(void *context, struct buffer *out);
     void *metrics_context;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "tls/session.h"
 
 enum {
     PREFIX_BYTES = 4,
@@ -87,6 +88,7 @@ static void free_connection(struct connection *connection)
         TAILQ_REMOVE(&server->ready, connection, ready_link);
     TAILQ_REMOVE(&server->connections, connection, link);
     server->connection_count--;
+    tls_session_free(connection->tls);
     free(connection);
 }
 
@@ -167,28 +169,77 @@ static void tidy_input(struct connection *connection)
     count_input(connection);
 }
 
-static void on_allocate(uv_handle_t *socket, size_t suggested, uv_buf_t *out)
+/* Where the next bytes go: nowhere, if they must wait for memory. */
+static uv_buf_t input_room(struct connection *connection)
 {
-    (void)suggested;
-    struct connection *connection = socket->data;
     struct buffer *input = &connection->input;
-    if (!make_input_room(connection, false)) {
-        *out = uv_buf_init(NULL, 0);
-        return;
-    }
+    if (!make_input_room(connection, false))
+        return uv_buf_init(NULL, 0);
     /* A large request is read up to the next one's prefix: that leaves nothing to move, and tells
      * how much the next read should ask for. */
     size_t wanted = frame_bytes(connection) + PREFIX_BYTES - input->size;
     if (frame_bytes(connection) < READ_BYTES)
         wanted = READ_BYTES;
     size_t room = input->capacity - input->size;
-    *out =
-        uv_buf_init((char *)input->data + input->size, (unsigned)(wanted < room ? wanted : room));
+    return uv_buf_init((char *)input->data + input->size,
+                       (unsigned)(wanted < room ? wanted : room));
+}
+
+static void on_allocate(uv_handle_t *socket, size_t suggested, uv_buf_t *out)
+{
+    (void)suggested;
+    static char encrypted[TLS_READ_BYTES]; /* A session copies it at once. */
+    struct connection *connection = socket->data;
+    *out = connection->tls ? uv_buf_init(encrypted, sizeof encrypted) : input_room(connection);
+}
+
+static void take_input(struct connection *connection, size_t size)
+{
+    connection->active_ms = connection->receiving.moved_ms = server_now_ms(connection->server);
+    if (connection->input.size == 0)
+        connection->receiving.began_ms = connection->active_ms;
+    connection->input.size += size;
+}
+
+static bool wants_input(const struct connection *connection)
+{
+    return connection->state == CONNECTION_OPEN && !input_is_held(connection) &&
+           !connection->input_waiter.waiting && unread_bytes(connection) < frame_bytes(connection);
+}
+
+/* Clients take a response that begins like a TLS alert as a sign that they need TLS. */
+static void refuse_plain_client(struct connection *connection, struct error *err)
+{
+    static char alert[] = {0x15, 0x03, 0x03, 0x00, 0x02, 0x02, 0x0a};
+    uv_buf_t data = uv_buf_init(alert, sizeof alert);
+    (void)uv_try_write((uv_stream_t *)&connection->socket, &data, 1);
+    error_format_hint(err, "Set security.protocol to SASL_SSL, or to SSL if there are no users.");
+    connection_fail(connection, err);
+}
+
+/* Takes from the session as a plain connection does from its socket, under the same budget. */
+static void decrypt_input(struct connection *connection)
+{
+    if (!connection->tls || !tls_session_has_input(connection->tls) || !wants_input(connection))
+        return;
+    uv_buf_t room = input_room(connection);
+    if (room.len == 0) {
+        budget_wait(&connection->server->input, &connection->input_waiter);
+        return;
+    }
+    struct error err;
+    size_t size = 0;
+    bool ok = tls_session_read(connection->tls, room.base, room.len, &size, &err);
+    if (size > 0)
+        take_input(connection, size);
+    if (!ok && err.code == ERROR_UNSUPPORTED)
+        refuse_plain_client(connection, &err);
+    else if (!ok && err.code == ERROR_PROTOCOL)
+        connection_fail(connection, &err);
 }
 
 static void on_read(uv_stream_t *socket, ssize_t size, const uv_buf_t *buffer)
 {
-    (void)buffer;
     struct connection *connection = socket->data;
     struct kafka_server *server = connection->server;
     if (size == UV_ENOBUFS) {
@@ -196,11 +247,11 @@ static void on_read(uv_stream_t *socket, ssize_t size, const uv_buf_t *buffer)
     } else if (size < 0) {
         close_socket(connection);
     } else if (size > 0) {
-        connection->active_ms = connection->receiving.moved_ms = server_now_ms(server);
-        if (connection->input.size == 0)
-            connection->receiving.began_ms = connection->active_ms;
-        connection->input.size += (size_t)size;
         server->received_bytes += (size_t)size;
+        if (connection->tls)
+            tls_session_feed(connection->tls, bytes_make(buffer->base, (size_t)size));
+        else
+            take_input(connection, (size_t)size);
     }
     connection_advance(connection);
 }
@@ -214,11 +265,11 @@ static void on_input_room(struct budget_waiter *waiter)
 
 static void update_reading(struct connection *connection)
 {
-    bool wanted = connection->state == CONNECTION_OPEN && !input_is_held(connection) &&
-                  !connection->input_waiter.waiting &&
-                  unread_bytes(connection) < frame_bytes(connection);
-    if (!wanted) {
+    if (!wants_input(connection)) {
         stop_reading(connection);
+    } else if (connection->tls && tls_session_has_input(connection->tls)) {
+        stop_reading(connection);
+        connection_wake(connection);
     } else if (!connection->reading) {
         connection->reading = true;
         connection->receiving = begin_transfer(connection);
@@ -285,6 +336,17 @@ static void send_output(struct connection *connection)
         close_socket(connection);
 }
 
+static void encrypt_output(struct connection *connection)
+{
+    struct budget *budget = &connection->server->output;
+    struct buffer encrypted = {0};
+    if (connection->output.size >= BUDGET_SPARE_BYTES_MIN)
+        budget_enlarge(budget, &encrypted);
+    tls_session_write(connection->tls, buffer_bytes(&connection->output), &encrypted);
+    budget_recycle(budget, &connection->output);
+    connection->output = encrypted;
+}
+
 /* All answers that are due go out in one write. */
 static void send_answers(struct connection *connection)
 {
@@ -304,6 +366,8 @@ static void send_answers(struct connection *connection)
         }
         request_free(request);
     }
+    if (connection->tls && connection->state != CONNECTION_CLOSED)
+        encrypt_output(connection);
     if (connection->output.size > 0 && connection->state != CONNECTION_CLOSED)
         send_output(connection);
     else if (connection->output.data)
@@ -327,7 +391,8 @@ static bool check_frame(const struct connection *connection, struct error *err)
                  size, HEADER_BYTES_MIN, REQUEST_BYTES_MAX);
     const uint8_t *start = connection->input.data + connection->input_used;
     if (start[0] == 0x16 && start[1] == 0x03)
-        return error_hint(err, "This looks like TLS: set security.protocol=PLAINTEXT.");
+        return error_hint(err, "This looks like TLS: set security.protocol=PLAINTEXT, or give the "
+                               "node tls.cert and tls.key.");
     if (start[0] >= 'A' && start[0] <= 'Z')
         return error_hint(err, "This looks like HTTP, which tarn serves on its --http port.");
     return error_hint(err, "Use a Kafka client, and keep its max.request.size within the limit.");
@@ -378,6 +443,7 @@ void connection_advance(struct connection *connection)
     if (connection->ready)
         TAILQ_REMOVE(&connection->server->ready, connection, ready_link);
     connection->ready = false;
+    decrypt_input(connection);
     send_answers(connection);
     size_t begun = 0;
     while (begun < REQUESTS_PER_TURN && begin_next(connection))
@@ -417,6 +483,9 @@ void connection_check_time(struct connection *connection, int64_t now_ms)
     struct kafka_server *server = connection->server;
     if (connection->state == CONNECTION_CLOSED)
         return;
+    if (connection->tls && !tls_session_is_ready(connection->tls) &&
+        now_ms - connection->opened_ms > TLS_HANDSHAKE_MS)
+        close_socket(connection);
     size_t unsent = uv_stream_get_write_queue_size((uv_stream_t *)&connection->socket);
     if (unsent > 0 && unsent < connection->unsent_bytes) {
         connection->unsent_bytes = unsent;
@@ -444,6 +513,8 @@ void connection_accept(struct kafka_server *server)
         .server = server,
         .handle_count = 2,
         .principal = PRINCIPAL_ANONYMOUS,
+        .tls = server->identity ? tls_session_new(server->identity) : NULL,
+        .opened_ms = server_now_ms(server),
         .active_ms = server_now_ms(server),
         .input_waiter.wake = on_input_room,
         .output_waiter.wake = on_output_room,

@@ -30,7 +30,8 @@ struct connection {
     unsigned handle_count;
     struct principal principal;
     char host[INET6_ADDRSTRLEN];
-    int64_t active_ms;
+    struct tls_session *tls; /* NULL on a plain port */
+    int64_t opened_ms, active_ms;
 
     struct buffer input;
     size_t input_used; /* bytes of it that belong to requests already begun */

@@ -33,6 +33,7 @@ struct kafka_server {
     struct stream *stream;
     struct tables *tables;
     struct slices *slices;
+    const struct tls_identity *identity; /* or NULL */
     struct coordinator coordinator;
     struct rosters rosters;
     struct crews crews;

@@ -153,6 +153,7 @@ bool kafka_server_open(uv_loop_t *loop, const struct runtime *runtime, struct ca
         .stream = stream,
         .tables = tables,
         .slices = slices,
+        .identity = options->identity,
         .coordinator = {.io = runtime->io, .first_delay_ms = options->first_rebalance_delay_ms},
         .rosters = {.stream = stream, .coordinator = &server->coordinator},
         .crews = {.io = runtime->io, .catalog = catalog, .session_ms = options->crew_session_ms},

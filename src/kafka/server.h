@@ -12,10 +12,11 @@ struct stream;
 struct tables;
 
 struct kafka_options {
-    const char *host;                 /* to listen on: a name, or an IPv4 or IPv6 address */
-    int port;                         /* 0 picks a free one */
-    const char *advertised_host;      /* what clients are told to connect to */
-    int advertised_port;              /* 0 means the bound one */
+    const struct tls_identity *identity; /* NULL for a plain port */
+    const char *host;                    /* to listen on: a name, or an IPv4 or IPv6 address */
+    int port;                            /* 0 picks a free one */
+    const char *advertised_host;         /* what clients are told to connect to */
+    int advertised_port;                 /* 0 means the bound one */
     int32_t partition_count;          /* of a topic made without one: `num.partitions`; 0 means 1 */
     bool never_creates;               /* `auto.create.topics.enable` is false */
     int64_t first_rebalance_delay_ms; /* `group.initial.rebalance.delay.ms`; 0 means 300 */

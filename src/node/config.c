@@ -115,6 +115,8 @@ static const struct config_row rows[] = {
     {"admin.user", "admin", INTO(parse_text, admin_user)},
     {"admin.password-file", "", INTO(parse_text, admin_password_file)},
     {"login.lifetime", "1h", AMOUNT(login_lifetime_ms, QUANTITY_DURATION, 1000, 7 * DAY_MS)},
+    {"tls.cert", "", INTO(parse_text, tls_cert)},
+    {"tls.key", "", INTO(parse_text, tls_key)},
     {"storage.roots", "", INTO(parse_path, storage_roots)},
     {"s3.endpoint", "", INTO(parse_text, s3.endpoint)},
     {"s3.region", "", INTO(parse_text, s3.region)},
@@ -176,6 +178,8 @@ void config_free(struct node_config *config)
     free(config->admin_password_file);
     free(config->storage);
     free(config->storage_roots);
+    free(config->tls_cert);
+    free(config->tls_key);
     s3_settings_free(&config->s3);
     access_settings_free(&config->access);
     registry_settings_free(&config->registry);
@@ -328,6 +332,10 @@ bool config_check(const struct node_config *config, struct error *err)
     if (config->journal_cache_bytes > config->memory_bytes / 2) {
         error_set(err, ERROR_INVALID, "journal.cache-bytes is more than half of memory");
         return error_hint(err, "Lower it, or raise memory.");
+    }
+    if (!config->tls_cert != !config->tls_key) {
+        error_set(err, ERROR_INVALID, "%s is not set", config->tls_key ? "tls.cert" : "tls.key");
+        return error_hint(err, "TLS needs both tls.cert and tls.key. They may name one file.");
     }
     TRY(target_check_all(config->catalogs, err));
     TRY(access_settings_check(&config->access, err));

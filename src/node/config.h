@@ -32,6 +32,8 @@ struct node_config {
     struct endpoint kafka;
     struct endpoint http;
     struct endpoint advertise;
+    char *tls_cert; /* or NULL, like the next */
+    char *tls_key;
 
     int64_t memory_bytes;
     int64_t threads;

@@ -147,8 +147,14 @@ static void warn_if_exposed(const struct reservation *port, const char *protocol
 static void announce(struct node *node)
 {
     const struct parts *parts = &node->parts;
-    node->addresses =
-        (struct node_addresses){parts->kafka_address, parts->http_url, parts->folder.path};
+    node->addresses = (struct node_addresses){
+        .kafka = parts->kafka_address,
+        .http = parts->http_url,
+        .local = parts->local_url,
+        .has_tls = parts->certificate.identity,
+        .ca_file = certificate_ca_file(&parts->certificate),
+        .data = parts->folder.path,
+    };
     warn_if_exposed(&parts->kafka_port, "Kafka");
     warn_if_exposed(&parts->http_port, "HTTP");
     log_info("tarn " TARN_VERSION " is ready: kafka %s, http %s, data %s", node->addresses.kafka,

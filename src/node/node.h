@@ -9,7 +9,10 @@ struct node_config;
 struct node_addresses {
     const char *kafka; /* "127.0.0.1:9092" */
     const char *http;  /* "http://127.0.0.1:8181" */
-    const char *data;  /* the data folder's absolute path */
+    const char *local; /* for client_open, in this process: past TLS */
+    bool has_tls;
+    const char *ca_file; /* with TLS, the certificate's file if that holds its own root; or NULL */
+    const char *data;    /* the data folder's absolute path */
 };
 
 /* Each may be NULL. */

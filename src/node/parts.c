@@ -8,6 +8,7 @@
 #include "base/threads.h"
 #include "catalog/views.h"
 #include "cdc/captures.h"
+#include "client/client.h"
 #include "flows/flows.h"
 #include "http/server.h"
 #include "jobs/publish/schedule.h"
@@ -56,14 +57,28 @@ static unsigned thread_count(const struct node_config *config)
     return cores < AUTO_THREADS_MAX ? cores : AUTO_THREADS_MAX;
 }
 
+/* Workers go past TLS, so that they depend on neither the certificate's names nor its dates. */
+static void name_local_url(struct parts *parts)
+{
+    uint8_t uuid[UUID_BYTES];
+    char name[UUID_TEXT_BYTES];
+    io_uuid(io_system(), uuid);
+    uuid_format(uuid, name);
+    bool is_plain = !parts->certificate.identity;
+    snprintf(parts->local_url, sizeof parts->local_url, "%s%s",
+             is_plain ? "" : CLIENT_UNIX_SCHEME "tarn-", is_plain ? parts->http_url : name);
+}
+
 static bool reserve_ports(struct parts *parts, const struct node_config *config, struct error *err)
 {
     TRY(endpoint_reserve(&config->kafka, "--kafka", &parts->kafka_port, err));
     TRY(endpoint_reserve(&config->http, "--http", &parts->http_port, err));
     char http_address[ENDPOINT_TEXT_BYTES];
-    endpoint_format(&parts->kafka_port.local, parts->kafka_address);
-    endpoint_format(&parts->http_port.local, http_address);
-    snprintf(parts->http_url, sizeof parts->http_url, "http://%s", http_address);
+    certificate_address(&parts->certificate, &parts->kafka_port, config, parts->kafka_address);
+    certificate_address(&parts->certificate, &parts->http_port, config, http_address);
+    snprintf(parts->http_url, sizeof parts->http_url, "%s://%s",
+             parts->certificate.identity ? "https" : "http", http_address);
+    name_local_url(parts);
     if (strcmp(parts->kafka_address, http_address) != 0)
         return true;
     error_set(err, ERROR_INVALID, "--kafka and --http are both %s", http_address);
@@ -136,7 +151,7 @@ static struct workers_options worker_options(const struct parts *parts,
                                              const struct node_config *config)
 {
     return (struct workers_options){
-        .node_url = parts->http_url,
+        .node_url = parts->local_url,
         .token = parts->worker_token,
         .store_root = store_root(parts->storage.store),
         .store_claim = parts->storage.claim,
@@ -233,6 +248,7 @@ static void write_metrics(void *context, struct buffer *out)
 {
     const struct parts *parts = context;
     kafka_server_metrics(parts->kafka, out);
+    certificate_metrics(&parts->certificate, out);
     replay_metrics(parts->replay, out);
     slices_metrics(parts->slices, out);
     if (parts->storage.s3)
@@ -256,6 +272,8 @@ static bool open_http(struct parts *parts, uv_loop_t *loop, const struct node_co
         .workers = parts->workers,
         .scheduler = parts->scheduler,
         .registry = parts->registry,
+        .identity = parts->certificate.identity,
+        .local_socket = parts->local_url + strlen(CLIENT_UNIX_SCHEME),
         .catalogs = config->catalogs,
         .login_lifetime_ms = config->login_lifetime_ms,
         .metrics = write_metrics,
@@ -265,20 +283,33 @@ static bool open_http(struct parts *parts, uv_loop_t *loop, const struct node_co
     return http_server_open(loop, bound->host, bound->port, &services, &parts->http, err);
 }
 
+static void choose_advertised(const struct parts *parts, const struct node_config *config,
+                              char host[HOST_BYTES])
+{
+    memcpy(host, config->kafka.host, HOST_BYTES);
+    /* No client can connect to "all addresses". */
+    if (parts->kafka_port.reach == REACH_ALL_NETWORKS)
+        (void)gethostname(host, HOST_BYTES - 1);
+    certificate_mend_host(&parts->certificate, host);
+    if (strcmp(host, config->kafka.host) != 0)
+        log_info("Kafka clients are told to connect to \"%s\"; --advertise changes that", host);
+}
+
 static bool open_kafka(struct parts *parts, uv_loop_t *loop, const struct node_config *config,
                        struct error *err)
 {
     struct endpoint advertised = config->advertise;
-    /* No client can connect to "all addresses". */
-    if (!*advertised.host && parts->kafka_port.reach == REACH_ALL_NETWORKS) {
-        (void)gethostname(advertised.host, HOST_BYTES - 1);
-        log_info("Kafka clients are told to connect to \"%s\"; --advertise changes that",
+    if (!*advertised.host)
+        choose_advertised(parts, config, advertised.host);
+    else if (!certificate_covers(&parts->certificate, advertised.host))
+        log_warn("the certificate does not name \"%s\", which --advertise gives, so Kafka clients "
+                 "that check names will refuse the node",
                  advertised.host);
-    }
     struct kafka_options options = {
+        .identity = parts->certificate.identity,
         .host = parts->kafka_port.bound.host,
         .port = parts->kafka_port.bound.port,
-        .advertised_host = *advertised.host ? advertised.host : config->kafka.host,
+        .advertised_host = advertised.host,
         .advertised_port = advertised.port,
         .partition_count = (int32_t)config->partition_count,
         .crew_session_ms = config->crew_session_ms,
@@ -292,7 +323,8 @@ static bool open_kafka(struct parts *parts, uv_loop_t *loop, const struct node_c
 bool parts_open(struct parts *parts, uv_loop_t *loop, const struct node_config *config,
                 struct error *err)
 {
-    bool ok = data_folder_open(io_system(), config->data, &parts->folder, err) &&
+    bool ok = certificate_open(&parts->certificate, loop, &parts->runtime, config, err) &&
+              data_folder_open(io_system(), config->data, &parts->folder, err) &&
               reserve_ports(parts, config, err) &&
               threads_start(loop, thread_count(config), &parts->runtime, &parts->threads, err) &&
               storage_open(&parts->storage, config, &parts->folder, err) &&
@@ -311,6 +343,7 @@ bool parts_open(struct parts *parts, uv_loop_t *loop, const struct node_config *
 
 void parts_close(struct parts *parts, uv_loop_t *loop)
 {
+    certificate_stop(&parts->certificate);
     scheduler_stop(parts->scheduler);
     workers_close(parts->workers);
     workers_close(parts->rebuilders);
@@ -335,4 +368,5 @@ void parts_close(struct parts *parts, uv_loop_t *loop)
     catalog_close(parts->catalog);
     storage_close(&parts->storage);
     data_folder_close(&parts->folder);
+    certificate_close(&parts->certificate);
 }

@@ -5,6 +5,7 @@
 
 #include "auth/auth.h"
 #include "base/executor.h"
+#include "node/certificate.h"
 #include "node/endpoint.h"
 #include "node/storage.h"
 
@@ -14,8 +15,10 @@ struct parts {
     struct reservation kafka_port;
     struct reservation http_port;
     char kafka_address[ENDPOINT_TEXT_BYTES]; /* for clients on this machine */
-    char http_url[sizeof "http://" + ENDPOINT_TEXT_BYTES];
-    char worker_token[TOKEN_TEXT_BYTES]; /* for the node's own work */
+    char worker_token[TOKEN_TEXT_BYTES];     /* for the node's own work */
+    char http_url[sizeof "https://" + ENDPOINT_TEXT_BYTES];
+    char local_url[2 * ENDPOINT_TEXT_BYTES]; /* for the node's own processes */
+    struct certificate certificate;
     struct runtime runtime;
     struct threads *threads;
     struct storage storage;

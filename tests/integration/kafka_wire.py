@@ -1,6 +1,7 @@
 """Single Kafka requests at chosen versions, encoded and decoded by kafka-python."""
 
 import socket
+import ssl
 import struct
 
 from kafka.protocol import admin, consumer, metadata, producer
@@ -71,7 +72,7 @@ def fetch_fields(topic, offset=0, partitions=(0,), limit=1 << 20, **fields):
 class Wire:
     """One connection to a test's own node."""
 
-    def __init__(self, node, receive_buffer=None):
+    def __init__(self, node, receive_buffer=None, ca=None):
         host, port = node.kafka.split(":")
         self.socket = socket.socket()
         if receive_buffer:
@@ -79,6 +80,9 @@ class Wire:
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.socket.settimeout(30)
         self.socket.connect((host, int(port)))
+        if ca:
+            context = ssl.create_default_context(cafile=ca)
+            self.socket = context.wrap_socket(self.socket, server_hostname="localhost")
         self.input = self.socket.makefile("rb")
 
     def close(self):

@@ -39,8 +39,6 @@ bool registry_link_open(struct registry_link *link, const char *url, const json_
     curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, (long)TIMEOUT_MS);
     curl_easy_setopt(curl, CURLOPT_PATH_AS_IS, 1L);
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
-    if (!credentials)
-        curl_easy_setopt(curl, CURLOPT_PROXY, "");
     if (json_text_at(credentials, "bearer.auth.token"))
         curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
     for (size_t i = 0; i < ARRAY_COUNT(properties); i++)

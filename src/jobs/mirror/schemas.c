@@ -39,6 +39,8 @@ static bool open_own(struct client *node, struct registry_link *link, struct err
 {
     char *url = mem_printf("%s/registry", client_url(node));
     bool ok = registry_link_open(link, url, NULL, err);
+    if (ok)
+        client_lend_route(node, link->curl);
     free(url);
     return ok;
 }
