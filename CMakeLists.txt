@@ -97,9 +97,10 @@ tarn_folder(flows USES scheduler sql table)
 
 tarn_folder(kafka USES auth slices table tls)
 tarn_folder(http USES access cdc flows mirror registry scheduler table tls workers PACKAGES libmicrohttpd)
+tarn_folder(pg USES auth sql tls)
 tarn_folder(jobs USES cdc client flows mirror scheduler slices sql table)
 
-tarn_folder(node USES catalog client http jobs kafka sql)
+tarn_folder(node USES catalog client http jobs kafka pg sql)
 tarn_folder(cli USES node PACKAGES libedit zlib)
 
 if(EXISTS ${PROJECT_SOURCE_DIR}/src/cli/main.c)

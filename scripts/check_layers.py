@@ -9,7 +9,7 @@ SOURCES = Path(__file__).resolve().parents[1] / "src"
 ROWS = [
     "cli",
     "node",
-    "kafka http jobs",
+    "kafka http pg jobs",
     "flows",
     "table sql client mirror cdc slices",
     "stream formats scheduler access",

@@ -5,6 +5,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import Node, environment, files  # noqa: E402
+from harness.bi import PgPort  # noqa: E402
 from harness.mysql import FLAVORS, MySqlServer  # noqa: E402
 from harness.postgres import Postgres  # noqa: E402
 from harness.proxy import Proxy  # noqa: E402
@@ -64,6 +65,20 @@ def start_node(request, tmp_path):
 def node(start_node):
     """A running node with default settings and an empty folder."""
     return start_node()
+
+
+@pytest.fixture
+def pg_port():
+    port = PgPort()
+    yield port
+    port.close()
+
+
+@pytest.fixture
+def pg(start_node, pg_port):
+    """The PostgreSQL port of a running node."""
+    pg_port.node = start_node(pg_port.flag)
+    return pg_port
 
 
 @pytest.fixture(scope="session")

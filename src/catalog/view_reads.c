@@ -113,8 +113,9 @@ json_t *catalog_list_views(struct catalog *catalog)
         qsort(rows, count, sizeof(struct view_row *), compare_rows);
     for (size_t i = 0; i < count; i++)
         json_array_append_new(
-            views, json_pack("{so ss ss so?}", "name", command_name(rows[i]), "namespace",
-                             rows[i]->namespace_name, "view", rows[i]->name, "reads",
+            views, json_pack("{sI so ss ss so?}", "id", (json_int_t)rows[i]->id, "name",
+                             command_name(rows[i]), "namespace", rows[i]->namespace_name, "view",
+                             rows[i]->name, "reads",
                              json_deep_copy(map_get(&catalog->view_reads, MAP_KEY(rows[i]->id)))));
     pthread_mutex_unlock(&catalog->index);
     free(rows);

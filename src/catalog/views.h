@@ -53,7 +53,7 @@ bool catalog_drop_view(struct catalog *catalog, struct identifier view, struct e
 
 /* Finds the view that goes by a name such as "web.recent", whatever its letter case. */
 bool catalog_find_view(struct catalog *catalog, const char *name, struct flat_name *out);
-/* A new array of {"name", "namespace", "view", "reads"} for each view that has such a name. */
+/* A new array of {"id", "name", "namespace", "view", "reads"} for each view with such a name. */
 json_t *catalog_list_views(struct catalog *catalog);
 /* A new array of the names of the views that read the table or view with this name. */
 json_t *catalog_view_readers(struct catalog *catalog, const char *name);

@@ -14,7 +14,7 @@ const struct command_option serve_options[] = {
     {"set", "NAME=VALUE", "a node setting, or the default of a table setting", true},
     {"storage", "URL", "keep tables in s3://BUCKET/PREFIX, or in another folder", false},
     {"metadata", "URL", "the metastore in PostgreSQL: not in this version", false},
-    {"pg", "HOST:PORT", "a PostgreSQL port: not in this version", false},
+    {"pg", "HOST:PORT", "where BI tools and PostgreSQL clients query (none)", false},
     {0},
 };
 

@@ -17,7 +17,10 @@
 #include "jobs/replay/order.h"
 #include "jobs/slice/decide.h"
 #include "slices/order.h"
+#include "sql/arrow/stream.h"
 #include "sql/engine.h"
+#include "sql/postgres/outline.h"
+#include "sql/postgres/work.h"
 #include "storage/cache/cache.h"
 #include "storage/s3/client.h"
 #include "table/reindex.h"
@@ -28,6 +31,7 @@ struct worker {
     struct job_site site;
     struct map catalogs; /* outside ones */
     struct map slice_queries;
+    struct map outlines;
 };
 
 /* Gets the tables of a namespace, or one of those. */
@@ -168,12 +172,23 @@ static bool list_views(void *client, json_t **out, struct error *err)
     return client_call(client, "GET", "/api/v1/views", NULL, out, err);
 }
 
+static bool get_outline(void *client, const char *table, json_t **out, struct error *err)
+{
+    struct buffer path = {0};
+    buffer_text(&path, table ? "/api/v1/outline?table=" : "/api/v1/outline");
+    client_escape(&path, table ? table : "");
+    bool ok = client_call(client, "GET", buffer_string(&path), NULL, out, err);
+    buffer_free(&path);
+    return ok;
+}
+
 static bool list_macros(void *client, json_t **out, struct error *err)
 {
     return client_call(client, "GET", "/api/v1/macros", NULL, out, err);
 }
 
-/* `input` is the body of POST /api/v1/sql, and perhaps the node's tarn.time-zone as "table_zone".
+/* `input` is the body of POST /api/v1/sql, perhaps with "arrow" and the node's tarn.time-zone as
+ * "table_zone".
  */
 static bool run_sql(void *worker, struct bytes input, struct error *err)
 {
@@ -185,10 +200,17 @@ static bool run_sql(void *worker, struct bytes input, struct error *err)
         .at = json_string_value(json_object_get(body, "at")),
         .tag = json_string_value(json_object_get(body, "tag")),
         .table_zone = json_string_value(json_object_get(body, "table_zone")),
+        .send = json_is_true(json_object_get(body, "arrow")) ? arrow_send : NULL,
     };
     bool ok = sql_engine_run(&((struct worker *)worker)->engine, &request, err);
     json_decref(body);
     return ok;
+}
+
+static bool run_postgres(void *context, struct bytes input, struct error *err)
+{
+    struct worker *worker = context;
+    return pg_work(&worker->engine, &worker->outlines, input, err);
 }
 
 static void rest_after_sql(void *worker)
@@ -286,6 +308,7 @@ static bool serve(struct client *client, struct store_options store, const char 
 {
     static const struct work_kind kinds[] = {
         {"sql", run_sql, rest_after_sql},
+        {WORK_POSTGRES, run_postgres, rest_after_sql},
         {"into", run_into, rest_after_sql},
         {"snapshot", run_snapshot, rest_after_sql},
         {"view", run_view, rest_after_sql},
@@ -302,8 +325,8 @@ static bool serve(struct client *client, struct store_options store, const char 
         {"cdc", run_cdc, NULL},
         {WORK_FLOW, run_flow, NULL},
     };
-    const struct sql_library library = {client, load_view, list_views, list_materialized,
-                                        list_macros};
+    const struct sql_library library = {client,      load_view,  list_views, list_materialized,
+                                        get_outline, list_macros};
     struct worker worker = {
         .engine = {.catalog = {client, list_tables, load_table, load_committed},
                    .library = &library,
@@ -329,6 +352,7 @@ static bool serve(struct client *client, struct store_options store, const char 
     free(staging);
     job_publish_close(&worker.catalogs);
     map_free(&worker.slice_queries, free);
+    outline_free_cache(&worker.outlines);
     sql_engine_free(&worker.engine);
     store_close(worker.engine.store);
     store_close(worker.site.store);

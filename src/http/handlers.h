@@ -32,6 +32,7 @@ void rest_rename_view(struct http_request *request);
 void rest_drop_view(struct http_request *request);
 
 /* /api/v1 */
+void api_outline(struct http_request *request);
 void api_list_tables(struct http_request *request);
 void api_describe_table(struct http_request *request);
 void api_create_table(struct http_request *request);

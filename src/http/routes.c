@@ -74,6 +74,7 @@ const struct http_route http_routes[] = {
     {"DELETE", "/api/v1/watermarks/{source}", HTTP_BODY_NONE, GUARD_NODE_ADMIN, api_forget_source},
     {"POST", "/api/v1/wait", HTTP_BODY_JSON, GUARD_BODY, api_wait},
     {"GET", "/api/v1/schemas/{id}", HTTP_BODY_NONE, GUARD_USER, api_find_schema},
+    {"GET", "/api/v1/outline", HTTP_BODY_NONE, GUARD_USER, api_outline},
     {"POST", "/api/v1/sql", HTTP_BODY_JSON, GUARD_USER, sql_handle},
     {"GET", "/api/v1/views", HTTP_BODY_NONE, GUARD_USER, api_list_views},
     {"PUT", "/api/v1/views/{name}", HTTP_BODY_JSON, GUARD_WRITE, api_define_view},

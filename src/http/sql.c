@@ -5,6 +5,8 @@
 #include "catalog/catalog.h"
 #include "http/relay.h"
 
+#define ARROW_STREAM "application/vnd.apache.arrow.stream"
+
 static bool read_body(struct http_request *request, json_t **out, struct error *err)
 {
     static const char *const members[] = {"query", "explain", "time_zone", "at", "tag", NULL};
@@ -25,6 +27,9 @@ static bool read_body(struct http_request *request, json_t **out, struct error *
 void sql_handle(struct http_request *request)
 {
     static const struct relay_form form = {"sql", HTTP_JSON, "\n],", false};
+    static const struct relay_form arrow_form = {"sql", ARROW_STREAM, "\n{", false};
+    const char *accepted = http_header(request, "Accept");
+    bool is_arrow = accepted && strcasestr(accepted, ARROW_STREAM);
     struct error err;
     json_t *body = NULL;
     if (!read_body(request, &body, &err)) {
@@ -34,7 +39,8 @@ void sql_handle(struct http_request *request)
     const json_t *defaults = catalog_node_defaults(request->services->catalog);
     json_object_set_new(body, "table_zone",
                         json_deep_copy(json_object_get(defaults, "tarn.time-zone")));
+    json_object_set_new(body, "arrow", json_boolean(is_arrow));
     char *input = json_dumps(body, JSON_COMPACT);
-    relay_start(request, &form, bytes_of(input));
+    relay_start(request, is_arrow ? &arrow_form : &form, bytes_of(input));
     free(input);
 }

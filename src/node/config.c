@@ -76,6 +76,15 @@ static bool parse_endpoint(const struct config_row *row, const char *text, void 
     return endpoint_parse(text, *row->default_value != '\0', member, err);
 }
 
+/* One that is closed unless it is set. */
+static bool parse_port(const struct config_row *row, const char *text, void *member,
+                       struct error *err)
+{
+    (void)row;
+    *(struct endpoint *)member = (struct endpoint){0};
+    return !*text || endpoint_parse(text, true, member, err);
+}
+
 static bool parse_boolean(const struct config_row *row, const char *text, void *member,
                           struct error *err)
 {
@@ -110,7 +119,8 @@ static const struct config_row rows[] = {
     {"advertise", "", INTO(parse_endpoint, advertise)},
     {"storage", "", INTO(parse_storage, storage)},
     {"metadata", "", refuse, .lacks = "keep its metastore in PostgreSQL"},
-    {"pg", "", refuse, .lacks = "have a PostgreSQL port"},
+    {"pg", "", INTO(parse_port, pg)},
+    {"pg.connections", "256", AMOUNT(pg_connections, QUANTITY_COUNT, 1, 10000)},
 
     {"admin.user", "admin", INTO(parse_text, admin_user)},
     {"admin.password-file", "", INTO(parse_text, admin_password_file)},

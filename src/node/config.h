@@ -34,9 +34,11 @@ struct node_config {
     struct endpoint advertise;
     char *tls_cert; /* or NULL, like the next */
     char *tls_key;
+    struct endpoint pg;
 
     int64_t memory_bytes;
     int64_t threads;
+    int64_t pg_connections;
     int64_t partition_count;
     bool auto_create;
     int64_t rebalance_delay_ms;

@@ -10,6 +10,7 @@
 #include "kafka/server.h"
 #include "node/parts.h"
 #include "node/process.h"
+#include "pg/server.h"
 #include "scheduler/scheduler.h"
 #include "slices/slices.h"
 #include "storage/store.h"
@@ -93,6 +94,8 @@ static void close_ports(struct call *call)
     scheduler_wind_down(node->parts.scheduler);
     replay_stop(node->parts.replay);
     slices_stop(node->parts.slices);
+    pg_server_close(node->parts.pg);
+    node->parts.pg = NULL;
     kafka_server_stop(node->parts.kafka, on_port_closed, node);
     http_server_stop(node->parts.http, on_port_closed, node);
 }

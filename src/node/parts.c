@@ -17,6 +17,7 @@
 #include "kafka/server.h"
 #include "mirror/mirrors.h"
 #include "node/admin.h"
+#include "pg/server.h"
 #include "registry/registry.h"
 #include "slices/slices.h"
 #include "storage/cache/cache.h"
@@ -73,6 +74,7 @@ static bool reserve_ports(struct parts *parts, const struct node_config *config,
 {
     TRY(endpoint_reserve(&config->kafka, "--kafka", &parts->kafka_port, err));
     TRY(endpoint_reserve(&config->http, "--http", &parts->http_port, err));
+    TRY(!*config->pg.host || endpoint_reserve(&config->pg, "--pg", &parts->pg_port, err));
     char http_address[ENDPOINT_TEXT_BYTES];
     certificate_address(&parts->certificate, &parts->kafka_port, config, parts->kafka_address);
     certificate_address(&parts->certificate, &parts->http_port, config, http_address);
@@ -249,6 +251,8 @@ static void write_metrics(void *context, struct buffer *out)
     const struct parts *parts = context;
     kafka_server_metrics(parts->kafka, out);
     certificate_metrics(&parts->certificate, out);
+    if (parts->pg)
+        pg_server_metrics(parts->pg, out);
     replay_metrics(parts->replay, out);
     slices_metrics(parts->slices, out);
     if (parts->storage.s3)
@@ -320,6 +324,21 @@ static bool open_kafka(struct parts *parts, uv_loop_t *loop, const struct node_c
                              parts->slices, &options, &parts->kafka, err);
 }
 
+static bool open_pg(struct parts *parts, uv_loop_t *loop, const struct node_config *config,
+                    struct error *err)
+{
+    struct pg_options options = {
+        .runtime = &parts->runtime,
+        .auth = parts->auth,
+        .workers = parts->workers,
+        .identity = parts->certificate.identity,
+        .host = parts->pg_port.bound.host,
+        .connections_max = (size_t)config->pg_connections,
+        .port = parts->pg_port.bound.port,
+    };
+    return !*config->pg.host || pg_server_open(loop, &options, &parts->pg, err);
+}
+
 bool parts_open(struct parts *parts, uv_loop_t *loop, const struct node_config *config,
                 struct error *err)
 {
@@ -335,15 +354,17 @@ bool parts_open(struct parts *parts, uv_loop_t *loop, const struct node_config *
     if (ok)
         open_tables(parts, config);
     ok = ok && open_scheduler(parts, loop, config, err) && open_http(parts, loop, config, err) &&
-         open_kafka(parts, loop, config, err);
+         open_pg(parts, loop, config, err) && open_kafka(parts, loop, config, err);
     endpoint_release(&parts->kafka_port);
     endpoint_release(&parts->http_port);
+    endpoint_release(&parts->pg_port);
     return ok;
 }
 
 void parts_close(struct parts *parts, uv_loop_t *loop)
 {
     certificate_stop(&parts->certificate);
+    pg_server_close(parts->pg);
     scheduler_stop(parts->scheduler);
     workers_close(parts->workers);
     workers_close(parts->rebuilders);

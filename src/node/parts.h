@@ -14,6 +14,7 @@ struct parts {
     struct data_folder folder;
     struct reservation kafka_port;
     struct reservation http_port;
+    struct reservation pg_port;              /* zeroed without --pg */
     char kafka_address[ENDPOINT_TEXT_BYTES]; /* for clients on this machine */
     char worker_token[TOKEN_TEXT_BYTES];     /* for the node's own work */
     char http_url[sizeof "https://" + ENDPOINT_TEXT_BYTES];
@@ -35,6 +36,7 @@ struct parts {
     struct auth *auth;
     struct http_server *http;
     struct kafka_server *kafka;
+    struct pg_server *pg; /* NULL again once the node stops */
 };
 
 /* Blocks, before the loop runs. `parts` starts zeroed, stays in place, and is closed either way. */

@@ -12,7 +12,9 @@
  * rows have gone out, the node writes that line, with "error" as its only member. */
 #pragma once
 
-#include "sql/duckdb.h"
+#include "sql/shape.h"
+
+enum { ANSWER_FLUSH_BYTES = 64 << 10 };
 
 struct answer {
     const char *query; /* or NULL, for an answer with no columns */
@@ -24,3 +26,16 @@ struct answer {
 };
 
 bool answer_send(struct duck_session *session, const struct answer *answer, struct error *err);
+
+/* ---- For answers in other formats ---- */
+
+struct answer_column {
+    const char *name;
+    struct shape *shape;
+};
+
+/* The columns live in `arena`. */
+bool answer_describe(struct duck_session *session, const char *query, struct arena *arena,
+                     struct answer_column **columns, size_t *count, struct error *err);
+/* Writes `out`, and empties it. */
+bool answer_flush(const struct answer *answer, struct buffer *out, struct error *err);

@@ -28,10 +28,13 @@
     X(data_chunk_get_size)                                                                         \
     X(data_chunk_get_vector)                                                                       \
     X(data_chunk_set_size)                                                                         \
+    X(data_chunk_to_arrow)                                                                         \
     X(decimal_scale)                                                                               \
     X(decimal_width)                                                                               \
+    X(destroy_arrow_options)                                                                       \
     X(destroy_config)                                                                              \
     X(destroy_data_chunk)                                                                          \
+    X(destroy_error_data)                                                                          \
     X(destroy_extracted)                                                                           \
     X(destroy_logical_type)                                                                        \
     X(destroy_prepare)                                                                             \
@@ -39,6 +42,8 @@
     X(destroy_scalar_function)                                                                     \
     X(destroy_table_function)                                                                      \
     X(disconnect)                                                                                  \
+    X(error_data_has_error)                                                                        \
+    X(error_data_message)                                                                          \
     X(execute_prepared)                                                                            \
     X(execute_prepared_streaming)                                                                  \
     X(extract_statements)                                                                          \
@@ -61,6 +66,8 @@
     X(map_type_value_type)                                                                         \
     X(nparams)                                                                                     \
     X(open_ext)                                                                                    \
+    X(param_logical_type)                                                                          \
+    X(parameter_name)                                                                              \
     X(prepare)                                                                                     \
     X(prepare_error)                                                                               \
     X(prepare_extracted_statement)                                                                 \
@@ -72,6 +79,7 @@
     X(register_scalar_function)                                                                    \
     X(register_table_function)                                                                     \
     X(result_error)                                                                                \
+    X(result_get_arrow_options)                                                                    \
     X(scalar_function_add_parameter)                                                               \
     X(scalar_function_get_extra_info)                                                              \
     X(scalar_function_set_error)                                                                   \
@@ -93,6 +101,7 @@
     X(table_function_set_init)                                                                     \
     X(table_function_set_name)                                                                     \
     X(table_function_supports_projection_pushdown)                                                 \
+    X(to_arrow_schema)                                                                             \
     X(vector_ensure_validity_writable)                                                             \
     X(vector_get_data)                                                                             \
     X(vector_get_validity)                                                                         \

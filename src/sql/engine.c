@@ -6,7 +6,6 @@
 #include <sys/param.h>
 
 #include "iceberg/json.h"
-#include "sql/answer.h"
 #include "sql/macros.h"
 #include "sql/point.h"
 #include "sql/pushdown.h"
@@ -374,6 +373,17 @@ static bool begin_definition(struct query *query, struct sql_definition *definit
     return syntax_check_storable(&query->syntax, err);
 }
 
+static bool adjust(struct query *query, const struct sql_request *request, struct error *err)
+{
+    struct buffer changed = {0};
+    bool ok = request->adjust(request->context, query->session, &query->syntax, &query->arena,
+                              &changed, err);
+    if (changed.size > 0)
+        query->statement = arena_copy(&query->arena, changed.data, changed.size);
+    buffer_free(&changed);
+    return ok;
+}
+
 static bool run(struct query *query, const struct sql_request *request, struct error *err)
 {
     TRY(split_request(query, request, err));
@@ -383,6 +393,7 @@ static bool run(struct query *query, const struct sql_request *request, struct e
         TRY(macros_expand(query->engine->library, query->session, query->statement, &query->arena,
                           &query->statement, err));
         TRY(syntax_read(query->session, query->statement, &query->arena, &query->syntax, err));
+        TRY(!request->adjust || adjust(query, request, err));
         TRY(!request->defines || begin_definition(query, request->defines, err));
         TRY(resolve_tables(&query->tables, &query->syntax, query->statement, err));
     }
@@ -415,7 +426,8 @@ static bool run(struct query *query, const struct sql_request *request, struct e
                             .plan = query->explain ? buffer_string(&query->plan) : NULL,
                             .write = query->engine->write,
                             .has_begun = &query->attempts->has_answered};
-    return answer_send(query->session, &answer, err);
+    return request->send ? request->send(request->context, query->session, &answer, err)
+                         : answer_send(query->session, &answer, err);
 }
 
 /* DuckDB's advice is about settings that the user cannot reach. */

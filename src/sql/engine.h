@@ -2,6 +2,7 @@
  * that lasts for one query. Calls block; one thread at a time. */
 #pragma once
 
+#include "sql/answer.h"
 #include "sql/resolve.h"
 
 /* Zero it and set the first six, which must outlive it. */
@@ -42,6 +43,13 @@ struct sql_request {
     /* Unless NULL, sees each table before its scan is planned, and may set its `wants` or `where`.
      */
     bool (*narrow)(void *context, struct source *source, struct error *err);
+    /* Unless NULL, runs once the statement is read and before any table is loaded. It may create
+     * temporary objects, and change `syntax`; it then appends the new statement to `changed`. */
+    bool (*adjust)(void *context, struct duck_session *session, struct syntax *syntax,
+                   struct arena *arena, struct buffer *changed, struct error *err);
+    /* Unless NULL, takes the place of answer_send. */
+    bool (*send)(void *context, struct duck_session *session, const struct answer *answer,
+                 struct error *err);
     void *context;
     struct sql_definition *defines;    /* or NULL */
     const struct metadata *also_reads; /* or NULL: a table that `consume` may read besides */

@@ -21,3 +21,5 @@ file(RELATIVE_PATH duckdb_installed ${CMAKE_INSTALL_FULL_BINDIR}
 set_source_files_properties(src/sql/duckdb.c PROPERTIES COMPILE_DEFINITIONS
   "DUCKDB_INSTALLED_PATH=\"${duckdb_installed}\";DUCKDB_SYSTEM_PATH=\"${duckdb_system}\"")
 target_link_libraries(tarn_sql PUBLIC ${CMAKE_DL_LIBS})
+
+tarn_embed(tarn_sql ${CMAKE_CURRENT_LIST_DIR}/postgres/catalog.sql)

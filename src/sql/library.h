@@ -15,6 +15,8 @@ struct sql_library {
     /* GET tables/T/views */
     bool (*list_materialized)(void *context, struct table_name table, json_t **out,
                               struct error *err);
+    /* GET outline; with `table`, only what has that name in any namespace */
+    bool (*outline)(void *context, const char *table, json_t **out, struct error *err);
     /* GET macros */
     bool (*list_macros)(void *context, json_t **out, struct error *err);
 };

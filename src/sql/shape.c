@@ -20,6 +20,7 @@ struct shape {
     enum shape_kind kind;
     const char *type;
     const char *text_type;
+    const char *arrow_type;
     const char *name; /* in a struct */
     struct shape **children;
     size_t child_count;
@@ -30,35 +31,36 @@ struct shape {
 static const struct {
     const char *name;
     enum shape_kind kind;
+    const char *arrow_type; /* if it is another */
 } scalars[] = {
-    [DUCKDB_TYPE_BOOLEAN] = {"BOOLEAN", SHAPE_LITERAL},
-    [DUCKDB_TYPE_TINYINT] = {"TINYINT", SHAPE_LITERAL},
-    [DUCKDB_TYPE_SMALLINT] = {"SMALLINT", SHAPE_LITERAL},
-    [DUCKDB_TYPE_INTEGER] = {"INTEGER", SHAPE_LITERAL},
-    [DUCKDB_TYPE_BIGINT] = {"BIGINT", SHAPE_LITERAL},
-    [DUCKDB_TYPE_HUGEINT] = {"HUGEINT", SHAPE_LITERAL},
-    [DUCKDB_TYPE_UTINYINT] = {"UTINYINT", SHAPE_LITERAL},
-    [DUCKDB_TYPE_USMALLINT] = {"USMALLINT", SHAPE_LITERAL},
-    [DUCKDB_TYPE_UINTEGER] = {"UINTEGER", SHAPE_LITERAL},
-    [DUCKDB_TYPE_UBIGINT] = {"UBIGINT", SHAPE_LITERAL},
-    [DUCKDB_TYPE_UHUGEINT] = {"UHUGEINT", SHAPE_LITERAL},
-    [DUCKDB_TYPE_BIGNUM] = {"BIGNUM", SHAPE_LITERAL},
-    [DUCKDB_TYPE_DECIMAL] = {"DECIMAL", SHAPE_LITERAL},
-    [DUCKDB_TYPE_FLOAT] = {"FLOAT", SHAPE_REAL},
-    [DUCKDB_TYPE_DOUBLE] = {"DOUBLE", SHAPE_REAL},
-    [DUCKDB_TYPE_DATE] = {"DATE", SHAPE_STRING},
-    [DUCKDB_TYPE_TIME] = {"TIME", SHAPE_STRING},
-    [DUCKDB_TYPE_TIME_NS] = {"TIME_NS", SHAPE_STRING},
-    [DUCKDB_TYPE_TIME_TZ] = {"TIMETZ", SHAPE_ZONED_TIME},
-    [DUCKDB_TYPE_TIMESTAMP] = {"TIMESTAMP", SHAPE_TIME},
-    [DUCKDB_TYPE_TIMESTAMP_S] = {"TIMESTAMP_S", SHAPE_TIME},
-    [DUCKDB_TYPE_TIMESTAMP_MS] = {"TIMESTAMP_MS", SHAPE_TIME},
-    [DUCKDB_TYPE_TIMESTAMP_NS] = {"TIMESTAMP_NS", SHAPE_TIME},
-    [DUCKDB_TYPE_TIMESTAMP_TZ] = {"TIMESTAMPTZ", SHAPE_ZONED_TIME},
-    [DUCKDB_TYPE_INTERVAL] = {"INTERVAL", SHAPE_STRING},
-    [DUCKDB_TYPE_BLOB] = {"BLOB", SHAPE_STRING},
-    [DUCKDB_TYPE_UUID] = {"UUID", SHAPE_STRING},
-    [DUCKDB_TYPE_BIT] = {"BIT", SHAPE_STRING},
+    [DUCKDB_TYPE_BOOLEAN] = {"BOOLEAN", SHAPE_LITERAL, NULL},
+    [DUCKDB_TYPE_TINYINT] = {"TINYINT", SHAPE_LITERAL, NULL},
+    [DUCKDB_TYPE_SMALLINT] = {"SMALLINT", SHAPE_LITERAL, NULL},
+    [DUCKDB_TYPE_INTEGER] = {"INTEGER", SHAPE_LITERAL, NULL},
+    [DUCKDB_TYPE_BIGINT] = {"BIGINT", SHAPE_LITERAL, NULL},
+    [DUCKDB_TYPE_HUGEINT] = {"HUGEINT", SHAPE_LITERAL, "DECIMAL(38,0)"},
+    [DUCKDB_TYPE_UTINYINT] = {"UTINYINT", SHAPE_LITERAL, NULL},
+    [DUCKDB_TYPE_USMALLINT] = {"USMALLINT", SHAPE_LITERAL, NULL},
+    [DUCKDB_TYPE_UINTEGER] = {"UINTEGER", SHAPE_LITERAL, NULL},
+    [DUCKDB_TYPE_UBIGINT] = {"UBIGINT", SHAPE_LITERAL, NULL},
+    [DUCKDB_TYPE_UHUGEINT] = {"UHUGEINT", SHAPE_LITERAL, "DECIMAL(38,0)"},
+    [DUCKDB_TYPE_BIGNUM] = {"BIGNUM", SHAPE_LITERAL, "VARCHAR"},
+    [DUCKDB_TYPE_DECIMAL] = {"DECIMAL", SHAPE_LITERAL, NULL},
+    [DUCKDB_TYPE_FLOAT] = {"FLOAT", SHAPE_REAL, NULL},
+    [DUCKDB_TYPE_DOUBLE] = {"DOUBLE", SHAPE_REAL, NULL},
+    [DUCKDB_TYPE_DATE] = {"DATE", SHAPE_STRING, NULL},
+    [DUCKDB_TYPE_TIME] = {"TIME", SHAPE_STRING, NULL},
+    [DUCKDB_TYPE_TIME_NS] = {"TIME_NS", SHAPE_STRING, NULL},
+    [DUCKDB_TYPE_TIME_TZ] = {"TIMETZ", SHAPE_ZONED_TIME, "VARCHAR"},
+    [DUCKDB_TYPE_TIMESTAMP] = {"TIMESTAMP", SHAPE_TIME, NULL},
+    [DUCKDB_TYPE_TIMESTAMP_S] = {"TIMESTAMP_S", SHAPE_TIME, NULL},
+    [DUCKDB_TYPE_TIMESTAMP_MS] = {"TIMESTAMP_MS", SHAPE_TIME, NULL},
+    [DUCKDB_TYPE_TIMESTAMP_NS] = {"TIMESTAMP_NS", SHAPE_TIME, NULL},
+    [DUCKDB_TYPE_TIMESTAMP_TZ] = {"TIMESTAMPTZ", SHAPE_ZONED_TIME, NULL},
+    [DUCKDB_TYPE_INTERVAL] = {"INTERVAL", SHAPE_STRING, NULL},
+    [DUCKDB_TYPE_BLOB] = {"BLOB", SHAPE_STRING, NULL},
+    [DUCKDB_TYPE_UUID] = {"UUID", SHAPE_STRING, "VARCHAR"},
+    [DUCKDB_TYPE_BIT] = {"BIT", SHAPE_STRING, "VARCHAR"},
 };
 
 /* ---- From a type ---- */
@@ -73,6 +75,7 @@ static void make_scalar(struct shape *shape, duckdb_logical_type type, struct ar
     if (id == DUCKDB_TYPE_DECIMAL)
         shape->type = arena_printf(arena, "DECIMAL(%d,%d)", duck.decimal_width(type),
                                    duck.decimal_scale(type));
+    shape->arrow_type = is_known && scalars[id].arrow_type ? scalars[id].arrow_type : shape->type;
     char *alias = duck.logical_type_get_alias(type);
     if (alias && strcmp(alias, "JSON") == 0) {
         shape->kind = SHAPE_JSON;
@@ -95,6 +98,7 @@ static void make_list(struct shape *shape, duckdb_logical_type element_type, str
     struct shape *element = shape->children[0] = shape_make(element_type, arena);
     shape->type = arena_printf(arena, "%s[]", element->type);
     shape->text_type = arena_printf(arena, "%s[]", element->text_type);
+    shape->arrow_type = arena_printf(arena, "%s[]", element->arrow_type);
 }
 
 static void make_map(struct shape *shape, duckdb_logical_type type, struct arena *arena)
@@ -104,19 +108,22 @@ static void make_map(struct shape *shape, duckdb_logical_type type, struct arena
     struct shape *value = shape->children[1] = shape_make(duck.map_type_value_type(type), arena);
     shape->type = arena_printf(arena, "MAP(%s, %s)", key->type, value->type);
     shape->text_type = arena_printf(arena, "MAP(VARCHAR, %s)", value->text_type);
+    shape->arrow_type = arena_printf(arena, "MAP(%s, %s)", key->arrow_type, value->arrow_type);
     /* JSON's keys are strings. */
     if (key->kind != SHAPE_TIME && key->kind != SHAPE_ZONED_TIME)
         *key = (struct shape){.kind = SHAPE_STRING};
 }
 
-static const char *format_struct_type(const struct shape *shape, bool as_text, struct arena *arena)
+static const char *format_struct_type(const struct shape *shape,
+                                      const char *(*type_of)(const struct shape *shape),
+                                      struct arena *arena)
 {
     struct buffer text = {0};
     for (size_t i = 0; i < shape->child_count; i++) {
         const struct shape *child = shape->children[i];
         buffer_text(&text, i ? ", " : "");
         duck_quote_name(&text, child->name);
-        buffer_printf(&text, " %s", as_text ? child->text_type : child->type);
+        buffer_printf(&text, " %s", type_of(child));
     }
     const char *type = arena_printf(arena, "STRUCT(%s)", buffer_string(&text));
     buffer_free(&text);
@@ -134,8 +141,9 @@ static void make_struct(struct shape *shape, duckdb_logical_type type, struct ar
         shape->children[i] = child;
         duck.free(name);
     }
-    shape->type = format_struct_type(shape, false, arena);
-    shape->text_type = format_struct_type(shape, true, arena);
+    shape->type = format_struct_type(shape, shape_type, arena);
+    shape->text_type = format_struct_type(shape, shape_text_type, arena);
+    shape->arrow_type = format_struct_type(shape, shape_arrow_type, arena);
 }
 
 struct shape *shape_make(duckdb_logical_type type, struct arena *arena)
@@ -171,6 +179,11 @@ const char *shape_text_type(const struct shape *shape)
     return shape->text_type;
 }
 
+const char *shape_arrow_type(const struct shape *shape)
+{
+    return shape->arrow_type;
+}
+
 /* ---- To JSON ---- */
 
 void shape_load(struct shape *shape, duckdb_vector vector)
@@ -184,7 +197,7 @@ void shape_load(struct shape *shape, duckdb_vector vector)
                    shape->kind == SHAPE_LIST ? vector : duck.struct_vector_get_child(vector, i));
 }
 
-static void format_literal(struct bytes text, struct buffer *out)
+void shape_format_number(struct bytes text, struct buffer *out)
 {
     /* DuckDB leaves out the zero of a decimal that has only a fraction. */
     size_t sign = text.size > 0 && text.data[0] == '-';
@@ -194,14 +207,17 @@ static void format_literal(struct bytes text, struct buffer *out)
     buffer_append(out, text.data + sign, text.size - sign);
 }
 
+const char *shape_name_real(struct bytes text)
+{
+    return text.data[text.size - 1] == 'n' ? "NaN" : text.data[0] == '-' ? "-Infinity" : "Infinity";
+}
+
 static void format_real(struct bytes text, struct buffer *out)
 {
     if (isdigit(text.data[text.size - 1]))
         buffer_append(out, text.data, text.size);
-    else if (text.data[text.size - 1] == 'n')
-        buffer_text(out, "\"NaN\"");
     else
-        buffer_text(out, text.data[0] == '-' ? "\"-Infinity\"" : "\"Infinity\"");
+        buffer_printf(out, "\"%s\"", shape_name_real(text));
 }
 
 /* From "2024-06-01 12:00:00+02" to "2024-06-01T12:00:00+02:00". */
@@ -278,7 +294,7 @@ void shape_format(const struct shape *shape, idx_t row, struct buffer *out)
         buffer_json_string(out, duck_bytes(shape->data, row));
         break;
     case SHAPE_LITERAL:
-        format_literal(duck_bytes(shape->data, row), out);
+        shape_format_number(duck_bytes(shape->data, row), out);
         break;
     case SHAPE_REAL:
         format_real(duck_bytes(shape->data, row), out);

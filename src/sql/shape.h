@@ -15,7 +15,14 @@ struct shape *shape_make(duckdb_logical_type type, struct arena *arena);
 /* DuckDB's name for the type, and for the one that it must be cast to. */
 const char *shape_type(const struct shape *shape);
 const char *shape_text_type(const struct shape *shape);
+/* The nearest that has a plain type in Arrow. */
+const char *shape_arrow_type(const struct shape *shape);
 
 /* Points the shape at the next values, which have been cast. */
 void shape_load(struct shape *shape, duckdb_vector vector);
 void shape_format(const struct shape *shape, idx_t row, struct buffer *out);
+
+/* Appends DuckDB's text of an integer or a decimal, as others spell it. */
+void shape_format_number(struct bytes text, struct buffer *out);
+/* "NaN", "Infinity" or "-Infinity", for DuckDB's text of a float that is one of those. */
+const char *shape_name_real(struct bytes text);

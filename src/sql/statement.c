@@ -55,3 +55,25 @@ bool statement_stream(struct duck_session *session, const char *sql, duckdb_resu
     duck.destroy_prepare(&prepared);
     return ok;
 }
+
+bool statement_drain(duckdb_result *result, chunk_visit *visit, void *context, struct error *err)
+{
+    duckdb_data_chunk chunk = NULL;
+    bool ok = duck_fetch(result, &chunk, err);
+    while (ok && chunk) {
+        ok = visit(context, chunk, err);
+        duck.destroy_data_chunk(&chunk);
+        ok = ok && duck_fetch(result, &chunk, err);
+    }
+    return ok;
+}
+
+bool statement_each(struct duck_session *session, const char *sql, chunk_visit *visit,
+                    void *context, struct error *err)
+{
+    duckdb_result result;
+    TRY(statement_stream(session, sql, &result, err));
+    bool ok = statement_drain(&result, visit, context, err);
+    duck.destroy_result(&result);
+    return ok;
+}

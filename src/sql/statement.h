@@ -9,3 +9,11 @@ bool statement_prepare(struct duck_session *session, const char *sql,
 /* Prepares and starts it, as duck_stream does. */
 bool statement_stream(struct duck_session *session, const char *sql, duckdb_result *out,
                       struct error *err);
+
+typedef bool chunk_visit(void *context, duckdb_data_chunk chunk, struct error *err);
+
+/* Passes on the rows that are left in a result. */
+bool statement_drain(duckdb_result *result, chunk_visit *visit, void *context, struct error *err);
+/* Streams a statement, and passes on all its rows. */
+bool statement_each(struct duck_session *session, const char *sql, chunk_visit *visit,
+                    void *context, struct error *err);

@@ -29,8 +29,8 @@ struct walker {
     const struct source *sources;
     size_t source_count;
     bool changed;
-    const char *namespace; /* these two as syntax_anchor takes them */
-    bool has_catalogs;
+    syntax_table_visit *visit_table; /* these two as syntax_revisit takes them */
+    void *context;
 };
 
 static const struct scope *scope_add(struct arena *arena, const struct scope *outer,
@@ -260,33 +260,52 @@ bool syntax_check_storable(const struct syntax *syntax, struct error *err)
     return error_hint(err, "Name each table after FROM, and list a PIVOT's columns with IN (...).");
 }
 
-static bool anchor_node(struct walker *walker, json_t *node, struct place place, struct error *err)
+static bool revisit_node(struct walker *walker, json_t *node, struct place place, struct error *err)
+{
+    bool is_reference = is_table_reference(node, place.scope);
+    TRY(!is_reference || walker->visit_table(walker->context, node, &is_reference, err));
+    if (is_reference)
+        *ARRAY_PUSH(walker->syntax->references, walker->syntax->reference_count) =
+            syntax_table_name(node, walker->arena);
+    return true;
+}
+
+bool syntax_revisit(struct syntax *syntax, syntax_table_visit *visit, void *context,
+                    struct arena *arena, struct error *err)
+{
+    free(syntax->references);
+    syntax->references = NULL;
+    syntax->reference_count = 0;
+    struct walker walker = {.visit = revisit_node,
+                            .syntax = syntax,
+                            .arena = arena,
+                            .visit_table = visit,
+                            .context = context};
+    return walk(&walker, syntax->tree, (struct place){0}, err);
+}
+
+struct anchor {
+    const char *namespace;
+    bool has_catalogs;
+};
+
+static bool anchor_table(void *context, json_t *node, bool *is_reference, struct error *err)
 {
     (void)err;
-    if (!is_table_reference(node, place.scope))
-        return true;
-    if (walker->has_catalogs)
+    const struct anchor *anchor = context;
+    if (anchor->has_catalogs)
         json_object_set_new(node, "catalog_name", json_string(""));
     if (!*tree_text(node, "schema_name") && !strchr(tree_text(node, "table_name"), '.'))
-        json_object_set_new(node, "schema_name", json_string(walker->namespace));
-    *ARRAY_PUSH(walker->syntax->references, walker->syntax->reference_count) =
-        syntax_table_name(node, walker->arena);
+        json_object_set_new(node, "schema_name", json_string(anchor->namespace));
+    *is_reference = true;
     return true;
 }
 
 void syntax_anchor(struct syntax *syntax, const char *namespace, bool has_catalogs,
                    struct arena *arena)
 {
-    free(syntax->references);
-    syntax->references = NULL;
-    syntax->reference_count = 0;
-    struct walker walker = {.visit = anchor_node,
-                            .syntax = syntax,
-                            .arena = arena,
-                            .namespace = namespace,
-                            .has_catalogs = has_catalogs};
     struct error never;
-    walk(&walker, syntax->tree, (struct place){0}, &never);
+    syntax_revisit(syntax, anchor_table, &(struct anchor){namespace, has_catalogs}, arena, &never);
 }
 
 bool syntax_selects_star(const json_t *tree)

@@ -27,6 +27,11 @@ bool syntax_check_storable(const struct syntax *syntax, struct error *err);
  * the first of three parts is an engine's name for the catalog, and goes. */
 void syntax_anchor(struct syntax *syntax, const char *namespace, bool has_catalogs,
                    struct arena *arena);
+/* Shows `visit` each BASE_TABLE node that no WITH defines, which it may change. Those for which it
+ * leaves `*is_reference` true become the references. */
+typedef bool syntax_table_visit(void *context, json_t *node, bool *is_reference, struct error *err);
+bool syntax_revisit(struct syntax *syntax, syntax_table_visit *visit, void *context,
+                    struct arena *arena, struct error *err);
 /* Whether a star gives some of the result's columns. */
 bool syntax_selects_star(const json_t *tree);
 /* The table that a BASE_TABLE node names, unless a WITH defines that name. */

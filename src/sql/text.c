@@ -88,12 +88,16 @@ static const char *skip_token(const char *text)
     return next == text ? text + 1 : next;
 }
 
+const char *text_token_end(const char *text)
+{
+    const char *next = skip_token(text);
+    return next ? next : text + strlen(text);
+}
+
 const char *text_statement_end(const char *text)
 {
-    while (*text && *text != ';') {
-        const char *next = skip_token(text);
-        text = next ? next : text + strlen(text);
-    }
+    while (*text && *text != ';')
+        text = text_token_end(text);
     return text;
 }
 
@@ -110,13 +114,27 @@ const char *text_group_end(const char *text)
 void text_quote_default(const char *text, struct buffer *out)
 {
     while (*text) {
-        const char *next = skip_token(text);
-        size_t size = next ? (size_t)(next - text) : strlen(text);
+        size_t size = (size_t)(text_token_end(text) - text);
         if (size == strlen("default") && strncasecmp(text, "default.", size + 1) == 0)
             buffer_text(out, "\"default\"");
         else
             buffer_append(out, text, size);
         text += size;
+    }
+}
+
+void text_unquote(struct bytes token, struct buffer *out)
+{
+    bool has_escapes = token.size > 2 && tolower(token.data[0]) == 'e' && token.data[1] == '\'';
+    uint8_t mark = token.size > 1 ? token.data[has_escapes] : '\0';
+    if (mark != '\'' && mark != '"') {
+        for (size_t i = 0; i < token.size; i++)
+            buffer_byte(out, (uint8_t)tolower(token.data[i]));
+        return;
+    }
+    for (size_t i = 1 + has_escapes; i + 1 < token.size; i++) {
+        i += token.data[i] == mark || (has_escapes && token.data[i] == '\\');
+        buffer_byte(out, token.data[i]);
     }
 }
 

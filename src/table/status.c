@@ -78,6 +78,22 @@ json_t *tables_status(struct tables *tables, uint64_t topic_id)
     return status;
 }
 
+struct table_outlook tables_outlook(struct tables *tables, uint64_t topic_id)
+{
+    const struct table *table = table_find(tables, topic_id);
+    if (!table)
+        return (struct table_outlook){.may_differ = true};
+    struct mishaps mishaps = {0};
+    total_mishaps(table, &mishaps);
+    struct position end = stream_topic_end(tables->context.stream, topic_id);
+    struct table_outlook outlook = {.may_differ = table->view.is_reshaped ||
+                                                  position_before(table->view.position, end),
+                                    .has_raw = mishaps.raw_rows > 0,
+                                    .has_rescued = mishaps.rescued.counts.count > 0};
+    mishaps_free(&mishaps);
+    return outlook;
+}
+
 enum family {
     FAMILY_UNCOMMITTED,
     FAMILY_LAG,

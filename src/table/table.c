@@ -233,6 +233,9 @@ static void update_view(struct table *table)
     view->position_ms = writer->position_ms;
     view->oldest_ms = writer->oldest_ms;
     view->uncommitted_rows = draft ? draft_change_count(draft) : 0;
+    view->is_reshaped =
+        draft && !(writer->metadata &&
+                   schema_equal(shape_schema(draft->shape), metadata_schema(writer->metadata)));
     if (draft && draft->resolver)
         view->keyed_rows = resolver_result(draft->resolver)->row_count;
     view->memory_bytes = writer->memory_bytes;

@@ -78,6 +78,7 @@ struct table_view {
     uint64_t live_bytes;
     uint64_t commit_count;
     bool is_committing;
+    bool is_reshaped;           /* its columns are not those of the last commit */
     struct watermark watermark; /* with all that is uncommitted */
     struct level committed;
     struct level settled; /* when writer_is_settled last held, which was at this position */

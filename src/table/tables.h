@@ -114,4 +114,13 @@ void tables_lookup(struct tables *tables, uint64_t topic_id, struct bytes keys, 
  * The last three count over the table's life, uncommitted rows included. For a keyed table
  * "uncommitted_rows" counts changes, and while there are any "rows" is what they leave in it. */
 json_t *tables_status(struct tables *tables, uint64_t topic_id);
+
+/* What a list of a table's columns needs beside its last commit. */
+struct table_outlook {
+    bool may_differ; /* a live read may have other columns */
+    bool has_raw;    /* over its life, as in tables_status */
+    bool has_rescued;
+};
+
+struct table_outlook tables_outlook(struct tables *tables, uint64_t topic_id);
 void tables_metrics(struct tables *tables, struct buffer *out);

@@ -93,7 +93,6 @@ def test_server_may_come_first_and_lack_its_scheme(node):
         (["--set", "http=8181"], "HOST:PORT"),
         (["--storage", "ftp://user:secret@127.0.0.1/prefix"], "this version cannot reach"),
         (["--metadata", "postgres://user:secret@127.0.0.1/db"], "this version does not"),
-        (["--pg", "127.0.0.1:0"], "this version does not"),
     ],
 )
 def test_a_bad_setting_is_refused_before_anything_is_made(tmp_path, flags, words):
