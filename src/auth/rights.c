@@ -76,13 +76,20 @@ bool scope_parse(const char *text, char out[SCOPE_TEXT_BYTES], struct error *err
 
 bool right_parse(const char *text, unsigned *out, struct error *err)
 {
-    for (size_t i = 0; i < ARRAY_COUNT(right_names); i++) {
-        *out = 1U << i;
-        if (strcmp(text, right_names[i]) == 0)
-            return true;
-    }
-    error_set(err, ERROR_INVALID, "there is no right \"%.40s\"", text);
-    return error_hint(err, "Give read, write or admin.");
+    *out = 0;
+    do {
+        struct bytes word = bytes_make(text, strcspn(text, ","));
+        size_t bit = 0;
+        while (bit < ARRAY_COUNT(right_names) && !bytes_equal(word, bytes_of(right_names[bit])))
+            bit++;
+        if (bit == ARRAY_COUNT(right_names)) {
+            error_set(err, ERROR_INVALID, "there is no right \"%.40s\"", text);
+            return error_hint(err, "Give read, write or admin, or several with commas between.");
+        }
+        *out |= 1U << bit;
+        text += word.size;
+    } while (*text++);
+    return true;
 }
 
 json_t *grants_describe(json_t *grants)

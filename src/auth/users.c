@@ -265,7 +265,7 @@ bool users_grant(struct auth *auth, const char *name, const char *right, const c
 static bool remove_right(struct user *user, unsigned right, const char *scope, struct error *err)
 {
     json_int_t held = json_integer_value(json_object_get(user->grants, scope));
-    if (!(held & right)) {
+    if ((held & right) != right) {
         error_set(err, ERROR_NOT_FOUND, "user \"%s\" has no such grant on %s", user->name, scope);
         return error_hint(err, "`tarn user list` shows its grants. One on a whole namespace cannot "
                                "be revoked for a part of it.");

@@ -28,8 +28,8 @@ bool users_set_password(struct auth *auth, const char *name, const char *passwor
 /* Blocks. ERROR_CONFLICT for the last administrator of the node. */
 bool users_drop(struct auth *auth, const char *name, bool is_dry_run, struct error *err);
 
-/* Blocks. `right` is "read", "write" or "admin", and `scope` is "*", "web.*" or a topic's name.
- * Granting twice does nothing. ERROR_LIMIT. */
+/* Blocks. `right` is "read", "write", "admin" or a list such as "read,write". `scope` is "*",
+ * "web.*" or a topic's name. Granting twice does nothing. ERROR_LIMIT. */
 bool users_grant(struct auth *auth, const char *name, const char *right, const char *scope,
                  struct error *err);
 /* Blocks. ERROR_NOT_FOUND without that very grant; ERROR_CONFLICT as from users_drop. */

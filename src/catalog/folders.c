@@ -9,6 +9,7 @@
 #include "base/memory.h"
 #include "catalog/internal.h"
 #include "catalog/names.h"
+#include "catalog/places.h"
 #include "storage/store.h"
 
 enum {
@@ -90,13 +91,32 @@ bool folders_sweep_orphans(struct catalog *catalog, struct error *err)
     return ok;
 }
 
-bool folders_reserve(struct catalog *catalog, const char *area, const char *topic, uint64_t *id,
-                     char **out, struct error *err)
+/* All of a folder's location but its id, for the caller to free. */
+static char *prefix_of(const struct catalog *catalog, const char *area, const char *topic)
 {
     struct flat_name name;
     names_split(topic, &name);
-    char *prefix = mem_printf("%s/%s/%s/%.*s-", store_root(catalog->store), area,
-                              name.namespace_name, FOLDER_NAME_BYTES_MAX, name.table);
+    return mem_printf("%s/%s/%s/%.*s-", store_root(catalog->store), area, name.namespace_name,
+                      FOLDER_NAME_BYTES_MAX, name.table);
+}
+
+bool catalog_is_place_of(const struct catalog *catalog, struct identifier identifier,
+                         const char *location)
+{
+    char topic[NAME_BYTES];
+    names_topic(identifier, topic);
+    char *prefix = prefix_of(catalog, "tables", topic);
+    const char *name = store_name(location), *start = store_name(prefix);
+    size_t size = strlen(start);
+    bool is = strncmp(name, start, size) == 0 && !name[size + strspn(name + size, "0123456789")];
+    free(prefix);
+    return is;
+}
+
+bool folders_reserve(struct catalog *catalog, const char *area, const char *topic, uint64_t *id,
+                     char **out, struct error *err)
+{
+    char *prefix = prefix_of(catalog, area, topic);
     pthread_mutex_lock(&catalog->writing);
     bool ok = catalog->metastore->reserve_id(catalog->metastore, prefix, id, err);
     pthread_mutex_unlock(&catalog->writing);

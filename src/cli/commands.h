@@ -31,6 +31,7 @@
     X(sql) \
     X(view) \
     X(macro) \
+    X(user) \
     X(worker) \
     X(tail) \
     X(get) \

@@ -7,6 +7,7 @@
 #include "catalog/names.h"
 #include "flows/fit.h"
 #include "flows/internal.h"
+#include "flows/owner.h"
 
 struct defining {
     struct flow_wish *wish;
@@ -117,6 +118,8 @@ static bool add_target(struct defining *defining, json_t *given, json_t *setting
                          "a target needs \"table\", and strings for its "
                          "\"columns\" and \"key\"");
     TRY(catalog_check_name(bytes_of(table), err));
+    TRY(owner_check_target(defining->flows, &defining->wish->principal, table, given, settings,
+                           err));
     json_t *merged = json_object();
     json_object_update(merged, own_settings);
     json_object_update(merged, settings);
@@ -210,6 +213,10 @@ static bool check_name(struct defining *defining, struct error *err)
     const struct flows *flows = defining->flows;
     const struct flow *flow = flows_find(flows, wish->name);
     const json_t *present = flow ? flow_get(flow, "definition") : NULL;
+    if (flow && !flow_allows(flows->scheduler, wish->name, &wish->principal, RIGHT_ADMIN)) {
+        error_set(err, ERROR_FORBIDDEN, "the job \"%s\" is another user's", wish->name);
+        return error_hint(err, "Choose another name.");
+    }
     if (present ? strcmp(kind_of(present), kind_of(wish->definition)) != 0
                 : scheduler_has(flows->scheduler, wish->name)) {
         error_set(err, ERROR_EXISTS, "\"%s\" is another kind of job", wish->name);
@@ -269,6 +276,9 @@ static bool check_no_rival(const struct defining *defining, struct error *err)
 /* What may have changed while it was planned is checked again before it is stored. */
 static bool check_plan(struct defining *defining, struct error *err)
 {
+    const struct flow_wish *wish = defining->wish;
+    TRY(owner_check_reach(defining->flows, &wish->principal, wish->definition, defining->inputs,
+                          err));
     TRY(check_name(defining, err) && check_graph(defining, err) && check_no_rival(defining, err));
     const struct flow *former = flows_find(defining->flows, defining->wish->name);
     const char *had = former ? json_string_value(flow_get(former, "source")) : NULL;
@@ -337,6 +347,7 @@ static bool store(struct defining *defining, json_t *results, struct error *err)
     else
         keep_start(defining->plan, flow_get(flow, "plan"));
     job_restart(&flow->job);
+    owner_set(flow, &wish->principal);
     json_object_del(flow->row, "is_done");
     json_object_del(flow->row, "source");
     if (!json_equal(json_object_get(flow_get(flow, "definition"), "on"),
@@ -433,6 +444,12 @@ static bool is_unchanged(const struct defining *defining)
 static bool keep_job(struct defining *defining, struct error *err)
 {
     struct flow *flow = flows_find(defining->flows, defining->wish->name);
+    const struct flow_wish *wish = defining->wish;
+    TRY(!wish->replaces || owner_check(flow, &wish->principal, err));
+    if (wish->replaces && owner_set(flow, &wish->principal)) {
+        defining->result = "replaced";
+        job_restart(&flow->job);
+    }
     set_answer(defining, flow_get(flow, "plan"), NULL);
     return await_storing(defining, &flow->job, err);
 }
@@ -470,18 +487,34 @@ static void spell_tables(const struct flows *flows, json_t *definition)
     }
 }
 
+/* Before the plan, which would tell of tables that the user may not know. */
+static bool check_named(const struct defining *defining, struct error *err)
+{
+    const struct flow_wish *wish = defining->wish;
+    json_t *inputs = json_pack("[O*O*]", json_object_get(wish->definition, "from"),
+                               json_object_get(wish->definition, "on"));
+    const char *into = json_text_at(wish->definition, "into");
+    bool ok =
+        owner_check_reach(defining->flows, &wish->principal, wish->definition, inputs, err) &&
+        (!into || owner_check_target(defining->flows, &wish->principal, into, NULL, NULL, err));
+    json_decref(inputs);
+    return ok;
+}
+
 static bool begin_defining(struct defining *defining, struct workers *workers, struct error *err)
 {
     const struct flow_wish *wish = defining->wish;
     spell_tables(defining->flows, wish->definition);
     TRY(job_check_name(wish->name, err) && check_settings(wish->definition, err) &&
         check_name(defining, err));
+    TRY(check_named(defining, err));
     if (is_unchanged(defining))
         return keep_job(defining, err);
     json_t *order = flows_order(defining->flows, "plan", wish->name, wish->definition);
     char *input = json_dumps(order, JSON_COMPACT);
     defining->planning = (struct work){.output = on_output, .done = on_planned};
-    bool ok = workers_submit(workers, WORK_FLOW, bytes_of(input), &defining->planning, err);
+    bool ok = auth_submit(defining->flows->services->auth, &wish->principal, workers, WORK_FLOW,
+                          bytes_of(input), &defining->planning, err);
     json_decref(order);
     free(input);
     return ok;
@@ -537,9 +570,13 @@ static bool begin_adding(struct defining *defining, struct error *err)
     TRY(add_target(defining, defining->wish->definition, NULL, err));
     /* One that it has keeps the settings that it has by now. */
     json_t *target = json_array_get(defining->targets, 0);
-    if (!json_object_get(flow_targets(job), json_text_at(target, "table")))
-        json_object_update(json_object_get(target, "settings"),
-                           json_object_get(flow_get(flow, "definition"), "settings"));
+    const char *table = json_text_at(target, "table");
+    if (!json_object_get(flow_targets(job), table)) {
+        json_t *settings = json_object_get(flow_get(flow, "definition"), "settings");
+        TRY(owner_check_target(flow->flows, &defining->wish->principal, table, target, settings,
+                               err));
+        json_object_update(json_object_get(target, "settings"), settings);
+    }
     return check_graph(defining, err);
 }
 

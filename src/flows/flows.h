@@ -4,6 +4,7 @@
  * indirectly, and the catalog keeps every table and view that one uses. */
 #pragma once
 
+#include "auth/principal.h"
 #include "base/position.h"
 #include "scheduler/scheduler.h"
 
@@ -24,11 +25,12 @@ json_t *flows_list_materialized(struct scheduler *scheduler, const struct topic 
 
 /* ---- Defining ---- */
 
-/* Embed one, zeroed, and set the first five. It stays in place until it is done or cancelled. */
+/* Embed one, zeroed, and set the first six. It stays in place until it is done or cancelled. */
 struct flow_wish {
     void (*done)(struct flow_wish *wish);
     const char *name;
     json_t *definition;
+    struct principal principal; /* who becomes its owner */
     bool replaces;
     bool is_dry_run;
 

@@ -9,6 +9,7 @@
  *    "targets": {TOPIC: {"id", "restatements", "is_own",
  *                        "is_added",     by the worker, and not by the plan
  *                        "had_rows"}},   before the flow wrote any, or from a flow that has left
+ *    "runs_as": {"user", "id"},          its owner; absent if the node had no users
  *    "is_done": true,      its worker has answered
  *    "rewind": {"snapshot", "notes"},    what a rerun has yet to restore; {} for the beginning
  *    "released",           of a check, as check.h has it

@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "flows/internal.h"
+#include "flows/owner.h"
 #include "stream/notes.h"
 #include "stream/transaction.h"
 
@@ -348,6 +349,7 @@ const struct job_kind flow_kind = {
     .metrics = flows_metrics,
     .hindrance = hindrance,
     .is_ready = is_ready,
+    .vouch = owner_vouch,
     .begin = begin,
     .end = end,
     .drop = drop,

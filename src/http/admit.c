@@ -164,6 +164,18 @@ static bool admit_route(struct exchange *exchange, const char *method, const cha
     return refuse(exchange, MHD_HTTP_METHOD_NOT_ALLOWED, "");
 }
 
+/* A browser sends no Origin for an image or a link, but says here whether another site asked. */
+static bool admit_site(struct exchange *exchange)
+{
+    const char *site = http_header(&exchange->request, "Sec-Fetch-Site");
+    if (!site || strcmp(site, "same-origin") == 0 || strcmp(site, "none") == 0 ||
+        exchange->route->guard == GUARD_PUBLIC)
+        return true;
+    error_set(&exchange->refusal, ERROR_FORBIDDEN,
+              "a web page from elsewhere may not call this node");
+    return refuse(exchange, MHD_HTTP_FORBIDDEN, "Type the address, or call it from a program.");
+}
+
 /* Takes what tools send when they are told nothing, and refuses what is plainly not JSON. */
 static bool may_be_json(const char *content_type)
 {
@@ -209,8 +221,8 @@ void admit_request(struct exchange *exchange, const char *method, const char *pa
 {
     const char *length = http_header(&exchange->request, MHD_HTTP_HEADER_CONTENT_LENGTH);
     exchange->announced_bytes = length ? strtoull(length, NULL, 10) : 0;
-    if (admit_origin(exchange) && admit_route(exchange, method, path) && admit_media(exchange) &&
-        admit_size(exchange, exchange->announced_bytes))
+    if (admit_origin(exchange) && admit_route(exchange, method, path) && admit_site(exchange) &&
+        admit_media(exchange) && admit_size(exchange, exchange->announced_bytes))
         MHD_get_connection_values(exchange->connection, MHD_GET_ARGUMENT_KIND, add_query_pair,
                                   exchange);
 }

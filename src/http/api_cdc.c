@@ -1,6 +1,7 @@
 /* Defining a job that follows a database, and having it load or repair a table. */
 #include <stdlib.h>
 
+#include "auth/auth.h"
 #include "catalog/catalog.h"
 #include "cdc/captures.h"
 #include "cdc/definition.h"
@@ -96,8 +97,8 @@ static bool plan(struct defining *defining, struct error *err)
     json_object_set(order, "passwords", defining->wish.passwords);
     char *input = json_dumps(order, JSON_COMPACT);
     defining->planning = (struct work){.output = on_output, .done = on_planned};
-    bool ok = workers_submit(services->workers, capture_kind.name, bytes_of(input),
-                             &defining->planning, err);
+    bool ok = auth_submit(services->auth, &PRINCIPAL_OF_NODE, services->workers, capture_kind.name,
+                          bytes_of(input), &defining->planning, err);
     json_decref(order);
     free(input);
     return ok;

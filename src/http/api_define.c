@@ -3,6 +3,7 @@
 
 #include "catalog/kept.h"
 #include "http/handlers.h"
+#include "http/permit.h"
 #include "http/table_call.h"
 #include "http/warning.h"
 #include "iceberg/partition.h"
@@ -254,10 +255,10 @@ static void redefine(struct http_request *request, const struct topic *topic)
     definition->result = "replaced";
     if (json_object_size(changes) == 0)
         reply_result(request, 200, "unchanged");
-    else if (definition->replaces)
-        alter(request, topic, changes);
-    else
+    else if (!definition->replaces)
         refuse_changes(request, topic->name, changes);
+    else if (request_permit_topic(request, RIGHT_ADMIN, topic->name))
+        alter(request, topic, changes);
     json_decref(changes);
 }
 
@@ -331,10 +332,10 @@ void api_create_table(struct http_request *request)
     struct definition *definition = arena_alloc(&request->arena, 1, sizeof *definition);
     struct error err;
     request->state = definition;
-    if (read_creation(request, definition, &err))
-        create(request);
-    else
+    if (!read_creation(request, definition, &err))
         http_fail(request, &err);
+    else if (request_permit_topic(request, RIGHT_WRITE, definition->name))
+        create(request);
 }
 
 static bool is_text(const json_t *value)

@@ -33,7 +33,9 @@ static void cancel_wish(struct http_request *request)
 static struct flow_wish *wish_new(struct http_request *request)
 {
     struct wish_call *call = request->state = arena_alloc(&request->arena, 1, sizeof *call);
-    *call = (struct wish_call){{.done = on_granted, .name = http_param(request, "name")}, request};
+    *call = (struct wish_call){
+        {.done = on_granted, .name = http_param(request, "name"), .principal = request->principal},
+        request};
     request->on_cancel = cancel_wish;
     return &call->wish;
 }

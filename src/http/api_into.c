@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <sys/queue.h>
 
+#include "auth/auth.h"
 #include "catalog/keying.h"
 #include "http/api_history.h"
 #include "http/lull.h"
@@ -23,6 +24,7 @@ struct writing {
     TAILQ_ENTRY(writing) link;
     struct http_request *request; /* or NULL */
     const struct http_services *services;
+    struct principal principal;
     char *topic;
     json_t *order;
     enum { WRITING_QUEUED, WRITING_FLUSHING, WRITING_WORKING, WRITING_RELEASING } state;
@@ -131,8 +133,8 @@ static void submit(struct writing *writing)
     char *input = json_dumps(writing->order, JSON_COMPACT);
     writing->state = WRITING_WORKING;
     writing->work = (struct work){.output = on_output, .done = on_work_done};
-    bool ok = workers_submit(writing->services->workers, "into", bytes_of(input), &writing->work,
-                             &writing->error);
+    bool ok = auth_submit(writing->services->auth, &writing->principal, writing->services->workers,
+                          "into", bytes_of(input), &writing->work, &writing->error);
     free(input);
     if (!ok)
         release(writing);
@@ -258,6 +260,7 @@ void api_write_into(struct http_request *request)
     struct writing *writing = request->state = mem_alloc(sizeof *writing);
     *writing = (struct writing){.request = request,
                                 .services = request->services,
+                                .principal = request->principal,
                                 .topic = mem_strdup(topic),
                                 .order = json_incref(order)};
     request->on_cancel = on_cancel;

@@ -1,8 +1,11 @@
 /* Jobs, and a table's maintenance. */
 #include "cdc/captures.h"
 #include "flows/flows.h"
+#include "flows/owner.h"
 #include "http/handlers.h"
+#include "http/permit.h"
 #include "http/table_call.h"
+#include "iceberg/json.h"
 #include "scheduler/kind.h"
 #include "table/marks.h"
 #include "table/tidy.h"
@@ -17,9 +20,12 @@ static struct job *find_job(struct http_request *request, const char *name)
 {
     struct job *job = NULL;
     struct error err;
-    if (!scheduler_find(request->services->scheduler, name, &job, &err))
-        http_fail(request, &err);
-    return job;
+    if (scheduler_find(request->services->scheduler, name, &job, &err))
+        return job;
+    if (!request_may(request, RIGHT_READ, EVERYTHING))
+        error_format_hint(&err, "`tarn jobs` lists them.");
+    http_fail(request, &err);
+    return NULL;
 }
 
 static void on_cancel(struct http_request *request)
@@ -38,8 +44,13 @@ static struct job_call *job_call_new(struct http_request *request,
 
 void api_list_jobs(struct http_request *request)
 {
-    http_reply_json(request, 200,
-                    json_pack("{s:o}", "jobs", scheduler_describe(request->services->scheduler)));
+    json_t *jobs = scheduler_describe(request->services->scheduler);
+    struct error ignored;
+    for (size_t i = json_array_size(jobs); i-- > 0;)
+        if (!request_check_job(request, RIGHT_SEE, json_text_at(json_array_get(jobs, i), "name"),
+                               &ignored))
+            json_array_remove(jobs, i);
+    http_reply_json(request, 200, json_pack("{s:o}", "jobs", jobs));
 }
 
 void api_show_job(struct http_request *request)
@@ -90,6 +101,7 @@ static bool rerun(struct http_request *request, struct job *job, struct error *e
         return error_set(err, ERROR_INVALID,
                          "\"since\" must be a string, and \"dry_run\" a boolean");
     if (job->kind == &flow_kind) {
+        TRY(flow_check_rerun(job->scheduler, job->name, &request->principal, err));
         api_rerun_flow(request, since, is_dry_run);
         return true;
     }

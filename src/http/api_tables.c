@@ -1,8 +1,8 @@
 /* Listing, describing and flushing tables. */
-#include "catalog/views.h"
 #include "http/api_views.h"
 #include "http/handlers.h"
 #include "http/lull.h"
+#include "http/permit.h"
 #include "http/survey.h"
 #include "http/table_call.h"
 
@@ -11,7 +11,7 @@ enum { DESCRIBE_WAIT_MS_DEFAULT = 5000, DESCRIBE_WAIT_MS_MAX = 600000 };
 static void reply_list(struct http_request *request, json_t *tables)
 {
     json_t *answer = json_pack("{s:o}", "tables", tables);
-    json_t *views = catalog_list_views(request->services->catalog);
+    json_t *views = request_list_views(request);
     if (json_array_size(views) > 0)
         json_object_set(answer, "views", views);
     json_decref(views);
@@ -20,8 +20,7 @@ static void reply_list(struct http_request *request, json_t *tables)
 
 void api_list_tables(struct http_request *request)
 {
-    survey_tables(request, catalog_list(request->services->catalog, NULL), SURVEY_BRIEF, NULL,
-                  reply_list);
+    survey_tables(request, request_list_topics(request), SURVEY_BRIEF, NULL, reply_list);
 }
 
 struct description {

@@ -10,6 +10,7 @@
 #include "columns/schema.h"
 #include "flows/flows.h"
 #include "http/handlers.h"
+#include "http/permit.h"
 #include "http/relay.h"
 #include "http/table_call.h"
 #include "iceberg/json.h"
@@ -60,8 +61,7 @@ void api_define_view(struct http_request *request)
 
 void api_list_views(struct http_request *request)
 {
-    http_reply_json(request, 200,
-                    json_pack("{so}", "views", catalog_list_views(request->services->catalog)));
+    http_reply_json(request, 200, json_pack("{so}", "views", request_list_views(request)));
 }
 
 /* SQL knows a table by its flat name. */
@@ -76,10 +76,13 @@ void api_list_materialized(struct http_request *request)
                                   (struct identifier){flat.namespace_name, flat.table});
     }
     table = table ? request_hold_topic(request, table) : request_find_topic(request);
-    if (table)
-        http_reply_json(request, 200,
-                        json_pack("{so}", "views",
-                                  flows_list_materialized(request->services->scheduler, table)));
+    if (!table)
+        return;
+    json_t *views = flows_list_materialized(request->services->scheduler, table);
+    for (size_t i = json_array_size(views); i-- > 0;)
+        if (!request_may_topic(request, RIGHT_READ, json_text_at(json_array_get(views, i), "name")))
+            json_array_remove(views, i);
+    http_reply_json(request, 200, json_pack("{so}", "views", views));
 }
 
 /* ---- One view ---- */

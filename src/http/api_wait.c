@@ -6,6 +6,7 @@
 #include "formats/moment.h"
 #include "formats/zone.h"
 #include "http/handlers.h"
+#include "http/permit.h"
 #include "http/table_call.h"
 #include "scheduler/scheduler.h"
 #include "table/marks.h"
@@ -49,6 +50,8 @@ static bool look_at(struct http_request *request, uint64_t id, struct look *look
         request_hold_topic(request, catalog_find_id(request->services->catalog, id));
     if (!topic)
         return error_set(err, ERROR_NOT_FOUND, "one of the tables was dropped");
+    TRY(auth_check_topic(request->services->auth, &request->principal, RIGHT_SEE, topic->name,
+                         err));
     int64_t until_ms = until_ms_for(request->state, topic);
     enum readiness_state state = tables_hasten_readiness(tables, id, until_ms);
     if (state == READINESS_ABSENT) {
@@ -70,6 +73,7 @@ static bool look_at(struct http_request *request, uint64_t id, struct look *look
 static bool check_job(struct http_request *request, const char *name, struct error *err)
 {
     struct job *job = NULL;
+    TRY(request_check_job(request, RIGHT_SEE, name, err));
     TRY(scheduler_find(request->services->scheduler, name, &job, err));
     json_t *description = job_describe(job);
     const char *kind = json_string_value(json_object_get(description, "kind"));
@@ -132,10 +136,11 @@ static bool find_named(struct http_request *request, const json_t *names, struct
         const char *name = json_string_value(json_array_get(names, i));
         if (!name)
             return error_set(err, ERROR_INVALID, "\"tables\" is a list of topics' names");
+        TRY(auth_check_topic(request->services->auth, &request->principal, RIGHT_SEE, name, err));
         const struct topic *topic =
             request_hold_topic(request, catalog_find(catalog, bytes_of(name)));
         if (!topic)
-            catalog_unknown_topic(catalog, name, err);
+            request_unknown_topic(request, name, err);
         TRY(topic && topic_check_table(topic, err));
         wait->named_ids[wait->named_count++] = topic->id;
     }

@@ -2,6 +2,7 @@
 #include <sys/param.h>
 
 #include "http/handlers.h"
+#include "http/permit.h"
 #include "http/table_call.h"
 #include "table/marks.h"
 #include "table/periods.h"
@@ -46,9 +47,10 @@ static bool add_table(struct http_request *request, const char *name, enum mark_
 {
     struct report *report = request->state;
     struct catalog *catalog = request->services->catalog;
+    TRY(auth_check_topic(request->services->auth, &request->principal, RIGHT_WRITE, name, err));
     const struct topic *topic = request_hold_topic(request, catalog_find(catalog, bytes_of(name)));
     if (!topic) {
-        catalog_unknown_topic(catalog, name, err);
+        request_unknown_topic(request, name, err);
         return false;
     }
     TRY(topic_check_table(topic, err));

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <sys/epoll.h>
 
+#include "auth/auth.h"
 #include "http/table_call.h"
 
 /* A client that is still sending reads no answer, so a refused body is first read and dropped.
@@ -25,6 +26,8 @@ static struct exchange *exchange_new(struct http_server *server, struct MHD_Conn
 
 static void exchange_free(struct exchange *exchange)
 {
+    if (exchange->password_check)
+        auth_cancel_check(exchange->password_check);
     exchange_hold_anyway(exchange, 0);
     LIST_REMOVE(exchange, link);
     if (exchange->response)
@@ -150,7 +153,7 @@ static void handle(struct exchange *exchange)
 {
     struct http_request *request = &exchange->request;
     exchange->state = EXCHANGE_HANDLING;
-    if (exchange->refusal_status)
+    if (exchange->refusal_status || !guard_admit(exchange))
         http_fail_as(request, exchange->refusal_status, NULL, &exchange->refusal);
     else if (request->server->state != SERVER_RUNNING)
         http_fail_cancelled(request);
@@ -160,7 +163,7 @@ static void handle(struct exchange *exchange)
 
 static enum MHD_Result answer_or_wait(struct exchange *exchange)
 {
-    if (exchange->state == EXCHANGE_RECEIVING)
+    if (exchange->state == EXCHANGE_RECEIVING && !exchange->password_check)
         handle(exchange);
     struct MHD_Response *response = exchange->response;
     if (!response) {
@@ -183,6 +186,7 @@ enum MHD_Result exchange_step(void *context, struct MHD_Connection *connection, 
     if (!exchange) {
         *slot = exchange = exchange_new(context, connection);
         admit_request(exchange, method, path);
+        guard_identify(exchange);
         bool skips_body = exchange->announced_bytes > DISCARD_BYTES_MAX ||
                           http_header(&exchange->request, MHD_HTTP_HEADER_EXPECT);
         return exchange->refusal_status && skips_body ? answer_or_wait(exchange) : MHD_YES;

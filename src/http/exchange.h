@@ -84,6 +84,7 @@ struct exchange {
     /* Unless 0, the status with which `refusal` is sent in place of running the handler. */
     unsigned refusal_status;
     struct error refusal;
+    struct password_check *password_check; /* while its password is hashed */
 
     const struct topic *topic; /* these two are table_call.h's */
     struct table_call *table_call;
@@ -137,5 +138,12 @@ void exchange_hold_anyway(struct exchange *exchange, size_t bytes);
 void admit_request(struct exchange *exchange, const char *method, const char *path);
 /* Sets the refusal unless the route takes a body of this size. */
 bool admit_size(struct exchange *exchange, uint64_t size);
+
+/* After admit_request: sets the principal or the refusal, at once or when `password_check` ends. */
+void guard_identify(struct exchange *exchange);
+/* Sets the refusal unless the principal may make the request. */
+bool guard_admit(struct exchange *exchange);
+/* After a change of rights: cancels the requests under way that would no longer be let in. */
+void guard_review(struct http_server *server);
 
 void pair_add(struct arena *arena, struct http_pair **list, const char *name, const char *value);

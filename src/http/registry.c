@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "http/permit.h"
 #include "registry/calls.h"
 
 struct serving {
@@ -46,6 +47,13 @@ static bool flag(const struct http_request *request, const char *name)
     return text && strcasecmp(text, "true") == 0;
 }
 
+static bool may_see(const struct registry_call *call, const char *subject)
+{
+    struct error ignored;
+    return request_check_subject(CONTAINER_OF(call, struct serving, call)->request, RIGHT_SEE,
+                                 subject, &ignored);
+}
+
 static void serve(struct http_request *request, registry_handler *handler)
 {
     struct serving *serving = arena_alloc(&request->arena, 1, sizeof *serving);
@@ -55,6 +63,7 @@ static void serve(struct http_request *request, registry_handler *handler)
     *call = (struct registry_call){
         .handler = handler,
         .done = done,
+        .may_see = may_see,
         .subject = http_param(request, "subject"),
         .version = http_param(request, "version"),
         .id = http_param(request, "id"),

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "auth/auth.h"
+#include "http/exchange.h"
 #include "workers/workers.h"
 
 struct relay {
@@ -63,7 +64,8 @@ static void on_cancel(struct http_request *request)
     work_cancel(&relay->work);
     struct error err;
     error_format(&err, ERROR_UNAVAILABLE, "the request was cancelled, as the node is stopping");
-    fail(relay, &err);
+    const struct exchange *exchange = exchange_of(request);
+    fail(relay, exchange->refusal_status ? &exchange->refusal : &err);
 }
 
 void relay_start(struct http_request *request, const struct relay_form *form, struct bytes input)

@@ -28,6 +28,8 @@ static void set_response(struct exchange *exchange, unsigned status, const char 
         MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, content_type);
     /* Answers quote users' text, which a browser must not take for a page. */
     MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
+    /* Nor may another page lay the console under its own buttons. */
+    MHD_add_response_header(response, "X-Frame-Options", "DENY");
     for (const struct http_pair *header = exchange->headers; header; header = header->next)
         MHD_add_response_header(response, header->name, header->value);
     exchange->status = status;
@@ -122,6 +124,8 @@ void http_fail_as(struct http_request *request, unsigned status, const char *typ
         log_error(err, "%s %s failed", route->method, route->pattern);
     if (status == MHD_HTTP_SERVICE_UNAVAILABLE)
         http_add_header(request, MHD_HTTP_HEADER_RETRY_AFTER, "1");
+    if (status == MHD_HTTP_UNAUTHORIZED)
+        type = "NotAuthorizedException";
     if (exchange_of(request)->is_for_registry)
         send_body(request, status, REGISTRY_JSON, json_text(registry_error_json((int)status, err)));
     else
@@ -135,6 +139,11 @@ void http_fail(struct http_request *request, const struct error *err)
 
 void http_fail_cancelled(struct http_request *request)
 {
+    const struct exchange *exchange = exchange_of(request);
+    if (exchange->refusal_status) { /* guard_review's */
+        http_fail_as(request, exchange->refusal_status, NULL, &exchange->refusal);
+        return;
+    }
     struct error err;
     bool is_running = request->server->state == SERVER_RUNNING;
     error_set(&err, ERROR_UNAVAILABLE,

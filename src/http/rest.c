@@ -5,6 +5,7 @@
 #include "catalog/namespaces.h"
 #include "catalog/views.h"
 #include "http/handlers.h"
+#include "http/permit.h"
 #include "http/routes.h"
 
 enum { PAGE_SIZE_DEFAULT = 1000 };
@@ -209,7 +210,9 @@ bool rest_read_rename(struct http_request *request, struct identifier *from, str
     TRY(body);
     if (rest_read_identifier(request, json_object_get(body, "source"), from, &err) &&
         rest_read_identifier(request, json_object_get(body, "destination"), to, &err))
-        return rest_find_namespace(request, to->namespace_name);
+        return request_permit(request, RIGHT_ADMIN, *from) &&
+               request_permit(request, RIGHT_ADMIN, *to) &&
+               rest_find_namespace(request, to->namespace_name);
     rest_fail(request, REST_NAMESPACE, &err);
     return false;
 }
@@ -230,7 +233,7 @@ bool rest_read_new(struct http_request *request, struct identifier *identifier, 
     TRY(identifier->namespace_name = rest_find_lake(request));
     TRY(*body = rest_body(request));
     identifier->name = rest_read_text(request, *body, "name");
-    return identifier->name != NULL;
+    return identifier->name && request_permit(request, RIGHT_WRITE, *identifier);
 }
 
 void rest_list_namespaces(struct http_request *request)
@@ -238,22 +241,25 @@ void rest_list_namespaces(struct http_request *request)
     const char *parent = http_query(request, "parent");
     struct page page;
     parent = parent && parent[0] ? parent : NULL;
-    if (!rest_find_namespace(request, parent ? parent : NAMESPACE_DEFAULT) ||
+    if ((parent && !request_permit(request, RIGHT_SEE, (struct identifier){parent, NULL})) ||
+        !rest_find_namespace(request, parent ? parent : NAMESPACE_DEFAULT) ||
         !page_begin(request, &page))
         return;
     json_t *names = catalog_namespaces(request->services->catalog, parent);
     size_t index;
     json_t *name;
     json_array_foreach(names, index, name)
-        if (page_takes(&page, json_string_value(name)))
+        if (request_may(request, RIGHT_SEE, (struct identifier){json_string_value(name), NULL}) &&
+            page_takes(&page, json_string_value(name)))
             json_array_append_new(page.items, namespace_to_json(json_string_value(name)));
     page_reply(request, &page, "namespaces");
     json_decref(names);
 }
 
-static void page_offer(struct page *page, const char *key, struct identifier identifier)
+static void page_offer(const struct http_request *request, struct page *page, const char *key,
+                       struct identifier identifier)
 {
-    if (page_takes(page, key))
+    if (request_may(request, RIGHT_SEE, identifier) && page_takes(page, key))
         json_array_append_new(page->items, json_pack("{s:o,s:s}", "namespace",
                                                      namespace_to_json(identifier.namespace_name),
                                                      "name", identifier.name));
@@ -268,7 +274,7 @@ void rest_list_tables(struct http_request *request)
     struct topic_list list = catalog_list(request->services->catalog, name);
     for (size_t i = 0; i < list.count; i++)
         if (list.topics[i]->settings.has_table)
-            page_offer(&page, list.topics[i]->name,
+            page_offer(request, &page, list.topics[i]->name,
                        (struct identifier){name, list.topics[i]->table_name});
     page_reply(request, &page, "identifiers");
     topic_list_free(&list);
@@ -283,7 +289,7 @@ void rest_list_views(struct http_request *request)
     json_t *views = catalog_views(request->services->catalog, name);
     for (size_t i = 0; i < json_array_size(views); i++) {
         const char *view = json_string_value(json_array_get(views, i));
-        page_offer(&page, view, (struct identifier){name, view});
+        page_offer(request, &page, view, (struct identifier){name, view});
     }
     page_reply(request, &page, "identifiers");
     json_decref(views);

@@ -3,6 +3,7 @@
 
 #include "access/access.h"
 #include "http/handlers.h"
+#include "http/permit.h"
 #include "http/rest.h"
 
 static struct delegation read_delegation(const struct http_request *request)
@@ -10,9 +11,17 @@ static struct delegation read_delegation(const struct http_request *request)
     return delegation_parse(http_header(request, "X-Iceberg-Access-Delegation"));
 }
 
+/* They read the whole bucket. */
+static bool may_have_keys(const struct http_request *request)
+{
+    return request_may(request, RIGHT_READ, EVERYTHING);
+}
+
 json_t *rest_access_defaults(const struct http_request *request)
 {
-    return access_defaults(request->services->access, read_delegation(request));
+    struct delegation delegation = read_delegation(request);
+    delegation.wants_keys &= may_have_keys(request);
+    return access_defaults(request->services->access, delegation);
 }
 
 /* A table's keys override a client's own, so one that can write must not be given the readers'.
@@ -28,7 +37,7 @@ const char *rest_access(struct http_request *request, struct identifier table, c
                         bool is_new)
 {
     struct delegation delegation = read_delegation(request);
-    delegation.may_write = may_write(request, is_new);
+    delegation.may_write = may_write(request, is_new) || !may_have_keys(request);
     struct buffer path = {0};
     buffer_printf(&path, "v1/%s/namespaces/", http_param(request, "prefix"));
     s3_escape(&path, bytes_of(table.namespace_name), false);
@@ -71,6 +80,19 @@ static void sign_done(struct call *call)
     http_reply_json(sign->request, 200, sign->answer);
 }
 
+/* Engines leave a table's metadata files to the catalog. One who could replace the current file
+ * would pass by all that a commit is checked for. */
+static bool check_write(const struct http_request *request, struct identifier name,
+                        const struct signable *signable, struct error *err)
+{
+    struct auth *auth = request->services->auth;
+    TRY(auth_check(auth, &request->principal, RIGHT_WRITE, name.namespace_name, name.name, err));
+    return !strstr(signable->signing.path, "metadata.json") ||
+           strcmp(signable->signing.method, "DELETE") == 0 ||
+           request_may(request, RIGHT_ADMIN, EVERYTHING) ||
+           error_set(err, ERROR_FORBIDDEN, "only the catalog writes a table's metadata files");
+}
+
 void rest_sign_request(struct http_request *request)
 {
     const struct http_services *services = request->services;
@@ -85,7 +107,8 @@ void rest_sign_request(struct http_request *request)
         catalog_find_table(services->catalog, name.namespace_name, name.name);
     struct error err;
     bool ok = access_check(services->access, name, topic, warehouse == WAREHOUSE_LIVE, body,
-                           &request->arena, &sign->signable, &err);
+                           &request->arena, &sign->signable, &err) &&
+              (!sign->signable.to_claim || check_write(request, name, &sign->signable, &err));
     topic_release(topic);
     if (ok)
         runtime_call(services->runtime, &sign->call, sign_work, sign_done);

@@ -9,6 +9,8 @@
 #include "catalog/reflect.h"
 #include "catalog/stale_files.h"
 #include "http/handlers.h"
+#include "http/permit.h"
+#include "http/trespass.h"
 #include "iceberg/manifest.h"
 #include "iceberg/update.h"
 #include "table/edit.h"
@@ -30,7 +32,8 @@ struct commit {
     struct http_request *request; /* NULL once it is cancelled */
     atomic_bool is_cancelled;
     bool is_transaction;
-    bool has_begun; /* to be applied */
+    bool is_confined; /* by trespass.h */
+    bool has_begun;   /* to be applied */
     rest_commit_failure *on_failure;
     const char *access; /* for the answer, in the request's arena; or NULL */
     size_t count;
@@ -78,6 +81,8 @@ static bool apply_change(struct table_edit *edit, struct edit_subject *subject, 
     struct metadata *after = subject->metadata;
     TRY(update_check_requirements(subject->before, change->requirements, err));
     TRY(update_apply(after, change->updates, subject->now_ms, err));
+    TRY(!commit->is_confined ||
+        trespass_check_commit(subject->store, subject->topic, subject->before, after, err));
     TRY(catalog_check_move(commit->catalog, subject->topic, metadata_location(after), err));
     TRY(reflect_commit(subject->topic, catalog_node_defaults(commit->catalog), subject->before,
                        after, &subject->settings, err));
@@ -215,6 +220,8 @@ static struct commit *commit_new(struct http_request *request, json_t *body, siz
     commit->catalog = request->services->catalog;
     commit->body = json_incref(body);
     commit->request = request;
+    commit->is_confined =
+        !request->principal.is_worker && !request_may(request, RIGHT_ADMIN, EVERYTHING);
     commit->on_failure = fail_table;
     return commit;
 }
@@ -259,19 +266,43 @@ void rest_commit_and_answer(struct http_request *request, uint64_t topic_id, jso
     submit(commit);
 }
 
+static bool only_writes_rows(const json_t *update)
+{
+    static const char *const actions[] = {"add-snapshot", "set-snapshot-ref", "set-statistics",
+                                          "set-partition-statistics"};
+    for (size_t i = 0; i < ARRAY_COUNT(actions); i++)
+        if (is_text(update, "action", actions[i]))
+            return true;
+    return false;
+}
+
+/* A worker's changes are tarn's own doing, such as the columns that `sql --into` adds. False has
+ * failed the request. */
+static bool permit_change(struct http_request *request, struct identifier table,
+                          const json_t *change)
+{
+    const json_t *updates = json_object_get(change, "updates");
+    unsigned rights = RIGHT_READ | RIGHT_WRITE;
+    for (size_t i = 0; !request->principal.is_worker && i < json_array_size(updates); i++)
+        if (!only_writes_rows(json_array_get(updates, i)))
+            rights = RIGHT_ADMIN;
+    return request_permit(request, rights, table);
+}
+
 void rest_commit_table(struct http_request *request)
 {
     const char *namespace_name = rest_find_lake(request);
     json_t *body = namespace_name ? rest_body(request) : NULL;
     if (!body)
         return;
+    struct identifier table = {namespace_name, http_param(request, "table")};
     if (update_asserts_create(json_object_get(body, "requirements"))) {
-        rest_create_from_commit(
-            request, (struct identifier){namespace_name, http_param(request, "table")}, body);
+        rest_create_from_commit(request, table, body);
         return;
     }
     enum warehouse warehouse;
-    const struct topic *topic = rest_find_table(request, &warehouse);
+    const struct topic *topic =
+        permit_change(request, table, body) ? rest_find_table(request, &warehouse) : NULL;
     if (!topic)
         return;
     struct commit *commit = commit_new(request, body, 1);
@@ -294,6 +325,7 @@ static bool add_named_change(struct commit *commit, const json_t *json)
         fail_table(request, &err);
         return false;
     }
+    TRY(permit_change(request, identifier, json));
     const struct topic *topic = rest_hold_table(request, identifier);
     if (topic)
         add_change(commit, topic->id, json);

@@ -7,7 +7,9 @@
 #include "catalog/reflect.h"
 #include "catalog/views.h"
 #include "http/handlers.h"
+#include "http/permit.h"
 #include "http/rest_commit.h"
+#include "http/trespass.h"
 #include "iceberg/update.h"
 
 enum creation_kind { CREATE_AT_ONCE, CREATE_STAGED, CREATE_FROM_COMMIT, CREATE_FROM_FILE };
@@ -139,11 +141,22 @@ static bool renew_file(struct creation *creation, const struct metadata *given, 
     return true;
 }
 
+static bool check_bounds(const struct creation *creation, struct error *err)
+{
+    const struct http_services *services = creation->request->services;
+    if (request_may(creation->request, RIGHT_ADMIN, EVERYTHING))
+        return true;
+    if (json_string_length(json_object_get(creation->body, "location")) > 0)
+        return trespass_refuse_location(err);
+    return trespass_check_new(services->catalog, services->store, creation->identifier,
+                              creation->metadata, err);
+}
+
 static bool prepare(struct creation *creation, struct error *err)
 {
     const struct http_services *services = creation->request->services;
     TRY(catalog_check_table(services->catalog, creation->identifier, err));
-    TRY(read_request(creation, err));
+    TRY(read_request(creation, err) && check_bounds(creation, err));
     bool is_placed = creation->kind == CREATE_FROM_FILE || (creation->kind == CREATE_FROM_COMMIT &&
                                                             *metadata_location(creation->metadata));
     TRY(!is_placed || catalog_check_location(services->catalog, creation->metadata, err));

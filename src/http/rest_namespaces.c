@@ -1,6 +1,7 @@
 /* The catalog's namespaces, but for listing them. */
 #include "catalog/namespaces.h"
 #include "http/handlers.h"
+#include "http/permit.h"
 #include "http/rest.h"
 
 struct change {
@@ -88,10 +89,10 @@ void rest_create_namespace(struct http_request *request)
     struct error err;
     if (!body)
         return;
-    if (namespace_from_json(json_object_get(body, "namespace"), &name, &err))
-        start(request, name.text, json_incref(optional(body, "properties")), create, created);
-    else
+    if (!namespace_from_json(json_object_get(body, "namespace"), &name, &err))
         rest_fail(request, REST_NAMESPACE, &err);
+    else if (request_permit(request, RIGHT_WRITE, (struct identifier){name.text, NULL}))
+        start(request, name.text, json_incref(optional(body, "properties")), create, created);
 }
 
 static void update(struct call *call)

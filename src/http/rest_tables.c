@@ -2,6 +2,7 @@
 #include <strings.h>
 
 #include "access/access.h"
+#include "auth/auth.h"
 #include "catalog/namespaces.h"
 #include "http/handlers.h"
 #include "http/rest.h"
@@ -26,8 +27,10 @@ static void on_departed(struct http_request *request, struct table_request *resu
         return;
     }
     /* Queries go on under the old name, and Spark purges a table itself, after it has dropped it.
-     */
-    if (departure->kind != DEPARTURE_PURGE)
+     * But the old name's grants must not reach a table that lives on under others. */
+    bool keeps_grants =
+        departure->kind == DEPARTURE_UNREGISTER || !auth_is_required(request->services->auth);
+    if (departure->kind != DEPARTURE_PURGE && keeps_grants)
         access_lend(request->services->access,
                     (struct identifier){topic->namespace_name, topic->table_name}, topic->location);
     http_reply_empty(request, 204);

@@ -2,7 +2,10 @@
 #include "catalog/namespaces.h"
 #include "catalog/views.h"
 #include "http/handlers.h"
+#include "http/permit.h"
 #include "http/rest.h"
+#include "http/trespass.h"
+#include "iceberg/json.h"
 
 enum view_action { VIEW_LOAD, VIEW_CREATE, VIEW_REGISTER, VIEW_COMMIT, VIEW_RENAME, VIEW_DROP };
 
@@ -63,8 +66,42 @@ static void done(struct call *base)
     view_file_free(&file);
 }
 
+/* `part` is a body or one of its updates. What a view says that it reads cannot be dropped, and a
+ * filter serves its source's records. False has failed the request. */
+static bool permit_part(struct http_request *request, const json_t *part)
+{
+    struct error err;
+    if (json_string_length(json_object_get(part, "location")) > 0 &&
+        !request_may(request, RIGHT_ADMIN, EVERYTHING)) {
+        trespass_refuse_location(&err);
+        rest_fail(request, REST_VIEW, &err);
+        return false;
+    }
+    const json_t *summary = json_object_get(json_object_get(part, "view-version"), "summary");
+    const char *filtered = json_text_at(summary, VIEW_SUMMARY_FILTERS);
+    const char *text = json_text_at(summary, VIEW_SUMMARY_READS);
+    json_t *reads = text ? json_loads(text, 0, NULL) : NULL;
+    bool ok = !filtered || request_permit_topic(request, RIGHT_READ, filtered);
+    for (size_t i = 0; ok && i < json_array_size(reads); i++) {
+        const char *name = json_string_value(json_array_get(reads, i));
+        ok = !name || request_permit_topic(request, RIGHT_READ, name);
+    }
+    json_decref(reads);
+    return ok;
+}
+
+static bool permit_body(struct http_request *request, const json_t *body)
+{
+    const json_t *updates = json_object_get(body, "updates");
+    for (size_t i = 0; i < json_array_size(updates); i++)
+        TRY(permit_part(request, json_array_get(updates, i)));
+    return permit_part(request, body);
+}
+
 static void start(struct http_request *request, struct view_call filled)
 {
+    if (!permit_body(request, filled.body))
+        return;
     struct view_call *call = arena_alloc(&request->arena, 1, sizeof *call);
     *call = filled;
     call->request = request;

@@ -89,7 +89,7 @@ static bool can_stop(const struct http_server *server)
 {
     bool is_late = uv_now(server->loop) >= server->stop_by_ms;
     for (struct exchange *at = LIST_FIRST(&server->exchanges); at; at = LIST_NEXT(at, link))
-        if (!is_late || exchange_is_with_handler(at))
+        if (!is_late || exchange_is_with_handler(at) || at->password_check)
             return false;
     return is_late || !server->front || front_is_drained(server->front);
 }

@@ -4,6 +4,7 @@
 
 #include "catalog/keying.h"
 #include "http/exchange.h"
+#include "http/permit.h"
 
 struct table_call {
     struct table_request table;
@@ -120,15 +121,16 @@ bool topic_check_changelog(const struct topic *topic, struct error *err)
 }
 
 /* The nearest name is no help for the changelog of a table that is there. */
-static void explain_unknown(struct catalog *catalog, const char *name, struct error *err)
+static void explain_unknown(const struct http_request *request, const char *name, struct error *err)
 {
+    struct catalog *catalog = request->services->catalog;
     size_t size = strlen(name);
     size_t stem = size > strlen(CHANGELOG_SUFFIX) ? size - strlen(CHANGELOG_SUFFIX) : 0;
     const struct topic *source = strcmp(name + stem, CHANGELOG_SUFFIX) == 0
                                      ? catalog_find(catalog, bytes_make(name, stem))
                                      : NULL;
     if (!source) {
-        catalog_unknown_topic(catalog, name, err);
+        request_unknown_topic(request, name, err);
     } else if (topic_check_changelog(source, err)) {
         error_format(err, ERROR_NOT_FOUND, "\"%s\" has no changelog yet", source->name);
         error_format_hint(err, "It comes with the first change; `tarn tail --changes` waits.");
@@ -144,7 +146,7 @@ const struct topic *request_find_topic(struct http_request *request)
     const struct topic *topic = request_hold_topic(request, catalog_find(catalog, bytes_of(name)));
     if (!topic) {
         struct error err;
-        explain_unknown(catalog, name, &err);
+        explain_unknown(request, name, &err);
         request_fail_table(request, &err);
     }
     return topic;

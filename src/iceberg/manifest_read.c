@@ -233,7 +233,28 @@ static bool complete_counts(struct store *store, struct manifest *manifest, stru
     return ok;
 }
 
-static bool read_manifests(struct store *store, struct avro_reader *avro,
+/* A list or a manifest in one of tarn's folders, ROOT/tables/NAMESPACE/TABLE, may name no other
+ * file under ROOT. Whoever writes one table could otherwise have tarn read another for them. This
+ * is checked on reading, since an engine can replace its files after a commit. */
+static bool check_neighbour(const struct store *store, const char *holder, const char *named,
+                            struct error *err)
+{
+    static const char area[] = "/tables/";
+    const char *root = store_name(store_root(store));
+    const char *from = store_name(holder), *to = store_name(named);
+    size_t size = strlen(root);
+    if (strncmp(to, root, size) != 0 || to[size] != '/' || strncmp(from, root, size) != 0 ||
+        strncmp(from + size, area, strlen(area)) != 0)
+        return true;
+    const char *space_end = strchr(from + size + strlen(area), '/');
+    const char *end = space_end ? strchr(space_end + 1, '/') : NULL;
+    if (!end || strncmp(to, from, (size_t)(end - from) + 1) == 0)
+        return true;
+    error_set(err, ERROR_FORBIDDEN, "it names \"%.200s\", which is not its table's", named);
+    return error_hint(err, "Roll the table back, and copy that file in place of adding it.");
+}
+
+static bool read_manifests(struct store *store, const char *uri, struct avro_reader *avro,
                            struct manifest_list *list, struct error *err)
 {
     for (;;) {
@@ -246,6 +267,7 @@ static bool read_manifests(struct store *store, struct avro_reader *avro,
         pick_manifest(&picker, record, manifest);
         TRY(check(&picker, err));
         TRY(check_plain(record, ID_MANIFEST_KEY, err));
+        TRY(check_neighbour(store, uri, manifest->path, err));
         TRY(complete_counts(store, manifest, err));
     }
 }
@@ -255,9 +277,9 @@ bool manifest_list_read(struct store *store, const char *uri, struct manifest_li
 {
     struct buffer file = {0};
     struct avro_reader avro = {0};
-    bool ok =
-        open_avro(store, "manifest list", uri, &file, &avro, err) &&
-        (read_manifests(store, &avro, list, err) || error_wrap(err, "manifest list \"%s\"", uri));
+    bool ok = open_avro(store, "manifest list", uri, &file, &avro, err) &&
+              (read_manifests(store, uri, &avro, list, err) ||
+               error_wrap(err, "manifest list \"%s\"", uri));
     avro_reader_free(&avro);
     buffer_free(&file);
     return ok;
@@ -271,6 +293,7 @@ void manifest_list_free(struct manifest_list *list)
 }
 
 struct manifest_reader {
+    const struct store *store;
     const struct manifest *manifest;
     const struct partition_spec *spec;
     struct buffer file;
@@ -524,6 +547,7 @@ static bool read_live_entry(struct manifest_reader *reader, const struct manifes
             return check_whole(reader, err);
         TRY(read_entry(reader, record, err));
     } while (reader->entry.status == ENTRY_DELETED);
+    TRY(check_neighbour(reader->store, reader->manifest->path, reader->entry.file.path, err));
     reader->live_count++;
     inherit_row_id(reader, &reader->entry.file);
     *out = &reader->entry;
@@ -542,6 +566,7 @@ bool manifest_open(struct store *store, const struct manifest *manifest,
                    struct error *err)
 {
     struct manifest_reader *reader = mem_zalloc(1, sizeof *reader);
+    reader->store = store;
     reader->manifest = manifest;
     reader->spec = spec;
     reader->next_row_id = manifest->first_row_id;

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/log.h"
 #include "storage/store.h"
 
 static const char *inside(struct data_folder *folder, const char *name)
@@ -157,6 +158,28 @@ bool data_folder_open(struct io *io, const char *path, struct data_folder *folde
     (void)chmod(inside(folder, "metastore.db-wal"), S_IRUSR | S_IWUSR);
     return folder->metastore->list_topics(folder->metastore, follow_table, folder, err) &&
            folder->metastore->list_views(folder->metastore, follow_view, folder, err);
+}
+
+static void take_away(const char *path, mode_t bits)
+{
+    struct stat status;
+    if (stat(path, &status) == 0 && (status.st_mode & bits) &&
+        chmod(path, status.st_mode & ~bits & ALLPERMS) != 0)
+        log_warn("cannot close \"%s\" to this machine's other users: %s", path, strerror(errno));
+}
+
+void data_folder_shut(struct data_folder *folder, const char *tables_root)
+{
+    const char *private[] = {folder->journal, folder->staging, folder->scratch, folder->index,
+                             inside(folder, "cache")};
+    for (size_t i = 0; i < ARRAY_COUNT(private); i++) {
+        (void)mkdir(private[i], S_IRWXU);
+        take_away(private[i], S_IRWXG | S_IRWXO);
+    }
+    take_away(folder->path, S_IWGRP | S_IRWXO);
+    if (!store_is_remote(tables_root))
+        take_away(store_name(tables_root), S_IRWXO);
+    folder->is_shut = true;
 }
 
 void data_folder_close(struct data_folder *folder)

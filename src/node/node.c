@@ -125,6 +125,8 @@ static void on_signal(uv_signal_t *handle, int number)
 static void on_tick(uv_timer_t *ticker)
 {
     struct node *node = CONTAINER_OF(ticker, struct node, ticker);
+    if (!node->parts.folder.is_shut && auth_is_required(node->parts.auth))
+        data_folder_shut(&node->parts.folder, store_root(node->parts.storage.store));
     store_tick(node->parts.storage.store);
     stream_tick(node->parts.stream);
     replay_tick(node->parts.replay);

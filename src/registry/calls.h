@@ -34,6 +34,8 @@ enum registry_refusal {
 struct registry_call {
     registry_handler *handler;
     void (*done)(struct registry_call *call);
+    /* Optional; on any thread. Lists leave out other subjects, and schemas that only those have. */
+    bool (*may_see)(const struct registry_call *call, const char *subject);
 
     /* From the path; NULL where it has none. */
     const char *subject;

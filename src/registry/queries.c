@@ -122,6 +122,11 @@ static int compare_names(const void *a, const void *b)
     return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
+static bool may_see(const struct registry_call *call, const char *subject)
+{
+    return !call->may_see || call->may_see(call, subject);
+}
+
 /* The subjects that the call's prefix allows, in order, and then NULL. For the caller to free. */
 static const char **sorted_names(struct registry *registry, const struct registry_call *call)
 {
@@ -133,7 +138,7 @@ static const char **sorted_names(struct registry *registry, const struct registr
     const char *name;
     json_t *subject;
     json_object_foreach(registry->subjects, name, subject)
-        if (strncmp(name, prefix, strlen(prefix)) == 0)
+        if (strncmp(name, prefix, strlen(prefix)) == 0 && may_see(call, name))
             names[count++] = name;
     qsort(names, count, sizeof *names, compare_names);
     return names;
@@ -163,7 +168,7 @@ static json_t *list_uses(struct registry *registry, const struct registry_call *
     return uses;
 }
 
-static bool is_in_use(struct registry *registry, long id)
+static bool is_in_use(struct registry *registry, const struct registry_call *call, long id)
 {
     const char *name;
     json_t *subject;
@@ -171,7 +176,7 @@ static bool is_in_use(struct registry *registry, long id)
         size_t index;
         json_t *version;
         json_array_foreach(json_object_get(subject, "versions"), index, version)
-            if (number_member(version, "id") == id)
+            if (number_member(version, "id") == id && may_see(call, name))
                 return true;
     }
     return false;
@@ -183,7 +188,7 @@ static bool find_id(struct registry *registry, struct registry_call *call, int32
     char *end = NULL;
     long id = strtol(call->id, &end, 10);
     *out = (int32_t)id;
-    return (!*end && is_in_use(registry, id)) ||
+    return (!*end && is_in_use(registry, call, id)) ||
            REFUSE(call, REFUSAL_NO_SCHEMA, "Schema %s not found", call->id);
 }
 

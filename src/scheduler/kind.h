@@ -1,6 +1,7 @@
 /* kind.h: what a kind of job gives the scheduler, and what it gets. All on the loop. */
 #pragma once
 
+#include "auth/principal.h"
 #include "scheduler/scheduler.h"
 
 /* Embed one, zeroed, in the kind's own state. */
@@ -60,6 +61,9 @@ struct job_kind {
     const char *(*hindrance)(struct job *job);
     /* Optional: false while its next step has to wait. */
     bool (*is_ready)(struct job *job);
+
+    /* Optional: whose rights its steps have, if not the node's. False fails the step. */
+    bool (*vouch)(struct job *job, struct principal *out, struct error *err);
 
     /* The input of the next step, as a new object with its "task"; NULL if there is none.
      * `request` is NULL unless somebody asked. */

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "auth/auth.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "scheduler/internal.h"
@@ -200,8 +201,10 @@ static bool step_start(struct job *job, struct job_request *request)
                               .started_ms = scheduler_steady_ms(scheduler)};
     LIST_INSERT_HEAD(&scheduler->steps, step, link);
     char *text = json_dumps(input, JSON_COMPACT);
-    if (!workers_submit(scheduler->workers, job->kind->name, bytes_of(text), &step->work,
-                        &step->work.error))
+    struct principal principal = PRINCIPAL_OF_NODE;
+    if ((job->kind->vouch && !job->kind->vouch(job, &principal, &step->work.error)) ||
+        !auth_submit(scheduler->options.services.auth, &principal, scheduler->workers,
+                     job->kind->name, bytes_of(text), &step->work, &step->work.error))
         step_finish(step);
     free(text);
     return true;

@@ -68,6 +68,13 @@ static bool go_back(const struct resolver *resolver, struct source *source, stru
     return true;
 }
 
+/* The catalog refuses a name that the user may not read, whether or not anything has it. The name
+ * may yet be one of DuckDB's own. */
+static bool is_absent(const struct error *err)
+{
+    return err->code == ERROR_NOT_FOUND || err->code == ERROR_FORBIDDEN;
+}
+
 /* Adds nothing if there is no such table. */
 static bool load(struct resolver *resolver, struct table_name name, bool scanned, struct error *err)
 {
@@ -84,7 +91,7 @@ static bool load(struct resolver *resolver, struct table_name name, bool scanned
         *source = (struct source){.name = name, .metadata = metadata, .scanned = scanned};
         if (!resolver->point || !scanned || go_back(resolver, source, err))
             return true;
-    } else if (err->code == ERROR_NOT_FOUND) {
+    } else if (is_absent(err)) {
         return true;
     }
     return error_wrap(err, "table \"%s\"", table_name_format(name, resolver->arena));
@@ -143,7 +150,7 @@ static bool load_view(struct resolver *resolver, struct table_name name, bool sc
         return true;
     json_t *description = NULL;
     if (!resolver->library->load_view(resolver->library->context, name, &description, err))
-        return err->code == ERROR_NOT_FOUND;
+        return is_absent(err);
     struct stored_view view;
     if (stored_view_open(description, &view, err) &&
         (!scanned || read_view(resolver, &view, trail, err))) {
@@ -210,9 +217,20 @@ bool resolve_tables(struct resolver *resolver, const struct syntax *syntax, cons
     return true;
 }
 
+static bool is_refused(const struct resolver *resolver, struct table_name name, struct error *err)
+{
+    const struct sql_catalog *catalog = resolver->catalog;
+    struct metadata *metadata = NULL;
+    bool is_loaded = catalog->load_committed(catalog->context, name, &metadata, err);
+    metadata_free(metadata);
+    return !is_loaded && err->code == ERROR_FORBIDDEN;
+}
+
 static void report_unknown(const struct resolver *resolver, struct table_name name,
                            struct error *err)
 {
+    if (is_refused(resolver, name, err))
+        return;
     struct nearest nearest = {.typed = table_name_format(name, resolver->arena)};
     for (size_t i = 0; i < resolver->view_name_count; i++)
         nearest_offer(&nearest, table_name_format(resolver->view_names[i], resolver->arena));

@@ -137,6 +137,7 @@ class Node(KafkaClients):
         self.flags = list(flags)
         self.environment = Node.storage_variables() | dict(environment or {})
         self.launcher: list[str] = []  # a command that executes the node in its own process
+        self.user = self.token = ""  # as whom it calls: see security.py
         self.data = folder / "data"
         self.log_path = folder / "log"
         self.log_path.touch()
@@ -248,7 +249,7 @@ class Node(KafkaClients):
         self, *arguments: str | Path, stdin: str | bytes = b"", status: int | None = 0
     ) -> subprocess.CompletedProcess[str]:
         """Runs `tarn ARGUMENTS` against this node, and checks its exit status (None accepts any)."""
-        environment = os.environ | {"TARN_SERVER": self.url}
+        environment = os.environ | {"TARN_SERVER": self.url, "TARN_TOKEN": self.token}
         command = [str(word) for word in (TARN, *arguments)]
         done = clients.run_command(command, stdin, status=status, environment=environment)
         assert not SANITIZER_REPORT.search(done.stderr), done.stderr
@@ -275,6 +276,8 @@ class Node(KafkaClients):
 
     def request(self, method: str, path: str, **options: Any) -> requests.Response:
         """Any status is returned, not raised. `options` are those of requests: json, data, params..."""
+        if self.token:
+            options["headers"] = {"Authorization": f"Bearer {self.token}", **options.get("headers", {})}
         return requests.request(method, self.url + path, **{"timeout": TIMEOUT_SECONDS, **options})
 
     def get(self, path: str, **options: Any) -> requests.Response:
@@ -297,7 +300,8 @@ class Node(KafkaClients):
     def catalog(self, warehouse: str = "live") -> RestCatalog:
         # With a region and an endpoint given, PyIceberg never asks AWS for them.
         offline = {"s3.region": "us-east-1", "s3.endpoint": self.url} | files.S3_PROPERTIES
-        return RestCatalog("tarn", uri=self.url, warehouse=warehouse, **offline)
+        login = {"token": self.token} if self.token else {}
+        return RestCatalog("tarn", uri=self.url, warehouse=warehouse, **offline, **login)
 
     def table(self, topic: str, warehouse: str = "live") -> Table:
         namespace, name = topic.split(".", 1) if "." in topic else ("default", topic)

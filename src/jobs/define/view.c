@@ -133,7 +133,7 @@ static bool create(struct view_order *view, json_t *schema, struct error *err)
 {
     struct table_name name = view->definition.name;
     TRY(post(view, NULL, NULL, json_pack("{s[s]}", "namespace", name.namespace), err) ||
-        err->code == ERROR_EXISTS || err->code == ERROR_CONFLICT);
+        err->code == ERROR_EXISTS || err->code == ERROR_CONFLICT || err->code == ERROR_FORBIDDEN);
     return post(view, name.namespace, NULL,
                 json_pack("{ss sO so s{}}", "name", name.table, "schema", schema, "view-version",
                           make_version(view), "properties"),

@@ -1,5 +1,6 @@
 #include "jobs/mirror/schemas.h"
 
+#include <curl/curl.h>
 #include <stdlib.h>
 
 #include "base/arena.h"
@@ -41,6 +42,8 @@ static bool open_own(struct client *node, struct registry_link *link, struct err
     bool ok = registry_link_open(link, url, NULL, err);
     if (ok)
         client_lend_route(node, link->curl);
+    if (ok && client_authorization(node)) /* libcurl has the list's head, which stays. */
+        curl_slist_append(link->headers, client_authorization(node));
     free(url);
     return ok;
 }
