@@ -6,14 +6,17 @@
 
 #include "base/map.h"
 #include "base/memory.h"
-#include "support/test.h"
+#include "support/random.h"
 
 enum { SECTOR_BYTES = 512, EXECUTOR_COUNT = 5 };
 
 struct inode {
     bool is_folder;
     bool locked;
+    bool is_named;       /* visibly, so that it takes room */
     unsigned references; /* from names and open files */
+    uint64_t number;
+    uint64_t crash_count; /* the machine's, when a name last took it through one */
     int64_t made_ms;
     struct buffer visible, durable;
     struct buffer dirty; /* a flag for each sector */
@@ -21,6 +24,12 @@ struct inode {
 
 struct name {
     struct inode *visible, *durable;
+    /* The numbers of the folders that hold those: one that is made again is another. */
+    uint64_t visible_in, durable_in;
+    const char *last;    /* the path's last part */
+    struct name *parent; /* NULL for a root */
+    struct name **children;
+    size_t child_count;
 };
 
 struct io_file {
@@ -41,7 +50,8 @@ struct sim {
     int64_t wall_ms, steady_ms;
     struct map names; /* by path */
     size_t open_count;
-    uint64_t disk_bytes;
+    uint64_t disk_bytes, used_bytes;
+    uint64_t inode_count, crash_count;
     uint64_t call_count, failing_call;
     bool persistent, fired, powered_off;
 };
@@ -71,16 +81,6 @@ static void set_inode(struct inode **slot, struct inode *inode)
     free(old);
 }
 
-static struct name *name_of(struct sim *sim, const char *path)
-{
-    struct name *name = map_get(&sim->names, bytes_of(path));
-    if (!name) {
-        name = mem_zalloc(1, sizeof *name);
-        map_put(&sim->names, bytes_of(path), name);
-    }
-    return name;
-}
-
 static struct inode *lookup(const struct sim *sim, struct bytes path)
 {
     const struct name *name = map_get(&sim->names, path);
@@ -93,14 +93,32 @@ static struct bytes parent_of(const char *path)
     return slash ? bytes_make(path, slash == path ? 1 : (size_t)(slash - path)) : bytes_of(".");
 }
 
-static const char *path_at(const struct sim *sim, size_t index)
+/* Its folder must have a name already. */
+static struct name *name_of(struct sim *sim, const char *path)
 {
-    return (const char *)sim->names.entries[index].key.data;
+    struct name *name = map_get(&sim->names, bytes_of(path));
+    if (name)
+        return name;
+    name = mem_zalloc(1, sizeof *name);
+    name->parent = map_get(&sim->names, parent_of(path));
+    *ARRAY_PUSH(name->parent->children, name->parent->child_count) = name;
+    map_put(&sim->names, bytes_of(path), name);
+    const char *kept = (const char *)sim->names.entries[sim->names.count - 1].key.data;
+    name->last = strchr(kept, '/') ? strrchr(kept, '/') + 1 : kept;
+    return name;
 }
 
-static bool is_child(const char *path, const char *folder)
+static void set_visible(struct sim *sim, struct name *name, struct inode *inode)
 {
-    return strcmp(path, folder) != 0 && bytes_equal(parent_of(path), bytes_of(folder));
+    sim->used_bytes += inode ? inode->visible.size : 0;
+    sim->used_bytes -= name->visible ? name->visible->visible.size : 0;
+    if (name->visible)
+        name->visible->is_named = false;
+    set_inode(&name->visible, inode);
+    if (!inode)
+        return;
+    inode->is_named = true;
+    name->visible_in = name->parent->visible->number;
 }
 
 static bool enter(struct sim *sim, const char *what, struct error *err)
@@ -126,7 +144,8 @@ static bool create(struct sim *sim, const char *path, bool is_folder, struct err
     struct inode *inode = mem_zalloc(1, sizeof *inode);
     inode->is_folder = is_folder;
     inode->made_ms = sim->wall_ms;
-    set_inode(&name_of(sim, path)->visible, inode);
+    inode->number = ++sim->inode_count;
+    set_visible(sim, name_of(sim, path), inode);
     return true;
 }
 
@@ -137,6 +156,13 @@ static void resize(struct buffer *buffer, size_t size)
         memset(buffer_extend(buffer, more), 0, more);
     }
     buffer->size = size;
+}
+
+static void set_size(struct sim *sim, struct inode *inode, size_t size)
+{
+    if (inode->is_named)
+        sim->used_bytes += size - inode->visible.size;
+    resize(&inode->visible, size);
 }
 
 static void mark_dirty(struct inode *inode, size_t from, size_t to)
@@ -245,7 +271,7 @@ static bool sim_write(struct io *io, struct io_file *file, uint64_t offset, stru
         return ok;
     size_t from = offset < inode->visible.size ? offset : inode->visible.size;
     if (offset + data.size > inode->visible.size)
-        resize(&inode->visible, offset + data.size);
+        set_size(sim, inode, offset + data.size);
     memcpy(inode->visible.data + offset, data.data, data.size);
     mark_dirty(inode, from, offset + data.size);
     return ok;
@@ -273,7 +299,7 @@ static bool sim_truncate(struct io *io, struct io_file *file, uint64_t size, str
     assert(file->flags & IO_WRITE);
     TRY(enter(sim_of(io), "resize", err));
     mark_dirty(file->inode, file->inode->visible.size, size);
-    resize(&file->inode->visible, size);
+    set_size(sim_of(io), file->inode, size);
     return true;
 }
 
@@ -286,10 +312,11 @@ static bool sim_sync_folder(struct io *io, const char *path, struct error *err)
 {
     struct sim *sim = sim_of(io);
     TRY(enter(sim, "sync a folder", err) && need(sim, bytes_of(path), err));
-    for (size_t i = 0; i < sim->names.count; i++) {
-        struct name *name = sim->names.entries[i].value;
-        if (is_child(path_at(sim, i), path))
-            set_inode(&name->durable, name->visible);
+    const struct name *folder = name_of(sim, path);
+    for (size_t i = 0; i < folder->child_count; i++) {
+        struct name *name = folder->children[i];
+        set_inode(&name->durable, name->visible);
+        name->durable_in = name->visible_in;
     }
     return true;
 }
@@ -299,13 +326,12 @@ static bool sim_list(struct io *io, const char *path, io_visit *visit, void *con
 {
     struct sim *sim = sim_of(io);
     TRY(enter(sim, "list", err) && need(sim, bytes_of(path), err));
-    size_t count = sim->names.count;
-    for (size_t i = 0, first = roll(sim, count); i < count; i++) {
-        const char *child = path_at(sim, (first + i) % count);
-        const struct inode *inode = lookup(sim, bytes_of(child));
-        const char *slash = strrchr(child, '/');
-        if (inode && is_child(child, path))
-            visit(context, slash ? slash + 1 : child, inode->is_folder);
+    const struct name *folder = name_of(sim, path);
+    size_t count = folder->child_count;
+    for (size_t i = 0, first = roll(sim, count + 1); i < count; i++) {
+        const struct name *name = folder->children[(first + i) % count];
+        if (name->visible)
+            visit(context, name->last, name->visible->is_folder);
     }
     return true;
 }
@@ -317,8 +343,9 @@ static bool sim_rename(struct io *io, const char *from, const char *to, struct e
         need(sim, parent_of(to), err));
     struct inode *inode = lookup(sim, bytes_of(from));
     assert(!inode->is_folder);
-    set_inode(&name_of(sim, to)->visible, inode);
-    set_inode(&name_of(sim, from)->visible, NULL);
+    set_visible(sim, name_of(sim, to), inode);
+    set_visible(sim, name_of(sim, from), NULL);
+    inode->is_named = true;
     return true;
 }
 
@@ -326,10 +353,11 @@ static bool sim_remove(struct io *io, const char *path, struct error *err)
 {
     struct sim *sim = sim_of(io);
     TRY(enter(sim, "remove", err) && need(sim, bytes_of(path), err));
-    for (size_t i = 0; i < sim->names.count; i++)
-        if (is_child(path_at(sim, i), path) && lookup(sim, sim->names.entries[i].key))
+    struct name *name = name_of(sim, path);
+    for (size_t i = 0; i < name->child_count; i++)
+        if (name->children[i]->visible)
             return error_errno(err, ENOTEMPTY, "cannot remove \"%s\"", path);
-    set_inode(&name_of(sim, path)->visible, NULL);
+    set_visible(sim, name, NULL);
     return true;
 }
 
@@ -371,7 +399,8 @@ static void post(struct executor *executor, struct task *task)
 
 static void add_root(struct sim *sim, const char *path)
 {
-    struct name *name = name_of(sim, path);
+    struct name *name = mem_zalloc(1, sizeof *name);
+    map_put(&sim->names, bytes_of(path), name);
     set_inode(&name->visible, mem_zalloc(1, sizeof(struct inode)));
     set_inode(&name->durable, name->visible);
     name->visible->is_folder = true;
@@ -422,6 +451,7 @@ static void free_name(void *value)
     struct name *name = value;
     set_inode(&name->visible, NULL);
     set_inode(&name->durable, NULL);
+    free(name->children);
     free(name);
 }
 
@@ -494,12 +524,7 @@ void sim_set_disk_bytes(struct sim *sim, uint64_t bytes)
 
 uint64_t sim_used_bytes(const struct sim *sim)
 {
-    uint64_t used = 0;
-    for (size_t i = 0; i < sim->names.count; i++) {
-        const struct name *name = sim->names.entries[i].value;
-        used += name->visible ? name->visible->visible.size : 0;
-    }
-    return used;
+    return sim->used_bytes;
 }
 
 void sim_power_off(struct sim *sim)
@@ -516,32 +541,71 @@ void sim_restart(struct sim *sim)
     sim_fail_call(sim, 0, false);
 }
 
-/* A copy, since both names of an unsynced rename may survive. */
-static struct inode *survivor_of(struct sim *sim, struct inode *inode)
+void sim_abandon(struct sim *sim)
 {
-    if (inode->dirty.size || inode->visible.size != inode->durable.size) {
-        const size_t sizes[] = {inode->durable.size, inode->visible.size};
-        save(inode, sizes[roll(sim, 4) != 0], roll(sim, 3) ? sim : NULL);
-        resize(&inode->visible, inode->durable.size);
+    for (size_t i = 0; i < EXECUTOR_COUNT; i++)
+        sim->executors[i].queue = (struct task_queue){0};
+    for (size_t i = 0; i < sim->names.count; i++) {
+        const struct name *name = sim->names.entries[i].value;
+        if (name->visible)
+            name->visible->locked = false;
     }
-    struct inode *copy = mem_zalloc(1, sizeof *copy);
-    copy->is_folder = inode->is_folder;
-    buffer_append(&copy->visible, inode->durable.data, inode->durable.size);
-    buffer_append(&copy->durable, inode->durable.data, inode->durable.size);
-    return copy;
+    sim->open_count = 0;
+}
+
+static bool survives(struct sim *sim, enum sim_fate fate, unsigned odds)
+{
+    return fate == SIM_BY_CHANCE ? roll(sim, odds) != 0 : fate == SIM_KEPT;
+}
+
+/* Both names of an unsynced rename may survive, and the second then gets a copy. */
+static struct inode *survivor_of(struct sim *sim, struct inode *inode, enum sim_fate bytes)
+{
+    if (bytes != SIM_LOST && (inode->dirty.size || inode->visible.size != inode->durable.size)) {
+        const size_t sizes[] = {inode->durable.size, inode->visible.size};
+        size_t size = sizes[survives(sim, bytes, 4)];
+        save(inode, size, bytes == SIM_BY_CHANCE && roll(sim, 3) ? sim : NULL);
+    }
+    struct inode *kept = inode;
+    if (inode->crash_count == sim->crash_count) {
+        kept = mem_zalloc(1, sizeof *kept);
+        buffer_append(&kept->durable, inode->durable.data, inode->durable.size);
+    }
+    kept->crash_count = sim->crash_count;
+    kept->locked = false;
+    kept->dirty.size = kept->visible.size = 0;
+    buffer_append(&kept->visible, kept->durable.data, kept->durable.size);
+    return kept;
+}
+
+void sim_crash_as(struct sim *sim, struct sim_fates fates)
+{
+    sim_restart(sim);
+    sim->crash_count++;
+    sim->used_bytes = 0;
+    /* A name is always newer than its folder's, so one pass also drops what lost its folder. */
+    for (size_t i = 0; i < sim->names.count; i++) {
+        struct name *name = sim->names.entries[i].value;
+        if (!name->parent)
+            continue;
+        const struct inode *folder = name->parent->visible;
+        bool is_newer = survives(sim, name->visible ? fates.new_names : fates.removals, 2);
+        struct inode *kept = is_newer ? name->visible : name->durable;
+        if (!folder || folder->number != (is_newer ? name->visible_in : name->durable_in))
+            kept = NULL;
+        set_inode(&name->visible, kept ? survivor_of(sim, kept, fates.bytes) : NULL);
+        set_inode(&name->durable, name->visible);
+        if (!kept)
+            continue;
+        name->visible->is_named = true;
+        name->visible_in = name->durable_in = folder->number;
+        sim->used_bytes += name->visible->visible.size;
+    }
 }
 
 void sim_crash(struct sim *sim)
 {
-    sim_restart(sim);
-    /* A name is always newer than its folder's, so one pass also drops what lost its folder. */
-    for (size_t i = 0; i < sim->names.count; i++) {
-        struct name *name = sim->names.entries[i].value;
-        struct inode *kept = roll(sim, 2) ? name->visible : name->durable;
-        bool reachable = kept && lookup(sim, parent_of(path_at(sim, i)));
-        set_inode(&name->visible, reachable ? survivor_of(sim, kept) : NULL);
-        set_inode(&name->durable, name->visible);
-    }
+    sim_crash_as(sim, (struct sim_fates){0});
 }
 
 void sim_damage(struct sim *sim, const char *path, uint64_t offset)

@@ -39,6 +39,18 @@ void sim_power_off(struct sim *sim);
 /* Starts again after a power cut, with no fault armed. Each unsynced sector of 512 bytes, file size
  * and name is kept or lost as the seed decides. No task may be waiting, and no file open. */
 void sim_crash(struct sim *sim);
+
+enum sim_fate { SIM_BY_CHANCE, SIM_KEPT, SIM_LOST };
+
+/* What a power cut does to each kind of change that is not synced. */
+struct sim_fates {
+    enum sim_fate bytes, new_names, removals;
+};
+
+void sim_crash_as(struct sim *sim, struct sim_fates fates);
+/* Before any start, for a process that was left where it stood: forgets its tasks, files and locks.
+ * Its memory is never freed. */
+void sim_abandon(struct sim *sim);
 /* Starts again as after kill -9 instead: all that was written is there, and as unsynced as it was.
  */
 void sim_restart(struct sim *sim);

@@ -9,6 +9,7 @@
 #include <cmocka.h>
 
 #include "base/error.h"
+#include "support/random.h"
 
 /* Fails the test with the error's message unless `call` succeeds. */
 #define assert_ok(call, err)                                                                       \
@@ -16,9 +17,6 @@
         if (!(call))                                                                               \
             fail_msg("%s: %s", #call, (err)->message);                                             \
     } while (0)
-
-/* The next number of the sequence that `*seed` names. */
-uint64_t test_random(uint64_t *seed);
 
 /* A new empty folder, to be passed to test_folder_remove, which also frees the name. */
 char *test_folder_make(void);
