@@ -56,12 +56,14 @@ bool io_sync_parent(struct io *io, const char *path, struct error *err)
 bool io_make_folders(struct io *io, const char *path, struct error *err)
 {
     char *parent = parent_of(path);
-    bool made = io->make_folder(io, path, err);
-    if (!made && err->code == ERROR_NOT_FOUND && strchr(path, '/') &&
-        io_make_folders(io, parent, err))
-        made = io->make_folder(io, path, err);
-    /* Whoever made an existing folder may have crashed before syncing its name. */
-    bool ok = (made || err->code == ERROR_EXISTS) && io->sync_folder(io, parent, err);
+    int64_t changed_ms = 0;
+    /* Whoever made an existing folder may have crashed before syncing its name. So that is done
+     * again, both for this one and before anything is made in it. */
+    bool is_top = strcmp(parent, "/") == 0 || strcmp(parent, ".") == 0;
+    bool ok = (is_top || io->changed_ms(io, path, &changed_ms, err) ||
+               io_make_folders(io, parent, err)) &&
+              (io->make_folder(io, path, err) || err->code == ERROR_EXISTS) &&
+              io->sync_folder(io, parent, err);
     free(parent);
     return ok;
 }

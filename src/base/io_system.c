@@ -125,9 +125,14 @@ static bool system_make_folder(UNUSED struct io *io, const char *path, struct er
 static bool system_sync_folder(UNUSED struct io *io, const char *path, struct error *err)
 {
     int descriptor = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int number = errno;
+    /* A folder that this user can neither read nor change holds no name that tarn made. */
     if (descriptor < 0)
-        return error_errno(err, errno, "cannot open folder \"%s\"", path);
-    bool ok = fsync(descriptor) == 0 || error_errno(err, errno, "cannot sync folder \"%s\"", path);
+        return (number == EACCES && access(path, W_OK) != 0) ||
+               error_errno(err, number, "cannot open folder \"%s\"", path);
+    /* Some file systems, such as read-only ones, have no such call. */
+    bool ok = fsync(descriptor) == 0 || errno == EINVAL ||
+              error_errno(err, errno, "cannot sync folder \"%s\"", path);
     close(descriptor);
     return ok;
 }

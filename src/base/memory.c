@@ -1,5 +1,6 @@
 #include "base/memory.h"
 
+#include <jansson.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,6 +19,13 @@ static void *checked(void *block)
 void *mem_alloc(size_t size)
 {
     return checked(malloc(size ? size : 1));
+}
+
+/* Otherwise jansson answers a failed allocation by leaving out a member, or by calling good text
+ * malformed. */
+__attribute__((constructor)) static void check_json_allocations(void)
+{
+    json_set_alloc_funcs(mem_alloc, free);
 }
 
 void *mem_zalloc(size_t count, size_t size)

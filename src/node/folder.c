@@ -27,11 +27,10 @@ static void set_path(struct data_folder *folder, const char *path)
 static bool make(struct data_folder *folder, const char *path, struct error *err)
 {
     char real[PATH_MAX];
-    if (!realpath(path, real)) {
-        TRY(io_make_folders(folder->io, path, err));
-        if (!realpath(path, real))
-            return error_errno(err, errno, "cannot find \"%s\"", path);
-    }
+    /* One that exists may have been made by a start that ended before the name was durable. */
+    TRY(io_make_folders(folder->io, realpath(path, real) ? real : path, err));
+    if (!realpath(path, real))
+        return error_errno(err, errno, "cannot find \"%s\"", path);
     set_path(folder, real);
     return true;
 }
