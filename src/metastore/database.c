@@ -46,13 +46,11 @@ bool database_open(struct database *database, struct io *io, const char *path, s
 }
 
 /* Does what it can: without the reserve, writes only wait for free space like all others. */
-static void reserve_log(struct database *database)
+static void reserve_log(sqlite3_file *log)
 {
     static const uint8_t zeros[16 << 10];
-    sqlite3_file *log = NULL;
     sqlite3_int64 size = 0;
-    sqlite3_file_control(database->connection, "main", SQLITE_FCNTL_JOURNAL_POINTER, &log);
-    if (!log || !log->pMethods || log->pMethods->xFileSize(log, &size) != SQLITE_OK)
+    if (log->pMethods->xFileSize(log, &size) != SQLITE_OK)
         return;
     while (size < LOG_RESERVE_BYTES &&
            log->pMethods->xWrite(log, zeros, sizeof zeros, size) == SQLITE_OK)
@@ -66,7 +64,14 @@ bool database_start_writing(struct database *database, struct error *err)
                         "SELECT count(*) FROM sqlite_schema;", /* opens the log */
                         err));
     sqlite3_db_config(database->connection, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, NULL);
-    reserve_log(database);
+    sqlite3_file *log = NULL;
+    sqlite3_file_control(database->connection, "main", SQLITE_FCNTL_JOURNAL_POINTER, &log);
+    if (!log || !log->pMethods)
+        return error_set(err, ERROR_IO, "metastore: its log did not open");
+    /* After a failed sync, the last process's frames may read back from a cache though the disk
+     * lacks them. A power cut would then end the log there, before all that this one commits. */
+    TRY(vfs_write_again(log, err) || error_wrap(err, "metastore"));
+    reserve_log(log);
     return true;
 }
 

@@ -5,6 +5,8 @@
 
 #define UNUSED __attribute__((unused))
 
+enum { REWRITE_CHUNK_BYTES = 64 << 10 };
+
 static const sqlite3_int64 JULIAN_MS_AT_1970 = 210866760000000;
 
 struct vfs_file {
@@ -70,6 +72,22 @@ static int file_write(sqlite3_file *handle, const void *data, int size, sqlite3_
         (file_truncate(handle, offset) != SQLITE_OK || file_sync(handle, 0) != SQLITE_OK))
         return SQLITE_IOERR_WRITE;
     return status;
+}
+
+bool vfs_write_again(sqlite3_file *handle, struct error *err)
+{
+    const struct vfs_file *file = (struct vfs_file *)handle;
+    struct io *io = file->io;
+    static const uint8_t zeros[REWRITE_CHUNK_BYTES];
+    uint8_t chunk[REWRITE_CHUNK_BYTES];
+    size_t got = sizeof chunk;
+    for (uint64_t offset = 0; got == sizeof chunk; offset += got) {
+        TRY(io->read(io, file->file, offset, chunk, sizeof chunk, &got, err));
+        if (memcmp(chunk, zeros, got) == 0) /* No frame is as large. */
+            break;
+        TRY(io->write(io, file->file, offset, bytes_make(chunk, got), err));
+    }
+    return true;
 }
 
 static int file_size(sqlite3_file *handle, sqlite3_int64 *out)

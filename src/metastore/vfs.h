@@ -19,3 +19,5 @@ struct vfs {
 /* `vfs` must stay in place until it is unregistered. */
 void vfs_register(struct vfs *vfs, struct io *io);
 void vfs_unregister(struct vfs *vfs);
+/* Writes a log's frames again as they are, so that its next sync covers them all. */
+bool vfs_write_again(sqlite3_file *handle, struct error *err);

@@ -407,12 +407,37 @@ static void a_move_is_whole_or_not_at_all(void **state)
     }
 }
 
+/* The failed call may be a sync, whose frames the next process then finds in the cache alone. */
+static void commits_after_a_failure_and_a_kill_outlast_a_power_cut(void **state)
+{
+    (void)state;
+    bool fired = true;
+    for (unsigned call = 1; fired; call++) {
+        struct fixture f;
+        set_up(&f, call);
+        sim_fail_call(f.sim, call, false);
+        swap(&f, 0, 1);
+        fired = sim_fault_fired(f.sim);
+        sim_power_off(f.sim);
+        stop(&f);
+        sim_restart(f.sim);
+        assert_ok(try_start(&f), &f.err);
+        list(&f);
+        assert_ok(swap(&f, f.versions[1], 2), &f.err);
+        crash_and_start(&f);
+        list(&f);
+        assert_int_equal(f.versions[1], 2);
+        tear_down(&f);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(identity_lasts_and_ids_never_return),
         cmocka_unit_test(a_swap_checks_epoch_and_location_of_every_table),
         cmocka_unit_test(every_failed_call_is_survived),
+        cmocka_unit_test(commits_after_a_failure_and_a_kill_outlast_a_power_cut),
         cmocka_unit_test(a_crash_while_it_is_made_is_survived),
         cmocka_unit_test(it_starts_and_drops_on_a_full_disk),
         cmocka_unit_test(full_means_not_applied_and_passes_by_itself),
