@@ -81,6 +81,12 @@ static uint64_t expire_items(struct stream *stream, struct stream_topic *topic,
         if (watch->is_due && position_before(watch->position, parcel->end))
             *watch = (struct size_watch){.position = parcel->end, .is_due = true};
     }
+    int64_t *stored_ms = mem_resize(NULL, parcel->item_count, sizeof *stored_ms);
+    int64_t earlier_ms = trim_stored_ms(stream, topic, parcel->start, INT64_MIN, now_ms);
+    for (size_t i = 0; i < parcel->item_count; i++) {
+        stored_ms[i] = MAX(items[i].append_ms, earlier_ms);
+        earlier_ms = trim_later_ms(earlier_ms, items[i].append_ms, now_ms);
+    }
     uint64_t needed_bytes = 0;
     parcel->has_expired = true;
     parcel->oldest_kept_ms = parcel->last_ms;
@@ -88,19 +94,20 @@ static uint64_t expire_items(struct stream *stream, struct stream_topic *topic,
         const struct parcel_item *item = &items[i];
         struct partition *partition = topic_partition(topic, item->key.partition);
         enum retention retention =
-            trim_batch(stream, topic, &item->key, parcel_item_end(item), item->append_ms, now_ms);
+            trim_batch(stream, topic, &item->key, parcel_item_end(item), stored_ms[i], now_ms);
         needed_bytes += topic_needs(topic, &item->key, parcel_item_end(item)) ? item->size : 0;
         if (retention == RETENTION_OVER)
             continue;
         parcel->has_expired = false;
         parcel->oldest_kept_ms = MIN(parcel->oldest_kept_ms, item->append_ms);
-        if (retention == RETENTION_UNSTABLE)
+        if (retention == RETENTION_UNSTABLE || stored_ms[i] > item->append_ms)
             topic->shelf.due_ms = stream_steady_ms(stream) + PASS_INTERVAL_MS;
         if (partition->size_watch.is_due &&
             partition->size_watch.position.opaque == parcel->end.opaque)
             partition->size_watch =
                 (struct size_watch){parcel->start, item->key.total_bytes, false};
     }
+    free(stored_ms);
     return needed_bytes;
 }
 

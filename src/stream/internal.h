@@ -373,6 +373,12 @@ void disk_read_finish(struct stream *stream, bool is_cold, const struct error *e
 
 /* trim.c */
 void trim_tick(struct stream *stream);
+/* A log start passes all before it. So lest a clock that was behind for a while take younger
+ * batches along, a batch counts as stored no earlier than those before it. The first call takes one
+ * of them into account, and the second the segments and parcels that begin before `start`. */
+int64_t trim_later_ms(int64_t ms, int64_t earlier_ms, int64_t now_ms);
+int64_t trim_stored_ms(const struct stream *stream, const struct stream_topic *topic,
+                       struct position start, int64_t ms, int64_t now_ms);
 /* Has every segment reviewed again, after a change that no verdict foresaw. */
 void trim_reconsider(struct stream *stream);
 

@@ -12,6 +12,8 @@
 enum {
     REVIEW_INTERVAL_MS = 1000,
     REVIEW_RETRY_MS = 60 * 1000,
+    /* A time further ahead than this was the wrong one, and holds nothing up. */
+    CLOCK_LEAD_MS_MAX = 24 * 60 * 60 * 1000,
     ROLL_AGE_MS_MAX = 60 * 60 * 1000,
     ROLL_AGE_MS_FOR_EACH_SEGMENT = 1000,
 };
@@ -30,6 +32,31 @@ static void review_next(struct stream *stream, struct position from);
 void trim_reconsider(struct stream *stream)
 {
     map_free(&stream->trimmer.verdicts, free);
+}
+
+int64_t trim_later_ms(int64_t ms, int64_t earlier_ms, int64_t now_ms)
+{
+    return earlier_ms > ms && earlier_ms <= now_ms + CLOCK_LEAD_MS_MAX ? earlier_ms : ms;
+}
+
+int64_t trim_stored_ms(const struct stream *stream, const struct stream_topic *topic,
+                       struct position start, int64_t ms, int64_t now_ms)
+{
+    for (size_t i = 0; i < journal_segment_count(stream->journal); i++) {
+        struct journal_segment segment = journal_segment_at(stream->journal, i);
+        if (position_before(start, segment.end))
+            break;
+        ms = trim_later_ms(ms, segment.last_ms, now_ms);
+    }
+    const struct shelf *shelf = journal_shelf(stream->journal, topic->id);
+    for (size_t i = 0; shelf && i < shelf->count; i++) {
+        const struct parcel *parcel = shelf->parcels[i];
+        if (!position_before(parcel->start, start))
+            break;
+        if (!parcel->has_expired)
+            ms = trim_later_ms(ms, parcel->last_ms, now_ms);
+    }
+    return ms;
 }
 
 enum retention trim_batch(struct stream *stream, struct stream_topic *topic,
@@ -65,14 +92,17 @@ static void foresee_expiry(struct stream *stream, const struct stream_topic *top
         verdict->due_bytes = MIN(verdict->due_bytes, due_bytes);
 }
 
-static void judge_place(struct stream *stream, const struct journal_place *place, int64_t last_ms,
-                        struct verdict *verdict)
+static void judge_place(struct stream *stream, const struct journal_place *place,
+                        struct journal_segment segment, struct verdict *verdict)
 {
     struct stream_topic *topic = stream_topic(stream, place->topic_id);
     if (!topic)
         return;
-    enum retention retention = trim_batch(stream, topic, &place->key, place->end, last_ms,
-                                          stream->io->wall_ms(stream->io));
+    int64_t now_ms = stream->io->wall_ms(stream->io);
+    int64_t last_ms = segment.last_ms;
+    if (now_ms >= topic_expiry_ms(topic, last_ms))
+        last_ms = trim_stored_ms(stream, topic, segment.start, last_ms, now_ms);
+    enum retention retention = trim_batch(stream, topic, &place->key, place->end, last_ms, now_ms);
     verdict->retained |= retention != RETENTION_OVER;
     if (retention == RETENTION_LASTS)
         foresee_expiry(stream, topic, &place->key, last_ms, verdict);
@@ -111,7 +141,7 @@ static void judge_segment(struct call *call)
         verdict.due_ms = stream->io->wall_ms(stream->io) + REVIEW_RETRY_MS;
     }
     for (size_t i = 0; i < review->place_count; i++)
-        judge_place(stream, &review->places[i], segment.last_ms, &verdict);
+        judge_place(stream, &review->places[i], segment, &verdict);
 
     if (!verdict.retained && !verdict.waits_for_topic)
         trim_discard(stream, segment.start);

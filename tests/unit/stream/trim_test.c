@@ -172,12 +172,41 @@ static void test_reserve_keeps_room_on_the_disk(void **state)
     rig_finish(&rig);
 }
 
+static void move_clock(struct rig *rig, int64_t ms)
+{
+    sim_set_wall_ms(rig->sim, sim_io(rig->sim)->wall_ms(sim_io(rig->sim)) + ms);
+}
+
+static void test_a_clock_that_was_behind_expires_no_younger_batch(void **state)
+{
+    (void)state;
+    static const int64_t YEAR_MS = 365LL * 24 * 3600 * 1000;
+    for (int offloads = 0; offloads < 2; offloads++) {
+        struct rig rig;
+        (offloads ? rig_start_offloading : rig_start)(&rig, 1, offloads ? 128 << 10 : 0);
+        uint64_t topic = rig_create(&rig, "t", 1, "retention.ms", "600000");
+        for (int i = 0; i < 60; i++) {
+            move_clock(&rig, i == 10 ? -YEAR_MS : 0);
+            fill(&rig, topic, 1);
+            rig_wait(&rig, 1);
+        }
+        commit_all(&rig, topic);
+        move_clock(&rig, YEAR_MS);
+        rig_wait(&rig, 100);
+        assert_int_equal(rig_bounds(&rig, topic, 0).log_start, 0);
+        rig_wait(&rig, 800);
+        assert_int_equal(rig_bounds(&rig, topic, 0).log_start, 60);
+        rig_finish(&rig);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_files_wait_for_retention_and_the_table),
         cmocka_unit_test(test_one_retained_batch_keeps_only_its_segment),
         cmocka_unit_test(test_retention_by_size),
+        cmocka_unit_test(test_a_clock_that_was_behind_expires_no_younger_batch),
         cmocka_unit_test(test_budget_slows_and_then_refuses),
         cmocka_unit_test(test_reserve_keeps_room_on_the_disk),
     };
