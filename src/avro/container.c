@@ -1,13 +1,28 @@
 #include "avro/container.h"
 
-#define MAGIC "Obj\001"
+#include <stdlib.h>
 
-enum { BLOCK_BYTES = 60 << 10 };
+#include "base/checksum.h"
+
+#define MAGIC "Obj\001"
+#define SEAL_MAGIC "tarn-crc"
+
+enum { BLOCK_BYTES = 60 << 10, SEAL_CHECKSUM_AT = AVRO_MARKER_BYTES - 4 };
 
 static void put_property(struct buffer *out, const char *name, const char *value)
 {
     avro_put_bytes(out, bytes_of(name));
     avro_put_bytes(out, bytes_of(value));
+}
+
+/* Ends the header or a block, which began at `start` in `out`. */
+static void put_marker(struct avro_writer *writer, size_t start)
+{
+    struct bytes part = bytes_make(writer->out.data + start, writer->out.size - start);
+    writer->checksum = checksum_crc32c(writer->checksum, part);
+    *ARRAY_PUSH(writer->marker_offsets, writer->marker_count) = writer->size + part.size;
+    writer->size += part.size + AVRO_MARKER_BYTES;
+    buffer_append(&writer->out, writer->marker, AVRO_MARKER_BYTES);
 }
 
 void avro_writer_init(struct avro_writer *writer, const struct avro_header *header)
@@ -22,7 +37,7 @@ void avro_writer_init(struct avro_writer *writer, const struct avro_header *head
     for (size_t i = 0; i < header->property_count; i++)
         put_property(out, header->properties[i].name, header->properties[i].value);
     buffer_zigzag(out, 0);
-    buffer_append(out, writer->marker, AVRO_MARKER_BYTES);
+    put_marker(writer, 0);
 }
 
 void avro_writer_next(struct avro_writer *writer)
@@ -38,15 +53,29 @@ void avro_writer_flush(struct avro_writer *writer)
         return;
     if (writer->deflate)
         avro_deflate(buffer_bytes(&writer->block), &writer->packed);
+    size_t start = writer->out.size;
     buffer_zigzag(&writer->out, (int64_t)writer->block_count);
     avro_put_bytes(&writer->out, buffer_bytes(writer->deflate ? &writer->packed : &writer->block));
-    buffer_append(&writer->out, writer->marker, AVRO_MARKER_BYTES);
+    put_marker(writer, start);
     writer->block.size = 0;
     writer->block_count = 0;
 }
 
+size_t avro_writer_seal(struct avro_writer *writer)
+{
+    memcpy(writer->marker, SEAL_MAGIC, sizeof SEAL_MAGIC - 1);
+    store_le32(writer->marker + SEAL_CHECKSUM_AT, writer->checksum);
+    uint64_t taken_size = writer->size - writer->out.size;
+    size_t count = writer->marker_count;
+    for (; count > 0 && writer->marker_offsets[count - 1] >= taken_size; count--)
+        memcpy(writer->out.data + (writer->marker_offsets[count - 1] - taken_size), writer->marker,
+               AVRO_MARKER_BYTES);
+    return count;
+}
+
 void avro_writer_free(struct avro_writer *writer)
 {
+    free(writer->marker_offsets);
     buffer_free(&writer->block);
     buffer_free(&writer->out);
     buffer_free(&writer->packed);
@@ -73,6 +102,25 @@ static bool choose_codec(struct avro_reader *reader, struct error *err)
     return error_hint(err, "Write the file with deflate, snappy, zstandard or no compression.");
 }
 
+/* Call after the header. */
+static bool breaks_seal(const struct avro_reader *reader, struct bytes file)
+{
+    if (memcmp(reader->marker.data, SEAL_MAGIC, sizeof SEAL_MAGIC - 1) != 0)
+        return false;
+    uint32_t checksum =
+        checksum_crc32c(0, bytes_make(file.data, (size_t)(reader->marker.data - file.data)));
+    for (struct wire rest = reader->file; rest.left > 0;) {
+        const uint8_t *start = rest.next;
+        wire_zigzag(&rest);
+        avro_take_bytes(&rest);
+        const uint8_t *marker = wire_take(&rest, AVRO_MARKER_BYTES);
+        if (!marker)
+            return true;
+        checksum = checksum_crc32c(checksum, bytes_make(start, (size_t)(marker - start)));
+    }
+    return checksum != load_le32(reader->marker.data + SEAL_CHECKSUM_AT);
+}
+
 bool avro_reader_init(struct avro_reader *reader, struct bytes file, struct error *err)
 {
     static const struct avro_schema bytes_schema = {.type = AVRO_BYTES};
@@ -86,6 +134,10 @@ bool avro_reader_init(struct avro_reader *reader, struct bytes file, struct erro
     struct bytes schema = avro_reader_property(reader, "avro.schema");
     if (reader->file.failed || !schema.data)
         return error_set(err, ERROR_CORRUPT, "an Avro file's header is incomplete");
+    if (breaks_seal(reader, file)) {
+        error_format(err, ERROR_CORRUPT, "it fails its checksum");
+        return error_hint(err, "Restore the file from a backup.");
+    }
     if (!avro_schema_parse(schema, &reader->header_arena, &reader->schema, err)) {
         err->code = ERROR_CORRUPT;
         return false;

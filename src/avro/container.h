@@ -1,7 +1,11 @@
 /* container.h: Avro's object container files. One thread at a time.
  *
  *   header  "Obj" 1, a map from strings to bytes, a 16-byte marker
- *   block   a count of values, their size, the values under the header's codec, the marker */
+ *   block   a count of values, their size, the values under the header's codec, the marker
+ *
+ * Avro has no checksum of its own, so a sealed file keeps one in its marker, which to other readers
+ * is as good as any: "tarn-crc", 4 random bytes, and the little-endian CRC-32C of the whole file
+ * without its markers. */
 #pragma once
 
 #include "avro/binary.h"
@@ -27,6 +31,10 @@ struct avro_writer {
     struct buffer out;   /* The file so far. The caller may take the bytes and empty it. */
     struct buffer packed;
     size_t block_count;
+    uint64_t size;            /* of the file so far */
+    uint64_t *marker_offsets; /* in the file */
+    size_t marker_count;
+    uint32_t checksum;
     bool deflate;
     uint8_t marker[AVRO_MARKER_BYTES];
 };
@@ -36,6 +44,9 @@ void avro_writer_init(struct avro_writer *writer, const struct avro_header *head
 void avro_writer_next(struct avro_writer *writer);
 /* Ends the block, after which `out` has the rest of a whole file. */
 void avro_writer_flush(struct avro_writer *writer);
+/* After the last flush: changes `marker` to the one that seals the file, and puts that in `out`.
+ * Gives how many of the first `marker_offsets` the caller has taken, and must write it to. */
+size_t avro_writer_seal(struct avro_writer *writer);
 void avro_writer_free(struct avro_writer *writer);
 
 struct avro_reader {

@@ -9,6 +9,7 @@
 #include "iceberg/decimal.h"
 #include "iceberg/json.h"
 #include "iceberg/manifest_schema.h"
+#include "storage/overwrite.h"
 
 enum { DRAIN_BYTES = 64 << 10 };
 
@@ -43,6 +44,15 @@ static bool drain(struct avro_writer *avro, struct upload *upload, struct error 
     bool ok = upload_append(upload, buffer_bytes(&avro->out), err);
     avro->out.size = 0;
     return ok;
+}
+
+static bool finish_file(struct avro_writer *avro, struct upload *upload, struct error *err)
+{
+    avro_writer_flush(avro);
+    for (size_t i = avro_writer_seal(avro); i-- > 0;)
+        TRY(upload_overwrite(upload, avro->marker_offsets[i],
+                             bytes_make(avro->marker, AVRO_MARKER_BYTES), err));
+    return drain(avro, upload, err);
 }
 
 /* Starts an optional value, and returns `is_present`. */
@@ -294,8 +304,7 @@ static bool can_summarize(const struct partition_spec *spec)
 bool manifest_writer_finish(struct manifest_writer *writer, struct arena *arena,
                             struct manifest *out, struct error *err)
 {
-    avro_writer_flush(&writer->avro);
-    TRY(drain(&writer->avro, writer->upload, err));
+    TRY(finish_file(&writer->avro, writer->upload, err));
     *out = writer->manifest;
     out->size_bytes = (int64_t)upload_size(writer->upload);
     if (!can_summarize(writer->spec))
@@ -388,8 +397,7 @@ bool manifest_list_write(struct manifest_output output, const struct snapshot *s
             put_optional_long(&avro.block, manifest->has_first_row_id, manifest->first_row_id);
         avro_writer_next(&avro);
     }
-    avro_writer_flush(&avro);
-    bool ok = drain(&avro, output.upload, err);
+    bool ok = finish_file(&avro, output.upload, err);
     avro_writer_free(&avro);
     buffer_free(&schema);
     arena_free(&arena);

@@ -265,6 +265,7 @@ bool metadata_write(struct metadata *metadata, struct store *store, int64_t now_
     metadata_mirror_format_1(metadata->json);
     struct buffer text = {0};
     metadata_format(metadata, &text);
+    metadata_seal(&text);
     if (written)
         object_list_add(written, file, text.size);
     bool ok = text.size <= METADATA_BYTES_MAX

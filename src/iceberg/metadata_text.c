@@ -4,9 +4,39 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
+#include "base/checksum.h"
 #include "iceberg/metadata.h"
 
 enum { GZIP_WINDOW = 16 + MAX_WBITS, GZIP_MEMORY_LEVEL = 8, PIECE_BYTES = 1 << 16 };
+
+/* SEAL. Iceberg's metadata has no checksum, so tarn's files end in one that JSON ignores: a line
+ * break, the CRC-32C of all before it as 32 spaces (0) and tabs (1) with the lowest bit first, and
+ * a line break. Whatever writes the JSON again leaves it out. */
+enum { SEAL_BITS = 32, SEAL_BYTES = SEAL_BITS + 2 };
+
+void metadata_seal(struct buffer *text)
+{
+    uint32_t checksum = checksum_crc32c(0, buffer_bytes(text));
+    buffer_byte(text, '\n');
+    for (int bit = 0; bit < SEAL_BITS; bit++)
+        buffer_byte(text, checksum >> bit & 1 ? '\t' : ' ');
+    buffer_byte(text, '\n');
+}
+
+static bool breaks_seal(struct bytes text)
+{
+    if (text.size < SEAL_BYTES)
+        return false;
+    const uint8_t *seal = text.data + text.size - SEAL_BYTES;
+    bool is_sealed = seal[0] == '\n' && seal[SEAL_BYTES - 1] == '\n';
+    uint32_t checksum = 0;
+    for (int bit = 0; bit < SEAL_BITS; bit++) {
+        is_sealed &= seal[1 + bit] == '\t' || seal[1 + bit] == ' ';
+        checksum |= (uint32_t)(seal[1 + bit] == '\t') << bit;
+    }
+    return is_sealed &&
+           checksum != checksum_crc32c(0, bytes_make(text.data, text.size - SEAL_BYTES));
+}
 
 static bool expand(struct bytes file, struct buffer *out, struct error *err)
 {
@@ -27,6 +57,11 @@ static bool expand(struct bytes file, struct buffer *out, struct error *err)
 bool metadata_read_text(struct store *store, const char *uri, struct buffer *out, struct error *err)
 {
     TRY(store_get(store, uri, METADATA_BYTES_MAX, out, err));
+    if (breaks_seal(buffer_bytes(out))) {
+        error_set(err, ERROR_CORRUPT, "table metadata \"%s\" fails its checksum", uri);
+        return error_hint(err, "Restore the file from a backup. If it was edited on purpose, "
+                               "remove the blank line at its end.");
+    }
     if (out->size < 2 || out->data[0] != 0x1f || out->data[1] != 0x8b)
         return true;
     struct buffer file = *out;

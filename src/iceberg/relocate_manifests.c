@@ -148,6 +148,7 @@ static bool edit_records(struct relocator *relocator, struct avro_reader *reader
         avro_writer_next(writer);
     }
     avro_writer_flush(writer);
+    avro_writer_seal(writer);
     return true;
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/memory.h"
 #include "storage/internal.h"
+#include "storage/overwrite.h"
 
 enum {
     /* Filling fresh pages of the page cache costs far more CPU than a direct write. Small files,
@@ -40,15 +41,19 @@ static bool open_for_writing(struct upload *upload, unsigned flags, struct io_fi
     return io->open(io, upload->path, flags, out, err);
 }
 
-static bool append_cached(struct upload *upload, struct bytes data, struct error *err)
+bool upload_overwrite(struct upload *upload, uint64_t offset, struct bytes data, struct error *err)
 {
     struct io *io = upload->store->io;
     struct io_file *file = NULL;
-    if (data.size == 0)
-        return true;
     TRY(open_for_writing(upload, 0, &file, err));
-    bool ok = io->write(io, file, upload->size, data, err);
+    bool ok = io->write(io, file, offset, data, err);
     io->close(io, file);
+    return ok;
+}
+
+static bool append_cached(struct upload *upload, struct bytes data, struct error *err)
+{
+    bool ok = data.size == 0 || upload_overwrite(upload, upload->size, data, err);
     upload->size += data.size;
     return ok;
 }

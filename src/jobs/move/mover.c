@@ -98,8 +98,10 @@ static bool rewrite_metadata(struct visit *visit, const char *uri, struct bytes 
     bool ok = (json_is_object(metadata) || error_set(err, ERROR_CORRUPT, "it is not JSON")) &&
               relocate_tombstones(&visit->relocator, metadata, err) &&
               relocate_metadata(&visit->relocator, metadata, err);
-    if (ok)
+    if (ok) {
         json_format(metadata, out);
+        metadata_seal(out);
+    }
     json_decref(metadata);
     /* Engines go by the name. */
     if (ok && (strstr(uri, ".gz.metadata.json") || strstr(uri, ".metadata.json.gz"))) {
