@@ -6,6 +6,8 @@
 #   make test-databases  the quick tests that follow real databases
 #   make test-full   all three, the slow ones with JVMs, the suite again on S3, and a build of the benchmarks
 #   make test-librdkafka  librdkafka's own tests, against tarn and Apache Kafka (TEST_FLAGS=--help)
+#   make simulate    run the node through seeded faults                   (SEEDS=10000 FIRST=1)
+#   make simulate-syncs  show that the simulation fails without any one sync
 #   make lint        formatting, static analysis and the order of the folders
 #   make format      fix formatting
 #   make bench       compare with Kafka and Connect                       (BENCH_FLAGS='--records 1000000')
@@ -32,6 +34,7 @@ C_FILES = $(shell find src tests bench -name '*.[ch]' -o -name '*.cc')
 
 .PHONY: build run test test-s3 test-databases test-full test-unit lint format bench-programs bench bench-live bench-keyed
 .PHONY: bench-formats bench-planning bench-maintenance bench-storage bench-history bench-mirror bench-streams
+.PHONY: simulate simulate-syncs
 .PHONY: bench-cdc bench-flows bench-tpch test-librdkafka install clean
 .NOTPARALLEL:
 
@@ -69,6 +72,17 @@ test-full: test test-s3 test-databases bench-programs
 	$(VENV)/pytest -m slow $(PYTEST_FLAGS)
 	$(PYTEST) --on-s3 -m "not slow" tests/integration $(PYTEST_FLAGS)
 	$(VENV)/pytest --on-s3 -m slow tests/integration $(PYTEST_FLAGS)
+
+SEEDS ?= 10000
+FIRST ?= 1
+
+simulate: build
+	cmake --build build --target simulation
+	build/simulation --seeds $(SEEDS) --first $(FIRST)
+
+simulate-syncs: build
+	@scripts/install-deps apt-python
+	python3 tests/simulation/drop_syncs.py
 
 test-librdkafka: build
 	@scripts/install-deps apt-python apt-jdk apt-librdkafka pip-test maven-kafka maven-kafka-tools source-librdkafka
