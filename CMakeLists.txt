@@ -93,11 +93,12 @@ tarn_folder(cdc USES scheduler stream)
 tarn_folder(slices USES stream workers)
 tarn_folder(client USES base PACKAGES libcurl)
 
+tarn_folder(audit USES auth table)
 tarn_folder(flows USES scheduler sql table)
 
-tarn_folder(kafka USES auth slices table tls)
-tarn_folder(http USES access cdc flows mirror registry scheduler table tls workers PACKAGES libmicrohttpd)
-tarn_folder(pg USES auth sql tls)
+tarn_folder(kafka USES audit slices table tls)
+tarn_folder(http USES access audit cdc flows mirror registry scheduler table tls workers PACKAGES libmicrohttpd)
+tarn_folder(pg USES audit sql tls)
 tarn_folder(jobs USES cdc client flows mirror scheduler slices sql table)
 
 tarn_folder(node USES catalog client http jobs kafka pg sql)

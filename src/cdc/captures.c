@@ -324,6 +324,7 @@ const struct job_kind capture_kind = {
     .own_steps_max = CAPTURES_MAX,
     .is_endless = true,
     .back_off_max_ms = BACK_OFF_MAX_MS,
+    .secret.name = "passwords",
     .open = open_captures,
     .restore = restore,
     .tick = tick,

@@ -40,6 +40,8 @@ static bool put_webhook(const char *given, json_t *body, struct error *err)
     bool ok = script_read(given, &file, &text, err);
     char *url = ok ? mem_copy(text, strcspn(text, "\r\n")) : NULL;
     ok = ok && definition_put(body, "webhook", url, err);
+    if (given[0] != '@') /* It lies in the process's title. */
+        memset((char *)given, '*', strlen(given));
     free(url);
     buffer_free(&file);
     return ok;

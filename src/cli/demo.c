@@ -13,6 +13,11 @@
 #include "client/client.h"
 
 #define DEMO_DATA "./tarn-demo"
+#define KCAT_LOGIN                                                                                 \
+    " -X sasl.mechanism=SCRAM-SHA-512 -X sasl.username=\"$TARN_USER\" -X "                         \
+    "sasl.password=\"$TARN_PASSWORD\""
+#define PYTHON_LOGIN "PYICEBERG_CATALOG__TARN__CREDENTIAL=\"$TARN_USER:$TARN_PASSWORD\" "
+#define SPARK_LOGIN "  --conf spark.sql.catalog.tarn.credential=\"$TARN_USER:$TARN_PASSWORD\" \\\n"
 #define SPARK_PACKAGE "org.apache.iceberg:iceberg-spark-runtime-4.1_2.13:1.12.0"
 
 enum {
@@ -70,9 +75,13 @@ static json_t *make_examples(const struct node_addresses *addresses, struct aren
     const char *url = addresses->http;
     const char *tarn = shell_word(arena, program_invocation_name);
     const char *broker = shell_word(arena, addresses->kafka);
-    const char *python = "python3";
+    const char *python = addresses->has_users ? PYTHON_LOGIN "python3" : "python3";
     const char *ca = ca_file(addresses, arena);
-    if (addresses->has_tls)
+    bool has_users = addresses->has_users;
+    if (has_users)
+        broker = arena_printf(arena, "%s -X security.protocol=%s" KCAT_LOGIN, broker,
+                              addresses->has_tls ? "sasl_ssl" : "sasl_plaintext");
+    else if (addresses->has_tls)
         broker = arena_printf(arena, "%s -X security.protocol=ssl", broker);
     if (ca) {
         tarn = arena_printf(arena, "TARN_CA_FILE=%s %s", ca, tarn);
@@ -122,11 +131,11 @@ static json_t *make_examples(const struct node_addresses *addresses, struct aren
                      "spark-sql --packages " SPARK_PACKAGE " \\\n"
                      "  --conf spark.sql.catalog.tarn=org.apache.iceberg.spark.SparkCatalog \\\n"
                      "  --conf spark.sql.catalog.tarn.type=rest \\\n"
-                     "  --conf spark.sql.catalog.tarn.uri=%s \\\n"
+                     "  --conf spark.sql.catalog.tarn.uri=%s \\\n%s"
                      "  --conf spark.sql.catalog.tarn.warehouse=live \\\n"
                      "  --conf spark.sql.catalog.tarn.cache-enabled=false \\\n"
                      "  -e 'SELECT count(*) FROM tarn." CLICKS_TOPIC "'",
-                     shell_word(arena, url)));
+                     shell_word(arena, url), has_users ? SPARK_LOGIN : ""));
     return examples;
 }
 
@@ -145,6 +154,8 @@ static void print_welcome(const struct demo *demo)
                "Sample clicks are flowing into " CLICKS_TOPIC ". Paste these into another "
                "terminal:\n",
                addresses->kafka, addresses->http, addresses->data);
+        if (addresses->has_users)
+            puts("It has users, so first export TARN_USER and TARN_PASSWORD there.");
         size_t index;
         json_t *example;
         /* Not indented, since Python would refuse the pasted lines. */
@@ -170,6 +181,7 @@ static bool send_clicks(struct demo *demo, unsigned count, int64_t span_ms, stru
 static bool set_up(struct demo *demo, struct error *err)
 {
     bool is_new = false;
+    client_set_token(demo->client, demo->addresses->token);
     TRY(demo_make_sources(demo->client, &is_new, err));
     TRY(!is_new || send_clicks(demo, HISTORY_EVENTS, HISTORY_MS, err));
     if (!demo_define_layers(demo->client, err))

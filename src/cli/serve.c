@@ -26,6 +26,19 @@ static bool is_serve_option(const char *name)
     return false;
 }
 
+/* Options lie in the process's title, which every user of the machine can read. */
+static void hide_secret(const char *pair)
+{
+    static const char *const endings[] = {"secret", "token", "credential", "user-info"};
+    size_t size = strcspn(pair, "= \t");
+    char *value = strchr(pair, '=');
+    for (size_t i = 0; value && i < ARRAY_COUNT(endings); i++) {
+        size_t tail = strlen(endings[i]);
+        if (size >= tail && strncmp(pair + size - tail, endings[i], tail) == 0)
+            memset(value + 1, '*', strlen(value + 1));
+    }
+}
+
 bool serve_configure(const struct invocation *call, struct node_config *config, struct error *err)
 {
     const char *file =
@@ -36,10 +49,12 @@ bool serve_configure(const struct invocation *call, struct node_config *config, 
     for (size_t i = 0; i < call->option_count; i++) {
         const char *name = call->options[i].option->name;
         const char *value = call->options[i].value;
-        if (strcmp(name, "set") == 0)
+        if (strcmp(name, "set") == 0) {
             TRY(config_set_pair(config, value, err));
-        else if (strcmp(name, "config") != 0 && is_serve_option(name))
+            hide_secret(value);
+        } else if (strcmp(name, "config") != 0 && is_serve_option(name)) {
             TRY(config_set(config, name, value, err));
+        }
     }
     return config_check(config, err);
 }

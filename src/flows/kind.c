@@ -337,6 +337,7 @@ const struct job_kind flow_kind = {
     .own_steps_max = FLOWS_MAX,
     .is_endless = true,
     .back_off_max_ms = BACK_OFF_MAX_MS,
+    .secret = {"definition", "webhook"},
     .open = open_flows,
     .restore = restore,
     .follow = follow,

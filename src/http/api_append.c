@@ -1,6 +1,7 @@
 /* POST tables/T/records: each line of the body becomes a record, all in one append. */
 #include <stdlib.h>
 
+#include "http/exchange.h"
 #include "http/handlers.h"
 #include "http/loads.h"
 #include "http/table_call.h"
@@ -217,6 +218,7 @@ static void append_to(struct http_request *request, const struct topic *topic)
 
 static void on_created(struct http_request *request, struct table_request *result)
 {
+    exchange_of(request)->has_made_table = result->error.code == ERROR_NONE;
     if (result->error.code != ERROR_EXISTS && table_call_failed(request, result))
         return;
     const struct topic *topic = request_find_topic(request);

@@ -118,6 +118,8 @@ static bool define(struct defining *defining, struct error *err)
         http_body_object(request, members, &body, err) && job_check_name(wish->name, err) &&
         cdc_read_definition(wish->name, body, catalog_node_defaults(request->services->catalog),
                             &wish->definition, &wish->passwords, err));
+    TRY(auth_check(request->services->auth, &request->principal, RIGHT_WRITE,
+                   json_string_value(json_object_get(wish->definition, "namespace")), NULL, err));
     if (json_unpack(body, "{s?b, s?b}", "replace", &replaces, "dry_run", &is_dry_run) != 0)
         return error_set(err, ERROR_INVALID, "\"replace\" and \"dry_run\" must be true or false");
     wish->replaces = replaces || is_dry_run;

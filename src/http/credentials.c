@@ -1,6 +1,5 @@
 #include "http/credentials.h"
 
-#include <netdb.h>
 #include <strings.h>
 
 #include "http/exchange.h"
@@ -29,27 +28,16 @@ struct credentials credentials_of_header(struct http_request *request)
     return found;
 }
 
-static void name_peer(const struct http_request *request, char out[NI_MAXHOST])
-{
-    struct MHD_Connection *connection = exchange_of(request)->connection;
-    const union MHD_ConnectionInfo *info =
-        connection ? MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS) : NULL;
-    const struct sockaddr *address = info ? info->client_addr : NULL;
-    socklen_t size = address && address->sa_family == AF_INET6 ? sizeof(struct sockaddr_in6)
-                                                               : sizeof(struct sockaddr_in);
-    if (!address || getnameinfo(address, size, out, NI_MAXHOST, NULL, 0, NI_NUMERICHOST) != 0)
-        *out = '\0';
-}
-
 bool credentials_check(struct http_request *request, struct credentials credentials,
                        struct password_check *check)
 {
     struct auth *auth = request->services->auth;
-    if (credentials.user) {
-        char peer[NI_MAXHOST];
-        name_peer(request, peer);
-        return auth_check_password(auth, credentials.user, credentials.password, peer, check);
-    }
+    struct exchange *exchange = exchange_of(request);
+    exchange->claimed_user = credentials.user;
+    exchange->has_credentials = credentials.user || credentials.token;
+    if (credentials.user)
+        return auth_check_password(auth, credentials.user, credentials.password, exchange->peer,
+                                   check);
     if (!credentials.token) {
         error_format(&check->error, ERROR_FORBIDDEN, "this node needs credentials");
         error_format_hint(&check->error, "Send a bearer token, or a user and its password. "
@@ -63,6 +51,8 @@ bool credentials_check(struct http_request *request, struct credentials credenti
 
 unsigned credentials_refuse(struct http_request *request, const struct error *err)
 {
+    exchange_of(request)->is_login_refused =
+        err->code == ERROR_LIMIT || err->code == ERROR_FORBIDDEN;
     if (err->code == ERROR_LIMIT)
         return MHD_HTTP_TOO_MANY_REQUESTS;
     if (err->code != ERROR_FORBIDDEN)

@@ -20,6 +20,10 @@ static struct exchange *exchange_new(struct http_server *server, struct MHD_Conn
                                               .loop = server->loop,
                                               .principal = PRINCIPAL_ANONYMOUS};
     exchange->connection = connection;
+    const union MHD_ConnectionInfo *info =
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS);
+    if (info && info->client_addr)
+        (void)uv_ip_name(info->client_addr, exchange->peer, sizeof exchange->peer);
     LIST_INSERT_HEAD(&server->exchanges, exchange, link);
     return exchange;
 }
@@ -97,6 +101,7 @@ void exchange_cancel(struct exchange *exchange)
 void exchange_finish(struct exchange *exchange)
 {
     assert(exchange_is_with_handler(exchange));
+    auditing_finish(exchange);
     exchange->state = EXCHANGE_FINISHED;
     exchange->on_timeout = NULL;
     if (exchange->connection) {

@@ -86,6 +86,13 @@ struct exchange {
     struct error refusal;
     struct password_check *password_check; /* while its password is hashed */
 
+    /* For the audit. */
+    const char *claimed_user;    /* as the client gave it; or NULL */
+    char peer[INET6_ADDRSTRLEN]; /* "" on the workers' socket */
+    bool has_credentials;
+    bool is_login_refused;
+    bool has_made_table; /* though its route is routine */
+
     const struct topic *topic; /* these two are table_call.h's */
     struct table_call *table_call;
     struct welcome *welcome; /* welcome.h's */
@@ -145,5 +152,8 @@ void guard_identify(struct exchange *exchange);
 bool guard_admit(struct exchange *exchange);
 /* After a change of rights: cancels the requests under way that would no longer be let in. */
 void guard_review(struct http_server *server);
+
+/* Records the request, once it has its answer, if it is an administrative act or was refused. */
+void auditing_finish(const struct exchange *exchange);
 
 void pair_add(struct arena *arena, struct http_pair **list, const char *name, const char *value);

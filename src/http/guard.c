@@ -42,6 +42,14 @@ static bool check_path(const struct http_request *request, unsigned rights, stru
                             topic ? topic : http_param(request, "name"), err);
 }
 
+/* Even an administrator changes nothing in the node's own namespace. */
+static bool check_node_and_path(const struct http_request *request, unsigned rights,
+                                struct error *err)
+{
+    bool names_table = http_param(request, "namespace") || http_param(request, "topic");
+    return check_node(request, rights, err) && (!names_table || check_path(request, rights, err));
+}
+
 static bool check_flush(const struct http_request *request, unsigned rights, struct error *err)
 {
     return (request->principal.is_worker && check_path(request, RIGHT_READ, err)) ||
@@ -93,7 +101,7 @@ static const struct guard {
     [GUARD_ANY_WORKER] = {"worker", check_any_worker, 0},
     [GUARD_WORKER] = {"worker", check_worker, RIGHT_ADMIN},
     [GUARD_NODE_READ] = {"read node", check_node, RIGHT_READ},
-    [GUARD_NODE_ADMIN] = {"admin node", check_node, RIGHT_ADMIN},
+    [GUARD_NODE_ADMIN] = {"admin node", check_node_and_path, RIGHT_ADMIN},
 };
 
 void api_list_guards(struct http_request *request)

@@ -15,6 +15,7 @@ struct http_services {
     struct store *store;
     struct access *access;
     struct auth *auth;
+    struct audit *audit;
     struct stream *stream;
     struct tables *tables;
     struct workers *workers;

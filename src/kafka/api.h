@@ -11,6 +11,20 @@ enum api_flag {
     API_OVERLAPS = 1 << 0,     /* may begin while earlier ones of its kind await their answers */
     API_LARGE_ANSWER = 1 << 1, /* waits for room in the output budget */
     API_ANY_VERSION = 1 << 2,  /* answers even unknown versions, under a header with no tags */
+    /* Its first field is a name that its user takes: see owners.h. With both, the id is first. */
+    API_CLAIMS_TRANSACTION = 1 << 3,
+    API_CLAIMS_GROUP = 1 << 4,
+};
+
+/* Who may call it. Handlers check groups and transactional ids themselves, with owners_check. */
+enum api_guard {
+    API_FOR_ANYONE = 1, /* before logging in, too */
+    API_FOR_USERS,
+    /* Users with that right on each topic that it names: guard_check and targets_read see to it. */
+    API_TOPICS_SEE,
+    API_TOPICS_READ,
+    API_TOPICS_WRITE,
+    API_TOPICS_ADMIN,
 };
 
 /* See request.h. */
@@ -20,11 +34,12 @@ struct api {
     int16_t key;
     int16_t version_min, version_max, flexible_from;
     unsigned flags;
+    enum api_guard guard;
     const char *name;
     api_handler *handle;
 };
 
-enum { API_COUNT = 36 };
+enum { API_COUNT = 38 };
 extern const struct api apis[API_COUNT];
 
 /* NULL for an unknown key. */
@@ -35,6 +50,7 @@ static inline bool api_has_version(const struct api *api, int16_t version)
     return api->version_min <= version && version <= api->version_max;
 }
 
+api_handler handle_sasl_handshake, handle_sasl_authenticate;                      /* sasl.c */
 api_handler handle_produce;                                                       /* produce.c */
 api_handler handle_fetch;                                                         /* fetch.c */
 api_handler handle_list_offsets, handle_epoch_end, handle_delete_records;         /* offsets.c */

@@ -1,12 +1,15 @@
 /* A group's stored offsets: OffsetCommit, OffsetFetch and OffsetDelete. */
+#include "base/memory.h"
 #include "catalog/view_topics.h"
 #include "kafka/groups.h"
+#include "kafka/guard.h"
 #include "stream/transaction.h"
 
 struct change {
     struct request *request;
     struct targets targets;
     struct stream_request write;
+    struct bytes audited_group; /* null unless the change is administrative */
 };
 
 typedef void offsets_call(struct stream *stream, struct bytes group,
@@ -24,7 +27,10 @@ static struct change *read_change(struct request *request, target_reader *read)
 static void on_written(struct stream_request *write)
 {
     struct change *change = CONTAINER_OF(write, struct change, write);
-    targets_refuse(&change->targets, group_write_code(change->request, write));
+    enum kafka_code code = group_write_code(change->request, write);
+    if (change->audited_group.data)
+        guard_audit(change->request, change->audited_group, code, NULL);
+    targets_refuse(&change->targets, code);
     targets_write(change->request, &change->targets, target_write_code);
     request_answer(change->request);
 }
@@ -46,12 +52,14 @@ const struct stream_offset *offset_targets_collect(struct request *request,
 }
 
 /* Passes the partitions that have no error to `call`, and ends the response with them all. */
-static void apply(struct change *change, struct bytes group, offsets_call *call)
+static void apply(struct change *change, struct bytes group, bool is_audited, offsets_call *call)
 {
     struct request *request = change->request;
     size_t count = 0;
     const struct stream_offset *offsets = offset_targets_collect(request, &change->targets, &count);
     change->write.done = on_written;
+    if (is_audited && count > 0)
+        change->audited_group = request_copy(request, group);
     if (count > 0)
         call(request->server->stream, group, offsets, count, &change->write);
     else
@@ -89,10 +97,15 @@ bool handle_offset_commit(struct request *request, struct error *err)
         read_i64(&request->in); /* how long to keep them */
     struct change *change = read_change(request, read_committed);
     TRY(request_check(request, err));
+    enum kafka_code denial = owners_check(request, OWNED_GROUP, caller.group, NULL);
+    targets_deny(&change->targets, denial);
     targets_refuse(&change->targets, group_name_code(caller.group));
-    targets_refuse(&change->targets, group_commit_code(request, &caller, KAFKA_STALE_MEMBER_EPOCH));
+    if (denial == KAFKA_NONE)
+        targets_refuse(&change->targets,
+                       group_commit_code(request, &caller, KAFKA_STALE_MEMBER_EPOCH));
     request_write_throttle(request, 3);
-    apply(change, caller.group, stream_commit_offsets);
+    apply(change, caller.group, owners_is_foreign(request, OWNED_GROUP, caller.group),
+          stream_commit_offsets);
     return true;
 }
 
@@ -141,8 +154,11 @@ bool handle_offset_delete(struct request *request, struct error *err)
     TRY(request_check(request, err));
     const struct group *group = group_find_active(request, name);
     const struct crew *crew = group_find_crew(request, name);
+    enum kafka_code denial = owners_check(request, OWNED_GROUP, name, NULL);
     enum kafka_code code = KAFKA_NONE;
-    if (crew)
+    if (denial != KAFKA_NONE)
+        code = denial;
+    else if (crew)
         refuse_crew_topics(&change->targets, crew);
     else if (!group && !group_has_offsets(request, name))
         code = KAFKA_GROUP_ID_NOT_FOUND;
@@ -154,7 +170,7 @@ bool handle_offset_delete(struct request *request, struct error *err)
         change->targets = (struct targets){0};
     write_i16(&request->out, code);
     request_write_throttle(request, 0);
-    apply(change, name, stream_delete_offsets);
+    apply(change, name, true, stream_delete_offsets);
     return true;
 }
 
@@ -166,6 +182,18 @@ struct asked {
     bool requires_stable;
 };
 
+static void write_offset(struct request *request, int32_t partition,
+                         const struct stream_offset *offset, enum kafka_code code)
+{
+    struct writer *out = &request->out;
+    write_i32(out, partition);
+    write_i64(out, offset ? offset->offset : -1);
+    if (request->version >= 5)
+        write_i32(out, offset ? offset->leader_epoch : -1);
+    write_string(out, offset ? offset->metadata : bytes_of("")); /* Kafka gives null as empty. */
+    write_i16(out, code);
+}
+
 static void write_stored(struct request *request, uint64_t topic_id, int32_t partition)
 {
     const struct asked *asked = request->state;
@@ -174,18 +202,16 @@ static void write_stored(struct request *request, uint64_t topic_id, int32_t par
                        stream_offset_is_staged(stream, asked->group, topic_id, partition);
     const struct stream_offset *offset =
         is_unstable ? NULL : stream_group_offset(stream, asked->group, topic_id, partition);
-    struct writer *out = &request->out;
-    write_i32(out, partition);
-    write_i64(out, offset ? offset->offset : -1);
-    if (request->version >= 5)
-        write_i32(out, offset ? offset->leader_epoch : -1);
-    write_string(out, offset ? offset->metadata : bytes_of("")); /* Kafka gives null as empty. */
-    write_i16(out, is_unstable ? KAFKA_UNSTABLE_OFFSET_COMMIT : KAFKA_NONE);
+    write_offset(request, partition, offset,
+                 is_unstable ? KAFKA_UNSTABLE_OFFSET_COMMIT : KAFKA_NONE);
 }
 
 static void write_asked(struct request *request, const struct target *target)
 {
-    write_stored(request, target->topic_id, target->partition);
+    if (kafka_code_is_denial(target->code))
+        write_offset(request, target->partition, NULL, target->code);
+    else
+        write_stored(request, target->topic_id, target->partition);
 }
 
 static void write_all_stored(struct request *request, struct bytes group)
@@ -194,25 +220,34 @@ static void write_all_stored(struct request *request, struct bytes group)
     size_t count = 0;
     const struct stream_offset *offsets =
         stream_group_offsets(request->server->stream, group, &count);
-    size_t topic_count = 0;
-    for (size_t i = 0; i < count; i++)
-        topic_count += i == 0 || offsets[i].topic_id != offsets[i - 1].topic_id;
-    write_count(out, topic_count);
-    for (size_t first = 0, end = 0; first < count; first = end) {
-        while (end < count && offsets[end].topic_id == offsets[first].topic_id)
-            end++;
+    struct topic_list shown = {0};
+    for (size_t i = 0; i < count; i++) {
+        if (i > 0 && offsets[i].topic_id == offsets[i - 1].topic_id)
+            continue;
         /* A topic that is being dropped has left the catalog before the stream hears of it. */
         const struct topic *topic =
-            catalog_find_readable_id(request->server->catalog, offsets[first].topic_id);
-        write_text(out, topic ? topic->name : "");
-        write_count(out, topic ? end - first : 0);
-        for (size_t i = first; topic && i < end; i++) {
-            write_stored(request, offsets[i].topic_id, offsets[i].partition);
+            catalog_find_readable_id(request->server->catalog, offsets[i].topic_id);
+        if (guard_shows(request, topic))
+            *ARRAY_PUSH(shown.topics, shown.count) = topic;
+        else
+            topic_release(topic);
+    }
+    write_count(out, shown.count);
+    for (size_t i = 0, first = 0; i < shown.count; i++) {
+        while (offsets[first].topic_id != shown.topics[i]->id)
+            first++;
+        size_t end = first;
+        while (end < count && offsets[end].topic_id == offsets[first].topic_id)
+            end++;
+        write_text(out, shown.topics[i]->name);
+        write_count(out, end - first);
+        for (; first < end; first++) {
+            write_stored(request, offsets[first].topic_id, offsets[first].partition);
             write_tags(out);
         }
         write_tags(out);
-        topic_release(topic);
     }
+    topic_list_free(&shown);
 }
 
 bool handle_offset_fetch(struct request *request, struct error *err)
@@ -243,12 +278,16 @@ bool handle_offset_fetch(struct request *request, struct error *err)
         request->state = &groups[i];
         if (batched)
             write_string(out, groups[i].group);
-        if (groups[i].targets.is_null)
+        enum kafka_code code = owners_check(request, OWNED_GROUP, groups[i].group, NULL);
+        targets_deny(&groups[i].targets, code);
+        if (code != KAFKA_NONE && request->version >= 2)
+            write_count(out, 0);
+        else if (code == KAFKA_NONE && groups[i].targets.is_null)
             write_all_stored(request, groups[i].group);
         else
             targets_write(request, &groups[i].targets, write_asked);
         if (request->version >= 2)
-            write_i16(out, KAFKA_NONE);
+            write_i16(out, code);
         if (batched)
             write_tags(out);
     }

@@ -3,10 +3,12 @@
 
 #include <stdlib.h>
 
+#include "auth/reserved.h"
 #include "base/utf8.h"
 #include "catalog/kept.h"
 #include "catalog/view_topics.h"
 #include "kafka/config_names.h"
+#include "kafka/guard.h"
 #include "table/tables.h"
 
 enum { RESOURCE_TOPIC = 2, RESOURCE_BROKER = 4 };
@@ -30,12 +32,14 @@ const struct topic *configs_find_topic(struct request *request, struct bytes nam
                                        struct error *err)
 {
     const struct topic *topic = catalog_find_readable(request->server->catalog, name);
-    if (topic && topic_is_view(topic) && !topic_check_writable(topic, err)) {
+    if (!guard_check(request, name, topic, err) ||
+        (topic && topic_is_view(topic) && !topic_check_writable(topic, err))) {
         topic_release(topic);
         return NULL;
     }
-    /* Finding the nearest name reads them all, which a long list of names must not multiply. */
-    if (!topic && request->each.count == 1)
+    /* Finding the nearest name reads them all, which a long list of names must not multiply. It
+     * may also be one that the user is not to see. */
+    if (!topic && request->each.count == 1 && guard_is_administrator(request))
         catalog_unknown_topic(request->server->catalog,
                               (const char *)request_copy(request, name).data, err);
     else if (!topic)
@@ -49,7 +53,7 @@ bool configs_may_start(const struct request *request, struct error *err)
            error_set(err, ERROR_UNAVAILABLE, "the node is stopping");
 }
 
-enum kafka_code configs_error_code(const struct error *err)
+enum kafka_code configs_error_code(const struct request *request, const struct error *err)
 {
     switch (err->code) {
     case ERROR_NONE:
@@ -61,8 +65,9 @@ enum kafka_code configs_error_code(const struct error *err)
         return KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
     case ERROR_EXISTS:
         return KAFKA_TOPIC_ALREADY_EXISTS;
-    case ERROR_CONFLICT:
     case ERROR_FORBIDDEN:
+        return request->was_denied ? KAFKA_TOPIC_AUTHORIZATION_FAILED : KAFKA_POLICY_VIOLATION;
+    case ERROR_CONFLICT:
     case ERROR_LIMIT:
         return KAFKA_POLICY_VIOLATION;
     case ERROR_PROTOCOL:
@@ -195,7 +200,11 @@ bool configs_to_changes(struct request *request, struct configs configs, const s
                          SETTINGS_COUNT_MAX);
     for (size_t i = 0; i < configs.count; i++)
         TRY(add_change(request, &configs.items[i], topic, changes, err));
-    return true;
+    request->was_denied =
+        !auth_check_settings(request->server->auth, &request->principal, changes, err);
+    if (request->was_denied)
+        guard_deny(request, topic ? bytes_of(topic->name) : (struct bytes){0}, err);
+    return !request->was_denied;
 }
 
 /* ---- Describing ---- */
@@ -266,7 +275,7 @@ static bool is_wanted(const struct resource *resource, const char *name)
 static void write_resource_head(struct request *request, const struct resource *resource,
                                 const struct error *err)
 {
-    request_write_error(request, configs_error_code(err), err, 0);
+    request_write_error(request, configs_error_code(request, err), err, 0);
     write_i8(&request->out, resource->type);
     write_string(&request->out, resource->name);
 }
@@ -311,6 +320,10 @@ static bool describe_resource(struct request *request, size_t index)
     bool is_topic = resource->type == RESOURCE_TOPIC;
     const struct topic *topic =
         is_topic ? catalog_find_readable(request->server->catalog, resource->name) : NULL;
+    if (topic && !guard_shows(request, topic)) {
+        topic_release(topic);
+        topic = NULL;
+    }
     if (is_topic && !topic)
         topic = configs_find_topic(request, resource->name, &err);
     else if (!is_topic && resource->type != RESOURCE_BROKER)
@@ -382,8 +395,24 @@ struct alteration {
     struct table_request change;
 };
 
+/* The audit has the names of the settings, and never their values. */
+static void audit_change(const struct alteration *alteration)
+{
+    struct buffer names = {0};
+    const char *name;
+    const json_t *value;
+    json_object_foreach(alteration->changes, name, value)
+        buffer_printf(&names, "%s%s", names.size ? ", " : "", name);
+    guard_audit(alteration->request, alteration->current->name,
+                configs_error_code(alteration->request, &alteration->change.error),
+                buffer_string(&names));
+    buffer_free(&names);
+}
+
 static void end_resource(struct alteration *alteration)
 {
+    if (!alteration->dry_run)
+        audit_change(alteration);
     write_resource_head(alteration->request, alteration->current, &alteration->change.error);
     write_tags(&alteration->request->out);
     json_decref(alteration->changes);

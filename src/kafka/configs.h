@@ -33,4 +33,4 @@ const struct topic *configs_find_topic(struct request *request, struct bytes nam
 bool configs_may_start(const struct request *request, struct error *err);
 /* For the outcome of a change to a topic, once its name and partition count are known to be good.
  */
-enum kafka_code configs_error_code(const struct error *err);
+enum kafka_code configs_error_code(const struct request *request, const struct error *err);

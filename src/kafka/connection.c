@@ -88,6 +88,7 @@ static void free_connection(struct connection *connection)
         TAILQ_REMOVE(&server->ready, connection, ready_link);
     TAILQ_REMOVE(&server->connections, connection, link);
     server->connection_count--;
+    scram_free(&connection->sasl.scram);
     tls_session_free(connection->tls);
     free(connection);
 }
@@ -204,6 +205,7 @@ static void take_input(struct connection *connection, size_t size)
 static bool wants_input(const struct connection *connection)
 {
     return connection->state == CONNECTION_OPEN && !input_is_held(connection) &&
+           !(connection->newest && sasl_is_stranger(connection)) &&
            !connection->input_waiter.waiting && unread_bytes(connection) < frame_bytes(connection);
 }
 
@@ -384,17 +386,21 @@ static void on_output_room(struct budget_waiter *waiter)
 static bool check_frame(const struct connection *connection, struct error *err)
 {
     size_t size = frame_bytes(connection) - PREFIX_BYTES;
+    bool is_stranger = sasl_is_stranger(connection);
+    int size_max = is_stranger ? STRANGER_REQUEST_BYTES_MAX : REQUEST_BYTES_MAX;
     if (unread_bytes(connection) < PREFIX_BYTES ||
-        (size >= HEADER_BYTES_MIN && size <= REQUEST_BYTES_MAX))
+        (size >= HEADER_BYTES_MIN && size <= (size_t)size_max))
         return true;
     error_format(err, ERROR_PROTOCOL, "a request states a size of %zu bytes, outside %d to %d",
-                 size, HEADER_BYTES_MIN, REQUEST_BYTES_MAX);
+                 size, HEADER_BYTES_MIN, size_max);
     const uint8_t *start = connection->input.data + connection->input_used;
     if (start[0] == 0x16 && start[1] == 0x03)
         return error_hint(err, "This looks like TLS: set security.protocol=PLAINTEXT, or give the "
                                "node tls.cert and tls.key.");
     if (start[0] >= 'A' && start[0] <= 'Z')
         return error_hint(err, "This looks like HTTP, which tarn serves on its --http port.");
+    if (is_stranger)
+        return error_hint(err, "That is the limit before a client has logged in with SASL.");
     return error_hint(err, "Use a Kafka client, and keep its max.request.size within the limit.");
 }
 
@@ -417,7 +423,9 @@ static bool may_begin(struct connection *connection, const struct api *api)
 static bool begin_next(struct connection *connection)
 {
     struct error err;
-    if (connection->state != CONNECTION_OPEN)
+    /* Until its login is decided, the limit for its next request is unknown. */
+    if (connection->state != CONNECTION_OPEN ||
+        (connection->newest && sasl_is_stranger(connection)))
         return false;
     if (!check_frame(connection, &err)) {
         connection_fail(connection, &err);
@@ -484,8 +492,13 @@ void connection_check_time(struct connection *connection, int64_t now_ms)
     if (connection->state == CONNECTION_CLOSED)
         return;
     if (connection->tls && !tls_session_is_ready(connection->tls) &&
-        now_ms - connection->opened_ms > TLS_HANDSHAKE_MS)
+        now_ms - connection->opened_ms > TLS_HANDSHAKE_MS) {
         close_socket(connection);
+        return;
+    }
+    struct error err;
+    if (connection->state == CONNECTION_OPEN && !sasl_check_standing(connection, &err))
+        connection_fail(connection, &err);
     size_t unsent = uv_stream_get_write_queue_size((uv_stream_t *)&connection->socket);
     if (unsent > 0 && unsent < connection->unsent_bytes) {
         connection->unsent_bytes = unsent;

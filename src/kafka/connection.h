@@ -7,6 +7,7 @@
 #pragma once
 
 #include "kafka/request.h"
+#include "kafka/sasl.h"
 
 enum connection_state {
     CONNECTION_OPEN,
@@ -29,6 +30,7 @@ struct connection {
     uv_timer_t timer; /* the parked request's deadline */
     unsigned handle_count;
     struct principal principal;
+    struct sasl sasl;
     char host[INET6_ADDRSTRLEN];
     struct tls_session *tls; /* NULL on a plain port */
     int64_t opened_ms, active_ms;

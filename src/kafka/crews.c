@@ -4,6 +4,7 @@
 #include "catalog/view_topics.h"
 #include "kafka/connection.h"
 #include "kafka/groups.h"
+#include "kafka/guard.h"
 
 enum kafka_code crew_status_code(enum crew_status status)
 {
@@ -90,7 +91,8 @@ static struct crew_beat read_beat(struct request *request)
 {
     struct reader *in = &request->in;
     struct crew_beat beat = {.client_id = request->client_id,
-                             .client_host = group_client_host(request)};
+                             .client_host = group_client_host(request),
+                             .user_id = request->principal.user_id};
     beat.group = read_string(in);
     beat.member_id = read_string(in);
     beat.epoch = read_i32(in);
@@ -115,6 +117,16 @@ static struct bytes make_id(struct request *request)
         arena_printf(&request->arena, "%016" PRIx64 "%016" PRIx64, random[0], random[1]));
 }
 
+static enum kafka_code check_beat(struct request *request, const struct crew_beat *beat,
+                                  struct error *err)
+{
+    enum kafka_code code = owners_check(request, OWNED_GROUP, beat->group, err);
+    for (size_t i = 0; code == KAFKA_NONE && i < beat->name_count; i++)
+        if (!guard_check(request, beat->names[i], NULL, err))
+            code = KAFKA_TOPIC_AUTHORIZATION_FAILED;
+    return code == KAFKA_NONE ? group_name_code(beat->group) : code;
+}
+
 bool handle_crew_heartbeat(struct request *request, struct error *err)
 {
     struct crew_beat beat = read_beat(request);
@@ -122,7 +134,7 @@ bool handle_crew_heartbeat(struct request *request, struct error *err)
     if (request->version == 0 && beat.epoch == CREW_JOINING && !beat.member_id.size)
         beat.member_id = make_id(request);
     struct crew_answer answer = {0};
-    enum kafka_code code = group_name_code(beat.group);
+    enum kafka_code code = check_beat(request, &beat, &answer.error);
     if (code == KAFKA_NONE && beat.epoch == CREW_JOINING &&
         group_find_active(request, beat.group)) {
         code = group_wait_for_others(request, &answer.error);
@@ -172,10 +184,14 @@ static void write_description(struct request *request, struct bytes name, bool w
 {
     static const struct crew none;
     struct writer *out = &request->out;
-    const struct crew *found = group_find_crew(request, name);
+    struct error err;
+    enum kafka_code denial = owners_check(request, OWNED_GROUP, name, &err);
+    const struct crew *found = denial ? NULL : group_find_crew(request, name);
     const struct crew *crew = found ? found : &none;
-    write_i16(out, found ? KAFKA_NONE : KAFKA_GROUP_ID_NOT_FOUND);
-    write_text(out, found ? NULL : "no group of this name has members of the consumer protocol");
+    if (!denial && !found)
+        error_format(&err, ERROR_NOT_FOUND,
+                     "no group of this name has members of the consumer protocol");
+    request_write_error(request, denial || found ? denial : KAFKA_GROUP_ID_NOT_FOUND, &err, 0);
     write_string(out, name);
     write_text(out, found ? group_crew_state(crew) : "");
     write_i32(out, crew->epoch);
@@ -184,7 +200,7 @@ static void write_description(struct request *request, struct bytes name, bool w
     write_count(out, crew->members.count);
     for (size_t i = 0; i < crew->members.count && !out->overflowed; i++)
         write_member(request, crew, crew->members.entries[i].value);
-    request_write_operations(request, wants_operations, GROUP_OPERATIONS);
+    request_write_operations(request, wants_operations, denial ? 0 : GROUP_OPERATIONS);
     write_tags(out);
 }
 

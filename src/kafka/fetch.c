@@ -1,5 +1,6 @@
 /* Fetch: read what is there and, if that is too little, wait for more and read again.
  * Fetch sessions are declined, so every request names all its partitions. */
+#include "auth/auth.h"
 #include "kafka/targets.h"
 #include "records/batch.h"
 #include "slices/sift.h"
@@ -24,6 +25,7 @@ struct fetch {
     struct targets targets;
     enum fetch_phase phase;
     size_t bytes_min;
+    uint64_t grants_version; /* as of the last check */
     bool may_wait;
     struct budget_waiter memory;
     struct stream_fetch read;
@@ -146,7 +148,8 @@ static void on_sifted(struct call *call)
             request_log(request, "cannot fetch", &read->error);
         for (size_t i = 0; i < read->part_count; i++) {
             ((struct fetched *)fetch->targets.all[i])->part = read->parts[i];
-            fetch->targets.all[i]->code = part_code(request, read->parts[i].result);
+            if (!kafka_code_is_denial(fetch->targets.all[i]->code))
+                fetch->targets.all[i]->code = part_code(request, read->parts[i].result);
         }
         answer(fetch);
     }
@@ -183,8 +186,15 @@ static void on_memory(struct budget_waiter *waiter)
     struct request *request = fetch->request;
     fetch->phase = FETCH_READING;
     budget_count(&request->server->output, &request->output_share, fetch->read.bytes_max);
-    for (size_t i = 0; i < fetch->read.part_count; i++)
+    uint64_t grants_version = auth_generation(request->server->auth);
+    if (grants_version != fetch->grants_version)
+        targets_recheck(request, &fetch->targets);
+    fetch->grants_version = grants_version;
+    for (size_t i = 0; i < fetch->read.part_count; i++) {
         fetch->read.parts[i] = ((struct fetched *)fetch->targets.all[i])->part;
+        if (kafka_code_is_denial(fetch->targets.all[i]->code))
+            fetch->read.parts[i].topic_id = 0;
+    }
     sift_aim(&fetch->sift, request->server->slices, request->server->stream, &fetch->read);
     stream_fetch(request->server->stream, &fetch->read);
 }
@@ -254,6 +264,7 @@ bool handle_fetch(struct request *request, struct error *err)
         read_i32(in); /* the session */
         session_epoch = read_i32(in);
     }
+    fetch->grants_version = auth_generation(request->server->auth);
     fetch->targets = targets_read(request, sizeof(struct fetched), read_fetched);
     if (request->version >= 7)
         targets_read(request, sizeof(struct target), NULL); /* what the session should forget */

@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "kafka/connection.h"
+#include "kafka/guard.h"
 
 enum { WAITING_LOG_INTERVAL_MS = 60 * 1000 };
 enum { STATE_RECONCILING = GROUP_STABLE + 1 }; /* of a crew */
@@ -143,11 +144,13 @@ static void write_description(struct request *request, struct bytes name, bool w
 {
     struct writer *out = &request->out;
     struct group idle = idle_group(name);
-    const struct group *group = group_find_active(request, name);
+    enum kafka_code code = owners_check(request, OWNED_GROUP, name, NULL);
+    const struct group *group = code == KAFKA_NONE ? group_find_active(request, name) : NULL;
     /* As in Kafka, a crew is no group to this request. */
-    bool exists = group || (group_has_offsets(request, name) && !group_find_crew(request, name));
+    bool exists = group || (code == KAFKA_NONE && group_has_offsets(request, name) &&
+                            !group_find_crew(request, name));
     group = group ? group : &idle;
-    write_i16(out, KAFKA_NONE);
+    write_i16(out, code);
     write_string(out, name);
     write_text(out, exists ? state_names[group->state] : "Dead");
     write_string(out, exists ? group->protocol_type : bytes_of(""));
@@ -156,7 +159,7 @@ static void write_description(struct request *request, struct bytes name, bool w
     for (size_t i = 0; i < group->members.count && !out->overflowed; i++)
         write_member(request, group, group->members.entries[i].value);
     if (request->version >= 3)
-        request_write_operations(request, wants_operations, GROUP_OPERATIONS);
+        request_write_operations(request, wants_operations, code ? 0 : GROUP_OPERATIONS);
     write_tags(out);
 }
 
@@ -195,6 +198,7 @@ static unsigned read_filter(struct request *request, int16_t from_version, const
 static const char *const type_names[] = {[TYPE_CLASSIC] = "classic", [TYPE_CONSUMER] = "consumer"};
 
 struct listing {
+    const struct request *request;
     struct writer out;
     int16_t version;
     unsigned states, types; /* a bit for each that is wanted */
@@ -204,7 +208,8 @@ struct listing {
 static void add_listed(struct listing *listing, struct group group, unsigned state,
                        enum group_type type)
 {
-    if (!(listing->states & 1U << state) || !(listing->types & 1U << type))
+    if (!(listing->states & 1U << state) || !(listing->types & 1U << type) ||
+        !owners_allow(listing->request, OWNED_GROUP, group.name))
         return;
     write_string(&listing->out, group.name);
     write_string(&listing->out, group.protocol_type);
@@ -218,7 +223,8 @@ static void add_listed(struct listing *listing, struct group group, unsigned sta
 
 bool handle_list_groups(struct request *request, struct error *err)
 {
-    struct listing listing = {.out.flexible = request->out.flexible, .version = request->version};
+    struct listing listing = {
+        .request = request, .out.flexible = request->out.flexible, .version = request->version};
     listing.states = read_filter(request, 4, state_names, ARRAY_COUNT(state_names));
     listing.types = read_filter(request, 5, type_names, ARRAY_COUNT(type_names));
     TRY(request_check(request, err));
@@ -258,6 +264,11 @@ struct deletion {
 
 static void write_deleted(struct request *request, enum kafka_code code)
 {
+    const struct deletion *deletion = request->state;
+    struct bytes name = deletion->names[request->each.index - 1];
+    if (code == KAFKA_NONE || code == KAFKA_GROUP_ID_NOT_FOUND)
+        owners_release(request->server, OWNED_GROUP, name);
+    guard_audit(request, name, code, NULL);
     write_i16(&request->out, code);
     write_tags(&request->out);
 }
@@ -274,7 +285,10 @@ static bool delete_group(struct request *request, size_t index)
     struct deletion *deletion = request->state;
     struct bytes name = deletion->names[index];
     write_string(&request->out, name);
-    if (request_is_hurried(request)) {
+    enum kafka_code denial = owners_check(request, OWNED_GROUP, name, NULL);
+    if (denial != KAFKA_NONE) {
+        write_deleted(request, denial);
+    } else if (request_is_hurried(request)) {
         write_deleted(request, KAFKA_COORDINATOR_NOT_AVAILABLE);
     } else if (group_find_active(request, name) || group_find_crew(request, name)) {
         write_deleted(request, KAFKA_NON_EMPTY_GROUP);

@@ -122,7 +122,9 @@ bool handle_join(struct request *request, struct error *err)
         read_nullable_string(in); /* the reason */
     TRY(request_check(request, err));
 
-    enum kafka_code code = group_name_code(join.caller.group);
+    enum kafka_code code = owners_check(request, OWNED_GROUP, join.caller.group, NULL);
+    if (code == KAFKA_NONE)
+        code = group_name_code(join.caller.group);
     if (code == KAFKA_NONE && group_find_crew(request, join.caller.group))
         code = group_wait_for_others(request, err);
     if (code == KAFKA_NONE) {
@@ -158,7 +160,13 @@ bool handle_sync(struct request *request, struct error *err)
     }
     sync.assignments = read_pairs(request, &sync.assignment_count);
     TRY(request_check(request, err));
-    group_sync(&request->server->coordinator, &sync, await(request, write_synced));
+    enum kafka_code code = owners_check(request, OWNED_GROUP, sync.caller.group, NULL);
+    if (code == KAFKA_NONE) {
+        group_sync(&request->server->coordinator, &sync, await(request, write_synced));
+    } else {
+        write_synced(request, code, &(struct group_answer){0});
+        request_answer(request);
+    }
     return true;
 }
 
@@ -168,9 +176,11 @@ bool handle_heartbeat(struct request *request, struct error *err)
 {
     struct group_caller caller = group_read_caller(request, 3);
     TRY(request_check(request, err));
-    enum group_status status = group_heartbeat(&request->server->coordinator, &caller);
+    enum kafka_code code = owners_check(request, OWNED_GROUP, caller.group, NULL);
+    if (code == KAFKA_NONE)
+        code = group_status_code(group_heartbeat(&request->server->coordinator, &caller));
     request_write_throttle(request, 1);
-    write_i16(&request->out, group_status_code(status));
+    write_i16(&request->out, code);
     request_answer(request);
     return true;
 }
@@ -203,6 +213,14 @@ bool handle_leave(struct request *request, struct error *err)
     TRY(request_check(request, err));
 
     request_write_throttle(request, 1);
+    enum kafka_code denial = owners_check(request, OWNED_GROUP, group, NULL);
+    if (denial != KAFKA_NONE) {
+        write_i16(out, denial);
+        if (batched)
+            write_count(out, 0);
+        request_answer(request);
+        return true;
+    }
     if (batched) {
         write_i16(out, KAFKA_NONE);
         write_count(out, count);

@@ -1,13 +1,13 @@
 /* Where things are: Metadata, which also creates the topics it is asked for, DescribeCluster
  * and FindCoordinator. */
 #include "catalog/view_topics.h"
-#include "kafka/request.h"
+#include "kafka/guard.h"
 #include "table/tables.h"
 
 enum {
-    /* Bits for ACL operations: all that apply to a topic, and to the cluster. */
-    TOPIC_OPERATIONS = 0xdf8,
+    /* Bits for ACL operations: all that apply to the cluster, and those that change nothing. */
     CLUSTER_OPERATIONS = 0x1fa0,
+    CLUSTER_USER_OPERATIONS = 0x1500,
     KEY_TYPE_GROUP = 0,
     KEY_TYPE_TRANSACTION = 1,
 };
@@ -35,6 +35,11 @@ struct metadata {
 static int32_t node_id(const struct request *request)
 {
     return catalog_owner(request->server->catalog, 0).node_id;
+}
+
+static int32_t cluster_operations(const struct request *request)
+{
+    return guard_is_administrator(request) ? CLUSTER_OPERATIONS : CLUSTER_USER_OPERATIONS;
 }
 
 static void write_node(struct request *request, bool exists)
@@ -80,8 +85,11 @@ static void write_topic(struct metadata *metadata, const struct topic *topic, st
         for (int32_t i = 0; i < topic->partition_count && !out->overflowed; i++)
             write_partition(request, i, owner);
     }
+    bool wants_operations = metadata->wants_topic_operations;
     if (request->version >= 8)
-        request_write_operations(request, metadata->wants_topic_operations, TOPIC_OPERATIONS);
+        request_write_operations(request, wants_operations,
+                                 wants_operations && topic ? guard_operations(request, wanted.name)
+                                                           : 0);
     write_tags(out);
 }
 
@@ -96,6 +104,14 @@ static void write_topics(struct metadata *metadata)
     struct catalog *catalog = metadata->request->server->catalog;
     if (metadata->all_topics) {
         struct topic_list list = catalog_list_readable(catalog);
+        size_t shown = 0;
+        for (size_t i = 0; i < list.count; i++) {
+            if (guard_shows(metadata->request, list.topics[i]))
+                list.topics[shown++] = list.topics[i];
+            else
+                topic_release(list.topics[i]);
+        }
+        list.count = shown;
         write_count(&metadata->request->out, list.count);
         for (size_t i = 0; i < list.count; i++)
             write_topic(metadata, list.topics[i], (struct wanted){0});
@@ -104,8 +120,14 @@ static void write_topics(struct metadata *metadata)
     }
     write_count(&metadata->request->out, metadata->count);
     for (size_t i = 0; i < metadata->count; i++) {
-        const struct topic *topic = find_wanted(catalog, &metadata->topics[i]);
-        write_topic(metadata, topic, metadata->topics[i]);
+        struct wanted *wanted = &metadata->topics[i];
+        const struct topic *topic = find_wanted(catalog, wanted);
+        struct error err;
+        if ((topic || wanted->name.data) && !kafka_code_is_denial(wanted->code) &&
+            !guard_check(metadata->request, topic ? bytes_of(topic->name) : wanted->name, topic,
+                         &err))
+            wanted->code = KAFKA_TOPIC_AUTHORIZATION_FAILED;
+        write_topic(metadata, kafka_code_is_denial(wanted->code) ? NULL : topic, *wanted);
         topic_release(topic);
     }
 }
@@ -126,7 +148,8 @@ static void answer_metadata(struct request *request)
         write_i32(out, node_id(request)); /* the controller */
     write_topics(metadata);
     if (request->version >= 8 && request->version <= 10)
-        request_write_operations(request, metadata->wants_cluster_operations, CLUSTER_OPERATIONS);
+        request_write_operations(request, metadata->wants_cluster_operations,
+                                 cluster_operations(request));
     request_answer(request);
 }
 
@@ -152,6 +175,9 @@ static void on_created(struct table_request *creation)
         metadata->current->code = creation_code(code);
         request_log(metadata->request, "cannot create a topic", &creation->error);
     }
+    if (code != ERROR_EXISTS)
+        guard_audit(metadata->request, metadata->current->name,
+                    code ? metadata->current->code : KAFKA_NONE, "created the topic");
     request_resume(metadata->request);
 }
 
@@ -166,6 +192,12 @@ static bool create_if_missing(struct request *request, size_t index)
     if (!missing || !metadata->may_create || server->never_creates || request_is_hurried(request))
         return true;
     struct error err;
+    if (!auth_check_topic(server->auth, &request->principal, RIGHT_WRITE,
+                          (const char *)request_copy(request, wanted->name).data, &err)) {
+        wanted->code = KAFKA_TOPIC_AUTHORIZATION_FAILED;
+        guard_deny(request, wanted->name, &err);
+        return true;
+    }
     if (!catalog_check_name(wanted->name, &err)) {
         wanted->code = KAFKA_INVALID_TOPIC;
         request_log(request, "cannot create a topic", &err);
@@ -234,17 +266,19 @@ bool handle_describe_cluster(struct request *request, struct error *err)
     if (request->version >= 2)
         write_bool(out, false); /* fenced */
     write_tags(out);
-    request_write_operations(request, wants_operations, CLUSTER_OPERATIONS);
+    request_write_operations(request, wants_operations, cluster_operations(request));
     request_answer(request);
     return true;
 }
 
 /* ---- FindCoordinator ---- */
 
-static enum kafka_code check_key_type(int8_t type, struct error *err)
+static enum kafka_code check_key(const struct request *request, int8_t type, struct bytes key,
+                                 struct error *err)
 {
     if (type == KEY_TYPE_GROUP || type == KEY_TYPE_TRANSACTION)
-        return KAFKA_NONE;
+        return owners_check(request, type == KEY_TYPE_GROUP ? OWNED_GROUP : OWNED_TRANSACTION, key,
+                            err);
     error_format(err, ERROR_UNSUPPORTED, "tarn coordinates only consumer groups and transactions");
     return KAFKA_INVALID_REQUEST;
 }
@@ -254,22 +288,22 @@ bool handle_find_coordinator(struct request *request, struct error *err)
     struct reader *in = &request->in;
     struct writer *out = &request->out;
     bool batched = request->version >= 4;
-    if (!batched)
-        read_string(in);
+    struct bytes key = batched ? (struct bytes){0} : read_string(in);
     int8_t type = (int8_t)(request->version >= 1 ? read_i8(in) : KEY_TYPE_GROUP);
     size_t count = 0;
     const struct bytes *keys = batched ? request_read_strings(request, &count) : NULL;
     TRY(request_check(request, err));
 
-    enum kafka_code code = check_key_type(type, err);
     request_write_throttle(request, 1);
     if (batched) {
         write_count(out, count);
     } else {
+        enum kafka_code code = check_key(request, type, key, err);
         request_write_error(request, code, err, 1);
         write_node(request, code == KAFKA_NONE);
     }
     for (size_t i = 0; i < count; i++) {
+        enum kafka_code code = check_key(request, type, keys[i], err);
         write_string(out, keys[i]);
         write_node(request, code == KAFKA_NONE);
         request_write_error(request, code, err, 4);

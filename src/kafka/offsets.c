@@ -1,5 +1,9 @@
 /* The ends of partitions: ListOffsets, OffsetForLeaderEpoch and DeleteRecords. */
+#include <inttypes.h>
+#include <stdio.h>
+
 #include "catalog/view_topics.h"
+#include "kafka/guard.h"
 #include "kafka/targets.h"
 #include "slices/slices.h"
 #include "stream/stream.h"
@@ -42,6 +46,8 @@ static bool find_bounds(struct lookup *lookup, size_t index, struct stream_bound
 {
     struct target *target = lookup->targets.all[index];
     lookup->current = (struct point *)target;
+    if (kafka_code_is_denial(target->code))
+        return false;
     if (request_is_hurried(lookup->request))
         target->code = KAFKA_NOT_LEADER_OR_FOLLOWER;
     else if (!stream_bounds(lookup->request->server->stream, target->topic_id, target->partition,
@@ -228,9 +234,23 @@ static void write_start(struct request *request, const struct target *target)
     write_i16(&request->out, target->code);
 }
 
+static void audit_starts(struct request *request, const struct targets *targets)
+{
+    struct target **next = targets->all;
+    for (size_t i = 0; i < targets->topic_count; i++)
+        for (size_t j = 0; j < targets->topics[i].count; j++) {
+            const struct point *point = (const struct point *)*next++;
+            char detail[64];
+            snprintf(detail, sizeof detail, "partition %d, before %" PRId64,
+                     point->target.partition, point->offset);
+            guard_audit(request, targets->topics[i].name, point->target.code, detail);
+        }
+}
+
 static void answer_starts(struct request *request)
 {
     struct lookup *lookup = request->state;
+    audit_starts(request, &lookup->targets);
     request_write_throttle(request, 0);
     targets_write(request, &lookup->targets, write_start);
     request_answer(request);

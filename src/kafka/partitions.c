@@ -1,5 +1,6 @@
 /* CreatePartitions, and ListPartitionReassignments, of which one node has none. */
 #include "kafka/configs.h"
+#include "kafka/guard.h"
 #include "table/tables.h"
 
 struct entry {
@@ -13,6 +14,7 @@ struct entry {
 struct work {
     struct request *request;
     struct entry *entries;
+    const struct entry *current;
     bool dry_run;
     struct table_request change;
 };
@@ -38,19 +40,22 @@ static void read_entry(struct request *request, struct entry *entry)
 
 static void write_result(struct work *work, enum kafka_code code)
 {
+    if (!work->dry_run)
+        guard_audit(work->request, work->current->name, code,
+                    arena_printf(&work->request->arena, "%d partitions", work->current->count));
     request_write_error(work->request, code, &work->change.error, 0);
     write_tags(&work->request->out);
 }
 
-static enum kafka_code growth_code(const struct error *err)
+static enum kafka_code growth_code(const struct request *request, const struct error *err)
 {
-    return err->code == ERROR_INVALID ? KAFKA_INVALID_PARTITIONS : configs_error_code(err);
+    return err->code == ERROR_INVALID ? KAFKA_INVALID_PARTITIONS : configs_error_code(request, err);
 }
 
 static void on_grown(struct table_request *change)
 {
     struct work *work = CONTAINER_OF(change, struct work, change);
-    write_result(work, growth_code(&change->error));
+    write_result(work, growth_code(work->request, &change->error));
     request_resume(work->request);
 }
 
@@ -60,7 +65,7 @@ static enum kafka_code check_entry(struct request *request, const struct entry *
     if (!topic || !configs_may_start(request, err) ||
         ((*topic->settings.mirror || *topic->settings.cdc) && !topic_check_writable(topic, err)) ||
         !catalog_check_grow(request->server->catalog, topic, entry->count, err))
-        return growth_code(err);
+        return growth_code(request, err);
     if (!entry->is_misplaced &&
         (!entry->is_placed ||
          entry->placed_count == (size_t)(entry->count - topic->partition_count)))
@@ -72,7 +77,7 @@ static enum kafka_code check_entry(struct request *request, const struct entry *
 static bool grow_topic(struct request *request, size_t index)
 {
     struct work *work = request->state;
-    const struct entry *entry = &work->entries[index];
+    const struct entry *entry = work->current = &work->entries[index];
     work->change = (struct table_request){.done = on_grown};
     write_string(&request->out, entry->name);
     const struct topic *topic = configs_find_topic(request, entry->name, &work->change.error);

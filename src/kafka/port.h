@@ -3,6 +3,7 @@
 
 #include "kafka/api.h"
 #include "kafka/budget.h"
+#include "kafka/owners.h"
 #include "kafka/server.h"
 #include "records/decoder.h"
 #include "stream/crew.h"
@@ -34,6 +35,9 @@ struct kafka_server {
     struct tables *tables;
     struct slices *slices;
     const struct tls_identity *identity; /* or NULL */
+    struct auth *auth;
+    struct audit *audit;
+    struct owners owners;
     struct coordinator coordinator;
     struct rosters rosters;
     struct crews crews;

@@ -4,9 +4,10 @@
 
 #include "catalog/keying.h"
 #include "kafka/connection.h"
+#include "kafka/guard.h"
 #include "kafka/targets.h"
 #include "records/batch.h"
-#include "stream/stream.h"
+#include "stream/transaction.h"
 
 enum {
     /* How much one request may decompress on the loop, which takes about a millisecond. It covers
@@ -96,7 +97,9 @@ static void answer(struct produce *produce)
     struct error err;
     if (refused)
         error_format(&err, ERROR_INVALID, "%s (error %d)",
-                     refused->message ? refused->message : "no such topic or partition",
+                     refused->message                             ? refused->message
+                     : kafka_code_is_denial(refused->target.code) ? "denied"
+                                                                  : "no such topic or partition",
                      refused->target.code);
     if (produce->acks == 0) {
         request_dismiss(request);
@@ -315,6 +318,15 @@ static enum kafka_code screen(const struct request *request, const struct topic 
     }
     if (!batch_parse(bytes, &batch, err))
         return request->version < 3 ? KAFKA_UNSUPPORTED_VERSION : batch_code(err);
+    /* Whatever its flags, a batch under a transaction's producer id would disturb that one. */
+    const struct transaction_view *transaction =
+        batch.producer_id < 0 ? NULL
+                              : stream_transaction_of(request->server->stream, batch.producer_id);
+    if (transaction && !owners_allow(request, OWNED_TRANSACTION, transaction->id)) {
+        error_format(err, ERROR_FORBIDDEN, "the batch's producer id is another user's");
+        guard_deny(request, bytes_of(topic->name), err);
+        return KAFKA_TRANSACTIONAL_ID_AUTHORIZATION_FAILED;
+    }
     if ((int64_t)bytes.size > topic->settings.max_message_bytes) {
         error_format(err, ERROR_LIMIT,
                      "a batch of %zu bytes passes the %" PRId64 " of topic \"%s\"", bytes.size,

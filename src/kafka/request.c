@@ -21,13 +21,25 @@ static bool check_api(const struct api *api, int16_t key, int16_t version, struc
 {
     if (!api) {
         error_format(err, ERROR_UNSUPPORTED, "API %d is not supported", key);
-        return error_hint(err, "docs/kafka.md lists the APIs. There is no SASL.");
+        return error_hint(err, "docs/kafka.md lists the APIs.");
     }
     if (api_has_version(api, version) || api->flags & API_ANY_VERSION)
         return true;
     error_format(err, ERROR_UNSUPPORTED, "%s version %d is not supported, only %d to %d", api->name,
                  version, api->version_min, api->version_max);
     return error_hint(err, "Let the client negotiate versions with ApiVersions.");
+}
+
+static void on_claimed(struct request *request)
+{
+    struct error err;
+    request_release_input(request);
+    if (request_is_hurried(request)) {
+        request_dismiss(request);
+    } else if (!request->api->handle(request, &err)) {
+        request_dismiss(request);
+        connection_fail(request->connection, &err);
+    }
 }
 
 /* A request starts with its API key, version, correlation id, client id and tags. A response starts
@@ -39,7 +51,7 @@ bool request_begin(struct connection *connection, const struct api *api, struct 
     int16_t key = read_i16(&in);
     int16_t version = read_i16(&in);
     int32_t correlation_id = read_i32(&in);
-    TRY(check_api(api, key, version, err));
+    TRY(check_api(api, key, version, err) && sasl_admit(connection, api, err));
     struct bytes client_id = read_nullable_string(&in);
     in.flexible = api_has_version(api, version) && version >= api->flexible_from;
     read_tags(&in);
@@ -63,7 +75,8 @@ bool request_begin(struct connection *connection, const struct api *api, struct 
     connection->request_count++;
     connection->newest = request;
     request->server->request_counts[api - apis]++;
-    if (api->handle(request, err))
+    request->holds_input = !owners_claim(request, on_claimed);
+    if (request->holds_input || api->handle(request, err))
         return true;
     request_dismiss(request);
     return false;

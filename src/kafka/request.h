@@ -30,6 +30,7 @@ struct request {
     void *state; /* the handler's */
     bool holds_input;
     bool answered;
+    bool was_denied; /* by the last guard_check */
 
     struct arena arena;
     size_t allocated_bytes;
@@ -79,7 +80,7 @@ void request_resume(struct request *request);
 
 /* Writes a throttle time of 0, if the version has one. */
 void request_write_throttle(struct request *request, int16_t from_version);
-/* Writes that everything is allowed, or "not asked". `operations` has a bit for each ACL code. */
+/* Writes what is allowed, or "not asked". `operations` has a bit for each ACL code. */
 void request_write_operations(struct request *request, bool asked, int32_t operations);
 /* The error's message and hint as one text, or NULL for ERROR_NONE. */
 const char *request_describe(struct request *request, const struct error *err);

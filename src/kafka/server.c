@@ -60,7 +60,8 @@ static void on_turn(uv_idle_t *turn)
            (budget_has_room(&server->input) || !server->overdrawn))
         budget_wake(&server->input);
 
-    if (server->state == SERVER_DRAINING && server->connection_count == 0) {
+    if (server->state == SERVER_DRAINING && server->connection_count == 0 &&
+        !server->owners.saving) {
         server->state = SERVER_CLOSING;
         uv_close((uv_handle_t *)&server->tick, on_handle_closed);
         uv_close((uv_handle_t *)&server->turn, on_handle_closed);
@@ -89,7 +90,10 @@ static void on_tick(uv_timer_t *tick)
     struct kafka_server *server = tick->data;
     coordinator_tick(&server->coordinator);
     rosters_tick(&server->rosters);
+    server->crews.grants_version = auth_generation(server->auth);
     crews_tick(&server->crews);
+    if (server->state == SERVER_RUNNING)
+        owners_tick(server);
     int64_t now_ms = server_now_ms(server);
     for (struct connection *at = TAILQ_FIRST(&server->connections); at; at = TAILQ_NEXT(at, link))
         connection_check_time(at, now_ms);
@@ -136,6 +140,13 @@ static bool listen_on(struct kafka_server *server, const char *host, int port, s
     return true;
 }
 
+static bool may_read(const struct crews *crews, uint64_t user_id, const char *topic)
+{
+    struct principal user = {.kind = PRINCIPAL_USER, .user_id = user_id};
+    return auth_allows_topic(CONTAINER_OF(crews, struct kafka_server, crews)->auth, &user,
+                             RIGHT_READ, topic);
+}
+
 static void free_unopened(uv_handle_t *listener)
 {
     free(listener->data);
@@ -153,6 +164,8 @@ bool kafka_server_open(uv_loop_t *loop, const struct runtime *runtime, struct ca
         .stream = stream,
         .tables = tables,
         .slices = slices,
+        .auth = options->auth,
+        .audit = options->audit,
         .identity = options->identity,
         .coordinator = {.io = runtime->io, .first_delay_ms = options->first_rebalance_delay_ms},
         .rosters = {.stream = stream, .coordinator = &server->coordinator},
@@ -162,7 +175,9 @@ bool kafka_server_open(uv_loop_t *loop, const struct runtime *runtime, struct ca
     };
     uv_tcp_init(loop, &server->listener);
     server->listener.data = server;
-    if (!listen_on(server, options->host, options->port, err)) {
+    server->crews.may_read = may_read;
+    if (!owners_open(server, err) || !listen_on(server, options->host, options->port, err)) {
+        owners_close(&server->owners);
         uv_close((uv_handle_t *)&server->listener, free_unopened);
         return false;
     }
@@ -202,6 +217,7 @@ void kafka_server_close(struct kafka_server *server)
 {
     rosters_close(&server->rosters);
     coordinator_free(&server->coordinator);
+    owners_close(&server->owners);
     crews_free(&server->crews);
     free_unused(server, INT64_MAX);
     free(server->advertised_host);

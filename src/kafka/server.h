@@ -12,6 +12,8 @@ struct stream;
 struct tables;
 
 struct kafka_options {
+    struct auth *auth;
+    struct audit *audit;
     const struct tls_identity *identity; /* NULL for a plain port */
     const char *host;                    /* to listen on: a name, or an IPv4 or IPv6 address */
     int port;                            /* 0 picks a free one */

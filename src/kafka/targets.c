@@ -1,6 +1,7 @@
 #include "kafka/targets.h"
 
 #include "catalog/view_topics.h"
+#include "kafka/guard.h"
 #include "slices/slices.h"
 #include "stream/stream.h"
 #include "table/tables.h"
@@ -29,6 +30,12 @@ static void read_topic(struct request *request, struct target_topic *entry, size
     entry->count = read_count(in);
     entry->items = request_alloc(request, entry->count, item_size);
     const struct topic *topic = catalog_find_readable(request->server->catalog, entry->name);
+    struct error err;
+    bool is_denied = !in->wire.failed && !guard_check(request, entry->name, topic, &err);
+    if (is_denied) {
+        topic_release(topic);
+        topic = NULL;
+    }
     if (topic)
         introduce(request->server, topic);
     for (size_t i = 0; i < entry->count; i++) {
@@ -36,7 +43,8 @@ static void read_topic(struct request *request, struct target_topic *entry, size
         target->topic_id = topic ? topic->id : 0;
         target->partition = read_i32(in);
         if (!topic || target->partition < 0 || target->partition >= topic->partition_count)
-            target->code = KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
+            target->code =
+                is_denied ? KAFKA_TOPIC_AUTHORIZATION_FAILED : KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
         if (read)
             read(request, topic, target);
     }
@@ -88,4 +96,25 @@ void targets_refuse(const struct targets *targets, enum kafka_code code)
     for (size_t i = 0; i < targets->count; i++)
         if (targets->all[i]->code == KAFKA_NONE)
             targets->all[i]->code = code;
+}
+
+void targets_deny(const struct targets *targets, enum kafka_code code)
+{
+    for (size_t i = 0; code != KAFKA_NONE && i < targets->count; i++)
+        targets->all[i]->code = code;
+}
+
+void targets_recheck(struct request *request, const struct targets *targets)
+{
+    struct target **next = targets->all;
+    for (size_t i = 0; i < targets->topic_count; next += targets->topics[i++].count) {
+        struct targets own = {.all = next, .count = targets->topics[i].count};
+        const struct topic *topic =
+            own.count ? catalog_find_readable_id(request->server->catalog, next[0]->topic_id)
+                      : NULL;
+        struct error err;
+        if (topic && !guard_check(request, targets->topics[i].name, topic, &err))
+            targets_deny(&own, KAFKA_TOPIC_AUTHORIZATION_FAILED);
+        topic_release(topic);
+    }
 }

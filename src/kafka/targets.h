@@ -33,7 +33,8 @@ typedef void target_reader(struct request *request, const struct topic *topic,
 /* Writes all of a partition's fields but its tags. */
 typedef void target_writer(struct request *request, const struct target *target);
 
-/* `read` is NULL where partitions are bare indexes. */
+/* Checks the grant that the API's guard names. A topic that is denied is as one that is unknown,
+ * but has KAFKA_TOPIC_AUTHORIZATION_FAILED. `read` is NULL where partitions are bare indexes. */
 struct targets targets_read(struct request *request, size_t item_size, target_reader *read);
 void targets_write(struct request *request, const struct targets *targets, target_writer *write);
 /* The writer for a response that has only the index and the error code. */
@@ -41,6 +42,10 @@ target_writer target_write_code;
 
 /* Gives `code` to each target that has no error yet. */
 void targets_refuse(const struct targets *targets, enum kafka_code code);
+/* Gives it to all, unless it is KAFKA_NONE. */
+void targets_deny(const struct targets *targets, enum kafka_code code);
+/* Checks the grants again, for a request that has waited. */
+void targets_recheck(struct request *request, const struct targets *targets);
 
 /* Kafka's code for a disk that failed, or the older one that makes a client retry. */
 static inline enum kafka_code storage_code(const struct request *request, int16_t from_version)

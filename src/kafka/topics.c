@@ -1,5 +1,6 @@
 /* CreateTopics and DeleteTopics. Each answers once its changes are made, whatever its timeout. */
 #include "kafka/configs.h"
+#include "kafka/guard.h"
 #include "table/tables.h"
 
 struct entry {
@@ -90,9 +91,9 @@ static enum kafka_code check_shape(const struct request *request, struct entry *
     return KAFKA_NONE;
 }
 
-static enum kafka_code creation_code(const struct error *err)
+static enum kafka_code creation_code(const struct request *request, const struct error *err)
 {
-    return err->code == ERROR_CONFLICT ? KAFKA_INVALID_TOPIC : configs_error_code(err);
+    return err->code == ERROR_CONFLICT ? KAFKA_INVALID_TOPIC : configs_error_code(request, err);
 }
 
 static void write_created(struct work *work, enum kafka_code code)
@@ -100,6 +101,8 @@ static void write_created(struct work *work, enum kafka_code code)
     struct request *request = work->request;
     struct writer *out = &request->out;
     bool ok = code == KAFKA_NONE;
+    if (!work->dry_run)
+        guard_audit(request, work->current->name, code, NULL);
     write_string(out, work->current->name);
     if (request->version >= 7)
         write_raw(out, bytes_make(work->current->uuid, UUID_BYTES));
@@ -123,7 +126,7 @@ static void on_created(struct table_request *change)
     if (topic && change->error.code == ERROR_NONE)
         memcpy(work->current->uuid, topic->uuid, UUID_BYTES);
     topic_release(topic);
-    write_created(work, creation_code(&change->error));
+    write_created(work, creation_code(work->request, &change->error));
     request_resume(work->request);
 }
 
@@ -131,6 +134,8 @@ static enum kafka_code check_new_topic(struct work *work, struct error *err)
 {
     struct request *request = work->request;
     struct entry *entry = work->current;
+    if (!guard_check(request, entry->name, NULL, err))
+        return KAFKA_TOPIC_AUTHORIZATION_FAILED;
     if (!catalog_check_name(entry->name, err))
         return KAFKA_INVALID_TOPIC;
     entry->name = request_copy(request, entry->name);
@@ -142,7 +147,7 @@ static enum kafka_code check_new_topic(struct work *work, struct error *err)
               (!work->dry_run ||
                catalog_check_create(request->server->catalog, (const char *)entry->name.data,
                                     entry->partition_count, work->settings, err));
-    return ok ? KAFKA_NONE : creation_code(err);
+    return ok ? KAFKA_NONE : creation_code(request, err);
 }
 
 static bool create_topic(struct request *request, size_t index)
@@ -193,11 +198,12 @@ static void write_deleted(struct work *work)
     struct request *request = work->request;
     const struct error *err = &work->change.error;
     bool unknown_id = err->code == ERROR_NOT_FOUND && !work->current->name.data;
+    enum kafka_code code = unknown_id ? KAFKA_UNKNOWN_TOPIC_ID : configs_error_code(request, err);
+    guard_audit(request, work->current->name, code, NULL);
     write_nullable_string(&request->out, work->current->name);
     if (request->version >= 6)
         write_raw(&request->out, bytes_make(work->current->uuid, UUID_BYTES));
-    request_write_error(request, unknown_id ? KAFKA_UNKNOWN_TOPIC_ID : configs_error_code(err), err,
-                        5);
+    request_write_error(request, code, err, 5);
     write_tags(&request->out);
 }
 
@@ -216,9 +222,14 @@ static const struct topic *find_doomed(struct request *request, const struct ent
     if (entry->name.data)
         return configs_find_topic(request, entry->name, err);
     const struct topic *topic = catalog_find_uuid(request->server->catalog, entry->uuid);
-    if (!topic)
+    if (topic && guard_check(request, bytes_of(topic->name), topic, err))
+        return topic;
+    if (topic) /* Its name may be unknown to the user. */
+        error_format(err, ERROR_FORBIDDEN, "the user lacks the grant admin on this topic");
+    else
         error_format(err, ERROR_NOT_FOUND, "no topic has this id");
-    return topic;
+    topic_release(topic);
+    return NULL;
 }
 
 static bool delete_topic(struct request *request, size_t index)

@@ -1,6 +1,7 @@
 /* The requests of a transactional producer: InitProducerId, AddPartitionsToTxn, AddOffsetsToTxn,
  * TxnOffsetCommit and EndTxn. */
 #include "kafka/groups.h"
+#include "kafka/guard.h"
 #include "kafka/targets.h"
 #include "stream/transaction.h"
 
@@ -28,6 +29,18 @@ static void read_producer(struct exchange *exchange)
 {
     exchange->call.producer_id = read_i64(&exchange->request->in);
     exchange->call.epoch = read_i16(&exchange->request->in);
+}
+
+static enum kafka_code check_owner(const struct exchange *exchange)
+{
+    return owners_check(exchange->request, OWNED_TRANSACTION, exchange->call.id, NULL);
+}
+
+/* For a request that also names a group. */
+static enum kafka_code check_owners(const struct exchange *exchange, struct bytes group)
+{
+    enum kafka_code code = check_owner(exchange);
+    return code ? code : owners_check(exchange->request, OWNED_GROUP, group, NULL);
 }
 
 static void submit(struct exchange *exchange, void (*done)(struct transaction_request *call))
@@ -107,13 +120,25 @@ static void answer_producer(const struct exchange *exchange, enum kafka_code cod
 static void on_initialized(struct transaction_request *call)
 {
     struct exchange *exchange = CONTAINER_OF(call, struct exchange, call);
-    answer_producer(exchange, result_code(exchange));
+    enum kafka_code code = result_code(exchange);
+    if (owners_is_foreign(exchange->request, OWNED_TRANSACTION, call->id))
+        guard_audit(exchange->request, call->id, code, NULL);
+    answer_producer(exchange, code);
 }
 
 static void on_id_stored(struct stream_request *stored)
 {
     answer_producer(CONTAINER_OF(stored, struct exchange, call.write),
                     stored->error.code ? KAFKA_COORDINATOR_NOT_AVAILABLE : KAFKA_NONE);
+}
+
+static enum kafka_code check_idempotent(const struct request *request, struct error *err)
+{
+    if (guard_has_grants(request))
+        return KAFKA_NONE;
+    error_format(err, ERROR_FORBIDDEN, "user \"%s\" has no grant", request->principal.name);
+    guard_deny(request, (struct bytes){0}, err);
+    return KAFKA_CLUSTER_AUTHORIZATION_FAILED;
 }
 
 bool handle_init_producer_id(struct request *request, struct error *err)
@@ -125,7 +150,10 @@ bool handle_init_producer_id(struct request *request, struct error *err)
     if (request->version >= 3)
         read_producer(exchange);
     TRY(request_check(request, err));
-    if (!call->id.data) { /* Outside transactions, an old id and epoch do not matter. */
+    enum kafka_code denial = call->id.data ? check_owner(exchange) : check_idempotent(request, err);
+    if (denial != KAFKA_NONE) {
+        answer_producer(exchange, denial);
+    } else if (!call->id.data) { /* Outside transactions, an old id and epoch do not matter. */
         call->write.done = on_id_stored;
         call->producer_id = stream_new_producer_id(request->server->stream, &call->write);
         call->epoch = 0;
@@ -156,6 +184,12 @@ bool handle_add_partitions(struct request *request, struct error *err)
     read_producer(exchange);
     exchange->targets = targets_read(request, sizeof(struct target), screen_partition);
     TRY(request_check(request, err));
+    enum kafka_code denial = check_owner(exchange);
+    if (denial != KAFKA_NONE) {
+        targets_deny(&exchange->targets, denial);
+        answer_targets(exchange, denial);
+        return true;
+    }
     size_t count = exchange->targets.count;
     struct transaction_partition *partitions = request_alloc(request, count, sizeof *partitions);
     for (size_t i = 0; i < count; i++) {
@@ -179,8 +213,11 @@ bool handle_add_offsets(struct request *request, struct error *err)
 {
     struct exchange *exchange = exchange_new(request, TRANSACTION_ADD, 2);
     read_producer(exchange);
-    enum kafka_code code = group_name_code(read_string(&request->in));
+    struct bytes group = read_string(&request->in);
     TRY(request_check(request, err));
+    enum kafka_code code = check_owners(exchange, group);
+    if (code == KAFKA_NONE)
+        code = group_name_code(group);
     if (code == KAFKA_NONE)
         submit(exchange, on_result);
     else
@@ -221,8 +258,11 @@ bool handle_stage_offsets(struct request *request, struct error *err)
     }
     exchange->targets = targets_read(request, sizeof(struct offset_target), read_staged);
     TRY(request_check(request, err));
+    enum kafka_code denial = check_owners(exchange, caller.group);
+    targets_deny(&exchange->targets, denial);
     targets_refuse(&exchange->targets, group_name_code(caller.group));
-    targets_refuse(&exchange->targets, check_member(request, &caller));
+    if (denial == KAFKA_NONE)
+        targets_refuse(&exchange->targets, check_member(request, &caller));
     call->group = caller.group;
     call->offsets = offset_targets_collect(request, &exchange->targets, &call->offset_count);
     if (call->offset_count > 0)
@@ -241,6 +281,10 @@ bool handle_end_transaction(struct request *request, struct error *err)
     if (read_bool(&request->in))
         exchange->call.action = TRANSACTION_COMMIT;
     TRY(request_check(request, err));
-    submit(exchange, on_result);
+    enum kafka_code denial = check_owner(exchange);
+    if (denial == KAFKA_NONE)
+        submit(exchange, on_result);
+    else
+        answer_code(request, denial);
     return true;
 }

@@ -107,9 +107,11 @@ static void write_transaction(struct request *request, struct bytes id)
 {
     static const struct transaction_view none = {.producer_id = -1, .epoch = -1, .started_ms = -1};
     struct writer *out = &request->out;
-    const struct transaction_view *found = stream_transaction(request->server->stream, id);
+    enum kafka_code denial = owners_check(request, OWNED_TRANSACTION, id, NULL);
+    const struct transaction_view *found =
+        denial ? NULL : stream_transaction(request->server->stream, id);
     const struct transaction_view *view = found ? found : &none;
-    write_i16(out, found ? KAFKA_NONE : KAFKA_TRANSACTIONAL_ID_NOT_FOUND);
+    write_i16(out, denial || found ? denial : KAFKA_TRANSACTIONAL_ID_NOT_FOUND);
     write_string(out, id);
     write_text(out, found ? state_names[view->state] : "");
     write_i32(out, view->timeout_ms);
@@ -165,31 +167,34 @@ static unsigned write_unknown_states(struct writer *out, const struct bytes *nam
     return states;
 }
 
-static const struct transaction_view *next_match(struct stream *stream, const struct sieve *sieve,
-                                                 const struct transaction_view *view)
+static bool passes(const struct request *request, const struct sieve *sieve,
+                   const struct transaction_view *view)
 {
-    while ((view = stream_next_transaction(stream, view)))
-        if (sieve->states >> view->state & 1 && view->started_ms < sieve->started_before_ms &&
-            (!sieve->producer_ids.count ||
-             map_get(&sieve->producer_ids, MAP_KEY(view->producer_id))))
-            break;
-    return view;
+    return sieve->states >> view->state & 1 && view->started_ms < sieve->started_before_ms &&
+           (!sieve->producer_ids.count ||
+            map_get(&sieve->producer_ids, MAP_KEY(view->producer_id))) &&
+           owners_allow(request, OWNED_TRANSACTION, view->id);
 }
 
+/* In one pass, since grants can change meanwhile. */
 static void write_matches(struct request *request, const struct sieve *sieve)
 {
-    struct stream *stream = request->server->stream;
-    struct writer *out = &request->out;
+    struct writer matches = {.flexible = request->out.flexible};
     size_t count = 0;
-    for (const struct transaction_view *view = NULL; (view = next_match(stream, sieve, view));)
+    for (const struct transaction_view *view = NULL;
+         (view = stream_next_transaction(request->server->stream, view));) {
+        if (!passes(request, sieve, view))
+            continue;
+        write_string(&matches, view->id);
+        write_i64(&matches, view->producer_id);
+        write_text(&matches, state_names[view->state]);
+        write_tags(&matches);
         count++;
-    write_count(out, count);
-    for (const struct transaction_view *view = NULL; (view = next_match(stream, sieve, view));) {
-        write_string(out, view->id);
-        write_i64(out, view->producer_id);
-        write_text(out, state_names[view->state]);
-        write_tags(out);
     }
+    write_count(&request->out, count);
+    write_raw(&request->out, buffer_bytes(&matches.buffer));
+    request->out.overflowed |= matches.overflowed;
+    buffer_free(&matches.buffer);
 }
 
 bool handle_list_transactions(struct request *request, struct error *err)

@@ -75,6 +75,13 @@ bool database_start_writing(struct database *database, struct error *err)
     return true;
 }
 
+bool database_scrub(struct database *database, struct error *err)
+{
+    bool ok = database_script(database, "VACUUM; PRAGMA wal_checkpoint(TRUNCATE);", err);
+    reserve_log(database);
+    return ok;
+}
+
 void database_close(struct database *database)
 {
     sqlite3_close(database->connection);

@@ -12,6 +12,8 @@ struct database {
  * `database` must stay in place, and be closed even if this fails. */
 bool database_open(struct database *database, struct io *io, const char *path, struct error *err);
 bool database_start_writing(struct database *database, struct error *err);
+/* Leaves nothing in its files of rows that were deleted or changed. */
+bool database_scrub(struct database *database, struct error *err);
 void database_close(struct database *database);
 
 /* Runs statements that have no parameters. */

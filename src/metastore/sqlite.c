@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "metastore/database.h"
 #include "metastore/metastore.h"
+#include "metastore/scrub.h"
 
 /* METASTORE, version 3. The file's application_id is "tarn" in ASCII, and its user_version is the
  * version. `position` holds the 64 bits of a journal position as a signed number. */
@@ -355,6 +356,14 @@ static bool list_facts(struct metastore *metastore, const char *kind, fact_visit
     struct listing listing = {.visit_fact = visit, .context = context};
     return database_query(database_of(metastore), read_fact, &listing, err,
                           "SELECT kind, name, value FROM facts WHERE kind = ?", "t", kind);
+}
+
+bool metastore_scrub_sqlite(struct facts facts, struct error *err)
+{
+    pthread_mutex_lock(facts.lock);
+    bool ok = database_scrub(database_of(facts.metastore), err);
+    pthread_mutex_unlock(facts.lock);
+    return ok;
 }
 
 static bool put_facts(struct metastore *metastore, const struct fact *facts, size_t count,

@@ -100,9 +100,9 @@ static bool matches_any(const json_t *globs, const char *topic, bool needs_under
 bool mirror_wants(const json_t *definition, const char *topic)
 {
     /* A broker's own, and those that only tarn writes. */
-    static const char *const never[] = {"__consumer_offsets", "__transaction_state",
+    static const char *const never[] = {"__consumer_offsets",  "__transaction_state",
                                         "__share_group_state", "*" DEAD_LETTERS_SUFFIX,
-                                        "*" CHANGELOG_SUFFIX};
+                                        "*" CHANGELOG_SUFFIX,  "_[Tt][Aa][Rr][Nn].*"};
     for (size_t i = 0; i < ARRAY_COUNT(never); i++)
         TRY(fnmatch(never[i], topic, 0) != 0);
     return matches_any(json_object_get(definition, "topics"), topic, topic[0] == '_') &&

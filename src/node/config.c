@@ -127,6 +127,10 @@ static const struct config_row rows[] = {
     {"login.lifetime", "1h", AMOUNT(login_lifetime_ms, QUANTITY_DURATION, 1000, 7 * DAY_MS)},
     {"tls.cert", "", INTO(parse_text, tls_cert)},
     {"tls.key", "", INTO(parse_text, tls_key)},
+    {"allow-unauthenticated-access", "false", INTO(parse_boolean, admits_anyone)},
+    {"audit.always", "false", INTO(parse_boolean, always_audits)},
+    {"audit.ttl", "none", AMOUNT(audit_ttl_ms, QUANTITY_DURATION, DAY_MS, 36500 * DAY_MS)},
+    {"secrets.key-file", "", INTO(parse_text, secrets_key_file)},
     {"storage.roots", "", INTO(parse_path, storage_roots)},
     {"s3.endpoint", "", INTO(parse_text, s3.endpoint)},
     {"s3.region", "", INTO(parse_text, s3.region)},
@@ -190,6 +194,7 @@ void config_free(struct node_config *config)
     free(config->storage_roots);
     free(config->tls_cert);
     free(config->tls_key);
+    free(config->secrets_key_file);
     s3_settings_free(&config->s3);
     access_settings_free(&config->access);
     registry_settings_free(&config->registry);

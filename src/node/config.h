@@ -35,6 +35,10 @@ struct node_config {
     char *tls_cert; /* or NULL, like the next */
     char *tls_key;
     struct endpoint pg;
+    char *secrets_key_file; /* or NULL */
+    int64_t audit_ttl_ms;
+    bool always_audits;
+    bool admits_anyone;
 
     int64_t memory_bytes;
     int64_t threads;

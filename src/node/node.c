@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "audit/audit.h"
 #include "base/log.h"
 #include "http/server.h"
 #include "jobs/replay/replay.h"
@@ -76,14 +77,27 @@ static void on_committed(struct table_request *request)
     close_journal_once_published(node);
 }
 
+static void audit_own(struct node *node, const char *action)
+{
+    audit_record(node->parts.audit,
+                 &(struct audit_event){.door = "node", .action = action, .detail = TARN_VERSION});
+}
+
+static void on_audited(void *context)
+{
+    struct node *node = context;
+    node->state = NODE_COMMITTING;
+    node->commit.done = on_committed;
+    tables_stop(node->parts.tables, &node->commit);
+}
+
 static void on_port_closed(void *context)
 {
     struct node *node = context;
     if (--node->open_ports > 0)
         return;
-    node->state = NODE_COMMITTING;
-    node->commit.done = on_committed;
-    tables_stop(node->parts.tables, &node->commit);
+    audit_own(node, "stop");
+    audit_stop(node->parts.audit, on_audited, node);
 }
 
 static void close_ports(struct call *call)
@@ -131,22 +145,12 @@ static void on_tick(uv_timer_t *ticker)
     stream_tick(node->parts.stream);
     replay_tick(node->parts.replay);
     slices_tick(node->parts.slices);
+    audit_tick(node->parts.audit);
     scheduler_tick(node->parts.scheduler);
     if (node->state == NODE_PUBLISHING)
         close_journal_once_published(node);
     else if (node->state != NODE_CLOSING_JOURNAL)
         tables_tick(node->parts.tables);
-}
-
-static void warn_if_exposed(const struct reservation *port, const char *protocol)
-{
-    if (port->reach == REACH_LOOPBACK)
-        return;
-    char address[ENDPOINT_TEXT_BYTES];
-    endpoint_format(&port->bound, address);
-    log_warn("the %s port listens on %s and has no authentication: whoever reaches it can read, "
-             "write and drop every table",
-             protocol, address);
 }
 
 static void announce(struct node *node)
@@ -156,12 +160,12 @@ static void announce(struct node *node)
         .kafka = parts->kafka_address,
         .http = parts->http_url,
         .local = parts->local_url,
+        .token = parts->worker_token,
+        .has_users = auth_is_required(parts->auth),
         .has_tls = parts->certificate.identity,
         .ca_file = certificate_ca_file(&parts->certificate),
         .data = parts->folder.path,
     };
-    warn_if_exposed(&parts->kafka_port, "Kafka");
-    warn_if_exposed(&parts->http_port, "HTTP");
     log_info("tarn " TARN_VERSION " is ready: kafka %s, http %s, data %s", node->addresses.kafka,
              node->addresses.http, node->addresses.data);
     if (node->hooks.ready)
@@ -171,6 +175,7 @@ static void announce(struct node *node)
 static bool serve(struct node *node, struct error *err)
 {
     uv_timer_start(&node->ticker, on_tick, TICK_MS, TICK_MS);
+    audit_own(node, "start");
     announce(node);
     uv_run(&node->loop, UV_RUN_DEFAULT);
     if (node->close_journal.error.code != ERROR_NONE)

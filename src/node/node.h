@@ -10,7 +10,9 @@ struct node_addresses {
     const char *kafka; /* "127.0.0.1:9092" */
     const char *http;  /* "http://127.0.0.1:8181" */
     const char *local; /* for client_open, in this process: past TLS */
+    const char *token; /* for that client: the node's own */
     bool has_tls;
+    bool has_users;
     const char *ca_file; /* with TLS, the certificate's file if that holds its own root; or NULL */
     const char *data;    /* the data folder's absolute path */
 };

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "audit/audit.h"
+#include "auth/secrets.h"
 #include "base/log.h"
 #include "base/threads.h"
 #include "catalog/views.h"
@@ -17,6 +19,7 @@
 #include "kafka/server.h"
 #include "mirror/mirrors.h"
 #include "node/admin.h"
+#include "node/exposure.h"
 #include "pg/server.h"
 #include "registry/registry.h"
 #include "slices/slices.h"
@@ -101,7 +104,19 @@ static bool open_auth(struct parts *parts, const struct node_config *config, str
 {
     TRY(auth_open(&parts->runtime, catalog_facts(parts->catalog), &parts->auth, err));
     auth_worker_token(parts->auth, &PRINCIPAL_OF_NODE, parts->worker_token);
-    return admin_create_first(parts->auth, config, err);
+    return admin_create_first(parts->auth, config, err) &&
+           exposure_check(&parts->kafka_port, "--kafka", parts->auth, config, err) &&
+           exposure_check(&parts->http_port, "--http", parts->auth, config, err) &&
+           (!*config->pg.host || exposure_check(&parts->pg_port, "--pg", parts->auth, config, err));
+}
+
+static bool open_secrets(struct parts *parts, const struct node_config *config, struct error *err)
+{
+    char *inside = mem_printf("%s/secrets.key", parts->folder.path);
+    const char *path = config->secrets_key_file ? config->secrets_key_file : inside;
+    bool ok = secrets_open(parts->runtime.io, path, &parts->secrets, err);
+    free(inside);
+    return ok;
 }
 
 static bool open_registry(struct parts *parts, const struct node_config *config, struct error *err)
@@ -147,6 +162,9 @@ static void open_tables(struct parts *parts, const struct node_config *config)
     };
     parts->tables =
         tables_open(&parts->runtime, parts->catalog, parts->stream, parts->storage.store, &options);
+    parts->audit = audit_open(&(struct audit_options){parts->auth, parts->catalog, parts->stream,
+                                                      parts->tables, parts->runtime.io,
+                                                      config->audit_ttl_ms, config->always_audits});
 }
 
 static struct workers_options worker_options(const struct parts *parts,
@@ -233,7 +251,7 @@ static bool open_scheduler(struct parts *parts, uv_loop_t *loop, const struct no
     struct scheduler_options options = {
         .kinds = kinds,
         .services = {&parts->runtime, parts->catalog, parts->tables, config->live_lease_ms,
-                     config->catalogs, parts->stream, parts->auth},
+                     config->catalogs, parts->stream, parts->auth, parts->secrets},
         .workers = worker_options(parts, config),
         .cores = (double)percent / 100,
     };
@@ -250,6 +268,7 @@ static void write_metrics(void *context, struct buffer *out)
 {
     const struct parts *parts = context;
     kafka_server_metrics(parts->kafka, out);
+    audit_metrics(parts->audit, out);
     certificate_metrics(&parts->certificate, out);
     if (parts->pg)
         pg_server_metrics(parts->pg, out);
@@ -271,6 +290,7 @@ static bool open_http(struct parts *parts, uv_loop_t *loop, const struct node_co
         .store = parts->storage.store,
         .access = parts->access,
         .auth = parts->auth,
+        .audit = parts->audit,
         .stream = parts->stream,
         .tables = parts->tables,
         .workers = parts->workers,
@@ -310,6 +330,8 @@ static bool open_kafka(struct parts *parts, uv_loop_t *loop, const struct node_c
                  "that check names will refuse the node",
                  advertised.host);
     struct kafka_options options = {
+        .auth = parts->auth,
+        .audit = parts->audit,
         .identity = parts->certificate.identity,
         .host = parts->kafka_port.bound.host,
         .port = parts->kafka_port.bound.port,
@@ -330,6 +352,7 @@ static bool open_pg(struct parts *parts, uv_loop_t *loop, const struct node_conf
     struct pg_options options = {
         .runtime = &parts->runtime,
         .auth = parts->auth,
+        .audit = parts->audit,
         .workers = parts->workers,
         .identity = parts->certificate.identity,
         .host = parts->pg_port.bound.host,
@@ -348,9 +371,9 @@ bool parts_open(struct parts *parts, uv_loop_t *loop, const struct node_config *
               threads_start(loop, thread_count(config), &parts->runtime, &parts->threads, err) &&
               storage_open(&parts->storage, config, &parts->folder, err) &&
               open_catalog(parts, config, err) && open_auth(parts, config, err) &&
-              open_registry(parts, config, err) && open_stream(parts, config, err) &&
-              open_workers(parts, loop, config, err) && open_replay(parts, loop, config, err) &&
-              open_slices(parts, loop, config, err);
+              open_secrets(parts, config, err) && open_registry(parts, config, err) &&
+              open_stream(parts, config, err) && open_workers(parts, loop, config, err) &&
+              open_replay(parts, loop, config, err) && open_slices(parts, loop, config, err);
     if (ok)
         open_tables(parts, config);
     ok = ok && open_scheduler(parts, loop, config, err) && open_http(parts, loop, config, err) &&
@@ -377,12 +400,14 @@ void parts_close(struct parts *parts, uv_loop_t *loop)
     scheduler_close(parts->scheduler);
     if (parts->kafka)
         kafka_server_close(parts->kafka);
+    audit_close(parts->audit);
     if (parts->tables)
         tables_close(parts->tables);
     if (parts->stream)
         stream_close(parts->stream);
     replay_close(parts->replay);
     slices_close(parts->slices);
+    secrets_close(parts->secrets);
     access_close(parts->access);
     auth_close(parts->auth);
     registry_close(parts->registry);

@@ -27,6 +27,8 @@ struct parts {
     struct registry *registry;
     struct stream *stream;
     struct tables *tables;
+    struct audit *audit;
+    struct secrets *secrets;
     struct workers *workers;
     struct workers *rebuilders;
     struct replay *replay;

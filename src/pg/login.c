@@ -1,6 +1,7 @@
 /* From a connection's first message to its first ReadyForQuery. */
 #include <stdlib.h>
 
+#include "audit/audit.h"
 #include "base/utf8.h"
 #include "pg/connection.h"
 
@@ -167,15 +168,27 @@ static bool challenge(struct pg_connection *connection, struct wire *body, struc
     return true;
 }
 
+static bool audit_failure(const struct pg_connection *connection)
+{
+    audit_record(connection->server->options.audit,
+                 &(struct audit_event){.user = connection->user,
+                                       .address = connection->peer,
+                                       .door = "pg",
+                                       .action = "login",
+                                       .detail = MECHANISM,
+                                       .outcome = AUDIT_UNAUTHENTICATED});
+    return false;
+}
+
 static bool check_proof(struct pg_connection *connection, struct wire *body, struct error *err)
 {
     struct auth *auth = connection->server->options.auth;
-    TRY(auth_may_try(auth, connection->user, connection->peer, err));
+    TRY(auth_may_try(auth, connection->user, connection->peer, err) || audit_failure(connection));
     size_t start = begin_challenge(connection, LOGIN_SASL_FINAL);
     if (!scram_finish(&connection->scram, wire_bytes(body, body->left), &connection->output, err)) {
         connection->output.size = start - 1;
         auth_note_failure(auth, connection->user, connection->peer);
-        return false;
+        return audit_failure(connection);
     }
     pg_end(&connection->output, start);
     welcome(connection);

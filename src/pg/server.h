@@ -11,6 +11,7 @@ struct pg_server;
 struct pg_options {
     const struct runtime *runtime;
     struct auth *auth;
+    struct audit *audit;
     struct workers *workers;
     const struct tls_identity *identity; /* or NULL; with one, every client must use TLS */
     const char *host;                    /* a numeric address */

@@ -37,6 +37,11 @@ struct job_kind {
      * through job_report. It gives way to a request, and to a stop of the node. */
     bool is_endless;
     int64_t back_off_max_ms;
+    /* The member of its definition, perhaps within another, that is stored encrypted: a string, or
+     * a list with some. See sealing.h. */
+    struct {
+        const char *within, *name;
+    } secret;
 
     /* Gives the kind's state. The stored rows follow, and then every topic. */
     void *(*open)(struct scheduler *scheduler, const struct job_services *services);

@@ -27,6 +27,7 @@ struct job_services {
     json_t *catalogs; /* outside ones, as outside_open takes them */
     struct stream *stream;
     struct auth *auth;
+    struct secrets *secrets;
 };
 
 struct scheduler_options {

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "scheduler/internal.h"
+#include "scheduler/sealing.h"
 
 enum {
     SAVED_UP_MS_MAX = 10000, /* how much unused time the budget keeps */
@@ -203,6 +204,7 @@ static bool step_start(struct job *job, struct job_request *request)
     char *text = json_dumps(input, JSON_COMPACT);
     struct principal principal = PRINCIPAL_OF_NODE;
     if ((job->kind->vouch && !job->kind->vouch(job, &principal, &step->work.error)) ||
+        !sealing_check(scheduler->options.services.secrets, job, &step->work.error) ||
         !auth_submit(scheduler->options.services.auth, &principal, scheduler->workers,
                      job->kind->name, bytes_of(text), &step->work, &step->work.error))
         step_finish(step);

@@ -247,6 +247,8 @@ static void update(struct crews *crews, struct crew *crew, struct crew_member *m
         keep(crews, &member->pattern, beat->pattern);
         has_changed = true;
     }
+    has_changed |= member->user_id != beat->user_id;
+    member->user_id = beat->user_id;
     if (has_changed)
         shares_find_topics(crews, member);
     if (beat->assignor.data && find_assignor(beat->assignor) != member->assignor) {

@@ -44,6 +44,7 @@ struct crew_member {
     struct bytes rack, client_id, client_host;
     struct map names;     /* of the topics that it has named */
     struct bytes pattern; /* that names more; or null */
+    uint64_t user_id;     /* whose grants limit the pattern */
     struct map topics;    /* the ids of those that exist */
     enum assignor assignor;
     int32_t epoch;
@@ -81,7 +82,7 @@ struct crew {
     struct map members;   /* by id */
     struct map instances; /* the static members, by instance id */
     struct map topics;    /* by uuid */
-    uint64_t roster;      /* the catalog's, when the topics were looked up */
+    uint64_t roster;      /* the catalog's plus grants_version, when the topics were looked up */
     bool is_stale;        /* its shares must be made again */
 };
 
@@ -90,6 +91,10 @@ struct crews {
     struct io *io;
     struct catalog *catalog;
     int64_t session_ms; /* 0 means CREW_SESSION_MS */
+    /* Optional: whether a user's pattern may take in a topic. `grants_version` must rise whenever
+     * an answer may have changed. */
+    bool (*may_read)(const struct crews *crews, uint64_t user_id, const char *topic);
+    uint64_t grants_version;
     struct map by_name; /* others may read it */
     size_t bytes;
     uint64_t rebalance_count;
@@ -105,6 +110,7 @@ struct crew_claim {
 /* What is null or negative is as it was in the last one. */
 struct crew_beat {
     struct bytes group, member_id, instance_id, rack, client_id, client_host;
+    uint64_t user_id;
     int32_t epoch;
     int32_t rebalance_ms;
     const struct bytes *names;

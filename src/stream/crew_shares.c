@@ -52,7 +52,9 @@ static bool find_topics(struct crews *crews, struct crew_member *member, struct 
     if (member->pattern.size)
         match(crews->catalog, member->pattern, matches);
     for (size_t i = 0; member->pattern.size && i < matches->topics.count; i++)
-        subscribe(&ids, matches->topics.topics[i]);
+        if (!crews->may_read ||
+            crews->may_read(crews, member->user_id, matches->topics.topics[i]->name))
+            subscribe(&ids, matches->topics.topics[i]);
     bool has_changed = ids.count != member->topics.count;
     for (size_t i = 0; !has_changed && i < ids.count; i++)
         has_changed = !map_get(&member->topics, ids.entries[i].key);
@@ -135,7 +137,7 @@ static void drop_unwanted(struct crews *crews, struct crew *crew, struct crew_to
 
 static void follow_catalog(struct crews *crews, struct crew *crew)
 {
-    uint64_t roster = catalog_roster(crews->catalog);
+    uint64_t roster = catalog_roster(crews->catalog) + crews->grants_version;
     if (crew->roster == roster)
         return;
     crew->roster = roster;

@@ -163,6 +163,11 @@ class Node(KafkaClients):
         """Empties its cache of files on S3, so that it sees what a test has done to them."""
         shutil.rmtree(self.data / "cache", ignore_errors=True)
 
+    def _client_settings(self, *layers: Mapping[str, Any] | None) -> dict[str, Any]:
+        login = {"security.protocol": "SASL_PLAINTEXT", "sasl.mechanism": "PLAIN"}
+        login |= {"sasl.username": self.user, "sasl.password": self.token}
+        return super()._client_settings(login if self.token else None, *layers)
+
     # The process
 
     def serve_arguments(self) -> list[str]:

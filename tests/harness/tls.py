@@ -94,8 +94,10 @@ class TlsNode(Node):
             return False
 
     def _client_settings(self, *layers: Mapping[str, Any] | None) -> dict[str, Any]:
-        tls = {"bootstrap.servers": self.broker, "security.protocol": "SSL", "ssl.ca.location": self.ca}
-        return super()._client_settings(tls | {"broker.address.family": "v4"}, *layers)
+        tls = {"bootstrap.servers": self.broker, "broker.address.family": "v4", "ssl.ca.location": self.ca}
+        return super()._client_settings(
+            tls, {"security.protocol": "SASL_SSL" if self.token else "SSL"}, *layers
+        )
 
     def request(self, method: str, path: str, **options: Any) -> requests.Response:
         return super().request(method, path, **{"verify": self.ca, **options})
@@ -103,7 +105,7 @@ class TlsNode(Node):
     def cli(
         self, *arguments: str | Path, stdin: str | bytes = b"", status: int | None = 0
     ) -> subprocess.CompletedProcess[str]:
-        environment = os.environ | {"TARN_SERVER": self.url} | self.client_variables
+        environment = os.environ | {"TARN_SERVER": self.url, "TARN_TOKEN": self.token} | self.client_variables
         command = [str(word) for word in (TARN, *arguments)]
         return clients.run_command(command, stdin, status=status, environment=environment)
 

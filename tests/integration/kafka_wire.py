@@ -4,7 +4,7 @@ import socket
 import ssl
 import struct
 
-from kafka.protocol import admin, consumer, metadata, producer
+from kafka.protocol import admin, consumer, metadata, producer, sasl
 from kafka.record.default_records import DefaultRecordBatchBuilder
 from kafka.record.memory_records import MemoryRecords
 from kafka.record.util import calc_crc32c
@@ -14,7 +14,7 @@ GZIP, ZSTD = 1, 4
 
 
 def message_class(name):
-    return next(getattr(m, name) for m in (producer, consumer, metadata, admin) if hasattr(m, name))
+    return next(getattr(m, name) for m in (producer, consumer, metadata, admin, sasl) if hasattr(m, name))
 
 
 def build(cls, fields, **extra):

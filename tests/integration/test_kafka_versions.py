@@ -39,6 +39,8 @@ VERSIONS = {
     "CreatePartitions": (0, 3),
     "ListPartitionReassignments": (0, 0),
     "DescribeCluster": (0, 2),
+    "SaslHandshake": (0, 1),
+    "SaslAuthenticate": (0, 2),
 }
 # The encoder lacks the two of the newer consumer protocol, which stock clients test.
 OTHER_VERSIONS = {68: (0, 1), 69: (0, 1)}

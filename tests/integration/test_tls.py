@@ -10,11 +10,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import requests
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
-from integration.kafka_wire import Wire, batch, frame, produce_fields
-from integration.test_demo import demo, paste
 
 from harness import wait_until
 from harness.tls import Authority, TlsNode, key_text
+from integration.kafka_wire import Wire, batch, frame, produce_fields
+from integration.test_demo import demo, paste
 
 
 @pytest.fixture
@@ -47,7 +47,9 @@ def connect(node, address, version=None):
 def test_clients_commands_and_workers_pass_through_tls(node):
     node.produce("clicks", [{"n": n} for n in range(100)])
     assert len(node.consume("clicks")) == len(node.rows("clicks")) == 100
-    node.run("pipeline", "big", "--from", "clicks", "--into", "big", "--sql", "SELECT n FROM clicks WHERE n > 89")
+    node.run(
+        "pipeline", "big", "--from", "clicks", "--into", "big", "--sql", "SELECT n FROM clicks WHERE n > 89"
+    )
     wait_until(lambda: node.sql("SELECT count(*) AS n FROM big") == [{"n": 10}], what="the pipeline")
     node.run("compact", "clicks")
     node.stop()
@@ -165,10 +167,16 @@ def test_a_node_refuses_to_start_with_bad_files(idle):
 
 
 @pytest.mark.slow
-def test_the_demos_lines_work(idle):
+@pytest.mark.parametrize("has_users", [False, True])
+def test_the_demos_lines_work(idle, monkeypatch, has_users):
+    if has_users:
+        monkeypatch.setenv("TARN_ADMIN_PASSWORD", "a long password")
     idle.cert.write_bytes(idle.cert.read_bytes() + idle.authority.path.read_bytes())
     with demo(idle, *idle.tls_flags) as welcome:
         kcat, sql, *_, hello, pyiceberg, _ = re.findall(r"^# .*\n((?:.+\n)+)", welcome, re.MULTILINE)
         assert "127.0.0.1" not in welcome
+        if has_users:
+            monkeypatch.setenv("TARN_USER", "admin")
+            monkeypatch.setenv("TARN_PASSWORD", "a long password")
         assert '"page"' in paste(kcat) and "US" in paste(sql) and "Ada" in paste(hello)
         assert int(paste(pyiceberg).split()[0]) >= 3000
