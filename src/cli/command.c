@@ -12,7 +12,7 @@
 
 enum common_option { COMMON_SERVER, COMMON_JSON, COMMON_HELP };
 
-static const struct command_option common_options[] = {
+const struct command_option common_options[] = {
     [COMMON_SERVER] = {"server", "URL", "the node to ask (TARN_SERVER; " CLIENT_SERVER_DEFAULT ")",
                        false},
     [COMMON_JSON] = {"json", NULL, "print results and errors as JSON", false},
@@ -184,7 +184,7 @@ static enum exit_status run(struct parser *parser)
     struct error err = {0};
     bool parsed = parse(parser, &err);
     if (parser->wants_help && call->command) {
-        help_print_command(call->command, common_options);
+        help_print_command(call->command);
         return EXIT_OK;
     }
     if (!parsed)

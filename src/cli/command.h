@@ -22,6 +22,9 @@ struct command_option {
     bool repeats; /* otherwise giving it twice is misuse */
 };
 
+/* Those that every command takes. Ends with `{0}`. */
+extern const struct command_option common_options[];
+
 struct invocation;
 
 struct command {

@@ -35,8 +35,13 @@
     X(worker) \
     X(tail) \
     X(get) \
+    X(completion) \
+    X(complete) \
+    X(man) \
     /* Each X(NAME) stands for `command_NAME`. */
 /* clang-format on */
 
 #define COMMAND_DECLARE(name) extern const struct command command_##name;
 COMMANDS(COMMAND_DECLARE)
+
+extern const struct command *const all_commands[]; /* ends with NULL */

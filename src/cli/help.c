@@ -38,7 +38,7 @@ static void print_lines(const char *indent, const char *text)
     }
 }
 
-void help_print_command(const struct command *command, const struct command_option *common_options)
+void help_print_command(const struct command *command)
 {
     printf("Usage: tarn %s%s%s [OPTIONS]\n\n%s.\n", command->name, command->operands ? " " : "",
            command->operands ? command->operands : "", command->summary);

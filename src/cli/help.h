@@ -5,6 +5,6 @@
 
 #include "cli/command.h"
 
-/* Both lists end with an empty entry. */
+/* The list ends with NULL. */
 void help_print_overview(const struct command *const *commands, FILE *out);
-void help_print_command(const struct command *command, const struct command_option *common_options);
+void help_print_command(const struct command *command);
