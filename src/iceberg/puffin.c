@@ -4,7 +4,7 @@
 #include <isa-l/crc.h>
 #include <stdlib.h>
 
-#include "base/wire.h"
+#include "iceberg/bitmap.h"
 
 #define PUFFIN_MAGIC "PFA1"
 #define VECTOR_MAGIC UINT32_C(0xd1d33964)
@@ -30,13 +30,7 @@ static bool decode_bitmap(struct wire *wire, roaring_bitmap_t **out, struct erro
         return damaged(err);
     if (bucket_count > 1 || upper_half > 0)
         return error_set(err, ERROR_LIMIT, "it has a position past %" PRIu32, UINT32_MAX);
-    const char *bitmap = (const char *)wire->next;
-    if (bucket_count == 0)
-        *out = roaring_bitmap_create();
-    else if (roaring_bitmap_portable_deserialize_size(bitmap, wire->left) > 0)
-        *out = roaring_bitmap_portable_deserialize_safe(bitmap, wire->left);
-    else
-        *out = NULL;
+    *out = bucket_count == 0 ? roaring_bitmap_create() : bitmap_take(wire);
     return *out || damaged(err);
 }
 

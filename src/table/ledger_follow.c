@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "base/wire.h"
+#include "iceberg/bitmap.h"
 #include "table/ledger_private.h"
 
 const struct removal *ledger_equality_deletes(const struct ledger *ledger, size_t *count)
@@ -41,10 +41,9 @@ bool ledger_load_pending(struct bytes state, const struct metadata *metadata, st
     TRY(ledger_load(wire_bytes(&wire, wire_varint(&wire)), metadata, store, out, err));
     struct ledger *ledger = *out;
     for (struct slot *slot = ledger->slots; slot < ledger->slots + ledger->slot_count; slot++) {
-        struct bytes bitmap = wire_bytes(&wire, wire_varint(&wire));
-        if (bitmap.size > 0)
-            slot->pending =
-                roaring_bitmap_portable_deserialize_safe((const char *)bitmap.data, bitmap.size);
+        struct wire bitmap = wire_make(wire_bytes(&wire, wire_varint(&wire)));
+        if (bitmap.left > 0)
+            slot->pending = bitmap_take(&bitmap);
         ledger->pending_bytes += bitmap_allocated(slot->pending);
     }
     return true;

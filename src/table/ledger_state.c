@@ -18,7 +18,7 @@
 #include <xxhash.h>
 
 #include "base/checksum.h"
-#include "base/wire.h"
+#include "iceberg/bitmap.h"
 #include "table/ledger_private.h"
 
 enum { LEDGER_STATE_VERSION = 1, HEADER_BYTES = 5 };
@@ -61,19 +61,16 @@ void ledger_serialize(const struct ledger *ledger, struct buffer *out)
 static bool take_part(struct wire *wire, struct tracked *file)
 {
     uint64_t hash = wire_le64(wire);
-    struct bytes stored = wire_bytes(wire, wire_varint(wire));
-    const char *bitmap = (const char *)stored.data;
-    TRY(stored.size > 0 &&
-        roaring_bitmap_portable_deserialize_size(bitmap, stored.size) == stored.size);
+    struct wire stored = wire_make(wire_bytes(wire, wire_varint(wire)));
     for (size_t i = 0; i < file->part_count; i++) {
         struct part *unread = file->parts[i];
         if (unread->positions || hash_of(unread->file->name) != hash)
             continue;
-        roaring_bitmap_t *positions = roaring_bitmap_portable_deserialize_safe(bitmap, stored.size);
+        roaring_bitmap_t *positions = bitmap_take(&stored);
         TRY(positions);
         file->parts[i] = ledger_part_new(unread->file, positions);
         ledger_part_release(unread);
-        return roaring_bitmap_maximum(positions) < file->row_count;
+        return stored.left == 0 && roaring_bitmap_maximum(positions) < file->row_count;
     }
     return false;
 }
