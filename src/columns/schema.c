@@ -9,7 +9,7 @@
 struct schema *schema_new(void)
 {
     struct schema *schema = mem_zalloc(1, sizeof *schema);
-    schema->root = (struct field){.name = mem_strdup(""), .type = {TYPE_STRUCT}, .required = true};
+    schema->root = (struct field){.name = mem_strdup(""), .type.id = TYPE_STRUCT, .required = true};
     return schema;
 }
 

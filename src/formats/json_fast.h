@@ -81,5 +81,5 @@ static inline const uint8_t *json_fast_double(const uint8_t *at, double *out)
 static inline const uint8_t *json_fast_boolean(const uint8_t *at, bool *out)
 {
     *out = memcmp(at, "true", 4) == 0;
-    return *out | (memcmp(at, "false", 5) == 0) ? at + 5 - *out : NULL;
+    return (*out | (memcmp(at, "false", 5) == 0)) ? at + 5 - *out : NULL;
 }

@@ -7,7 +7,7 @@ enum { DATE_BYTES = 10, BAD_DIGITS = 10000 };
 /* Anything but two digits gives a value that fails every range check. */
 static unsigned two_digits(const uint8_t *at)
 {
-    bool valid = json_is_digit(at[0]) & json_is_digit(at[1]);
+    bool valid = (int)json_is_digit(at[0]) & json_is_digit(at[1]);
     return valid ? (at[0] - '0') * 10U + (at[1] - '0') : BAD_DIGITS;
 }
 

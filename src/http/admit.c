@@ -141,7 +141,7 @@ static bool admit_route(struct exchange *exchange, const char *method, const cha
 {
     struct path path = {0};
     TRY(split_path(exchange, text, &path));
-    exchange->is_for_registry = path.count > 0 && strcmp(path.segments[0], REGISTRY_PATH + 1) == 0;
+    exchange->is_for_registry = path.count > 0 && strcmp(path.segments[0], &REGISTRY_PATH[1]) == 0;
     const char *allowed = NULL;
     for (const struct http_route *route = http_routes; route < http_routes + http_route_count;
          route++) {

@@ -469,7 +469,7 @@ bool replay_open(uv_loop_t *loop, const struct runtime *runtime, struct catalog 
         .jobs_max = jobs_max,
         .job_bytes_max = MIN(pool.memory_bytes / (pool.memory_bytes < SMALL_WORKER_BYTES ? 4 : 2),
                              options->cache_bytes / CACHE_SHARES / jobs_max),
-        .spans = {runtime, options->cache_bytes},
+        .spans = {.runtime = runtime, .bytes_max = options->cache_bytes},
     };
     stream_set_history(stream, &replay->history);
     return true;
