@@ -5,6 +5,8 @@
 #   make test-s3     the quick tests on a real S3 server, which micromamba installs
 #   make test-databases  the quick tests that follow real databases
 #   make test-full   all three, the slow ones with JVMs, the suite again on S3, and a build of the benchmarks
+#   make test-tsan   the concurrent tests, on a node built with ThreadSanitizer; part of test-full
+#   make fuzz        run each fuzz target, with clang                     (TARGETS='kafka load' SECONDS=600)
 #   make test-librdkafka  librdkafka's own tests, against tarn and Apache Kafka (TEST_FLAGS=--help)
 #   make simulate    run the node through seeded faults                   (SEEDS=10000 FIRST=1)
 #   make simulate-syncs  show that the simulation fails without any one sync
@@ -24,18 +26,21 @@
 #   make bench-streams   compare a plain stream with Apache Kafka        (BENCH_FLAGS=--help)
 #   make bench-storage   measure tables on S3, with a delay for each request (BENCH_FLAGS=--help)
 #   make install     install under PREFIX
+#   make deb         make a Debian package, in build/
 
 PREFIX ?= /usr/local
 VENV := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tarn/venv/bin
 # The tests wait about as much as they compute.
 PYTEST := $(VENV)/pytest --numprocesses $(shell expr $$(nproc) + 1) --maxprocesses 8 --dist worksteal
 S3_SAMPLE := keyed outside_keyed catalog_names
+THREADED_TESTS := storage_store_test storage_cache_test workers_workers_test
 C_FILES = $(shell find src tests bench -name '*.[ch]' -o -name '*.cc')
 
 .PHONY: build run test test-s3 test-databases test-full test-unit lint format bench-programs bench bench-live bench-keyed
 .PHONY: bench-formats bench-planning bench-maintenance bench-storage bench-history bench-mirror bench-streams
 .PHONY: simulate simulate-syncs
 .PHONY: bench-cdc bench-flows bench-tpch test-librdkafka install clean
+.PHONY: bench-cdc bench-flows bench-tpch test-librdkafka test-tsan fuzz install deb clean
 .NOTPARALLEL:
 
 build:
@@ -66,9 +71,10 @@ test-databases: build
 	$(PYTEST) -m "database and not slow" $(PYTEST_FLAGS)
 
 # Slow tests run one at a time: they measure, or start a JVM that takes every core.
-test-full: test test-s3 test-databases bench-programs
+test-full: test test-s3 test-databases test-tsan bench-programs
 	@scripts/install-deps apt-jdk pip-full maven-spark maven-rest-kit maven-rest-server maven-hive maven-kafka maven-flink maven-flink-iceberg
 	@scripts/install-deps maven-kafka-streams maven-connect-file maven-spark-kafka conda-trino conda-go
+	@scripts/install-deps apt-package apt-package-test
 	$(VENV)/pytest -m slow $(PYTEST_FLAGS)
 	$(PYTEST) --on-s3 -m "not slow" tests/integration $(PYTEST_FLAGS)
 	$(VENV)/pytest --on-s3 -m slow tests/integration $(PYTEST_FLAGS)
@@ -83,6 +89,18 @@ simulate: build
 simulate-syncs: build
 	@scripts/install-deps apt-python
 	python3 tests/simulation/drop_syncs.py
+test-tsan:
+	@scripts/install-deps apt-build apt-test apt-python pip-test conda-s3
+	cmake -S . -B build/tsan -G Ninja -DTARN_TSAN=ON
+	cmake --build build/tsan --target tarn $(THREADED_TESTS)
+	for test in $(THREADED_TESTS); do tests/tsan/run build/tsan build/tsan/tests/unit/$$test || exit; done
+	tests/tsan/run build/tsan $(PYTEST) -m "not slow and not database" @tests/tsan/tests.txt $(PYTEST_FLAGS)
+
+fuzz:
+	@scripts/install-deps apt-build apt-fuzz apt-python
+	CC=clang CXX=clang++ cmake -S . -B build/fuzz -G Ninja -DTARN_SANITIZE=ON -DTARN_FUZZ=ON
+	cmake --build build/fuzz --target fuzzer
+	PYTHONPATH=tests python3 -m fuzz.run build/fuzz/tests/fuzz/fuzzer $(TARGETS) $(SECONDS:%=--seconds %)
 
 test-librdkafka: build
 	@scripts/install-deps apt-python apt-jdk apt-librdkafka pip-test maven-kafka maven-kafka-tools source-librdkafka
@@ -95,7 +113,7 @@ lint:
 	$(VENV)/ruff format --check
 	$(VENV)/ruff check
 	$(VENV)/mypy
-	shellcheck .ci/run $$(grep -lsE '^#!.*sh$$' scripts/*) examples/*/*.sh
+	shellcheck .ci/run $$(grep -lsE '^#!.*sh$$' scripts/*) examples/*/*.sh tests/tsan/run packaging/debian/p*
 	cmake -S . -B build/lint -G Ninja -DTARN_BENCH=ON -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
 	find src bench -name '*.c' | xargs -n 4 -P $$(nproc) clang-tidy --quiet -p build/lint
 
@@ -163,6 +181,10 @@ bench-storage: bench-programs
 
 install: build
 	cmake --install build --prefix "$(PREFIX)"
+
+deb: build
+	@scripts/install-deps apt-package
+	scripts/make-deb build
 
 clean:
 	rm -rf build
