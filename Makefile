@@ -39,7 +39,6 @@ C_FILES = $(shell find src tests bench -name '*.[ch]' -o -name '*.cc')
 .PHONY: build run test test-s3 test-databases test-full test-unit lint format bench-programs bench bench-live bench-keyed
 .PHONY: bench-formats bench-planning bench-maintenance bench-storage bench-history bench-mirror bench-streams
 .PHONY: simulate simulate-syncs
-.PHONY: bench-cdc bench-flows bench-tpch test-librdkafka install clean
 .PHONY: bench-cdc bench-flows bench-tpch test-librdkafka test-tsan fuzz install deb clean
 .NOTPARALLEL:
 

@@ -80,7 +80,8 @@ def crew_heartbeat(epoch, pattern):
 
 def kafka():
     for api, (oldest, newest) in VERSIONS.items():
-        yield [request(api, version) for version in sorted({oldest, newest})]
+        if not api.startswith("Sasl"):
+            yield [request(api, version) for version in sorted({oldest, newest})]
     produce = {"transactional_id": None}
     reads = [request(api) for api in ("Fetch", "ListOffsets", "DeleteRecords")]
     for codec in (0, GZIP, ZSTD):
@@ -113,6 +114,19 @@ def kafka():
         ]
 
 
+def kafka_login():
+    def step(key, field):
+        return struct.pack(">hhih", key, 1, 0, -1) + field
+
+    for mechanism, *messages in (
+        (b"PLAIN", b"ann\0ann\0wrong"),
+        (b"OAUTHBEARER", b"n,,\1auth=Bearer tarn_0123456789abcdef\1\1"),
+        (b"SCRAM-SHA-512", b"n,,n=ann,r=abc", b"c=biws,r=abc,p=AAAA"),
+    ):
+        handshake = step(17, struct.pack(">h", len(mechanism)) + mechanism)
+        yield [handshake, *(step(36, struct.pack(">i", len(each)) + each) for each in messages)]
+
+
 # Avro's container files
 
 
@@ -126,8 +140,7 @@ def avro_file():
     }
     schema = {"type": "record", "name": "R", "fields": [{"name": n, "type": t} for n, t in types.items()]}
     record = {"n": -5, "d": 0.5, "e": "A", "m": {"k": [None, b"ab", "text"]}}
-    marker = b"marker" + bytes(10)
-    for codec in ("null", "deflate"):
+    for codec, marker in (("null", b"tarn-crc" + bytes(8)), ("deflate", b"marker" + bytes(10))):
         file = io.BytesIO()
         fastavro.writer(file, schema, [record] * 2, codec=codec, sync_marker=marker)
         yield [file.getvalue()]
@@ -269,6 +282,6 @@ def roster():
 
 
 if __name__ == "__main__":
-    for make in (kafka, avro_file, binlog, mysql_json, pgoutput, roster):
+    for make in (kafka, kafka_login, avro_file, binlog, mysql_json, pgoutput, roster):
         text = "\n".join(["# Written by make_seeds.py.\n", *map(paragraph, make())])
         (Path(__file__).parent / "seeds" / f"{make.__name__}.txt").write_text(text)

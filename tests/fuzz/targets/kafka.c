@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "auth/users.h"
 #include "catalog/catalog.h"
 #include "kafka/port.h"
 #include "metastore/metastore.h"
@@ -24,11 +25,14 @@ static struct node {
     struct disk disk;
     struct metastore *metastore;
     struct catalog *catalog;
+    struct auth *auth;
+    struct audit *audit;
     struct stream *stream;
     struct tables *tables;
     struct slices *slices;
     struct kafka_server *kafka;
     uint64_t fresh_call_count;
+    bool has_user;
     bool is_stopped;
 } node;
 
@@ -63,9 +67,9 @@ static void on_journal_failed(void *context, const struct error *err)
     fuzz_require_ok(false, err);
 }
 
-static void open_node(void)
+static void open_node(bool has_user)
 {
-    node = (struct node){.disk = disk_open()};
+    node = (struct node){.disk = disk_open(), .has_user = has_user};
     const struct runtime *runtime = sim_runtime(node.disk.sim);
     struct store *store = node.disk.store;
     struct catalog_options catalog = {.node_id = 1, .partition_count = 1};
@@ -88,6 +92,11 @@ static void open_node(void)
                                     &node.slices, &err),
                     &err);
     node.tables = tables_open(runtime, node.catalog, node.stream, store, &tables);
+    fuzz_require_ok(auth_open(runtime, catalog_facts(node.catalog), &node.auth, &err) &&
+                        (!has_user || users_add(node.auth, "ann", "a password", &err)),
+                    &err);
+    kafka.auth = node.auth;
+    kafka.audit = node.audit = silent_audit(node.auth, node.disk.io);
     fuzz_require_ok(kafka_server_open(&node.loop, runtime, node.catalog, node.stream, node.tables,
                                       node.slices, &kafka, &node.kafka, &err),
                     &err);
@@ -115,6 +124,8 @@ static void close_node(void)
     tables_close(node.tables);
     stream_close(node.stream);
     slices_close(node.slices);
+    audit_close(node.audit);
+    auth_close(node.auth);
     catalog_close(node.catalog);
     node.metastore->close(node.metastore);
     disk_close(&node.disk);
@@ -150,10 +161,12 @@ static bool exchange(int client, struct bytes request, char member[MEMBER_BYTES]
 
 /* Each part is a request, without its size. The node has a topic "t" with two partitions, and is
  * made anew after an input that has changed it. */
-static bool run_kafka(struct fuzz_input *input)
+static bool run_session(struct fuzz_input *input, bool has_user)
 {
+    if (node.kafka && node.has_user != has_user)
+        close_node();
     if (!node.kafka)
-        open_node();
+        open_node(has_user);
     int client = loopback_connect(kafka_server_port(node.kafka));
     settle();
     char member[MEMBER_BYTES] = {0};
@@ -165,8 +178,21 @@ static bool run_kafka(struct fuzz_input *input)
     if (node_has_changed()) {
         pass_time(60000);
         close_node();
+    } else if (has_user) {
+        sim_advance(node.disk.sim, 3600000); /* so that no wrong password delays the next input */
     }
     return is_answered;
 }
 
-FUZZ_TARGET(kafka, run_kafka, NULL)
+static bool run_open(struct fuzz_input *input)
+{
+    return run_session(input, false);
+}
+
+static bool run_with_user(struct fuzz_input *input)
+{
+    return run_session(input, true);
+}
+
+FUZZ_TARGET(kafka, run_open, NULL)
+FUZZ_TARGET(kafka_login, run_with_user, NULL)

@@ -5,6 +5,18 @@
 
 #include "fuzz.h"
 
+static void ignore_stop(void *context)
+{
+    (void)context;
+}
+
+struct audit *silent_audit(struct auth *auth, struct io *io)
+{
+    struct audit *audit = audit_open(&(struct audit_options){.auth = auth, .io = io});
+    audit_stop(audit, ignore_stop, NULL);
+    return audit;
+}
+
 int loopback_connect(int port)
 {
     struct sockaddr_in address = {.sin_family = AF_INET,

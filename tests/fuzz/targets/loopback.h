@@ -1,7 +1,10 @@
-/* loopback.h: a client of a port that the target itself has opened. */
+/* loopback.h: for targets that open a port of their own, and are its client. */
 #pragma once
 
-#include "base/bytes.h"
+#include "audit/audit.h"
+
+/* One that has stopped, and so needs no table. */
+struct audit *silent_audit(struct auth *auth, struct io *io);
 
 int loopback_connect(int port);
 /* Never waits. What the socket does not take is lost, as is all after the server has hung up. */

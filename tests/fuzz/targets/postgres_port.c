@@ -32,8 +32,10 @@ static void open_port(struct port *port, bool has_user)
     uv_loop_init(&port->loop);
     fuzz_require_ok(metastore_open_sqlite(port->disk.io, "/metastore.db", &facts.metastore, &err) &&
                         auth_open(options.runtime, facts, &options.auth, &err) &&
-                        (!has_user || users_add(options.auth, "ann", "a password", &err)) &&
-                        workers_open(&port->loop, port->disk.io, &none, &options.workers, &err) &&
+                        (!has_user || users_add(options.auth, "ann", "a password", &err)),
+                    &err);
+    options.audit = silent_audit(options.auth, port->disk.io);
+    fuzz_require_ok(workers_open(&port->loop, port->disk.io, &none, &options.workers, &err) &&
                         pg_server_open(&port->loop, &options, &port->server, &err),
                     &err);
     uv_tcp_getsockname(&port->server->listener, (struct sockaddr *)&bound, &(int){sizeof bound});
