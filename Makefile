@@ -25,6 +25,8 @@
 #   make bench-cdc       follow a database, beside Debezium              (BENCH_FLAGS=--help)
 #   make bench-streams   compare a plain stream with Apache Kafka        (BENCH_FLAGS=--help)
 #   make bench-storage   measure tables on S3, with a delay for each request (BENCH_FLAGS=--help)
+#   make bench-crowd     run 4,000 tables and 2,000 connections, then kill -9 (BENCH_FLAGS=--help)
+#   make soak        an hour of mixed work, which must stay level        (BENCH_FLAGS=--help)
 #   make install     install under PREFIX
 #   make deb         make a Debian package, in build/
 
@@ -38,7 +40,7 @@ C_FILES = $(shell find src tests bench -name '*.[ch]' -o -name '*.cc')
 
 .PHONY: build run test test-s3 test-databases test-full test-unit lint format bench-programs bench bench-live bench-keyed
 .PHONY: bench-formats bench-planning bench-maintenance bench-storage bench-history bench-mirror bench-streams
-.PHONY: simulate simulate-syncs
+.PHONY: simulate simulate-syncs bench-crowd soak
 .PHONY: bench-cdc bench-flows bench-tpch test-librdkafka test-tsan fuzz install deb clean
 .NOTPARALLEL:
 
@@ -177,6 +179,12 @@ bench-mirror: bench-programs
 bench-storage: bench-programs
 	@scripts/install-deps conda-s3
 	PYTHONPATH=tests:bench $(VENV)/python -m storage $(BENCH_FLAGS)
+
+bench-crowd: bench-programs
+	PYTHONPATH=tests:bench $(VENV)/python -m crowd $(BENCH_FLAGS)
+
+soak: bench-programs
+	PYTHONPATH=tests:bench $(VENV)/python -m soak $(BENCH_FLAGS)
 
 install: build
 	cmake --install build --prefix "$(PREFIX)"

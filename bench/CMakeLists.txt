@@ -26,3 +26,4 @@ target_compile_options(bench_decode PRIVATE -O3 -march=native -DNDEBUG -Wno-shad
 bench_program(index index.cc tarn_index rocksdb)
 
 add_subdirectory(keyed)
+add_subdirectory(soak)

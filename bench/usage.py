@@ -52,3 +52,20 @@ def peak_bytes(pid: int) -> int:
 def bytes_read(pid: int) -> int:
     """Through `read` and its kin, from files and pipes alike, whether or not the page cache had them."""
     return sum(int((folder / "io").read_text().split()[1]) for folder in _family(pid))
+
+
+def status(pid: int, field: str) -> int:
+    """A number in the process's own status, where memory is in KiB. 0 if it has ended."""
+    try:
+        found = re.search(rf"^{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text(), re.MULTILINE)
+    except OSError:
+        return 0
+    return int(found[1]) if found else 0
+
+
+def handles(pid: int) -> int:
+    """The process's own open files and sockets. 0 if it has ended."""
+    try:
+        return len(os.listdir(f"/proc/{pid}/fd"))
+    except OSError:
+        return 0

@@ -1,0 +1,1 @@
+"""Thousands of tables and connections on one node."""

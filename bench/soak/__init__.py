@@ -1,0 +1,1 @@
+"""A long run of mixed work, which must stay level and lose nothing."""
