@@ -1,18 +1,28 @@
 #include "base/metrics.h"
 
+#include "base/utf8.h"
+
 void metrics_family(struct buffer *out, const char *name, enum metric_type type, const char *help)
 {
     buffer_printf(out, "# HELP %s %s\n# TYPE %s %s\n", name, help, name,
                   type == METRIC_COUNTER ? "counter" : "gauge");
 }
 
+/* One byte that is not UTF-8 would make Prometheus refuse the whole page. */
 static void append_label(struct buffer *out, const char *name, const char *value)
 {
-    buffer_printf(out, "%s=\"", name);
-    for (; *value; value++) {
-        if (*value == '"' || *value == '\\' || *value == '\n')
-            buffer_byte(out, '\\');
-        buffer_byte(out, *value == '\n' ? 'n' : (uint8_t)*value);
+    buffer_text(out, name);
+    buffer_text(out, "=\"");
+    struct bytes text = bytes_of(value);
+    for (size_t at = 0, size; at < text.size; at += size ? size : 1) {
+        uint8_t byte = text.data[at];
+        size = utf8_sequence_size(text.data + at, text.size - at);
+        if (size == 0)
+            buffer_printf(out, "\\\\x%02x", byte);
+        else if (byte == '"' || byte == '\\' || byte == '\n')
+            buffer_printf(out, "\\%c", byte == '\n' ? 'n' : byte);
+        else
+            buffer_append(out, text.data + at, size);
     }
     buffer_byte(out, '"');
 }

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "base/metrics.h"
 
 enum { BLOCKING_THREADS = 4, COLD_THREADS = 4 };
 
@@ -16,6 +17,8 @@ struct pool {
     pthread_mutex_t mutex;
     pthread_cond_t ready;
     struct task_queue queue;
+    size_t queued_count;
+    uint64_t busy_ns; /* of the tasks that have returned */
     bool stopping;
     const char *name;
     size_t size;          /* tasks that may run at once */
@@ -34,6 +37,7 @@ struct threads {
     struct pool blocking;
     struct pool cold;
     uv_async_t wake;
+    uint64_t started_ns;
     atomic_size_t unfinished; /* tasks posted anywhere that have not returned */
 };
 
@@ -42,6 +46,7 @@ static void enqueue(struct pool *pool, struct task *task)
     atomic_fetch_add(pool->unfinished, 1);
     pthread_mutex_lock(&pool->mutex);
     task_queue_push(&pool->queue, task);
+    pool->queued_count++;
     pthread_mutex_unlock(&pool->mutex);
 }
 
@@ -72,6 +77,7 @@ static void run_loop_tasks(uv_async_t *wake)
     pthread_mutex_lock(&loop->mutex);
     struct task_queue queue = loop->queue;
     loop->queue = (struct task_queue){0};
+    loop->queued_count = 0;
     pthread_mutex_unlock(&loop->mutex);
     for (struct task *task; (task = task_queue_pop(&queue));)
         run_task(loop, task);
@@ -87,10 +93,14 @@ static void *run_pool(void *argument)
         struct task *task = task_queue_pop(&pool->queue);
         if (!task)
             break;
+        pool->queued_count--;
         pool->running_count++;
         pthread_mutex_unlock(&pool->mutex);
+        uint64_t start_ns = uv_hrtime();
         run_task(pool, task);
+        uint64_t took_ns = uv_hrtime() - start_ns;
         pthread_mutex_lock(&pool->mutex);
+        pool->busy_ns += took_ns;
         pool->running_count--;
     }
     pthread_mutex_unlock(&pool->mutex);
@@ -174,6 +184,8 @@ bool threads_start(uv_loop_t *loop, unsigned compute_count, struct runtime *runt
         free(threads);
         return error_errno(err, -status, "cannot start the event loop");
     }
+    uv_loop_configure(loop, UV_METRICS_IDLE_TIME);
+    threads->started_ns = uv_hrtime();
     init_pool(threads, &threads->loop, post_to_loop);
     init_pool(threads, &threads->journal, post_to_pool);
     init_pool(threads, &threads->compute, post_to_pool);
@@ -194,6 +206,33 @@ bool threads_start(uv_loop_t *loop, unsigned compute_count, struct runtime *runt
                                 &threads->cold.executor};
     *out = threads;
     return true;
+}
+
+void threads_metrics(struct threads *threads, struct buffer *out)
+{
+    static const struct metric families[] = {
+        {"tarn_executor_threads", METRIC_GAUGE, "Tasks that may run at once.", 0},
+        {"tarn_executor_queue", METRIC_GAUGE, "Tasks that wait for a thread.", 0},
+        {"tarn_executor_busy_seconds_total", METRIC_COUNTER,
+         "Time spent in tasks, waits for the disk or the store included.", 0},
+    };
+    static const char *const names[] = {"loop", "journal", "compute", "blocking", "cold"};
+    struct pool *pools[] = {&threads->loop, &threads->journal, &threads->compute,
+                            &threads->blocking, &threads->cold};
+    threads->loop.size = 1;
+    threads->loop.busy_ns =
+        uv_hrtime() - threads->started_ns - uv_metrics_idle_time(threads->wake.loop);
+    for (size_t family = 0; family < ARRAY_COUNT(families); family++) {
+        const char *name = families[family].name;
+        metrics_family(out, name, families[family].type, families[family].help);
+        for (size_t i = 0; i < ARRAY_COUNT(pools); i++) {
+            pthread_mutex_lock(&pools[i]->mutex);
+            double values[] = {(double)pools[i]->size, (double)pools[i]->queued_count,
+                               (double)pools[i]->busy_ns / 1e9};
+            pthread_mutex_unlock(&pools[i]->mutex);
+            metrics_sample(out, name, values[family], "executor", names[i], NULL);
+        }
+    }
 }
 
 static void free_threads(uv_handle_t *wake)

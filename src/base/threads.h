@@ -19,6 +19,9 @@ enum { THREADS_ASIDE_MAX = 64 };
 void threads_step_aside(void);
 void threads_step_back(void);
 
+/* On the loop. */
+void threads_metrics(struct threads *threads, struct buffer *out);
+
 /* Runs all posted tasks, and those that they post, then ends the threads. The loop must run once
  * more to release the rest. Call on the loop's thread, but not from a task. */
 void threads_stop(struct threads *threads);

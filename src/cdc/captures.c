@@ -274,7 +274,7 @@ static void metrics(const void *state, struct buffer *out)
         const char *name;
         json_t *count;
         json_object_foreach(json_object_get(capture->job.status, "counts"), name, count)
-            metrics_sample(out, "tarn_cdc_tables", (double)json_integer_value(count), "job",
+            metrics_sample(out, "tarn_cdc_tables", (double)json_integer_value(count), "name",
                            capture->job.name, "state", name, NULL);
     }
 }

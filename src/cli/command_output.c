@@ -1,6 +1,7 @@
 /* How every command prints an error, and JSON. */
 #include <stdio.h>
 
+#include "base/log.h"
 #include "base/buffer.h"
 #include "cli/command.h"
 
@@ -60,7 +61,10 @@ void command_print_error(const struct invocation *call, const struct error *err)
 
 enum exit_status command_fail(const struct invocation *call, const struct error *err)
 {
-    command_print_error(call, err);
+    if (log_is_json()) /* Only a node's and a worker's is. */
+        log_error(err, "exiting");
+    else
+        command_print_error(call, err);
     return EXIT_FAILED;
 }
 

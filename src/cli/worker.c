@@ -2,6 +2,7 @@
 #include <limits.h>
 #include <stdlib.h>
 
+#include "base/log.h"
 #include "catalog/names.h"
 #include "cli/commands.h"
 #include "cli/remote.h"
@@ -377,6 +378,7 @@ static bool open_s3(const struct invocation *call, struct store_options *store, 
 
 static enum exit_status run(const struct invocation *call)
 {
+    log_inherit();
     struct error err;
     int64_t memory_bytes = 0;
     const char *store = option_value(call, "store");

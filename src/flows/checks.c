@@ -129,7 +129,7 @@ void checks_metrics(const struct flows *flows, struct buffer *out)
         for (size_t j = 0; j < ARRAY_COUNT(families); j++) {
             const char *member = families[j].member;
             int64_t value = json_integer_at(record, member, (int64_t)count_at(record, member));
-            metrics_sample(&samples[j], families[j].name, (double)value, "job", flow->job.name,
+            metrics_sample(&samples[j], families[j].name, (double)value, "name", flow->job.name,
                            "topic", check_table(flow), NULL);
         }
         json_decref(record);

@@ -62,7 +62,7 @@ static void count_unrouted(const struct flows *flows, struct buffer *out)
         const char *reason;
         const json_t *count;
         json_object_foreach(counts, reason, count)
-            metrics_sample(out, name, json_number_value(count), "job", job->name, "reason", reason,
+            metrics_sample(out, name, json_number_value(count), "name", job->name, "reason", reason,
                            NULL);
     }
 }
@@ -81,13 +81,13 @@ void flows_metrics(const void *state, struct buffer *out)
         const struct flow *flow = flows->all[i];
         int64_t lag = position_lag(flow);
         if (lag >= 0)
-            metrics_sample(out, "tarn_flow_lag_records", (double)lag, "job", flow->job.name, NULL);
+            metrics_sample(out, "tarn_flow_lag_records", (double)lag, "name", flow->job.name, NULL);
         stale |= graph_restated_table(flow) ? flow_bit(i) : 0;
     }
     stale = graph_downstream(flows, stale);
     metrics_family(out, "tarn_flow_needs_rerun", METRIC_GAUGE,
                    "1 if rows have changed in a way that a job could not follow.");
     for (size_t i = 0; i < flows->count; i++)
-        metrics_sample(out, "tarn_flow_needs_rerun", (stale & flow_bit(i)) != 0, "job",
+        metrics_sample(out, "tarn_flow_needs_rerun", (stale & flow_bit(i)) != 0, "name",
                        flows->all[i]->job.name, NULL);
 }

@@ -28,6 +28,7 @@ struct http_server {
     char *host;
     uint16_t port;
     bool is_loopback;
+    int64_t opened_ms; /* on the wall clock */
 
     struct front *front; /* NULL on a plain port */
     struct MHD_Daemon *daemon;

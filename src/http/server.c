@@ -273,6 +273,7 @@ bool http_server_open(uv_loop_t *loop, const char *host, uint16_t port,
         server_free(server);
         return false;
     }
+    server->opened_ms = services->runtime->io->wall_ms(services->runtime->io);
     start_handles(server);
     *out = server;
     return true;

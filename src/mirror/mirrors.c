@@ -230,7 +230,7 @@ static void metrics(const void *state, struct buffer *out)
             if (mirror->job.status)
                 metrics_sample(out, gauges[gauge].name,
                                (double)json_integer_at(mirror->job.status, gauges[gauge].member, 0),
-                               "job", mirror->job.name, NULL);
+                               "name", mirror->job.name, NULL);
         }
     }
 }

@@ -92,6 +92,20 @@ static bool parse_boolean(const struct config_row *row, const char *text, void *
     return units_parse_boolean(text, member, err);
 }
 
+static bool parse_log_format(const struct config_row *row, const char *text, void *member,
+                             struct error *err)
+{
+    (void)row;
+    return log_parse_format(text, member, err);
+}
+
+static bool parse_log_level(const struct config_row *row, const char *text, void *member,
+                            struct error *err)
+{
+    (void)row;
+    return log_parse_level(text, member, err);
+}
+
 static bool parse_quantity(const struct config_row *row, const char *text, void *member,
                            struct error *err)
 {
@@ -172,6 +186,8 @@ static const struct config_row rows[] = {
     {"replay.cache-bytes", "4GiB", AMOUNT(replay_cache_bytes, QUANTITY_SIZE, MIB, PIB)},
     {"jobs.count", "2", AMOUNT(job_count, QUANTITY_COUNT, 1, 256)},
     {"jobs.cpu-percent", "auto", AMOUNT(job_cpu_percent, QUANTITY_COUNT, 1, 25600)},
+    {"log.format", "text", INTO(parse_log_format, log.format)},
+    {"log.level", "info", INTO(parse_log_level, log.level)},
 };
 
 void config_init(struct node_config *config)

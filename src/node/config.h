@@ -7,6 +7,7 @@
 #include "access/access.h"
 #include "base/bytes.h"
 #include "base/error.h"
+#include "base/log.h"
 #include "registry/registry.h"
 #include "storage/s3/client.h"
 
@@ -63,6 +64,7 @@ struct node_config {
     int64_t replay_cache_bytes;
     int64_t job_count;
     int64_t job_cpu_percent;
+    struct log_options log;
 
     json_t *catalogs; /* outside ones by name, with their secrets: see outside/target.h */
     json_t *table_defaults;

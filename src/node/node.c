@@ -201,6 +201,7 @@ static void close_handles(struct node *node)
 bool node_run(const struct node_config *config, const struct node_hooks *hooks, struct error *err)
 {
     process_prepare();
+    log_configure(config->log);
     struct node node = {.hooks = hooks ? *hooks : (struct node_hooks){0}};
     int status = uv_loop_init(&node.loop);
     if (status != 0)

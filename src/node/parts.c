@@ -188,6 +188,12 @@ static struct workers_options worker_options(const struct parts *parts,
     };
 }
 
+static void enrol(struct parts *parts, struct workers_options *options, const char *name)
+{
+    options->roll = &parts->background;
+    options->name = name;
+}
+
 static bool open_workers(struct parts *parts, uv_loop_t *loop, const struct node_config *config,
                          struct error *err)
 {
@@ -201,6 +207,7 @@ static bool open_workers(struct parts *parts, uv_loop_t *loop, const struct node
      * table that needs one, and a rebuild takes as long as its table is large. */
     char *scratch = mem_printf("%s/rebuild", parts->folder.scratch);
     options.scratch_folder = scratch;
+    enrol(parts, &options, "index");
     options.count_max = REBUILDERS_MAX;
     options.queue_max = CATALOG_TOPICS_MAX;
     options.time_limit_ms = INT64_MAX;
@@ -218,6 +225,7 @@ static bool open_replay(struct parts *parts, uv_loop_t *loop, const struct node_
                                      (uint64_t)config->replay_cache_bytes};
     char *scratch = mem_printf("%s/replay", parts->folder.scratch);
     options.workers.scratch_folder = scratch;
+    enrol(parts, &options.workers, "replay");
     options.workers.count_max = (unsigned)config->replay_worker_count;
     bool ok = replay_open(loop, &parts->runtime, parts->catalog, parts->stream, &options,
                           &parts->replay, err);
@@ -232,6 +240,7 @@ static bool open_slices(struct parts *parts, uv_loop_t *loop, const struct node_
     struct workers_options options = worker_options(parts, config);
     char *scratch = mem_printf("%s/slices", parts->folder.scratch);
     options.scratch_folder = scratch;
+    enrol(parts, &options, "views");
     options.count_max = (unsigned)config->replay_worker_count;
     options.queue_max = CATALOG_VIEWS_MAX;
     bool ok = slices_open(loop, &parts->runtime, parts->catalog, parts->stream, &options,
@@ -257,6 +266,7 @@ static bool open_scheduler(struct parts *parts, uv_loop_t *loop, const struct no
     };
     char *scratch = mem_printf("%s/jobs", parts->folder.scratch);
     options.workers.scratch_folder = scratch;
+    enrol(parts, &options.workers, "jobs");
     options.workers.count_max = (unsigned)config->job_count;
     options.workers.time_limit_ms = INT64_MAX;
     bool ok = scheduler_open(loop, &options, &parts->scheduler, err);
@@ -272,6 +282,8 @@ static void write_metrics(void *context, struct buffer *out)
     certificate_metrics(&parts->certificate, out);
     if (parts->pg)
         pg_server_metrics(parts->pg, out);
+    threads_metrics(parts->threads, out);
+    workers_roll_metrics(&parts->background, out);
     replay_metrics(parts->replay, out);
     slices_metrics(parts->slices, out);
     if (parts->storage.s3)

@@ -8,6 +8,7 @@
 #include "node/certificate.h"
 #include "node/endpoint.h"
 #include "node/storage.h"
+#include "workers/workers.h"
 
 /* A pointer is NULL until its part is open. */
 struct parts {
@@ -31,6 +32,7 @@ struct parts {
     struct secrets *secrets;
     struct workers *workers;
     struct workers *rebuilders;
+    struct workers_roll background; /* every pool but that of queries */
     struct replay *replay;
     struct slices *slices;
     struct scheduler *scheduler;

@@ -89,12 +89,12 @@ void scheduler_metrics(const struct scheduler *scheduler, struct buffer *out)
         const struct job *job = scheduler->jobs.entries[i].value;
         paused_count += job->is_paused;
         if (job->behind_since_ms)
-            metrics_sample(out, "tarn_job_lag_seconds", (double)lag_ms(job) / 1000, "job",
+            metrics_sample(out, "tarn_job_lag_seconds", (double)lag_ms(job) / 1000, "name",
                            job->name, NULL);
         if (job->behind_since_ms && job->is_failing)
-            metrics_sample(&failing, "tarn_job_failing", 1, "job", job->name, NULL);
+            metrics_sample(&failing, "tarn_job_failing", 1, "name", job->name, NULL);
         if (job->behind_since_ms && job->is_blocked)
-            metrics_sample(&blocked, "tarn_job_blocked", 1, "job", job->name, NULL);
+            metrics_sample(&blocked, "tarn_job_blocked", 1, "name", job->name, NULL);
     }
     metrics_family(out, "tarn_job_failing", METRIC_GAUGE, "1 while a job fails; otherwise absent.");
     buffer_append(out, failing.data, failing.size);
@@ -106,6 +106,10 @@ void scheduler_metrics(const struct scheduler *scheduler, struct buffer *out)
     metrics_single(out, "tarn_jobs", METRIC_GAUGE, "Jobs.", (double)scheduler->jobs.count);
     metrics_single(out, "tarn_jobs_paused", METRIC_GAUGE, "Jobs that are paused.",
                    (double)paused_count);
+    metrics_single(out, "tarn_jobs_due", METRIC_GAUGE, "Jobs that have a step to run.",
+                   (double)scheduler->wanted.count);
+    metrics_single(out, "tarn_job_requests", METRIC_GAUGE, "Requests that wait for jobs.",
+                   (double)scheduler->request_count);
     metrics_single(out, "tarn_job_budget_seconds", METRIC_GAUGE,
                    "CPU time that jobs may use now; below 0 they wait.",
                    scheduler->credit_us / 1e6);

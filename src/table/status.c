@@ -193,6 +193,11 @@ void tables_metrics(struct tables *tables, struct buffer *out)
     metrics_single(out, "tarn_tables_memory_bytes", METRIC_GAUGE,
                    "Memory that uncommitted rows and key indexes take.",
                    (double)writer_context_bytes(&tables->context));
+    metrics_single(out, "tarn_tables_memory_budget_bytes", METRIC_GAUGE,
+                   "The part of the node's memory that they may take.",
+                   (double)tables->options.memory_bytes);
+    metrics_single(out, "tarn_live_budget_bytes", METRIC_GAUGE, "live.budget.",
+                   (double)tables->options.live_budget_bytes);
     metrics_single(out, "tarn_index_rebuilds_total", METRIC_COUNTER,
                    "Key indexes rebuilt from their tables.", (double)tables->rebuild_count);
     metrics_single(out, "tarn_live_bytes", METRIC_GAUGE,

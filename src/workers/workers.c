@@ -57,6 +57,7 @@ struct workers {
     int64_t next_start_ms;
     uint64_t starts;
     uint64_t endings[ENDINGS];
+    LIST_ENTRY(workers) link; /* in the options' roll */
 };
 
 static void on_timer(uv_timer_t *timer);
@@ -352,6 +353,8 @@ bool workers_open(uv_loop_t *loop, struct io *io, const struct workers_options *
     }
     uv_timer_init(loop, &workers->timer);
     workers->timer.data = workers;
+    if (options->roll)
+        LIST_INSERT_HEAD(options->roll, workers, link);
     *out = workers;
     return true;
 }
@@ -368,6 +371,8 @@ void workers_close(struct workers *workers)
     if (!workers)
         return;
     workers->state = POOL_CLOSING;
+    if (workers->options.roll)
+        LIST_REMOVE(workers, link);
     struct error err;
     error_format(&err, ERROR_UNAVAILABLE, "the node is stopping");
     while (workers->queue)
@@ -452,6 +457,36 @@ void work_cancel(struct work *work)
     assignment_free(assignment);
 }
 
+static uint64_t resident_bytes(const struct workers *workers)
+{
+    uint64_t bytes = 0;
+    for (unsigned i = 0; i < workers->options.count_max; i++)
+        if (workers->slots[i].state == SLOT_IDLE || workers->slots[i].state == SLOT_BUSY)
+            bytes += process_resident_bytes(workers->slots[i].process, workers->io);
+    return bytes;
+}
+
+void workers_roll_metrics(const struct workers_roll *roll, struct buffer *out)
+{
+    static const struct metric families[] = {
+        {"tarn_background_workers", METRIC_GAUGE, "Busy workers, other than for queries.", 0},
+        {"tarn_background_queue", METRIC_GAUGE, "Work that waits for one of them.", 0},
+        {"tarn_background_failures_total", METRIC_COUNTER, "Those that crashed or met a limit.", 0},
+        {"tarn_background_memory_bytes", METRIC_GAUGE, "Their resident memory, idle ones' too.", 0},
+    };
+    for (size_t family = 0; family < ARRAY_COUNT(families); family++) {
+        const char *name = families[family].name;
+        metrics_family(out, name, families[family].type, families[family].help);
+        for (const struct workers *at = LIST_FIRST(roll); at; at = LIST_NEXT(at, link)) {
+            const uint64_t *endings = at->endings;
+            uint64_t values[] = {count_slots(at, SLOT_BUSY), at->queued,
+                                 endings[ENDING_MEMORY] + endings[ENDING_TIME] + endings[ENDING_CRASH],
+                                 resident_bytes(at)};
+            metrics_sample(out, name, (double)values[family], "pool", at->options.name, NULL);
+        }
+    }
+}
+
 void workers_metrics(const struct workers *workers, struct buffer *out)
 {
     metrics_family(out, "tarn_workers", METRIC_GAUGE, "Worker processes.");
@@ -459,6 +494,8 @@ void workers_metrics(const struct workers *workers, struct buffer *out)
     metrics_sample(out, "tarn_workers", count_slots(workers, SLOT_BUSY), "state", "busy", NULL);
     metrics_single(out, "tarn_worker_queue", METRIC_GAUGE, "Work that waits for a worker.",
                    workers->queued);
+    metrics_single(out, "tarn_worker_memory_bytes", METRIC_GAUGE, "Resident memory of the workers.",
+ (double)resident_bytes(workers));
     metrics_single(out, "tarn_worker_starts_total", METRIC_COUNTER, "Workers started.",
                    (double)workers->starts);
     metrics_family(out, "tarn_worker_exits_total", METRIC_COUNTER, "Workers ended, by reason.");

@@ -6,6 +6,7 @@
  * and is killed when its work is cancelled or passes a limit, or when the node dies. */
 #pragma once
 
+#include <sys/queue.h>
 #include <uv.h>
 
 #include "base/io.h"
@@ -13,7 +14,12 @@
 struct workers;
 
 /* Strings are copied. */
+/* Pools whose metrics are written together. `{0}` is empty. */
+LIST_HEAD(workers_roll, workers);
+
 struct workers_options {
+    struct workers_roll *roll; /* which the pool is on until it closes; or NULL */
+    const char *name;          /* a literal: its label there */
     const char *program;        /* run as `program worker ...`; NULL for this executable */
     const char *node_url;       /* where workers reach the node: "http://127.0.0.1:8181" */
     const char *token;          /* that they show it, for workers_submit; or NULL */
@@ -79,3 +85,4 @@ void work_resume(struct work *work);
 void work_cancel(struct work *work);
 
 void workers_metrics(const struct workers *workers, struct buffer *out);
+void workers_roll_metrics(const struct workers_roll *roll, struct buffer *out);

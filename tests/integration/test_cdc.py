@@ -59,7 +59,7 @@ def test_a_plan_shows_the_mapping_and_the_job_keeps_to_it(node, postgres):
     assert follower.job()["state"] == "running"
     assert "no primary key" in node.run("jobs", "show", NAME)
     assert "tarn.ttl" not in node.run("describe", "shop.orders")
-    assert node.metrics()['tarn_cdc_tables{job="shop",state="skipped"}'] == 2
+    assert node.metrics()['tarn_cdc_tables{name="shop",state="skipped"}'] == 2
     assert node.post("/api/v1/tables/shop.orders/records", data="{}").status_code == 403
     changes = node.run("tail", "shop.orders", "--no-follow").splitlines()
     assert [json.loads(line)["op"] for line in changes] == ["d", "c", "d"]

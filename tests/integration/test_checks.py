@@ -81,7 +81,7 @@ def found(node):
 
 
 def metric(node, name):
-    return node.metrics()[f'tarn_check_{name}{{job="c",topic="t"}}']
+    return node.metrics()[f'tarn_check_{name}{{name="c",topic="t"}}']
 
 
 def test_a_warning_shows_in_jobs_metrics_and_the_webhook_and_holds_nothing(node, receiver):

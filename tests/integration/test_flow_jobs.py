@@ -187,7 +187,7 @@ def test_a_change_that_the_topic_does_not_show_marks_the_jobs_downstream(node):
     node.run("sql", "SELECT 1000::BIGINT AS id", "--into", "raw")
     node.restart()
     assert "tarn jobs rerun first" in node.run("jobs", "show", "second")
-    assert node.metrics()['tarn_flow_needs_rerun{job="second"}'] == 1
+    assert node.metrics()['tarn_flow_needs_rerun{name="second"}'] == 1
     for change in (None, append_from_outside, lambda: node.run("rollback", "raw", "--to", "early")):
         if change:
             change()
@@ -207,7 +207,7 @@ def test_a_job_tells_its_lag_and_its_error_and_a_stopped_worker_is_fenced(node):
     node.run("jobs", "pause", "p")
     traffic.send(7)
     wait_until(lambda: job(node, "p")["lag_ms"] > 0)
-    assert node.metrics()['tarn_flow_lag_records{job="p"}'] == 7
+    assert node.metrics()['tarn_flow_lag_records{name="p"}'] == 7
     earlier = node.post("/api/v1/flows/p/sessions").json()
     node.run("jobs", "resume", "p")
     catch_up(node, "p")

@@ -101,7 +101,7 @@ def test_a_failing_task_is_shown_and_starves_no_other(start_node):
     assert job(node)["last_error"]["task"] == "ttl"
     assert '"id", which is no date or timestamp' in node.run("jobs")
     assert "--retype" in node.run("jobs", "show", "t")
-    assert node.metrics()['tarn_job_failing{job="maintenance:t"}'] == 1
+    assert node.metrics()['tarn_job_failing{name="maintenance:t"}'] == 1
     assert "ttl: tarn.event-time" in node.cli("compact", "t", status=1).stderr
     node.run("alter", "t", "--set", "tarn.ttl=none")
     wait_until(lambda: job(node)["state"] == "idle")

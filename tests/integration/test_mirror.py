@@ -79,7 +79,7 @@ def test_records_keep_their_offsets_and_all_their_parts(source, node):
     wait_until(lambda: job(node)["details"]["lag_records"] == 0)
     assert (job(node)["state"], job(node)["lag_ms"]) == ("running", 0)
     assert "2 topics, 0 offsets behind" in node.run("jobs")
-    assert node.metrics()['tarn_mirror_lag_records{job="old"}'] == 0
+    assert node.metrics()['tarn_mirror_lag_records{name="old"}'] == 0
     assert node.run(*define) == "old: unchanged\n"
     assert "--replace" in node.cli(*define[:5], status=1).stderr
     assert node.run(*define[:5], "--replace") == "old: replaced\n"
@@ -265,7 +265,7 @@ def test_a_source_that_lost_or_changed_its_log_is_reported(source, node):
     assert "no longer has it" in stopped.pop("gone")
     assert "records that the mirror did not copy" in stopped.pop("taken")
     assert (stopped, job(node)["state"]) == ({}, "blocked")
-    assert node.metrics()['tarn_mirror_stopped_topics{job="old"}'] == 5
+    assert node.metrics()['tarn_mirror_stopped_topics{name="old"}'] == 5
     assert "cannot drain" in node.cli(*PROMOTE, status=1).stderr
     assert [bounds(node, topic) for topic in changed] == [[(0, 3)]] * 4
 

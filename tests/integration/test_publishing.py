@@ -126,7 +126,7 @@ def test_a_foreign_commit_is_reported_and_stays(node, mock, change):
     commit(node, "web.t", {"id": 2})
     job = await_state(node, "publish:web.t", "blocked")
     assert "foreign commit" in job["last_error"]["message"] and "foreign commit" in node.log()
-    assert node.metrics()['tarn_job_blocked{job="publish:web.t"}'] == 1
+    assert node.metrics()['tarn_job_blocked{name="publish:web.t"}'] == 1
 
     theirs = load(mock)
     node.restart()
@@ -194,7 +194,7 @@ def test_a_catalog_that_hangs_delays_only_its_own_tables(start_node, mock, way):
     way.go_down()
     job = await_state(node, "publish:web.t", "failing")
     assert job["lag_ms"] > 0 and f"no answer from {way.url}" in job["last_error"]["message"]
-    assert node.metrics()['tarn_job_lag_seconds{job="publish:web.t"}'] > 0
+    assert node.metrics()['tarn_job_lag_seconds{name="publish:web.t"}'] > 0
     way.recover()
     retry(node, "web.t")
     assert ids(mock) == [1, 2]

@@ -78,7 +78,7 @@ def test_a_row_with_no_table_is_kept_and_counted(node):
     send(node, "src", {"n": 100, "dest": "d"}, {"n": 101, "dest": "b"})
     counts = {"null": 1, "invalid": 6, "forbidden": 8, "cap": 2}
     wait_until(lambda: details(node).get("unrouted") == counts, what="the counts")
-    assert node.metrics()['tarn_route_unrouted_rows_total{job="r",reason="cap"}'] == 2
+    assert node.metrics()['tarn_route_unrouted_rows_total{name="r",reason="cap"}'] == 2
     assert "2 cap" in node.run("jobs", "show", "r")
 
     route(node, "--replace", "--tables", "[b-t]*")
