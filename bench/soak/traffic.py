@@ -17,6 +17,7 @@ NODE_SETTINGS = [
     "retention.ms=3m",
     "history.expire.max-snapshot-age-ms=2m",
     "live.lease=1m",
+    "write.target-file-size-bytes=64MiB",
     "tarn.commit-interval=10s",
 ]
 CLICKS, PAYMENTS, ORDERS = "soak.clicks", "soak.payments", "soak.orders"

@@ -94,6 +94,7 @@ void exchange_cancel(struct exchange *exchange)
         return;
     bool can_tell = exchange_is_with_handler(exchange) && exchange->request.on_cancel;
     exchange->cancel = can_tell ? CANCEL_TOLD : CANCEL_DUE;
+    exchange->request.server->may_have_cancels |= !can_tell;
     if (can_tell)
         exchange->request.on_cancel(&exchange->request);
 }

@@ -7,6 +7,7 @@
 #include <microhttpd.h>
 #include <sys/queue.h>
 
+#include "base/map.h"
 #include "http/routes.h"
 
 enum {
@@ -42,6 +43,10 @@ struct http_server {
     unsigned handle_count;
 
     LIST_HEAD(, exchange) exchanges;
+    /* These spare most runs a walk over all long polls. */
+    uint64_t no_timeout_before_ms;
+    bool may_have_cancels;
+    struct map briefs; /* survey.c's */
     size_t buffered_bytes;
     uint64_t received_bytes;
     uint64_t answers_by_status[HTTP_STATUS_COUNT];

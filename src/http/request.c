@@ -115,5 +115,7 @@ void http_set_timeout(struct http_request *request, int64_t delay_ms,
     struct exchange *exchange = exchange_of(request);
     exchange->timeout_at_ms = uv_now(request->loop) + (uint64_t)delay_ms;
     exchange->on_timeout = on_timeout;
+    if (exchange->timeout_at_ms < request->server->no_timeout_before_ms)
+        request->server->no_timeout_before_ms = exchange->timeout_at_ms;
     server_wake(request->server);
 }

@@ -9,6 +9,7 @@
 #include "base/metrics.h"
 #include "http/exchange.h"
 #include "http/front.h"
+#include "http/survey.h"
 
 enum {
     STOP_GRACE_MS = 2000, /* for clients to read their last answers */
@@ -61,12 +62,15 @@ static struct exchange *first_timeout(const struct http_server *server)
 
 static void run_timeouts(struct http_server *server)
 {
+    if (uv_now(server->loop) < server->no_timeout_before_ms)
+        return;
     struct exchange *due;
     while ((due = first_timeout(server)) && due->timeout_at_ms <= uv_now(server->loop)) {
         void (*on_timeout)(struct http_request *) = due->on_timeout;
         due->on_timeout = NULL;
         on_timeout(&due->request);
     }
+    server->no_timeout_before_ms = due ? due->timeout_at_ms : UINT64_MAX;
 }
 
 static bool awaits_cancel(const struct exchange *exchange)
@@ -77,11 +81,14 @@ static bool awaits_cancel(const struct exchange *exchange)
     return is_due && exchange_is_with_handler(exchange);
 }
 
-static struct exchange *first_to_cancel(const struct http_server *server, bool needs_callback)
+static struct exchange *first_to_cancel(struct http_server *server, bool needs_callback)
 {
+    if (!server->may_have_cancels && server->state == SERVER_RUNNING)
+        return NULL;
     for (struct exchange *at = LIST_FIRST(&server->exchanges); at; at = LIST_NEXT(at, link))
         if (awaits_cancel(at) && (at->request.on_cancel || !needs_callback))
             return at;
+    server->may_have_cancels &= needs_callback;
     return NULL;
 }
 
@@ -113,9 +120,9 @@ static void plan_next_run(struct http_server *server)
         wait_ms = INT_MAX;
     if (wait_ms > CANCEL_RETRY_MS && first_to_cancel(server, false))
         wait_ms = CANCEL_RETRY_MS;
-    const struct exchange *next = first_timeout(server);
-    if (next && next->timeout_at_ms < now_ms + wait_ms)
-        wait_ms = next->timeout_at_ms > now_ms ? next->timeout_at_ms - now_ms : 0;
+    uint64_t timeout_ms = server->no_timeout_before_ms;
+    if (timeout_ms < now_ms + wait_ms)
+        wait_ms = timeout_ms > now_ms ? timeout_ms - now_ms : 0;
     if (server->stop_by_ms > now_ms && server->stop_by_ms < now_ms + wait_ms)
         wait_ms = server->stop_by_ms - now_ms;
     if (wait_ms == 0)
@@ -254,6 +261,7 @@ static void start_handles(struct http_server *server)
 static void server_free(struct http_server *server)
 {
     close(server->hangup_fd);
+    map_free(&server->briefs, survey_free_brief);
     free(server->host);
     free(server);
 }

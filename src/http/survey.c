@@ -8,6 +8,7 @@
 #include "catalog/keying.h"
 #include "catalog/namespaces.h"
 #include "http/advice.h"
+#include "http/exchange.h"
 #include "http/warning.h"
 #include "scheduler/scheduler.h"
 #include "stream/stream.h"
@@ -15,7 +16,14 @@
 #include "table/tables.h"
 #include "workers/workers.h"
 
-enum { COUNT_WAIT_MS = 5000 };
+enum { COUNT_WAIT_MS = 5000, TRIP_MS = 20 };
+
+/* What a list needs of one metadata file. The server keeps each table's last, so that a list reads
+ * only the tables that have changed. */
+struct brief {
+    char *metadata_location;
+    json_t *members;
+};
 
 struct survey {
     struct call call;
@@ -25,6 +33,10 @@ struct survey {
     struct buffer live;
     survey_done *done;
     json_t *tables;
+    struct survey_entry {
+        json_t *new_brief; /* or NULL */
+        bool is_complete;  /* from memory alone */
+    } *entries;
     size_t next; /* the topic whose metadata is to be read */
 
     /* Where only a worker can tell that topic's rows. */
@@ -184,14 +196,20 @@ static bool count_rows(struct survey *survey, const struct metadata *metadata,
     return survey->has_asked;
 }
 
+/* Unless the writer has said, as a keyed table's does. */
+static void set_rows(json_t *table, int64_t committed_rows)
+{
+    if (!json_object_get(table, "rows"))
+        set_integer(table, "rows",
+                    committed_rows + json_integer_value(json_object_get(table, "uncommitted_rows")));
+}
+
 static void add_totals(json_t *table, const struct metadata *metadata,
                        const struct census_totals *totals, int64_t rows)
 {
     struct snapshot head = {0};
     bool has_head = metadata_current_snapshot(metadata, &head);
-    if (!json_object_get(table, "rows"))
-        set_integer(table, "rows",
-                    rows + json_integer_value(json_object_get(table, "uncommitted_rows")));
+    set_rows(table, rows);
     set_integer(table, "committed_rows", rows);
     set_integer(table, "files", totals->data_files);
     set_integer(table, "delete_files", totals->delete_files);
@@ -337,10 +355,63 @@ static bool add_stored(struct survey *survey, json_t *table, const struct metada
     return add_health(survey, table, topic, committed, err);
 }
 
-/* One table for each trip to the blocking executor, so that a long list holds up no commit. */
-static void read_next(struct call *call)
+void survey_free_brief(void *brief)
 {
-    struct survey *survey = CONTAINER_OF(call, struct survey, call);
+    struct brief *kept = brief;
+    json_decref(kept->members);
+    free(kept->metadata_location);
+    free(kept);
+}
+
+static json_t *make_brief(const json_t *table)
+{
+    static const char *const names[] = {"committed_rows", "files", "delete_files", "bytes", "snapshots",
+                                        "snapshot", "rows_estimated", "key", "changelog"};
+    json_t *members = json_object();
+    for (size_t i = 0; i < ARRAY_COUNT(names); i++)
+        json_object_set(members, names[i], json_object_get(table, names[i]));
+    return members;
+}
+
+/* Rescues are named by the schema, so a table that has any is always read. */
+static bool recall_brief(const struct map *briefs, const struct topic *topic, json_t *table)
+{
+    const struct brief *brief = map_get(briefs, MAP_KEY(topic->id));
+    TRY(brief && strcmp(brief->metadata_location, topic->metadata_location) == 0 &&
+        json_object_size(json_object_get(table, "rescued")) == 0);
+    json_object_update(table, brief->members);
+    set_rows(table, json_integer_value(json_object_get(table, "committed_rows")));
+    json_object_del(table, "fractions");
+    return true;
+}
+
+static void keep_briefs(const struct survey *survey)
+{
+    struct map *briefs = &survey->request->server->briefs;
+    bool has_news = false;
+    for (size_t i = 0; i < survey->topics.count; i++) {
+        const struct topic *topic = survey->topics.topics[i];
+        if (!survey->entries[i].new_brief)
+            continue;
+        struct brief *brief = mem_alloc(sizeof *brief);
+        *brief = (struct brief){mem_strdup(topic->metadata_location), survey->entries[i].new_brief};
+        if ((brief = map_put(briefs, MAP_KEY(topic->id), brief)))
+            survey_free_brief(brief);
+        else
+            has_news = true;
+    }
+    for (size_t i = briefs->count; has_news && i-- > 0;) {
+        uint64_t id = 0;
+        memcpy(&id, briefs->entries[i].key.data, sizeof id);
+        const struct topic *topic = catalog_find_id(survey->request->services->catalog, id);
+        if (!topic)
+            survey_free_brief(map_remove(briefs, MAP_KEY(id)));
+        topic_release(topic);
+    }
+}
+
+static void read_next(struct survey *survey)
+{
     const struct topic *topic = survey->topics.topics[survey->next];
     json_t *table = json_array_get(survey->tables, survey->next);
     struct metadata *committed = NULL;
@@ -358,10 +429,31 @@ static void read_next(struct call *call)
     metadata_free(committed);
     if (survey->needs_count)
         return;
+    if (ok && survey->depth == SURVEY_BRIEF && !json_is_true(json_object_get(table, "rows_estimated")))
+        survey->entries[survey->next].new_brief = make_brief(table);
     json_object_del(table, "fractions");
     buffer_free(&survey->count);
     survey->has_asked = false;
     survey->next++;
+}
+
+/* False if none is left. */
+static bool find_unread(struct survey *survey)
+{
+    while (survey->next < survey->topics.count && survey->entries[survey->next].is_complete)
+        survey->next++;
+    return survey->next < survey->topics.count;
+}
+
+/* Each trip to the blocking executor is short, so that a long list holds up no commit. */
+static void read_some(struct call *call)
+{
+    struct survey *survey = CONTAINER_OF(call, struct survey, call);
+    struct io *io = survey->request->services->runtime->io;
+    int64_t end_ms = io->steady_ms(io) + TRIP_MS;
+    do
+        read_next(survey);
+    while (!survey->needs_count && io->steady_ms(io) < end_ms && find_unread(survey));
 }
 
 static void step(struct call *call);
@@ -411,13 +503,11 @@ static void step(struct call *call)
     struct survey *survey = CONTAINER_OF(call, struct survey, call);
     if (survey->needs_count && !survey->has_asked && ask_for_count(survey))
         return;
-    while (survey->next < survey->topics.count &&
-           !survey->topics.topics[survey->next]->settings.has_table)
-        survey->next++;
-    if (survey->next < survey->topics.count) {
-        runtime_call(survey->request->services->runtime, call, read_next, step);
+    if (find_unread(survey)) {
+        runtime_call(survey->request->services->runtime, call, read_some, step);
         return;
     }
+    keep_briefs(survey);
     topic_list_free(&survey->topics);
     buffer_free(&survey->live);
     survey->done(survey->request, survey->tables);
@@ -433,9 +523,16 @@ void survey_tables(struct http_request *request, struct topic_list topics, enum 
         survey->live = *live;
         *live = (struct buffer){0};
     }
+    survey->entries = arena_alloc(&request->arena, topics.count, sizeof *survey->entries);
     /* All at once: the writers' counts must be from the moment of the topics' commits. */
-    for (size_t i = 0; i < topics.count; i++)
-        json_array_append_new(survey->tables, describe_topic(survey, topics.topics[i]));
+    for (size_t i = 0; i < topics.count; i++) {
+        const struct topic *topic = topics.topics[i];
+        json_t *table = describe_topic(survey, topic);
+        survey->entries[i].is_complete =
+            !topic->settings.has_table ||
+            (depth == SURVEY_BRIEF && recall_brief(&request->server->briefs, topic, table));
+        json_array_append_new(survey->tables, table);
+    }
     step(&survey->call);
 }
 

@@ -20,3 +20,6 @@ void survey_tables(struct http_request *request, struct topic_list topics, enum 
 
 /* A list of the topic and, if `catalog` is not NULL, its companions. */
 struct topic_list survey_list(const struct topic *topic, struct catalog *catalog);
+
+/* For the values of the server's `briefs`. */
+void survey_free_brief(void *brief);

@@ -163,6 +163,7 @@ static void on_appended(struct stream_request *append)
     }
     delivery->next = table->marks.waiting;
     table->marks.waiting = delivery;
+    table_wake(table);
     marks_answer(table);
 }
 

@@ -42,8 +42,16 @@ static struct position topic_end(const struct table *table)
     return stream_topic_end(table->tables->context.stream, table->id);
 }
 
+void table_wake(struct table *table)
+{
+    if (!table->is_awake)
+        map_put(&table->tables->awake, MAP_KEY(table->id), table);
+    table->is_awake = true;
+}
+
 static void commit_within(struct table *table, int64_t delay_ms)
 {
+    table_wake(table);
     int64_t interval_ms = table->view.topic->settings.commit_interval_ms;
     int64_t lead_ms = interval_ms / 4 < COMMIT_LEAD_MS ? interval_ms / 4 : COMMIT_LEAD_MS;
     int64_t due_ms =
@@ -97,6 +105,7 @@ struct table *table_add(struct tables *tables, const struct topic *topic)
     table->view.committed = table->view.settled = watermark_level(&table->view.watermark);
     marks_init(table);
     map_put(&tables->by_id, MAP_KEY(table->id), table);
+    table_wake(table);
     struct stream *stream = tables->context.stream;
     if (!topic->settings.has_table) {
         stream_table_committed(stream, topic->id,
@@ -153,6 +162,7 @@ void table_remove(struct table *table)
     leases_discard(tables->leases, &table->writer.unwanted);
     tables->live_bytes -= table->view.live_bytes;
     map_remove(&tables->by_id, MAP_KEY(table->id));
+    map_remove(&tables->awake, MAP_KEY(table->id));
     table_free(table);
 }
 
@@ -502,8 +512,18 @@ static bool has_work(const struct table *table, int64_t now)
            (table->behind_since_ms && position_before(table->view.position, topic_end(table)));
 }
 
+bool table_may_sleep(const struct table *table)
+{
+    bool awaits_time = table->commit_due_ms || table->rest_due_ms || table->retry_due_ms ||
+                       table->marks.waiting || table->reindex ||
+                       table->view.watermark.inputs.count > 0;
+    return !awaits_time && !table->busy && !table->halt &&
+           !(table->view.topic->settings.has_table && has_work(table, now_ms(table)));
+}
+
 void table_advance(struct table *table)
 {
+    table_wake(table);
     stand_in_advance(table);
     if (table->busy || table->halt || !table->view.topic->settings.has_table)
         return;

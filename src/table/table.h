@@ -15,6 +15,7 @@ struct tables {
     struct writer_context context;
     struct leases *leases;
     struct map by_id; /* to struct table */
+    struct map awake; /* those of them that get ticks, so that an idle one costs nothing */
     uint64_t live_bytes;
     uint64_t rebuild_count;
     bool stopping;
@@ -126,6 +127,7 @@ struct table {
     bool busy;
     bool has_goal; /* `orders` stay as they are until they are done */
     bool spill_wanted;
+    bool is_awake;
     struct halt *halt;
     struct reindex *reindex;   /* NULL until its index first needs rebuilding */
     struct stand_in *stand_in; /* NULL but during some commits */
@@ -152,6 +154,9 @@ void table_free(struct table *table);
 
 /* The topic's end has advanced. `has_news` is as for the stream's listener. */
 void table_notice_event(struct table *table, bool has_news);
+/* Has it get ticks, until table_may_sleep holds at one. */
+void table_wake(struct table *table);
+bool table_may_sleep(const struct table *table);
 /* Starts a step if there is a reason to and none is running. */
 void table_advance(struct table *table);
 /* Has it commit now, unless it is doing so, is held, or is waiting to try again. */

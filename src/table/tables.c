@@ -52,6 +52,7 @@ void tables_close(struct tables *tables)
     for (size_t i = 0; i < tables->by_id.count; i++)
         table_free(tables->by_id.entries[i].value);
     map_free(&tables->by_id, NULL);
+    map_free(&tables->awake, NULL);
     workbenches_free(&tables->context.benches);
     leases_close(tables->leases);
     free(tables);
@@ -71,12 +72,17 @@ void tables_adopt(struct tables *tables, uint64_t topic_id)
 
 void tables_tick(struct tables *tables)
 {
-    for (size_t i = 0; i < tables->by_id.count; i++) {
-        struct table *table = tables->by_id.entries[i].value;
+    for (size_t i = 0; i < tables->awake.count;) {
+        struct table *table = tables->awake.entries[i].value;
         reindex_tick(table);
         marks_answer(table);
         idleness_tick(table);
         table_advance(table);
+        table->is_awake = !table_may_sleep(table);
+        if (table->is_awake)
+            i++;
+        else
+            map_remove(&tables->awake, MAP_KEY(table->id));
     }
     leases_tick(tables->leases);
 }
