@@ -17,6 +17,7 @@ NODE_SETTINGS = [
     "retention.ms=3m",
     "history.expire.max-snapshot-age-ms=2m",
     "live.lease=1m",
+    "write.metadata.previous-versions-max=20",
     "write.target-file-size-bytes=64MiB",
     "tarn.commit-interval=10s",
 ]
@@ -76,4 +77,5 @@ class Sender:
 
 
 def start_group(node: Node, topic: str, records: int) -> subprocess.Popen[str]:
-    return subprocess.Popen([str(PROGRAMS / "soak/members"), node.kafka, topic, str(records)], text=True)
+    command = (PROGRAMS / "soak/members", node.kafka, topic, PARTITIONS, records)
+    return subprocess.Popen([str(word) for word in command], text=True)
