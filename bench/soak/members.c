@@ -78,8 +78,8 @@ static rd_kafka_t *join(void)
     };
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
     rd_kafka_conf_set_offset_commit_cb(conf, on_commit);
-    rd_kafka_t *kafka = client_new(RD_KAFKA_CONSUMER, conf, settings,
-                                   sizeof settings / sizeof *settings);
+    rd_kafka_t *kafka =
+        client_new(RD_KAFKA_CONSUMER, conf, settings, sizeof settings / sizeof *settings);
     rd_kafka_topic_partition_list_t *topics = rd_kafka_topic_partition_list_new(1);
     rd_kafka_topic_partition_list_add(topics, group.topic, RD_KAFKA_PARTITION_UA);
     rd_kafka_poll_set_consumer(kafka);

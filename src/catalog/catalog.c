@@ -59,6 +59,8 @@ bool catalog_open(struct metastore *metastore, struct store *store,
     *catalog = (struct catalog){
         .metastore = metastore,
         .store = store,
+        .topics_max = CATALOG_TOPICS_MAX,
+        .partitions_max = CATALOG_PARTITIONS_MAX,
         .default_partition_count = options->partition_count > 0 ? options->partition_count : 1,
         .naming = PTHREAD_MUTEX_INITIALIZER,
         .writing = PTHREAD_MUTEX_INITIALIZER,

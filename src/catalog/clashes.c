@@ -3,6 +3,7 @@
 #include "catalog/internal.h"
 #include "catalog/names.h"
 #include "catalog/namespaces.h"
+#include "catalog/room.h"
 
 /* Call with `index` held. */
 static bool check_topic(struct catalog *catalog, const char *topic, struct error *err)
@@ -93,16 +94,23 @@ bool clashes_check_identifier(struct catalog *catalog, struct identifier identif
     return ok;
 }
 
+void catalog_set_room(struct catalog *catalog, size_t topics_max, size_t partitions_max)
+{
+    catalog->topics_max = topics_max;
+    catalog->partitions_max = partitions_max;
+}
+
 bool clashes_check_partitions(struct catalog *catalog, int32_t added_count, struct error *err)
 {
     pthread_mutex_lock(&catalog->index);
     size_t partitions = catalog->partition_count + (size_t)added_count;
     pthread_mutex_unlock(&catalog->index);
-    if (partitions <= CATALOG_PARTITIONS_MAX)
+    if (partitions <= catalog->partitions_max)
         return true;
-    error_set(err, ERROR_LIMIT, "the node would have %zu partitions, and the limit is %d",
-              partitions, CATALOG_PARTITIONS_MAX);
-    return error_hint(err, "Ask for fewer, or drop a topic that is no longer used.");
+    error_set(err, ERROR_LIMIT, "the node would have %zu partitions, and the limit is %zu",
+              partitions, catalog->partitions_max);
+    return error_hint(err,
+                      "Ask for fewer, drop a topic, or raise the node setting partitions.max.");
 }
 
 bool clashes_check_room(struct catalog *catalog, int32_t partition_count, struct error *err)
@@ -110,9 +118,10 @@ bool clashes_check_room(struct catalog *catalog, int32_t partition_count, struct
     pthread_mutex_lock(&catalog->index);
     size_t topics = catalog->topic_count;
     pthread_mutex_unlock(&catalog->index);
-    if (topics >= CATALOG_TOPICS_MAX) {
-        error_set(err, ERROR_LIMIT, "the node has its limit of %d topics", CATALOG_TOPICS_MAX);
-        return error_hint(err, "Drop a topic that is no longer used.");
+    if (topics >= catalog->topics_max) {
+        error_set(err, ERROR_LIMIT, "the node has its limit of %zu topics", catalog->topics_max);
+        return error_hint(
+            err, "Drop a topic that is no longer used, or raise the node setting topics.max.");
     }
     return clashes_check_partitions(catalog, partition_count, err);
 }

@@ -18,6 +18,7 @@ struct catalog {
     struct metastore *metastore;
     struct store *store;
     json_t *node_defaults;
+    size_t topics_max, partitions_max;
     int32_t default_partition_count;
     struct owner owner;
     char cluster_id[CLUSTER_ID_TEXT_BYTES];

@@ -1,8 +1,8 @@
 /* How every command prints an error, and JSON. */
 #include <stdio.h>
 
-#include "base/log.h"
 #include "base/buffer.h"
+#include "base/log.h"
 #include "cli/command.h"
 
 static const char *error_type(enum error_code code)

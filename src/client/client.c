@@ -5,6 +5,7 @@
 #include <curl/curl.h>
 #include <stdlib.h>
 #include <strings.h>
+#include <unistd.h>
 
 #include "base/io.h"
 #include "base/memory.h"
@@ -372,6 +373,21 @@ static bool fail_answer(const struct client *client, struct buffer *answer, stru
     return false;
 }
 
+/* A node that tells a client to keep to its rate has done nothing, so any request can go again. */
+static bool wait_for_rate(struct transfer *transfer)
+{
+    enum { STEPS_PER_SECOND = 10, WAIT_SECONDS_MAX = 30 };
+    curl_off_t seconds = 0;
+    curl_easy_getinfo(transfer->client->curl, CURLINFO_RETRY_AFTER, &seconds);
+    TRY(answer_status(transfer->client) == 429 && seconds > 0 && seconds <= WAIT_SECONDS_MAX);
+    for (curl_off_t step = 0; step < seconds * STEPS_PER_SECOND; step++) {
+        TRY(!on_progress(transfer, 0, 0, 0, 0));
+        usleep(1000000 / STEPS_PER_SECOND);
+    }
+    transfer->answer->size = 0;
+    return true;
+}
+
 static bool perform(struct transfer *transfer)
 {
     struct client *client = transfer->client;
@@ -385,6 +401,8 @@ static bool perform(struct transfer *transfer)
         headers = curl_slist_append(headers, request->header);
     set_options(transfer, url, headers);
     CURLcode code = curl_easy_perform(client->curl);
+    while (code == CURLE_OK && wait_for_rate(transfer))
+        code = curl_easy_perform(client->curl);
     curl_slist_free_all(headers);
     free(type);
     free(url);

@@ -1,7 +1,6 @@
 /* What a request must pass before its handler runs: origin, route, media type and size. */
 #include <arpa/inet.h>
 #include <ctype.h>
-#include <inttypes.h>
 #include <stdlib.h>
 #include <strings.h>
 
@@ -208,13 +207,15 @@ static bool admit_media(struct exchange *exchange)
 bool admit_size(struct exchange *exchange, uint64_t size)
 {
     bool is_lines = exchange->route->body == HTTP_BODY_LINES;
-    uint64_t size_max = is_lines ? HTTP_LINES_BYTES_MAX : HTTP_JSON_BYTES_MAX;
+    uint64_t size_max = is_lines ? HTTP_LINES_BYTES_MAX
+                                 : (uint64_t)exchange->request.services->limits.json_bytes_max;
     if (size <= size_max)
         return true;
-    error_set(&exchange->refusal, ERROR_LIMIT, "the body is larger than %" PRIu64 " MiB",
-              size_max >> 20);
+    error_set(&exchange->refusal, ERROR_LIMIT, "the body is larger than %g MiB",
+              (double)size_max / (1 << 20));
     return refuse(exchange, MHD_HTTP_CONTENT_TOO_LARGE,
-                  is_lines ? "Send the lines in several requests, as `tarn load` does." : "");
+                  is_lines ? "Send the lines in several requests, as `tarn load` does."
+                           : "Send less at a time, or raise the node setting http.max-body-bytes.");
 }
 
 void admit_request(struct exchange *exchange, const char *method, const char *path)

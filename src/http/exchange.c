@@ -6,6 +6,7 @@
 #include <sys/epoll.h>
 
 #include "auth/auth.h"
+#include "http/limits.h"
 #include "http/table_call.h"
 
 /* A client that is still sending reads no answer, so a refused body is first read and dropped.
@@ -25,6 +26,7 @@ static struct exchange *exchange_new(struct http_server *server, struct MHD_Conn
     if (info && info->client_addr)
         (void)uv_ip_name(info->client_addr, exchange->peer, sizeof exchange->peer);
     LIST_INSERT_HEAD(&server->exchanges, exchange, link);
+    limits_follow(connection, exchange);
     return exchange;
 }
 
@@ -116,11 +118,12 @@ void exchange_finish(struct exchange *exchange)
 void exchange_ended(void *context, struct MHD_Connection *connection, void **slot,
                     enum MHD_RequestTerminationCode reason)
 {
-    (void)context, (void)connection, (void)reason;
+    (void)context, (void)reason;
     struct exchange *exchange = *slot;
     if (!exchange)
         return;
     *slot = NULL;
+    limits_follow(connection, NULL);
     exchange->connection = NULL;
     if (exchange_is_with_handler(exchange))
         exchange_cancel(exchange);
@@ -163,6 +166,8 @@ static void handle(struct exchange *exchange)
         http_fail_as(request, exchange->refusal_status, NULL, &exchange->refusal);
     else if (request->server->state != SERVER_RUNNING)
         http_fail_cancelled(request);
+    else if (!limits_admit(exchange))
+        http_fail_as(request, exchange->refusal_status, NULL, &exchange->refusal);
     else
         request_dispatch(request);
 }

@@ -11,9 +11,7 @@
 #include "http/routes.h"
 
 enum {
-    HTTP_CONNECTIONS_MAX = 512,
     HTTP_CONNECTION_BYTES = 64 << 10, /* for the request line, the headers and socket reads */
-    HTTP_IDLE_SECONDS = 60,
     /* For the bodies of all requests and answers together. Small ones always get through, so
      * that uploads cannot shut out health checks and commands. */
     HTTP_BUFFERED_BYTES_MAX = 64 << 20,
@@ -41,6 +39,11 @@ struct http_server {
     int hangup_fd;
     uv_poll_t hangup_poll;
     unsigned handle_count;
+
+    LIST_HEAD(, caller) callers; /* these four are limits.c's */
+    int64_t caller_count;        /* spare ones aside */
+    uint64_t sweep_due_ms;
+    uint64_t slow_count;
 
     LIST_HEAD(, exchange) exchanges;
     /* These spare most runs a walk over all long polls. */
@@ -77,6 +80,7 @@ struct exchange {
     enum exchange_state state;
     struct MHD_Connection *connection; /* NULL once it has let go */
     bool is_suspended;
+    bool is_metered; /* its bytes count against its client's rates */
     enum cancel_state cancel;
     size_t buffered_bytes; /* this one's part of the server's */
 

@@ -9,6 +9,7 @@
 
 #include "base/log.h"
 #include "base/memory.h"
+#include "http/limits.h"
 #include "tls/session.h"
 
 enum { LINGER_MS = 1000, LOG_INTERVAL_MS = 1000 };
@@ -255,7 +256,8 @@ static void set_deadline(struct link *link)
     bool is_stuck = is_sending(&link->client);
     bool is_running = uv_is_active((uv_handle_t *)&link->deadline);
     if (is_stuck && !is_running)
-        uv_timer_start(&link->deadline, on_deadline, HTTP_IDLE_SECONDS * 1000, 0);
+        uv_timer_start(&link->deadline, on_deadline,
+                       (uint64_t)link->front->server->services.limits.idle_ms, 0);
     else if (!is_stuck && link->state != LINK_ENDING)
         uv_timer_stop(&link->deadline);
     else if (!is_stuck && (!is_running || uv_timer_get_due_in(&link->deadline) > LINGER_MS))
@@ -289,7 +291,8 @@ static void advance(struct link *link)
 /* At the limit the client waits, and libuv accepts no other meanwhile. */
 static void accept_client(struct front *front)
 {
-    front->has_waiting_client = front->link_count >= HTTP_CONNECTIONS_MAX;
+    front->has_waiting_client = (int64_t)front->link_count >=
+                                front->server->services.limits.connections_max + SPARE_CONNECTIONS;
     if (front->has_waiting_client)
         return;
     uv_loop_t *loop = front->listener.loop;

@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "http/exchange.h"
+#include "http/limits.h"
 #include "http/registry.h"
 
 enum {
@@ -42,6 +43,7 @@ static void send_body(struct http_request *request, unsigned status, const char 
     struct exchange *exchange = exchange_of(request);
     buffer_free(&request->body);
     exchange_hold_anyway(exchange, body.size);
+    limits_charge(exchange, body.size);
     set_response(exchange, status, content_type,
                  MHD_create_response_from_buffer_with_free_callback(body.size, body.data, free));
     exchange_finish(exchange);
@@ -196,6 +198,7 @@ bool http_stream_write(struct http_request *request, struct bytes data)
     if (!exchange->connection)
         return true;
     buffer_append(&exchange->stream, data.data, data.size);
+    limits_charge(exchange, data.size);
     exchange_hold_anyway(exchange, exchange->stream.size);
     exchange_resume(exchange);
     exchange->wants_drain = exchange->stream.size >= STREAM_QUEUED_BYTES_MAX;

@@ -7,12 +7,11 @@
 
 enum http_body {
     HTTP_BODY_NONE,  /* one that is sent anyway is held to the limit for JSON, and ignored */
-    HTTP_BODY_JSON,  /* up to HTTP_JSON_BYTES_MAX */
+    HTTP_BODY_JSON,  /* up to http.max-body-bytes */
     HTTP_BODY_LINES, /* up to HTTP_LINES_BYTES_MAX */
 };
 
 enum {
-    HTTP_JSON_BYTES_MAX = 1 << 20,
     HTTP_LINES_BYTES_MAX = 16 << 20,
 };
 

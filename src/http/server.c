@@ -9,6 +9,7 @@
 #include "base/metrics.h"
 #include "http/exchange.h"
 #include "http/front.h"
+#include "http/limits.h"
 #include "http/survey.h"
 
 enum {
@@ -118,6 +119,8 @@ static void plan_next_run(struct http_server *server)
     MHD_UNSIGNED_LONG_LONG wait_ms = 0;
     if (MHD_get_timeout(server->daemon, &wait_ms) != MHD_YES)
         wait_ms = INT_MAX;
+    if (wait_ms > LIMITS_SWEEP_MS && !LIST_EMPTY(&server->callers))
+        wait_ms = LIMITS_SWEEP_MS;
     if (wait_ms > CANCEL_RETRY_MS && first_to_cancel(server, false))
         wait_ms = CANCEL_RETRY_MS;
     uint64_t timeout_ms = server->no_timeout_before_ms;
@@ -145,6 +148,7 @@ static void run(struct http_server *server)
         exchange_cancel(next);
     unsigned count_before = connection_count(server);
     MHD_run(server->daemon);
+    limits_sweep(server); /* After the run, so that what has just come is counted. */
     /* At a limit libmicrohttpd stops accepting, and starts again only in the run after a close. */
     if (connection_count(server) < count_before)
         server_wake(server);
@@ -230,11 +234,13 @@ static bool start_daemon(struct http_server *server, uint16_t port, struct error
     note_address(server, fd);
     if (server->services.identity)
         TRY(front_open(server, &fd, &server->front, err));
+    const struct http_limits *limits = &server->services.limits;
     struct MHD_OptionItem options[] = {
         {MHD_OPTION_LISTEN_SOCKET, fd, NULL},
-        {MHD_OPTION_CONNECTION_LIMIT, HTTP_CONNECTIONS_MAX, NULL},
+        {MHD_OPTION_CONNECTION_LIMIT, limits->connections_max + SPARE_CONNECTIONS, NULL},
         {MHD_OPTION_CONNECTION_MEMORY_LIMIT, HTTP_CONNECTION_BYTES, NULL},
-        {MHD_OPTION_CONNECTION_TIMEOUT, HTTP_IDLE_SECONDS, NULL},
+        {MHD_OPTION_CONNECTION_TIMEOUT, (limits->idle_ms + 999) / 1000, NULL},
+        {MHD_OPTION_NOTIFY_CONNECTION, (intptr_t)limits_on_connection, server},
         {MHD_OPTION_NOTIFY_COMPLETED, (intptr_t)exchange_ended, NULL},
         {MHD_OPTION_UNESCAPE_CALLBACK, (intptr_t)keep_escapes, NULL},
         {MHD_OPTION_END, 0, NULL},
@@ -338,6 +344,10 @@ void server_metrics(const struct http_server *server, struct buffer *out)
                    (double)open_count);
     metrics_single(out, "tarn_http_connections", METRIC_GAUGE, "Open HTTP connections.",
                    connection_count(server));
+    metrics_single(out, "tarn_http_max_connections", METRIC_GAUGE, "http.max-connections.",
+                   (double)server->services.limits.connections_max);
+    metrics_single(out, "tarn_http_slow_connections_total", METRIC_COUNTER,
+                   "Connections closed at client.transfer-time.", (double)server->slow_count);
     metrics_single(out, "tarn_http_received_bytes_total", METRIC_COUNTER,
                    "Bytes of HTTP request bodies.", (double)server->received_bytes);
     metrics_single(out, "tarn_http_buffered_bytes", METRIC_GAUGE,

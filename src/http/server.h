@@ -8,6 +8,13 @@
 
 struct http_server;
 
+struct http_limits {
+    int64_t connections_max;
+    int64_t idle_ms;
+    int64_t transfer_ms;    /* for one body */
+    int64_t json_bytes_max; /* of a body that is not records */
+};
+
 /* What the routes work on. All of it must outlive the server. */
 struct http_services {
     const struct runtime *runtime;
@@ -25,6 +32,8 @@ struct http_services {
     int64_t login_lifetime_ms;
     const struct tls_identity *identity; /* NULL for a plain port */
     const char *local_socket; /* with an identity: the abstract Unix socket for workers */
+    struct http_limits limits;
+    struct quotas *quotas;
     /* Appends the metrics of the parts that this folder cannot see, such as the Kafka port. */
     void (*metrics)(void *context, struct buffer *out);
     void *metrics_context;

@@ -36,7 +36,7 @@ struct survey {
     struct survey_entry {
         json_t *new_brief; /* or NULL */
         bool is_complete;  /* from memory alone */
-    } *entries;
+    } * entries;
     size_t next; /* the topic whose metadata is to be read */
 
     /* Where only a worker can tell that topic's rows. */
@@ -201,7 +201,8 @@ static void set_rows(json_t *table, int64_t committed_rows)
 {
     if (!json_object_get(table, "rows"))
         set_integer(table, "rows",
-                    committed_rows + json_integer_value(json_object_get(table, "uncommitted_rows")));
+                    committed_rows +
+                        json_integer_value(json_object_get(table, "uncommitted_rows")));
 }
 
 static void add_totals(json_t *table, const struct metadata *metadata,
@@ -365,8 +366,9 @@ void survey_free_brief(void *brief)
 
 static json_t *make_brief(const json_t *table)
 {
-    static const char *const names[] = {"committed_rows", "files", "delete_files", "bytes", "snapshots",
-                                        "snapshot", "rows_estimated", "key", "changelog"};
+    static const char *const names[] = {"committed_rows", "files",     "delete_files",
+                                        "bytes",          "snapshots", "snapshot",
+                                        "rows_estimated", "key",       "changelog"};
     json_t *members = json_object();
     for (size_t i = 0; i < ARRAY_COUNT(names); i++)
         json_object_set(members, names[i], json_object_get(table, names[i]));
@@ -429,7 +431,8 @@ static void read_next(struct survey *survey)
     metadata_free(committed);
     if (survey->needs_count)
         return;
-    if (ok && survey->depth == SURVEY_BRIEF && !json_is_true(json_object_get(table, "rows_estimated")))
+    if (ok && survey->depth == SURVEY_BRIEF &&
+        !json_is_true(json_object_get(table, "rows_estimated")))
         survey->entries[survey->next].new_brief = make_brief(table);
     json_object_del(table, "fractions");
     buffer_free(&survey->count);

@@ -1,5 +1,6 @@
 #include "kafka/connection.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "base/memory.h"
@@ -206,7 +207,8 @@ static bool wants_input(const struct connection *connection)
 {
     return connection->state == CONNECTION_OPEN && !input_is_held(connection) &&
            !(connection->newest && sasl_is_stranger(connection)) &&
-           !connection->input_waiter.waiting && unread_bytes(connection) < frame_bytes(connection);
+           !connection->muted_until_ms && !connection->input_waiter.waiting &&
+           unread_bytes(connection) < frame_bytes(connection);
 }
 
 /* Clients take a response that begins like a TLS alert as a sign that they need TLS. */
@@ -407,7 +409,7 @@ static bool check_frame(const struct connection *connection, struct error *err)
 static bool may_begin(struct connection *connection, const struct api *api)
 {
     struct kafka_server *server = connection->server;
-    if (connection->unsent_bytes > 0 || input_is_held(connection))
+    if (connection->unsent_bytes > 0 || input_is_held(connection) || connection->muted_until_ms)
         return false;
     if (connection->newest)
         return api && api->flags & connection->newest->api->flags & API_OVERLAPS &&
@@ -477,13 +479,37 @@ static bool is_slow(struct transfer transfer, int64_t now_ms)
            now_ms - transfer.began_ms > PRESSED_TRANSFER_MS;
 }
 
-static void drop_slow(struct connection *connection, const char *what)
+static bool has_passed(int64_t limit_ms, int64_t since_ms, int64_t now_ms)
+{
+    return limit_ms > 0 && now_ms - since_ms > limit_ms;
+}
+
+/* True if it has closed the connection. */
+static bool drop_if_slow(struct connection *connection, struct transfer transfer, bool is_pressed,
+                         const char *what, int64_t now_ms)
 {
     struct error err;
-    error_format(&err, ERROR_LIMIT, "it is slow to %s while others wait for memory", what);
+    if (is_pressed && is_slow(transfer, now_ms))
+        error_format(&err, ERROR_LIMIT, "it is slow to %s while others wait for memory", what);
+    else if (has_passed(connection->server->limits.transfer_ms, transfer.began_ms, now_ms))
+        error_format(&err, ERROR_LIMIT, "it took longer than client.transfer-time to %s", what);
+    else
+        return false;
     error_format_hint(&err, "Check the client and its network. It may connect again.");
     connection_fail(connection, &err);
     close_socket(connection);
+    return true;
+}
+
+static void check_mute(struct connection *connection, int64_t now_ms)
+{
+    if (!connection->muted_until_ms)
+        return;
+    connection->active_ms = now_ms;
+    if (now_ms >= connection->muted_until_ms) {
+        connection->muted_until_ms = 0;
+        connection_wake(connection);
+    }
 }
 
 void connection_check_time(struct connection *connection, int64_t now_ms)
@@ -509,13 +535,16 @@ void connection_check_time(struct connection *connection, int64_t now_ms)
     bool output_wanted =
         budget_has_waiters(&server->output) || connection->state != CONNECTION_OPEN;
     bool waits_for_node = connection->newest && unsent == 0;
-    if (unsent > 0 && (input_wanted || output_wanted) && is_slow(connection->sending, now_ms))
-        drop_slow(connection, "read a response");
-    else if (input_wanted && connection->reading && is_slow(connection->receiving, now_ms))
-        drop_slow(connection, "send a request");
-    else if (input_wanted && waits_for_node && !input_is_held(connection))
+    if (unsent > 0 && drop_if_slow(connection, connection->sending, input_wanted || output_wanted,
+                                   "read a response", now_ms))
+        return;
+    if (connection->reading && unread_bytes(connection) > 0 &&
+        drop_if_slow(connection, connection->receiving, input_wanted, "send a request", now_ms))
+        return;
+    check_mute(connection, now_ms);
+    if (input_wanted && waits_for_node && !input_is_held(connection))
         request_interrupt(connection->newest); /* A long poll keeps a large request in memory. */
-    else if (!waits_for_node && now_ms - connection->active_ms > CONNECTION_IDLE_MS)
+    else if (!waits_for_node && has_passed(server->limits.idle_ms, connection->active_ms, now_ms))
         close_socket(connection);
 }
 
@@ -547,10 +576,12 @@ void connection_accept(struct kafka_server *server)
     }
     uv_ip_name((void *)&peer, connection->host, sizeof connection->host);
     uv_tcp_nodelay(&connection->socket, 1);
-    if (server->connection_count > CONNECTIONS_MAX) {
+    int64_t count_max = server->limits.connections_max;
+    if (count_max > 0 && server->connection_count > (size_t)count_max) {
         struct error err;
-        error_format(&err, ERROR_LIMIT, "there are already %d connections", CONNECTIONS_MAX);
-        error_format_hint(&err, "Close the clients that are not in use.");
+        error_format(&err, ERROR_LIMIT, "there are already %" PRId64 " connections", count_max);
+        error_format_hint(&err, "Close the clients that are not in use, or raise the node setting "
+                                "kafka.max-connections.");
         connection_fail(connection, &err);
     }
     connection_advance(connection);

@@ -35,6 +35,8 @@ struct connection {
     struct tls_session *tls; /* NULL on a plain port */
     int64_t opened_ms, active_ms;
 
+    int64_t muted_until_ms; /* 0 unless its client has passed a rate */
+
     struct buffer input;
     size_t input_used; /* bytes of it that belong to requests already begun */
     size_t input_share;

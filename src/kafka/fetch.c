@@ -100,6 +100,8 @@ static void answer(struct fetch *fetch)
         request->server->fetched_ms = server_now_ms(request->server);
     }
     buffer_reserve(buffer, fetch->read.size + fetch->targets.count * PARTITION_FIELDS_BYTES);
+    if (fetch->read.size > 0)
+        request_charge(request, RATE_READ, fetch->read.size);
     write_head(request, KAFKA_NONE);
     targets_write(request, &fetch->targets, write_fetched);
     request_answer(request);

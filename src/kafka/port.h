@@ -11,8 +11,6 @@
 
 enum {
     REQUEST_BYTES_MAX = 16 << 20,
-    CONNECTIONS_MAX = 10000,
-    CONNECTION_IDLE_MS = 10 * 60 * 1000,
     INPUT_BUDGET_BYTES = 16 << 20,
     OUTPUT_BUDGET_BYTES = 32 << 20,
 };
@@ -38,6 +36,8 @@ struct kafka_server {
     struct auth *auth;
     struct audit *audit;
     struct owners owners;
+    struct kafka_limits limits;
+    struct quotas *quotas;
     struct coordinator coordinator;
     struct rosters rosters;
     struct crews crews;
@@ -65,11 +65,12 @@ struct kafka_server {
     int64_t produced_ms, fetched_ms; /* when large buffers were last of use */
     int64_t log_window_ms;
     unsigned log_count;
+    int64_t throttle_log_due_ms;
     int64_t waiting_log_due_ms; /* of the next line on a consumer that waits for another protocol */
 
     uint64_t request_counts[API_COUNT];
     uint64_t received_bytes, sent_bytes;
-    uint64_t produced_records, refused_batches, dropped_connections;
+    uint64_t produced_records, refused_batches, dropped_connections, throttled_requests;
 };
 
 int64_t server_now_ms(const struct kafka_server *server);

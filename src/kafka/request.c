@@ -2,12 +2,16 @@
 
 #include <assert.h>
 #include <stdlib.h>
+#include <xxhash.h>
 
+#include "base/log.h"
 #include "kafka/connection.h"
 
 /* A request and its arena's first block. Only requests that overlap count this much: the others are
  * one to a connection, and idle consumers' long polls must not use up the producers' budget. */
 enum { REQUEST_BASE_BYTES = 8 << 10 };
+
+enum { THROTTLE_LOG_MS = 10000 };
 
 static void count_memory(struct request *request, size_t more)
 {
@@ -64,6 +68,7 @@ bool request_begin(struct connection *connection, const struct api *api, struct 
         .api = api,
         .version = version,
         .client_id = client_id,
+        .client_hash = XXH3_64bits(client_id.data, client_id.size),
         .in = in,
         .out.flexible = in.flexible,
     };
@@ -75,6 +80,9 @@ bool request_begin(struct connection *connection, const struct api *api, struct 
     connection->request_count++;
     connection->newest = request;
     request->server->request_counts[api - apis]++;
+    request_charge(request, RATE_REQUESTS, 1);
+    if (api->flags & API_OVERLAPS) /* Only Produce does. */
+        request_charge(request, RATE_WRITE, frame.size);
     request->holds_input = !owners_claim(request, on_claimed);
     if (request->holds_input || api->handle(request, err))
         return true;
@@ -225,10 +233,32 @@ void request_resume(struct request *request)
     request->each.finish(request);
 }
 
+void request_charge(struct request *request, enum rate rate, size_t amount)
+{
+    struct kafka_server *server = request->server;
+    struct connection *connection = request->connection;
+    struct quota_client client = {&request->principal, bytes_of(connection->host),
+                                  request->client_hash};
+    int64_t now_ms = server_now_ms(server);
+    int64_t wait_ms =
+        server->quotas ? quotas_charge(server->quotas, client, rate, amount, now_ms) : 0;
+    if (wait_ms <= request->throttle_ms)
+        return;
+    request->throttle_ms = wait_ms;
+    if (now_ms + wait_ms > connection->muted_until_ms)
+        connection->muted_until_ms = now_ms + wait_ms;
+    server->throttled_requests++;
+    if (now_ms >= server->throttle_log_due_ms) {
+        server->throttle_log_due_ms = now_ms + THROTTLE_LOG_MS;
+        log_warn("Kafka client %s, user %s, is slowed: it has passed %s", connection->host,
+                 request->principal.name, rate_names[rate]);
+    }
+}
+
 void request_write_throttle(struct request *request, int16_t from_version)
 {
     if (request->version >= from_version)
-        write_i32(&request->out, 0);
+        write_i32(&request->out, (int32_t)request->throttle_ms);
 }
 
 void request_write_operations(struct request *request, bool asked, int32_t operations)

@@ -6,7 +6,7 @@
  * when the handler returns unless it sets `holds_input`. */
 #pragma once
 
-#include "auth/principal.h"
+#include "auth/quotas.h"
 #include "base/arena.h"
 #include "kafka/codec.h"
 #include "kafka/codes.h"
@@ -25,6 +25,8 @@ struct request {
     const struct api *api;
     int16_t version;
     struct bytes client_id;
+    uint64_t client_hash; /* of that, which does not last */
+    int64_t throttle_ms;
     struct reader in;
     struct writer out;
     void *state; /* the handler's */
@@ -78,7 +80,9 @@ void request_each(struct request *request, size_t count, request_step *step,
                   request_action *finish);
 void request_resume(struct request *request);
 
-/* Writes a throttle time of 0, if the version has one. */
+/* Counts against the client's rate. Past it, the connection begins nothing more for a while. */
+void request_charge(struct request *request, enum rate rate, size_t amount);
+/* Writes how long that is, if the version has room for it. */
 void request_write_throttle(struct request *request, int16_t from_version);
 /* Writes what is allowed, or "not asked". `operations` has a bit for each ACL code. */
 void request_write_operations(struct request *request, bool asked, int32_t operations);

@@ -166,6 +166,8 @@ bool kafka_server_open(uv_loop_t *loop, const struct runtime *runtime, struct ca
         .slices = slices,
         .auth = options->auth,
         .audit = options->audit,
+        .limits = options->limits,
+        .quotas = options->quotas,
         .identity = options->identity,
         .coordinator = {.io = runtime->io, .first_delay_ms = options->first_rebalance_delay_ms},
         .rosters = {.stream = stream, .coordinator = &server->coordinator},
@@ -226,7 +228,21 @@ void kafka_server_close(struct kafka_server *server)
 
 void kafka_server_metrics(const struct kafka_server *server, struct buffer *out)
 {
+    size_t waiting_count = 0;
+    size_t unanswered_count = 0;
+    for (struct connection *at = TAILQ_FIRST(&server->connections); at; at = TAILQ_NEXT(at, link)) {
+        waiting_count += at->input_waiter.waiting || at->output_waiter.waiting;
+        unanswered_count += at->request_count;
+    }
     const struct metric metrics[] = {
+        {"tarn_kafka_open_requests", METRIC_GAUGE, "Requests under way, long polls included.",
+         unanswered_count},
+        {"tarn_kafka_memory_queue", METRIC_GAUGE, "Connections that wait for memory.",
+         waiting_count},
+        {"tarn_kafka_throttled_total", METRIC_COUNTER, "Times that a client passed its rate.",
+         server->throttled_requests},
+        {"tarn_kafka_max_connections", METRIC_GAUGE, "kafka.max-connections.",
+         (uint64_t)server->limits.connections_max},
         {"tarn_kafka_connections", METRIC_GAUGE, "Open connections.", server->connection_count},
         {"tarn_kafka_dropped_connections_total", METRIC_COUNTER,
          "Connections closed for a bad request or a limit.", server->dropped_connections},

@@ -7,13 +7,23 @@
 
 struct catalog;
 struct kafka_server;
+struct quotas;
 struct slices;
 struct stream;
 struct tables;
 
+/* 0 is no limit. */
+struct kafka_limits {
+    int64_t connections_max;
+    int64_t idle_ms;
+    int64_t transfer_ms; /* for one request or response */
+};
+
 struct kafka_options {
     struct auth *auth;
     struct audit *audit;
+    struct kafka_limits limits;
+    struct quotas *quotas;               /* or NULL; must outlive the server */
     const struct tls_identity *identity; /* NULL for a plain port */
     const char *host;                    /* to listen on: a name, or an IPv4 or IPv6 address */
     int port;                            /* 0 picks a free one */

@@ -188,6 +188,18 @@ static const struct config_row rows[] = {
     {"jobs.cpu-percent", "auto", AMOUNT(job_cpu_percent, QUANTITY_COUNT, 1, 25600)},
     {"log.format", "text", INTO(parse_log_format, log.format)},
     {"log.level", "info", INTO(parse_log_level, log.level)},
+
+    {"topics.max", "10000", AMOUNT(topics_max, QUANTITY_COUNT, 1, 100000)},
+    {"partitions.max", "100000", AMOUNT(partitions_max, QUANTITY_COUNT, 1, 500000)},
+    {"kafka.max-connections", "10000", AMOUNT(kafka_connections_max, QUANTITY_COUNT, 1, 1000000)},
+    {"kafka.idle-time", "10m", AMOUNT(kafka_idle_ms, QUANTITY_DURATION, 1000, 7 * DAY_MS)},
+    {"http.max-connections", "4096", AMOUNT(http_connections_max, QUANTITY_COUNT, 1, 100000)},
+    {"http.idle-time", "1m", AMOUNT(http_idle_ms, QUANTITY_DURATION, 1000, DAY_MS)},
+    {"http.max-body-bytes", "1MiB", AMOUNT(http_body_bytes_max, QUANTITY_SIZE, MIB, 16 * MIB)},
+    {"client.transfer-time", "5m", AMOUNT(transfer_ms, QUANTITY_DURATION, 1000, DAY_MS)},
+    {"client.request-rate", "250000", AMOUNT(request_rate, QUANTITY_COUNT, 1, 1000000000)},
+    {"client.write-rate", "2GiB", AMOUNT(write_rate, QUANTITY_SIZE, KIB, PIB)},
+    {"client.read-rate", "4GiB", AMOUNT(read_rate, QUANTITY_SIZE, KIB, PIB)},
 };
 
 void config_init(struct node_config *config)

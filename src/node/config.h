@@ -66,6 +66,18 @@ struct node_config {
     int64_t job_cpu_percent;
     struct log_options log;
 
+    int64_t topics_max;
+    int64_t partitions_max;
+    int64_t kafka_connections_max;
+    int64_t kafka_idle_ms;
+    int64_t http_connections_max;
+    int64_t http_idle_ms;
+    int64_t http_body_bytes_max;
+    int64_t transfer_ms;
+    int64_t request_rate;
+    int64_t write_rate;
+    int64_t read_rate;
+
     json_t *catalogs; /* outside ones by name, with their secrets: see outside/target.h */
     json_t *table_defaults;
 };

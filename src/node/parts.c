@@ -8,6 +8,7 @@
 #include "auth/secrets.h"
 #include "base/log.h"
 #include "base/threads.h"
+#include "catalog/room.h"
 #include "catalog/views.h"
 #include "cdc/captures.h"
 #include "client/client.h"
@@ -97,7 +98,9 @@ static bool open_catalog(struct parts *parts, const struct node_config *config, 
                                       .partition_count = (int32_t)config->partition_count,
                                       .node_defaults = config->table_defaults};
     store_watch(parts->storage.store, &parts->runtime);
-    return catalog_open(folder->metastore, parts->storage.store, &options, &parts->catalog, err);
+    TRY(catalog_open(folder->metastore, parts->storage.store, &options, &parts->catalog, err));
+    catalog_set_room(parts->catalog, (size_t)config->topics_max, (size_t)config->partitions_max);
+    return true;
 }
 
 static bool open_auth(struct parts *parts, const struct node_config *config, struct error *err)
@@ -209,7 +212,7 @@ static bool open_workers(struct parts *parts, uv_loop_t *loop, const struct node
     options.scratch_folder = scratch;
     enrol(parts, &options, "index");
     options.count_max = REBUILDERS_MAX;
-    options.queue_max = CATALOG_TOPICS_MAX;
+    options.queue_max = (unsigned)config->topics_max;
     options.time_limit_ms = INT64_MAX;
     options.idle_ms = 0;
     bool ok = workers_open(loop, parts->runtime.io, &options, &parts->rebuilders, err);
@@ -312,6 +315,9 @@ static bool open_http(struct parts *parts, uv_loop_t *loop, const struct node_co
         .local_socket = parts->local_url + strlen(CLIENT_UNIX_SCHEME),
         .catalogs = config->catalogs,
         .login_lifetime_ms = config->login_lifetime_ms,
+        .limits = {config->http_connections_max, config->http_idle_ms, config->transfer_ms,
+                   config->http_body_bytes_max},
+        .quotas = &parts->quotas,
         .metrics = write_metrics,
         .metrics_context = parts,
     };
@@ -351,6 +357,8 @@ static bool open_kafka(struct parts *parts, uv_loop_t *loop, const struct node_c
         .advertised_port = advertised.port,
         .partition_count = (int32_t)config->partition_count,
         .crew_session_ms = config->crew_session_ms,
+        .limits = {config->kafka_connections_max, config->kafka_idle_ms, config->transfer_ms},
+        .quotas = &parts->quotas,
         .never_creates = !config->auto_create,
         .first_rebalance_delay_ms = config->rebalance_delay_ms ? config->rebalance_delay_ms : 1,
     };
@@ -377,6 +385,9 @@ static bool open_pg(struct parts *parts, uv_loop_t *loop, const struct node_conf
 bool parts_open(struct parts *parts, uv_loop_t *loop, const struct node_config *config,
                 struct error *err)
 {
+    parts->quotas = (struct quotas){.rates = {[RATE_REQUESTS] = config->request_rate,
+                                              [RATE_WRITE] = config->write_rate,
+                                              [RATE_READ] = config->read_rate}};
     bool ok = certificate_open(&parts->certificate, loop, &parts->runtime, config, err) &&
               data_folder_open(io_system(), config->data, &parts->folder, err) &&
               reserve_ports(parts, config, err) &&
@@ -417,6 +428,7 @@ void parts_close(struct parts *parts, uv_loop_t *loop)
         tables_close(parts->tables);
     if (parts->stream)
         stream_close(parts->stream);
+    quotas_free(&parts->quotas);
     replay_close(parts->replay);
     slices_close(parts->slices);
     secrets_close(parts->secrets);

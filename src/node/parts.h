@@ -4,6 +4,7 @@
 #include <uv.h>
 
 #include "auth/auth.h"
+#include "auth/quotas.h"
 #include "base/executor.h"
 #include "node/certificate.h"
 #include "node/endpoint.h"
@@ -38,6 +39,7 @@ struct parts {
     struct scheduler *scheduler;
     struct access *access;
     struct auth *auth;
+    struct quotas quotas;
     struct http_server *http;
     struct kafka_server *kafka;
     struct pg_server *pg; /* NULL again once the node stops */

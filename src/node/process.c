@@ -6,7 +6,7 @@
 #include <sys/resource.h>
 
 enum {
-    OPEN_FILES_WANTED = 1 << 16,
+    OPEN_FILES_WANTED = 1 << 20,
     MMAP_THRESHOLD_BYTES = 4 << 20,
     TRIM_THRESHOLD_BYTES = 16 << 20,
 };

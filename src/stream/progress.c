@@ -45,7 +45,8 @@ static void write_groups(struct stream *stream, struct catalog *catalog, struct 
 {
     size_t written = 0;
     size_t omitted = 0;
-    metrics_family(out, LAG, METRIC_GAUGE, "Offsets of the topic after those that the group committed.");
+    metrics_family(out, LAG, METRIC_GAUGE,
+                   "Offsets of the topic after those that the group committed.");
     for (size_t i = 0; i < stream_group_count(stream); i++) {
         struct bytes name = stream_group_name(stream, i);
         /* Any other name could give the same label as another group's. */
@@ -56,7 +57,8 @@ static void write_groups(struct stream *stream, struct catalog *catalog, struct 
             const struct topic *topic = catalog_find_id(catalog, next->topic_id);
             double lag = sum_lag(stream, &next, end);
             if (topic && is_text && written++ < LAGS_MAX)
-                metrics_sample(out, LAG, lag, "group", (const char *)name.data, "topic", topic->name, NULL);
+                metrics_sample(out, LAG, lag, "group", (const char *)name.data, "topic",
+                               topic->name, NULL);
             else
                 omitted += topic != NULL;
             topic_release(topic);

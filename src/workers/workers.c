@@ -480,7 +480,8 @@ void workers_roll_metrics(const struct workers_roll *roll, struct buffer *out)
         for (const struct workers *at = LIST_FIRST(roll); at; at = LIST_NEXT(at, link)) {
             const uint64_t *endings = at->endings;
             uint64_t values[] = {count_slots(at, SLOT_BUSY), at->queued,
-                                 endings[ENDING_MEMORY] + endings[ENDING_TIME] + endings[ENDING_CRASH],
+                                 endings[ENDING_MEMORY] + endings[ENDING_TIME] +
+                                     endings[ENDING_CRASH],
                                  resident_bytes(at)};
             metrics_sample(out, name, (double)values[family], "pool", at->options.name, NULL);
         }
@@ -495,7 +496,7 @@ void workers_metrics(const struct workers *workers, struct buffer *out)
     metrics_single(out, "tarn_worker_queue", METRIC_GAUGE, "Work that waits for a worker.",
                    workers->queued);
     metrics_single(out, "tarn_worker_memory_bytes", METRIC_GAUGE, "Resident memory of the workers.",
- (double)resident_bytes(workers));
+                   (double)resident_bytes(workers));
     metrics_single(out, "tarn_worker_starts_total", METRIC_COUNTER, "Workers started.",
                    (double)workers->starts);
     metrics_family(out, "tarn_worker_exits_total", METRIC_COUNTER, "Workers ended, by reason.");

@@ -18,8 +18,8 @@ struct workers;
 LIST_HEAD(workers_roll, workers);
 
 struct workers_options {
-    struct workers_roll *roll; /* which the pool is on until it closes; or NULL */
-    const char *name;          /* a literal: its label there */
+    struct workers_roll *roll;  /* which the pool is on until it closes; or NULL */
+    const char *name;           /* a literal: its label there */
     const char *program;        /* run as `program worker ...`; NULL for this executable */
     const char *node_url;       /* where workers reach the node: "http://127.0.0.1:8181" */
     const char *token;          /* that they show it, for workers_submit; or NULL */
