@@ -75,7 +75,7 @@ test-databases: build
 test-full: test test-s3 test-databases test-tsan bench-programs
 	@scripts/install-deps apt-jdk pip-full maven-spark maven-rest-kit maven-rest-server maven-hive maven-kafka maven-flink maven-flink-iceberg
 	@scripts/install-deps maven-kafka-streams maven-connect-file maven-spark-kafka conda-trino conda-go
-	@scripts/install-deps apt-package apt-package-test
+	@scripts/install-deps apt-package apt-package-test apt-prometheus
 	$(VENV)/pytest -m slow $(PYTEST_FLAGS)
 	$(PYTEST) --on-s3 -m "not slow" tests/integration $(PYTEST_FLAGS)
 	$(VENV)/pytest --on-s3 -m slow tests/integration $(PYTEST_FLAGS)

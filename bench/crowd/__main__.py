@@ -1,4 +1,4 @@
-"""Measures a node with 4,000 tables and 2,000 connections, and its return from kill -9. See docs/benchmarks.md."""
+"""Measures a node with 4,000 tables and 2,000 connections, then kills it. See docs/benchmarks.md."""
 
 import argparse
 import asyncio
@@ -76,7 +76,11 @@ def time_pages(node: Node) -> Figures:
 def watch(node: Node, seconds: int) -> Figures:
     """The node's memory is the kernel's high-water mark; that of its workers is sampled."""
     Path(f"/proc/{node.pid}/clear_refs").write_text("5")
-    start, cpu, own_cpu = time.monotonic(), usage.cpu_seconds(node.pid), total(node, "process_cpu_seconds_total")
+    start, cpu, own_cpu = (
+        time.monotonic(),
+        usage.cpu_seconds(node.pid),
+        total(node, "process_cpu_seconds_total"),
+    )
     workers_kib = 0
     while time.monotonic() - start < seconds:
         workers_kib = max(workers_kib, sum(usage.status(pid, "VmRSS") for pid in node.workers()))
@@ -125,7 +129,9 @@ def recover(node: Node, crowd: Crowd, keyed: Sequence[str]) -> Figures:
     peak_kib = usage.status(node.pid, "VmHWM")
     rows = {table["name"]: table["committed_rows"] for table in node.get("/api/v1/tables").json()["tables"]}
     for topic, acknowledged in crowd.acknowledged.items():
-        count = node.get(f"/api/v1/tables/{topic}").json()["offsets"][0]["end"] if topic in keyed else rows[topic]
+        count = (
+            node.get(f"/api/v1/tables/{topic}").json()["offsets"][0]["end"] if topic in keyed else rows[topic]
+        )
         if not acknowledged <= count <= crowd.sent[topic]:
             raise RuntimeError(f"{topic} has {count} records, and {acknowledged} were acknowledged")
     return {

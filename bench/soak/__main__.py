@@ -25,7 +25,9 @@ OVERTIME_SECONDS = 300
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="soak", description=__doc__)
-    parser.add_argument("--minutes", type=int, default=60, help="under 21 is too few to be level (default 60)")
+    parser.add_argument(
+        "--minutes", type=int, default=60, help="under 21 is too few to be level (default 60)"
+    )
     parser.add_argument("--rate", type=int, default=50_000, help="records a second (default 50000)")
     parser.add_argument("--folder", type=Path, help="a new folder, which keeps the samples, log and data")
     options = parser.parse_args()
@@ -48,7 +50,9 @@ def work(node: Node, options: argparse.Namespace, record: Path) -> list[Figures]
     with ExitStack() as stack:
         senders = {topic: traffic.Sender(node, topic, options.rate, seconds) for topic in traffic.SHARES}
         clients = [sender.process for sender in senders.values()]
-        clients += [traffic.start_group(node, t, senders[t].records) for t in (traffic.CLICKS, traffic.PAYMENTS)]
+        clients += [
+            traffic.start_group(node, t, senders[t].records) for t in (traffic.CLICKS, traffic.PAYMENTS)
+        ]
         auditor, done = Auditor(node, senders), threading.Event()
         pool = stack.enter_context(ThreadPoolExecutor(4))
         for client in clients:
@@ -86,7 +90,11 @@ def work(node: Node, options: argparse.Namespace, record: Path) -> list[Figures]
     print(f"A sender was at most {max(s.most_behind_seconds for s in senders.values()):.1f} s behind.")
     print(f"The node and its workers used {usage.cpu_seconds(node.pid) / elapsed:.2f} cores.")
     for name, times in took.items():
-        print("{:,} times {}: p50 {:,.0f} ms, p99 {:,.0f} ms".format(len(times), name, *measure.percentiles_ms(times)))
+        print(
+            "{:,} times {}: p50 {:,.0f} ms, p99 {:,.0f} ms".format(
+                len(times), name, *measure.percentiles_ms(times)
+            )
+        )
     return samples
 
 

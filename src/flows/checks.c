@@ -134,7 +134,7 @@ void checks_metrics(const struct flows *flows, struct buffer *out)
         }
         json_decref(record);
     }
-    for (size_t j = 0; j < ARRAY_COUNT(families) && samples[j].size > 0; j++) {
+    for (size_t j = 0; j < ARRAY_COUNT(families); j++) {
         metrics_family(out, families[j].name, families[j].type, families[j].help);
         buffer_append(out, samples[j].data, samples[j].size);
         buffer_free(&samples[j]);

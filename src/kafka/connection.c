@@ -206,9 +206,8 @@ static void take_input(struct connection *connection, size_t size)
 static bool wants_input(const struct connection *connection)
 {
     return connection->state == CONNECTION_OPEN && !input_is_held(connection) &&
-           !(connection->newest && sasl_is_stranger(connection)) &&
-           !connection->muted_until_ms && !connection->input_waiter.waiting &&
-           unread_bytes(connection) < frame_bytes(connection);
+           !(connection->newest && sasl_is_stranger(connection)) && !connection->muted_until_ms &&
+           !connection->input_waiter.waiting && unread_bytes(connection) < frame_bytes(connection);
 }
 
 /* Clients take a response that begins like a TLS alert as a sign that they need TLS. */

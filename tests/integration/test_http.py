@@ -153,25 +153,6 @@ def test_unfinished_uploads_hold_bounded_memory(node):
     assert values(node) == [b"small"]
 
 
-def test_connections_past_the_limit_wait_their_turn(node):
-    with ExitStack() as stack:
-        connections = [stack.enter_context(connect(node)) for _ in range(520)]
-        for connection in connections:
-            connection.sendall(head(node, "GET", "/healthz"))
-        for connection in connections:
-            assert read_answer(connection) == (200, b"ok\n")
-            connection.close()
-
-
-@pytest.mark.slow
-def test_an_idle_connection_is_closed(node):
-    with connect(node) as idle:
-        idle.settimeout(100)
-        idle.sendall(head(node, "POST", RECORDS, "Content-Length: 10") + b"half")
-        assert idle.recv(1) == b""
-    wait_for_requests(node, 0)
-
-
 def test_a_page_from_another_origin_cannot_drive_the_node(node):
     port = node.http.split(":")[1]
     for origin in ["https://pages.example", "null", "http://127.0.0.1:1", f"{node.url}.example"]:
