@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "catalog/dropped.h"
 #include "catalog/internal.h"
 #include "catalog/time_zone.h"
 #include "catalog/uses.h"
@@ -25,10 +26,16 @@ static bool load_topic(void *context, const struct topic_row *row, struct error 
     struct catalog *catalog = context;
     json_t *explicit = json_loads(row->state.settings, 0, NULL);
     const struct topic *topic = NULL;
+    struct topic_row named = *row;
+    struct dropped dropped = {0};
+    bool is_dropped = dropped_parse_name(&named.name, &dropped);
     bool ok = json_is_object(explicit)
-                  ? topic_make(row, explicit, catalog->node_defaults, &topic, err)
+                  ? topic_make(&named, explicit, catalog->node_defaults, &topic, err)
                   : error_set(err, ERROR_CORRUPT, "its settings are damaged");
-    if (ok)
+    dropped.topic = topic;
+    if (ok && is_dropped)
+        dropped_remember(catalog, dropped);
+    else if (ok)
         index_put(catalog, &topic, 1);
     topic_release(topic);
     json_decref(explicit);
@@ -84,6 +91,7 @@ void catalog_close(struct catalog *catalog)
     if (!catalog)
         return;
     index_remove_all(catalog);
+    map_free(&catalog->dropped, dropped_free);
     for (size_t i = 0; i < STAGED_FOLDERS_MAX; i++)
         free(catalog->staged[i]);
     object_list_free(&catalog->unswept);

@@ -197,7 +197,7 @@ static bool add_table(struct catalog *catalog, const struct plan *plan, const ch
 {
     struct topic_row row = {.own_folder = own, .state.location = metadata_location(metadata)};
     row.state.metadata_location = metadata_file(metadata);
-    TRY(catalog_take_id(catalog, &row.id, err));
+    TRY(catalog_take_id(catalog, &row.id, err) && dropped_yield_folder(catalog, own, err));
     bool ok = add_row(catalog, plan, row, out, err);
     if (ok || err->code == ERROR_IO)
         folders_unstage(catalog, own);

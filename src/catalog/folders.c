@@ -201,7 +201,7 @@ static bool check_free(struct catalog *catalog, const char *folder, const char *
     bool ok = catalog->metastore->is_kept(catalog->metastore, folder, &is_kept, err);
     pthread_mutex_unlock(&catalog->writing);
     TRY(ok);
-    if (!is_kept && !find_staged(catalog, folder)) {
+    if (!is_kept && !find_staged(catalog, folder) && !dropped_find_unregistered(catalog, folder)) {
         error_set(err, ERROR_FORBIDDEN, "folder \"%.300s\" is not free to be registered", folder);
         return error_hint(err, "Two tables or views cannot share a folder. Drop the one that has "
                                "it without purging it, or rename that one.");

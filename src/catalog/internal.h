@@ -33,6 +33,8 @@ struct catalog {
     size_t next_staged;
 
     struct map by_id; /* holds one reference to each topic */
+    struct map dropped; /* `struct dropped`, by id; changes only under `naming` too */
+    uint64_t purge_count;
     struct map by_name;
     struct map by_uuid;
     struct map by_table;    /* keyed by names_key, like the next three */
@@ -91,6 +93,17 @@ void namespaces_leave(struct catalog *catalog, const char *name);
 bool namespaces_check_spelling(const struct catalog *catalog, const char *name, struct error *err);
 bool namespaces_load(struct catalog *catalog, struct error *err);
 void namespaces_free(struct catalog *catalog);
+
+/* In dropped.c. */
+struct dropped;
+/* If that is the name of a dropped topic's row: moves `*name` to the one that it had. */
+bool dropped_parse_name(const char **name, struct dropped *out);
+void dropped_remember(struct catalog *catalog, struct dropped dropped); /* retains its topic */
+void dropped_free(void *value);
+/* The id of the unregistered topic that has this folder, or whose companion does; or 0. */
+uint64_t dropped_find_unregistered(struct catalog *catalog, const char *folder);
+/* Blocks, with `naming` held. Purges that topic, so that the folder can be registered. */
+bool dropped_yield_folder(struct catalog *catalog, const char *folder, struct error *err);
 
 /* In jobs.c. Call with `index` held. */
 void changes_note(struct catalog *catalog, uint64_t topic_id);

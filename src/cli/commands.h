@@ -17,6 +17,7 @@
     X(check) \
     X(alter) \
     X(drop) \
+    X(undrop) \
     X(tables) \
     X(describe) \
     X(load) \

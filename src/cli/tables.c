@@ -2,6 +2,7 @@
 
 #include "cli/commands.h"
 #include "cli/display.h"
+#include "cli/undrop.h"
 #include "cli/view.h"
 
 /* Whatever `tarn describe` should be asked about. */
@@ -59,12 +60,20 @@ static void print(json_t *answer, struct arena *arena)
 
 static enum exit_status run(const struct invocation *call)
 {
+    if (option_given(call, "dropped"))
+        return dropped_list_run(call);
     return remote_run(call, &(struct remote_call){"GET", NULL, NULL, print});
 }
+
+static const struct command_option options[] = {
+    {"dropped", NULL, "list the dropped tables that `tarn undrop` can bring back", false},
+    {0},
+};
 
 const struct command command_tables = {
     .name = "tables",
     .summary = "List the tables and views",
     .example = "tarn tables",
+    .options = options,
     .run = run,
 };

@@ -413,7 +413,7 @@ static void act(struct call *call)
     else if (fit->action == ACTION_CREATE)
         create(fit);
     else
-        tables_drop(tables, id, &fit->request);
+        tables_drop_now(tables, id, false, &fit->request);
 }
 
 static bool has_records(const struct fit *fit, const char *name)

@@ -8,6 +8,7 @@
 #include "http/survey.h"
 #include "http/table_call.h"
 #include "iceberg/json.h"
+#include "table/undrop.h"
 
 /* The job goes first and the table last, so a drop that was cut short can be repeated. */
 struct drop {
@@ -16,6 +17,7 @@ struct drop {
     const char *job; /* or NULL */
     uint64_t topic_ids[2];
     size_t topic_count; /* yet to go */
+    int64_t grace_ms;   /* for which it can be brought back */
     bool is_dry_run;
     const char *answer;
 };
@@ -37,8 +39,13 @@ static void drop_next(struct drop *drop)
     }
     /* Under no topic's limit: dropping is a way out for a stuck table. */
     struct table_request *call = table_call_new(request, 0, NULL, on_dropped);
-    if (call)
-        tables_drop(request->services->tables, drop->topic_ids[--drop->topic_count], call);
+    if (!call)
+        return;
+    uint64_t id = drop->topic_ids[--drop->topic_count];
+    if (drop->grace_ms)
+        tables_drop(request->services->tables, id, call);
+    else
+        tables_drop_now(request->services->tables, id, false, call);
 }
 
 static void on_job_dropped(struct job_request *storing)
@@ -66,6 +73,9 @@ static void on_surveyed(struct http_request *request, json_t *tables)
                    flow_writes(job, drop->job, drop->topic_ids[0]);
     json_t *answer = json_pack("{s:b, s:o, s:s*}", "dropped", !drop->is_dry_run, "tables", tables,
                                "job", has_job ? drop->job : NULL);
+    struct io *io = request->services->runtime->io;
+    if (drop->grace_ms)
+        json_object_set_new(answer, "expires_ms", json_integer(io->wall_ms(io) + drop->grace_ms));
     struct buffer text = {0};
     json_format(answer, &text);
     drop->answer = arena_copy(&request->arena, text.data, text.size);
@@ -115,8 +125,10 @@ void api_drop_table(struct http_request *request)
     struct drop *drop = arena_alloc(&request->arena, 1, sizeof *drop);
     struct topic_list topics;
     struct error err;
+    bool purges = false;
     drop->request = request;
-    if (!http_query_only(request, (const char *const[]){"dry_run", NULL}, &err) ||
+    if (!http_query_only(request, (const char *const[]){"dry_run", "purge", NULL}, &err) ||
+        !http_query_flag(request, "purge", &purges, &err) ||
         !http_query_flag(request, "dry_run", &drop->is_dry_run, &err)) {
         http_fail(request, &err);
         return;
@@ -125,6 +137,7 @@ void api_drop_table(struct http_request *request)
     if (!topic)
         return;
     request->state = drop;
+    drop->grace_ms = purges ? 0 : tables_grace_ms(request->services->tables, topic);
     if (list_topics(drop, topic, &topics, &err))
         survey_tables(request, topics, SURVEY_BRIEF, NULL, on_surveyed);
     else

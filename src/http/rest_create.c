@@ -213,10 +213,8 @@ static void on_keying_failed(struct http_request *request, struct error *err)
     struct creation *creation = request->state;
     creation->error = *err;
     creation->result = (struct table_request){.done = on_dropped};
-    if (creation->kind == CREATE_FROM_FILE)
-        tables_unregister(request->services->tables, creation->topic_id, &creation->result);
-    else
-        tables_drop(request->services->tables, creation->topic_id, &creation->result);
+    tables_drop_now(request->services->tables, creation->topic_id,
+                    creation->kind == CREATE_FROM_FILE, &creation->result);
 }
 
 static void on_created(struct table_request *result)

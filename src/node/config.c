@@ -176,6 +176,7 @@ static const struct config_row rows[] = {
     {"journal.segment-bytes", "auto", AMOUNT(journal_segment_bytes, QUANTITY_SIZE, 64 * KIB, GIB)},
     {"journal.cache-bytes", "auto", AMOUNT(journal_cache_bytes, QUANTITY_SIZE, MIB, 16 * GIB)},
     {"live.lease", "10m", AMOUNT(live_lease_ms, QUANTITY_DURATION, 100, 7 * DAY_MS)},
+    {"drop.retention", "1d", AMOUNT(drop_retention_ms, QUANTITY_DURATION, 0, 365 * DAY_MS)},
     {"live.budget", "8GiB", AMOUNT(live_budget_bytes, QUANTITY_SIZE, KIB, PIB)},
     {"worker.count", "4", AMOUNT(worker_count, QUANTITY_COUNT, 1, 256)},
     {"worker.queue", "64", AMOUNT(worker_queue, QUANTITY_COUNT, 0, 10000)},

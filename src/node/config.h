@@ -54,6 +54,7 @@ struct node_config {
     int64_t journal_segment_bytes;
     int64_t journal_cache_bytes;
     int64_t live_lease_ms;
+    int64_t drop_retention_ms;
     int64_t live_budget_bytes;
     int64_t worker_count;
     int64_t worker_queue;

@@ -161,6 +161,7 @@ static void open_tables(struct parts *parts, const struct node_config *config)
         .registry = parts->registry,
         .memory_bytes = table_memory_bytes(config),
         .live_lease_ms = config->live_lease_ms,
+        .drop_retention_ms = config->drop_retention_ms,
         .live_budget_bytes = (uint64_t)config->live_budget_bytes,
     };
     parts->tables =

@@ -53,8 +53,12 @@ static bool check_room(struct stream *stream, size_t bytes, struct error *err)
                      "the disk is full: %" PRIu64 " bytes are free, and journal.reserve-bytes "
                      "keeps %" PRIu64 " for commits and checkpoints",
                      usage.free_bytes, budget->reserve_bytes);
-        return error_hint(err, "Free some disk space, or lower retention.ms; tarn then goes on by "
-                               "itself.");
+        if (topics_any_parked(stream))
+            return error_hint(err, "Dropped tables keep their room for drop.retention: `tarn "
+                                   "tables --dropped` lists them, and `tarn drop NAME --dropped` "
+                                   "frees it. Or free other disk space, or lower retention.ms.");
+        return error_hint(err, "Free some disk space, lower retention.ms, or drop a table with "
+                               "--purge; tarn then goes on by itself.");
     }
     return true;
 }

@@ -79,6 +79,7 @@ struct stream_topic {
     uint64_t id;
     uint32_t epoch;
     bool is_plain;
+    bool is_parked;
     bool is_unbounded; /* it asks for compaction and gets none, as the log has said */
     int64_t retention_ms, retention_bytes, max_message_bytes;
     struct partition *partitions;
@@ -274,6 +275,7 @@ void topics_advance(struct stream *stream, struct stream_topic *topic, struct po
                     bool has_news);
 /* Tells watchers and the listener of the topics that have advanced. */
 void topics_announce(struct stream *stream);
+bool topics_any_parked(const struct stream *stream);
 void topics_roll_back(struct stream *stream);
 void topics_encode(const struct stream *stream, struct buffer *out);
 void topics_decode(struct stream *stream, struct wire *wire);

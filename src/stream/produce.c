@@ -17,7 +17,7 @@ static enum stream_result screen_part(const struct stream *stream,
                                       const struct stream_produce_part *part, struct error *why)
 {
     const struct stream_topic *topic = stream_topic(stream, part->topic_id);
-    if (!topic_partition(topic, part->partition)) {
+    if (!topic_partition(topic, part->partition) || topic->is_parked) {
         error_format(why, ERROR_NOT_FOUND, "the topic has been dropped, or has no partition %d",
                      part->partition);
         return STREAM_UNKNOWN;

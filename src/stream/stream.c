@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "base/metrics.h"
+#include "catalog/dropped.h"
 #include "catalog/view_topics.h"
 #include "stream/transactors.h"
 
@@ -96,6 +97,12 @@ bool stream_open(const struct runtime *runtime, struct catalog *catalog,
     struct topic_list list = catalog_list_readable(catalog);
     for (size_t i = 0; i < list.count; i++)
         stream_add_topic(stream, list.topics[i]);
+    struct dropped_list dropped = catalog_list_dropped(catalog);
+    for (size_t i = 0; i < dropped.count; i++) {
+        stream_add_topic(stream, dropped.items[i].topic);
+        stream_park_topic(stream, dropped.items[i].topic->id);
+    }
+    dropped_list_free(&dropped);
 
     struct journal_options journal_options = {
         chosen.folder,

@@ -69,6 +69,11 @@ void stream_close(struct stream *stream);
 void stream_add_topic(struct stream *stream, const struct topic *topic);
 void stream_update_topic(struct stream *stream, const struct topic *topic);
 void stream_remove_topic(struct stream *stream, uint64_t topic_id);
+/* For a topic that was dropped and may come back: clients find it gone, but its records and offsets
+ * stay, and none expires, until it is added again. */
+void stream_park_topic(struct stream *stream, uint64_t topic_id);
+/* Removes the parked topics that the catalog no longer keeps. */
+void stream_remove_purged(struct stream *stream);
 
 struct stream_bounds {
     int64_t log_start;      /* the first offset that can be fetched */

@@ -3,7 +3,7 @@
 
 #include "base/log.h"
 #include "base/memory.h"
-#include "catalog/catalog.h"
+#include "catalog/dropped.h"
 #include "catalog/keying.h"
 #include "catalog/retention.h"
 #include "stream/shares.h"
@@ -39,7 +39,9 @@ static void copy_definition(struct stream *stream, struct stream_topic *topic,
 
 void stream_add_topic(struct stream *stream, const struct topic *topic)
 {
-    if (stream_topic(stream, topic->id)) {
+    struct stream_topic *known = stream_topic(stream, topic->id);
+    if (known) {
+        known->is_parked = false;
         stream_update_topic(stream, topic);
         return;
     }
@@ -53,7 +55,7 @@ void stream_add_topic(struct stream *stream, const struct topic *topic)
 void stream_update_topic(struct stream *stream, const struct topic *topic)
 {
     struct stream_topic *known = stream_topic(stream, topic->id);
-    if (!known)
+    if (!known || known->is_parked)
         return;
     int64_t retention_ms = known->retention_ms;
     int64_t retention_bytes = known->retention_bytes;
@@ -85,6 +87,33 @@ void stream_remove_topic(struct stream *stream, uint64_t topic_id)
     free_topic(stream, topic);
 }
 
+void stream_park_topic(struct stream *stream, uint64_t topic_id)
+{
+    struct stream_topic *topic = stream_topic(stream, topic_id);
+    if (!topic)
+        return;
+    topic->is_parked = true;
+    topic->retention_ms = topic->retention_bytes = -1;
+    watch_notify(topic, true);
+}
+
+void stream_remove_purged(struct stream *stream)
+{
+    for (size_t i = stream->topics.count; i-- > 0;) {
+        const struct stream_topic *topic = stream->topics.entries[i].value;
+        if (topic->is_parked && !catalog_keeps(stream->catalog, topic->id))
+            stream_remove_topic(stream, topic->id);
+    }
+}
+
+bool topics_any_parked(const struct stream *stream)
+{
+    for (size_t i = 0; i < stream->topics.count; i++)
+        if (((const struct stream_topic *)stream->topics.entries[i].value)->is_parked)
+            return true;
+    return false;
+}
+
 void topics_free(struct stream *stream)
 {
     for (size_t i = 0; i < stream->topics.count; i++)
@@ -97,7 +126,8 @@ bool stream_bounds(struct stream *stream, uint64_t topic_id, int32_t partition,
                    struct stream_bounds *out)
 {
     const struct stream_topic *topic = stream_topic(stream, topic_id);
-    const struct partition *found = topic_partition(topic, partition);
+    const struct partition *found =
+        topic && !topic->is_parked ? topic_partition(topic, partition) : NULL;
     *out = (struct stream_bounds){-1, -1, -1, -1};
     if (found)
         *out = (struct stream_bounds){.log_start =

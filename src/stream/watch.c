@@ -95,7 +95,7 @@ void stream_watch(struct stream *stream, struct stream_watch *watch,
             state, parts[i].partition,
             watch->read_committed ? seen->last_stable : seen->high_watermark,
             .history_version = parts[i].is_pending ? parts[i].history_version : 0};
-        if (!topic || has_news(topic, node)) {
+        if (!topic || topic->is_parked || has_news(topic, node)) {
             fire(state);
             break;
         }

@@ -3,9 +3,11 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "catalog/dropped.h"
 #include "catalog/keying.h"
 #include "table/edit.h"
 #include "table/table.h"
+#include "table/undrop.h"
 
 struct creation {
     struct call call;
@@ -222,6 +224,7 @@ struct drop {
     struct ticket *ticket;
     struct table_request flush;
     bool keeps_files;
+    bool is_final; /* it cannot be undone */
     struct table *halted[1 + COMPANION_COUNT];
     enum companion next_companion;
     size_t halted_count;
@@ -232,28 +235,41 @@ struct drop {
 static void drop_from_catalog(struct call *call)
 {
     struct drop *drop = CONTAINER_OF(call, struct drop, call);
-    drop->ok = (drop->keeps_files ? catalog_unregister : catalog_drop)(
-        drop->ticket->tables->context.catalog, drop->halted[0]->id, &drop->error);
+    struct tables *tables = drop->ticket->tables;
+    struct catalog *catalog = tables->context.catalog;
+    uint64_t id = drop->halted[0]->id;
+    drop->is_final |= tables_grace_ms(tables, drop->halted[0]->writer.topic) == 0;
+    if (drop->is_final)
+        drop->ok = (drop->keeps_files ? catalog_unregister : catalog_drop)(catalog, id, &drop->error);
+    else
+        drop->ok = catalog_set_aside(catalog, id, drop->keeps_files, &drop->error);
     for (size_t i = 0; drop->ok && i < drop->halted_count; i++)
         writer_reset(&drop->halted[i]->writer);
     if (drop->ok)
-        keystore_delete(&drop->ticket->tables->context.keys, drop->halted[0]->id);
+        keystore_delete(&tables->context.keys, id);
 }
 
 static void end_drop(struct call *call)
 {
     struct drop *drop = CONTAINER_OF(call, struct drop, call);
+    struct tables *tables = drop->ticket->tables;
+    uint64_t ids[ARRAY_COUNT(drop->halted)] = {0};
     for (size_t i = 0; i < drop->halted_count; i++) {
         struct table *table = drop->halted[i];
-        uint64_t id = table->id;
+        uint64_t id = ids[i] = table->id;
         if (!drop->ok) {
             table_halt(table, NULL);
             continue;
         }
         log_info("dropped topic \"%s\"", table->view.topic->name);
         table_remove(table);
-        stream_remove_topic(drop->ticket->tables->context.stream, id);
+        (drop->is_final ? stream_remove_topic : stream_park_topic)(tables->context.stream, id);
     }
+    /* An undrop or a purge may have come before the loop heard of the drop. */
+    for (size_t i = 0; drop->ok && i < drop->halted_count; i++)
+        tables_adopt(tables, ids[i]);
+    if (drop->ok && !drop->is_final)
+        stream_remove_purged(tables->context.stream);
     ticket_finish(drop->ticket, drop->ok ? NULL : &drop->error);
     free(drop);
 }
@@ -300,6 +316,15 @@ static struct drop *drop_new(struct tables *tables, uint64_t topic_id,
 void tables_drop(struct tables *tables, uint64_t topic_id, struct table_request *request)
 {
     halt_table(drop_new(tables, topic_id, request), topic_id);
+}
+
+void tables_drop_now(struct tables *tables, uint64_t topic_id, bool keeps_files,
+                     struct table_request *request)
+{
+    struct drop *drop = drop_new(tables, topic_id, request);
+    drop->keeps_files = keeps_files;
+    drop->is_final = true;
+    halt_table(drop, topic_id);
 }
 
 static void flushed_to_unregister(struct table_request *flush)

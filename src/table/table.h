@@ -9,11 +9,19 @@
 
 struct work;
 
+/* Ends the dropped tables whose time is over. */
+struct purger {
+    struct table_request request;
+    int64_t due_ms;       /* on the steady clock */
+    uint64_t purge_count; /* the catalog's, when the stream was last told */
+};
+
 struct tables {
     const struct runtime *runtime;
     struct tables_options options;
     struct writer_context context;
     struct leases *leases;
+    struct purger purger;
     struct map by_id; /* to struct table */
     struct map awake; /* those of them that get ticks, so that an idle one costs nothing */
     uint64_t live_bytes;
@@ -190,6 +198,10 @@ void idleness_tick(struct table *table);
 /* In readiness.c. Call whenever the watermark may have moved. */
 void readiness_notice(struct table *table);
 void readiness_wake_all(struct table *table);
+
+/* In undrop.c. */
+void purger_open(struct tables *tables);
+void purger_tick(struct tables *tables);
 
 /* In plain.c: table_submit for a plain stream, whose writer never takes a step. */
 void plain_submit(struct table *table, struct ticket *ticket);

@@ -42,6 +42,7 @@ struct tables *tables_open(const struct runtime *runtime, struct catalog *catalo
     for (size_t i = 0; i < list.count; i++)
         table_add(tables, list.topics[i]);
     topic_list_free(&list);
+    purger_open(tables);
     stream_listen(stream, notice_event, tables);
     return tables;
 }
@@ -85,6 +86,7 @@ void tables_tick(struct tables *tables)
             map_remove(&tables->awake, MAP_KEY(table->id));
     }
     leases_tick(tables->leases);
+    purger_tick(tables);
 }
 
 /* This starts below the budget, so that it is the largest buffers that go. At the budget itself

@@ -32,6 +32,7 @@ struct tables_options {
     struct registry *registry;  /* of framed records' schemas; or NULL */
     size_t memory_bytes;        /* for the buffered rows of all tables together */
     int64_t live_lease_ms;      /* how long the files of a live read outlast its last reader */
+    int64_t drop_retention_ms;  /* how long a dropped table can be brought back */
     uint64_t live_budget_bytes; /* past this much in such files, live reads are refused */
 };
 
@@ -87,8 +88,12 @@ void tables_adopt(struct tables *tables, uint64_t topic_id);
  * ERROR_INVALID if they do not suit the table; with `dry_run` that is all that happens. */
 void tables_alter(struct tables *tables, uint64_t topic_id, const json_t *changes, bool dry_run,
                   struct table_request *request);
-/* Removes the topic, its table with all files, and its companions. */
+/* Removes the topic, its table with all files, and its companions. Like tables_unregister, it can
+ * be undone for a while: see undrop.h. */
 void tables_drop(struct tables *tables, uint64_t topic_id, struct table_request *request);
+/* Either of those two, for good and with no commit. */
+void tables_drop_now(struct tables *tables, uint64_t topic_id, bool keeps_files,
+                     struct table_request *request);
 /* Completes when every record acknowledged before the call is in `lake`, dead letters too. */
 void tables_flush(struct tables *tables, uint64_t topic_id, struct table_request *request);
 /* Completes when the writer has decoded every record acknowledged before the call, so that
