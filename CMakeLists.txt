@@ -104,11 +104,12 @@ tarn_folder(client USES base PACKAGES libcurl)
 
 tarn_folder(audit USES auth table)
 tarn_folder(flows USES scheduler sql table)
+tarn_folder(erasure USES scheduler table)
 
 tarn_folder(kafka USES audit slices table tls)
-tarn_folder(http USES access audit cdc flows mirror registry scheduler table tls workers PACKAGES libmicrohttpd)
+tarn_folder(http USES access audit cdc erasure flows mirror registry scheduler table tls workers PACKAGES libmicrohttpd)
 tarn_folder(pg USES audit sql tls)
-tarn_folder(jobs USES cdc client flows mirror scheduler slices sql table)
+tarn_folder(jobs USES cdc client erasure flows mirror scheduler slices sql table)
 
 tarn_folder(node USES catalog client http jobs kafka pg sql)
 tarn_folder(cli USES node PACKAGES libedit zlib)

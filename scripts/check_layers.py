@@ -10,7 +10,7 @@ ROWS = [
     "cli",
     "node",
     "kafka http pg jobs",
-    "flows audit",
+    "flows audit erasure",
     "table sql client mirror cdc slices",
     "stream formats scheduler access",
     "auth",

@@ -123,8 +123,8 @@ static bool find_family(struct catalog *catalog, uint64_t id, struct family *out
         *keeps_files = list.items[i].keeps_files;
     }
     dropped_list_free(&list);
-    return out->count > 0 ||
-           error_set(err, ERROR_NOT_FOUND, "the dropped table has just been purged or brought back");
+    return out->count > 0 || error_set(err, ERROR_NOT_FOUND,
+                                       "the dropped table has just been purged or brought back");
 }
 
 /* ---- Dropping ---- */

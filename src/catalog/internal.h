@@ -32,7 +32,7 @@ struct catalog {
     char *staged[STAGED_FOLDERS_MAX];
     size_t next_staged;
 
-    struct map by_id; /* holds one reference to each topic */
+    struct map by_id;   /* holds one reference to each topic */
     struct map dropped; /* `struct dropped`, by id; changes only under `naming` too */
     uint64_t purge_count;
     struct map by_name;

@@ -29,6 +29,8 @@
     X(history) \
     X(tag) \
     X(rollback) \
+    X(redrive) \
+    X(erase) \
     X(sql) \
     X(view) \
     X(macro) \

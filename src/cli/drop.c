@@ -43,7 +43,8 @@ static enum exit_status run(const struct invocation *call)
 
 static const struct command_option options[] = {
     {"purge", NULL, "delete its files at once, so that it cannot be brought back", false},
-    {"dropped", NULL, "purge the tables of that name that were dropped before, and no other", false},
+    {"dropped", NULL, "purge the tables of that name that were dropped before, and no other",
+     false},
     {"dry-run", NULL, "only show what would go", false},
     {0},
 };

@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "cli/definition.h"
 #include "cli/display.h"
+#include "cli/erase.h"
 #include "client/client.h"
 
 enum action { ACTION_SHOW, ACTION_PAUSE, ACTION_RESUME, ACTION_RERUN, ACTION_DROP };
@@ -173,6 +174,7 @@ static void print_one(json_t *job, struct arena *arena)
     grid_row(&grid, "State", format_state(job, arena));
     grid_row(&grid, "Lag", format_lag(job, arena));
     add_flow(job, &grid, arena);
+    erasure_add_rows(json_object_get(job, "details"), &grid, arena);
     const json_t *stopped = json_object_get(json_object_get(job, "details"), "stopped");
     for (size_t i = 1; i < json_array_size(stopped); i++) /* The first is the last error. */
         grid_row(&grid, "Also stopped", answer_text(json_array_get(stopped, i), "message"));

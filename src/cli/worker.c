@@ -7,14 +7,17 @@
 #include "cli/commands.h"
 #include "cli/remote.h"
 #include "client/client.h"
+#include "erasure/order.h"
 #include "flows/work.h"
 #include "jobs/adopt/adopt.h"
 #include "jobs/cdc/step.h"
+#include "jobs/erase/step.h"
 #include "jobs/flow/step.h"
 #include "jobs/into/into.h"
 #include "jobs/job.h"
 #include "jobs/mirror/step.h"
 #include "jobs/publish/step.h"
+#include "jobs/redrive/redrive.h"
 #include "jobs/replay/order.h"
 #include "jobs/slice/decide.h"
 #include "slices/order.h"
@@ -24,6 +27,7 @@
 #include "sql/postgres/work.h"
 #include "storage/cache/cache.h"
 #include "storage/s3/client.h"
+#include "table/redrive.h"
 #include "table/reindex.h"
 #include "workers/channel.h"
 
@@ -294,6 +298,16 @@ static bool run_publish(void *context, struct bytes input, struct error *err)
     return job_publish(&worker->site, &worker->catalogs, input, err);
 }
 
+static bool run_erasure(void *worker, struct bytes input, struct error *err)
+{
+    return job_erase(&((struct worker *)worker)->site, input, err);
+}
+
+static bool run_redrive(void *worker, struct bytes input, struct error *err)
+{
+    return job_redrive(&((struct worker *)worker)->site, input, err);
+}
+
 static bool run_upkeep(void *worker, struct bytes input, struct error *err)
 {
     return job_upkeep(&((struct worker *)worker)->site, input, err);
@@ -324,6 +338,8 @@ static bool serve(struct client *client, struct store_options store, const char 
         {"adopt", run_adopt, NULL},
         {"mirror", run_mirror, NULL},
         {"cdc", run_cdc, NULL},
+        {WORK_ERASURE, run_erasure, NULL},
+        {WORK_REDRIVE, run_redrive, NULL},
         {WORK_FLOW, run_flow, NULL},
     };
     const struct sql_library library = {client,      load_view,  list_views, list_materialized,

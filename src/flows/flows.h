@@ -23,6 +23,9 @@ struct topic;
 /* A new array of the materialized views that read the table, as GET tables/T/views has them. */
 json_t *flows_list_materialized(struct scheduler *scheduler, const struct topic *source);
 
+/* A new array of the flows that its rows reach, however indirectly: {"job", "tables": [NAME]}. */
+json_t *flows_list_downstream(struct scheduler *scheduler, const struct topic *source);
+
 /* ---- Defining ---- */
 
 /* Embed one, zeroed, and set the first six. It stays in place until it is done or cancelled. */

@@ -203,3 +203,39 @@ const struct flow *graph_restated_upstream(const struct flow *flow)
     }
     return first;
 }
+
+static bool reads_any_of(const struct flow *flow, const struct topic *source)
+{
+    const json_t *inputs = flow_get(flow, "inputs");
+    for (size_t i = 0; i < json_array_size(inputs); i++) {
+        const char *name = json_string_value(json_array_get(inputs, i));
+        const struct topic *input = catalog_find(flow->flows->services->catalog, bytes_of(name));
+        bool is_it = input && (input->id == source->id || input->source_id == source->id);
+        topic_release(input);
+        if (is_it)
+            return true;
+    }
+    return false;
+}
+
+json_t *flows_list_downstream(struct scheduler *scheduler, const struct topic *source)
+{
+    const struct flows *flows = scheduler_state(scheduler, &flow_kind);
+    flow_set readers = 0;
+    for (size_t i = 0; i < flows->count; i++)
+        readers |= reads_any_of(flows->all[i], source) ? flow_bit(i) : 0;
+    readers = graph_downstream(flows, readers);
+    json_t *list = json_array();
+    for (size_t i = 0; i < flows->count; i++) {
+        if (!(readers & flow_bit(i)))
+            continue;
+        json_t *tables = json_array();
+        const char *name;
+        json_t *target;
+        json_object_foreach(flow_get(flows->all[i], "targets"), name, target)
+            json_array_append_new(tables, json_string(name));
+        json_array_append_new(
+            list, json_pack("{s:s, s:o}", "job", flows->all[i]->job.name, "tables", tables));
+    }
+    return list;
+}

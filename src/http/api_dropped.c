@@ -80,9 +80,9 @@ static bool read_undrop(struct http_request *request, const char **name, json_in
         http_body_object(request, (const char *const[]){"as", "id", NULL}, &body, err));
     if (json_unpack(body, "{s?s, s?I}", "as", name, "id", id) != 0)
         return error_set(err, ERROR_INVALID, "\"as\" must be a string, and \"id\" an integer");
-    return !*name ||
-           (catalog_check_name(bytes_of(*name), err) &&
-            auth_check_topic(request->services->auth, &request->principal, RIGHT_ADMIN, *name, err));
+    return !*name || (catalog_check_name(bytes_of(*name), err) &&
+                      auth_check_topic(request->services->auth, &request->principal, RIGHT_ADMIN,
+                                       *name, err));
 }
 
 void api_undrop_table(struct http_request *request)

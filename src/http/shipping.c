@@ -104,7 +104,9 @@ static void on_begun(struct transaction_request *transaction)
 static void fence(struct delivery *delivery, void (*done)(struct transaction_request *))
 {
     delivery->transaction.producer_id = delivery->transaction.epoch = -1;
-    delivery->transaction.timeout_ms = TRANSACTION_IDLE_MS;
+    const struct shipper *shipper = delivery->shipper;
+    delivery->transaction.timeout_ms =
+        shipper && shipper->idle_ms ? shipper->idle_ms : TRANSACTION_IDLE_MS;
     submit(delivery, TRANSACTION_INIT, done);
 }
 
@@ -193,6 +195,7 @@ static void add_topics(struct call *call)
     struct transaction_partition *added = arena_alloc(&request->arena, count, sizeof *added);
     for (size_t i = 0; !err->code && i < count; i++) {
         added[i].topic_id = delivery->shipment.parts[i].topic_id;
+        added[i].partition = delivery->shipment.parts[i].partition;
         const struct topic *topic = request_hold_topic(
             request, catalog_find_id(request->services->catalog, added[i].topic_id));
         if (!topic || !delivery->shipper->owns(request, topic))

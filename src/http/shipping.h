@@ -15,6 +15,7 @@ struct shipper {
     bool (*owns)(struct http_request *request, const struct topic *topic);
     /* Optional: the job's notes are, past that position, as they are now. */
     void (*settled)(struct http_request *request, const char *owner, struct position position);
+    int32_t idle_ms; /* after which an open transaction is aborted; 0 for a job's usual */
 };
 
 /* Fences every earlier worker, and answers {"producer", "epoch", "notes"}. */

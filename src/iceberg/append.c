@@ -44,7 +44,7 @@ static struct manifest_output add_upload(struct draft *draft, const char *uri)
     *ARRAY_PUSH(draft->uris, uri_count) = uri;
     *ARRAY_PUSH(draft->uploads, draft->upload_count) = upload;
     return (struct manifest_output){store_io(draft->store), upload, draft->options->deflate,
-                                    metadata_format_version(draft->metadata)};
+                                    .format_version = metadata_format_version(draft->metadata)};
 }
 
 static bool numbers_rows(const struct draft *draft, enum manifest_content content)

@@ -4,6 +4,7 @@
 #include "avro/container.h"
 #include "iceberg/manifest.h"
 #include "iceberg/manifest_schema.h"
+#include "iceberg/redact.h"
 
 enum { COUNT_UNKNOWN = -1 };
 
@@ -298,6 +299,7 @@ struct manifest_reader {
     const struct partition_spec *spec;
     struct buffer file;
     struct avro_reader avro;
+    bool shows_removed;
     int64_t live_count; /* read so far */
     int64_t next_row_id;
     struct manifest_entry entry;
@@ -546,10 +548,12 @@ static bool read_live_entry(struct manifest_reader *reader, const struct manifes
         if (!record)
             return check_whole(reader, err);
         TRY(read_entry(reader, record, err));
-    } while (reader->entry.status == ENTRY_DELETED);
-    TRY(check_neighbour(reader->store, reader->manifest->path, reader->entry.file.path, err));
-    reader->live_count++;
-    inherit_row_id(reader, &reader->entry.file);
+    } while (reader->entry.status == ENTRY_DELETED && !reader->shows_removed);
+    if (reader->entry.status != ENTRY_DELETED) {
+        TRY(check_neighbour(reader->store, reader->manifest->path, reader->entry.file.path, err));
+        reader->live_count++;
+        inherit_row_id(reader, &reader->entry.file);
+    }
     *out = &reader->entry;
     return true;
 }
@@ -589,6 +593,18 @@ void manifest_close(struct manifest_reader *reader)
     free(reader);
 }
 
+/* Closes the reader. */
+static bool visit_entries(struct manifest_reader *reader, manifest_visit *visit, void *context,
+                          struct error *err)
+{
+    const struct manifest_entry *entry = NULL;
+    bool ok = manifest_next(reader, &entry, err);
+    while (ok && entry)
+        ok = visit(context, entry, err) && manifest_next(reader, &entry, err);
+    manifest_close(reader);
+    return ok;
+}
+
 bool manifest_skim(struct store *store, const struct manifest *manifest,
                    const struct partition_spec *spec, const struct stats_choice *choice,
                    manifest_visit *visit, void *context, struct error *err)
@@ -596,12 +612,17 @@ bool manifest_skim(struct store *store, const struct manifest *manifest,
     struct manifest_reader *reader = NULL;
     TRY(manifest_open(store, manifest, spec, &reader, err));
     reader->choice = choice;
-    const struct manifest_entry *entry = NULL;
-    bool ok = manifest_next(reader, &entry, err);
-    while (ok && entry)
-        ok = visit(context, entry, err) && manifest_next(reader, &entry, err);
-    manifest_close(reader);
-    return ok;
+    return visit_entries(reader, visit, context, err);
+}
+
+bool manifest_each_listed(struct store *store, const struct manifest *manifest,
+                          const struct partition_spec *spec, manifest_visit *visit, void *context,
+                          struct error *err)
+{
+    struct manifest_reader *reader = NULL;
+    TRY(manifest_open(store, manifest, spec, &reader, err));
+    reader->shows_removed = true;
+    return visit_entries(reader, visit, context, err);
 }
 
 bool manifest_each(struct store *store, const struct manifest *manifest,

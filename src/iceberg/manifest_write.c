@@ -26,6 +26,7 @@ struct manifest_writer {
     struct upload *upload;
     const struct partition_spec *spec;
     int format_version;
+    bool keeps_numbers;
     struct avro_writer avro;
     struct manifest manifest;
     struct range ranges[PARTITION_FIELDS_MAX];
@@ -98,6 +99,7 @@ struct manifest_writer *manifest_writer_new(struct manifest_output output,
     struct manifest_writer *writer = mem_zalloc(1, sizeof *writer);
     writer->upload = output.upload;
     writer->spec = spec;
+    writer->keeps_numbers = output.keeps_numbers;
     writer->format_version = output.format_version;
     writer->manifest = (struct manifest){
         .spec_id = spec->id,
@@ -269,10 +271,12 @@ bool manifest_writer_add(struct manifest_writer *writer, const struct manifest_e
 {
     struct manifest *manifest = &writer->manifest;
     struct buffer *out = &writer->avro.block;
-    bool inherits = entry->status == ENTRY_ADDED;
+    bool inherits = entry->status == ENTRY_ADDED && !writer->keeps_numbers;
     buffer_zigzag(out, entry->status);
     put_optional_long(out, true,
-                      entry->status == ENTRY_EXISTING ? entry->snapshot_id : manifest->snapshot_id);
+                      entry->status == ENTRY_EXISTING || writer->keeps_numbers
+                          ? entry->snapshot_id
+                          : manifest->snapshot_id);
     put_optional_long(out, !inherits, entry->sequence_number);
     put_optional_long(out, !inherits, entry->file_sequence_number);
     put_data_file(writer, &entry->file);

@@ -10,6 +10,7 @@ struct manifest_output {
     struct upload *upload;
     bool deflate;
     int format_version;
+    bool keeps_numbers; /* even an added file has its entry's, as in the copy of a manifest */
 };
 
 struct manifest_writer;

@@ -157,7 +157,7 @@ static struct manifest_output output_to(const struct metadata *metadata, struct 
                                         struct upload *upload)
 {
     return (struct manifest_output){store_io(store), upload, true,
-                                    metadata_format_version(metadata)};
+                                    .format_version = metadata_format_version(metadata)};
 }
 
 static bool count_entry(void *context, const struct manifest_entry *entry, struct error *err)

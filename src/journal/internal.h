@@ -214,6 +214,23 @@ static inline bool frame_next_entry(struct bytes frame, uint64_t position, size_
     return true;
 }
 
+/* sift.c. None needs the lock. */
+
+struct sifting;
+
+struct sifted_segment {
+    struct segment_id id;     /* with none left, it is empty and ends where the range does */
+    struct index_item *items; /* those in the range, for the caller to free */
+    size_t count;
+};
+
+/* Blocks. The next segment that may have some of the range. */
+bool sift_list_segment(struct journal *journal, const struct sifting *sifting,
+                       struct sifted_segment *out, struct error *err);
+/* The next parcel that does, for parcel_close; or NULL. */
+struct parcel *sift_hold_parcel(struct journal *journal, const struct sifting *sifting);
+void sift_pass(struct sifting *sifting, uint64_t position);
+
 /* flush.c. Blocks. */
 
 void flush_run(struct journal *journal, struct flush *flush);

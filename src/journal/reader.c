@@ -244,6 +244,16 @@ void reader_step_to(struct journal_reader *reader, struct segment_id segment,
     reader->items_given++;
 }
 
+/* A scrub may have replaced the file since the reader stepped to its entry. */
+static void renew_salt(struct journal *journal, struct segment_id *id)
+{
+    journal_lock(journal);
+    size_t at = segment_find(journal, id->start);
+    if (at < journal->segment_count && journal->segments[at]->id.start == id->start)
+        id->salt = journal->segments[at]->id.salt;
+    journal_unlock(journal);
+}
+
 static bool open_file(struct journal_reader *reader, struct error *err)
 {
     struct io *io = reader->journal->io;
@@ -255,6 +265,7 @@ static bool open_file(struct journal_reader *reader, struct error *err)
     reader->file = NULL;
     reader->file_start = reader->segment.start;
     reader->file_is_cached = reader->is_cached;
+    renew_salt(reader->journal, &reader->segment);
     char *path = segment_path(reader->journal, reader->segment, SEGMENT_SUFFIX);
     bool ok = io->open(io, path, reader->is_cached ? IO_READ : IO_DIRECT, &reader->file, err);
     free(path);

@@ -34,8 +34,9 @@ static void note_file(void *context, const char *name, bool is_folder)
         return;
     }
     size_t at = segment_find(journal, id.start);
-    if (at < journal->segment_count && journal->segments[at]->id.start == id.start)
-        recovery->kept_found[at] |= is_segment && journal->segments[at]->id.salt == id.salt;
+    if (at < journal->segment_count && journal->segments[at]->id.start == id.start &&
+        journal->segments[at]->id.salt == id.salt)
+        recovery->kept_found[at] |= is_segment;
     else if (is_segment || strcmp(suffix, INDEX_SUFFIX) == 0 || strcmp(suffix, TORN_SUFFIX) == 0)
         *ARRAY_PUSH(recovery->leftovers, recovery->leftover_count) =
             segment_path(journal, id, suffix);

@@ -107,6 +107,8 @@ static const uint8_t *chunk_find(const struct chunk *chunk, uint64_t position)
 
 const uint8_t *ring_find(struct ring *ring, uint64_t position, struct chunk **out)
 {
+    if (position < ring->floor)
+        return NULL;
     for (struct chunk *chunk = ring->oldest; chunk; chunk = chunk->next) {
         const uint8_t *found = chunk_find(chunk, position);
         if (found) {

@@ -25,6 +25,7 @@ struct ring {
     struct chunk *oldest, *newest;
     struct chunk *spares;
     size_t spare_count;
+    uint64_t floor; /* the files have other bytes than the frames before this position */
 };
 
 struct ring ring_make(size_t bytes_max);

@@ -12,6 +12,7 @@
 #include "catalog/views.h"
 #include "cdc/captures.h"
 #include "client/client.h"
+#include "erasure/erasures.h"
 #include "flows/flows.h"
 #include "http/server.h"
 #include "jobs/publish/schedule.h"
@@ -256,15 +257,16 @@ static bool open_slices(struct parts *parts, uv_loop_t *loop, const struct node_
 static bool open_scheduler(struct parts *parts, uv_loop_t *loop, const struct node_config *config,
                            struct error *err)
 {
-    static const struct job_kind *const kinds[] = {&upkeep_kind,  &publish_kind, &mirror_kind,
-                                                   &capture_kind, &flow_kind,    NULL};
+    static const struct job_kind *const kinds[] = {
+        &upkeep_kind, &publish_kind, &mirror_kind, &capture_kind, &flow_kind, &erasure_kind, NULL};
     int64_t percent = config->job_cpu_percent
                           ? config->job_cpu_percent
                           : (int64_t)uv_available_parallelism() * AUTO_JOBS_PERCENT;
     struct scheduler_options options = {
         .kinds = kinds,
         .services = {&parts->runtime, parts->catalog, parts->tables, config->live_lease_ms,
-                     config->catalogs, parts->stream, parts->auth, parts->secrets},
+                     config->catalogs, parts->stream, parts->auth, parts->secrets,
+                     parts->folder.path},
         .workers = worker_options(parts, config),
         .cores = (double)percent / 100,
     };

@@ -28,6 +28,7 @@ struct job_services {
     struct stream *stream;
     struct auth *auth;
     struct secrets *secrets;
+    const char *data_folder;
 };
 
 struct scheduler_options {

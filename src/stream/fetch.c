@@ -100,7 +100,8 @@ static enum journal_status read_batches(struct fetch_state *state, size_t index,
         status = journal_reader_load(reader, &entry, err);
         if (status != JOURNAL_OK)
             break;
-        keep_batch(state, reader, entry.payload);
+        size = entry_batch(&entry).size;
+        keep_batch(state, reader, entry_batch(&entry));
         part->batch_count++;
         part->size += size;
         fetch->size += size;

@@ -42,6 +42,9 @@ struct history {
     /* For a loan that has batches, of which the first `used_count` went to a consumer. */
     void (*give_back)(struct history *history, const struct history_loan *loan, size_t used_count);
     void (*search)(struct history *history, struct history_search *search);
+    /* Gives up all batches that have been rebuilt, or are being; and tells once they are gone. */
+    void (*forget)(struct history *history);
+    bool (*has_forgotten)(const struct history *history);
 };
 
 /* Call before the loop runs. Without one, a partition's log starts at its exact bytes. */

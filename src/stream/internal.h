@@ -33,6 +33,15 @@ enum entry_type {
     ENTRY_ROSTER,       /* see rosters.c */
 };
 enum { ENTRY_VERSION = 1 };
+/* Of records: a batch that has lost some, and then zeros. A checkpoint has always passed one. */
+enum { ENTRY_VERSION_SCRUBBED = 2 };
+
+static inline struct bytes entry_batch(const struct journal_entry *entry)
+{
+    if (LIKELY(entry->version != ENTRY_VERSION_SCRUBBED))
+        return entry->payload;
+    return bytes_make(entry->payload.data, 12 + (size_t)load_be32(entry->payload.data + 8));
+}
 
 static inline void text_encode(struct bytes text, struct buffer *out)
 {
@@ -166,7 +175,8 @@ struct checkpointer {
     bool is_urgent;
     bool failing;
     int64_t started_ms;
-    struct position segment_start; /* of the segment that was active for the last one */
+    uint64_t started_count, stored_count; /* the last that began, and that became durable */
+    struct position segment_start;        /* of the segment that was active for the last one */
 };
 
 /* fetch.c */
@@ -215,6 +225,7 @@ struct stream {
     struct expirer expirer;
     struct checkpointer checkpointer;
     struct disk_reads disk_reads;
+    struct stream_scrub *scrubs; /* in turn */
 
     enum stream_phase phase;
     struct stream_request *stop;
@@ -421,6 +432,9 @@ void offload_consider(struct stream *stream);
 bool offload_keeps_up(struct stream *stream);
 /* For all that the topic needs after that position. */
 struct pack_order offload_order(const struct stream_topic *topic, struct position after);
+
+/* scrub.c */
+void scrub_tick(struct stream *stream);
 
 /* expire.c */
 void expire_tick(struct stream *stream);

@@ -12,10 +12,17 @@ void stream_shipment_begin(struct buffer *shipment, struct bytes notes)
     buffer_append(shipment, notes.data, notes.size);
 }
 
-void stream_shipment_add(struct buffer *shipment, uint64_t topic_id, struct bytes batch)
+void stream_shipment_add_to(struct buffer *shipment, uint64_t topic_id, int32_t partition,
+                            struct bytes batch)
 {
     store_le64(buffer_extend(shipment, 8), topic_id);
+    store_le32(buffer_extend(shipment, 4), (uint32_t)partition);
     buffer_append(shipment, batch.data, batch.size);
+}
+
+void stream_shipment_add(struct buffer *shipment, uint64_t topic_id, struct bytes batch)
+{
+    stream_shipment_add_to(shipment, topic_id, 0, batch);
 }
 
 static bool read_part(struct wire *wire, int64_t producer_id, struct stream_produce_part *part,
@@ -23,6 +30,7 @@ static bool read_part(struct wire *wire, int64_t producer_id, struct stream_prod
 {
     struct batch batch;
     part->topic_id = wire_le64(wire);
+    part->partition = (int32_t)wire_le32(wire);
     uint8_t *data = (uint8_t *)wire->next;
     TRY(batch_parse(bytes_make(data, wire->left), &batch, err));
     if (batch.codec != CODEC_NONE || batch.flags != BATCH_TRANSACTIONAL ||

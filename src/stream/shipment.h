@@ -4,7 +4,7 @@
  *
  *   size  field
  *   4, N  for a commit, changes to the job's notes (stream/notes.h)
- *   rest  any number of parts: a topic id (8), and one transactional batch for its partition 0 */
+ *   rest  any number of parts: a topic id (8), a partition (4) and one transactional batch */
 #pragma once
 
 #include "stream/stream.h"
@@ -18,6 +18,9 @@ struct stream_shipment {
 };
 
 void stream_shipment_begin(struct buffer *shipment, struct bytes notes);
+void stream_shipment_add_to(struct buffer *shipment, uint64_t topic_id, int32_t partition,
+                            struct bytes batch);
+/* To partition 0. */
 void stream_shipment_add(struct buffer *shipment, uint64_t topic_id, struct bytes batch);
 
 /* Checks all that the stream takes for granted, and that the batches are that producer's. `out`

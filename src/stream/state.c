@@ -82,6 +82,8 @@ static void finish_checkpoint(void *context, const struct error *err)
     if (err && !checkpointer->failing)
         log_error(err, "cannot store a checkpoint; nothing is lost, but trimming waits for one");
     checkpointer->running = false;
+    if (!err)
+        checkpointer->stored_count = checkpointer->started_count;
     checkpointer->failing = err != NULL;
     checkpointer->wanted |= checkpointer->failing;
     stop_after_checkpoint(stream);
@@ -96,6 +98,7 @@ void checkpoint_start(struct stream *stream)
 {
     struct checkpointer *checkpointer = &stream->checkpointer;
     checkpointer->running = true;
+    checkpointer->started_count++;
     checkpointer->wanted = checkpointer->is_urgent = false;
     checkpointer->started_ms = stream_steady_ms(stream);
     checkpointer->segment_start = active_start(stream);

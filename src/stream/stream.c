@@ -155,6 +155,7 @@ void stream_tick(struct stream *stream)
     transactors_time_out(stream, now_ms);
     trim_tick(stream);
     offload_consider(stream);
+    scrub_tick(stream);
     expire_tick(stream);
     checkpoint_tick(stream);
     journal_tick(stream->journal);

@@ -125,7 +125,7 @@ static bool apply_part(struct edit_part *part, struct error *err)
         TRY(tombstones_follow_edit(subject->before, subject->metadata, subject->store,
                                    (uint32_t)(subject->now_ms / 1000), &subject->written, err));
     part->needs_following =
-        !is_rewrite && settings_is_keyed(&part->settings) &&
+        !is_rewrite && part->edit->kind != EDIT_REDACTION && settings_is_keyed(&part->settings) &&
         head_id(subject->metadata) != (was_keyed ? head_id(subject->before) : -1);
     return !is_changed(subject) || write_metadata(part, err);
 }
@@ -217,6 +217,10 @@ static void hand_over(struct edit_part *part)
                         &writer->live.retired);
     writer_take_edit(writer, subject->metadata);
     subject->metadata = NULL;
+    if (part->edit->kind == EDIT_REDACTION) {
+        writer_reset(writer);
+        keystore_delete(&writer->context->keys, writer->topic->id);
+    }
 }
 
 static void end_part(struct edit_run *run, struct edit_part *part)
@@ -346,7 +350,7 @@ static void borrow_next(struct edit_run *run)
     }
     const struct table_edit *edit = run->parts[run->next].edit;
     struct ticket *loan = ticket_new(run->tables, edit->topic_id, &run->loan);
-    loan->commits_first = edit->kind != EDIT_UNDER_RECORDS;
+    loan->commits_first = edit->kind == EDIT_AFTER_RECORDS || edit->kind == EDIT_REWRITE;
     loan->yields_to_hold = edit->yields_to_hold;
     ticket_submit(loan, edit->topic_id, TICKET_LOAN);
 }

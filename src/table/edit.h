@@ -18,6 +18,8 @@ enum edit_kind {
     EDIT_AFTER_RECORDS,
     /* Likewise, but it leaves every row as it is, and sees to the keystore itself. */
     EDIT_REWRITE,
+    /* As the first, for one that replaces files in every snapshot. The index is rebuilt. */
+    EDIT_REDACTION,
 };
 
 /* What `apply` works on. */

@@ -131,6 +131,16 @@ uint64_t leases_size_bytes(const struct leases *leases)
     return leases->size_bytes;
 }
 
+int64_t leases_left_ms(const struct leases *leases, int64_t since_ms)
+{
+    int64_t end_ms = since_ms + leases->lease_ms;
+    bool has_more = leases->is_deleting || leases->round.objects.count > 0 ||
+                    leases->round.clears_earlier_starts ||
+                    leases->earlier_starts_end_ms != INT64_MAX ||
+                    (leases->first && leases->first->end_ms <= end_ms);
+    return MAX(end_ms - now_ms(leases), (int64_t)has_more);
+}
+
 struct listing {
     const struct leases *leases;
     struct object_list folders;

@@ -24,4 +24,6 @@ void leases_add(struct leases *leases, struct object_list *objects);
 void leases_discard(struct leases *leases, struct object_list *objects);
 /* The disk that the objects not yet deleted take. */
 uint64_t leases_size_bytes(const struct leases *leases);
+/* As tables_leased_ms. */
+int64_t leases_left_ms(const struct leases *leases, int64_t since_ms);
 void leases_tick(struct leases *leases);

@@ -240,7 +240,8 @@ static void drop_from_catalog(struct call *call)
     uint64_t id = drop->halted[0]->id;
     drop->is_final |= tables_grace_ms(tables, drop->halted[0]->writer.topic) == 0;
     if (drop->is_final)
-        drop->ok = (drop->keeps_files ? catalog_unregister : catalog_drop)(catalog, id, &drop->error);
+        drop->ok =
+            (drop->keeps_files ? catalog_unregister : catalog_drop)(catalog, id, &drop->error);
     else
         drop->ok = catalog_set_aside(catalog, id, drop->keeps_files, &drop->error);
     for (size_t i = 0; drop->ok && i < drop->halted_count; i++)

@@ -8,19 +8,26 @@ static void renew_maker(struct rehearsal *rehearsal)
     rehearsal->schema = schema_copy(shape_schema(rehearsal->shape));
     rows_init(&rehearsal->rows, rehearsal->schema);
     rehearsal->maker =
-        row_maker_new(rehearsal->shape, &rehearsal->rows, &rehearsal->topic->settings, false);
+        row_maker_new(rehearsal->shape, &rehearsal->rows, rehearsal->settings, false);
     row_maker_set_finder(rehearsal->maker, rehearsal->finder);
     rehearsal->schema_count++;
+}
+
+void rehearsal_open_with(struct rehearsal *rehearsal, const struct settings *settings,
+                         const struct schema *schema, struct schema_finder finder)
+{
+    *rehearsal = (struct rehearsal){.settings = settings,
+                                    .finder = finder,
+                                    .is_keyed = settings_is_keyed(settings),
+                                    .shape = shape_new(schema, settings)};
+    renew_maker(rehearsal);
 }
 
 void rehearsal_open(struct rehearsal *rehearsal, const struct topic *topic,
                     const struct schema *schema, struct schema_finder finder)
 {
-    *rehearsal = (struct rehearsal){.topic = topic_retain(topic),
-                                    .finder = finder,
-                                    .is_keyed = settings_is_keyed(&topic->settings),
-                                    .shape = shape_new(schema, &topic->settings)};
-    renew_maker(rehearsal);
+    rehearsal_open_with(rehearsal, &topic->settings, schema, finder);
+    rehearsal->topic = topic_retain(topic);
 }
 
 void rehearsal_close(struct rehearsal *rehearsal)
@@ -54,6 +61,8 @@ bool rehearsal_take(struct rehearsal *rehearsal, int32_t partition, const struct
                 ? row_maker_add_changes(rehearsal->maker, partition, record, &rehearsal->changes,
                                         &rehearsal->mishaps)
                 : row_maker_add(rehearsal->maker, partition, record, &rehearsal->mishaps);
+        rehearsal->rejection =
+            outcome == ROW_REJECTED ? row_maker_rejection(rehearsal->maker) : NULL;
         if (outcome == ROW_UNAVAILABLE)
             *err = *row_maker_failure(rehearsal->maker);
         if (outcome != ROW_NEEDS_NEW_COLUMNS && outcome != ROW_NEEDS_NEW_TYPES)

@@ -7,7 +7,8 @@
 #include "records/batch.h"
 
 struct rehearsal {
-    const struct topic *topic;
+    const struct topic *topic; /* or NULL */
+    const struct settings *settings;
     struct schema_finder finder;
     bool is_keyed;
     struct shape *shape;
@@ -16,15 +17,19 @@ struct rehearsal {
     struct decoder decoder;
 
     /* For its owner to read. */
-    struct rows rows;       /* of the last record */
-    struct changes changes; /* likewise, if the table is keyed */
-    struct mishaps mishaps; /* of all records */
-    uint64_t schema_count;  /* rises whenever a record changes the schema of `rows` */
+    struct rows rows;                  /* of the last record */
+    struct changes changes;            /* likewise, if the table is keyed */
+    struct mishaps mishaps;            /* of all records */
+    const struct rejection *rejection; /* of the last record, or NULL */
+    uint64_t schema_count;             /* rises whenever a record changes the schema of `rows` */
 };
 
 /* Retains `topic`, and copies `schema`. The rehearsal must stay in place. */
 void rehearsal_open(struct rehearsal *rehearsal, const struct topic *topic,
                     const struct schema *schema, struct schema_finder finder);
+/* The same with only a table's settings, which must outlive it. */
+void rehearsal_open_with(struct rehearsal *rehearsal, const struct settings *settings,
+                         const struct schema *schema, struct schema_finder finder);
 void rehearsal_close(struct rehearsal *rehearsal);
 
 /* The records of a batch. They last as long as `batch`, and until the next call. */

@@ -4,9 +4,12 @@
 
 #include "base/metrics.h"
 #include "catalog/keying.h"
+#include "stream/notes.h"
 #include "table/commit.h"
 #include "table/readiness.h"
+#include "table/redrive.h"
 #include "table/table.h"
+#include <stdio.h>
 
 /* How long the oldest record that the writer has not read has waited, at most. */
 static int64_t lag_ms(const struct table *table)
@@ -54,6 +57,26 @@ static json_t *error_to_json(const struct error *err)
     return err ? json_pack("{s:s, s:s}", "message", err->message, "hint", err->hint) : json_null();
 }
 
+static void discount_redriven(struct tables *tables, uint64_t topic_id, json_t *dead_letters)
+{
+    char owner[REDRIVE_OWNER_BYTES];
+    snprintf(owner, sizeof owner, REDRIVE_OWNER_FORMAT, topic_id);
+    const struct map *notes = stream_notes(tables->context.stream, bytes_of(owner));
+    const struct buffer *note = notes ? map_get(notes, bytes_of(REDRIVE_COUNTS)) : NULL;
+    json_t *counts = note ? json_loadb((const char *)note->data, note->size, 0, NULL) : NULL;
+    const char *reason;
+    json_t *count;
+    json_object_foreach(counts, reason, count) {
+        json_int_t left =
+            json_integer_value(json_object_get(dead_letters, reason)) - json_integer_value(count);
+        if (left > 0)
+            json_object_set_new(dead_letters, reason, json_integer(left));
+        else
+            json_object_del(dead_letters, reason);
+    }
+    json_decref(counts);
+}
+
 json_t *tables_status(struct tables *tables, uint64_t topic_id)
 {
     const struct table *table = table_find(tables, topic_id);
@@ -74,6 +97,7 @@ json_t *tables_status(struct tables *tables, uint64_t topic_id)
     struct mishaps mishaps = {0};
     total_mishaps(table, &mishaps);
     mishaps_to_json(&mishaps, status);
+    discount_redriven(tables, topic_id, json_object_get(status, "dead_letters"));
     mishaps_free(&mishaps);
     return status;
 }

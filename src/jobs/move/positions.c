@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "base/map.h"
 #include "table/ledger_deletes.h"
 
 enum { GROUP_ROWS = 1 << 17 };
@@ -13,7 +12,7 @@ struct deleted {
 };
 
 struct rewrite {
-    struct map by_path; /* of `struct deleted` */
+    struct map by_path; /* as positions_read gives it */
     struct arena arena;
     struct schema *schema;
     struct rows rows;
@@ -23,18 +22,15 @@ struct rewrite {
 
 static void take_chunk(void *context, duckdb_data_chunk chunk)
 {
-    struct rewrite *rewrite = context;
+    struct map *by_path = context;
     const void *paths = duck_column(chunk, 0);
     const int64_t *positions = duck_column(chunk, 1);
     for (idx_t row = 0; row < duck.data_chunk_get_size(chunk); row++) {
         struct bytes path = duck_bytes(paths, row);
-        struct deleted *file = map_get(&rewrite->by_path, path);
-        if (!file) {
-            file = arena_alloc(&rewrite->arena, 1, sizeof *file);
-            file->uri = arena_copy(&rewrite->arena, path.data, path.size);
-            map_put(&rewrite->by_path, path, file);
-        }
-        buffer_append(&file->positions, &positions[row], sizeof *positions);
+        struct buffer *file = map_get(by_path, path);
+        if (!file)
+            map_put(by_path, path, file = mem_zalloc(1, sizeof *file));
+        buffer_append(file, &positions[row], sizeof *positions);
     }
 }
 
@@ -48,8 +44,8 @@ static bool spill(struct io *io, const char *path, struct bytes bytes, struct er
     return ok;
 }
 
-static bool read_deletes(struct positions *positions, struct bytes file, struct rewrite *rewrite,
-                         struct error *err)
+bool positions_read(struct positions *positions, struct bytes file, struct map *out,
+                    struct error *err)
 {
     if (file.size < PARQUET_MAGIC_BYTES ||
         memcmp(file.data, PARQUET_MAGIC, PARQUET_MAGIC_BYTES) != 0)
@@ -59,8 +55,7 @@ static bool read_deletes(struct positions *positions, struct bytes file, struct 
         (duck_open(&positions->session, err) &&
          duck_run(&positions->session, "SET enable_external_file_cache = false; SET threads = 1",
                   err)));
-    const char *path = arena_printf(&rewrite->arena, "%s/deletes", positions->scratch_folder);
-    TRY(spill(positions->io, path, file, err));
+    char *path = mem_printf("%s/deletes", positions->scratch_folder);
     struct buffer sql = {0};
     buffer_text(&sql, "SELECT coalesce(path, error('a path is null')), "
                       "coalesce(pos, error('a position is null')) FROM read_parquet(");
@@ -70,7 +65,11 @@ static bool read_deletes(struct positions *positions, struct bytes file, struct 
                   "%d: {name: 'path', type: 'VARCHAR', default_value: NULL}, "
                   "%d: {name: 'pos', type: 'BIGINT', default_value: NULL}})",
                   FIELD_ID_DELETE_PATH, FIELD_ID_DELETE_POSITION);
-    bool ok = duck_each(&positions->session, buffer_string(&sql), take_chunk, rewrite, err);
+    bool ok = spill(positions->io, path, file, err) &&
+              duck_each(&positions->session, buffer_string(&sql), take_chunk, out, err);
+    struct error ignored; /* The scratch folder is emptied in the end. */
+    positions->io->remove(positions->io, path, &ignored);
+    free(path);
     buffer_free(&sql);
     return ok;
 }
@@ -101,7 +100,8 @@ static bool write_deletes(struct rewrite *rewrite, struct relocator *relocator,
     struct deleted *files = arena_alloc(&rewrite->arena, count + 1, sizeof *files);
     for (size_t i = 0; i < count; i++) {
         struct relocated moved;
-        files[i] = *(struct deleted *)rewrite->by_path.entries[i].value;
+        const struct map_entry *at = &rewrite->by_path.entries[i];
+        files[i] = (struct deleted){(const char *)at->key.data, *(struct buffer *)at->value};
         TRY(relocator_follow(relocator, (struct reference){REFERENCE_NAME, files[i].uri, INT64_MAX},
                              &moved, err));
         files[i].uri = moved.uri ? moved.uri : files[i].uri;
@@ -127,7 +127,13 @@ static bool write_deletes(struct rewrite *rewrite, struct relocator *relocator,
 
 static void free_deleted(void *value)
 {
-    buffer_free(&((struct deleted *)value)->positions);
+    buffer_free(value);
+    free(value);
+}
+
+void positions_free_read(struct map *by_path)
+{
+    map_free(by_path, free_deleted);
 }
 
 bool positions_relocate(struct positions *positions, struct relocator *relocator, struct bytes file,
@@ -137,14 +143,14 @@ bool positions_relocate(struct positions *positions, struct relocator *relocator
     rows_init(&rewrite.rows, rewrite.schema);
     if (!positions->encoder)
         positions->encoder = parquet_encoder_new();
-    bool ok = read_deletes(positions, file, &rewrite, err) &&
+    bool ok = positions_read(positions, file, &rewrite.by_path, err) &&
               write_deletes(&rewrite, relocator, positions->encoder, out, err);
     for (size_t i = 0; i < rewrite.group_count; i++)
         parquet_group_release(rewrite.groups[i].group);
     free(rewrite.groups);
     rows_free(&rewrite.rows);
     schema_free(rewrite.schema);
-    map_free(&rewrite.by_path, free_deleted);
+    positions_free_read(&rewrite.by_path);
     arena_free(&rewrite.arena);
     return ok;
 }

@@ -54,6 +54,7 @@ struct job {
     struct history_range *ranges;
     size_t range_count;
     char *path;
+    uint64_t era; /* the replay's when it began */
 };
 
 struct replay {
@@ -64,6 +65,8 @@ struct replay {
     struct workers *workers; /* NULL once stopped */
     char *folder;
     unsigned jobs_max, job_count;
+    unsigned outdated_count; /* of the jobs: those of an earlier era */
+    uint64_t era;            /* rises whenever it is told to forget */
     uint64_t job_bytes_max;
     struct spans spans;
     struct map demands; /* by topic id */
@@ -118,6 +121,7 @@ static void submit(struct job *job, const char *kind, const struct history_range
     struct replay *replay = job->replay;
     const struct topic *topic = catalog_find_id(replay->catalog, ranges->topic_id);
     struct error *err = &job->work.error;
+    job->era = replay->era;
     bool ok = (topic && replay->workers) ||
               error_set(err, ERROR_UNAVAILABLE, "the topic was dropped, or the node is stopping");
     if (ok) {
@@ -267,8 +271,10 @@ static void rebuilt(struct work *work)
     demand->failed_ms = now_ms(replay);
     replay->job_count--;
     demand->job_count--;
-    replay->rebuilt_bytes +=
-        spans_add(&replay->spans, job.path, job.ranges, job.range_count, answer);
+    bool is_outdated = job.era != replay->era;
+    replay->outdated_count -= is_outdated;
+    replay->rebuilt_bytes += spans_add(&replay->spans, job.path, job.ranges, job.range_count,
+                                       is_outdated ? NULL : answer);
     for (size_t i = 0; i < job.range_count; i++) {
         const struct want *want = find_want(demand, job.ranges[i]);
         const struct span *span = spans_find(&replay->spans, job.ranges[i]);
@@ -446,6 +452,20 @@ static void give_back(struct history *history, const struct history_loan *loan, 
     spans_give_back(loan, used_count);
 }
 
+static void forget(struct history *history)
+{
+    struct replay *replay = CONTAINER_OF(history, struct replay, history);
+    replay->era++;
+    replay->outdated_count = replay->job_count;
+    spans_disown(&replay->spans);
+}
+
+static bool has_forgotten(const struct history *history)
+{
+    const struct replay *replay = CONTAINER_OF(history, struct replay, history);
+    return replay->outdated_count == 0 && !spans_has_disowned(&replay->spans);
+}
+
 /* ---- The whole ---- */
 
 bool replay_open(uv_loop_t *loop, const struct runtime *runtime, struct catalog *catalog,
@@ -460,7 +480,7 @@ bool replay_open(uv_loop_t *loop, const struct runtime *runtime, struct catalog 
     TRY(workers_open(loop, runtime->io, &pool, &workers, err));
     struct replay *replay = *out = mem_alloc(sizeof *replay);
     *replay = (struct replay){
-        .history = {borrow, give_back, start_search},
+        .history = {borrow, give_back, start_search, forget, has_forgotten},
         .runtime = runtime,
         .catalog = catalog,
         .stream = stream,

@@ -137,6 +137,22 @@ void spans_sweep(struct spans *spans, uint64_t room_bytes)
     }
 }
 
+void spans_disown(struct spans *spans)
+{
+    for (size_t i = 0; i < spans->count; i++) {
+        spans->bales[i]->topic_id = 0;
+        spans->bales[i]->used_ms = INT64_MIN / 2;
+    }
+}
+
+bool spans_has_disowned(const struct spans *spans)
+{
+    for (size_t i = 0; i < spans->count; i++)
+        if (spans->bales[i]->topic_id == 0)
+            return true;
+    return false;
+}
+
 void spans_free(struct spans *spans)
 {
     for (size_t i = 0; i < spans->count; i++) {

@@ -50,5 +50,8 @@ void spans_lend(const struct spans *spans, struct span *span, int64_t offset,
 void spans_give_back(const struct history_loan *loan, size_t used_count);
 /* Removes what has not been used lately, and then the least useful until `room_bytes` are free. */
 void spans_sweep(struct spans *spans, uint64_t room_bytes);
+/* Lends none of those that it has again, and lets the next sweep remove them. */
+void spans_disown(struct spans *spans);
+bool spans_has_disowned(const struct spans *spans);
 /* Blocks. */
 void spans_free(struct spans *spans);

@@ -9,6 +9,7 @@
 
 #include "base/log.h"
 #include "catalog/jobs.h"
+#include "erasure/erasures.h"
 #include "jobs/publish/schedule.h"
 #include "jobs/upkeep/due.h"
 #include "table/edit.h"
@@ -321,6 +322,11 @@ static const char *hindrance(struct job *job)
     return tables_held_ms(table->schedule->services->tables, table->topic->id) > 0 ? "held" : NULL;
 }
 
+static bool is_ready(struct job *job)
+{
+    return !erasures_occupy(job->scheduler, table_of(job)->topic);
+}
+
 static void rerun(struct job *job)
 {
     struct table_job *table = table_of(job);
@@ -347,6 +353,7 @@ const struct job_kind upkeep_kind = {
     .definition = definition,
     .progress = progress,
     .hindrance = hindrance,
+    .is_ready = is_ready,
     .begin = begin,
     .end = end,
     .rerun = rerun,
