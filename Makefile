@@ -4,7 +4,8 @@
 #   make test        unit tests under sanitizers, then integration tests  (PYTEST_FLAGS='-k fetch')
 #   make test-s3     the quick tests on a real S3 server, which micromamba installs
 #   make test-databases  the quick tests that follow real databases
-#   make test-full   all three, the slow ones with JVMs, the suite again on S3, and a build of the benchmarks
+#   make test-console    the quick tests of the console, in headless Chromium
+#   make test-full   all of those, the slow ones with JVMs, the suite again on S3, and a build of the benchmarks
 #   make test-tsan   the concurrent tests, on a node built with ThreadSanitizer; part of test-full
 #   make fuzz        run each fuzz target, with clang                     (TARGETS='kafka load' SECONDS=600)
 #   make test-librdkafka  librdkafka's own tests, against tarn and Apache Kafka (TEST_FLAGS=--help)
@@ -38,7 +39,7 @@ S3_SAMPLE := keyed outside_keyed catalog_names
 THREADED_TESTS := storage_store_test storage_cache_test workers_workers_test
 C_FILES = $(shell find src tests bench -name '*.[ch]' -o -name '*.cc')
 
-.PHONY: build run test test-s3 test-databases test-full test-unit lint format bench-programs bench bench-live bench-keyed
+.PHONY: build run test test-s3 test-databases test-console test-full test-unit lint format bench-programs bench bench-live bench-keyed
 .PHONY: bench-formats bench-planning bench-maintenance bench-storage bench-history bench-mirror bench-streams
 .PHONY: simulate simulate-syncs bench-crowd soak
 .PHONY: bench-cdc bench-flows bench-tpch test-librdkafka test-tsan fuzz install deb clean
@@ -60,7 +61,7 @@ test-unit:
 
 test: build test-unit
 	@scripts/install-deps apt-python pip-test maven-kafka-tools
-	$(PYTEST) -m "not slow and not s3 and not database" $(PYTEST_FLAGS)
+	$(PYTEST) -m "not slow and not s3 and not database and not console" $(PYTEST_FLAGS)
 
 test-s3: build
 	@scripts/install-deps apt-python pip-test conda-s3
@@ -71,8 +72,13 @@ test-databases: build
 	@scripts/install-deps apt-python pip-test apt-postgres apt-mariadb conda-mysql
 	$(PYTEST) -m "database and not slow" $(PYTEST_FLAGS)
 
+# They share one browser and one node.
+test-console: build
+	@scripts/install-deps apt-test apt-python pip-test apt-postgres apt-console
+	$(VENV)/pytest tests/console -m "not slow" $(PYTEST_FLAGS)
+
 # Slow tests run one at a time: they measure, or start a JVM that takes every core.
-test-full: test test-s3 test-databases test-tsan bench-programs
+test-full: test test-s3 test-databases test-console test-tsan bench-programs
 	@scripts/install-deps apt-jdk pip-full maven-spark maven-rest-kit maven-rest-server maven-hive maven-kafka maven-flink maven-flink-iceberg
 	@scripts/install-deps maven-kafka-streams maven-connect-file maven-spark-kafka conda-trino conda-go
 	@scripts/install-deps apt-package apt-package-test apt-prometheus
@@ -114,6 +120,7 @@ lint:
 	$(VENV)/ruff format --check
 	$(VENV)/ruff check
 	$(VENV)/mypy
+	scripts/console lint
 	shellcheck .ci/run $$(grep -lsE '^#!.*sh$$' scripts/*) examples/*/*.sh tests/tsan/run packaging/debian/p*
 	cmake -S . -B build/lint -G Ninja -DTARN_BENCH=ON -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
 	find src bench -name '*.c' | xargs -n 4 -P $$(nproc) clang-tidy --quiet -p build/lint
@@ -123,6 +130,7 @@ format:
 	@clang-format -i $(C_FILES)
 	$(VENV)/ruff check --select I --fix
 	$(VENV)/ruff format
+	scripts/console format
 
 bench-programs: build
 	@scripts/install-deps apt-bench apt-python pip-test

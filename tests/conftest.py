@@ -153,6 +153,8 @@ def spark(tmp_path_factory):
 def pytest_itemcollected(item):
     if "s3_server" in item.fixturenames:
         item.add_marker("s3")
+    if "browser" in item.fixturenames:
+        item.add_marker("console")
 
 
 def pytest_collection_modifyitems(config, items):

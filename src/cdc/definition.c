@@ -13,7 +13,7 @@ static const struct rule_kind {
 } rule_kinds[] = {
     {"tables", 0, "order* or sales.*"},   {"exclude", 0, "tmp_*"},
     {"merge", '=', "orders_*=orders"},    {"key", '=', "orders=store,number"},
-    {"omit", '.', "users.password_hash"},
+    {"omit", '.', "users.password_hash"}, {"partition", '=', "orders=day(created_at)"},
 };
 
 static bool read_rules(const struct rule_kind *kind, const json_t *body, json_t *definition,
@@ -79,6 +79,16 @@ static bool check_settings(json_t *settings, const json_t *node_defaults, struct
     return ok;
 }
 
+/* An empty list is left out, so that a definition from before there were such rules stays equal. */
+static bool check_partitioning(json_t *definition, struct error *err)
+{
+    if (json_array_size(json_object_get(definition, "partition")) == 0)
+        json_object_del(definition, "partition");
+    else if (json_object_get(json_object_get(definition, "settings"), "tarn.partition-by"))
+        return error_set(err, ERROR_INVALID, "--partition does not go with tarn.partition-by");
+    return true;
+}
+
 static bool check_names(const json_t *definition, struct arena *arena, struct error *err)
 {
     const char *space = json_text_at(definition, "namespace");
@@ -123,7 +133,8 @@ bool cdc_read_definition(const char *name, json_t *body, const json_t *node_defa
     bool ok = read_sources(sources, &arena, *out, *passwords, err);
     for (size_t i = 0; ok && i < ARRAY_COUNT(rule_kinds); i++)
         ok = read_rules(&rule_kinds[i], body, *out, err);
-    ok = ok && check_names(*out, &arena, err) && check_settings(settings, node_defaults, err);
+    ok = ok && check_partitioning(*out, err) && check_names(*out, &arena, err) &&
+         check_settings(settings, node_defaults, err);
     arena_free(&arena);
     return ok;
 }

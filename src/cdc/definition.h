@@ -3,7 +3,8 @@
  * A definition is an object, in one spelling so that equal ones compare equal:
  *   {"sources": [URL], "namespace", "tables": [GLOB], "exclude": [GLOB], "merge": ["GLOB=TABLE"],
  *    "key": ["GLOB=COLUMN,..."], "omit": ["GLOB.COLUMN"], "chunk_rows", "settings": {NAME: VALUE}}
- * and perhaps "shard_column" and "password_file". It holds no secret. */
+ * and perhaps "partition": ["GLOB=TERMS"], "shard_column" and "password_file". It holds no
+ * secret. */
 #pragma once
 
 #include <jansson.h>

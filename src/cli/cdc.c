@@ -117,6 +117,7 @@ static bool fill_definition(const struct invocation *call, json_t *body, struct 
            definition_put_list(call, "omit", ",", body, err) &&
            definition_put_list(call, "merge", "", body, err) &&
            definition_put_list(call, "key", "", body, err) &&
+           definition_put_list(call, "partition", "", body, err) &&
            (!space || definition_put(body, "namespace", space, err)) &&
            (!column || definition_put(body, "shard_column", column, err)) &&
            (!file || definition_put(body, "password_file", file, err)) &&
@@ -148,6 +149,7 @@ static const struct command_option options[] = {
     {"merge", "GLOB=TABLE", "put these shards into one table", true},
     {"shard-column", "NAME", "add each row's shard to merged tables, as part of the key", false},
     {"key", "GLOB=COLUMNS", "key these tables by other columns than their primary key", true},
+    {"partition", "GLOB=TERMS", "partition these tables, when they are made; or none", true},
     {"omit", "GLOB.COLUMN", "columns to leave out", true},
     {"chunk-rows", "N", "rows to copy at a time; by default what takes 0.2 seconds", false},
     SET_OPTION,

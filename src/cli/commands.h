@@ -24,6 +24,7 @@
     X(flush) \
     X(compact) \
     X(jobs) \
+    X(groups) \
     X(hold) \
     X(wait) \
     X(history) \

@@ -106,9 +106,10 @@ static bool plan(struct defining *defining, struct error *err)
 
 static bool define(struct defining *defining, struct error *err)
 {
-    static const char *const members[] = {
-        "sources",      "namespace",  "tables",   "exclude", "merge",   "key",           "omit",
-        "shard_column", "chunk_rows", "settings", "replace", "dry_run", "password_file", NULL};
+    static const char *const members[] = {"sources",       "namespace", "tables",  "exclude",
+                                          "merge",         "key",       "omit",    "shard_column",
+                                          "chunk_rows",    "settings",  "replace", "dry_run",
+                                          "password_file", "partition", NULL};
     struct http_request *request = defining->request;
     struct capture_wish *wish = &defining->wish;
     json_t *body = NULL;

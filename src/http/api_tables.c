@@ -6,7 +6,12 @@
 #include "http/survey.h"
 #include "http/table_call.h"
 
-enum { DESCRIBE_WAIT_MS_DEFAULT = 5000, DESCRIBE_WAIT_MS_MAX = 600000 };
+enum { DESCRIBE_WAIT_MS_DEFAULT = 5000, DESCRIBE_WAIT_MS_MAX = 600000, NAMES_MAX = 100 };
+
+static void reply_tables(struct http_request *request, json_t *tables)
+{
+    http_reply_json(request, 200, json_pack("{s:o}", "tables", tables));
+}
 
 static void reply_list(struct http_request *request, json_t *tables)
 {
@@ -18,8 +23,36 @@ static void reply_list(struct http_request *request, json_t *tables)
     http_reply_json(request, 200, answer);
 }
 
+/* Those that exist and that the user may see, of a list with commas between its names. */
+static void list_named(struct http_request *request, const char *names)
+{
+    const struct http_services *services = request->services;
+    struct topic_list topics = {0};
+    for (size_t asked = 0; *names && asked < NAMES_MAX; asked++) {
+        size_t size = strcspn(names, ",");
+        const struct topic *topic = catalog_find(services->catalog, bytes_make(names, size));
+        if (topic && request_may_topic(request, RIGHT_SEE, topic->name))
+            *ARRAY_PUSH(topics.topics, topics.count) = topic;
+        else
+            topic_release(topic);
+        names += size + (names[size] == ',');
+    }
+    if (!*names) {
+        survey_tables(request, topics, SURVEY_BRIEF, NULL, reply_tables);
+        return;
+    }
+    topic_list_free(&topics);
+    struct error err;
+    error_format(&err, ERROR_LIMIT, "\"names\" has more than %d names", NAMES_MAX);
+    http_fail(request, &err);
+}
+
 void api_list_tables(struct http_request *request)
 {
+    if (http_query(request, "names")) {
+        list_named(request, http_query(request, "names"));
+        return;
+    }
     survey_tables(request, request_list_topics(request), SURVEY_BRIEF, NULL, reply_list);
 }
 

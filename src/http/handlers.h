@@ -126,7 +126,6 @@ void api_carry_positions(struct http_request *request);
 void api_report_mirror(struct http_request *request);
 
 /* About the node itself. */
-void site_home(struct http_request *request);
 void site_health(struct http_request *request);
 void site_metrics(struct http_request *request);
 void site_openapi(struct http_request *request);

@@ -1,7 +1,9 @@
 #include "http/routes.h"
 
+#include "http/api_groups.h"
 #include "http/api_history.h"
 #include "http/api_users.h"
+#include "http/console.h"
 #include "http/handlers.h"
 #include "http/registry.h"
 #include "http/sql.h"
@@ -60,6 +62,15 @@ const struct http_route http_routes[] = {
      api_revoke},
     {"POST", "/api/v1/users/{user}/tokens/{label}", HTTP_BODY_JSON, GUARD_SELF, api_add_token},
     {"DELETE", "/api/v1/users/{user}/tokens/{label}", HTTP_BODY_NONE, GUARD_SELF, api_drop_token},
+    {"GET", "/api/v1/node", HTTP_BODY_NONE, GUARD_USER, api_describe_node},
+    {"GET", "/api/v1/vitals", HTTP_BODY_NONE, GUARD_NODE_READ, api_read_vitals},
+    {"GET", "/api/v1/overview", HTTP_BODY_NONE, GUARD_NODE_READ, api_read_overview},
+    {"GET", "/api/v1/directory", HTTP_BODY_NONE, GUARD_USER, api_read_directory},
+    {"GET", "/api/v1/lineage", HTTP_BODY_NONE, GUARD_USER, api_read_lineage},
+    {"GET", "/api/v1/groups", HTTP_BODY_NONE, GUARD_USER, api_list_groups},
+    {"GET", "/api/v1/groups/{group}", HTTP_BODY_NONE, GUARD_USER, api_show_group},
+    {"POST", "/api/v1/groups/{group}/reset", HTTP_BODY_JSON, GUARD_BODY, api_reset_group},
+    {"GET", "/api/v1/tables/{topic}/schemas", HTTP_BODY_NONE, GUARD_READ, api_list_schemas},
     {"GET", "/api/v1/tables", HTTP_BODY_NONE, GUARD_USER, api_list_tables},
     {"POST", "/api/v1/tables", HTTP_BODY_JSON, GUARD_BODY, api_create_table},
     {"GET", "/api/v1/tables/{topic}", HTTP_BODY_NONE, GUARD_READ, api_describe_table},
@@ -159,7 +170,8 @@ const struct http_route http_routes[] = {
 
     REGISTRY_ROUTES(REGISTRY_ROUTE)
 
-        {"GET", "/", HTTP_BODY_NONE, GUARD_PUBLIC, site_home},
+        {"GET", "/", HTTP_BODY_NONE, GUARD_PUBLIC, console_page},
+    {"GET", "/console/{file}", HTTP_BODY_NONE, GUARD_PUBLIC, console_file},
     {"GET", "/healthz", HTTP_BODY_NONE, GUARD_PUBLIC, site_health},
     {"GET", "/metrics", HTTP_BODY_NONE, GUARD_NODE_READ, site_metrics},
 };

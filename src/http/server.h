@@ -28,12 +28,15 @@ struct http_services {
     struct workers *workers;
     struct scheduler *scheduler;
     struct registry *registry;
-    const json_t *catalogs; /* the outside ones that have a name, or NULL */
+    const struct vitals *vitals;
+    const struct kafka_facts *kafka; /* filled before the loop runs */
+    const json_t *catalogs;          /* the outside ones that have a name, or NULL */
     int64_t login_lifetime_ms;
     const struct tls_identity *identity; /* NULL for a plain port */
     const char *local_socket; /* with an identity: the abstract Unix socket for workers */
     struct http_limits limits;
     struct quotas *quotas;
+    int pg_port; /* or 0 */
     /* Appends the metrics of the parts that this folder cannot see, such as the Kafka port. */
     void (*metrics)(void *context, struct buffer *out);
     void *metrics_context;

@@ -11,10 +11,7 @@
 #include "table/tables.h"
 #include "workers/workers.h"
 
-/* folder.cmake turns each file into a list of its bytes. */
-static const uint8_t home_page[] = {
-#include "home.html.inc"
-};
+/* folder.cmake turns the file into a list of its bytes. */
 static const uint8_t openapi[] = {
 #include "openapi.json.inc"
 };
@@ -24,11 +21,6 @@ static void reply_copy(struct http_request *request, const char *content_type, s
     struct buffer body = {0};
     buffer_append(&body, text.data, text.size);
     http_reply(request, 200, content_type, &body);
-}
-
-void site_home(struct http_request *request)
-{
-    reply_copy(request, "text/html; charset=utf-8", bytes_of((const char *)home_page));
 }
 
 void site_openapi(struct http_request *request)

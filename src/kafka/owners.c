@@ -182,6 +182,13 @@ enum kafka_code owners_check(const struct request *request, enum owned_kind kind
     return kinds[kind].denial;
 }
 
+bool owners_is_foreign_group(struct kafka_server *server, const struct principal *principal,
+                             struct bytes name)
+{
+    const struct name_claim *claim = find_claim(server, OWNED_GROUP, name);
+    return claim && claim->user_id != principal->user_id;
+}
+
 bool owners_is_foreign(const struct request *request, enum owned_kind kind, struct bytes name)
 {
     const struct name_claim *claim = find_claim(request->server, kind, name);

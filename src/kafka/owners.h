@@ -12,6 +12,7 @@
 #include "kafka/codes.h"
 
 struct kafka_server;
+struct principal;
 struct request;
 
 enum owned_kind { OWNED_GROUP, OWNED_TRANSACTION, OWNED_KIND_COUNT };
@@ -48,3 +49,6 @@ enum kafka_code owners_check(const struct request *request, enum owned_kind kind
                              struct error *err);
 /* Whether another user owns it. */
 bool owners_is_foreign(const struct request *request, enum owned_kind kind, struct bytes name);
+/* The same for a caller outside this port. */
+bool owners_is_foreign_group(struct kafka_server *server, const struct principal *principal,
+                             struct bytes name);

@@ -204,6 +204,13 @@ int kafka_server_port(const struct kafka_server *server)
     return server->port;
 }
 
+struct kafka_facts kafka_server_facts(struct kafka_server *server)
+{
+    return (struct kafka_facts){
+        server,           owners_is_foreign_group, &server->coordinator,   &server->crews,
+        &server->rosters, server->advertised_host, server->advertised_port};
+}
+
 void kafka_server_stop(struct kafka_server *server, void (*done)(void *context), void *context)
 {
     server->state = SERVER_DRAINING;

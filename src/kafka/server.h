@@ -4,6 +4,7 @@
 #include <uv.h>
 
 #include "base/executor.h"
+#include "stream/kafka_facts.h"
 
 struct catalog;
 struct kafka_server;
@@ -43,6 +44,8 @@ bool kafka_server_open(uv_loop_t *loop, const struct runtime *runtime, struct ca
                        struct error *err);
 /* The bound port. */
 int kafka_server_port(const struct kafka_server *server);
+/* Valid until it is closed. */
+struct kafka_facts kafka_server_facts(struct kafka_server *server);
 /* Stops listening and reading, ends long polls, and answers the requests that have begun. Calls
  * `done`, never before returning, once nothing more will be asked of the stream or the tables and
  * the loop holds no handle of the server's. Stop those two only then. */

@@ -7,6 +7,7 @@
 #include "audit/audit.h"
 #include "base/log.h"
 #include "http/server.h"
+#include "http/vitals.h"
 #include "jobs/replay/replay.h"
 #include "kafka/server.h"
 #include "node/parts.h"
@@ -147,6 +148,7 @@ static void on_tick(uv_timer_t *ticker)
     slices_tick(node->parts.slices);
     audit_tick(node->parts.audit);
     scheduler_tick(node->parts.scheduler);
+    vitals_tick(node->parts.vitals);
     if (node->state == NODE_PUBLISHING)
         close_journal_once_published(node);
     else if (node->state != NODE_CLOSING_JOURNAL)

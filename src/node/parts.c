@@ -15,6 +15,7 @@
 #include "erasure/erasures.h"
 #include "flows/flows.h"
 #include "http/server.h"
+#include "http/vitals.h"
 #include "jobs/publish/schedule.h"
 #include "jobs/replay/replay.h"
 #include "jobs/upkeep/schedule.h"
@@ -302,6 +303,7 @@ static bool open_http(struct parts *parts, uv_loop_t *loop, const struct node_co
                       struct error *err)
 {
     TRY(access_open(parts->storage.store, parts->storage.s3, &config->access, &parts->access, err));
+    parts->vitals = vitals_new(parts->runtime.io, parts->catalog, parts->stream, parts->tables);
     struct http_services services = {
         .runtime = &parts->runtime,
         .catalog = parts->catalog,
@@ -316,6 +318,9 @@ static bool open_http(struct parts *parts, uv_loop_t *loop, const struct node_co
         .registry = parts->registry,
         .identity = parts->certificate.identity,
         .local_socket = parts->local_url + strlen(CLIENT_UNIX_SCHEME),
+        .vitals = parts->vitals,
+        .pg_port = parts->pg_port.bound.port,
+        .kafka = &parts->kafka_facts,
         .catalogs = config->catalogs,
         .login_lifetime_ms = config->login_lifetime_ms,
         .limits = {config->http_connections_max, config->http_idle_ms, config->transfer_ms,
@@ -404,6 +409,8 @@ bool parts_open(struct parts *parts, uv_loop_t *loop, const struct node_config *
         open_tables(parts, config);
     ok = ok && open_scheduler(parts, loop, config, err) && open_http(parts, loop, config, err) &&
          open_pg(parts, loop, config, err) && open_kafka(parts, loop, config, err);
+    if (ok)
+        parts->kafka_facts = kafka_server_facts(parts->kafka);
     endpoint_release(&parts->kafka_port);
     endpoint_release(&parts->http_port);
     endpoint_release(&parts->pg_port);
@@ -435,6 +442,7 @@ void parts_close(struct parts *parts, uv_loop_t *loop)
     replay_close(parts->replay);
     slices_close(parts->slices);
     secrets_close(parts->secrets);
+    vitals_free(parts->vitals);
     access_close(parts->access);
     auth_close(parts->auth);
     registry_close(parts->registry);

@@ -9,6 +9,7 @@
 #include "node/certificate.h"
 #include "node/endpoint.h"
 #include "node/storage.h"
+#include "stream/kafka_facts.h"
 #include "workers/workers.h"
 
 /* A pointer is NULL until its part is open. */
@@ -43,6 +44,8 @@ struct parts {
     struct http_server *http;
     struct kafka_server *kafka;
     struct pg_server *pg; /* NULL again once the node stops */
+    struct kafka_facts kafka_facts;
+    struct vitals *vitals;
 };
 
 /* Blocks, before the loop runs. `parts` starts zeroed, stays in place, and is closed either way. */

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/metrics.h"
 #include "scheduler/internal.h"
+#include "scheduler/notable.h"
 
 static const char *state_of(struct job *job)
 {
@@ -44,19 +45,36 @@ static int compare_names(const void *a, const void *b)
     return strcmp((*(struct job *const *)a)->name, (*(struct job *const *)b)->name);
 }
 
-json_t *scheduler_describe(struct scheduler *scheduler)
+static bool is_routine(const struct job *job)
+{
+    return !job->step && !job->is_failing && !job->is_paused &&
+           strncmp(job->name, JOB_MAINTENANCE_PREFIX, strlen(JOB_MAINTENANCE_PREFIX)) == 0;
+}
+
+static json_t *describe_jobs(struct scheduler *scheduler, bool with_routine)
 {
     scheduler_refresh(scheduler);
-    size_t count = scheduler->jobs.count;
-    struct job **jobs = mem_zalloc(count, sizeof(struct job *));
-    for (size_t i = 0; i < count; i++)
-        jobs[i] = scheduler->jobs.entries[i].value;
+    size_t count = 0;
+    struct job **jobs = mem_zalloc(scheduler->jobs.count, sizeof(struct job *));
+    for (size_t i = 0; i < scheduler->jobs.count; i++)
+        if (with_routine || !is_routine(scheduler->jobs.entries[i].value))
+            jobs[count++] = scheduler->jobs.entries[i].value;
     qsort(jobs, count, sizeof(struct job *), compare_names);
     json_t *list = json_array();
     for (size_t i = 0; i < count; i++)
         json_array_append_new(list, job_describe(jobs[i]));
     free(jobs);
     return list;
+}
+
+json_t *scheduler_describe(struct scheduler *scheduler)
+{
+    return describe_jobs(scheduler, true);
+}
+
+json_t *scheduler_describe_notable(struct scheduler *scheduler)
+{
+    return describe_jobs(scheduler, false);
 }
 
 static void write_totals(const struct map *all, struct buffer *out)

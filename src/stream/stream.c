@@ -6,6 +6,7 @@
 #include "base/metrics.h"
 #include "catalog/dropped.h"
 #include "catalog/view_topics.h"
+#include "stream/totals.h"
 #include "stream/transactors.h"
 
 #define HOT_BYTES_DEFAULT (10ULL << 30)
@@ -202,6 +203,17 @@ void stream_stop(struct stream *stream, struct stream_request *request)
     request->error.code = ERROR_NONE;
     stream->stop_append.done = stop_drained;
     journal_commit(stream->journal, &stream->stop_append);
+}
+
+struct stream_totals stream_totals(struct stream *stream)
+{
+    struct journal_usage usage = journal_usage(stream->journal);
+    return (struct stream_totals){.records = stream->counts.records,
+                                  .bytes = stream->counts.bytes,
+                                  .fetched_bytes = stream->counts.fetched_bytes,
+                                  .disk_bytes = usage.disk_bytes,
+                                  .free_bytes = usage.free_bytes,
+                                  .refusals = stream->counts.refusals};
 }
 
 void stream_metrics(struct stream *stream, struct buffer *out)

@@ -6,6 +6,7 @@
 #include "catalog/keying.h"
 #include "stream/notes.h"
 #include "table/commit.h"
+#include "table/pulse.h"
 #include "table/readiness.h"
 #include "table/redrive.h"
 #include "table/table.h"
@@ -44,6 +45,39 @@ static const struct error *find_trouble(const struct table *table, struct error 
     return needs_store && !store_check_answering(table->tables->context.store, outage)
                ? outage
                : table->view.error;
+}
+
+static struct table_pulse pulse_of(const struct table *table)
+{
+    if (!table || !table->view.topic->settings.has_table)
+        return (struct table_pulse){0};
+    return (struct table_pulse){lag_ms(table), commit_lag_ms(table)};
+}
+
+struct table_pulse tables_pulse(struct tables *tables, uint64_t topic_id)
+{
+    return pulse_of(table_find(tables, topic_id));
+}
+
+struct table_pulse tables_worst_pulse(struct tables *tables)
+{
+    struct table_pulse worst = {0};
+    for (size_t i = 0; i < tables->by_id.count; i++) {
+        struct table_pulse pulse = pulse_of(tables->by_id.entries[i].value);
+        worst.lag_ms = MAX(worst.lag_ms, pulse.lag_ms);
+        worst.commit_lag_ms = MAX(worst.commit_lag_ms, pulse.commit_lag_ms);
+    }
+    return worst;
+}
+
+bool tables_check_working(struct tables *tables, uint64_t topic_id, struct error *err)
+{
+    const struct table *table = table_find(tables, topic_id);
+    const struct error *trouble =
+        table && table->view.topic->settings.has_table ? find_trouble(table, err) : NULL;
+    if (trouble && trouble != err)
+        *err = *trouble;
+    return !trouble;
 }
 
 static void total_mishaps(const struct table *table, struct mishaps *out)

@@ -9,6 +9,7 @@ import socket
 import subprocess
 import time
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import closing
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
@@ -103,6 +104,17 @@ class KafkaClients:
             producer.produce(topic, key=encode(key), value=encode(value), on_delivery=on_delivery, **fields)
         unsent = producer.flush(TIMEOUT_SECONDS)
         assert not unsent and not failures, f"{unsent} records unanswered; failures: {failures[:3]}"
+
+    def commit_offsets(self, group: str, topic: str, offsets: Iterable[int]) -> None:
+        """One for each partition from 0, as a group with no members."""
+        places = [TopicPartition(topic, *place) for place in enumerate(offsets)]
+        with closing(self.consumer(group)) as consumer:
+            consumer.commit(offsets=places, asynchronous=False)
+
+    def committed_offsets(self, group: str, topic: str, partitions: int) -> list[int]:
+        places = [TopicPartition(topic, number) for number in range(partitions)]
+        with closing(self.consumer(group)) as consumer:
+            return [place.offset for place in consumer.committed(places, TIMEOUT_SECONDS)]
 
     def consume(self, topic: str, settings: Mapping[str, Any] | None = None) -> list[Message]:
         """Everything that the topic holds now, by partition and offset. Joins no group."""

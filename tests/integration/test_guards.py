@@ -35,9 +35,10 @@ PASSES = {
 
 # C is the catalog's prefix, N a namespace there, A is /api/v1, T a table there, R the registry, S a subject.
 NEEDS = {
-    "public": """GET /, GET /healthz, POST A/login, POST /v1/oauth/tokens""",
+    "public": """GET /, GET /console/{file}, GET /healthz, POST A/login, POST /v1/oauth/tokens""",
     "user": """GET /v1/config, GET C/namespaces, GET A/openapi.json, GET A/guards, GET A/me, POST A/logout,
-        GET A/tables, GET A/outline, GET A/dropped,
+        GET A/tables, GET A/outline, GET A/dropped, GET A/node, GET A/directory, GET A/lineage,
+        GET A/groups, GET A/groups/{group}, POST A/groups/{group}/reset,
         GET A/views, GET A/macros, GET A/jobs, POST A/sql, GET R, GET R/contexts,
         GET R/associations/resources/{space}/{name}, GET R/schemas, GET R/schemas/types, GET R/subjects,
         GET R/schemas/ids/{id}, GET R/schemas/ids/{id}/schema, GET R/schemas/ids/{id}/subjects,
@@ -50,8 +51,8 @@ NEEDS = {
         GET R/mode/{subject}""",
     "read": """GET N/tables/{table}, POST N/tables/{table}/sign, GET N/views/{view}, GET T, GET T/rescues,
         GET T/history, POST T/lookup, GET T/records, GET T/ends, GET T/batches, GET T/snapshot,
-        GET T/watermark, GET T/views, GET A/views/{name}, GET A/jobs/{name}, PUT A/routes/{name},
-        PUT A/checks/{name}""",
+        GET T/schemas, GET T/watermark, GET T/views, GET A/views/{name}, GET A/jobs/{name},
+        PUT A/routes/{name}, PUT A/checks/{name}""",
     "write": """POST C/namespaces, POST N/tables, POST N/views, POST A/tables, POST T/flush, POST T/hold,
         POST T/tags, POST T/records, POST T/loads, POST T/loads/{load}/commit, DELETE T/loads/{load},
         POST T/compact, POST A/watermarks/{source}, POST S/versions""",
@@ -65,7 +66,7 @@ NEEDS = {
         PUT R/config/{subject}, DELETE R/config/{subject}, PUT R/mode/{subject}, DELETE R/mode/{subject}""",
     "self": """GET A/users/{user}, POST A/users/{user}/tokens/{label},
         DELETE A/users/{user}/tokens/{label}""",
-    "read node": """GET /metrics""",
+    "read node": """GET A/vitals, GET A/overview, GET /metrics""",
     "admin node": """POST N/register, POST N/register-view, POST T/adopt, DELETE A/watermarks/{source},
         POST A/macros, DELETE A/macros/{name}, PUT A/cdc/{name}, GET A/cdc/{name}/tables,
         POST A/cdc/{name}/tables/{topic}/reload, POST A/cdc/{name}/tables/{topic}/repair,

@@ -6,6 +6,7 @@
 
 #include "base/utf8.h"
 #include "catalog/names.h"
+#include "iceberg/partition.h"
 #include "jobs/cdc/engine.h"
 
 enum { PARTITION_ROWS_MIN = 1000000, PARTITIONS_WANTED_MAX = 100 };
@@ -119,7 +120,7 @@ json_t *cdc_idle_rules(const struct cdc_run *run)
     static const struct {
         const char *name;
         char joint;
-    } lists[] = {{"tables", '\0'}, {"merge", '='}, {"key", '='}, {"omit", '.'}};
+    } lists[] = {{"tables", '\0'}, {"merge", '='}, {"key", '='}, {"omit", '.'}, {"partition", '='}};
     json_t *idle = json_array();
     for (size_t i = 0; i < ARRAY_COUNT(lists); i++) {
         size_t index;
@@ -267,6 +268,30 @@ static void propose_partitioning(const struct cdc_table *table, const struct cdc
     buffer_byte(out, ')');
 }
 
+static bool choose_partitioning(const struct cdc_run *run, const struct cdc_table *table,
+                                const struct cdc_key *key, const char *columns, struct buffer *out,
+                                struct error *err)
+{
+    const char *text = find_rule(run, "partition", '=', table->schema, table->name);
+    if (!text)
+        propose_partitioning(table, key, out);
+    if (!text || strcmp(text, "none") == 0)
+        return true;
+    buffer_text(out, text);
+    struct schema *schema = NULL;
+    struct partition_terms terms = {0};
+    bool ok = schema_parse(columns, &schema, err) && partition_terms_parse(text, &terms, err) &&
+              partition_terms_check(&terms, schema, err);
+    struct partition_spec spec;
+    if (ok)
+        partition_spec_bind(&terms, schema, &spec);
+    if (ok && spec.count < terms.count)
+        ok = error_set(err, ERROR_INVALID, "\"%.200s\" names a column that it lacks", text);
+    partition_terms_free(&terms);
+    schema_free(schema);
+    return ok || error_wrap(err, "--partition");
+}
+
 static bool list_columns(const struct cdc_run *run, const struct cdc_table *table,
                          struct buffer *out, struct error *err)
 {
@@ -298,8 +323,8 @@ bool cdc_new_settings(const struct cdc_run *run, const struct cdc_table *table,
         buffer_text(&names, ", ");
         add_quoted(cdc_shard_column(run, table), &names);
     }
-    propose_partitioning(table, key, &partitioning);
-    bool ok = list_columns(run, table, &columns, err);
+    bool ok = list_columns(run, table, &columns, err) &&
+              choose_partitioning(run, table, key, buffer_string(&columns), &partitioning, err);
     if (ok) {
         json_t *given = json_object_get(run->definition, "settings");
         *out = json_pack(

@@ -58,6 +58,10 @@ static bool map_table(struct planning *planning, const struct cdc_server *server
     const struct cdc_run *run = planning->run;
     struct cdc_key key;
     json_t *settings = NULL;
+    /* Also of a table that cannot be followed yet, so that a key can be chosen among them. */
+    json_object_update_new(out,
+                           json_pack("{s:I, s:o}", "row_estimate", (json_int_t)table->row_estimate,
+                                     "columns", describe_columns(run, table)));
     TRY(cdc_choose_key(run, table, &key, err) &&
         claim_topic(planning, server, table, json_text_at(out, "table"), err) &&
         cdc_new_settings(run, table, &key, &settings, err));
@@ -66,10 +70,8 @@ static bool map_table(struct planning *planning, const struct cdc_server *server
         json_array_append_new(names, json_string(table->columns[key.columns[i]].name));
     if (cdc_shard_column(run, table))
         json_array_append_new(names, json_string(cdc_shard_column(run, table)));
-    json_object_update_new(
-        out, json_pack("{s:I, s:o, s:O, s:o}", "row_estimate", (json_int_t)table->row_estimate,
-                       "key", names, "partition_by", json_object_get(settings, "tarn.partition-by"),
-                       "columns", describe_columns(run, table)));
+    json_object_update_new(out, json_pack("{s:o, s:O}", "key", names, "partition_by",
+                                          json_object_get(settings, "tarn.partition-by")));
     if (table->caution.code)
         json_object_set_new(out, "caution",
                             json_pack("{s:s, s:s}", "message", table->caution.message, "hint",

@@ -1,0 +1,14 @@
+// The theme follows the system until the user chooses the other one.
+const KEY = "tarn.theme";
+
+export function applyTheme() {
+  document.documentElement.dataset.theme = localStorage.getItem(KEY) ?? "";
+}
+
+export function switchTheme() {
+  const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
+  const next = (localStorage.getItem(KEY) ?? system) === "dark" ? "light" : "dark";
+  if (next === system) localStorage.removeItem(KEY);
+  else localStorage.setItem(KEY, next);
+  applyTheme();
+}

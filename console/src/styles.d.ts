@@ -1,0 +1,2 @@
+// The bundler gathers every imported style sheet into app.css.
+declare module "*.css";
