@@ -175,8 +175,8 @@ static int vfs_delete(sqlite3_vfs *sqlite, const char *path, UNUSED int sync_fol
 {
     struct vfs *vfs = (struct vfs *)sqlite;
     struct error err;
-    bool ok = (vfs->io->remove(vfs->io, path, &err) || err.code == ERROR_NOT_FOUND) &&
-              io_sync_parent(vfs->io, path, &err);
+    /* Only a start deletes, and it then syncs the folder as it opens the log. */
+    bool ok = vfs->io->remove(vfs->io, path, &err) || err.code == ERROR_NOT_FOUND;
     return ok ? SQLITE_OK : fail(vfs, &err, SQLITE_IOERR_DELETE);
 }
 
