@@ -32,6 +32,8 @@ static json_t *choose_table_settings(enum topic_kind kind)
         set(settings, "tarn.sort-by", "n desc");
     if (one_in(4))
         set(settings, "write.target-file-size-bytes", "4096");
+    if (one_in(2))
+        set(settings, "commit.manifest-merge.enabled", "false");
     if (kind != KIND_APPEND)
         set(settings, "tarn.key", "id");
     if (kind == KIND_SEQUENCED) {

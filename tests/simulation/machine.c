@@ -14,12 +14,14 @@ enum call_kind {
     CALL_CREATE,
     CALL_WRITE,
     CALL_SYNC,
+    CALL_SYNC_FOLDER,
     CALL_CHANGE, /* of a size or a name */
 };
 
 enum {
     AMBUSH_COUNT = 4,
-    CHANGES = 1 << CALL_CREATE | 1 << CALL_WRITE | 1 << CALL_SYNC | 1 << CALL_CHANGE,
+    SYNCS = 1 << CALL_SYNC | 1 << CALL_SYNC_FOLDER,
+    CHANGES = 1 << CALL_CREATE | 1 << CALL_WRITE | SYNCS | 1 << CALL_CHANGE,
     ANYWHERE = (1 << AREA_COUNT) - 1,
 };
 
@@ -79,7 +81,7 @@ static unsigned kinds_for(enum fault fault)
 {
     switch (fault) {
     case FAULT_SYNC:
-        return 1 << CALL_SYNC;
+        return SYNCS;
     case FAULT_WRITE:
         return 1 << CALL_WRITE | (one_in(2) ? 1 << CALL_CHANGE : 0);
     case FAULT_SPACE:
@@ -89,7 +91,7 @@ static unsigned kinds_for(enum fault fault)
     case FAULT_ALLOCATION:
         return CHANGES | 1 << CALL_LOOK;
     default:
-        return one_in(2) ? 1 << CALL_SYNC : CHANGES;
+        return one_in(2) ? SYNCS : CHANGES;
     }
 }
 
@@ -110,6 +112,13 @@ void machine_arm_soon(enum fault fault, unsigned calls_max)
     unsigned kinds = fault <= FAULT_KILL ? CHANGES : kinds_for(fault);
     unsigned countdown = one_in(2) ? roll_scale(calls_max) : 1 + roll(calls_max);
     ambushes[AMBUSH_COUNT - 1] = (struct ambush){fault, kinds, ANYWHERE, countdown, 0};
+}
+
+void machine_arm_at_sync(enum fault fault, enum fault_area area, unsigned syncs_max)
+{
+    unsigned areas = area < AREA_COUNT ? 1U << area : ANYWHERE;
+    if (machine.faults & 1U << fault)
+        ambushes[0] = (struct ambush){fault, SYNCS, areas, 1 + roll(syncs_max), 0};
 }
 
 static void count_fault(enum fault fault, unsigned areas)
@@ -282,8 +291,11 @@ static bool write_file(struct io *io, struct io_file *file, uint64_t offset, str
     /* A write that reports a failure may be whole, and the system may already have stored it. */
     struct error ignored;
     if (visit.fault != FAULT_COUNT && one_in(2) &&
-        disk->write(disk, file->inner, offset, data, &ignored))
+        disk->write(disk, file->inner, offset, data, &ignored)) {
         disk->sync(disk, file->inner, &ignored);
+        if (!strstr(file->path, "/staging"))
+            machine_arm_soon(FAULT_POWER, 30);
+    }
     return leave(visit, ok, err);
 }
 
@@ -321,7 +333,7 @@ static bool make_folder(struct io *io, const char *path, struct error *err)
 
 static bool sync_names(struct io *io, const char *path, struct error *err)
 {
-    struct visit visit = enter(io, CALL_SYNC, "sync", path);
+    struct visit visit = enter(io, CALL_SYNC_FOLDER, "sync", path);
     return leave(visit, machine.disk->sync_folder(machine.disk, path, err), err);
 }
 
@@ -490,7 +502,8 @@ struct pick {
     char **chosen;
 };
 
-static bool has_checksum(const char *path)
+/* A notice of expiry has no checksum, but a wrong one must not cost the table a file. */
+static bool may_flip(const char *path)
 {
     switch (area_of(path)) {
     case AREA_JOURNAL:
@@ -517,7 +530,7 @@ static void consider(void *context, const char *name, bool is_folder)
         pick->folder = path;
         MUST(machine.disk->list(machine.disk, path, consider, pick, &err), err);
         pick->folder = folder;
-    } else if (area_of(path) == pick->area && has_checksum(path) && one_in(++pick->seen_count)) {
+    } else if (area_of(path) == pick->area && may_flip(path) && one_in(++pick->seen_count)) {
         free(*pick->chosen);
         *pick->chosen = mem_strdup(path);
     }
@@ -594,7 +607,7 @@ void machine_judge(const struct error *err)
     note("  error %d: %s", err->code, err->message);
     CHECK(machine.trouble_count > 0 || err->code == ERROR_CONFLICT || err->code == ERROR_FULL,
           "an error with no fault: %s", err->message);
-    if (err->code != ERROR_CORRUPT)
+    if (err->code != ERROR_CORRUPT && err->code != ERROR_UNSUPPORTED)
         return;
     CHECK(last_flipped_name, "damage where no bit has flipped: %s", err->message);
     CHECK(strstr(err->message, last_flipped_name), "the damaged file %s is not named: %s",

@@ -44,6 +44,8 @@ void machine_start(uint64_t seed);
 void machine_arm_in(enum fault_area area);
 /* The same for one of the next `calls_max` calls that change anything. */
 void machine_arm_soon(enum fault fault, unsigned calls_max);
+/* The same for one of the area's next syncs. */
+void machine_arm_at_sync(enum fault fault, enum fault_area area, unsigned syncs_max);
 void machine_fill_disk(void);
 /* Flips a bit of some stored file that has a checksum. False if there is none. */
 bool machine_flip_bit(void);

@@ -33,6 +33,7 @@ static const char *const step_names[STEP_COUNT] = {
     [STEP_IDLE_READS] = "reads shown to change nothing",
     [STEP_COMPACTION] = "compaction handed over",
     [STEP_CARRIED_DELETES] = "deletes carried into a compaction",
+    [STEP_REGROUP] = "manifests regrouped",
     [STEP_EXPIRY] = "snapshots expired",
     [STEP_DELETION] = "expired files deleted",
     [STEP_ORPHANS] = "orphans deleted",

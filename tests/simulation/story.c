@@ -10,7 +10,7 @@
 #include "workers.h"
 #include "writers.h"
 
-enum { MOVES = 64, HOUR_MS = 3600 * 1000, TRIES_MAX = 30 };
+enum { MOVES = 64, FIRST_STARTS = 24, HOUR_MS = 3600 * 1000, TRIES_MAX = 30 };
 
 /* Each seed leaves some kinds of move out and makes others common, which finds more than one even
  * mixture does. */
@@ -29,9 +29,12 @@ enum trait {
 
 static struct {
     int moves_left;
+    int first_starts_left; /* each on an empty disk, before the story proper */
     int finale_count;
     uint32_t fault_rarity; /* a fault is armed at one move in this many */
     bool deletes_indexes;  /* at the next stop */
+    bool awaits_rebuilds;  /* after the next start */
+    bool begins_anew;
 } story;
 
 /* ---- Clients ---- */
@@ -85,7 +88,7 @@ static void pass_time(struct model_topic *topic)
 
 static void compact(struct model_topic *topic)
 {
-    workers_run_task(topic, one_in(8) ? UPKEEP_MANIFESTS : UPKEEP_COMPACTION);
+    workers_run_task(topic, UPKEEP_COMPACTION);
 }
 
 static void expire(struct model_topic *topic)
@@ -107,6 +110,18 @@ static void remove_orphans(struct model_topic *topic)
 static void await(struct request *request)
 {
     node_await(&request->is_heard, "a request");
+}
+
+/* Enough commits for manifests to be regrouped, and tombstone files merged. */
+static void age_table(struct model_topic *topic)
+{
+    for (int i = 0; i < 8; i++) {
+        story.moves_left--;
+        await(writers_produce(topic));
+        await(admin_flush(topic));
+    }
+    workers_run_task(topic, UPKEEP_MANIFESTS);
+    expire(topic);
 }
 
 static void come_to_rest(void)
@@ -292,6 +307,7 @@ static struct move moves[] = {
     {compact, 35, OF_TABLE | IS_ALONE},
     {expire, 35, OF_TABLE | IS_ALONE},
     {remove_orphans, 12, OF_TABLE | IS_ALONE},
+    {age_table, 4, OF_TABLE | IS_ALONE},
     {read_at_rest, 5, OF_TABLE | IS_ALONE},
     {stop_node, 10, IS_FAULT | IS_ALONE},
     {jump_clock, 10, IS_FAULT},
@@ -321,8 +337,40 @@ static void plan(void)
         if (move->traits & IS_FAULT && !has_faults)
             move->weight = 0;
     }
-    if (has_faults && one_in(3))
-        machine_arm_soon(one_in(2) ? roll(FAULT_KILL + 1) : roll(FAULT_COUNT), 120);
+    story.first_starts_left = has_faults && one_in(8) ? FIRST_STARTS : 0;
+    story.moves_left -= story.first_starts_left;
+}
+
+/* A node's first moments come once, and have the most steps that nothing else repeats. */
+static void begin_anew(void)
+{
+    struct io *disk = machine.disk;
+    struct error err;
+    MUST(io_remove_tree(disk, "/home/tarn", &err) && disk->sync_folder(disk, "/home", &err) &&
+             io_remove_tree(disk, "/mnt/tarn", &err) && disk->sync_folder(disk, "/mnt", &err),
+         err);
+    model.topic_count = 0;
+    if (one_in(4))
+        machine_arm_at_sync(roll(FAULT_SYNC + 1), AREA_COUNT, 36);
+    else if (machine.faults && one_in(4))
+        machine_arm_soon(roll(FAULT_COUNT), 120);
+    else if (story.first_starts_left > 0)
+        machine_arm_at_sync(FAULT_POWER, one_in(2) ? AREA_METASTORE : AREA_COUNT,
+                            one_in(2) ? 4 : 36);
+}
+
+/* A rebuilt index must last, also if its worker was killed at the very end. */
+static void await_rebuilds(void)
+{
+    EACH_TOPIC(topic) {
+        for (int tries = 0;
+             tries < 3 && model_is_keyed(topic) && topic->state == TOPIC_LIVE && topic->may_rebuild;
+             tries++) {
+            await(readers_look_up(topic));
+            node_wait(300);
+        }
+    }
+    machine_stop(FAULT_POWER);
 }
 
 static void keep_topics(void)
@@ -404,6 +452,21 @@ static void check_everything(void)
         machine_stop(FAULT_POWER);
 }
 
+static void reboot(enum fault fault)
+{
+    requests_cut_off();
+    workers_forget();
+    readers_end_leases();
+    machine_reboot(fault);
+    if (story.deletes_indexes)
+        delete_indexes();
+    story.awaits_rebuilds = story.deletes_indexes && !one_in(3);
+    story.deletes_indexes = false;
+    story.moves_left -= story.first_starts_left == 0;
+    sim_advance(machine.sim, roll_scale(5000));
+    model_see_clock(machine.disk->wall_ms(machine.disk));
+}
+
 void story_run(uint64_t seed)
 {
     /* Otherwise SQLite salts its log from the system's randomness. */
@@ -412,21 +475,23 @@ void story_run(uint64_t seed)
     workers_start(move_beside_worker);
     plan();
     int death = setjmp(machine.death);
-    if (death) {
-        requests_cut_off();
-        workers_forget();
-        readers_end_leases();
-        machine_reboot((enum fault)(death - 1));
-        if (story.deletes_indexes)
-            delete_indexes();
-        story.deletes_indexes = false;
-        story.moves_left--;
-        sim_advance(machine.sim, roll_scale(5000));
-        model_see_clock(machine.disk->wall_ms(machine.disk));
-    }
+    if (death)
+        reboot((enum fault)(death - 1));
+    if (!death || story.begins_anew)
+        begin_anew();
+    story.begins_anew = false;
     if (story.moves_left <= 0)
         calm_down();
     node_start();
+    if (story.first_starts_left > 0) {
+        if (model.topic_count == 0)
+            keep_topics();
+        story.first_starts_left--;
+        story.begins_anew = true;
+        machine_stop(FAULT_KILL);
+    }
+    if (story.awaits_rebuilds)
+        await_rebuilds();
     while (story.moves_left > 0) {
         keep_topics();
         make_move(true);

@@ -154,6 +154,8 @@ bool workers_run_rebuild(void)
     note("a worker rebuilds the index of %s", worker.topic->name);
     struct error err = {0};
     pool.is_rebuilding = true;
+    if (one_in(2))
+        machine_arm_at_sync(FAULT_KILL, AREA_INDEX, 5);
     bool ok = run_process(&worker, job_reindex, &err);
     pool.is_rebuilding = false;
     if (!worker.work)
@@ -250,6 +252,8 @@ static void count_work(enum upkeep_task task, struct buffer *answer)
     note("  %s", buffer_string(answer));
     if (strstr(buffer_string(answer), "\"snapshots\""))
         reach(STEP_EXPIRY);
+    if (strstr(buffer_string(answer), "\"manifests\""))
+        reach(STEP_REGROUP);
     if (strstr(buffer_string(answer), "\"deleted_files\""))
         reach(task == UPKEEP_ORPHANS ? STEP_ORPHANS : STEP_DELETION);
 }
