@@ -97,7 +97,7 @@ def test_failed_logins_are_kept_at_a_bounded_rate_and_with_no_secret(admin):
     assert firsts == [("admin", "api"), (None, "api"), ("admin", "kafka")]
     left_out = [int(row["detail"]) for row in failed if row["action"] == "left out"]
     assert left_out and len(failed) - len(left_out) + sum(left_out) == 203
-    assert [row["action"] for row in rows[-2:]] == ["stop", "start"]
+    assert [row["action"] for row in rows[-3:]] == ["stop", "left out", "start"]
     for secret in ("hunter2", password_of("admin"), admin.token):
         assert secret not in str(rows) + admin.log()
 

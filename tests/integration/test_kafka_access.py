@@ -4,11 +4,11 @@ import base64
 import hashlib
 import hmac
 import struct
-import uuid
 
 import kafka
 import pytest
 from confluent_kafka import KafkaError, KafkaException
+from kafka.protocol.data_container import DataContainer
 
 from harness import wait_until
 from harness.clients import java_tool
@@ -49,7 +49,7 @@ def codes(value):
     """Every error code in an answer, at any depth."""
     if isinstance(value, list):
         return set().union(*map(codes, value))
-    fields = getattr(type(value), "fields", {})
+    fields = type(value).fields if isinstance(value, DataContainer) else {}
     found = {getattr(value, name) for name in fields if name.endswith("error_code")}
     return found.union(*(codes(getattr(value, name)) for name in fields))
 
@@ -313,7 +313,8 @@ def test_the_first_user_shuts_out_clients_that_are_connected(node):
 
 def may_use(user, name):
     wire = log_in(user)
-    answers = wire.call("Heartbeat", 4, group_id=name), wire.call("EndTxn", 3, transactional_id=name)
+    no_producer = {"transactional_id": name, "producer_id": -1}
+    answers = wire.call("Heartbeat", 4, group_id=name), wire.call("EndTxn", 3, **no_producer)
     return [not codes(answer) & {GROUP, TRANSACTION} for answer in answers]
 
 
@@ -457,7 +458,7 @@ def test_kafka_python(ada):
 def test_java(ada, tmp_path):
     def settings(mechanism):
         module = "plain.Plain" if mechanism == "PLAIN" else "scram.Scram"
-        path = tmp_path / f"{uuid.uuid4()}.properties"
+        path = tmp_path / f"{mechanism}.properties"
         path.write_text(
             f"security.protocol=SASL_SSL\nsasl.mechanism={mechanism}\n"
             f"ssl.truststore.type=PEM\nssl.truststore.location={ada.ca}\n"
