@@ -121,6 +121,7 @@ def kafka_login():
     for mechanism, *messages in (
         (b"PLAIN", b"ann\0ann\0wrong"),
         (b"OAUTHBEARER", b"n,,\1auth=Bearer tarn_0123456789abcdef\1\1"),
+        (b"OAUTHBEARER", b"n,,\1auth=Bearer tarnw_" + b"01" * 41 + b"\1\1"),
         (b"SCRAM-SHA-512", b"n,,n=ann,r=abc", b"c=biws,r=abc,p=AAAA"),
     ):
         handshake = step(17, struct.pack(">h", len(mechanism)) + mechanism)

@@ -7,7 +7,7 @@
 
 #include "fuzz.h"
 #include "mirror/shipment.h"
-#include "records/batch.h"
+#include "records/redact.h"
 #include "stream/notes.h"
 #include "stream/shipment.h"
 
@@ -32,6 +32,32 @@ static void read_records(const struct batch *batch, struct decoder *decoder)
     fuzz_require_ok(batch_find_time(batch, decoder, 0, 1001, &offset, &time_ms, &err), &err);
 }
 
+static bool is_first(const void *context, int64_t offset)
+{
+    (void)context;
+    return offset == 0;
+}
+
+/* An erasure takes out its record and no other. */
+static void redact_first(const struct batch *batch, struct decoder *decoder)
+{
+    struct record_cursor cursor;
+    struct record record;
+    struct batch after;
+    struct error err;
+    bool has_changed = false;
+    if (!batch_redact((uint8_t *)batch->bytes.data, batch->bytes.size, is_first, NULL, decoder,
+                      &has_changed, &err))
+        return;
+    fuzz_require_ok(batch_parse(batch->bytes, &after, &err) &&
+                        batch_records(&after, decoder, &cursor, &err),
+                    &err);
+    int32_t count = 0;
+    for (; record_next(&cursor, &record); count++)
+        fuzz_require(record.offset != 0);
+    fuzz_require(count == after.record_count && count == batch->record_count - has_changed);
+}
+
 /* A batch, whose size is made true. Whatever passes can be read to its end, and passes again. */
 static bool run_batch(struct fuzz_input *input)
 {
@@ -51,6 +77,7 @@ static bool run_batch(struct fuzz_input *input)
     TRY(batch_validate(data, bytes.size, &rules, &decoder, &batch, &err));
     read_records(&batch, &decoder);
     fuzz_require_ok(batch_validate(data, bytes.size, &rules, &decoder, &batch, &err), &err);
+    redact_first(&batch, &decoder);
     return true;
 }
 

@@ -1,5 +1,6 @@
-/* What a client sends to prove who it is. */
+/* What a client sends to prove who it is, and stored secrets. */
 #include "auth/scram.h"
+#include "auth/secrets.h"
 #include "targets/disk.h"
 
 /* The client's two messages. "@" in the second stands for the nonce. No proof is that of a verifier
@@ -28,3 +29,30 @@ static bool run_scram(struct fuzz_input *input)
 }
 
 FUZZ_TARGET(scram, run_scram, NULL)
+
+/* A key file and a sealed value. What the file's key seals opens again, under its own label. */
+static bool run_secrets(struct fuzz_input *input)
+{
+    struct disk disk = disk_open();
+    struct secrets *secrets = NULL;
+    json_t *value = json_string("a password"), *sealed = NULL;
+    struct error err;
+    bool is_old;
+    disk_write(&disk, "/data/key", fuzz_bytes(input));
+    bool ok = secrets_open(disk.io, "/data/key", &secrets, &err) &&
+              secrets_seal(secrets, "job", value, &sealed, &err);
+    if (ok) {
+        json_t *opened = secrets_unseal(secrets, "job", sealed, &is_old);
+        fuzz_require(json_equal(opened, value) && !secrets_unseal(secrets, "jo", sealed, &is_old));
+        json_decref(opened);
+        const json_t *given = fuzz_json(input);
+        fuzz_require(!secret_is_sealed(given) || !secrets_unseal(secrets, "job", given, &is_old));
+    }
+    json_decref(sealed);
+    json_decref(value);
+    secrets_close(secrets);
+    disk_close(&disk);
+    return ok;
+}
+
+FUZZ_TARGET(secrets, run_secrets, NULL)

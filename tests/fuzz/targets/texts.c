@@ -111,9 +111,10 @@ FUZZ_TARGET(settings, run_settings, NULL)
 
 static bool run_config(struct fuzz_input *input)
 {
-    struct node_config config;
+    /* config_init would take most of the time, since it parses each default. */
+    struct node_config config = {
+        .catalogs = json_object(), .table_defaults = json_object(), .memory_bytes = 1 << 30};
     struct error err;
-    config_init(&config);
     bool ok = config_read_file(&config, memory_file(fuzz_bytes(input)), &err) &&
               config_check(&config, &err);
     config_free(&config);
