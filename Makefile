@@ -11,6 +11,7 @@
 #   make test-librdkafka  librdkafka's own tests, against tarn and Apache Kafka (TEST_FLAGS=--help)
 #   make simulate    run the node through seeded faults                   (SEEDS=10000 FIRST=1)
 #   make simulate-syncs  show that the simulation fails without any one sync
+#   make upgrade-archive  add a data folder of this build to the upgrade tests
 #   make lint        formatting, static analysis and the order of the folders
 #   make format      fix formatting
 #   make bench       compare with Kafka and Connect                       (BENCH_FLAGS='--records 1000000')
@@ -43,6 +44,7 @@ C_FILES = $(shell find src tests bench -name '*.[ch]' -o -name '*.cc')
 .PHONY: bench-formats bench-planning bench-maintenance bench-storage bench-history bench-mirror bench-streams
 .PHONY: simulate simulate-syncs bench-crowd soak
 .PHONY: bench-cdc bench-flows bench-tpch test-librdkafka test-tsan fuzz install deb clean
+.PHONY: upgrade-archive
 .NOTPARALLEL:
 
 build:
@@ -108,6 +110,10 @@ fuzz:
 	CC=clang CXX=clang++ cmake -S . -B build/fuzz -G Ninja -DTARN_SANITIZE=ON -DTARN_FUZZ=ON
 	cmake --build build/fuzz --target fuzzer
 	PYTHONPATH=tests python3 -m fuzz.run build/fuzz/tests/fuzz/fuzzer $(TARGETS) $(SECONDS:%=--seconds %)
+
+upgrade-archive: build
+	@scripts/install-deps apt-python pip-test apt-postgres
+	PYTHONPATH=tests $(VENV)/python -m upgrade.make
 
 test-librdkafka: build
 	@scripts/install-deps apt-python apt-jdk apt-librdkafka pip-test maven-kafka maven-kafka-tools source-librdkafka

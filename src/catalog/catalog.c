@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "catalog/dropped.h"
 #include "catalog/internal.h"
+#include "catalog/label.h"
 #include "catalog/time_zone.h"
 #include "catalog/uses.h"
 
@@ -137,6 +138,8 @@ static bool drop(struct catalog *catalog, uint64_t topic_id, bool keeps_files, s
     for (size_t i = 0; i < ARRAY_COUNT(topics); i++) {
         if (ok && topics[i] && !keeps_files)
             folders_sweep(catalog, topics[i]->own_folder);
+        else if (ok && topics[i])
+            label_store(catalog, topics[i], true);
         topic_release(topics[i]);
     }
     return ok;

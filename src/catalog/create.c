@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "catalog/internal.h"
 #include "catalog/kept.h"
+#include "catalog/label.h"
 #include "catalog/names.h"
 #include "iceberg/metadata.h"
 #include "storage/store.h"
@@ -76,16 +77,31 @@ static bool write_metadata(struct catalog *catalog, struct metadata *metadata, s
     return metadata_write(metadata, catalog->store, io->wall_ms(io), NULL, NULL, err);
 }
 
+static struct topic_row begin_row(struct catalog *catalog, const struct plan *plan)
+{
+    struct topic_row row = {.name = plan->name,
+                            .namespace_name = plan->identifier.namespace_name,
+                            .table_name = plan->identifier.name,
+                            .partition_count = plan->partition_count,
+                            .source_id = plan->source_id,
+                            .state = {.metadata_location = "", .writer_state = ""}};
+    io_uuid(store_io(catalog->store), row.uuid);
+    return row;
+}
+
+static bool stamp_first(struct catalog *catalog, const struct plan *plan,
+                        const struct topic_row *row, struct metadata *metadata, struct error *err)
+{
+    const struct topic *topic = NULL;
+    TRY(topic_make(row, plan->settings, catalog->node_defaults, &topic, err));
+    label_stamp(catalog, topic, &(struct label_change){0}, metadata);
+    topic_release(topic);
+    return true;
+}
+
 static bool add_row(struct catalog *catalog, const struct plan *plan, struct topic_row row,
                     const struct topic **out, struct error *err)
 {
-    row.name = plan->name;
-    row.namespace_name = plan->identifier.namespace_name;
-    row.table_name = plan->identifier.name;
-    row.partition_count = plan->partition_count;
-    row.source_id = plan->source_id;
-    row.state.writer_state = "";
-    io_uuid(store_io(catalog->store), row.uuid);
     const struct topic *topic = NULL;
     TRY(topic_make(&row, plan->settings, catalog->node_defaults, &topic, err));
     char *settings_text = json_dumps(plan->settings, JSON_COMPACT);
@@ -107,7 +123,7 @@ static bool add_row(struct catalog *catalog, const struct plan *plan, struct top
 static bool carry_out(struct catalog *catalog, const struct plan *plan, const struct topic **out,
                       struct error *err)
 {
-    struct topic_row row = {0};
+    struct topic_row row = begin_row(catalog, plan);
     char *location = NULL;
     TRY(folders_reserve(catalog, TABLES_AREA, plan->name, &row.id, &location, err));
     row.own_folder = row.state.location = location;
@@ -116,6 +132,7 @@ static bool carry_out(struct catalog *catalog, const struct plan *plan, const st
     bool written = settings_read(plan->settings, catalog->node_defaults, &settings, err);
     if (written && settings.has_table && !store_is_remote(location))
         written = make_first_metadata(catalog, plan->settings, location, &metadata, err) &&
+                  stamp_first(catalog, plan, &row, metadata, err) &&
                   write_metadata(catalog, metadata, err);
     row.state.metadata_location = written && metadata ? metadata_file(metadata) : "";
     bool ok = written && add_row(catalog, plan, row, out, err);
@@ -195,7 +212,9 @@ bool catalog_place_table(struct catalog *catalog, struct identifier identifier,
 static bool add_table(struct catalog *catalog, const struct plan *plan, const char *own,
                       struct metadata *metadata, const struct topic **out, struct error *err)
 {
-    struct topic_row row = {.own_folder = own, .state.location = metadata_location(metadata)};
+    struct topic_row row = begin_row(catalog, plan);
+    row.own_folder = own;
+    row.state.location = metadata_location(metadata);
     row.state.metadata_location = metadata_file(metadata);
     TRY(catalog_take_id(catalog, &row.id, err) && dropped_yield_folder(catalog, own, err));
     bool ok = add_row(catalog, plan, row, out, err);
@@ -248,6 +267,8 @@ bool catalog_create_table(struct catalog *catalog, struct identifier identifier,
          folders_admit(catalog, metadata_location(metadata), registered, &own, err) &&
          add_table(catalog, &plan, own, metadata, out, err);
     pthread_mutex_unlock(&catalog->naming);
+    if (ok)
+        label_store(catalog, *out, false);
     json_decref(plan.settings);
     free(own);
     return ok;

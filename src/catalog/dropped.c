@@ -6,6 +6,7 @@
 #include "base/arena.h"
 #include "base/memory.h"
 #include "catalog/internal.h"
+#include "catalog/label.h"
 #include "catalog/names.h"
 #include "catalog/uses.h"
 #include "storage/store.h"
@@ -167,6 +168,8 @@ bool catalog_set_aside(struct catalog *catalog, uint64_t topic_id, bool keeps_fi
         index_remove(catalog, family.topics, family.count);
     pthread_mutex_unlock(&catalog->writing);
     pthread_mutex_unlock(&catalog->naming);
+    if (ok)
+        label_store(catalog, family.topics[0], true);
     family_free(&family);
     return ok;
 }
@@ -235,6 +238,8 @@ bool catalog_undrop(struct catalog *catalog, uint64_t topic_id, const char *name
               bring_back(catalog, &family, name, err);
     pthread_mutex_unlock(&catalog->naming);
     family_free(&family);
+    if (ok)
+        label_refresh(catalog, topic_id);
     if (!ok && (err->code == ERROR_EXISTS || err->code == ERROR_CONFLICT))
         error_format_hint(err, "Bring it back under another name, with --as NAME.");
     return ok;

@@ -1,5 +1,6 @@
 /* Adds partitions to a topic. */
 #include "catalog/internal.h"
+#include "catalog/label.h"
 
 bool catalog_check_grow(struct catalog *catalog, const struct topic *topic, int32_t count,
                         struct error *err)
@@ -38,6 +39,8 @@ bool catalog_grow(struct catalog *catalog, uint64_t topic_id, int32_t count, str
     bool ok = topic ? grow(catalog, topic, count, err) : catalog_topic_gone(topic_id, err);
     pthread_mutex_unlock(&catalog->writing);
     pthread_mutex_unlock(&catalog->naming);
+    if (ok)
+        label_refresh(catalog, topic_id);
     topic_release(topic);
     return ok;
 }

@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "catalog/internal.h"
+#include "catalog/label.h"
 #include "catalog/names.h"
 #include "catalog/uses.h"
 
@@ -60,6 +61,8 @@ bool catalog_rename(struct catalog *catalog, uint64_t topic_id, struct identifie
         index_put(catalog, next.topics, next.count);
     pthread_mutex_unlock(&catalog->writing);
     pthread_mutex_unlock(&catalog->naming);
+    if (ok)
+        label_refresh(catalog, topic_id);
     topic_release(topic);
     topic_list_free(&next);
     return ok;

@@ -6,6 +6,7 @@
 
 #include "base/memory.h"
 #include "catalog/internal.h"
+#include "catalog/label.h"
 #include "catalog/names.h"
 #include "catalog/uses.h"
 #include "iceberg/view_metadata.h"
@@ -181,6 +182,16 @@ static bool add(struct catalog *catalog, struct identifier view, const char *own
     return put(catalog, NULL, &row, metadata, err);
 }
 
+static bool is_named_by(const char *folder, struct identifier view)
+{
+    char *end = mem_printf("/%s/%s", view.namespace_name, view.name);
+    const char *dash = strrchr(folder, '-');
+    size_t size = strlen(end);
+    bool is_same = dash && (size_t)(dash - folder) >= size && memcmp(dash - size, end, size) == 0;
+    free(end);
+    return is_same;
+}
+
 static bool create(struct catalog *catalog, struct identifier view, json_t *metadata,
                    const char *requested, struct view_file *out, struct error *err)
 {
@@ -201,6 +212,8 @@ static bool create(struct catalog *catalog, struct identifier view, json_t *meta
     /* A row whose fate is unknown may be there after a restart, and would need its file. */
     if (!written || (!ok && err->code != ERROR_IO))
         folders_sweep(catalog, own);
+    if (ok && !is_named_by(own, view))
+        label_store_view(catalog, own, view, false);
     free(location);
     return ok;
 }
@@ -227,6 +240,8 @@ bool catalog_register_view(struct catalog *catalog, struct identifier view, cons
               folders_admit(catalog, view_metadata_location(metadata), file, &own, err) &&
               add(catalog, view, own, file, metadata, err);
     pthread_mutex_unlock(&catalog->naming);
+    if (ok)
+        label_store_view(catalog, own, view, false);
     json_decref(metadata);
     free(own);
     return ok;
@@ -287,6 +302,22 @@ bool catalog_commit_view(struct catalog *catalog, struct identifier view, const 
     return ok;
 }
 
+bool catalog_restate_view(struct catalog *catalog, struct identifier view, struct error *err)
+{
+    struct view_file file = {0};
+    json_t *metadata = NULL;
+    pthread_mutex_lock(&catalog->naming);
+    struct view_row *entry = find(catalog, view, err);
+    bool ok = entry &&
+              read_file(catalog, entry->metadata_location, ERROR_CORRUPT, &file, &metadata, err) &&
+              put(catalog, entry, entry, metadata, err);
+    pthread_mutex_unlock(&catalog->naming);
+    json_decref(metadata);
+    view_file_free(&file);
+    free(entry);
+    return ok;
+}
+
 static bool move(struct catalog *catalog, const struct view_row *old, struct identifier to,
                  struct error *err)
 {
@@ -312,6 +343,8 @@ bool catalog_rename_view(struct catalog *catalog, struct identifier from, struct
     struct view_row *entry = find(catalog, from, err);
     bool ok = entry && check_unused(catalog, from, err) && move(catalog, entry, to, err);
     pthread_mutex_unlock(&catalog->naming);
+    if (ok)
+        label_store_view(catalog, entry->own_folder, to, false);
     free(entry);
     return ok;
 }
@@ -350,6 +383,9 @@ static bool drop(struct catalog *catalog, const struct view_row *row, bool *agai
     pthread_mutex_unlock(&catalog->naming);
     if (ok && !keeps)
         folders_sweep(catalog, row->own_folder);
+    else if (ok)
+        label_store_view(catalog, row->own_folder,
+                         (struct identifier){row->namespace_name, row->name}, true);
     return ok;
 }
 

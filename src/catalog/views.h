@@ -57,3 +57,6 @@ bool catalog_find_view(struct catalog *catalog, const char *name, struct flat_na
 json_t *catalog_list_views(struct catalog *catalog);
 /* A new array of the names of the views that read the table or view with this name. */
 json_t *catalog_view_readers(struct catalog *catalog, const char *name);
+
+/* Blocks. For a rebuilt metastore: stores again what follows from the view's metadata. */
+bool catalog_restate_view(struct catalog *catalog, struct identifier view, struct error *err);

@@ -10,6 +10,10 @@
     X(create) \
     X(adopt) \
     X(move) \
+    X(backup) \
+    X(restore) \
+    X(verify) \
+    X(rebuild) \
     X(cdc) \
     X(mirror) \
     X(pipeline) \

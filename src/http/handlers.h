@@ -125,6 +125,13 @@ void api_store_shipment(struct http_request *request);
 void api_carry_positions(struct http_request *request);
 void api_report_mirror(struct http_request *request);
 
+/* The node's stored files, under /api/v1. */
+void api_describe_stored(struct http_request *request);
+void api_cut_stored(struct http_request *request);
+void api_read_stored(struct http_request *request);
+void api_checksum_stored(struct http_request *request);
+void api_list_stored(struct http_request *request);
+
 /* About the node itself. */
 void site_health(struct http_request *request);
 void site_metrics(struct http_request *request);

@@ -37,6 +37,8 @@ struct http_services {
     struct http_limits limits;
     struct quotas *quotas;
     int pg_port; /* or 0 */
+    const char *data_folder;
+    const char *storage_roots; /* or NULL */
     /* Appends the metrics of the parts that this folder cannot see, such as the Kafka port. */
     void (*metrics)(void *context, struct buffer *out);
     void *metrics_context;

@@ -16,9 +16,11 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/file.h"
 #include "base/memory.h"
 #include "base/wire.h"
 #include "journal/internal.h"
+#include "journal/survey.h"
 
 #define CHECKPOINT_MAGIC "TRNC"
 enum { CHECKPOINT_VERSION = 2, CHECKPOINT_BYTES_MAX = 1 << 30 };
@@ -148,16 +150,8 @@ static bool remove_if_there(struct io *io, const char *path, struct error *err)
 static bool replace_file(struct journal *journal, char *path, struct bytes contents,
                          struct error *err)
 {
-    struct io *io = journal->io;
-    struct io_file *file = NULL;
     char *draft = checkpoint_path(journal, ".new");
-    /* Always a new file: one whose sync once failed can never be trusted. */
-    bool ok = remove_if_there(io, draft, err) &&
-              io->open(io, draft, IO_WRITE | IO_CREATE | IO_EXCLUSIVE, &file, err) &&
-              io->write(io, file, 0, contents, err) && io->sync(io, file, err) &&
-              io->rename(io, draft, path, err) && io->sync_folder(io, journal->folder, err);
-    if (file)
-        io->close(io, file);
+    bool ok = file_replace(journal->io, path, draft, contents, err);
     free(draft);
     free(path);
     return ok;
@@ -220,6 +214,25 @@ static void finish(struct call *call)
     buffer_free(&job->list);
     free(job->discarded);
     free(job);
+}
+
+bool journal_found(struct io *io, const char *folder, struct position start, struct bytes state,
+                   struct error *err)
+{
+    struct journal journal = {.io = io, .folder = mem_strdup(folder)};
+    struct buffer file = {0};
+    envelope_begin(&file, CHECKPOINT_MAGIC, CHECKPOINT_VERSION);
+    store_le64(buffer_extend(&file, 8), start.opaque);
+    store_le64(buffer_extend(&file, 8), start.opaque);
+    store_le64(buffer_extend(&file, 8), 0);
+    store_le32(buffer_extend(&file, 4), 0);
+    buffer_append(&file, state.data, state.size);
+    envelope_finish(&file);
+    bool ok = io_make_folders(io, folder, err) &&
+              replace_file(&journal, checkpoint_path(&journal, ""), buffer_bytes(&file), err);
+    buffer_free(&file);
+    free(journal.folder);
+    return ok;
 }
 
 void journal_checkpoint(struct journal *journal, struct buffer *state,

@@ -45,6 +45,41 @@ bool database_open(struct database *database, struct io *io, const char *path, s
                            err);
 }
 
+bool database_open_image(struct database *database, struct io *io, struct bytes image,
+                         struct error *err)
+{
+    database->is_image = true;
+    TRY(database_open(database, io, ":memory:", err));
+    if (image.size == 0)
+        return true;
+    uint8_t *copy = sqlite3_malloc64(image.size);
+    if (!copy)
+        return explain(database, SQLITE_NOMEM, err);
+    memcpy(copy, image.data, image.size);
+    int status = sqlite3_deserialize(
+        database->connection, "main", copy, (sqlite3_int64)image.size, (sqlite3_int64)image.size,
+        SQLITE_DESERIALIZE_FREEONCLOSE | SQLITE_DESERIALIZE_RESIZEABLE);
+    return status == SQLITE_OK || explain(database, status, err);
+}
+
+bool database_take_image(struct database *database, struct buffer *out, struct error *err)
+{
+    enum { WRITE_VERSION_AT = 18, READ_VERSION_AT = 19, WITHOUT_LOG = 1 };
+    int64_t page_count = 0;
+    TRY(database_query(database, database_read_integer, &page_count, err, "PRAGMA page_count", ""));
+    if (page_count == 0)
+        return true;
+    sqlite3_int64 size = 0;
+    uint8_t *pages = sqlite3_serialize(database->connection, "main", &size, 0);
+    if (!pages)
+        return explain(database, SQLITE_IOERR, err);
+    pages[WRITE_VERSION_AT] = pages[READ_VERSION_AT] = WITHOUT_LOG;
+    buffer_append(out, pages, (size_t)size);
+    sqlite3_free(pages);
+    /* SQLite gives zeros for a page that it cannot read. */
+    return database->vfs.failure.code == ERROR_NONE || explain(database, SQLITE_IOERR, err);
+}
+
 /* Does what it can: without the reserve, writes only wait for free space like all others. */
 static void reserve_log(sqlite3_file *log)
 {
@@ -59,6 +94,8 @@ static void reserve_log(sqlite3_file *log)
 
 bool database_start_writing(struct database *database, struct error *err)
 {
+    if (database->is_image) /* A log would hold changes that its pages lack. */
+        return true;
     TRY(database_script(database,
                         "PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = 32;"
                         "SELECT count(*) FROM sqlite_schema;", /* opens the log */
@@ -78,7 +115,10 @@ bool database_start_writing(struct database *database, struct error *err)
 bool database_scrub(struct database *database, struct error *err)
 {
     bool ok = database_script(database, "VACUUM; PRAGMA wal_checkpoint(TRUNCATE);", err);
-    reserve_log(database);
+    sqlite3_file *log = NULL;
+    sqlite3_file_control(database->connection, "main", SQLITE_FCNTL_JOURNAL_POINTER, &log);
+    if (log && log->pMethods)
+        reserve_log(log);
     return ok;
 }
 

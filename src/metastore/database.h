@@ -6,6 +6,7 @@
 struct database {
     struct vfs vfs;
     sqlite3 *connection;
+    bool is_image;
 };
 
 /* Writes nothing to an existing file, nor does closing it, until database_start_writing.
@@ -14,6 +15,11 @@ bool database_open(struct database *database, struct io *io, const char *path, s
 bool database_start_writing(struct database *database, struct error *err);
 /* Leaves nothing in its files of rows that were deleted or changed. */
 bool database_scrub(struct database *database, struct error *err);
+/* One in memory, which starts as a copy of `image`. */
+bool database_open_image(struct database *database, struct io *io, struct bytes image,
+                         struct error *err);
+/* Appends all its pages, as a file that needs no log. */
+bool database_take_image(struct database *database, struct buffer *out, struct error *err);
 void database_close(struct database *database);
 
 /* Runs statements that have no parameters. */

@@ -5,7 +5,7 @@
 
 #include "base/memory.h"
 #include "metastore/database.h"
-#include "metastore/metastore.h"
+#include "metastore/image.h"
 #include "metastore/scrub.h"
 
 /* METASTORE, version 3. The file's application_id is "tarn" in ASCII, and its user_version is the
@@ -526,8 +526,7 @@ static bool prepare(struct database *database, struct error *err)
     return version == METASTORE_VERSION || upgrade(database, version, err);
 }
 
-bool metastore_open_sqlite(struct io *io, const char *path, struct metastore **out,
-                           struct error *err)
+static struct sqlite_metastore *metastore_new(void)
 {
     struct sqlite_metastore *sqlite = mem_zalloc(1, sizeof *sqlite);
     sqlite->metastore = (struct metastore){
@@ -553,10 +552,74 @@ bool metastore_open_sqlite(struct io *io, const char *path, struct metastore **o
         .forget_orphan = forget_orphan,
         .close = close_metastore,
     };
+    return sqlite;
+}
+
+bool metastore_open_sqlite(struct io *io, const char *path, struct metastore **out,
+                           struct error *err)
+{
+    struct sqlite_metastore *sqlite = metastore_new();
     if (!database_open(&sqlite->database, io, path, err) || !prepare(&sqlite->database, err)) {
         close_metastore(&sqlite->metastore);
         return error_wrap(err, "\"%s\"", path);
     }
     *out = &sqlite->metastore;
     return true;
+}
+
+bool metastore_take_image(struct metastore *metastore, struct buffer *out, struct error *err)
+{
+    return database_take_image(database_of(metastore), out, err);
+}
+
+bool metastore_read_image(struct io *io, const char *path, struct buffer *out, struct error *err)
+{
+    struct database database = {0};
+    bool ok = database_open(&database, io, path, err) && database_take_image(&database, out, err);
+    database_close(&database);
+    return ok || error_wrap(err, "\"%s\"", path);
+}
+
+bool metastore_open_image(struct io *io, struct bytes image, struct metastore **out,
+                          struct error *err)
+{
+    struct sqlite_metastore *sqlite = metastore_new();
+    if (!database_open_image(&sqlite->database, io, image, err) ||
+        !prepare(&sqlite->database, err)) {
+        close_metastore(&sqlite->metastore);
+        return false;
+    }
+    *out = &sqlite->metastore;
+    return true;
+}
+
+static bool report_damage(void *context, sqlite3_stmt *row, struct error *err)
+{
+    (void)context;
+    return strcmp(text_at(row, 0), "ok") == 0 ||
+           error_set(err, ERROR_CORRUPT, "metastore: %s", text_at(row, 0));
+}
+
+bool metastore_check(struct metastore *metastore, struct error *err)
+{
+    struct database *database = database_of(metastore);
+    return database_query(database, report_damage, NULL, err, "PRAGMA integrity_check(1)", "") &&
+           database_query(
+               database, report_damage, NULL, err,
+               "SELECT printf('the JSON of %s \"%s\" is damaged', what, name) FROM ("
+               " SELECT 'topic' AS what, name, settings AS value FROM topics UNION ALL"
+               " SELECT 'topic', name, writer_state FROM topics WHERE writer_state != '' UNION ALL"
+               " SELECT 'namespace', name, properties FROM namespaces UNION ALL"
+               " SELECT 'job', name, definition FROM jobs UNION ALL"
+               " SELECT 'job', name, progress FROM jobs UNION ALL"
+               " SELECT kind, name, value FROM facts) WHERE NOT json_valid(value)",
+               "");
+}
+
+bool metastore_succeed(struct metastore *metastore, const char *cluster_id, int64_t epoch,
+                       uint64_t last_id, struct error *err)
+{
+    return database_run(database_of(metastore), err,
+                        "UPDATE cluster SET id = coalesce(?, id), owner_epoch = ?, last_id = ?",
+                        "tii", cluster_id, epoch, (int64_t)last_id);
 }

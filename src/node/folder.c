@@ -6,7 +6,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/log.h"
+#include "metastore/image.h"
+#include "node/formats.h"
 #include "storage/store.h"
 
 static const char *inside(struct data_folder *folder, const char *name)
@@ -35,9 +38,10 @@ static bool make(struct data_folder *folder, const char *path, struct error *err
     return true;
 }
 
-static bool lock(struct data_folder *folder, const char *path, struct error *err)
+bool data_folder_lock(struct io *io, const char *path, struct data_folder *folder,
+                      struct error *err)
 {
-    struct io *io = folder->io;
+    *folder = (struct data_folder){.io = io};
     if (make(folder, path, err) &&
         io->open(io, inside(folder, "lock"), IO_WRITE | IO_CREATE | IO_LOCK, &folder->lock, err))
         return true;
@@ -81,7 +85,8 @@ static bool check_unused(struct data_folder *folder, struct error *err)
         if (count > 0) {
             error_set(err, ERROR_CORRUPT, "\"%s\" has files, but metastore.db is missing or empty",
                       parts[i]);
-            return error_hint(err, "Restore metastore.db, or give --data a new folder.");
+            return error_hint(err, "Restore metastore.db or a backup, run `tarn rebuild`, or give "
+                                   "--data a new folder.");
         }
     }
     return true;
@@ -142,11 +147,25 @@ static bool follow_view(void *folder, const struct view_row *row, struct error *
     return follow(folder, row->own_folder, err);
 }
 
+static bool find_tables(struct data_folder *folder, struct error *err)
+{
+    return folder->metastore->list_topics(folder->metastore, follow_table, folder, err) &&
+           folder->metastore->list_views(folder->metastore, follow_view, folder, err);
+}
+
+bool data_folder_check_usable(struct data_folder *folder, struct error *err)
+{
+    if (access(inside(folder, RESTORING_NAME), F_OK) != 0)
+        return formats_check(folder->io, folder->path, err);
+    error_set(err, ERROR_INVALID, "a restore into \"%s\" has not finished", folder->path);
+    return error_hint(err, "Run `tarn restore` again, or delete the folder.");
+}
+
 bool data_folder_open(struct io *io, const char *path, struct data_folder *folder,
                       struct error *err)
 {
-    *folder = (struct data_folder){.io = io};
-    TRY(lock(folder, path, err));
+    TRY(data_folder_lock(io, path, folder, err) && data_folder_check_usable(folder, err) &&
+        formats_check_journal(io, folder->journal, err));
     const char *metastore_path = inside(folder, "metastore.db");
     bool has_metastore = false;
     TRY(has_bytes(io, metastore_path, &has_metastore, err));
@@ -155,8 +174,78 @@ bool data_folder_open(struct io *io, const char *path, struct data_folder *folde
     /* It may hold a database's password. Some file systems have no modes, which is no failure. */
     (void)chmod(metastore_path, S_IRUSR | S_IWUSR);
     (void)chmod(inside(folder, "metastore.db-wal"), S_IRUSR | S_IWUSR);
-    return folder->metastore->list_topics(folder->metastore, follow_table, folder, err) &&
-           folder->metastore->list_views(folder->metastore, follow_view, folder, err);
+    return find_tables(folder, err) && formats_declare(io, folder->path, err);
+}
+
+bool data_folder_read_metastore(struct data_folder *folder, struct buffer *out, struct error *err)
+{
+    const char *path = inside(folder, "metastore.db");
+    bool is_there = false;
+    return has_bytes(folder->io, path, &is_there, err) &&
+           (!is_there || metastore_read_image(folder->io, path, out, err));
+}
+
+static bool open_image(struct data_folder *folder, struct error *err)
+{
+    struct buffer image = {0};
+    bool ok = data_folder_read_metastore(folder, &image, err) &&
+              (image.size == 0 ||
+               metastore_open_image(folder->io, buffer_bytes(&image), &folder->metastore, err));
+    buffer_free(&image);
+    return ok;
+}
+
+bool data_folder_load_image(struct data_folder *folder, struct error *err)
+{
+    if (open_image(folder, err))
+        return !folder->metastore || find_tables(folder, err);
+    return err->code == ERROR_CORRUPT &&
+           error_hint(err, "Restore a backup, or move metastore.db and metastore.db-wal aside.");
+}
+
+bool data_folder_inspect(struct io *io, const char *path, struct data_folder *folder,
+                         struct error *err)
+{
+    char real[PATH_MAX];
+    *folder = (struct data_folder){.io = io};
+    set_path(folder, realpath(path, real) ? real : path);
+    if (access(inside(folder, "metastore.db"), F_OK) != 0 && access(folder->journal, F_OK) != 0) {
+        error_set(err, ERROR_NOT_FOUND, "\"%s\" is no node's data folder", path);
+        return error_hint(err, "Give the node's folder with --data.");
+    }
+    if (!io->open(io, inside(folder, "lock"), IO_READ | IO_LOCK, &folder->lock, err) &&
+        err->code != ERROR_NOT_FOUND) {
+        TRY(err->code == ERROR_CONFLICT);
+        error_set(err, ERROR_CONFLICT, "a node is using the data folder \"%s\"", folder->path);
+        return error_hint(err, "Give its address with --server, and no --data.");
+    }
+    /* Damage to the metastore is for the caller to find. */
+    return data_folder_check_usable(folder, err) &&
+           (data_folder_load_image(folder, err) || err->code == ERROR_CORRUPT);
+}
+
+bool data_folder_store_metastore(struct data_folder *folder, struct error *err)
+{
+    struct io *io = folder->io;
+    const char *path = inside(folder, "metastore.db");
+    const char *log = inside(folder, "metastore.db-wal");
+    struct buffer image = {0};
+    struct metastore *old = NULL;
+    bool has_old = false;
+    /* A log must not outlive its file. Closing the file moves the log into it. */
+    TRY(has_bytes(io, path, &has_old, err) &&
+        (!has_old || metastore_open_sqlite(io, path, &old, err)));
+    if (old)
+        old->close(old);
+    mode_t mask = umask(S_IRWXG | S_IRWXO);
+    bool ok = (io->rename(io, log, inside(folder, "metastore.db-wal.old"), err) ||
+               err->code == ERROR_NOT_FOUND) &&
+              io->sync_folder(io, folder->path, err) &&
+              metastore_take_image(folder->metastore, &image, err) &&
+              file_replace(io, path, inside(folder, "metastore.db.new"), buffer_bytes(&image), err);
+    umask(mask);
+    buffer_free(&image);
+    return ok;
 }
 
 static void take_away(const char *path, mode_t bits)

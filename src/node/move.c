@@ -5,16 +5,21 @@
 
 #include "catalog/settings.h"
 #include "iceberg/objects.h"
-#include "jobs/move/mover.h"
 #include "node/former.h"
+
+/* One pass over all that a metastore names. */
+struct haul {
+    struct mover *mover;
+    struct moved_rows rows;
+    struct object_list kept;
+};
 
 struct move {
     const struct move_order *order;
     struct data_folder folder;
     struct storage storage;
     struct mover mover;
-    struct moved_rows rows;
-    struct object_list kept;
+    struct haul haul;
     struct object_list former;
     json_t *report;
 };
@@ -89,10 +94,10 @@ static bool explain(const char *kind, const char *name, struct error *err)
 
 static bool move_topic(void *context, const struct topic_row *row, struct error *err)
 {
-    struct move *move = context;
-    struct mover *mover = &move->mover;
+    struct haul *haul = context;
+    struct mover *mover = haul->mover;
     struct arena *arena = &mover->arena;
-    struct topic_row *moved = ARRAY_PUSH(move->rows.topics, move->rows.topic_count);
+    struct topic_row *moved = ARRAY_PUSH(haul->rows.topics, haul->rows.topic_count);
     struct table_state *state = &moved->state;
     *moved = (struct topic_row){
         .id = row->id,
@@ -109,9 +114,9 @@ static bool move_topic(void *context, const struct topic_row *row, struct error 
 
 static bool move_view(void *context, const struct view_row *row, struct error *err)
 {
-    struct move *move = context;
-    struct mover *mover = &move->mover;
-    struct view_row *moved = ARRAY_PUSH(move->rows.views, move->rows.view_count);
+    struct haul *haul = context;
+    struct mover *mover = haul->mover;
+    struct view_row *moved = ARRAY_PUSH(haul->rows.views, haul->rows.view_count);
     *moved = (struct view_row){
         .id = row->id,
         .own_folder = mover_rename(mover, arena_strdup(&mover->arena, row->own_folder)),
@@ -120,13 +125,12 @@ static bool move_view(void *context, const struct view_row *row, struct error *e
            explain("view", row->name, err);
 }
 
-static bool move_kept(struct move *move, struct error *err)
+static bool move_kept(struct haul *haul, struct metastore *metastore, struct error *err)
 {
-    struct metastore *metastore = move->folder.metastore;
-    TRY(metastore->list_unowned(metastore, UNOWNED_KEPT, note_location, &move->kept, err));
-    for (size_t i = 0; i < move->kept.count; i++)
-        if (!mover_move_kept(&move->mover, move->kept.items[i].uri, err))
-            return explain("the dropped table in", move->kept.items[i].uri, err);
+    TRY(metastore->list_unowned(metastore, UNOWNED_KEPT, note_location, &haul->kept, err));
+    for (size_t i = 0; i < haul->kept.count; i++)
+        if (!mover_move_kept(haul->mover, haul->kept.items[i].uri, err))
+            return explain("the dropped table in", haul->kept.items[i].uri, err);
     return true;
 }
 
@@ -145,10 +149,10 @@ static void report_files(const struct move *move)
     const struct ferry_counts *counts = &move->mover.ferry.counts;
     int64_t tables = 0;
     int64_t views = 0;
-    for (size_t i = 0; i < move->rows.topic_count; i++)
-        tables += has_own_table(&move->rows.topics[i]);
-    for (size_t i = 0; i < move->rows.view_count; i++)
-        views += *move->rows.views[i].own_folder != '\0';
+    for (size_t i = 0; i < move->haul.rows.topic_count; i++)
+        tables += has_own_table(&move->haul.rows.topics[i]);
+    for (size_t i = 0; i < move->haul.rows.view_count; i++)
+        views += *move->haul.rows.views[i].own_folder != '\0';
     report_count(move, "tables", tables);
     report_count(move, "views", views);
     report_count(move, "copied_files", counts->copied);
@@ -160,16 +164,33 @@ static void report_files(const struct move *move)
                                "needs that setting."));
 }
 
-static bool visit_all(struct move *move, struct error *err)
+static bool visit_all(struct haul *haul, const struct data_folder *folder, struct error *err)
 {
-    struct metastore *metastore = move->folder.metastore;
-    struct ferry *ferry = &move->mover.ferry;
-    struct io *io = move->folder.io;
-    move->mover.positions = (struct positions){.io = io, .scratch_folder = move->folder.staging};
-    TRY(metastore->list_topics(metastore, move_topic, move, err));
-    TRY(metastore->list_views(metastore, move_view, move, err));
-    return move_kept(move, err) && mover_move_offloaded(&move->mover, err) &&
-           ferry_flush(ferry, err);
+    struct metastore *metastore = folder->metastore;
+    struct mover *mover = haul->mover;
+    haul->rows.from = store_root(mover->ferry.from);
+    haul->rows.to = store_root(mover->ferry.to);
+    mover->positions = (struct positions){.io = folder->io, .scratch_folder = folder->staging};
+    TRY(metastore->list_topics(metastore, move_topic, haul, err));
+    TRY(metastore->list_views(metastore, move_view, haul, err));
+    return move_kept(haul, metastore, err) && mover_move_offloaded(mover, err) &&
+           ferry_flush(&mover->ferry, err);
+}
+
+static void haul_free(struct haul *haul)
+{
+    free(haul->rows.topics);
+    free(haul->rows.views);
+    object_list_free(&haul->kept);
+}
+
+bool move_catalog(struct mover *mover, const struct data_folder *folder, struct error *err)
+{
+    struct haul haul = {.mover = mover};
+    bool ok = visit_all(&haul, folder, err) &&
+              folder->metastore->move_tables(folder->metastore, &haul.rows, err);
+    haul_free(&haul);
+    return ok;
 }
 
 /* The old files may be all that is left of a table that has lost some since it moved. */
@@ -178,7 +199,7 @@ static bool check_whole(struct move *move, struct error *err)
     struct ferry *ferry = &move->mover.ferry;
     ferry->to = ferry->from;
     ferry->is_dry_run = true;
-    bool ok = ferry_survey(ferry, err) && visit_all(move, err);
+    bool ok = ferry_survey(ferry, err) && visit_all(&move->haul, &move->folder, err);
     ferry->to = NULL;
     return ok || error_wrap(err, "the old files were not deleted");
 }
@@ -188,20 +209,18 @@ static bool move_all(struct move *move, struct error *err)
     struct metastore *metastore = move->folder.metastore;
     struct ferry *ferry = &move->mover.ferry;
     struct io *io = move->folder.io;
-    move->rows.from = store_root(ferry->from);
-    move->rows.to = store_root(ferry->to);
-    TRY(visit_all(move, err));
+    TRY(visit_all(&move->haul, &move->folder, err));
     report_files(move);
-    object_list_add(&move->former, move->rows.from, 0);
+    object_list_add(&move->former, move->haul.rows.from, 0);
     if (ferry->is_dry_run)
         return true;
     /* A move that was killed may have placed files and not synced their folders. */
-    if (ferry->counts.present > 0 && !store_is_remote(move->rows.to))
+    if (ferry->counts.present > 0 && !store_is_remote(move->haul.rows.to))
         sync();
     /* A place that the tables return to has other bytes under names that the cache knows. */
     TRY(io_remove_tree(io, arena_printf(&move->mover.arena, "%s/cache", move->folder.path), err));
     TRY(io->sync_folder(io, move->folder.path, err));
-    TRY(metastore->move_tables(metastore, &move->rows, err));
+    TRY(metastore->move_tables(metastore, &move->haul.rows, err));
     note(move, json_string("Start the node, with its --storage changed to match or left out. "
                            "Published tables follow then."));
     return true;
@@ -262,13 +281,12 @@ static bool run(struct move *move, struct error *err)
 bool move_run(const struct move_order *order, json_t *report, struct error *err)
 {
     struct move move = {.order = order, .report = report};
+    move.haul.mover = &move.mover;
     bool ok = run(&move, err);
     struct store *destination = move.mover.ferry.to;
     mover_free(&move.mover);
     store_close(destination);
-    free(move.rows.topics);
-    free(move.rows.views);
-    object_list_free(&move.kept);
+    haul_free(&move.haul);
     object_list_free(&move.former);
     storage_close(&move.storage);
     data_folder_close(&move.folder);

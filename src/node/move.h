@@ -4,8 +4,9 @@
  * over. So a move that is cut short changes nothing, and the next keeps what it had copied. */
 #pragma once
 
-#include "jobs/move/ferry.h"
+#include "jobs/move/mover.h"
 #include "node/config.h"
+#include "node/folder.h"
 
 struct move_order {
     const struct node_config *config;
@@ -17,3 +18,7 @@ struct move_order {
 
 /* Fills the object `report`, as docs/moving.md specifies. */
 bool move_run(const struct move_order *order, json_t *report, struct error *err);
+
+/* For a restore: moves all that the folder's metastore names between the mover's two stores, and
+ * changes the rows. */
+bool move_catalog(struct mover *mover, const struct data_folder *folder, struct error *err);

@@ -326,6 +326,8 @@ static bool open_http(struct parts *parts, uv_loop_t *loop, const struct node_co
         .limits = {config->http_connections_max, config->http_idle_ms, config->transfer_ms,
                    config->http_body_bytes_max},
         .quotas = &parts->quotas,
+        .data_folder = parts->folder.path,
+        .storage_roots = config->storage_roots,
         .metrics = write_metrics,
         .metrics_context = parts,
     };

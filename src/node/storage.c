@@ -225,6 +225,15 @@ bool storage_open_other(struct storage *storage, const struct node_config *confi
     return store_open(folder->io, &options, out, err) && set_owner(*out, folder, err);
 }
 
+bool storage_find(const struct node_config *config, struct data_folder *folder, const char **root,
+                  struct s3 **s3, struct error *err)
+{
+    TRY(choose_root(config, folder, root, err));
+    return (!store_is_remote(*root) && !has_remote(config->storage_roots)) ||
+           s3_open(folder->io, &config->s3, arena_printf(&folder->arena, "%s/s3", folder->path), s3,
+                   err);
+}
+
 void storage_hurry(struct storage *storage)
 {
     if (storage->s3)

@@ -31,6 +31,9 @@ bool storage_open(struct storage *storage, const struct node_config *config,
 bool storage_open_other(struct storage *storage, const struct node_config *config,
                         struct data_folder *folder, const char *root, bool is_writable,
                         struct store **out, struct error *err);
+/* For those who only read a stopped node's storage: its root, and a client if a root is remote. */
+bool storage_find(const struct node_config *config, struct data_folder *folder, const char **root,
+                  struct s3 **s3, struct error *err);
 /* From now on, a store that does not answer holds nothing up for long. Does not block. */
 void storage_hurry(struct storage *storage);
 void storage_close(struct storage *storage);

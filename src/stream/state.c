@@ -6,6 +6,7 @@
  * (history.c), the notes (notes.c) and the groups' members (rosters.c). Version 3 lacks the last
  * two of these, version 2 the last three, and version 1 the last five. */
 #include "base/log.h"
+#include "stream/salvage.h"
 #include "stream/shares.h"
 #include "stream/transactors.h"
 
@@ -27,7 +28,7 @@ static entry_applier *const appliers[] = {
     [ENTRY_ROSTER] = rosters_apply,
 };
 
-bool state_apply(void *context, const struct journal_entry *entry, struct error *err)
+bool stream_check_entry(const struct journal_entry *entry, struct error *err)
 {
     if (entry->type >= ARRAY_COUNT(appliers) || !appliers[entry->type] ||
         entry->version != ENTRY_VERSION) {
@@ -35,6 +36,12 @@ bool state_apply(void *context, const struct journal_entry *entry, struct error 
                      entry->type, entry->version);
         return error_hint(err, "Run the newer tarn that wrote this data folder.");
     }
+    return true;
+}
+
+bool state_apply(void *context, const struct journal_entry *entry, struct error *err)
+{
+    TRY(stream_check_entry(entry, err));
     struct wire payload = wire_make(entry->payload);
     appliers[entry->type](context, entry, &payload);
     if (payload.failed)
@@ -42,15 +49,23 @@ bool state_apply(void *context, const struct journal_entry *entry, struct error 
     return true;
 }
 
-bool state_restore(void *context, struct bytes state, struct error *err)
+bool stream_check_state(struct bytes state, struct error *err)
 {
-    struct stream *stream = context;
     struct wire wire = wire_make(state);
     uint32_t version = wire_le32(&wire);
     if (version < 1 || version > STATE_VERSION)
         return error_set(err, ERROR_UNSUPPORTED,
                          "its state has version %u, and this tarn reads up to %d", version,
                          STATE_VERSION);
+    return true;
+}
+
+bool state_restore(void *context, struct bytes state, struct error *err)
+{
+    struct stream *stream = context;
+    TRY(stream_check_state(state, err));
+    struct wire wire = wire_make(state);
+    uint32_t version = wire_le32(&wire);
     stream->durable_producer_ids = (int64_t)wire_le64(&wire);
     topics_decode(stream, &wire);
     producers_decode(&stream->producers, &wire);

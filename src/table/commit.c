@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "catalog/label.h"
 #include "iceberg/append.h"
 #include "iceberg/sort_order.h"
 #include "table/edit.h"
@@ -229,6 +230,16 @@ static bool swap_pointer(struct attempt *attempt, struct error *err)
     return ok;
 }
 
+static void stamp_label(struct attempt *attempt)
+{
+    const struct commit *commit = attempt->commit;
+    char *state = format_state(commit);
+    struct label_change change = {commit->altered ? commit->altered->explicit_settings : NULL,
+                                  state, &commit->position, commit->offsets};
+    label_stamp(commit->catalog, commit->topic, &change, attempt->metadata);
+    free(state);
+}
+
 /* A tag needs a snapshot, even of a table that has never had a row. */
 static bool needs_empty_snapshot(const struct commit *commit)
 {
@@ -251,6 +262,7 @@ static bool write_files(struct attempt *attempt, struct error *err)
         apply_alter(attempt);
     if (has_changes || commit->altered) {
         follow_sort_order(attempt);
+        stamp_label(attempt);
         TRY(metadata_write(attempt->metadata, commit->store, attempt->now_ms, &attempt->written,
                            &attempt->obsolete, err));
     }

@@ -30,6 +30,7 @@ struct commit {
     const struct mishaps *mishaps;
     const struct watermark *watermark;
     const struct altered *altered; /* or NULL */
+    const json_t *offsets;         /* the next of each partition; or NULL */
     struct object_list *unwanted;  /* for commit_discard */
 
     /* For a keyed table; otherwise NULL. */

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "catalog/keying.h"
+#include "catalog/label.h"
 #include "catalog/uses.h"
 #include "iceberg/travel.h"
 #include "table/commit.h"
@@ -89,6 +90,8 @@ static bool check_keying(const struct edit_part *part, struct error *err)
 static bool write_metadata(struct edit_part *part, struct error *err)
 {
     struct edit_subject *subject = &part->subject;
+    label_stamp(part->table->writer.context->catalog, subject->topic,
+                &(struct label_change){.settings = subject->settings}, subject->metadata);
     return metadata_write(subject->metadata, subject->store, subject->now_ms, &subject->written,
                           &part->obsolete, err);
 }

@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "catalog/keying.h"
+#include "index/check.h"
 #include "table/ledger_follow.h"
 
 char *keystore_folder(const char *index_folder, uint64_t topic_id)
@@ -81,6 +82,22 @@ bool keystore_open(struct keystore *keystore, const struct keystore_place *place
     bool ok = open_stored(keystore, &options, topic, committed, place->store, err);
     if (ok)
         keystore->row_count = ledger_count_rows(keystore->ledger);
+    free(folder);
+    return ok;
+}
+
+bool keystore_check(struct store *store, const char *index_folder, uint64_t topic_id,
+                    struct position position, const struct metadata *committed, struct error *err)
+{
+    char *folder = keystore_folder(index_folder, topic_id);
+    char *tag = format_tag(position, committed);
+    struct buffer state = {0};
+    struct ledger *ledger = NULL;
+    bool ok = index_check(store_io(store), folder, tag, &state, err) &&
+              ledger_load(buffer_bytes(&state), committed, store, &ledger, err);
+    ledger_free(ledger);
+    buffer_free(&state);
+    free(tag);
     free(folder);
     return ok;
 }

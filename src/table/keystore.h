@@ -56,3 +56,8 @@ bool keystore_prepare(struct keystore *keystore, const struct ledger *ledger,
  * files go to `retired`. `forget_before_s` is as for index_commit. */
 void keystore_commit(struct keystore *keystore, struct ledger **ledger, int64_t row_count,
                      uint32_t forget_before_s, struct object_list *retired);
+
+/* Reads all of the stored index of that commit, and changes nothing. ERROR_NOT_FOUND if there is
+ * none; ERROR_CORRUPT if it is damaged or does not fit the table. */
+bool keystore_check(struct store *store, const char *index_folder, uint64_t topic_id,
+                    struct position position, const struct metadata *committed, struct error *err);

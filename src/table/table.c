@@ -471,10 +471,21 @@ static void run_step(struct task *task)
 {
     struct table *table = CONTAINER_OF(task, struct table, task);
     table->outcome = writer_step(&table->writer, &table->orders);
+    json_decref(table->orders.offsets);
+    table->orders.offsets = NULL;
     executor_post(table->tables->runtime->loop, task, finish_step);
 }
 
 /* With no one waiting and no commit due, the goal just follows the topic's end. */
+static json_t *list_offsets(const struct table *table)
+{
+    json_t *offsets = json_array();
+    struct stream_bounds bounds;
+    for (int32_t p = 0; stream_bounds(table->tables->context.stream, table->id, p, &bounds); p++)
+        json_array_append_new(offsets, json_integer(bounds.high_watermark));
+    return offsets;
+}
+
 static void give_orders(struct table *table, int64_t now)
 {
     struct orders *orders = &table->orders;
@@ -547,8 +558,10 @@ void table_advance(struct table *table)
         stream_bounds(tables->context.stream,
                       companion_find(tables, table->id, COMPANION_CHANGELOG), 0, &changelog);
     table->orders.changelog_end = changelog.high_watermark;
-    if (table->writer.phase == PHASE_COMMITTING)
+    if (table->writer.phase == PHASE_COMMITTING) {
+        table->orders.offsets = list_offsets(table);
         stand_in_begin(table);
+    }
     bool only_waits = table->writer.phase >= PHASE_COMMITTING;
     executor_post(only_waits ? tables->runtime->blocking : tables->runtime->compute, &table->task,
                   run_step);

@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "catalog/keying.h"
+#include "catalog/label.h"
 #include "table/commit.h"
 #include "table/tables.h"
 
@@ -146,9 +147,12 @@ static bool load_metadata(struct writer *writer, struct error *err)
     struct io *io = store_io(store);
     TRY(writer->metadata ||
         catalog_load_metadata(writer->context->catalog, writer->topic, &writer->metadata, err));
-    return *writer->topic->metadata_location ||
-           (metadata_write(writer->metadata, store, io->wall_ms(io), NULL, NULL, err) &&
-            commit_in_place(writer, metadata_file(writer->metadata), NULL, err));
+    if (*writer->topic->metadata_location)
+        return true;
+    label_stamp(writer->context->catalog, writer->topic, &(struct label_change){0},
+                writer->metadata);
+    return metadata_write(writer->metadata, store, io->wall_ms(io), NULL, NULL, err) &&
+           commit_in_place(writer, metadata_file(writer->metadata), NULL, err);
 }
 
 /* A failed write costs the work that went into it. So after one, a small object is tried first. */
@@ -672,6 +676,7 @@ static bool commit(struct step *step, struct error *err)
                             .mishaps = draft ? &draft->mishaps : &none,
                             .watermark = &writer->watermark,
                             .altered = writer->altered.schema ? &writer->altered : NULL,
+                            .offsets = step->orders->offsets,
                             .unwanted = &writer->unwanted,
                             .keystore = keystore_of(writer),
                             .resolved =

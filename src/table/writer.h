@@ -46,6 +46,7 @@ struct orders {
     bool is_held;       /* commit only when told to, or at a limit */
     struct lookup *lookups;
     int64_t changelog_end; /* the offset after the changelog's last record */
+    json_t *offsets;       /* for a commit: the next of each partition. The step releases it. */
     bool is_awaited;       /* leave for later whatever can be */
     bool spill;            /* at once: give back what memory it can */
     bool rest;             /* at the goal, with nothing uncommitted: give back all memory */

@@ -68,6 +68,7 @@ NEEDS = {
         DELETE A/users/{user}/tokens/{label}""",
     "read node": """GET A/vitals, GET A/overview, GET /metrics""",
     "admin node": """POST N/register, POST N/register-view, POST T/adopt, DELETE A/watermarks/{source},
+        GET A/stored, POST A/stored/cut, GET A/stored/bytes, GET A/stored/checksum, GET A/stored/names,
         POST A/macros, DELETE A/macros/{name}, PUT A/cdc/{name}, GET A/cdc/{name}/tables,
         POST A/cdc/{name}/tables/{topic}/reload, POST A/cdc/{name}/tables/{topic}/repair,
         POST A/cdc/{name}/verify, GET A/cdc/{name}/progress, PUT A/mirrors/{name},

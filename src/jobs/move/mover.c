@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <xxhash.h>
 
+#include "catalog/label.h"
 #include "iceberg/adopted.h"
 #include "iceberg/json.h"
 #include "iceberg/metadata_text.h"
@@ -97,6 +98,9 @@ static bool rewrite_metadata(struct visit *visit, const char *uri, struct bytes 
         json_integer_at(json_object_get(metadata, MEMBER_ADOPTED), "last-sequence-number", -1);
     bool ok = (json_is_object(metadata) || error_set(err, ERROR_CORRUPT, "it is not JSON")) &&
               relocate_tombstones(&visit->relocator, metadata, err) &&
+              relocate_properties(
+                  &visit->relocator,
+                  json_object_get(json_object_get(metadata, MEMBER_LABEL), "settings"), err) &&
               relocate_metadata(&visit->relocator, metadata, err);
     if (ok) {
         json_format(metadata, out);
@@ -210,10 +214,18 @@ static bool move_metadata(struct visit *visit, const char **file, struct error *
     return true;
 }
 
+static bool move_label(struct mover *mover, const char *folder, struct error *err)
+{
+    const char *uri = arena_printf(&mover->arena, "%s/" LABEL_NAME, folder);
+    const char *renamed = rename_own(mover, uri);
+    return !renamed || ferry_copy(&mover->ferry, uri, renamed, err) || err->code == ERROR_NOT_FOUND;
+}
+
 bool mover_move_table(struct mover *mover, const char *folder, const char **file, struct error *err)
 {
     struct visit visit = begin_visit(mover, folder);
-    return !**file || (*folder ? move_metadata(&visit, file, err) : leave(mover, *file, err));
+    return !**file || (*folder ? move_metadata(&visit, file, err) && move_label(mover, folder, err)
+                               : leave(mover, *file, err));
 }
 
 static void note_object(void *context, const struct store_entry *entry)
@@ -243,7 +255,7 @@ bool mover_move_kept(struct mover *mover, const char *folder, struct error *err)
         ok = *name == '.' || !strstr(name, ".metadata.json") || move_metadata(&visit, &uri, err);
     }
     object_list_free(&objects);
-    return ok;
+    return ok && move_label(mover, folder, err);
 }
 
 bool mover_move_offloaded(struct mover *mover, struct error *err)
