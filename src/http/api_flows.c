@@ -4,6 +4,9 @@
 #include "http/handlers.h"
 #include "http/shipping.h"
 #include "http/table_call.h"
+#include "iceberg/json.h"
+#include "iceberg/metadata.h"
+#include "iceberg/schema_json.h"
 
 /* ---- Defining ---- */
 
@@ -161,6 +164,55 @@ void api_store_flow_shipment(struct http_request *request)
         shipping_store(request, &shipper, flow_owner(job));
 }
 
+/* The worker needs its target's columns, though its owner may have no right to load that table. */
+struct added_target {
+    struct call call;
+    struct http_request *request;
+    uint64_t id;
+    json_t *schema; /* NULL after a failure */
+    struct error error;
+};
+
+static void read_schema(struct call *call)
+{
+    struct added_target *target = CONTAINER_OF(call, struct added_target, call);
+    struct catalog *catalog = target->request->services->catalog;
+    const struct topic *topic = catalog_find_id(catalog, target->id);
+    struct metadata *metadata = NULL;
+    if (!topic)
+        error_format(&target->error, ERROR_NOT_FOUND, "the job's table has been dropped");
+    else if (catalog_load_metadata(catalog, topic, &metadata, &target->error))
+        target->schema = schema_to_json(metadata_schema(metadata), metadata_schema_id(metadata));
+    metadata_free(metadata);
+    topic_release(topic);
+}
+
+static void reply_target(struct call *call)
+{
+    const struct added_target *target = CONTAINER_OF(call, struct added_target, call);
+    if (target->schema)
+        http_reply_json(
+            target->request, 200,
+            json_pack("{s:I, s:o}", "id", (json_int_t)target->id, "schema", target->schema));
+    else
+        http_fail(target->request, &target->error);
+}
+
+static void on_target_added(struct flow_wish *wish)
+{
+    struct http_request *request = CONTAINER_OF(wish, struct wish_call, wish)->request;
+    if (wish->error.code) {
+        on_granted(wish);
+        return;
+    }
+    json_decref(wish->definition);
+    request->on_cancel = NULL;
+    struct added_target *target = arena_alloc(&request->arena, 1, sizeof *target);
+    target->request = request;
+    target->id = (uint64_t)json_integer_at(wish->answer, "id", 0);
+    runtime_call(request->services->runtime, &target->call, read_schema, reply_target);
+}
+
 void api_add_flow_target(struct http_request *request)
 {
     struct flow_wish *wish = wish_new(request);
@@ -170,6 +222,7 @@ void api_add_flow_target(struct http_request *request)
         return;
     }
     wish->definition = json_incref(body);
+    wish->done = on_target_added;
     flow_add_target(request->services->scheduler, wish);
 }
 

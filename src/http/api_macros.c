@@ -1,6 +1,7 @@
 /* Listing, defining and dropping macros. A worker checks each, and then the node stores it. */
 #include <stdlib.h>
 
+#include "auth/auth.h"
 #include "catalog/macros.h"
 #include "http/handlers.h"
 #include "workers/workers.h"
@@ -85,7 +86,8 @@ static bool submit(struct macro_call *call, struct error *err)
     call->replaces = replaces;
     call->is_dry_run = is_dry_run;
     call->work = (struct work){.output = on_output, .done = on_checked};
-    return workers_submit(request->services->workers, "macro", bytes_of(sql), &call->work, err);
+    return auth_submit(request->services->auth, &request->principal, request->services->workers,
+                       "macro", bytes_of(sql), &call->work, err);
 }
 
 void api_define_macro(struct http_request *request)

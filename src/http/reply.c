@@ -67,7 +67,13 @@ void http_reply(struct http_request *request, unsigned status, const char *conte
     struct error err;
     *body = (struct buffer){0};
     /* Only a read may be turned away once it is done. */
-    if (strcmp(exchange->route->method, "GET") == 0 && !exchange_hold(exchange, taken.size, &err)) {
+    bool is_read = strcmp(exchange->route->method, "GET") == 0;
+    if (is_read && exchange->refusal_status) {
+        buffer_free(&taken);
+        http_fail_cancelled(request);
+        return;
+    }
+    if (is_read && !exchange_hold(exchange, taken.size, &err)) {
         buffer_free(&taken);
         http_fail(request, &err);
         return;

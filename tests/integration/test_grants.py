@@ -212,7 +212,11 @@ def test_a_job_has_the_rights_of_its_owner_and_loses_them_with_it(node):
         assert node.post("/api/v1/tables/web.clicks/records", json={"id": count}).ok
         wait_until(lambda: len(node.rows("out.copy")) == count)
 
-    refused(define(ana, sql="SELECT id FROM web.clicks WHERE note IN (SELECT note FROM hr.pay)"), "hr.pay")
+    joined = {"sql": "SELECT p.note FROM web.clicks JOIN hr.pay p USING (id)", "materialized": True}
+    refused(ana.request("PUT", "/api/v1/views/web.joined", json=joined), "web.joined")
+    grant(node, "ana", "read,write mine.*")
+    refused(ana.request("PUT", "/api/v1/views/mine.joined", json=joined), "read on hr.pay")
+    refused(define(ana, sql="SELECT p.note FROM web.clicks JOIN hr.pay p USING (id)"), "read on hr.pay")
     refused(define(ana, into="hr.pay"), "write on hr.pay")
     fill(node, "out.there", "x")
     refused(define(ana, into="out.there", settings={"tarn.ttl": "1s"}), "admin on out.there")

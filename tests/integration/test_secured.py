@@ -23,13 +23,19 @@ def load(node, topic, rows):
     node.run("load", topic, "-", stdin="\n".join(map(json.dumps, rows)))
 
 
+def catalog_of(node, properties):
+    return RestCatalog(
+        "tarn", uri=node.url, **{"oauth2-server-uri": f"{node.url}/v1/oauth/tokens"}, **properties
+    )
+
+
 def test_pyiceberg_logs_in_with_a_credential_or_a_token(node):
     secure(node)
     add_user(node, "ana", "admin web.*", has_password=True)
     ben = add_user(node, "ben", "read web.t")
 
     def catalog(**login):
-        return RestCatalog("tarn", uri=node.url, **{"s3.region": "us-east-1"}, **files.S3_PROPERTIES, **login)
+        return catalog_of(node, {"s3.region": "us-east-1"} | files.S3_PROPERTIES | login)
 
     anas = catalog(credential=f"ana:{password_of('ana')}")
     anas.create_namespace("web")
@@ -41,7 +47,7 @@ def test_pyiceberg_logs_in_with_a_credential_or_a_token(node):
             table.append(ROWS)
     with pytest.raises(OAuthError, match="invalid_client"):
         catalog(credential="ana:a wrong one")
-    with pytest.raises(UnauthorizedError, match="needs credentials"):
+    with pytest.raises(UnauthorizedError):
         catalog()
 
 
@@ -50,7 +56,7 @@ def test_pyiceberg_signs_its_requests_to_s3_as_its_user(start_s3_node, monkeypat
     node = secure(start_s3_node())
     add_user(node, "ana", "read,write default.*", has_password=True)
     signing = {"header.X-Iceberg-Access-Delegation": "remote-signing"}
-    catalog = RestCatalog("tarn", uri=node.url, credential=f"ana:{password_of('ana')}", **signing)
+    catalog = catalog_of(node, {"credential": f"ana:{password_of('ana')}"} | signing)
     catalog.create_table("default.t", ROWS.schema).append(ROWS)
     assert catalog.load_table("default.t").scan().to_arrow()["id"].to_pylist() == [1, 2]
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "catalog/keying.h"
+#include "iceberg/schema_json.h"
 #include "jobs/flow/link.h"
 #include "jobs/flow/record.h"
 #include "records/batch.h"
@@ -143,11 +144,11 @@ bool sink_open(struct sink *sink, const char *topic, const struct schema *schema
                                        .id = (uint64_t)json_integer_at(answer, "id", 0)};
         map_put(&sink->targets, bytes_of(topic), target);
     }
+    struct schema *present = NULL;
+    bool ok = schema_from_json(json_object_get(answer, "schema"), &present, err) &&
+              take_columns(target, schema, present, err);
+    schema_free(present);
     json_decref(answer);
-    struct metadata *metadata = NULL;
-    TRY(link_load(sink->site, topic, false, &metadata, err));
-    bool ok = take_columns(target, schema, metadata_schema(metadata), err);
-    metadata_free(metadata);
     return ok;
 }
 
