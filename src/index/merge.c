@@ -184,7 +184,8 @@ static inline bool read_record(const struct merge *merge, struct row_source *sou
 {
     uint64_t offset = locator_offset(locator);
     size_t span = locator_span(locator);
-    if (offset + span > source->window_offset + source->window_size) {
+    if (offset < source->window_offset ||
+        offset + span > source->window_offset + source->window_size) {
         bool is_sparse = source->target != OWN_ROW_PART &&
                          merge->remap->row_count < merge->writer.run->planned_count / SPARSE_RATIO;
         TRY(move_window(source, offset, span, is_sparse ? 0 : merge->window_bytes, err));

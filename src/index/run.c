@@ -110,13 +110,23 @@ uint32_t run_line_checksum(const struct index_run *run, size_t slice_number, siz
 bool run_check_lines(const struct index_run *run, const struct slice *slice, size_t first,
                      size_t count, const uint8_t *lines, struct error *err)
 {
+    size_t end = 0;
     for (size_t i = 0; i < count; i++) {
         const uint8_t *line = lines + i * LINE_BYTES;
+        bool follows = i == 0 || line_first(line) == end;
+        end = line_first(line) + line_count(line);
         if (load_le32(line) != run_line_checksum(run, slice - run->slices, first + i, line) ||
-            line_first(line) + line_count(line) > slice->count)
+            !follows || end > slice->count)
             return part_damaged(run->keys, err);
     }
     return true;
+}
+
+static bool locator_fits(const struct index_run *run, uint64_t locator)
+{
+    size_t part = locator_part(locator);
+    return locator == 0 || (part < run->row_part_count && run->rows[part].part &&
+                            locator_span(locator) >= RECORD_HEADER_BYTES);
 }
 
 bool run_check_entries(const struct index_run *run, const uint8_t *lines, size_t count,
@@ -127,7 +137,8 @@ bool run_check_entries(const struct index_run *run, const uint8_t *lines, size_t
         struct bytes own = bytes_make(entries, line_count(line) * ENTRY_BYTES);
         if (load_le32(line + LINE_ENTRIES_CRC_AT) != checksum_crc32c(0, own))
             return part_damaged(run->keys, err);
-        entries += own.size;
+        for (; entries < own.data + own.size; entries += ENTRY_BYTES)
+            TRY(locator_fits(run, entry_locator(entries)) || part_damaged(run->keys, err));
     }
     return true;
 }

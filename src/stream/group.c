@@ -709,7 +709,10 @@ static bool restore_member(struct coordinator *coordinator, struct group *group,
     }
     bool leads = wire_le32(wire);
     struct bytes assignment = decode_text(wire);
-    if (wire->failed)
+    struct bytes instance = join.caller.instance_id;
+    if (wire->failed || !join.caller.member_id.data ||
+        map_get(&group->members, join.caller.member_id) ||
+        (instance.data && map_get(&group->instances, instance)))
         return false;
     struct group_member *member = new_member(coordinator, group, join.caller.member_id, &join);
     keep(coordinator, &member->assignment, assignment);
