@@ -82,7 +82,7 @@ test-console: build
 # Slow tests run one at a time: they measure, or start a JVM that takes every core.
 test-full: test test-s3 test-databases test-console test-tsan bench-programs
 	@scripts/install-deps apt-jdk pip-full maven-spark maven-rest-kit maven-rest-server maven-hive maven-kafka maven-flink maven-flink-iceberg
-	@scripts/install-deps maven-kafka-streams maven-connect-file maven-spark-kafka conda-trino conda-go
+	@scripts/install-deps maven-kafka-streams maven-connect-file maven-spark-kafka maven-jdbc conda-trino conda-go
 	@scripts/install-deps apt-package apt-package-test apt-prometheus
 	$(VENV)/pytest -m slow $(PYTEST_FLAGS)
 	$(PYTEST) --on-s3 -m "not slow" tests/integration $(PYTEST_FLAGS)
@@ -98,6 +98,7 @@ simulate: build
 simulate-syncs: build
 	@scripts/install-deps apt-python
 	python3 tests/simulation/drop_syncs.py
+
 test-tsan:
 	@scripts/install-deps apt-build apt-test apt-python pip-test conda-s3
 	cmake -S . -B build/tsan -G Ninja -DTARN_TSAN=ON

@@ -385,6 +385,7 @@ static bool open_pg(struct parts *parts, uv_loop_t *loop, const struct node_conf
         .audit = parts->audit,
         .workers = parts->workers,
         .identity = parts->certificate.identity,
+        .quotas = &parts->quotas,
         .host = parts->pg_port.bound.host,
         .connections_max = (size_t)config->pg_connections,
         .port = parts->pg_port.bound.port,

@@ -63,8 +63,9 @@ struct pg_connection {
     struct buffer input;
     size_t input_taken;
     struct buffer output;
-    struct buffer sending; /* empty unless a write is under way */
-    int64_t phase_ms;      /* when it was accepted, or began to close */
+    struct buffer sending;  /* empty unless a write is under way */
+    int64_t phase_ms;       /* when it was accepted, or began to close */
+    int64_t muted_until_ms; /* while it is past a rate; otherwise 0 */
 
     struct scram scram;
     struct principal principal;

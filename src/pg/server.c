@@ -39,6 +39,8 @@ static void check_time(struct pg_connection *connection)
     } else if (connection->run.portal && timeout_ms > 0 &&
                now_ms - connection->run.began_ms > timeout_ms) {
         pg_interrupt(connection, "statement timeout");
+    } else if (connection->muted_until_ms && now_ms >= connection->muted_until_ms) {
+        connection->muted_until_ms = 0;
     } else {
         return;
     }

@@ -12,6 +12,7 @@ struct pg_options {
     const struct runtime *runtime;
     struct auth *auth;
     struct audit *audit;
+    struct quotas *quotas;
     struct workers *workers;
     const struct tls_identity *identity; /* or NULL; with one, every client must use TLS */
     const char *host;                    /* a numeric address */

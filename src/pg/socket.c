@@ -1,6 +1,7 @@
 /* A connection's bytes: reading whole messages, TLS, and writing at the client's pace. */
 #include <stdlib.h>
 
+#include "auth/quotas.h"
 #include "pg/connection.h"
 #include "pg/portal.h"
 #include "pg/statement.h"
@@ -48,6 +49,18 @@ void pg_drop(struct pg_connection *connection)
     uv_close((uv_handle_t *)&connection->socket, on_closed);
 }
 
+static void charge(struct pg_connection *connection, enum rate rate, uint64_t amount)
+{
+    if (connection->phase != PG_READY || amount == 0)
+        return;
+    struct quota_client client = {&connection->principal, bytes_of(connection->peer), 0};
+    int64_t now_ms = pg_now_ms(connection);
+    int64_t wait_ms =
+        quotas_charge(connection->server->options.quotas, client, rate, amount, now_ms);
+    if (wait_ms > 0 && now_ms + wait_ms > connection->muted_until_ms)
+        connection->muted_until_ms = now_ms + wait_ms;
+}
+
 /* ---- Writing ---- */
 
 static void on_written(uv_write_t *write, int status)
@@ -71,6 +84,7 @@ static void send_output(struct pg_connection *connection)
         buffer_append(sending, connection->output.data, connection->output.size);
     buffer_free(&connection->output);
     connection->server->sent_bytes += sending->size;
+    charge(connection, RATE_READ, sending->size);
     uv_buf_t data = uv_buf_init((char *)sending->data, (unsigned)sending->size);
     if (sending->size == 0 ? connection->phase == PG_CLOSING
                            : uv_write(&connection->write, (uv_stream_t *)&connection->socket, &data,
@@ -149,6 +163,7 @@ static bool take_message(struct pg_connection *connection)
     struct wire body = wire_make(wire_bytes(&input, size - 4));
     TRY(!input.failed);
     connection->input_taken = connection->input.size - input.left;
+    charge(connection, RATE_REQUESTS, type == 'Q' || type == 'E');
     if (connection->phase == PG_READY)
         pg_handle(connection, type, &body);
     else
@@ -176,8 +191,9 @@ static void pace_reading(struct pg_connection *connection)
 
 void pg_advance(struct pg_connection *connection)
 {
-    for (bool goes_on = true;
-         goes_on && connection->phase != PG_CLOSING && connection->output.size < PG_OUTPUT_BYTES;) {
+    for (bool goes_on = true; goes_on && connection->phase != PG_CLOSING &&
+                              !connection->muted_until_ms &&
+                              connection->output.size < PG_OUTPUT_BYTES;) {
         if (connection->run.portal)
             goes_on = portal_advance(connection);
         else if (connection->script)

@@ -1,4 +1,4 @@
-"""Engines on a keyed table on S3, each set up by the README's own snippet."""
+"""Engines on a keyed table on S3, each set up by the lines on its own page."""
 
 import os
 import re
@@ -7,16 +7,16 @@ import fsspec
 import pytest
 
 from harness.environment import ROOT
+from harness.manual import blocks
 from harness.s3 import READER
 from harness.trino import Trino
 
 QUERY = "SELECT id, item FROM tarn.shop.orders ORDER BY id"
 
 
-def snippet(node, words):
-    blocks = re.findall(r"^```\w+\n(.*?)^```", (ROOT / "README.md").read_text(), re.MULTILINE | re.DOTALL)
-    [block] = [block for block in blocks if words in block]
-    return block.replace("http://127.0.0.1:8181", node.url)
+def snippet(node, page, words):
+    [code] = [block.code for block in blocks(f"docs/clients/{page}.md", node) if words in block.code]
+    return code
 
 
 class Orders:
@@ -57,7 +57,7 @@ def test_pyiceberg_reads_live(node, monkeypatch):
 
     def read():
         printed = []
-        exec(snippet(node, 'remote-signing"}'), {"print": printed.append})
+        exec(snippet(node, "pyiceberg", 'remote-signing"}'), {"print": printed.append})
         return sorted([row["id"], row["item"]] for row in printed[0].to_pylist())
 
     Orders(node).check(read)
@@ -65,7 +65,7 @@ def test_pyiceberg_reads_live(node, monkeypatch):
 
 @pytest.mark.slow
 def test_spark_reads_live(node, spark):
-    settings = dict(line.split() for line in snippet(node, "# Spark").splitlines()[1:])
+    settings = dict(line.split() for line in snippet(node, "spark", "# Spark").splitlines()[1:])
     installed = re.findall(r"^org\S+", (ROOT / "scripts/deps/maven-spark.txt").read_text(), re.MULTILINE)
     assert settings.pop("spark.jars.packages").split(",") == installed
     for name, value in settings.items():
@@ -77,8 +77,8 @@ def test_spark_reads_live(node, spark):
 @pytest.mark.timeout(400)
 def test_trino_reads_live(node, s3, tmp_path):
     environment = os.environ | s3.environment(keys=READER)
-    with Trino(tmp_path / "trino", snippet(node, "# Trino"), environment) as trino:
-        Orders(node).check(lambda: trino.sql(QUERY))
+    with Trino(tmp_path / "trino", snippet(node, "trino", "# Trino"), environment) as trino:
+        Orders(node).check(lambda: trino.sql(snippet(node, "trino", "SELECT")))
 
 
 @pytest.mark.slow

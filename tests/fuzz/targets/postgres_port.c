@@ -1,6 +1,7 @@
 /* What BI tools send to the PostgreSQL port. It has no workers, so no query runs. */
 #include <unistd.h>
 
+#include "auth/quotas.h"
 #include "auth/users.h"
 #include "metastore/metastore.h"
 #include "pg/connection.h"
@@ -25,8 +26,11 @@ static void open_port(struct port *port, bool has_user)
     struct facts facts = {.lock = &port->lock};
     struct workers_options none = {
         .program = "/bin/false", .node_url = "", .store_root = "", .scratch_folder = "/scratch"};
-    struct pg_options options = {
-        .runtime = sim_runtime(port->disk.sim), .host = "127.0.0.1", .connections_max = 10};
+    static struct quotas no_rates;
+    struct pg_options options = {.quotas = &no_rates,
+                                 .runtime = sim_runtime(port->disk.sim),
+                                 .host = "127.0.0.1",
+                                 .connections_max = 10};
     struct sockaddr_in bound = {0};
     struct error err;
     uv_loop_init(&port->loop);
