@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "jobs/chunk.h"
+#include "parquet/check.h"
 #include "sql/sandbox.h"
 #include "sql/view.h"
 
@@ -157,6 +158,38 @@ static bool put_in_order(struct table_reader *reader, struct choice *choices,
     return true;
 }
 
+struct stored_file {
+    struct store *store;
+    const char *uri;
+};
+
+static bool read_stored(void *context, uint64_t offset, size_t size, struct buffer *out,
+                        struct error *err)
+{
+    const struct stored_file *file = context;
+    struct store_range range = {
+        .uri = file->uri, .offset = offset, .size = size, .out = buffer_extend(out, size)};
+    return store_read(file->store, &range, 1, err);
+}
+
+/* DuckDB ignores the pages' checksums, and a rewrite would give a damaged value a good one. A
+ * remote store has checksums of its own. */
+static bool check_pages(const struct table_reader *reader, struct store *store, struct error *err)
+{
+    for (size_t i = 0; i < reader->source.file_count; i++) {
+        struct stored_file file = {store, reader->source.files[i]->uri};
+        struct parquet_input input = {.read = read_stored, .context = &file};
+        int64_t row_count = 0;
+        if (store_is_remote(file.uri) || (store_size(store, file.uri, &input.size_bytes, err) &&
+                                          parquet_check(&input, &row_count, err)))
+            continue;
+        if (err->code == ERROR_CORRUPT)
+            error_hint(err, "Put the file back from a backup. `tarn verify` checks all others.");
+        return error_wrap(err, "\"%s\"", file.uri);
+    }
+    return true;
+}
+
 bool table_reader_open_files(struct table_reader *reader, const struct job_site *site,
                              struct metadata *metadata, const char *const *uris, size_t count,
                              struct error *err)
@@ -170,7 +203,8 @@ bool table_reader_open_files(struct table_reader *reader, const struct job_site 
     struct choice *choices = arena_alloc(&reader->arena, count + 1, sizeof *choices);
     for (size_t i = 0; uris && i < count; i++)
         map_put(&scan->chosen, bytes_of(uris[i]), &choices[i]);
-    return plan(reader, site, err) && (!uris || put_in_order(reader, choices, uris, count, err));
+    return plan(reader, site, err) && (!uris || put_in_order(reader, choices, uris, count, err)) &&
+           check_pages(reader, site->store, err);
 }
 
 /* ---- Queries ---- */

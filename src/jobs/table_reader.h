@@ -41,7 +41,7 @@ bool table_reader_open_some(struct table_reader *reader, const struct job_site *
 /* The same, to rewrite the data files at `uris`, which become `source.files` in that order; NULL
  * stands for all. The schema has every field, and in format 3 ends with COLUMN_ROW_ID and
  * COLUMN_LAST_UPDATED, with what rows inherit filled in. ERROR_CONFLICT if a file is not in the
- * snapshot. */
+ * snapshot; ERROR_CORRUPT if a local one fails its checksums. */
 bool table_reader_open_files(struct table_reader *reader, const struct job_site *site,
                              struct metadata *metadata, const char *const *uris, size_t count,
                              struct error *err);

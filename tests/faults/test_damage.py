@@ -75,3 +75,21 @@ def test_indexes_can_be_deleted(stopped):
         index.unlink()
     stopped.start()
     assert [message.offset() for message in stopped.consume("events")] == list(range(len(RECORDS)))
+
+
+@pytest.mark.unmaintained
+@pytest.mark.local_only("S3 keeps checksums of its own")
+def test_compaction_does_not_give_a_damaged_value_a_good_checksum(node):
+    node.create("t", {"write.parquet.compression-codec": "uncompressed"})
+    for number in range(6):
+        node.produce("t", [{"text": text} for text in ("a", f"marked {number}", "z")])
+        node.flush("t")
+    [path] = [path for path in node.store.glob("tables/**/*.parquet") if b"marked 3" in path.read_bytes()]
+    good = path.read_bytes()
+    path.write_bytes(good.replace(b"marked 3", b"marked 9"))
+    refusal = node.cli("compact", "t", status=1).stderr
+    assert path.name in refusal and "fails its checksum" in refusal
+    path.write_bytes(good)
+    node.run("compact", "t")
+    assert node.get("/api/v1/tables/t").json()["files"] == 1
+    assert node.sql("SELECT count(*) AS n FROM t WHERE text = 'marked 3'") == [{"n": 1}]
