@@ -1,9 +1,11 @@
 /* The journal's files: segments, their indexes, the checkpoint with the stream's state, and
  * offloaded objects with their list. */
 #include "catalog/catalog.h"
+#include "journal/survey.h"
 #include "metastore/metastore.h"
 #include "records/batch.h"
 #include "stream/notes.h"
+#include "stream/salvage.h"
 #include "stream/transaction.h"
 #include "targets/disk.h"
 
@@ -228,6 +230,20 @@ static bool read_as_table(struct run *run)
     return ok;
 }
 
+/* As `tarn verify` and `tarn rebuild` do. */
+static bool survey_files(struct run *run, struct error *err)
+{
+    struct topic_census census = {0};
+    struct survey survey = {.options = {run->disk.io, "/journal", run->disk.store, &census,
+                                        .state = census_take_state, .entry = census_take_entry}};
+    bool ok = journal_survey_open(&survey, err) && journal_survey_list(&survey, NULL, err);
+    for (size_t i = 0; ok && i < survey.part_count; i++)
+        ok = journal_survey_check(&survey, &survey.parts[i], err);
+    journal_survey_close(&survey);
+    topic_census_free(&census);
+    return ok;
+}
+
 /* One byte picks a file, and the rest replaces it. Zeros make up a segment's length. */
 static bool run_journal(struct fuzz_input *input)
 {
@@ -244,6 +260,7 @@ static bool run_journal(struct fuzz_input *input)
     struct error err;
     disk_restore(&run.disk, &fixture.saved);
     disk_write(&run.disk, file->path, bytes_make(contents, size));
+    bool is_intact = survey_files(&run, &err);
     bool ok = open_stream(&run, &err);
     if (ok) {
         for (int32_t partition = 0; partition < PARTITIONS; partition++)
@@ -253,7 +270,7 @@ static bool run_journal(struct fuzz_input *input)
         stream_close(run.stream);
     }
     disk_close(&run.disk);
-    return ok;
+    return ok && is_intact;
 }
 
 static void sow_journal(struct fuzz_seeds *seeds)

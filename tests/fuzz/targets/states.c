@@ -1,4 +1,5 @@
 /* State that tarn keeps for itself: key indexes, groups' members, and the sums of views. */
+#include "index/check.h"
 #include "index/index.h"
 #include "jobs/flow/view/cell.h"
 #include "jobs/flow/view/measure.h"
@@ -60,6 +61,7 @@ static bool run_index(struct fuzz_input *input)
     struct buffer read = {0};
     struct error err;
     disk_write(&disk, saved_index.items[0].path, input->rest);
+    index_check(disk.io, "/index", "tag", &read, &err);
     bool ok = index_open(&options, "tag", &index, &read, &err) && read_index(index, &read, &err) &&
               index_merge(index, 1 << 20, &err);
     index_close(index);

@@ -1,4 +1,4 @@
-/* The binary files of a table: Avro containers, manifests, deletion vectors, Parquet footers, and
+/* The binary files of a table: Avro containers, manifests, deletion vectors, Parquet, and
  * tarn's own rewrites, tombstones and ledger states. */
 #include <stdlib.h>
 
@@ -7,6 +7,7 @@
 #include "formats/packed.h"
 #include "formats/speller.h"
 #include "iceberg/puffin.h"
+#include "parquet/check.h"
 #include "parquet/chunks.h"
 #include "table/ledger.h"
 #include "table/rewrite_private.h"
@@ -464,24 +465,42 @@ static void sow_tombstones(struct fuzz_seeds *seeds)
 
 FUZZ_TARGET(tombstones, run_tombstones, sow_tombstones)
 
-/* ---- Parquet footers ---- */
+/* ---- Parquet files ---- */
 
-enum { PARQUET_FILE_BYTES = 1 << 20 };
-
-static bool run_parquet_footer(struct fuzz_input *input)
+static bool read_parquet(void *context, uint64_t offset, size_t size, struct buffer *out,
+                         struct error *err)
 {
-    struct bytes footer = fuzz_bytes(input);
-    struct parquet_chunk *chunks = NULL;
-    parquet_footer_size(footer);
-    size_t count = parquet_find_chunks(footer, PARQUET_FILE_BYTES, &chunks);
-    for (size_t i = 0; i < count; i++)
-        fuzz_require(chunks[i].offset <= PARQUET_FILE_BYTES &&
-                     chunks[i].size <= PARQUET_FILE_BYTES - chunks[i].offset);
-    free(chunks);
-    return count > 0;
+    const struct bytes *file = context;
+    (void)err;
+    fuzz_require(offset <= file->size && size <= file->size - offset);
+    buffer_append(out, file->data + offset, size);
+    return true;
 }
 
-static void sow_parquet_footer(struct fuzz_seeds *seeds)
+/* The pages and the footer, which `tarn verify` checks and the cache finds its chunks in. */
+static bool run_parquet(struct fuzz_input *input)
+{
+    struct buffer file = fuzz_buffer(input);
+    struct bytes footer = fuzz_bytes(input);
+    buffer_append(&file, footer.data, footer.size);
+    store_le32(buffer_extend(&file, 4), (uint32_t)footer.size);
+    buffer_text(&file, PARQUET_MAGIC);
+    struct parquet_chunk *chunks = NULL;
+    size_t count = parquet_find_chunks(footer, file.size, &chunks);
+    for (size_t i = 0; i < count; i++)
+        fuzz_require(chunks[i].offset <= file.size &&
+                     chunks[i].size <= file.size - chunks[i].offset);
+    struct bytes whole = buffer_bytes(&file);
+    struct error err;
+    int64_t row_count;
+    bool ok =
+        parquet_check(&(struct parquet_input){file.size, read_parquet, &whole}, &row_count, &err);
+    free(chunks);
+    buffer_free(&file);
+    return ok && count > 0;
+}
+
+static void sow_parquet(struct fuzz_seeds *seeds)
 {
     make_fixture();
     const struct schema *schema = metadata_schema(fixture.metadata);
@@ -493,9 +512,11 @@ static void sow_parquet_footer(struct fuzz_seeds *seeds)
     rows_init(&rows, schema);
     column_put_i64(&rows.root.children[0], 0, 7);
     rows.count = 1;
+    buffer_text(&file, PARQUET_MAGIC);
     fuzz_require_ok(parquet_encode(encoder, &(struct parquet_options){0}, &rows, 0, 1,
                                    parquet_buffer_sink(&file), &placement.group, &err),
                     &err);
+    seeds_add_part(seeds, buffer_bytes(&file));
     parquet_footer(schema, &placement, 1, &file);
     uint32_t size = parquet_footer_size(buffer_bytes(&file));
     seeds_finish(seeds, bytes_make(file.data + file.size - PARQUET_END_BYTES - size, size));
@@ -505,4 +526,4 @@ static void sow_parquet_footer(struct fuzz_seeds *seeds)
     buffer_free(&file);
 }
 
-FUZZ_TARGET(parquet_footer, run_parquet_footer, sow_parquet_footer)
+FUZZ_TARGET(parquet, run_parquet, sow_parquet)
