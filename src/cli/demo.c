@@ -151,9 +151,10 @@ static void print_welcome(const struct demo *demo)
         json_decref(welcome);
     } else {
         printf("\ntarn is running: Kafka on %s, Iceberg on %s, data in %s.\n"
+               "The console is at %s/\n"
                "Sample clicks are flowing into " CLICKS_TOPIC ". Paste these into another "
                "terminal:\n",
-               addresses->kafka, addresses->http, addresses->data);
+               addresses->kafka, addresses->http, addresses->data, addresses->http);
         if (addresses->has_users)
             puts("It has users, so first export TARN_USER and TARN_PASSWORD there.");
         size_t index;

@@ -1,6 +1,7 @@
 /* The node at a glance: its addresses, its recent figures, and what needs attention. */
 #include <inttypes.h>
 
+#include "auth/auth.h"
 #include "catalog/catalog.h"
 #include "http/console.h"
 #include "http/vitals.h"
@@ -156,7 +157,8 @@ void api_read_overview(struct http_request *request)
     json_int_t table_count = 0;
     for (size_t i = 0; i < topics.count; i++) {
         check_table(&overview, topics.topics[i]);
-        if (topics.topics[i]->source_id)
+        if (topics.topics[i]->source_id ||
+            strcmp(topics.topics[i]->namespace_name, NAMESPACE_OF_NODE) == 0)
             continue;
         table_count++;
         rank(&overview, topics.topics[i]);

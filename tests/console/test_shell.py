@@ -65,16 +65,16 @@ def test_the_theme_follows_the_system_until_it_is_switched(console):
     console.page.emulate_media(color_scheme="light")
 
 
-def test_a_new_node_guides_then_outlasts_a_restart_and_then_asks_for_a_login(node, open_console):
+@pytest.mark.slow
+def test_a_new_node_shows_first_steps_and_a_page_outlasts_its_restart(node, open_console):
     console = open_console(node)
     page = console.page
     console.open()
-    expect(console.card("No tables yet")).to_contain_text(f"kcat -b {node.kafka}")
+    expect(console.card("No tables yet")).to_contain_text(f"kcat -P -b {node.kafka}")
     console.open("tables", "absent")
     expect(page.get_by_role("alert")).to_contain_text('There is no topic "absent"')
 
     node.produce("web.open", [{"n": 1}])
-    node.produce("hr.closed", [{"n": 1}])
     console.open("tables", "web.open")
     expect(console.stat("Rows")).to_have_text("1")
     node.kill()
@@ -84,8 +84,14 @@ def test_a_new_node_guides_then_outlasts_a_restart_and_then_asks_for_a_login(nod
     node.produce("web.open", [{"n": "after"}])
     expect(console.card("Newest records")).to_contain_text("after")
 
+
+def test_a_secured_node_asks_for_a_login_and_shows_what_is_granted(node, open_console):
+    node.produce("web.open", [{"n": 1}, {"n": 2}])
+    node.create("hr.closed")
     add_user(secure(node), "ada", "read web.*", has_password=True)
-    page.reload()
+    console = open_console(node)
+    page = console.page
+    console.open("tables", "web.open")
     console.sign_in("ada", "wrong")
     expect(page.get_by_role("alert")).to_contain_text("password")
     console.sign_in("ada", password_of("ada"))

@@ -162,6 +162,17 @@ def test_a_plain_stream_and_a_view_have_pages_of_their_own(console):
     expect(console.card("Query")).to_contain_text("WHERE n > 5")
 
 
+def test_a_dropped_table_is_brought_back(console):
+    append(console.node, "gone.notes", {"n": 1})
+    console.node.run("drop", "gone.notes")
+    console.open("tables")
+    console.button("Bring back…", console.row("gone.notes")).click()
+    console.field("Name").fill("gone.found")
+    console.confirm("Bring back")
+    expect(console.page).to_have_title("gone.found · tarn")
+    expect(console.stat("Rows")).to_have_text("1")
+
+
 def paste(console, topic, clients, variables=None):
     """Runs each block that the clients show, and gives what it printed, by client and title."""
     environment = os.environ | {"PATH": f"{Path(TARN).parent}:{os.environ['PATH']}"} | (variables or {})

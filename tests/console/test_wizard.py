@@ -1,5 +1,8 @@
-"""Following a real PostgreSQL from the console."""
+"""Following a real database from the console."""
 
+from urllib.parse import unquote, urlsplit
+
+import pytest
 from playwright.sync_api import expect
 
 from harness.postgres import PASSWORD, USER
@@ -62,3 +65,26 @@ def test_the_wizard_connects_picks_maps_and_watches_the_load(console, postgres):
     console.field("Filter by job or table").fill("crm")
     expect(console.card("Lineage").get_by_role("link")).to_have_count(4)
     node.run("jobs", "drop", "crm")
+
+
+@pytest.mark.slow
+def test_the_wizard_follows_just_the_picked_tables_of_mysql(node, open_console, mysql):
+    mysql.sql("CREATE TABLE orders (id int PRIMARY KEY, total decimal(8, 2))")
+    mysql.sql("CREATE TABLE drafts (id int PRIMARY KEY)")
+    mysql.sql("INSERT INTO orders VALUES (1, 2.5)")
+    url = urlsplit(mysql.url())
+    console = open_console(node)
+    console.open("follow")
+    console.button("MySQL or MariaDB").click()
+    answers = {"Host": url.hostname, "Port": str(url.port), "Database": mysql.name, "Name": "shop"}
+    for label, text in (answers | {"User": url.username, "Password": unquote(url.password)}).items():
+        console.field(label).fill(text)
+    console.button("Connect").click()
+    console.field(f"{mysql.name}.drafts").uncheck()
+    console.field("Also follow tables that are made later").uncheck()
+    console.button("Map columns").click()
+    console.button("bucket(16, id)").click()
+    console.button("Start following").click()
+    expect(console.card("Tables").locator("tbody tr")).to_contain_text(["shop.ordersFollowingLoaded"])
+    tables = node.get("/api/v1/tables?names=shop.orders,shop.drafts").json()["tables"]
+    assert [(table["name"], table["rows"]) for table in tables] == [("shop.orders", 1)]

@@ -44,6 +44,8 @@ def test_a_plan_shows_the_mapping_and_the_job_keeps_to_it(node, postgres):
     assert "--key" in tables["public.notes"]["hint"]
     assert sum("--merge" in table.get("hint", "") for table in tables.values()) == 1
     assert "public.tmp_1" not in tables
+    shaped = node.run("cdc", NAME, postgres.url(), *flags, "--partition", "orders=bucket(4, id)", "--dry-run")
+    assert "bucket(4, id)" in shaped and "truncate" not in shaped
     assert "left out" in node.run("cdc", NAME, postgres.url(), *flags, "--dry-run")
     assert node.get("/api/v1/jobs").json() == {"jobs": []}
     assert not postgres.sql("SELECT 1 FROM pg_replication_slots WHERE database = current_database()")

@@ -7,6 +7,7 @@ import { isCompanion } from "../../ui/kinds";
 import { Card, Page } from "../../ui/layout";
 import { usePage } from "../../ui/list";
 import { Await, Empty } from "../../ui/states";
+import { Dropped } from "./dropped";
 import { FirstSteps } from "./first-steps";
 import { Summaries } from "./summaries";
 
@@ -52,6 +53,7 @@ export function TablesPage() {
       <Await on={directory}>
         {({ entries }) => (entries.length ? <Browser entries={entries} /> : <FirstSteps />)}
       </Await>
+      <Dropped />
     </Page>
   );
 }
