@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "auth/quotas.h"
+#include "auth/quotas.h"
 #include "auth/users.h"
 #include "metastore/metastore.h"
 #include "pg/connection.h"
@@ -16,6 +17,7 @@ struct port {
     uv_loop_t loop;
     struct disk disk;
     pthread_mutex_t lock;
+    struct quotas quotas;
     struct pg_server *server;
     int number;
 };
@@ -38,6 +40,7 @@ static void open_port(struct port *port, bool has_user)
                         auth_open(options.runtime, facts, &options.auth, &err) &&
                         (!has_user || users_add(options.auth, "ann", "a password", &err)),
                     &err);
+    options.quotas = &port->quotas;
     options.audit = silent_audit(options.auth, port->disk.io);
     fuzz_require_ok(workers_open(&port->loop, port->disk.io, &none, &options.workers, &err) &&
                         pg_server_open(&port->loop, &options, &port->server, &err),
