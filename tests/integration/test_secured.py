@@ -10,10 +10,10 @@ from confluent_kafka.schema_registry import Schema, SchemaRegistryClient, Schema
 from pyiceberg.catalog.rest import RestCatalog
 from pyiceberg.exceptions import ForbiddenError, OAuthError, UnauthorizedError
 
-from harness import files, flows, replay
+from harness import files, flows, mirroring, replay
 from harness.node import wait_until
 from harness.postgres_follower import PostgresFollower
-from harness.schemas import record
+from harness.schemas import avro_writer, record
 from harness.security import add_user, password_of, secure
 
 ROWS = pa.table({"id": [1, 2]})
@@ -95,7 +95,11 @@ def test_a_user_of_one_namespace_runs_every_kind_of_job_there(node):
     ana.run("route", "shop.split", "--from", "raw.orders", "--to", "'shop.in_' || city")
     ana.run("sql", totals, "--into", "shop.copy")
     ana.run("sql", "SELECT 1 AS more", "--into", "shop.copy")
-    flows.catch_up(ana, "ids", "shop.totals", "shop.split")
+    ana.run("check", "small", "--on", "raw.orders", "--sql", "SELECT id FROM raw.orders WHERE id > 4")
+    joined = "SELECT count(*) AS n FROM raw.orders a JOIN raw.orders b USING (city)"
+    ana.run("view", "shop.pairs", "--sql", joined, "--materialized")
+    flows.catch_up(ana, "ids", "shop.totals", "shop.split", "small")
+    wait_until(lambda: ana.sql("FROM shop.pairs") == [{"n": 18}])
     assert (
         ana.sql("FROM shop.totals ORDER BY city")
         == ana.sql("FROM shop.plain ORDER BY city")
@@ -136,6 +140,18 @@ def test_the_nodes_own_work_goes_on_once_it_has_users(node):
         "sasl.password": ana.token,
     }
     assert [json.loads(message.value()) for message in ana.consume("old", sasl)] == [{"n": 1}, {"n": 2}]
+
+
+@pytest.mark.slow
+def test_a_secured_node_mirrors_topics_with_their_schemas(node, start_node):
+    source = start_node()
+    source.produce("t", [avro_writer(source, record(n="long"))({"n": 7})])
+    secure(node).run("mirror", "old", source.kafka, "--registry", f"{source.url}/registry")
+    mirroring.assert_same(node, source, "t")
+    node.run("mirror", "old", "--promote", "--force")
+    ana = add_user(node, "ana", "read t", "read,write copy")
+    ana.run("pipeline", "copy", "--from", "t", "--into", "copy", "--sql", "SELECT n FROM t")
+    wait_until(lambda: ana.sql("FROM copy") == [{"n": 7}])
 
 
 @pytest.mark.database
