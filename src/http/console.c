@@ -42,7 +42,6 @@ static void serve(struct http_request *request, const struct file *file)
     http_add_header(request, "ETag", tag);
     http_add_header(request, "Cache-Control", "no-cache");
     http_add_header(request, "Content-Security-Policy", policy);
-    http_add_header(request, "X-Frame-Options", "DENY");
     http_add_header(request, "Referrer-Policy", "same-origin");
     if (cached && strstr(cached, tag)) {
         http_reply_empty(request, 304);

@@ -211,5 +211,6 @@ void guard_review(struct http_server *server)
         if (!check_current(at) || (at->route->guard != GUARD_JOB_ADMIN && !check_guard(at)))
             at->cancel = CANCEL_DUE;
     }
+    server->may_have_cancels = true;
     server_wake(server);
 }

@@ -51,6 +51,7 @@ def test_pyiceberg_logs_in_with_a_credential_or_a_token(node):
         catalog()
 
 
+@pytest.mark.slow
 def test_pyiceberg_signs_its_requests_to_s3_as_its_user(start_s3_node, monkeypatch):
     monkeypatch.setitem(fsspec.config.conf, "s3", {"skip_instance_cache": True})
     node = secure(start_s3_node())
@@ -82,6 +83,7 @@ def test_confluents_registry_client_sends_a_password(node):
         assert raised.value.http_status_code == status
 
 
+@pytest.mark.slow
 def test_a_user_of_one_namespace_runs_every_kind_of_job_there(node):
     ana = add_user(secure(node), "ana", "read raw.*", "read,write shop.*")
     node.run("create", "raw.orders", "--key", "id", "--columns", "id long, city string")
@@ -154,6 +156,7 @@ def test_a_secured_node_mirrors_topics_with_their_schemas(node, start_node):
     wait_until(lambda: ana.sql("FROM copy") == [{"n": 7}])
 
 
+@pytest.mark.slow
 @pytest.mark.database
 def test_a_secured_node_follows_a_database(node, postgres):
     postgres.sql("CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 1)")
