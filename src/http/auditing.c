@@ -111,7 +111,9 @@ void auditing_finish(const struct exchange *exchange)
     /* Clients ask without credentials to learn whether they need any. */
     bool is_refusal =
         outcome == AUDIT_DENIED || (outcome == AUDIT_UNAUTHENTICATED && exchange->has_credentials);
-    if (!route || !(is_refusal || is_act(exchange)))
+    /* Such as for its size or its client's rate: nobody asked whether it was allowed. */
+    bool was_turned_away = outcome == AUDIT_FAILED && exchange->refusal_status == exchange->status;
+    if (!route || was_turned_away || !(is_refusal || is_act(exchange)))
         return;
     struct buffer object = {0};
     describe_object(exchange, &object);

@@ -3,6 +3,7 @@
 import json
 import uuid
 
+import psycopg
 import pytest
 
 from harness import wait_until
@@ -47,6 +48,7 @@ def test_it_has_who_did_what_through_which_door(admin):
     admin.request("DELETE", f"{CATALOG}/web/tables/made")
     ada.post("/api/v1/tables/web.posted/records", data="{}")
     ada.sql("FROM web.posted")
+    assert acting(admin).post("/api/v1/tables", headers={"Content-Type": "image/png"}).status_code == 415
     events(admin)
     admin.restart()
 
@@ -100,6 +102,14 @@ def test_failed_logins_are_kept_at_a_bounded_rate_and_with_no_secret(admin):
     assert [row["action"] for row in rows[-3:]] == ["stop", "left out", "start"]
     for secret in ("hunter2", password_of("admin"), admin.token):
         assert secret not in str(rows) + admin.log()
+
+
+def test_a_failed_login_on_the_postgresql_port(pg):
+    admin = secure(pg.node)
+    with pytest.raises(psycopg.OperationalError):
+        pg.connect(user="admin", password="a wrong password")
+    last = events(admin)[-1]
+    assert (last["user_name"], last["door"], last["outcome"]) == ("admin", "pg", "unauthenticated")
 
 
 def test_only_administrators_read_it_and_nobody_changes_it(admin):

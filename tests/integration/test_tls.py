@@ -12,6 +12,8 @@ import requests
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
 from harness import wait_until
+from harness.mirroring import wait_level
+from harness.security import add_user, password_of, secure
 from harness.tls import Authority, TlsNode, key_text
 from integration.kafka_wire import Wire, batch, frame, produce_fields
 from integration.test_demo import demo, paste
@@ -54,6 +56,29 @@ def test_clients_commands_and_workers_pass_through_tls(node):
     node.run("compact", "clicks")
     node.stop()
     assert not re.search("Z (warn|error) ", node.log()), node.log()
+
+
+def test_a_mirror_copies_records_and_schemas_between_secured_nodes(node, tmp_path):
+    source = TlsNode(tmp_path / "source")
+    try:
+        source.start()
+        add_user(secure(source), "copier", "read *", has_password=True)
+        assert source.post("/registry/subjects/t-value/versions", json={"schema": '"string"'}).ok
+        source.produce("t", [{"n": 1}])
+        config = tmp_path / "source.properties"
+        config.write_text(
+            f"security.protocol=SASL_SSL\nssl.ca.location={source.ca}\nsasl.mechanism=SCRAM-SHA-256\n"
+            f"sasl.username=copier\nsasl.password={password_of('copier')}\n"
+            f"basic.auth.user.info=copier:{password_of('copier')}\n"
+        )
+        secure(node).run(
+            "mirror", "old", source.broker, "--registry", f"{source.url}/registry", "--config", config
+        )
+        wait_level(node, source, "t")
+        assert node.sql("SELECT n FROM t") == [{"n": 1}]
+        wait_until(lambda: node.get("/registry/subjects").json() == ["t-value"])
+    finally:
+        source.close()
 
 
 def test_large_transfers_arrive_whole(node):
