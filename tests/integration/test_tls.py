@@ -69,6 +69,7 @@ def test_a_mirror_copies_records_and_schemas_between_secured_nodes(node, tmp_pat
         config.write_text(
             f"security.protocol=SASL_SSL\nssl.ca.location={source.ca}\nsasl.mechanism=SCRAM-SHA-256\n"
             f"sasl.username=copier\nsasl.password={password_of('copier')}\n"
+            f"schema.registry.ssl.ca.location={source.ca}\n"
             f"basic.auth.user.info=copier:{password_of('copier')}\n"
         )
         secure(node).run(
