@@ -1,11 +1,11 @@
-/* Letters go in rounds, each one transaction that also notes them as done.
+/* Letters go in rounds that fit in memory, and in transactions that also note them as done.
  *
- * A keyed table's round is stored first and committed later. A record that came before it is then
- * seen by the search in between, and one that comes after it wins by its higher offset. */
+ * A keyed table's transaction is stored first and committed later. A record that came before it is
+ * then seen by the search in between, and one that comes after it wins by its higher offset. */
 #include "jobs/redrive/redrive.h"
 
-#include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "client/client.h"
 #include "iceberg/json.h"
@@ -18,6 +18,7 @@
 
 enum {
     NOTES_VERSION = 1,
+    SHRINK_FACTOR = 8,
     ROUND_SHARES = 8, /* of the worker's memory */
     LETTER_OVERHEAD_BYTES = 256,
     BATCH_BYTES = 512 << 10,
@@ -113,14 +114,14 @@ static void add_record(struct redrive *redrive, struct batch_builder *builder,
     free(headers);
 }
 
-static bool ship_round(struct redrive *redrive, struct error *err)
+static bool ship_some(struct redrive *redrive, size_t next, size_t end, struct error *err)
 {
     stream_shipment_begin(&redrive->shipment, bytes_make(NULL, 0));
-    for (size_t next = 0; next < redrive->round_count;) {
+    while (next < end) {
         int32_t partition = redrive->round[next]->partition;
         redrive->batch.size = 0;
         struct batch_builder builder = batch_begin(&redrive->batch);
-        for (; next < redrive->round_count && redrive->round[next]->partition == partition &&
+        for (; next < end && redrive->round[next]->partition == partition &&
                redrive->batch.size < BATCH_BYTES;
              next++)
             if (!redrive->round[next]->is_superseded)
@@ -147,7 +148,7 @@ static void add_note(struct buffer *notes, const char *name, json_t *value)
     json_decref(value);
 }
 
-static bool commit_round(struct redrive *redrive, struct error *err)
+static bool commit(struct redrive *redrive, struct error *err)
 {
     struct buffer notes = {0};
     add_note(&notes, REDRIVE_COUNTS, json_incref(redrive->counts));
@@ -168,9 +169,9 @@ static int by_arrival(const void *left, const void *right)
     return (a->arrival.offset > b->arrival.offset) - (a->arrival.offset < b->arrival.offset);
 }
 
-static void count_round(struct redrive *redrive)
+static void note_done(struct redrive *redrive, size_t first, size_t end)
 {
-    for (size_t i = 0; i < redrive->round_count; i++) {
+    for (size_t i = first; i < end; i++) {
         const struct letter *letter = redrive->round[i];
         ++*(letter->is_superseded ? &redrive->superseded_count : &redrive->row_count);
         places_add(&redrive->done, 0, letter->offset);
@@ -179,18 +180,52 @@ static void count_round(struct redrive *redrive)
     }
 }
 
+static size_t count_superseded(const struct redrive *redrive, size_t first, size_t end)
+{
+    size_t count = 0;
+    for (size_t i = first; i < end; i++)
+        count += redrive->round[i]->is_superseded;
+    return count;
+}
+
+/* Aborts, and leaves `*is_sent` false, if a record has overtaken one of them meanwhile. */
+static bool try_some(struct redrive *redrive, size_t first, size_t end, bool *is_sent,
+                     struct error *err)
+{
+    TRY(letter_rivals_search_on(&redrive->rivals, redrive->producer, err));
+    size_t count = count_superseded(redrive, first, end);
+    TRY(ship_some(redrive, first, end, err) &&
+        letter_rivals_search_on(&redrive->rivals, redrive->producer, err));
+    *is_sent = count_superseded(redrive, first, end) == count;
+    if (!*is_sent)
+        return begin_session(redrive, NULL, err);
+    note_done(redrive, first, end);
+    return commit(redrive, err);
+}
+
+/* Where producers keep changing the same keys, transactions shrink until they get through. */
+static bool send_round(struct redrive *redrive, struct error *err)
+{
+    for (size_t first = 0, size = redrive->round_count; first < redrive->round_count;) {
+        size = MIN(size, redrive->round_count - first);
+        bool is_sent = false;
+        TRY(try_some(redrive, first, first + size, &is_sent, err));
+        first += is_sent ? size : 0;
+        size = is_sent ? 2 * size : (size + SHRINK_FACTOR - 1) / SHRINK_FACTOR;
+    }
+    return true;
+}
+
 static bool end_round(struct redrive *redrive, struct error *err)
 {
     if (redrive->round_count == 0)
         return true;
     qsort(redrive->round, redrive->round_count, sizeof(struct letter *), by_arrival);
     TRY(letter_rivals_search(&redrive->rivals, err));
-    for (bool has_news = !redrive->is_dry_run; has_news;)
-        TRY(ship_round(redrive, err) &&
-            letter_rivals_search_on(&redrive->rivals, redrive->producer, &has_news, err) &&
-            (!has_news || begin_session(redrive, NULL, err)));
-    count_round(redrive);
-    TRY(redrive->is_dry_run || commit_round(redrive, err));
+    if (redrive->is_dry_run)
+        note_done(redrive, 0, redrive->round_count);
+    else
+        TRY(send_round(redrive, err));
     letter_rivals_clear(&redrive->rivals);
     arena_free(&redrive->arena);
     redrive->round_count = redrive->round_bytes = 0;

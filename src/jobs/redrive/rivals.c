@@ -90,14 +90,10 @@ static bool overtakes(const struct version *rival, const struct version *letter)
                : rival->arrival.timestamp_ms >= letter->arrival.timestamp_ms;
 }
 
-static void contest(struct letter_rivals *rivals, struct stake *stake, const struct version *rival)
+static void contest(struct stake *stake, const struct version *rival)
 {
-    for (; stake; stake = stake->next) {
-        if (stake->letter->is_superseded || !overtakes(rival, &stake->version))
-            continue;
-        stake->letter->is_superseded = true;
-        rivals->has_news = true;
-    }
+    for (; stake; stake = stake->next)
+        stake->letter->is_superseded |= overtakes(rival, &stake->version);
 }
 
 static bool take_record(void *context, const struct batch *batch, int32_t partition,
@@ -115,16 +111,15 @@ static bool take_record(void *context, const struct batch *batch, int32_t partit
         struct version version = {.arrival = arrival_of(partition, record)};
         XXH128_hash_t key;
         for (size_t i = 0; change->op == CHANGE_TRUNCATE && i < rivals->stakes.count; i++)
-            contest(rivals, rivals->stakes.entries[i].value, &version);
+            contest(rivals->stakes.entries[i].value, &version);
         if (change->op != CHANGE_TRUNCATE && change->op != CHANGE_RECALL &&
             read_version(rivals, &rivals->rehearsal->rows, change->row, &version, &key))
-            contest(rivals, map_get(&rivals->stakes, MAP_KEY(key)), &version);
+            contest(map_get(&rivals->stakes, MAP_KEY(key)), &version);
     }
     return true;
 }
 
-bool letter_rivals_search_on(struct letter_rivals *rivals, int64_t producer, bool *has_news,
-                             struct error *err)
+bool letter_rivals_search_on(struct letter_rivals *rivals, int64_t producer, struct error *err)
 {
     struct sift *sift = &rivals->sift;
     sift->until = INT64_MAX;
@@ -132,10 +127,8 @@ bool letter_rivals_search_on(struct letter_rivals *rivals, int64_t producer, boo
     sift->take = take_record;
     sift->context = rivals;
     rivals->own_producer = producer;
-    rivals->has_news = false;
     TRY(rivals->stakes.count == 0 || sift_run(sift, err));
     sift->after = sift->until;
-    *has_news = rivals->has_news;
     return true;
 }
 
@@ -156,7 +149,7 @@ static void take_row(struct letter_rivals *rivals, const struct table_reader *re
         !row_record(&reader->rows, row, &rivals->scratch, &partition, &record);
     if (!version.is_foreign)
         version.arrival = arrival_of(partition, &record);
-    contest(rivals, stake, &version);
+    contest(stake, &version);
 }
 
 static bool read_rows(struct letter_rivals *rivals, struct table_reader *reader, struct error *err)
@@ -179,11 +172,10 @@ bool letter_rivals_search(struct letter_rivals *rivals, struct error *err)
 {
     const struct job_site *site = rivals->sift.site;
     struct metadata *metadata = NULL;
-    bool has_news = false;
     rivals->sift.after = 0;
     if (rivals->stakes.count == 0)
         return true;
-    TRY(letter_rivals_search_on(rivals, -1, &has_news, err) &&
+    TRY(letter_rivals_search_on(rivals, -1, err) &&
         site->catalog->load(site->catalog->context, rivals->name, &metadata, err));
     struct table_reader reader = {0};
     bool ok =

@@ -40,7 +40,6 @@ struct letter_rivals {
     int32_t sequence_id; /* or 0 */
     uint64_t schema_count;
     int64_t own_producer; /* whose records do not count; or -1 */
-    bool has_news;
 };
 
 /* Notes the keys of the letter, which the rehearsal has just taken. It must stay in place. */
@@ -48,7 +47,6 @@ void letter_rivals_add(struct letter_rivals *rivals, struct letter *letter);
 /* Marks the letters that the topic's records or the table's rows have overtaken. */
 bool letter_rivals_search(struct letter_rivals *rivals, struct error *err);
 /* Likewise for the records that have come since the last search, but for that producer's. */
-bool letter_rivals_search_on(struct letter_rivals *rivals, int64_t producer, bool *has_news,
-                             struct error *err);
+bool letter_rivals_search_on(struct letter_rivals *rivals, int64_t producer, struct error *err);
 /* Forgets the letters. */
 void letter_rivals_clear(struct letter_rivals *rivals);
