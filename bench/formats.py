@@ -61,7 +61,7 @@ def ingest(node: Node, topic: str, settings: dict[str, str], values: list[bytes]
     found = node.sql(f"select count(country) as filled, count(_raw) + count(_rescued) as odd from {topic}")
     if found != [{"filled": len(values), "odd": 0}]:
         raise RuntimeError(f"{topic} has {found}")
-    node.run("drop", topic)
+    node.run("drop", topic, "--purge")
     return seconds
 
 

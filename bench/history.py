@@ -147,7 +147,7 @@ def ping_ms(tarn: Tarn) -> tuple[float, float]:
                 raise RuntimeError("the hot consumer got no record")
             waits.append(time.monotonic() - started)
             producer.poll(0)
-    tarn.node.run("drop", topic)
+    tarn.node.run("drop", topic, "--purge")
     return measure.percentiles_ms(waits[1:])
 
 
@@ -179,7 +179,7 @@ def run_beside(bench: Bench, tarn: Tarn, source: str) -> None:
         finally:
             cold.kill()
     report("beside", f"the cold consumer got {megabytes(rate)} a second meanwhile{ending}")
-    tarn.node.run("drop", NEIGHBOUR.topic)
+    tarn.node.run("drop", NEIGHBOUR.topic, "--purge")
 
 
 # A node with a small journal
@@ -207,7 +207,7 @@ def stuck_table(tarn: Tarn) -> Iterator[None]:
         f"one table committed {tarn.row_count():,} rows while another could commit {stuck_rows:,} of its "
         f"{STUCK.records:,}; once mended, that one committed them all",
     )
-    tarn.node.run("drop", STUCK.topic)
+    tarn.node.run("drop", STUCK.topic, "--purge")
 
 
 def report_size(tarn: Tarn, stage: str) -> int:

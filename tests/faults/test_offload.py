@@ -81,7 +81,7 @@ def test_a_new_consumer_reads_all_that_the_journal_had_no_room_for(start_node):
         asked = [TopicPartition("t", partition, EPOCH_MS + 1000) for partition in range(3)]
         assert [found.offset for found in consumer.offsets_for_times(asked, 30)] == [334, 333, 333]
 
-    node.run("drop", "t")
+    node.run("drop", "t", "--purge")
     wait_until(lambda: not objects(node), what="the dropped topic's objects to go")
 
 

@@ -193,7 +193,7 @@ def test_a_node_stops_and_starts_in_an_outage(start, s3, proxy, outage):
     node.start()
     send(node, 100, 150)
     wait_for_outage(node)
-    node.run("drop", "doomed")
+    node.run("drop", "doomed", "--purge")
     node.restart()
     send(node, 150, 200)
 

@@ -131,6 +131,17 @@ def test_disk_filled_by_producers(small_disk):
     check_table(node, count + RECORDS_PER_POST)
 
 
+def test_a_dropped_table_keeps_its_room_and_the_refusal_says_how_to_get_it(small_disk):
+    node, _ = small_disk
+    node.create("events")
+    post_until_refused(node)
+    assert "--dropped" in node.run("drop", "events")
+    node.create("events")
+    assert "tarn drop NAME --dropped" in post_until_refused(node)[1]
+    node.run("drop", "events", "--dropped")
+    wait_until(lambda: post(node, 0).ok, what="room")
+
+
 @pytest.mark.local_only("it puts a file in the way of a folder")
 def test_budget_refuses_while_nothing_can_be_offloaded(start_node):
     node = start_node("--set", "journal.hot-bytes=4MiB")

@@ -291,7 +291,7 @@ def test_a_table_on_s3(start_node, s3):
             (2, "b"),
             (3, "a"),
         ]
-    node.run("drop", "shop.t")
+    node.run("drop", "shop.t", "--purge")
     assert s3.objects("theirs/") == before and not s3.objects("ours/tables/")
 
 

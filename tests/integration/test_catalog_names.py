@@ -182,6 +182,7 @@ def test_a_dropped_table_keeps_its_records_until_it_is_purged(node, lake):
     assert pairs(node, "back") == [(1, "new"), (3, "c")]
     assert len(node.consume("back__changelog")) == 1
     lake.purge_table("default.back")
+    node.run("drop", "back", "--dropped")
     wait_until(lambda: is_gone(folder))
 
 
@@ -210,6 +211,7 @@ def test_a_table_outside_is_written_but_never_deleted(node, lake, outside):
     )
     before = under(outside / "t")
     lake.purge_table("default.t")
+    node.run("drop", "t", "--dropped")
     node.restart()
     assert under(outside / "t") == before
 
@@ -228,7 +230,7 @@ def test_a_table_without_a_key_can_move(node, lake, outside):
     assert node.post("/api/v1/tables/t/records", json={"id": 1, "name": "c"}).ok
     assert pairs(node, "t") == [(1, "a"), (1, "c"), (2, "b")]
     assert list(outside.glob("t/data/*.parquet"))
-    node.run("drop", "t")
+    node.run("drop", "t", "--purge")
     wait_until(lambda: is_gone(home))
     assert list(outside.glob("t/data/*.parquet"))
 

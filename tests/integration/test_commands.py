@@ -186,7 +186,7 @@ def test_drop_shows_what_goes(node):
         "events: would drop 2 rows",
         "events__dead_letters: would drop 1 row",
     ]
-    assert node.run("drop", "events") == planned.replace("would drop", "dropped")
+    assert node.run("drop", "events", "--purge") == planned.replace("would drop", "dropped")
     assert "No tables yet" in node.run("tables")
     wait_until(lambda: not under(node.store, "*.parquet"))
 

@@ -175,6 +175,7 @@ def test_a_key_that_names_a_partition_leaves_no_folder_or_tombstone(start_node, 
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(900)
 @pytest.mark.parametrize("keyed", [False, True])
 @pytest.mark.parametrize("remote", [False, True])
 def test_under_traffic_with_offloaded_records_and_a_kill_in_every_stage(request, keyed, remote):

@@ -225,7 +225,7 @@ def test_the_cluster_id_lasts_and_topic_folders_are_never_reused(node):
     admin = node.admin()
     cluster_id = admin.list_topics(timeout=10).cluster_id
     node.produce("t", [{"old": 1}])
-    node.run("drop", "t")
+    node.run("drop", "t", "--purge")
     node.restart()
     node.produce("t", [{"new": 1}])
     admin = node.admin()

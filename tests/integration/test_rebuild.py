@@ -44,7 +44,7 @@ def fill(node):
     for topic in ("purged", "unregistered"):
         put(node, topic, [1], 1)
         node.flush(topic)
-    node.run("drop", "purged")
+    node.run("drop", "purged", "--purge")
     catalog.drop_table("default.unregistered")
     node.flush("shop.lines__changelog")
     return {

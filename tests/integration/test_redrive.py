@@ -101,6 +101,7 @@ def test_with_a_sequence_the_higher_value_wins_and_a_tie_goes_to_the_newer(node)
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(400)
 def test_records_that_race_with_it_win(node):
     make_strict(node, "k", {"tarn.key": "id"})
     node.produce("k", [{"id": n, "state": "letter"} for n in range(20000)])
@@ -112,6 +113,7 @@ def test_records_that_race_with_it_win(node):
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(400)
 def test_a_kill_in_the_middle_repeats_and_loses_nothing(start_node):
     node = start_node("--set", "worker.memory=256MiB")
     make_strict(node, "t")

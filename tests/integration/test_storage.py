@@ -42,7 +42,7 @@ def test_a_table_is_committed_to_s3(s3, start_s3_node):
     node.produce("t", [{"id": 100}])
     node.flush("t")
     assert ids(node, s3) == list(range(101))
-    node.run("drop", "t")
+    node.run("drop", "t", "--purge")
     node.stop()
     assert list(s3.objects()) == ["tarn-owner.json"]
 
@@ -190,7 +190,7 @@ def test_roots_may_be_folders_and_prefixes_at_once(s3, start_node, tmp_path):
     for name, location in (("a", f"{s3.url}/a"), ("b", f"file://{tmp_path}/outside/b")):
         catalog.create_table(("far", name), rows.schema, location).append(rows)
     assert node.sql("select count(*) as n from far.a join far.b using (id)") == [{"n": 2}]
-    node.run("drop", "far.a")
+    node.run("drop", "far.a", "--purge")
     assert any(key.endswith(".parquet") for key in s3.objects("a/"))
 
 
@@ -202,7 +202,7 @@ def test_a_drop_lists_in_pages_and_deletes_in_batches(s3, proxy, start_s3_node):
         s3.put(f"{folder}/data/{name}", b"")
     s3.put(f"{folder}0/kept", b"")
     proxy.requests.clear()
-    node.run("drop", "t")
+    node.run("drop", "t", "--purge")
     wait_until(lambda: not s3.objects(f"{folder}/"))
     assert s3.objects("tables/") == {f"{folder}0/kept": 0}
     assert sum("continuation-token" in request.target for request in proxy.requests) == 1
@@ -341,7 +341,7 @@ def test_a_store_may_lack_conditions_batches_ranges_and_new_checksums(s3, front,
     produce_large(node)
     assert node.sql("select sum(id)::int as n from t") == [{"n": sum(range(-1, LARGE_ROWS))}]
     assert any(call.headers["Range"] for call in front.calls)
-    node.run("drop", "t")
+    node.run("drop", "t", "--purge")
     wait_until(lambda: not s3.objects("tables/"))
 
 
