@@ -147,6 +147,20 @@ static bool follow_view(void *folder, const struct view_row *row, struct error *
     return follow(folder, row->own_folder, err);
 }
 
+/* SQLite makes an empty log even to read, and a folder that is refused must stay as it was. */
+static bool open_metastore(struct data_folder *folder, const char *path, struct error *err)
+{
+    struct io *io = folder->io;
+    const char *log = inside(folder, "metastore.db-wal");
+    struct error ignored;
+    bool has_log = true;
+    if (metastore_open_sqlite(io, path, &folder->metastore, err))
+        return true;
+    if (err->code == ERROR_UNSUPPORTED && has_bytes(io, log, &has_log, &ignored) && !has_log)
+        (void)io->remove(io, log, &ignored);
+    return false;
+}
+
 static bool find_tables(struct data_folder *folder, struct error *err)
 {
     return folder->metastore->list_topics(folder->metastore, follow_table, folder, err) &&
@@ -170,7 +184,7 @@ bool data_folder_open(struct io *io, const char *path, struct data_folder *folde
     bool has_metastore = false;
     TRY(has_bytes(io, metastore_path, &has_metastore, err));
     TRY(has_metastore || check_unused(folder, err));
-    TRY(metastore_open_sqlite(io, metastore_path, &folder->metastore, err));
+    TRY(open_metastore(folder, metastore_path, err));
     /* It may hold a database's password. Some file systems have no modes, which is no failure. */
     (void)chmod(metastore_path, S_IRUSR | S_IWUSR);
     (void)chmod(inside(folder, "metastore.db-wal"), S_IRUSR | S_IWUSR);
