@@ -71,9 +71,14 @@ static bool check_part(struct audit *audit, const struct inspection *file, struc
 static bool inspect_segment_index(struct round *round, const struct journal_part *part,
                                   struct error *err)
 {
+    struct audit *audit = round->audit;
+    struct bytes key = bytes_of(arena_printf(&round->arena, "index %s", part->uri));
     char *path = NULL;
-    bool ok = journal_survey_check_index(&round->survey, part, &path, err) ||
-              inspect_note(round->audit, path, "Delete it. It is rebuilt from its segment.", err);
+    bool ok =
+        map_get(&audit->sound, key) || journal_survey_check_index(&round->survey, part, &path, err);
+    if (ok)
+        map_put(&audit->sound, key, audit);
+    ok = ok || inspect_note(audit, path, "Delete it. It is rebuilt from its segment.", err);
     free(path);
     return ok;
 }
@@ -82,6 +87,9 @@ static bool inspect_part(struct round *round, const struct journal_part *part, s
 {
     struct audit *audit = round->audit;
     if (audit->topic_count > 0 && !map_get(&audit->chosen, MAP_KEY(part->topic_id)))
+        return true;
+    /* Checking is not to chase what has come since it began. */
+    if (!audit->keeper && audit->cut.has_end && !position_before(part->start, audit->first_end))
         return true;
     struct inspection file = {.uri = part->uri,
                               .size_bytes = part->size_bytes,
@@ -152,6 +160,8 @@ static bool take_cut(struct audit *audit, struct error *err)
     drop_cut(audit);
     audit->counts.cuts++;
     TRY(audit->origin->cut(audit->origin, &audit->cut, err));
+    if (audit->counts.cuts == 1)
+        audit->first_end = audit->cut.end;
     if (audit->cut.image.size == 0)
         return error_set(err, ERROR_NOT_FOUND, "it is missing or empty");
     return metastore_open_image(io_system(), buffer_bytes(&audit->cut.image), &audit->metastore,

@@ -71,6 +71,7 @@ struct audit {
     struct map chosen;   /* the ids of `topics` */
     size_t trouble_count;
     const char *owner;
+    struct position first_end; /* of the journal, at the first cut */
     struct position journal_end;
     bool knows_journal_end;
 };

@@ -346,6 +346,9 @@ static bool visit_index(struct audit *audit, const struct topic_row *row, struct
                     (metadata_load(store, row->state.metadata_location, &metadata, err) &&
                      (!metadata_current_snapshot(metadata, &head) ||
                       keystore_check(store, folder, row->id, row->state.position, metadata, err)));
+    /* A commit takes a version's files along with it, and a second look then finds none. */
+    if (!is_sound && metadata && audit->origin->is_running && err->code == ERROR_CORRUPT)
+        is_sound = keystore_check(store, folder, row->id, row->state.position, metadata, err);
     if (is_sound)
         map_put(&audit->sound, bytes_of(key), audit);
     metadata_free(metadata);
@@ -379,6 +382,20 @@ static bool check_position(struct audit *audit, const struct topic_row *row, str
     return ok;
 }
 
+/* A backup needs all tables at one cut. To be checked, each needs only to be sound at some. */
+static bool visit_table(const struct tour *tour, const struct topic_row *row, struct error *err)
+{
+    struct audit *audit = tour->audit;
+    size_t trouble_before = audit->trouble_count;
+    char *key = mem_printf("table %" PRIu64, row->id);
+    bool ok = map_get(&audit->sound, bytes_of(key)) ||
+              visit_metadata(tour, row->state.metadata_location, false, err);
+    if (!audit->keeper && audit->trouble_count == trouble_before)
+        map_put(&audit->sound, bytes_of(key), audit);
+    free(key);
+    return ok;
+}
+
 static bool visit_topic(void *context, const struct topic_row *row, struct error *err)
 {
     struct audit *audit = context;
@@ -394,7 +411,7 @@ static bool visit_topic(void *context, const struct topic_row *row, struct error
     }
     audit->counts.tables += *file != '\0';
     size_t trouble_before = audit->trouble_count;
-    TRY(visit_metadata(&tour, file, false, err));
+    TRY(visit_table(&tour, row, err));
     TRY(!audit->checks_indexes || !*file || audit->trouble_count > trouble_before ||
         !is_keyed(row) || visit_index(audit, row, err));
     return !*file || visit_label(&tour, row->own_folder, err);
