@@ -1,7 +1,7 @@
 """What only later builds have: each is put into an archive, and then looked for."""
 
-from harness import security
-from harness.node import Node
+from harness import flows, security
+from harness.node import Node, wait_until
 from harness.recovery import put
 from upgrade.place import rows
 
@@ -33,11 +33,18 @@ def erase_and_drop(node: Node) -> None:
         put(node, topic, range(3), 1)
         node.flush(topic)
     node.run("drop", "gone")
-    node.run("erase", "people", "--where", "id = 1")
-    node.run("redrive", "two")
+    node.run("erase", "people", "--where", "id = 1", "--no-wait")
+    wait_until(lambda: flows.job(node, "erase:people:1")["state"] == "done", 300)
+    node.create("mended", {"tarn.format": "avro"})
+    put(node, "mended", [1], 1)
+    node.flush("mended")
+    node.run("alter", "mended", "--set", "tarn.format=json")
+    node.run("redrive", "mended")
 
 
 def check_erased_and_dropped(node: Node) -> None:
+    node.run("redrive", "mended")
+    assert rows(node, "mended") == [{"id": 1, "v": 1}]
     node.run("undrop", "gone")
     assert len(rows(node, "gone")) == 3
     assert [row["id"] for row in rows(node, "people")] == [0, 2]

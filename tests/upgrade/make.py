@@ -150,7 +150,7 @@ def fill(node: Node, apart: Node, root: Path) -> dict[str, Any]:
     commands = node.run("--help").split()
     offload(node)
     node.stop()
-    place(node, root, "tarn", "journal.segment-bytes=64KiB")
+    place(node, root, "tarn", "journal.segment-bytes=64KiB", "live.lease=10s")
     node.start()
     make_tables(node)
     make_jobs(node)
