@@ -20,6 +20,7 @@ KEYED_ONE_IN = 5  # of the active tables
 MEMORY_MIB_MAX = 1024
 READY_SECONDS_MAX = 5
 IDLE_SECONDS = 20
+REST_SECONDS = 65  # A table gives up its buffers a minute after its last commit.
 PATIENCE_SECONDS = 600
 PAGES = {
     "the API's list of tables": "/api/v1/tables",
@@ -61,13 +62,17 @@ def wait_for_zero(node: Node, *metrics: str) -> None:
     wait_until(is_zero, PATIENCE_SECONDS, " and ".join(metrics))
 
 
-def time_pages(node: Node) -> Figures:
-    def once(path: str) -> float:
-        start = time.monotonic()
-        node.get(path).raise_for_status()
-        return (time.monotonic() - start) * 1000
+def time_page(node: Node, path: str) -> float:
+    start = time.monotonic()
+    node.get(path).raise_for_status()
+    return (time.monotonic() - start) * 1000
 
-    figures = {f"{name}, ms": statistics.median(once(path) for _ in range(5)) for name, path in PAGES.items()}
+
+def time_pages(node: Node) -> Figures:
+    figures = {
+        f"{name}, ms": statistics.median(time_page(node, path) for _ in range(5))
+        for name, path in PAGES.items()
+    }
     admin, start = node.admin(), time.monotonic()
     admin.list_topics(timeout=PATIENCE_SECONDS)
     return figures | {"Kafka's list of topics, ms": (time.monotonic() - start) * 1000}
@@ -81,10 +86,11 @@ def watch(node: Node, seconds: int) -> Figures:
         usage.cpu_seconds(node.pid),
         total(node, "process_cpu_seconds_total"),
     )
-    workers_kib = 0
+    workers_kib, slowest = 0, 0.0
     while time.monotonic() - start < seconds:
         workers_kib = max(workers_kib, sum(usage.status(pid, "VmRSS") for pid in node.workers()))
-        time.sleep(0.2)
+        slowest = max(slowest, time_page(node, "/healthz"))
+        time.sleep(0.5)
     cpu, took = usage.cpu_seconds(node.pid) - cpu, time.monotonic() - start
     metrics = node.metrics()
     own_cpu = metrics["process_cpu_seconds_total"] - own_cpu
@@ -94,6 +100,7 @@ def watch(node: Node, seconds: int) -> Figures:
         "workers' peak memory, MiB": workers_kib / 1024,
         "node, % of a core": own_cpu / took * 100,
         "workers, % of a core": max(0, cpu - own_cpu) / took * 100,
+        "slowest health check, ms": slowest,
         "file handles": usage.handles(node.pid),
         "oldest record not in lake, s": max(v for name, v in metrics.items() if "commit_lag_seconds" in name),
         "longest wait of a job, s": max([0, *(v for name, v in metrics.items() if "job_lag" in name)]),
@@ -151,6 +158,7 @@ def run(node: Node, options: argparse.Namespace) -> None:
     create(node, topics, keyed)
     asyncio.run(fill(crowd, topics))
     wait_for_zero(node, "tarn_table_commit_lag_seconds", "tarn_job_lag_seconds")
+    time.sleep(REST_SECONDS)
     measure.say("idle")
     idle = watch(node, IDLE_SECONDS)
     measure.say("busy")

@@ -11,6 +11,7 @@ import pytest
 from confluent_kafka import KafkaError, KafkaException
 
 from harness import wait_until
+from harness.security import add_user, secure
 from integration.kafka_wire import ZSTD, Wire, batch, fetch_fields, frame, produce_fields
 
 pytestmark = pytest.mark.unmaintained
@@ -270,3 +271,14 @@ def test_a_command_waits_for_its_rate(start_node):
     wait_until(lambda: node.get(TABLES).status_code == 429)
     node.run("create", "t")
     assert node.metrics()["tarn_tables"] == 1
+
+
+def test_a_user_has_one_rate_on_both_ports_and_workers_have_none(start_node):
+    node = secure(with_settings(start_node, "client.write-rate=10000"))
+    ada, bob = (add_user(node, name, "read,write *") for name in ("ada", "bob"))
+    ada.produce("t", [{"text": "x" * 200_000}])
+    assert "client.write-rate" in refusal(ada.get(TABLES), 429)
+    assert bob.get(TABLES).ok
+    node.run("pipeline", "p", "--from", "t", "--into", "u", "--sql", "SELECT text FROM t")
+    wait_until(lambda: node.get(f"{TABLES}/u").json()["rows"] == 1)
+    assert node.metrics()['tarn_http_requests_total{code="429"}'] == 1
