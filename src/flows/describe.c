@@ -70,8 +70,6 @@ static void count_unrouted(const struct flows *flows, struct buffer *out)
 void flows_metrics(const void *state, struct buffer *out)
 {
     const struct flows *flows = state;
-    if (flows->count == 0)
-        return;
     count_unrouted(flows, out);
     checks_metrics(flows, out);
     flow_set stale = 0;

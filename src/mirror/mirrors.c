@@ -223,7 +223,7 @@ static void metrics(const void *state, struct buffer *out)
         {"tarn_mirror_stopped_topics", "stopped_topics", "Topics that it cannot follow."},
     };
     const struct map *all = &((const struct mirrors *)state)->by_name;
-    for (size_t gauge = 0; all->count > 0 && gauge < ARRAY_COUNT(gauges); gauge++) {
+    for (size_t gauge = 0; gauge < ARRAY_COUNT(gauges); gauge++) {
         metrics_family(out, gauges[gauge].name, METRIC_GAUGE, gauges[gauge].help);
         for (size_t i = 0; i < all->count; i++) {
             const struct mirror *mirror = all->entries[i].value;

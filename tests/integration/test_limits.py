@@ -118,7 +118,7 @@ def test_nesting_and_columns(node):
     assert table["raw_rows"] == 1
 
     assert node.post(f"{TABLES}/wide/records", json={f"c{n}": n for n in range(1001)}).ok
-    assert node.get(f"{TABLES}/wide").json()["rescued"] == {"c1000": 1}
+    assert node.get(f"{TABLES}/wide").json()["rescued"] == {"*": 1}
     columns = {"tarn.columns": ", ".join(f"c{n} int" for n in range(1001))}
     reply = node.post(TABLES, json={"name": "declared", "settings": columns})
     assert not reply.ok and "1000" in reply.text

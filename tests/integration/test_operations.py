@@ -147,7 +147,7 @@ def test_each_alert_fires_for_its_trouble_and_not_without(tmp_path):
         selector, sound, troubled, *steady = TROUBLES[alert]
         cases += [case(alert, selector, sound, steady, 0), case(alert, selector, troubled, steady, 1)]
     path = tmp_path / "cases.json"
-    path.write_text(json.dumps({"rule_files": [str(RULES)], "tests": cases}))
+    path.write_text(json.dumps({"rule_files": [str(RULES)], "evaluation_interval": "2m", "tests": cases}))
     promtool("check", "rules", RULES)
     promtool("test", "rules", path)
 
@@ -191,7 +191,7 @@ def test_prometheus_has_data_for_every_panel_and_sees_the_node_go(node, promethe
     node.run("alter", "t", "--event-time", "at")
     node.run("pipeline", "p", "--from", "t", "--into", "u", "--sql", "SELECT n FROM t")
     node.run("jobs", "pause", "t")
-    node.produce("t", [{"n": 1, "at": "2026-01-01T00:00:00Z"}, {"n": "many"}, "not JSON"])
+    node.produce("t", [{"n": 1, "at": "2026-01-01T00:00:00Z"}] * 2 + [{"n": "many"}, "not JSON"])
     commit_offset(node, "g", "t", 0, 1)
     node.run("compact", "t")
     node.produce("t", [{"n": 2}])
