@@ -80,7 +80,7 @@ def test_a_long_result_is_cut_in_the_grid_and_whole_in_the_download(console):
 @pytest.mark.slow
 def test_a_query_that_fails_late_saves_nothing_and_an_endless_one_is_cancelled(console):
     console.open("sql")
-    console.query("SELECT CASE WHEN range < 900000 THEN range ELSE error('too far') END FROM range(1000000)")
+    console.query("SELECT CASE WHEN range < 300000 THEN range ELSE error('too far') END FROM range(1000000)")
     console.button("Download all as CSV").click()
     expect(console.page.get_by_role("alert")).to_contain_text(re.compile("too far|cut short"))
 

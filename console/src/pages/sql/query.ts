@@ -5,6 +5,7 @@ import type { Column } from "../../lib/types";
 import type { Draft } from "./draft";
 
 export const ROWS_SHOWN_MAX = 10_000;
+const BUSY_MS = 40;
 const CHARACTERS_SHOWN_MAX = 32 << 20;
 
 export interface Result {
@@ -24,11 +25,20 @@ interface Reader {
 const cutShort = () =>
   new ApiError("the answer was cut short", "The node may have stopped. Run the query again.");
 
+/** Rows that have arrived would be read with no pause. Unlike a timer, this is not slowed in a hidden tab. */
+const letPageRespond = () =>
+  new Promise((done) => {
+    const { port1, port2 } = new MessageChannel();
+    port1.onmessage = () => done(port1.close());
+    port2.postMessage(null);
+  });
+
 async function* lines(response: Response) {
   const reader = (response.body as ReadableStream<BufferSource>)
     .pipeThrough(new TextDecoderStream())
     .getReader();
   let rest = "";
+  let busyUntil = performance.now() + BUSY_MS;
   try {
     for (;;) {
       const { value, done } = await reader.read().catch(() => ({ value: "", done: true }));
@@ -36,7 +46,12 @@ async function* lines(response: Response) {
       const parts = (value ?? "").split("\n");
       parts[0] = rest + parts[0];
       rest = parts.pop() ?? "";
-      yield* parts;
+      for (const part of parts) {
+        yield part;
+        if (performance.now() < busyUntil) continue;
+        await letPageRespond();
+        busyUntil = performance.now() + BUSY_MS;
+      }
     }
     if (rest.startsWith("]") && rest.endsWith("}")) yield rest;
   } finally {

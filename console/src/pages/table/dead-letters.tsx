@@ -22,9 +22,7 @@ const header = ({ headers }: KafkaRecord, name: string) =>
   textOf(headers.findLast(({ key }) => key === name)?.value ?? null);
 
 function RedrivePlan({ letters, rows, superseded, failed, failed_by_reason }: Redrive) {
-  const reasons = Object.entries(failed_by_reason).map(
-    ([reason, n]) => `${count(n)} ${reason.replaceAll("_", " ")}`,
-  );
+  const reasons = Object.entries(failed_by_reason).map(([reason, n]) => `${words(reason)} (${count(n)})`);
   return (
     <>
       <Stats
