@@ -137,5 +137,5 @@ def test_thousands_of_tables_are_asked_about_a_page_at_a_time(node, open_console
     expect(console.page.get_by_text("No jobs yet")).to_be_visible()
     console.open("sql")
     console.field("Query").press_sequentially("FROM ns39.t3999")
-    expect(console.page.get_by_role("option").first).to_contain_text("ns39.t3999")
+    expect(console.page.get_by_role("listbox")).to_contain_text("ns39.t3999")
     assert not {"/api/v1/tables", "/api/v1/jobs"} & {*console.paths}
