@@ -10,6 +10,7 @@ from kafka import KafkaConsumer, TopicPartition
 from harness import files, replay
 from harness.node import wait_until
 from harness.remains import holders
+from harness.security import add_user, secure
 from harness.traffic import BUSY_TABLE, Traffic, check_keyed
 
 # As the greatest value it is in column bounds, which are cut to 16 characters.
@@ -317,4 +318,25 @@ def test_it_names_what_it_cannot_reach_and_waits_for_an_open_transaction(start_n
     wait_until(lambda: node.get("/api/v1/jobs/copy").json()["details"].get("lag_records") == 0, timeout=120)
     for name in [start_erasing(node, topic) for topic in ("u", "before")]:
         await_job(node, name)
+    assert holders(node, MARKER) == []
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(400)
+def test_a_tables_administrator_recovers_and_erases_and_the_audit_has_no_condition(start_node):
+    node = secure(start_node(*QUICK))
+    ada = add_user(node, "ada", "read,write,admin web.*")
+    ada.create("web.t", {"tarn.format": "avro"})
+    ada.produce("web.t", [person(1), person(2, MARKER)])
+    ada.flush("web.t")
+    ada.run("alter", "web.t", "--set", "tarn.format=json")
+    assert "2 became rows" in ada.run("redrive", "web.t")
+    ada.run("drop", "web.t")
+    ada.run("undrop", "web.t")
+    add_user(node, "bob", "read,write web.*").cli("erase", "web.t", "--where", WHERE, status=1)
+    ada.cli("erase", "web.t", "--where", f"missing = '{MARKER}'", status=1)
+
+    erase(ada, "web.t")
+    assert ada.sql("SELECT id FROM web.t") == [{"id": 1}]
+    assert "erase" in str(node.sql("FROM _tarn.audit"))
     assert holders(node, MARKER) == []
