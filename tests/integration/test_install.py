@@ -61,9 +61,10 @@ def inside(tmp_path):
 
 @pytest.fixture(scope="module")
 def package(tmp_path_factory):
-    run_command([str(ROOT / "scripts/make-deb"), str(TARN.parent)], timeout=1800)
-    built = max(TARN.parent.glob("tarn_*.deb"), key=os.path.getmtime)
-    return shutil.copy(built, tmp_path_factory.mktemp("package"))
+    folder = tmp_path_factory.mktemp("package")
+    command = [str(ROOT / "scripts/make-deb"), str(TARN.parent), str(folder)]
+    run_command(command, environment=os.environ | {"DPKG_DEB_COMPRESSOR_LEVEL": "0"}, timeout=1800)
+    return str(next(folder.glob("tarn_*.deb")))
 
 
 class ServiceNode(Node):
