@@ -238,7 +238,7 @@ def test_a_bad_request_closes_only_its_own_connection_and_says_why(node, wire):
         "size of 0 bytes": bytes(4),
         "looks like HTTP": b"GET / HTTP/1.1\r\n\r\n",
         "looks like TLS": b"\x16\x03\x01\x02\x00\x01",
-        "API 17 is not supported": framed(header.pack(17, 1, 0, -1)),
+        "API 29 is not supported": framed(header.pack(29, 1, 0, -1)),
         "Fetch version 3 is not supported": framed(header.pack(1, 3, 0, -1)),
         "Metadata request of version 1 is malformed": framed(header.pack(3, 1, 0, -1) + b"\x7f\xff\xff\xff"),
         "more than 131072 items": frame("DescribeGroups", 0, groups=[""] * 140_000),
