@@ -85,7 +85,7 @@ char *token_format(const struct token *token);
 /* ERROR_CORRUPT; ERROR_UNSUPPORTED for a newer version. */
 bool user_parse(const struct fact *fact, struct user **out, struct error *err);
 bool token_parse(const struct fact *fact, struct token **out, struct error *err);
-void user_free(void *user); /* takes NULL */
+void user_free(void *pointer); /* takes NULL */
 
 /* ---- rights.c ---- */
 

@@ -18,7 +18,7 @@ static struct bytes take_field(struct bytes *rest)
     return field;
 }
 
-static bool value_of(struct bytes field, char name, struct bytes *out)
+static bool value_of(struct bytes field, uint8_t name, struct bytes *out)
 {
     if (field.size < 2 || field.data[0] != name || field.data[1] != '=')
         return false;

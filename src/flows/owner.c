@@ -50,10 +50,12 @@ bool owner_check_reach(const struct flows *flows, const struct principal *princi
 static bool would_alter(struct catalog *catalog, const char *table, json_t *settings)
 {
     const struct topic *topic = settings ? catalog_find(catalog, bytes_of(table)) : NULL;
+    if (!topic)
+        return false;
     bool differs = false;
     const char *name;
     json_t *value;
-    json_object_foreach(topic ? settings : NULL, name, value)
+    json_object_foreach(settings, name, value)
         differs |= !json_equal(value, json_object_get(topic->explicit_settings, name));
     topic_release(topic);
     return differs;

@@ -162,11 +162,10 @@ static void handle(struct exchange *exchange)
 {
     struct http_request *request = &exchange->request;
     exchange->state = EXCHANGE_HANDLING;
-    if (exchange->refusal_status || !guard_admit(exchange))
-        http_fail_as(request, exchange->refusal_status, NULL, &exchange->refusal);
-    else if (request->server->state != SERVER_RUNNING)
+    bool is_allowed = !exchange->refusal_status && guard_admit(exchange);
+    if (is_allowed && request->server->state != SERVER_RUNNING)
         http_fail_cancelled(request);
-    else if (!limits_admit(exchange))
+    else if (!is_allowed || !limits_admit(exchange))
         http_fail_as(request, exchange->refusal_status, NULL, &exchange->refusal);
     else
         request_dispatch(request);

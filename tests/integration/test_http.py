@@ -66,9 +66,9 @@ def test_pages_about_the_node(node):
     node.produce("events", [{"n": 1}])
     assert node.get("/healthz").text == "ok\n"
     assert node.request("HEAD", "/healthz").status_code == 200
-    links = re.findall(r'href="(.*?)"', node.get("/").text)
+    links = re.findall(r'(?:href|src)="/?([^#"]+)"', node.get("/").text)
     assert {link: node.get(f"/{link}").status_code for link in links} == dict.fromkeys(links, 200)
-    assert "metrics" in links
+    assert any(link.endswith(".js") for link in links)
 
     node.get("/missing")
     metrics = node.metrics()
