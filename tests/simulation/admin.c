@@ -166,7 +166,7 @@ void admin_drop(struct model_topic *topic)
     note("%s is dropped", topic->name);
     topic->state = TOPIC_IN_DOUBT;
     struct request *request = request_table(topic, heard_drop);
-    AS_NODE(tables_drop(node.tables, topic->id, &request->table));
+    AS_NODE(tables_drop_now(node.tables, topic->id, false, &request->table));
 }
 
 static void check_gone(const struct model_topic *topic)

@@ -23,7 +23,7 @@ CALL = re.compile(
 DURABLE = re.compile(r"\bSTORE_DURABLE\b")
 COMMENT_OR_TEXT = re.compile(r"/\*.*?\*/|//[^\n]*|'(?:\\.|[^'\\])*'|\"(?:\\.|[^\"\\])*\"", re.S)
 
-# Files that the simulated node does not run. Any other file's sites must all be caught.
+# Files whose syncs the simulated node does not run. Any other file's sites must all be caught.
 ELSEWHERE = {
     "src/base/io_system.c": "the system calls that the simulated machine replaces",
     "src/storage/syncs.c": "only passes on its callers' syncs",
@@ -35,6 +35,16 @@ ELSEWHERE = {
     "src/jobs/publish/mirror.c": "publishing to another catalog",
     "src/table/difference.c": "another engine's commit to a keyed table",
     "src/table/tidy_remove.c": "tarn.ttl",
+    "src/auth/secrets.c": "the key of stored secrets",
+    "src/catalog/label.c": "a label, which only `tarn rebuild` reads",
+    "src/node/folder.c": "`tarn restore` and `tarn rebuild`",
+    "src/node/rebuild.c": "`tarn rebuild`",
+    "src/node/restore.c": "`tarn restore`",
+    "src/jobs/backup/": "`tarn backup`",
+    "src/erasure/": "`tarn erase`",
+    "src/jobs/erase/": "`tarn erase`",
+    "src/iceberg/redact.c": "`tarn erase`",
+    "src/journal/scrub.c": "`tarn erase`",
 }
 
 
