@@ -32,7 +32,7 @@ static json_t *choose_table_settings(enum topic_kind kind)
         set(settings, "tarn.sort-by", "n desc");
     if (one_in(4))
         set(settings, "write.target-file-size-bytes", "4096");
-    if (one_in(2))
+    if (!one_in(4))
         set(settings, "commit.manifest-merge.enabled", "false");
     if (kind != KIND_APPEND)
         set(settings, "tarn.key", "id");
@@ -165,6 +165,7 @@ void admin_drop(struct model_topic *topic)
 {
     note("%s is dropped", topic->name);
     topic->state = TOPIC_IN_DOUBT;
+    topic->may_leave_files = machine.worker_end != NULL;
     struct request *request = request_table(topic, heard_drop);
     AS_NODE(tables_drop_now(node.tables, topic->id, false, &request->table));
 }
@@ -173,7 +174,8 @@ static void check_gone(const struct model_topic *topic)
 {
     int64_t ms = 0;
     struct error err;
-    CHECK(!topic->folder || topic->kind == KIND_PLAIN || catalog_wants_sweep(node.catalog) ||
+    CHECK(!topic->folder || topic->kind == KIND_PLAIN || topic->may_leave_files ||
+              catalog_wants_sweep(node.catalog) ||
               !machine.disk->changed_ms(machine.disk, topic->folder, &ms, &err),
           "the files of the dropped %s stay for ever", topic->name);
 }

@@ -1,19 +1,22 @@
-/* dropped_sync.h: the switch that drop_syncs.py puts at each sync, in its copies of the source. */
+/* dropped_sync.h: the switch that drop_syncs.py puts at each sync, in its copies of the source.
+ *
+ * A dropped sync still counts as a call, but stores nothing. So a seed meets the same faults with
+ * and without it. */
 #pragma once
 
 #include <stdbool.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
-/* Whether TARN_DROP_SYNC names that site. Each seed says so on standard output, the first time. */
-static bool sync_is_dropped(const char *site)
-{
-    static const char news[] = "a sync is dropped\n";
-    static bool has_said;
-    const char *dropped = getenv("TARN_DROP_SYNC");
-    if (!dropped || strcmp(dropped, site) != 0)
-        return false;
-    has_said = has_said || write(STDOUT_FILENO, news, sizeof news - 1) > 0;
-    return true;
-}
+extern bool syncs_are_dropped; /* within the call at hand */
+
+/* Sets that if the site is among the words of TARN_DROP_SYNC, and gives what it was. Says on
+ * standard output, once for a seed, that such a site was reached. */
+bool enter_sync_site(const char *site, bool *was_reached);
+
+#define SWITCHED(site, call)                                                                       \
+    ({                                                                                             \
+        static bool was_reached;                                                                   \
+        bool were_dropped = enter_sync_site(site, &was_reached);                                   \
+        __auto_type switched_result = (call);                                                      \
+        syncs_are_dropped = were_dropped;                                                          \
+        switched_result;                                                                           \
+    })

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "base/memory.h"
+#include "dropped_sync.h"
 #include "storage/store.h"
 
 enum call_kind {
@@ -156,6 +157,7 @@ static void on_starved(void)
 static void stop_starved(enum actor actor)
 {
     reach(STEP_ALLOCATION_STOP);
+    syncs_are_dropped = false;
     if (actor == ACTOR_WORKER)
         longjmp(*machine.worker_end, 1);
     machine_stop(FAULT_KILL);
@@ -165,6 +167,8 @@ static struct visit enter(struct io *io, enum call_kind kind, const char *verb, 
 {
     struct visit visit = {act_as(ACTOR_CHECKER), FAULT_COUNT};
     bool is_worker = io == &worker_io;
+    bool are_dropped = syncs_are_dropped;
+    syncs_are_dropped = false; /* also if the process ends here */
     if (is_worker)
         machine.meanwhile();
     trace_mix(bytes_of(verb));
@@ -189,6 +193,7 @@ static struct visit enter(struct io *io, enum call_kind kind, const char *verb, 
         visit.fault = FAULT_CALL;
     }
     sim_fail_call(machine.sim, visit.fault != FAULT_COUNT, false);
+    syncs_are_dropped = are_dropped;
     return visit;
 }
 
@@ -299,6 +304,11 @@ static bool write_file(struct io *io, struct io_file *file, uint64_t offset, str
     return leave(visit, ok, err);
 }
 
+static bool is_dropped(struct visit visit)
+{
+    return syncs_are_dropped && visit.fault == FAULT_COUNT;
+}
+
 static bool sync_file(struct io *io, struct io_file *file, struct error *err)
 {
     struct visit visit = enter(io, CALL_SYNC, "sync", file->path);
@@ -307,7 +317,8 @@ static bool sync_file(struct io *io, struct io_file *file, struct error *err)
         sim_fail_call(machine.sim, 2, false);
         machine.disk->sync(machine.disk, file->inner, err);
     }
-    return leave(visit, machine.disk->sync(machine.disk, file->inner, err), err);
+    return leave(visit, is_dropped(visit) || machine.disk->sync(machine.disk, file->inner, err),
+                 err);
 }
 
 static bool get_size(struct io *io, struct io_file *file, uint64_t *out, struct error *err)
@@ -334,7 +345,8 @@ static bool make_folder(struct io *io, const char *path, struct error *err)
 static bool sync_names(struct io *io, const char *path, struct error *err)
 {
     struct visit visit = enter(io, CALL_SYNC_FOLDER, "sync", path);
-    return leave(visit, machine.disk->sync_folder(machine.disk, path, err), err);
+    return leave(visit, is_dropped(visit) || machine.disk->sync_folder(machine.disk, path, err),
+                 err);
 }
 
 static bool list_folder(struct io *io, const char *path, io_visit *each, void *context,
@@ -539,9 +551,9 @@ static void consider(void *context, const char *name, bool is_folder)
 
 bool machine_flip_bit(void)
 {
-    static const enum fault_area areas[] = {AREA_JOURNAL,   AREA_JOURNAL, AREA_CHECKPOINT,
-                                            AREA_OFFLOADED, AREA_INDEX,   AREA_DATA,
-                                            AREA_METADATA,  AREA_METADATA};
+    static const enum fault_area areas[] = {AREA_CHECKPOINT, AREA_JOURNAL,   AREA_JOURNAL,
+                                            AREA_CHECKPOINT, AREA_OFFLOADED, AREA_INDEX,
+                                            AREA_DATA,       AREA_METADATA,  AREA_METADATA};
     struct buffer bytes = {0};
     struct error err;
     unflip();

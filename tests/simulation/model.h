@@ -35,10 +35,11 @@ struct model_topic {
     uint64_t end;      /* no acknowledged record lies past this position */
     enum topic_kind kind;
     enum topic_state state;
-    int alters_sent, alter_acknowledged;        /* alters are numbered from 1 */
-    bool is_altering;                           /* Two at once may apply in either order. */
-    bool expires;                               /* after RETENTION_MS */
-    bool may_rebuild;                           /* something has happened to its index */
+    int alters_sent, alter_acknowledged; /* alters are numbered from 1 */
+    bool may_leave_files; /* a worker was at it when it was dropped: see docs/guarantees.md */
+    bool is_altering;     /* Two at once may apply in either order. */
+    bool expires;         /* after RETENTION_MS */
+    bool may_rebuild;     /* something has happened to its index */
     struct model_batch *idempotent[PARTITIONS]; /* that producer's last batch, or NULL */
 };
 

@@ -95,7 +95,7 @@ static void expire(struct model_topic *topic)
 {
     workers_run_task(topic, UPKEEP_EXPIRY);
     readers_check_leases();
-    if (one_in(2) || topic->state != TOPIC_LIVE)
+    if (one_in(2))
         return;
     node_wait(LEASE_MS); /* Only then do the files go. */
     workers_run_task(topic, UPKEEP_EXPIRY);
@@ -103,7 +103,13 @@ static void expire(struct model_topic *topic)
 
 static void remove_orphans(struct model_topic *topic)
 {
-    node_wait(one_in(2) ? 2 * HOUR_MS : 0);
+    char *stray = mem_printf("%s/metadata/stray-%d", topic->folder, story.moves_left);
+    struct io_file *file = NULL;
+    struct error err;
+    MUST(machine.disk->open(machine.disk, stray, IO_WRITE | IO_CREATE, &file, &err), err);
+    machine.disk->close(machine.disk, file);
+    free(stray);
+    node_wait(one_in(4) ? 0 : 2 * HOUR_MS);
     workers_run_task(topic, UPKEEP_ORPHANS);
 }
 
@@ -115,8 +121,8 @@ static void await(struct request *request)
 /* Enough commits for manifests to be regrouped, and tombstone files merged. */
 static void age_table(struct model_topic *topic)
 {
-    for (int i = 0; i < 8; i++) {
-        story.moves_left--;
+    for (int i = 0; i < 9; i++) {
+        story.moves_left -= 2;
         await(writers_produce(topic));
         await(admin_flush(topic));
     }
@@ -307,12 +313,12 @@ static struct move moves[] = {
     {compact, 35, OF_TABLE | IS_ALONE},
     {expire, 35, OF_TABLE | IS_ALONE},
     {remove_orphans, 12, OF_TABLE | IS_ALONE},
-    {age_table, 4, OF_TABLE | IS_ALONE},
+    {age_table, 6, OF_TABLE | IS_ALONE},
     {read_at_rest, 5, OF_TABLE | IS_ALONE},
     {stop_node, 10, IS_FAULT | IS_ALONE},
     {jump_clock, 10, IS_FAULT},
     {fill_disk, 6, IS_FAULT},
-    {flip_bit, 12, IS_FAULT | IS_ALONE},
+    {flip_bit, 16, IS_FAULT | IS_ALONE},
     {stick_table, 4, IS_FAULT | OF_TABLE | IS_ALONE},
 };
 

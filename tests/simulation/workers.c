@@ -260,14 +260,16 @@ static void count_work(enum upkeep_task task, struct buffer *answer)
 
 void workers_run_task(struct model_topic *topic, enum upkeep_task task)
 {
+    if (topic->state != TOPIC_LIVE)
+        return;
     const struct topic *stored = catalog_find_id(node.catalog, topic->id);
-    json_t *input = json_pack("{s:s, s:s, s:I, s:s, s:s, s:s, s:s, s:O, s:o, s:I, s:b}", "task",
-                              upkeep_task_names[task], "topic", stored->name, "id",
-                              (json_int_t)stored->id, "namespace", stored->namespace_name, "table",
-                              stored->table_name, "folder", stored->own_folder, "metadata",
-                              stored->metadata_location, "settings", stored->explicit_settings,
-                              "defaults", catalog_policy_defaults(node.catalog, stored), "lease_ms",
-                              (json_int_t)LEASE_MS, "forced", !one_in(4));
+    json_t *input = json_pack(
+        "{s:s, s:s, s:I, s:s, s:s, s:s, s:s, s:O, s:o, s:I, s:b}", "task", upkeep_task_names[task],
+        "topic", stored->name, "id", (json_int_t)stored->id, "namespace", stored->namespace_name,
+        "table", stored->table_name, "folder", stored->own_folder, "metadata",
+        stored->metadata_location, "settings", stored->explicit_settings, "defaults",
+        catalog_policy_defaults(node.catalog, stored), "lease_ms", (json_int_t)LEASE_MS, "forced",
+        task == UPKEEP_MANIFESTS || !one_in(4));
     struct worker worker = {topic, .input = json_dumps(input, JSON_COMPACT),
                             task < UPKEEP_EXPIRY ? AREA_COMPACTION : AREA_EXPIRY};
     json_decref(input);
