@@ -90,5 +90,8 @@ void heap_start(void (*failed)(void), void (*stops)(enum actor actor))
 {
     heap.failed = failed;
     heap.stops = stops;
-    sigaction(SIGABRT, &(struct sigaction){.sa_handler = on_signal, .sa_flags = SA_NODEFER}, NULL);
+    /* CRoaring takes no allocator, so its failure ends in a null pointer's use. */
+    struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_NODEFER};
+    sigaction(SIGABRT, &action, NULL);
+    sigaction(SIGSEGV, &action, NULL);
 }

@@ -119,7 +119,8 @@ void machine_arm_at_sync(enum fault fault, enum fault_area area, unsigned syncs_
 {
     unsigned areas = area < AREA_COUNT ? 1U << area : ANYWHERE;
     if (machine.faults & 1U << fault)
-        ambushes[0] = (struct ambush){fault, SYNCS, areas, 1 + roll(syncs_max), 0};
+        ambushes[0] = (struct ambush){fault, fault == FAULT_SPACE ? 1 << CALL_WRITE : SYNCS, areas,
+                                      1 + roll(syncs_max), 0};
 }
 
 static void count_fault(enum fault fault, unsigned areas)
@@ -604,10 +605,12 @@ void machine_reboot(enum fault fault)
         sim_restart(machine.sim);
         return;
     }
-    struct sim_fates fates;
-    fates.bytes = roll(3);
-    fates.new_names = roll(3);
-    fates.removals = roll(3);
+    struct sim_fates fates = {0};
+    if (!machine.leaves_all_to_chance) {
+        fates.bytes = roll(3);
+        fates.new_names = roll(3);
+        fates.removals = roll(3);
+    }
     static const char *const names[] = {"by chance", "kept", "lost"};
     note("== the power is back: bytes %s, new names %s, removals %s", names[fates.bytes],
          names[fates.new_names], names[fates.removals]);

@@ -23,9 +23,10 @@ struct machine {
     enum fault_area activity; /* of the caller at hand, or AREA_COUNT */
     void (*meanwhile)(void);  /* runs before each of a worker's calls */
 
-    unsigned faults;  /* a bit for each kind that this seed has */
-    bool is_calm;     /* no armed fault strikes */
-    bool lake_is_far; /* no rename reaches it */
+    unsigned faults;           /* a bit for each kind that this seed has */
+    bool is_calm;              /* no armed fault strikes */
+    bool lake_is_far;          /* no rename reaches it */
+    bool leaves_all_to_chance; /* in a power cut */
     bool is_full;
     char *stuck_folder; /* nothing under it can be changed; or NULL */
     char *flipped_path; /* reads of it have a wrong bit; or NULL */
@@ -44,7 +45,7 @@ void machine_start(uint64_t seed);
 void machine_arm_in(enum fault_area area);
 /* The same for one of the next `calls_max` calls that change anything. */
 void machine_arm_soon(enum fault fault, unsigned calls_max);
-/* The same for one of the area's next syncs. */
+/* The same for one of the area's next syncs; or writes, for FAULT_SPACE. */
 void machine_arm_at_sync(enum fault fault, enum fault_area area, unsigned syncs_max);
 void machine_fill_disk(void);
 /* Flips a bit of some stored file that has a checksum. False if there is none. */

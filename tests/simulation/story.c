@@ -37,10 +37,22 @@ static struct {
     bool begins_anew;
 } story;
 
+/* No armed fault strikes until the caller sets `is_calm` back to what this gives. */
+static bool calm_down(void)
+{
+    bool was_calm = machine.is_calm;
+    machine.is_calm = true;
+    heap_fail_after(0);
+    machine_repair();
+    return was_calm;
+}
+
 /* ---- Clients ---- */
 
 static void produce(struct model_topic *topic)
 {
+    if (one_in(16))
+        machine_arm_at_sync(one_in(3) ? FAULT_KILL : FAULT_POWER, AREA_JOURNAL, 2);
     writers_produce(topic);
 }
 
@@ -69,6 +81,8 @@ static void query(struct model_topic *topic)
 
 static void flush(struct model_topic *topic)
 {
+    if (one_in(4))
+        machine_arm_at_sync(FAULT_SPACE, AREA_METASTORE, 4);
     admin_flush(topic);
 }
 
@@ -121,11 +135,13 @@ static void await(struct request *request)
 /* Enough commits for manifests to be regrouped, and tombstone files merged. */
 static void age_table(struct model_topic *topic)
 {
+    bool was_calm = calm_down();
     for (int i = 0; i < 9; i++) {
         story.moves_left -= 2;
         await(writers_produce(topic));
         await(admin_flush(topic));
     }
+    machine.is_calm = was_calm;
     workers_run_task(topic, UPKEEP_MANIFESTS);
     expire(topic);
 }
@@ -200,16 +216,6 @@ static void fill_disk(struct model_topic *topic)
 {
     (void)topic;
     machine_fill_disk();
-}
-
-/* No armed fault strikes until the caller sets `is_calm` back to what this gives. */
-static bool calm_down(void)
-{
-    bool was_calm = machine.is_calm;
-    machine.is_calm = true;
-    heap_fail_after(0);
-    machine_repair();
-    return was_calm;
 }
 
 /* Only a later frame tells damage from a torn write, and a second of quiet brings one. */
@@ -313,7 +319,7 @@ static struct move moves[] = {
     {compact, 35, OF_TABLE | IS_ALONE},
     {expire, 35, OF_TABLE | IS_ALONE},
     {remove_orphans, 12, OF_TABLE | IS_ALONE},
-    {age_table, 6, OF_TABLE | IS_ALONE},
+    {age_table, 5, OF_TABLE | IS_ALONE},
     {read_at_rest, 5, OF_TABLE | IS_ALONE},
     {stop_node, 10, IS_FAULT | IS_ALONE},
     {jump_clock, 10, IS_FAULT},
@@ -463,6 +469,7 @@ static void reboot(enum fault fault)
     requests_cut_off();
     workers_forget();
     readers_end_leases();
+    machine.leaves_all_to_chance = story.first_starts_left > 0 || one_in(4);
     machine_reboot(fault);
     if (story.deletes_indexes)
         delete_indexes();
