@@ -24,6 +24,7 @@ static bool expand_deflate(struct bytes block, struct buffer *out)
         out->size += STEP_BYTES - stream.avail_out;
     }
     inflateEnd(&stream);
+    assert(status != Z_MEM_ERROR); /* It must not pass for damage. */
     return status == Z_STREAM_END;
 }
 
@@ -48,8 +49,9 @@ static bool expand_zstd(struct bytes block, struct buffer *out)
 {
     ZSTD_DCtx *context = ZSTD_createDCtx();
     ZSTD_inBuffer input = {block.data, block.size, 0};
+    assert(context);
     bool ended = false;
-    for (out->size = 0; context && !ended && out->size <= AVRO_BLOCK_BYTES_MAX;) {
+    for (out->size = 0; !ended && out->size <= AVRO_BLOCK_BYTES_MAX;) {
         ZSTD_outBuffer output = {buffer_reserve(out, STEP_BYTES), STEP_BYTES, 0};
         size_t wanted = ZSTD_decompressStream(context, &output, &input);
         bool drained = input.pos == input.size;

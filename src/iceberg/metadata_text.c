@@ -49,6 +49,7 @@ static bool expand(struct bytes file, struct buffer *out, struct error *err)
         out->size += PIECE_BYTES - stream.avail_out;
     }
     inflateEnd(&stream);
+    assert(status != Z_MEM_ERROR); /* It must not pass for damage. */
     if (out->size > METADATA_BYTES_MAX)
         return error_set(err, ERROR_LIMIT, "it expands past %d MiB", METADATA_BYTES_MAX >> 20);
     return status == Z_STREAM_END || error_set(err, ERROR_CORRUPT, "its gzip stream is damaged");
