@@ -338,18 +338,21 @@ static void plan(void)
     node.segment_bytes = 1U << 10 << roll(6);
     node.memory_bytes = one_in(3) ? 2 << 10 : 16 << 20;
     story.moves_left = MOVES;
-    story.fault_rarity = 2 + roll(8);
+    bool is_tour = one_in(3); /* of the long moves, with few faults to cut them short */
+    story.fault_rarity = is_tour ? 30 : 2 + roll(8);
     bool has_faults = !one_in(25);
     for (int fault = 0; has_faults && fault < FAULT_COUNT; fault++)
         machine.faults |= (unsigned)!one_in(4) << fault;
     for (struct move *move = moves; move < moves + ARRAY_COUNT(moves); move++) {
         static const uint32_t factors[] = {0, 1, 1, 1, 2};
-        if (!(move->traits & IS_STAPLE))
+        if (is_tour && move->traits & IS_ALONE)
+            move->weight *= 4;
+        else if (!(move->traits & IS_STAPLE))
             move->weight *= factors[roll(ARRAY_COUNT(factors))];
         if (move->traits & IS_FAULT && !has_faults)
             move->weight = 0;
     }
-    story.first_starts_left = has_faults && one_in(8) ? FIRST_STARTS : 0;
+    story.first_starts_left = has_faults && !is_tour && one_in(5) ? FIRST_STARTS : 0;
     story.moves_left -= story.first_starts_left;
 }
 
