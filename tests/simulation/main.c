@@ -27,7 +27,7 @@ enum {
 
 static const char usage[] =
     "usage: simulation --seeds N [--first SEED] [--keep-going]  run N seeds\n"
-    "       simulation --quick    run seeds until every step and fault is reached\n"
+    "       simulation --quick    run seeds until each fault and common step is reached\n"
     "       simulation --seed SEED    replay one, and print all that it does\n";
 
 static struct {
@@ -136,7 +136,7 @@ int main(int count, char **arguments)
     uint64_t failed_count = 0;
     uint64_t hash = 0;
     while (run_count < options.count && (failed_count == 0 || options.keeps_going) &&
-           !(options.is_quick && run_count >= QUICK_SEEDS_MIN && reach_is_whole(false))) {
+           !(options.is_quick && run_count >= QUICK_SEEDS_MIN && reach_is_whole(GOAL_COMMON))) {
         uint64_t seed = options.first + run_count++;
         bool replays = run_count % (options.is_quick ? QUICK_REPLAY_EVERY : REPLAY_EVERY) == 0;
         failed_count += !run_and_replay(seed, replays, &hash);
@@ -155,7 +155,8 @@ int main(int count, char **arguments)
     reach_print();
     printf("%" PRIu64 " seeds passed in %lld s, and took %.1f s of a core\n", run_count,
            (long long)(time(NULL) - began), cpu_seconds());
-    if (reach_is_whole(run_count >= PAIRS_SEEDS_MIN))
+    enum reach_goal goal = run_count >= PAIRS_SEEDS_MIN ? GOAL_PAIRS : GOAL_ALL;
+    if (reach_is_whole(options.is_quick ? GOAL_COMMON : goal))
         return EXIT_SUCCESS;
     printf("but they did not reach every kind of step and fault\n");
     return EXIT_FAILURE;

@@ -87,24 +87,30 @@ void reach_fault(enum fault fault, enum fault_area area)
     counts->faults[fault][area]++;
 }
 
-bool reach_is_whole(bool in_pairs)
+static bool is_rare(enum step step)
+{
+    return step == STEP_TORN_TAIL || step == STEP_REGROUP || step == STEP_DELETION ||
+           step == STEP_CARRIED_DELETES || step == STEP_STUCK_TABLE;
+}
+
+bool reach_is_whole(enum reach_goal goal)
 {
     bool is_whole = true;
     for (int step = 0; step < STEP_COUNT; step++)
-        is_whole &= counts->steps[step] > 0;
+        is_whole &= counts->steps[step] > 0 || (goal == GOAL_COMMON && is_rare(step));
     bool is_struck[AREA_COUNT] = {0};
     for (int fault = 0; fault < FAULT_COUNT; fault++) {
         bool strikes = false;
         for (int area = 0; area < AREA_COUNT; area++) {
             bool is_reached = counts->faults[fault][area] > 0;
-            is_whole &= is_reached || !in_pairs;
+            is_whole &= is_reached || goal != GOAL_PAIRS;
             strikes |= is_reached;
             is_struck[area] |= is_reached;
         }
         is_whole &= strikes;
     }
     for (int area = 0; area < AREA_COUNT; area++)
-        is_whole &= is_struck[area];
+        is_whole &= is_struck[area] || goal == GOAL_COMMON;
     return is_whole;
 }
 

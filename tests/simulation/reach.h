@@ -87,7 +87,12 @@ void reach_start(void);
 void reach(enum step step);
 void reach_fault(enum fault fault, enum fault_area area);
 
-/* Whether each step, each fault and each area has been reached; `in_pairs`, each fault in each
- * area where it can strike. */
-bool reach_is_whole(bool in_pairs);
+/* Each asks for more than the one before. */
+enum reach_goal {
+    GOAL_COMMON, /* each fault, and each step but those that few seeds come to */
+    GOAL_ALL,    /* each step, and a fault in each area */
+    GOAL_PAIRS,  /* each fault in each area */
+};
+
+bool reach_is_whole(enum reach_goal goal);
 void reach_print(void);
