@@ -142,7 +142,8 @@ static void age_table(struct model_topic *topic)
         await(admin_flush(topic));
     }
     machine.is_calm = was_calm;
-    workers_run_task(topic, UPKEEP_MANIFESTS);
+    if (topic->kind == KIND_APPEND) /* A keyed table takes that as another engine's commit. */
+        workers_run_task(topic, UPKEEP_MANIFESTS);
     expire(topic);
 }
 
