@@ -1,4 +1,8 @@
 /* The snapshots in a table's metadata. */
+#include <stdlib.h>
+
+#include "base/map.h"
+#include "base/memory.h"
 #include "iceberg/metadata_private.h"
 
 static json_t *snapshots_of(const struct metadata *metadata)
@@ -49,6 +53,36 @@ bool metadata_current_snapshot(const struct metadata *metadata, struct snapshot 
     return metadata_find_snapshot(metadata, current_id(metadata), out);
 }
 
+struct ancestor {
+    int64_t id;
+    int64_t parent_id;
+    size_t walk; /* the first that reached it, counted from 1 */
+};
+
+/* Every walk through a snapshot's ancestors relies on their coming to an end. */
+static bool has_ring_or_twin(const struct metadata *metadata)
+{
+    size_t count = metadata_snapshot_count(metadata);
+    struct ancestor *all = mem_zalloc(count, sizeof *all);
+    struct map by_id = {0};
+    bool has_one = false;
+    for (size_t i = 0; i < count; i++) {
+        const json_t *json = json_array_get(snapshots_of(metadata), i);
+        all[i].id = json_integer_at(json, "snapshot-id", -1);
+        all[i].parent_id = json_integer_at(json, "parent-snapshot-id", -1);
+        has_one |= map_put(&by_id, MAP_KEY(all[i].id), &all[i]) != NULL;
+    }
+    for (size_t walk = 1; walk <= count && !has_one; walk++) {
+        struct ancestor *at = &all[walk - 1];
+        for (; at && !at->walk; at = map_get(&by_id, MAP_KEY(at->parent_id)))
+            at->walk = walk;
+        has_one = at && at->walk == walk;
+    }
+    map_free(&by_id, NULL);
+    free(all);
+    return has_one;
+}
+
 bool metadata_check_snapshots(const struct metadata *metadata, struct error *err)
 {
     struct snapshot snapshot;
@@ -58,6 +92,8 @@ bool metadata_check_snapshots(const struct metadata *metadata, struct error *err
             !snapshot.manifest_list)
             return error_set(err, ERROR_CORRUPT, "a snapshot lacks its id, time or manifest list");
     }
+    if (has_ring_or_twin(metadata))
+        return error_set(err, ERROR_CORRUPT, "a snapshot is its own ancestor, or is there twice");
     if (current_id(metadata) != -1 && !metadata_current_snapshot(metadata, &snapshot))
         return error_set(err, ERROR_CORRUPT, "the current snapshot is not among its snapshots");
     return true;

@@ -14,6 +14,7 @@ endforeach()
 add_executable(fuzz_replay fuzz_replay.c)
 target_link_libraries(fuzz_replay PRIVATE fuzz_targets)
 add_test(NAME fuzz_replay COMMAND fuzz_replay)
+set_tests_properties(fuzz_replay PROPERTIES TIMEOUT 300) # some findings were endless loops
 
 if(TARN_FUZZ)
   add_executable(fuzzer fuzzer.c)
