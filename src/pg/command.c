@@ -30,14 +30,14 @@ static bool take_mark(struct reading *reading, char mark)
 }
 
 /* A quoted name or string, or else all up to a space or comma, in lower case. */
-static const char *take_name(struct reading *reading)
+static char *take_name(struct reading *reading)
 {
     const char *start = text_skip_blank(reading->rest);
     reading->rest = *start == '"' || *start == '\'' ? text_token_end(start)
                                                     : start + strcspn(start, "=, \t\r\n");
     struct buffer name = {0};
     text_unquote(bytes_make(start, (size_t)(reading->rest - start)), &name);
-    const char *copy = arena_copy(&reading->arena, name.data, name.size);
+    char *copy = arena_copy(&reading->arena, name.data, name.size);
     buffer_free(&name);
     return copy;
 }
@@ -72,13 +72,22 @@ static bool end(struct reading *reading, struct error *err)
 
 /* ---- Settings ---- */
 
+/* Letter case does not count in a setting's name, even in quotes. */
+static const char *take_folded_name(struct reading *reading)
+{
+    char *name = take_name(reading);
+    for (char *at = name; *at; at++)
+        *at = (char)tolower((unsigned char)*at);
+    return name;
+}
+
 static const char *take_setting(struct reading *reading)
 {
     return take(reading, "time zone")                     ? "timezone"
            : take(reading, "transaction isolation level") ? "transaction_isolation"
            : take(reading, "names")                       ? "client_encoding"
            : take(reading, "schema")                      ? "search_path"
-                                                          : take_name(reading);
+                                                          : take_folded_name(reading);
 }
 
 static bool set(struct reading *reading, struct error *err)
@@ -280,6 +289,17 @@ bool command_is_query(const struct pg_connection *connection, const char *text)
     return find_verb(connection, &text) == &query;
 }
 
+static bool has_open_quote(const char *text)
+{
+    bool is_open = false;
+    for (const char *end = NULL; *text; text = end) {
+        end = text_token_end(text);
+        for (const char *at = text; (*text == '\'' || *text == '"') && at < end; at++)
+            is_open ^= *at == *text;
+    }
+    return is_open;
+}
+
 bool command_may_run(struct pg_connection *connection, const char *text)
 {
     const struct verb *verb = find_verb(connection, &text);
@@ -288,6 +308,12 @@ bool command_may_run(struct pg_connection *connection, const char *text)
         error_format(&err, ERROR_INVALID, "an error has ended this transaction");
         error_format_hint(&err, "Send ROLLBACK.");
         pg_fail(connection, "25P02", &err);
+        return false;
+    }
+    if (verb->run && has_open_quote(text)) {
+        error_format(&err, ERROR_INVALID, "a quoted name or string has no end");
+        error_format_hint(&err, "Close its quotes.");
+        pg_fail(connection, "42601", &err);
         return false;
     }
     if (verb->outcome != WRITES)

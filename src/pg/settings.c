@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "base/memory.h"
+#include "base/utf8.h"
 #include "catalog/time_zone.h"
 #include "sql/postgres/message.h"
 #include "sql/text.h"
@@ -122,6 +123,8 @@ static bool check(const struct pg_settings *settings, const char *name, const ch
         (json_object_size(settings->now) >= SETTINGS_MAX && !json_object_get(settings->now, name)))
         return error_set(err, ERROR_LIMIT, "a session can have %d settings of up to %d bytes",
                          SETTINGS_MAX, SETTING_BYTES_MAX);
+    if (!utf8_valid(bytes_of(name)) || !utf8_valid(bytes_of(value)))
+        return error_set(err, ERROR_INVALID, "a setting's name and value must be UTF-8");
     if (strcmp(name, "statement_timeout") == 0 && read_timeout_ms(value) < 0) {
         error_set(err, ERROR_INVALID, "\"%s\" is no statement_timeout", value);
         return error_hint(err, "Give milliseconds, or a duration such as '30s' or '5min'.");

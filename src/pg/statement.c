@@ -8,8 +8,6 @@
 #include "sql/postgres/literal.h"
 #include "sql/text.h"
 
-enum { BOUND_BYTES_MAX = 2 << 20 };
-
 bool pg_hold(struct pg_server *server, size_t size, struct error *err)
 {
     if (server->held_bytes + size > PG_HELD_BYTES_MAX) {
@@ -127,7 +125,7 @@ static bool fill(const struct pg_statement *statement, struct wire *body, struct
                          statement->parameter_count, count);
     const char **constants = arena_alloc(arena, count, sizeof *constants);
     size_t total_bytes = 0;
-    for (size_t i = 0; i < count && total_bytes <= BOUND_BYTES_MAX; i++) {
+    for (size_t i = 0; i < count && total_bytes <= PG_BOUND_BYTES_MAX; i++) {
         uint32_t size = wire_be32(body);
         struct bytes value = size == UINT32_MAX ? (struct bytes){0} : wire_bytes(body, size);
         if (!literal_write(pg_typing_of_oid(statement->oids[i]), value,
@@ -137,11 +135,11 @@ static bool fill(const struct pg_statement *statement, struct wire *body, struct
         total_bytes += out->size;
         out->size = 0;
     }
-    if (total_bytes <= BOUND_BYTES_MAX)
-        parameters_fill(statement->text, constants, count, BOUND_BYTES_MAX, out);
-    return (total_bytes <= BOUND_BYTES_MAX && out->size <= BOUND_BYTES_MAX) ||
+    if (total_bytes <= PG_BOUND_BYTES_MAX)
+        parameters_fill(statement->text, constants, count, PG_BOUND_BYTES_MAX, out);
+    return (total_bytes <= PG_BOUND_BYTES_MAX && out->size <= PG_BOUND_BYTES_MAX) ||
            error_set(err, ERROR_LIMIT, "the query with its parameters is longer than %d MiB",
-                     BOUND_BYTES_MAX >> 20);
+                     PG_BOUND_BYTES_MAX >> 20);
 }
 
 void statement_bind(struct pg_connection *connection, struct wire *body)

@@ -130,6 +130,28 @@ def test_settings_follow_their_transaction(pg):
                 connection.execute(wrong)
 
 
+def test_quotes_in_a_setting_must_end_and_do_not_fix_its_names_case(pg):
+    with pg.connect() as connection:
+        for wrong in ("SET search_path = 'é", "SET statement_timeout = '1--é", "SET a = 'b''", 'CLOSE "é'):
+            with pytest.raises(errors.SyntaxError, match="has no end"):
+                connection.execute(wrong)
+        connection.execute("""SET "TimeZone" = 'Asia/Tokyo'; SET application_name = 'it''s "é' -- it's""")
+        assert connection.execute("SELECT hour(TIMESTAMPTZ '2024-06-01 00:00:00Z')").fetchone() == (9,)
+        assert connection.execute('SHOW "Application_Name"').fetchone() == ("it's \"é",)
+
+
+def test_an_array_is_refused_as_soon_as_its_text_passes_the_limit(pg):
+    wide = struct.pack(">ihhhh", 8, 0, 249, 0, 1000)  # 2,000 digits
+    array = struct.pack(">5i", 1, 0, 1700, 80_000, 1) + wide * 80_000
+    wire = Wire(pg.port)
+    wire.start()
+    wire.send(b"P", b"\0SELECT $1\0" + struct.pack(">hi", 1, 1231))
+    wire.send(b"B", b"\0\0" + struct.pack(">hhhi", 1, 1, 1, len(array)) + array + bytes(2))
+    wire.send(b"S")
+    assert b"the array is longer than 2 MiB" in dict(wire.read())[b"E"]
+    wire.close()
+
+
 def test_it_only_reads_and_an_error_ends_the_transaction(pg, tmp_path):
     pg.node.produce("t", [{"a": 1}])
     (tmp_path / "secret.csv").write_text("a\n1\n")
@@ -254,3 +276,17 @@ def test_names_and_values_stay_text_in_the_catalog(pg):
     with pg.connect(user="o'hara", dbname='d"b') as connection:
         query = "SELECT column_name, current_user, table_catalog FROM information_schema.columns"
         assert connection.execute(query).fetchall() == [(name, "o'hara", 'd"b')]
+
+
+def test_a_backslash_escapes_in_the_patterns_by_which_tools_find_tables(pg):
+    for topic in ("web.a_b", "web.axb"):
+        pg.node.create(topic)
+    query = "SELECT relname FROM pg_class WHERE relname {} ORDER BY 1"
+    with pg.connect() as connection:
+        for test, values, names in [
+            ("LIKE %s", [r"a\_b"], ["a_b"]),
+            (r"ILIKE 'A\_B'", None, ["a_b"]),
+            ("LIKE 'a!_b' ESCAPE '!'", None, ["a_b"]),
+            ("LIKE 'a' || '_b'", None, ["a_b", "axb"]),
+        ]:
+            assert [name for (name,) in connection.execute(query.format(test), values)] == names

@@ -238,6 +238,10 @@ static bool write_binary_array(const struct pg_type *element, struct bytes data,
         struct bytes value = size == UINT32_MAX ? (struct bytes){0} : wire_bytes(&wire, size);
         buffer_text(out, i ? ", " : "");
         TRY(literal_write((struct pg_typing){.type = element}, value, true, out, err));
+        /* A numeric of 8 bytes can have 2,000 digits. */
+        if (out->size > PG_BOUND_BYTES_MAX)
+            return error_set(err, ERROR_LIMIT, "as SQL the array is longer than %d MiB",
+                             PG_BOUND_BYTES_MAX >> 20);
     }
     end_list(element, out);
     return (dimensions <= 1 && !wire.failed && wire.left == 0) ||

@@ -5,7 +5,10 @@
 
 #include "sql/postgres/types.h"
 
-enum { PG_PARAMETERS_MAX = 65535 };
+enum {
+    PG_PARAMETERS_MAX = 65535,
+    PG_BOUND_BYTES_MAX = 2 << 20, /* of a query with its parameters */
+};
 
 /* Appends the constant for a value, which is null if its `data` is NULL. The text of a type that is
  * unknown becomes a bare string, to which DuckDB gives the type that its place needs. */

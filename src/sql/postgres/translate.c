@@ -212,6 +212,19 @@ static void rewrite_match(struct translator *translator, size_t at)
              translator->tokens[pattern].partner, " || ').*')");
 }
 
+/* Tools ask for the name a_b as 'a\_b'. DuckDB's LIKE has no escape unless it is given one. */
+static void rewrite_like(struct translator *translator, size_t at)
+{
+    static const char *const operators[] = {"like", "ilike", NULL};
+    static const char *const sequels[] = {"escape", "|", "::", NULL};
+    if (!is_any(translator, at, operators) || at + 1 >= translator->count ||
+        !(translator->tokens[at + 1].is_string || is(translator, at + 1, "(")))
+        return;
+    size_t end = translator->tokens[at + 1].partner;
+    if (!is_any(translator, end + 1, sequels))
+        surround(translator, end, "", end, " ESCAPE '\\'");
+}
+
 /* In `FROM unnest(list) x`, PostgreSQL's x is the value, and DuckDB's a row that holds it. */
 static void rewrite_alias(struct translator *translator, size_t at)
 {
@@ -247,6 +260,7 @@ static void rewrite_for_catalog(struct translator *translator, size_t at)
     } else {
         rewrite_cast(translator, at);
         rewrite_match(translator, at);
+        rewrite_like(translator, at);
         rewrite_alias(translator, at);
     }
 }
