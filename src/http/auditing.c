@@ -19,8 +19,8 @@ static const char *const routine[] = {
 };
 
 /* Members of a body that are names or switches. Others may be secrets or people's data. */
-static const char *const harmless[] = {"name", "namespace", "source", "destination", "as",
-                                       "from", "into",      "on",     "replace",     "dry_run"};
+static const char *const harmless[] = {"name", "namespace", "destination", "as",     "from",
+                                       "into", "on",        "replace",     "dry_run"};
 
 static bool is_among(const char *text, const char *const *list, size_t count)
 {
@@ -28,6 +28,13 @@ static bool is_among(const char *text, const char *const *list, size_t count)
         if (strcmp(text, list[i]) == 0)
             return true;
     return false;
+}
+
+/* A rename's source is an identifier. An adoption's is a URL, which may hold a password. */
+static bool is_harmless(const char *name, const json_t *value)
+{
+    return is_among(name, harmless, ARRAY_COUNT(harmless)) ||
+           (strcmp(name, "source") == 0 && json_is_object(value));
 }
 
 static bool is_act(const struct exchange *exchange)
@@ -80,7 +87,7 @@ static char *describe_detail(const struct exchange *exchange)
             json_object_set_new(detail, pair->name, json_string(pair->value));
     json_object_foreach(exchange->route->guard == GUARD_PUBLIC ? NULL : exchange->body_json, name,
                         value) {
-        if (is_among(name, harmless, ARRAY_COUNT(harmless)))
+        if (is_harmless(name, value))
             json_object_set(detail, name, value);
         else
             json_array_append_new(others, json_string(name));

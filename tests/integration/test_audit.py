@@ -163,3 +163,12 @@ def test_an_open_node_audits_only_when_told_and_its_defaults_do_not_apply(start_
     assert [row["action"] for row in node.rows(AUDIT) if row["door"] == "node"] == ["start", "stop", "start"]
     node.cli("drop", AUDIT, status=1)
     assert Wire(node).produce(AUDIT, batch(b"{}")).error_code == TOPIC
+
+
+def test_a_row_has_the_source_of_a_rename_but_not_that_of_an_adoption(admin):
+    admin.post("/api/v1/tables/web.t/adopt", json={"source": "nowhere://ann:hunter2@lake/t"})
+    source, destination = ({"namespace": ["web"], "name": name} for name in ("old", "new"))
+    admin.post("/v1/lake/tables/rename", json={"source": source, "destination": destination})
+    adoption, rename = (json.loads(row["detail"]) for row in events(admin)[-2:])
+    assert "source" in adoption["with"] and "hunter2" not in str(adoption)
+    assert rename["source"] == source
