@@ -1,6 +1,7 @@
 #include "auth/reserved.h"
 
-static const char *const reserved[] = {"tarn.publish", "tarn.publish-as", "write.metadata.path"};
+static const char *const reserved[] = {"tarn.publish", "tarn.publish-as", "tarn.cdc", "tarn.mirror",
+                                       "write.metadata.path"};
 
 /* The parser has bounded the depth. */
 static const char *find(const json_t *json)

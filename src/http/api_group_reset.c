@@ -115,7 +115,8 @@ static bool choose_moves(struct reset *reset, struct error *err)
     if (!is_visible || !group_is_open_to(reset->request, bytes_of(reset->group), RIGHT_READ))
         return group_unknown(reset->group, err);
     if (!group_is_open_to(reset->request, bytes_of(reset->group), RIGHT_ADMIN)) {
-        error_set(err, ERROR_FORBIDDEN, "the group \"%s\" belongs to another user", reset->group);
+        error_set(err, ERROR_FORBIDDEN, "the group \"%s\" belongs to another user, or to tarn",
+                  reset->group);
         return error_hint(err, "Its owner or an administrator of the node may reset it.");
     }
     if (reset->count > 0)

@@ -6,6 +6,7 @@
 #include "base/utf8.h"
 #include "catalog/reflect.h"
 #include "http/api_history.h"
+#include "http/permit.h"
 #include "http/table_call.h"
 #include "iceberg/restore.h"
 #include "iceberg/sort_order.h"
@@ -314,6 +315,8 @@ void api_create_tag(struct http_request *request)
         http_fail(request, &err);
         return;
     }
+    if (order.replaces && !request_permit_topic(request, RIGHT_ADMIN, http_param(request, "topic")))
+        return;
     struct ref_edit *edit = edit_new(request, create_tag, order.name, order.at);
     if (!edit)
         return;

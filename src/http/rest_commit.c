@@ -22,6 +22,7 @@ struct change {
     struct commit *commit;
     const json_t *requirements;
     const json_t *updates;
+    bool may_roll_back;
 };
 
 /* An edit cannot be taken back, so this outlives a request that is cancelled. */
@@ -83,6 +84,7 @@ static bool apply_change(struct table_edit *edit, struct edit_subject *subject, 
     TRY(update_apply(after, change->updates, subject->now_ms, err));
     TRY(!commit->is_confined ||
         trespass_check_commit(subject->store, subject->topic, subject->before, after, err));
+    TRY(change->may_roll_back || trespass_check_refs(subject->before, after, err));
     TRY(catalog_check_move(commit->catalog, subject->topic, metadata_location(after), err));
     TRY(reflect_commit(subject->topic, catalog_node_defaults(commit->catalog), subject->before,
                        after, &subject->settings, err));
@@ -226,6 +228,14 @@ static struct commit *commit_new(struct http_request *request, json_t *body, siz
     return commit;
 }
 
+static bool administers(const struct http_request *request, uint64_t topic_id)
+{
+    const struct topic *topic = catalog_find_id(request->services->catalog, topic_id);
+    bool may = topic && request_may_topic(request, RIGHT_ADMIN, topic->name);
+    topic_release(topic);
+    return may;
+}
+
 static void add_change(struct commit *commit, uint64_t topic_id, const json_t *json)
 {
     const char *maintenance = http_header(commit->request, "X-Tarn-Maintenance");
@@ -239,6 +249,7 @@ static void add_change(struct commit *commit, uint64_t topic_id, const json_t *j
         .commit = commit,
         .requirements = json_object_get(json, "requirements"),
         .updates = updates,
+        .may_roll_back = !commit->is_confined || administers(commit->request, topic_id),
     };
 }
 

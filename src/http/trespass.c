@@ -115,3 +115,44 @@ bool trespass_check_new(struct catalog *catalog, struct store *store, struct ide
     struct bounds bounds = {.store = store, .after = metadata, .folders = {location}};
     return check_snapshots(&bounds, NULL, err);
 }
+
+/* A new snapshot may have any parent, as an overwrite may have any rows. */
+static bool is_ahead(const struct metadata *before, int64_t id, int64_t old_id)
+{
+    struct snapshot snapshot;
+    if (!metadata_find_snapshot(before, id, &snapshot))
+        return true;
+    for (size_t left = metadata_snapshot_count(before);
+         left > 0 && id != old_id && metadata_find_snapshot(before, id, &snapshot); left--)
+        id = snapshot.parent_id;
+    return id == old_id;
+}
+
+/* PyIceberg leaves a branch's retention out when it appends, so a member may be missing. */
+static bool only_advances(const struct metadata *before, const json_t *old, json_t *ref)
+{
+    const char *name, *type = json_text_at(old, "type");
+    const json_t *value;
+    json_object_foreach(ref, name, value)
+        TRY(strcmp(name, "snapshot-id") == 0 || json_equal(value, json_object_get(old, name)));
+    return type && strcmp(type, "branch") == 0 &&
+           is_ahead(before, json_integer_at(ref, "snapshot-id", -1),
+                    json_integer_at(old, "snapshot-id", -1));
+}
+
+bool trespass_check_refs(const struct metadata *before, const struct metadata *after,
+                         struct error *err)
+{
+    const char *name;
+    json_t *ref;
+    json_object_foreach(json_object_get(metadata_json(after), "refs"), name, ref) {
+        const json_t *old = json_object_get(json_object_get(metadata_json(before), "refs"), name);
+        if (!old || json_equal(old, ref) || only_advances(before, old, ref))
+            continue;
+        error_set(err, ERROR_FORBIDDEN,
+                  "that change to the tag or branch \"%.200s\" takes the grant admin on the table",
+                  name);
+        return error_hint(err, "A writer may make tags and branches, and move a branch forward.");
+    }
+    return true;
+}

@@ -16,5 +16,9 @@ bool trespass_check_commit(struct store *store, const struct topic *topic,
  * folder which staging gave to this name. */
 bool trespass_check_new(struct catalog *catalog, struct store *store, struct identifier name,
                         const struct metadata *metadata, struct error *err);
+/* ERROR_FORBIDDEN if `after` takes a branch back, moves a tag, or gives either another retention.
+ * For the commits of those who do not administer the table. */
+bool trespass_check_refs(const struct metadata *before, const struct metadata *after,
+                         struct error *err);
 /* The error for a location that a client has chosen. Returns false. */
 bool trespass_refuse_location(struct error *err);

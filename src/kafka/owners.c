@@ -30,9 +30,9 @@ static const struct {
                            KAFKA_TRANSACTIONAL_ID_AUTHORIZATION_FAILED},
 };
 
-/* Under these the node's loads and jobs keep their own transactions and positions. */
+/* Under these the node's loads, jobs and re-drives keep their own transactions and positions. */
 static const char *const reserved_prefixes[] = {"tarn-load/", "tarn-cdc/", "tarn-flow/",
-                                                "tarn-mirror."};
+                                                "tarn-mirror.", "redrive#"};
 
 struct name_claim {
     uint64_t user_id;
@@ -186,7 +186,7 @@ bool owners_is_foreign_group(struct kafka_server *server, const struct principal
                              struct bytes name)
 {
     const struct name_claim *claim = find_claim(server, OWNED_GROUP, name);
-    return claim && claim->user_id != principal->user_id;
+    return claim ? claim->user_id != principal->user_id : is_reserved(name);
 }
 
 bool owners_is_foreign(const struct request *request, enum owned_kind kind, struct bytes name)

@@ -170,6 +170,35 @@ def test_the_catalog_checks_every_table_and_place_that_a_body_names(node, outer_
     assert ben.rows("web.next") == [{"id": 1, "note": "mine"}]
 
 
+def test_only_an_administrator_of_the_node_hands_a_table_to_a_job_that_copies(node):
+    ana = add_user(node, "ana", "admin web.*")
+    for name in ("tarn.cdc", "tarn.mirror"):
+        refused(ana.post("/api/v1/tables", json={"name": "web.new", "settings": {name: "job"}}), name)
+
+
+def test_a_writers_commit_moves_a_branch_only_forward_and_no_tag(node):
+    fill(node, "web.clicks", "more")
+    first, second = (snapshot.snapshot_id for snapshot in node.table("web.clicks", "lake").snapshots())
+    ana, ben = add_user(node, "ana", "admin web.*"), add_user(node, "ben", "read,write web.*")
+
+    def point(user, name, snapshot, kind="branch", more=None):
+        update = {"action": "set-snapshot-ref", "ref-name": name, "type": kind, "snapshot-id": snapshot}
+        change = {"requirements": [], "updates": [update | (more or {})]}
+        return user.post(f"{LAKE}/web/tables/clicks", json=change)
+
+    for allowed in [("side", first), ("side", second), ("kept", first, "tag")]:
+        assert point(ben, *allowed).ok
+    expiring = "main", second, "branch", {"max-snapshot-age-ms": 1}
+    for change in [("main", first), ("side", first), ("kept", second, "tag"), ("kept", second), expiring]:
+        refused(point(ben, *change), "takes the grant admin")
+    moving = {"name": "kept", "replace": True}
+    refused(ben.post("/api/v1/tables/web.clicks/tags", json=moving), "admin on web.clicks")
+    assert ana.post("/api/v1/tables/web.clicks/tags", json=moving).ok
+    assert point(ana, "main", first).ok
+    ben.table("web.clicks", "lake").append(node.table("web.clicks", "lake").scan().to_arrow())
+    assert len(ben.rows("web.clicks")) == 2
+
+
 def test_a_table_cannot_borrow_the_files_of_another(node, outer_root):
     ben = add_user(node, "ben", "read,write web.*")
     table = ben.catalog("lake").create_table("web.bait", SCHEMA)

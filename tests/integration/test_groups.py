@@ -91,3 +91,12 @@ def test_another_users_group_is_left_to_its_owner_and_administrators(node):
         user.post("/api/v1/groups/hers/reset", json={"to": "earliest"}) for user in (ada, bob, watcher, node)
     ]
     assert [reply.status_code for reply in replies] == [200, 404, 403, 200]
+
+
+def test_a_reader_cannot_reset_the_group_in_which_a_mirror_keeps_its_place(node):
+    node.produce("web.clicks", ["a", "b"])
+    node.commit_offsets("tarn-mirror.old", "web.clicks", [1])
+    secure(node)
+    users = add_user(node, "ada", "admin web.*"), add_user(node, "watcher", "read *"), node
+    replies = [user.post("/api/v1/groups/tarn-mirror.old/reset", json={"to": "latest"}) for user in users]
+    assert [reply.status_code for reply in replies] == [404, 403, 200]

@@ -330,7 +330,7 @@ def test_an_owner_outlasts_a_kill_and_ends_with_its_user_or_its_group(admin):
     assert admin.request("DELETE", "/api/v1/users/ada").ok
     assert may_use(add_user(admin, "ada", "read,write other.*"), "one") == [False, False]
     assert may_use(bob, "one") == [True, True]
-    for name in ("tarn-load/web.secret/id/1", "tarn-cdc/1", "tarn-flow/1", "tarn-mirror.m"):
+    for name in ("tarn-load/web.secret/id/1", "tarn-cdc/1", "tarn-flow/1", "tarn-mirror.m", "redrive#1"):
         assert may_use(bob, name) == [False, False]
 
 
