@@ -280,6 +280,17 @@ bool erasures_occupy(struct scheduler *scheduler, const struct topic *topic)
     return false;
 }
 
+const char *erasures_find_unfinished(struct scheduler *scheduler, uint64_t topic_id)
+{
+    const struct erasures *erasures = scheduler_state(scheduler, &erasure_kind);
+    for (size_t i = 0; i < erasures->count; i++) {
+        const struct erasure *erasure = erasures->all[i];
+        if (erasure->stage != ERASURE_DONE && erasure_topic_id(&erasure->job) == topic_id)
+            return erasure->job.name;
+    }
+    return NULL;
+}
+
 static bool is_maintained_now(struct scheduler *scheduler, const struct topic *topic)
 {
     static const char *const suffixes[] = {"", CHANGELOG_SUFFIX, DEAD_LETTERS_SUFFIX};
@@ -408,10 +419,13 @@ static void give_up_on_table(struct erasure *erasure)
 {
     json_array_append_new(
         erasure->unreached,
-        json_pack("{s:s, s:s}", "what",
-                  "The table was purged before the job ended, so its records may still lie in the "
-                  "journal's files",
-                  "remedy", "They go as those files are trimmed or offloaded."));
+        json_pack(
+            "{s:s, s:s}", "what",
+            "The table was dropped for good before the job ended, so the rows may still lie in the "
+            "journal's files, and in any files that the drop kept",
+            "remedy",
+            "The journal's go as they are trimmed or offloaded. Register kept files again, and "
+            "erase there."));
     job_interrupt(&erasure->job);
     move_on(erasure, ERASURE_CLEAN_UP);
 }

@@ -43,5 +43,7 @@ struct erasure_wish {
 void erasure_start(struct scheduler *scheduler, struct erasure_wish *wish);
 /* The id of the job's topic. */
 uint64_t erasure_topic_id(const struct job *job);
+/* The name of one that erases from that topic and is not done; or NULL. */
+const char *erasures_find_unfinished(struct scheduler *scheduler, uint64_t topic_id);
 /* Whether an erasure is changing the table's files, or waits to, so that maintenance must not. */
 bool erasures_occupy(struct scheduler *scheduler, const struct topic *topic);

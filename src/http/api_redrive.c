@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "auth/auth.h"
+#include "erasure/erasures.h"
 #include "http/handlers.h"
 #include "http/shipping.h"
 #include "http/table_call.h"
@@ -42,16 +43,34 @@ static bool owns(struct http_request *request, const struct topic *topic)
 
 static const struct shipper shipper = {.names_notes = true, .owns = owns, .idle_ms = IDLE_MS};
 
-void api_begin_redrive_session(struct http_request *request)
+/* Or NULL, having failed the request. An erasure comes to the letters after their table, and so a
+ * letter could put an erased row back. Each shipment asks, since one may begin during a re-drive.
+ */
+static const struct topic *find_recipient(struct http_request *request)
 {
     const struct topic *topic = request_find_table(request);
+    const char *job =
+        topic ? erasures_find_unfinished(request->services->scheduler, topic->id) : NULL;
+    if (!job)
+        return topic;
+    struct error err;
+    error_format(&err, ERROR_CONFLICT, "job \"%s\" is erasing rows that a letter could bring back",
+                 job);
+    error_format_hint(&err, "Run this again when it is done: no letter is sent twice.");
+    http_fail(request, &err);
+    return NULL;
+}
+
+void api_begin_redrive_session(struct http_request *request)
+{
+    const struct topic *topic = find_recipient(request);
     if (topic)
         shipping_begin(request, &shipper, owner_of(request, topic));
 }
 
 void api_store_redrive_shipment(struct http_request *request)
 {
-    const struct topic *topic = request_find_table(request);
+    const struct topic *topic = find_recipient(request);
     if (topic)
         shipping_store(request, &shipper, owner_of(request, topic));
 }

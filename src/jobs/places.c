@@ -17,6 +17,17 @@ void places_add(struct places *places, int32_t partition, int64_t offset)
     places->count += roaring_bitmap_add_checked(bitmap, (uint32_t)offset);
 }
 
+void places_remove(struct places *places, int32_t partition, int64_t offset)
+{
+    struct place_key key = {partition, (uint32_t)((uint64_t)offset >> 32)};
+    roaring_bitmap_t *bitmap = map_get(&places->bitmaps, MAP_KEY(key));
+    if (!bitmap)
+        return;
+    places->count -= roaring_bitmap_remove_checked(bitmap, (uint32_t)offset);
+    if (roaring_bitmap_is_empty(bitmap))
+        roaring_bitmap_free(map_remove(&places->bitmaps, MAP_KEY(key)));
+}
+
 bool places_has(const struct places *places, int32_t partition, int64_t offset)
 {
     struct place_key key = {partition, (uint32_t)((uint64_t)offset >> 32)};

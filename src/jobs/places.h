@@ -12,6 +12,7 @@ struct places {
 };
 
 void places_add(struct places *places, int32_t partition, int64_t offset);
+void places_remove(struct places *places, int32_t partition, int64_t offset);
 bool places_has(const struct places *places, int32_t partition, int64_t offset);
 void places_each(const struct places *places,
                  void (*visit)(void *context, int32_t partition, int64_t offset), void *context);

@@ -298,8 +298,11 @@ uint64_t journal_running_pack(const struct journal *journal)
 
 void journal_seek_strays(struct journal *journal)
 {
+    /* One that has never offloaded may have taken the place of a lost one that had. */
     if (journal->shelves.stored_edition > 0)
         sweep_want_survey(journal);
+    else if (journal->shelves.store)
+        journal->shelves.survey_due_ms = 1; /* at once: no write of its own can be on its way */
 }
 
 bool journal_is_swept(const struct journal *journal, uint64_t topic_id)

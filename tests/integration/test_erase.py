@@ -6,6 +6,7 @@ import random
 import pyarrow as pa
 import pytest
 from kafka import KafkaConsumer, TopicPartition
+from pyiceberg.types import StringType
 
 from harness import files, replay
 from harness.node import wait_until
@@ -340,3 +341,27 @@ def test_a_tables_administrator_recovers_and_erases_and_the_audit_has_no_conditi
     assert ada.sql("SELECT id FROM web.t") == [{"id": 1}]
     assert "erase" in str(node.sql("FROM _tarn.audit"))
     assert holders(node, MARKER) == []
+
+
+@pytest.mark.slow
+@pytest.mark.unmaintained
+@pytest.mark.parametrize("change", ["format", "columns"])
+def test_rows_stay_whose_records_only_seem_to_match_after_a_change(start_node, change):
+    node = start_node(*QUICK)
+    node.produce("t", [*map(person, range(5)), {"id": 5, "note": MARKER}])
+    node.flush("t")
+    column = "email"
+    if change == "format":
+        node.run("alter", "t", "--set", "tarn.format=raw")
+    else:
+        column = "former_email"
+        node.table("t", "lake").update_schema().rename_column("email", column).commit()
+        node.table("t", "lake").update_schema().add_column("email", StringType()).commit()
+    before = records(node, "t")
+    expected = {"rows": 1, "records": 1}.items()
+    assert count(node, "t", f"{column} IS NULL")["found"].items() >= expected
+
+    assert erase(node, "t", f"{column} IS NULL")["found"].items() >= expected
+
+    assert [row["id"] for row in node.rows("t")] == list(range(5))
+    assert records(node, "t") == before[:5] and holders(node, MARKER) == []

@@ -100,10 +100,15 @@ static const struct column *find_text_column(const struct rows *rows, const char
     return is_text ? rows_column(rows, field) : NULL;
 }
 
+static bool has_value(const struct column *column, uint32_t row)
+{
+    return column && column_has(column, row);
+}
+
 static bool column_mentions(const struct judge *judge, const struct column *column, uint32_t row,
                             bool needs_name)
 {
-    return column && column_has(column, row) &&
+    return has_value(column, row) &&
            mentions(judge->condition.node, column_bytes(column, row), needs_name);
 }
 
@@ -131,11 +136,13 @@ static bool decide(struct judge *judge, const struct rows *rows, const struct ti
         /* The record that took a row from the person may still have its image from before. */
         matches |= ticket.is_mentioned && has_key && map_get(&findings->spared, MAP_KEY(key));
         bool has_same_key = has_key && map_get(&findings->keys, MAP_KEY(key));
+        bool is_cleared = truth == TRUTH_NO && !has_value(raw, row) && !has_value(rescued, row);
         judge->truths.data[row] = matches        ? VERDICT_MATCH
                                   : has_same_key ? VERDICT_SAME_KEY
+                                  : is_cleared   ? VERDICT_CLEARED
                                                  : VERDICT_OTHER;
         judge->opaque_count += ticket.is_letter && truth == TRUTH_UNKNOWN && !matches && !has_key &&
-                               raw && column_has(raw, row);
+                               has_value(raw, row);
     }
     return findings_check_size(findings, err);
 }
@@ -162,7 +169,7 @@ bool judge_finish(struct judge *judge, struct error *err)
     const struct ticket *tickets = (const struct ticket *)judge->tickets.data;
     TRY(decide(judge, &judge->waiting, tickets, err));
     for (uint32_t row = 0; row < judge->waiting.count; row++)
-        if (judge->truths.data[row] != VERDICT_OTHER && judge->found)
+        if (verdict_erases(judge->truths.data[row]) && judge->found)
             judge->found(judge->context, tickets[row].mark);
     rows_truncate(&judge->waiting, 0);
     judge->tickets.size = 0;

@@ -47,9 +47,15 @@ void judge_close(struct judge *judge);
 
 enum verdict {
     VERDICT_OTHER,
+    VERDICT_CLEARED, /* the condition is false for it, and all its values fitted the columns */
     VERDICT_MATCH,
     VERDICT_SAME_KEY, /* it does not match, but has one of the findings' keys */
 };
+
+static inline bool verdict_erases(enum verdict verdict)
+{
+    return verdict == VERDICT_MATCH || verdict == VERDICT_SAME_KEY;
+}
 
 /* Gives an `enum verdict`, as a byte, for each of the table's rows, until the judge's next use. */
 bool judge_rows(struct judge *judge, const struct rows *rows, const uint8_t **out,

@@ -74,6 +74,13 @@ static void note_folder(void *context, const char *name, bool is_folder)
     free(uri);
 }
 
+/* Or a power cut could bring back what was deleted there, after the job is done. */
+static bool sync_deletions(struct store *store, const char *folder, struct error *err)
+{
+    struct io *io = store_io(store);
+    return io->sync_folder(io, store_name(folder), err) || err->code == ERROR_NOT_FOUND;
+}
+
 /* A partition's folder has its value for a name. Only an empty one can be removed. */
 static bool remove_empty_folders(struct store *store, const char *folder, int depth,
                                  struct error *err)
@@ -86,6 +93,17 @@ static bool remove_empty_folders(struct store *store, const char *folder, int de
         store_delete(store, listing.folders.items[i].uri, &ignored);
     }
     object_list_free(&listing.folders);
+    return ok && sync_deletions(store, folder, err);
+}
+
+static bool settle_folders(struct store *store, const char *own_folder, struct error *err)
+{
+    char *data = mem_printf("%s/data", own_folder);
+    char *metadata = mem_printf("%s/metadata", own_folder);
+    bool ok = store_is_remote(own_folder) ||
+              (remove_empty_folders(store, data, 0, err) && sync_deletions(store, metadata, err));
+    free(metadata);
+    free(data);
     return ok;
 }
 
@@ -109,6 +127,14 @@ static bool note_expired(struct erasing *erasing, const struct upkeep *upkeep, s
     return ok && erasing_store(erasing, err);
 }
 
+/* Tables are loaded by name, and a namesake's snapshots would spare none of this one's files. */
+static bool check_same_table(const struct upkeep *upkeep, const struct metadata *metadata,
+                             struct error *err)
+{
+    return strcmp(metadata_uuid(metadata), metadata_uuid(upkeep->metadata)) == 0 ||
+           error_set(err, ERROR_CONFLICT, "\"%s\" is now another table", upkeep->topic);
+}
+
 /* A commit that was under way during the listing has ended before the table is loaded. */
 static bool spare_needed(struct erasing *erasing, const struct subject *subject,
                          struct garbage *garbage, struct error *err)
@@ -117,6 +143,7 @@ static bool spare_needed(struct erasing *erasing, const struct subject *subject,
     struct holdings kept = {.store = erasing->site->store};
     bool ok = tidying_send(garbage->upkeep, NULL, NULL, NULL, err) &&
               erasing_load(erasing, subject, &metadata, err) &&
+              check_same_table(garbage->upkeep, metadata, err) &&
               holdings_add_table(&kept, metadata, err);
     /* The log has the version before the swap, whose manifests go. */
     const json_t *log = ok ? json_object_get(metadata_json(metadata), "metadata-log") : NULL;
@@ -167,12 +194,10 @@ bool sweep_folder(struct erasing *erasing, const struct subject *subject, struct
                             .settings = &subject->settings,
                             .metadata = metadata};
     struct garbage garbage = {.upkeep = &upkeep};
-    char *data = mem_printf("%s/data", subject->own_folder);
     bool ok = note_expired(erasing, &upkeep, err) && list_files(&upkeep, &garbage, err) &&
               spare_needed(erasing, subject, &garbage, err) &&
               delete_garbage(erasing, subject, &garbage, err) &&
-              (store_is_remote(data) || remove_empty_folders(erasing->site->store, data, 0, err));
-    free(data);
+              settle_folders(erasing->site->store, subject->own_folder, err);
     garbage_free(&garbage);
     metadata_free(metadata);
     return ok;

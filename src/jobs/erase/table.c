@@ -26,6 +26,7 @@ struct pass {
     struct table_history history;
     struct copies copies;
     struct map tombstones;
+    struct places erased; /* the records of the rows that go */
 
     const uint8_t *verdicts;      /* of the table's rows in hand */
     const struct past_rows *past; /* a companion's rows in hand */
@@ -49,8 +50,21 @@ static void erase_row(struct pass *pass, const struct past_rows *past, uint32_t 
         file->erased = roaring_bitmap_create();
     if (roaring_bitmap_add_checked(file->erased, (uint32_t)past->positions[row]))
         ++*(past_row_is_current(past, row) ? &pass->current_count : &pass->past_count);
-    if (has_own_places(pass, file) && row_place(past->rows, row, &partition, &offset))
-        places_add(&pass->erasing->findings.records[pass->subject->part], partition, offset);
+    if (!has_own_places(pass, file) || !row_place(past->rows, row, &partition, &offset))
+        return;
+    places_add(&pass->erasing->findings.records[pass->subject->part], partition, offset);
+    places_add(&pass->erased, partition, offset);
+}
+
+/* A record is read under today's columns and settings, where it may lack values that its row has.
+ * So it stays with a row that surely does not match, unless another copy of that row does. */
+static void spare_record(struct pass *pass, const struct past_rows *past, uint32_t row)
+{
+    int32_t partition = 0;
+    int64_t offset = 0;
+    if (row_place(past->rows, row, &partition, &offset) &&
+        !places_has(&pass->erased, partition, offset))
+        places_remove(&pass->erasing->findings.records[pass->subject->part], partition, offset);
 }
 
 /* A keyed table's row may be another's, though its record had the person's image from before. */
@@ -73,9 +87,13 @@ static bool take_rows(void *context, const struct past_rows *past, struct error 
 {
     struct pass *pass = context;
     TRY(judge_piece(pass, past, err));
-    for (uint32_t row = past->first; !pass->erasing->judge.gathers_keys && row < past->end; row++)
-        if (pass->verdicts[row] != VERDICT_OTHER || has_erased_record(pass, past, row))
+    for (uint32_t row = past->first; !pass->erasing->judge.gathers_keys && row < past->end; row++) {
+        enum verdict verdict = pass->verdicts[row];
+        if (verdict == VERDICT_CLEARED && has_erased_record(pass, past, row))
+            spare_record(pass, past, row);
+        if (verdict_erases(verdict) || has_erased_record(pass, past, row))
             erase_row(pass, past, row);
+    }
     return true;
 }
 
@@ -169,6 +187,7 @@ static void pass_end(struct pass *pass)
     history_free(&pass->history);
     metadata_free(pass->metadata);
     map_free(&pass->tombstones, free);
+    places_free(&pass->erased);
     buffer_free(&pass->packed);
     buffer_free(&pass->text);
 }
