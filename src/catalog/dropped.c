@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "base/arena.h"
 #include "base/memory.h"
 #include "catalog/internal.h"
 #include "catalog/label.h"
@@ -29,6 +28,14 @@ static void family_free(struct family *family)
 }
 
 /* ---- In memory ---- */
+
+const char *dropped_format_name(struct arena *arena, struct dropped how, uint64_t topic_id,
+                                const char *name)
+{
+    return arena_printf(arena, "%s%" PRId64 ":%" PRIu64 ":%s",
+                        how.keeps_files ? UNREGISTERED_PREFIX : DROPPED_PREFIX, how.dropped_ms,
+                        topic_id, name);
+}
 
 bool dropped_parse_name(const char **name, struct dropped *out)
 {
@@ -137,9 +144,7 @@ static bool hide_rows(struct catalog *catalog, const struct family *family, stru
     struct arena arena = {0};
     for (size_t i = 0; i < family->count; i++) {
         rows[i] = topic_to_row(family->topics[i]);
-        rows[i].name = arena_printf(&arena, "%s%" PRId64 ":%" PRIu64 ":%s",
-                                    how.keeps_files ? UNREGISTERED_PREFIX : DROPPED_PREFIX,
-                                    how.dropped_ms, rows[i].id, rows[i].name);
+        rows[i].name = dropped_format_name(&arena, how, rows[i].id, rows[i].name);
     }
     bool ok = catalog->metastore->update_topics(catalog->metastore, rows, family->count, err);
     arena_free(&arena);

@@ -5,6 +5,7 @@
  * No topic's name has a colon. */
 #pragma once
 
+#include "base/arena.h"
 #include "catalog/catalog.h"
 
 enum { DROPPED_MAX = 1000 }; /* companions aside; past it the oldest goes early */
@@ -19,6 +20,12 @@ struct dropped_list {
     struct dropped *items;
     size_t count;
 };
+
+/* The name of the row of a topic that is dropped as `how` says. */
+const char *dropped_format_name(struct arena *arena, struct dropped how, uint64_t topic_id,
+                                const char *name);
+/* If that is the name of a dropped topic's row: moves `*name` to the one that it had. */
+bool dropped_parse_name(const char **name, struct dropped *out);
 
 /* The newest first, and each topic before its companions. */
 struct dropped_list catalog_list_dropped(struct catalog *catalog);

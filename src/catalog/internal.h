@@ -96,8 +96,6 @@ void namespaces_free(struct catalog *catalog);
 
 /* In dropped.c. */
 struct dropped;
-/* If that is the name of a dropped topic's row: moves `*name` to the one that it had. */
-bool dropped_parse_name(const char **name, struct dropped *out);
 void dropped_remember(struct catalog *catalog, struct dropped dropped); /* retains its topic */
 void dropped_free(void *value);
 /* The id of the unregistered topic that has this folder, or whose companion does; or 0. */

@@ -8,6 +8,7 @@
 static void print(const json_t *report, struct grid *grid, struct arena *arena)
 {
     const json_t *tables = json_object_get(report, "tables");
+    const json_t *dropped = json_object_get(report, "dropped");
     const json_t *left_out = json_object_get(report, "left_out");
     puts(json_is_true(json_object_get(report, "dry_run")) ? "a dry run: nothing was changed"
                                                           : "rebuilt");
@@ -20,6 +21,8 @@ static void print(const json_t *report, struct grid *grid, struct arena *arena)
             arena_printf(arena, "%s, %s", answer_text(table, "name"),
                          display_amount(arena, answer_integer(table, "partitions"), "partition")));
     }
+    for (size_t i = 0; i < json_array_size(dropped); i++)
+        grid_row(grid, "dropped", answer_text(json_array_get(dropped, i), "name"));
     recovery_rows(grid, report, "views", "view");
     recovery_rows(grid, report, "nameless", "stream");
     recovery_rows(grid, report, "paused_jobs", "paused");

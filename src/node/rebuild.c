@@ -4,7 +4,9 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "catalog/dropped.h"
 #include "catalog/kept.h"
+#include "catalog/label.h"
 #include "catalog/names.h"
 #include "catalog/views.h"
 #include "iceberg/json.h"
@@ -150,17 +152,23 @@ static bool find_relics(struct rebuild *rebuild, const char *area, struct relics
 
 /* ---- The new metastore ---- */
 
-/* Of two with one name, the older was dropped. Call it for the newest first. */
-static bool take_name(struct rebuild *rebuild, const struct relic *relic)
+/* Of two with one name, the older was dropped. Call it for the newest first. One that was dropped
+ * is set aside as of `aside_ms`, or for 0 left out. */
+static bool take_name(struct rebuild *rebuild, struct relic *relic, int64_t aside_ms)
 {
     const char *namespace_name = json_text_at(relic->label, "namespace");
     const char *table = json_text_at(relic->label, "table");
     struct name_key key;
     const char *reason = relic->is_dropped ? "it was dropped" : NULL;
-    if (!reason && (!namespace_name || !table || !json_text_at(relic->label, "name")))
+    bool is_named = namespace_name && table && json_text_at(relic->label, "name");
+    if (!reason && !is_named)
         reason = "its label is damaged";
     if (!reason && map_put(&rebuild->names, names_key(namespace_name, table, &key), rebuild))
         reason = "a newer one has its name";
+    if (reason && is_named && aside_ms) {
+        relic->set_aside_ms = aside_ms;
+        reason = NULL;
+    }
     if (reason)
         leave_out(rebuild, relic->folder, reason);
     else if (relic->passed_over)
@@ -228,9 +236,13 @@ static bool add_table(struct rebuild *rebuild, struct relic *relic, uint64_t sou
     TRY(rebuild->is_dry_run || json_text_at(label, "uuid") || drop_index(rebuild, row.id, err));
     read_uuid(rebuild->folder.io, json_text_at(label, "uuid"), row.uuid);
     map_put(&rebuild->by_id, MAP_KEY(row.id), relic);
-    report_item(rebuild, "tables",
+    report_item(rebuild, relic->set_aside_ms ? "dropped" : "tables",
                 json_pack("{s:s, s:i, s:s}", "name", row.name, "partitions", row.partition_count,
                           "metadata", relic->file));
+    /* A label may be out of date, so no file is ever deleted on its word. */
+    struct dropped how = {.dropped_ms = relic->set_aside_ms, .keeps_files = true};
+    if (relic->set_aside_ms)
+        row.name = dropped_format_name(&rebuild->arena, how, row.id, row.name);
     return rebuild->folder.metastore->add_topic(rebuild->folder.metastore, &row, err);
 }
 
@@ -262,25 +274,38 @@ static bool add_companion(struct rebuild *rebuild, struct relic *relic, struct e
 {
     const struct relic *source = find_source(rebuild, relic);
     const char *suffix = arena_strdup(&rebuild->arena, suffix_of(relic));
-    relic->is_dropped |= !source;
+    relic->is_dropped |= !source || source->set_aside_ms;
     if (source)
         json_object_update_new(relic->label,
                                json_pack("{s:s+, s:s, s:s+}", "name",
                                          json_text_at(source->label, "name"), suffix, "namespace",
                                          json_text_at(source->label, "namespace"), "table",
                                          json_text_at(source->label, "table"), suffix));
-    return !take_name(rebuild, relic) || add_table(rebuild, relic, source ? id_of(source) : 0, err);
+    return !take_name(rebuild, relic, source ? source->set_aside_ms : 0) ||
+           add_table(rebuild, relic, source ? id_of(source) : 0, err);
+}
+
+/* A journal forgets those of a table that is dropped for good, and would give them again. */
+static bool has_offsets(const struct rebuild *rebuild, const struct relic *relic)
+{
+    uint64_t id = id_of(relic);
+    return !rebuild->has_journal || position_of(relic).opaque == 0 ||
+           map_get(&rebuild->census.partition_counts, MAP_KEY(id));
 }
 
 static bool add_tables(struct rebuild *rebuild, struct error *err)
 {
+    int64_t now_ms = rebuild->folder.io->wall_ms(rebuild->folder.io);
     struct relic *first = rebuild->tables.items;
     for (size_t i = 0; i < rebuild->tables.count; i++) {
         struct relic *relic = &first[i];
         rebuild->epoch = MAX(rebuild->epoch, json_integer_at(relic->label, "epoch", 0));
         if (!rebuild->cluster_id)
             rebuild->cluster_id = json_text_at(relic->label, "cluster-id");
-        TRY(*suffix_of(relic) || !take_name(rebuild, relic) || add_table(rebuild, relic, 0, err));
+        /* Of several with one name, the newest is to count as the last dropped. */
+        int64_t aside_ms = has_offsets(rebuild, relic) ? now_ms - (int64_t)i : 0;
+        TRY(*suffix_of(relic) || !take_name(rebuild, relic, aside_ms) ||
+            add_table(rebuild, relic, 0, err));
     }
     for (size_t i = 0; i < rebuild->tables.count; i++)
         TRY(!*suffix_of(&first[i]) || add_companion(rebuild, &first[i], err));
@@ -322,7 +347,7 @@ static bool add_views(struct rebuild *rebuild, struct error *err)
     struct metastore *metastore = rebuild->folder.metastore;
     for (size_t i = 0; i < rebuild->views.count; i++) {
         struct relic *relic = &rebuild->views.items[i];
-        if (!take_name(rebuild, relic)) {
+        if (!take_name(rebuild, relic, 0)) {
             relic->is_dropped = true;
             continue;
         }
@@ -397,15 +422,33 @@ static bool make_metastore(struct rebuild *rebuild, struct error *err)
 
 /* ---- The new journal ---- */
 
+/* For a table that the search did not meet. Leaves `*out` NULL if the file is lost. */
+static bool load_unsought(struct rebuild *rebuild, const struct topic_row *row,
+                          struct metadata **out, struct error *err)
+{
+    const char *file = row->state.metadata_location;
+    if (!*file || metadata_load(rebuild->store, file, out, err) || err->code == ERROR_NOT_FOUND ||
+        err->code == ERROR_CORRUPT || err->code == ERROR_INVALID)
+        return true;
+    if (err->code == ERROR_FORBIDDEN)
+        error_format_hint(err, "Give this command the node's storage.roots, by --set or --config.");
+    return error_wrap(err, "table \"%s\"", row->name);
+}
+
 static bool add_seed(void *context, const struct topic_row *row, struct error *err)
 {
-    (void)err;
     struct rebuild *rebuild = context;
     const struct relic *relic = map_get(&rebuild->by_id, MAP_KEY(row->id));
-    const json_t *known = relic ? json_object_get(relic->label, "offsets") : NULL;
+    const json_t *label = relic ? relic->label : NULL;
+    struct metadata *metadata = NULL;
+    TRY(relic || load_unsought(rebuild, row, &metadata, err));
+    if (metadata)
+        label = json_object_get(metadata_json(metadata), MEMBER_LABEL);
+    const json_t *known = json_object_get(label, "offsets");
     int64_t *offsets = arena_alloc(&rebuild->arena, (size_t)row->partition_count, sizeof *offsets);
     for (int32_t p = 0; p < row->partition_count; p++)
         offsets[p] = json_integer_value(json_array_get(known, (size_t)p));
+    metadata_free(metadata);
     *ARRAY_PUSH(rebuild->seeds, rebuild->seed_count) =
         (struct seeded_topic){row->id, row->state.position, offsets, row->partition_count};
     return true;
@@ -437,7 +480,8 @@ static bool make_journal(struct rebuild *rebuild, struct error *err)
         map_put(&rebuild->by_id, MAP_KEY(id), &rebuild->tables.items[i]);
     }
     recovery_note(rebuild->report, "Records that no table had committed are gone, with plain "
-                                   "streams' records and consumer groups' offsets.");
+                                   "streams' records and consumer groups' offsets. A re-drive "
+                                   "would send again the dead letters that earlier ones sent.");
     return folder->metastore->list_topics(folder->metastore, add_seed, rebuild, err) &&
            pause_jobs(rebuild, err) &&
            (rebuild->is_dry_run || !rebuild->has_metastore ||
@@ -473,10 +517,10 @@ static bool run(struct rebuild *rebuild, struct error *err)
                                "or metastore.db with metastore.db-wal.");
     }
     json_object_update_new(rebuild->report,
-                           json_pack("{s:s, s:s, s:[], s:[], s:[], s:[], s:[]}", "metastore",
+                           json_pack("{s:s, s:s, s:[], s:[], s:[], s:[], s:[], s:[]}", "metastore",
                                      rebuild->has_metastore ? "kept" : "rebuilt", "journal",
-                                     rebuild->has_journal ? "kept" : "new", "tables", "views",
-                                     "nameless", "left_out", "paused_jobs"));
+                                     rebuild->has_journal ? "kept" : "new", "tables", "dropped",
+                                     "views", "nameless", "left_out", "paused_jobs"));
     return check_owner(rebuild, err) && find_relics(rebuild, "tables", &rebuild->tables, err) &&
            (rebuild->has_metastore || make_metastore(rebuild, err)) &&
            (rebuild->has_journal || make_journal(rebuild, err)) &&

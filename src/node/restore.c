@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "catalog/dropped.h"
 #include "iceberg/json.h"
 #include "iceberg/objects.h"
 #include "jobs/backup/archive.h"
@@ -250,6 +251,48 @@ static bool restore_tables(struct restore *restore, struct error *err)
            forget_former_roots(restore->folder.metastore, err);
 }
 
+struct reprieve {
+    struct arena *arena;
+    int64_t added_ms;
+    struct topic_row *rows;
+    size_t count;
+};
+
+static bool reprieve_row(void *context, const struct topic_row *row, struct error *err)
+{
+    (void)err;
+    struct reprieve *reprieve = context;
+    struct arena *arena = reprieve->arena;
+    const char *name = row->name;
+    struct dropped how;
+    if (!dropped_parse_name(&name, &how))
+        return true;
+    how.dropped_ms += reprieve->added_ms;
+    *ARRAY_PUSH(reprieve->rows, reprieve->count) =
+        (struct topic_row){.id = row->id,
+                           .name = dropped_format_name(arena, how, row->id, name),
+                           .namespace_name = arena_strdup(arena, row->namespace_name),
+                           .table_name = arena_strdup(arena, row->table_name),
+                           .partition_count = row->partition_count};
+    return true;
+}
+
+/* They keep the time that they had left, or the first start from an old backup would purge them. */
+static bool reprieve_dropped(struct restore *restore, struct error *err)
+{
+    struct io *io = restore->folder.io;
+    struct metastore *metastore = restore->folder.metastore;
+    int64_t now_ms = io->wall_ms(io);
+    int64_t made_ms = json_integer_at(restore->archive.header, "made-ms", now_ms);
+    struct reprieve reprieve = {.arena = &restore->mover.arena,
+                                .added_ms = made_ms > 0 && made_ms < now_ms ? now_ms - made_ms : 0};
+    bool ok = metastore->list_topics(metastore, reprieve_row, &reprieve, err) &&
+              (reprieve.count == 0 ||
+               metastore->update_topics(metastore, reprieve.rows, reprieve.count, err));
+    free(reprieve.rows);
+    return ok;
+}
+
 /* Beside a live original these would take its replication slot or its consumer group, write to its
  * outside catalogs, or send its alerts twice. */
 static bool reaches_outside(const struct job_row *row)
@@ -301,7 +344,8 @@ static bool run(struct restore *restore, struct error *err)
     if (restore->order->is_dry_run)
         return open_metastore(restore, err) && pause_jobs(restore, err);
     return open_destination(restore, err) && restore_tables(restore, err) &&
-           restore_journal(restore, err) && pause_jobs(restore, err) && finish(restore, err);
+           restore_journal(restore, err) && reprieve_dropped(restore, err) &&
+           pause_jobs(restore, err) && finish(restore, err);
 }
 
 bool recovery_restore(const struct restore_order *order, json_t *report, struct error *err)

@@ -4,6 +4,7 @@
 
 #include "base/checksum.h"
 #include "base/wire.h"
+#include "catalog/dropped.h"
 #include "catalog/keying.h"
 #include "catalog/label.h"
 #include "iceberg/json.h"
@@ -396,25 +397,37 @@ static bool visit_table(const struct tour *tour, const struct topic_row *row, st
     return ok;
 }
 
-static bool visit_topic(void *context, const struct topic_row *row, struct error *err)
+static bool visit_row(struct audit *audit, const struct topic_row *row, bool may_have_index,
+                      struct error *err)
 {
-    struct audit *audit = context;
     struct tour tour = {audit, false};
     const char *file = row->state.metadata_location;
-    if (audit->topic_count > 0 && !map_get(&audit->chosen, MAP_KEY(row->id)))
-        return true;
-    audit->owner = row->name;
     TRY(check_position(audit, row, err) && visit_differences(&tour, row->state.writer_state, err));
     if (audit->leaves_outside && !*row->own_folder) {
-        json_array_append_new(audit->outer_tables, json_string(row->name));
+        json_array_append_new(audit->outer_tables, json_string(audit->owner));
         return true;
     }
     audit->counts.tables += *file != '\0';
     size_t trouble_before = audit->trouble_count;
     TRY(visit_table(&tour, row, err));
-    TRY(!audit->checks_indexes || !*file || audit->trouble_count > trouble_before ||
-        !is_keyed(row) || visit_index(audit, row, err));
+    TRY(!audit->checks_indexes || !may_have_index || !*file ||
+        audit->trouble_count > trouble_before || !is_keyed(row) || visit_index(audit, row, err));
     return !*file || visit_label(&tour, row->own_folder, err);
+}
+
+static bool visit_topic(void *context, const struct topic_row *row, struct error *err)
+{
+    struct audit *audit = context;
+    const char *name = row->name;
+    if (audit->topic_count > 0 && !map_get(&audit->chosen, MAP_KEY(row->id)))
+        return true;
+    bool is_dropped = dropped_parse_name(&name, &(struct dropped){0});
+    char *owner = mem_printf("%s%s", name, is_dropped ? " (dropped)" : "");
+    audit->owner = owner;
+    bool ok = visit_row(audit, row, !is_dropped, err);
+    audit->owner = NULL;
+    free(owner);
+    return ok;
 }
 
 static bool visit_view(void *context, const struct view_row *row, struct error *err)

@@ -13,6 +13,7 @@ struct relic {
     json_t *label;
     const char *location;
     const char *passed_over; /* why a file with a higher number was not taken; or NULL */
+    int64_t set_aside_ms; /* for the caller: when it counts as dropped, if it comes back as that */
     bool is_dropped;
 };
 
