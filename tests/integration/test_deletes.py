@@ -88,6 +88,7 @@ class Snapshot:
         }
 
 
+@pytest.mark.slow
 @FORMATS
 @LAYOUTS
 def test_constant_updates_leave_few_files_and_true_summaries(node, version, partition_by):

@@ -15,6 +15,7 @@ def tool(node):
     return lambda name, words, **options: java_tool(name, node.kafka, *words.split(), **options)
 
 
+@pytest.mark.slow
 def test_topics_and_configs(tool):
     assert "Created topic t." in tool(
         "topics", "--create --topic t --partitions 2 --config retention.ms=9000"
@@ -100,6 +101,7 @@ def test_each_codec_both_ways(node, tool):
     assert printed.splitlines() == expected
 
 
+@pytest.mark.slow
 def test_perf_tools(tool):
     sent = tool("producer-perf-test", "--topic t --num-records 20000 --record-size 100 --throughput -1")
     assert "20000 records sent" in sent

@@ -95,7 +95,7 @@ class Lake:
         self.table.append(pa.Table.from_pylist(list(rows), self.table.schema().as_arrow()))
 
     def sql(self, query):
-        work = b"sql\0" + json.dumps({"query": query}).encode()
+        work = b"sql\0\0" + json.dumps({"query": query}).encode()
         self.channel.write(HEADER.pack(b"W", len(work)) + work)
         self.channel.flush()
         answer = b""

@@ -171,11 +171,13 @@ def test_a_running_node_and_the_remedy_from_a_backup(start_node, tmp_path):
     node.flush("t")
     back_up(node, tmp_path / "backup")
     assert "--server" in refusal("verify", "--data", node.data)
-    damaged = [min(node.data.glob("journal/*.log")), min(node.store.rglob("*.parquet"))]
+    # The first segment may have no record, and then its middle is padding.
+    segment = min(file for file in node.data.glob("journal/*.log") if file.stat().st_size > 40_000)
+    damaged = [segment, min(node.store.rglob("*.parquet"))]
     for file in damaged:
         flip(file)
     output = node.cli("verify", status=1).stdout
-    assert all(f"damaged: {file}\n" in output for file in damaged)
+    assert all(f"damaged: {file}\n" in output for file in damaged), output
     node.stop()
     for file in damaged:
         shutil.copy(tmp_path / "backup" / "files" / file.relative_to(node.data), file)
