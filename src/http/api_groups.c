@@ -51,7 +51,12 @@ const struct topic *group_find_topic(struct http_request *request, uint64_t topi
 {
     const struct http_services *services = request->services;
     const struct topic *topic = catalog_find_readable_id(services->catalog, topic_id);
-    if (!topic || request_may_topic(request, RIGHT_READ, topic->name))
+    /* A view lends no rights. */
+    const struct topic *source =
+        topic && topic_is_view(topic) ? group_find_topic(request, topic->source_id) : NULL;
+    bool may_read_source = source || !topic || !topic_is_view(topic);
+    topic_release(source);
+    if (!topic || (may_read_source && request_may_topic(request, RIGHT_READ, topic->name)))
         return topic;
     topic_release(topic);
     return NULL;

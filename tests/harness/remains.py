@@ -51,7 +51,7 @@ def frames(content: bytes) -> Iterator[bytes]:
     for magic, opener in openers.items():
         for found in re.finditer(re.escape(magic), content):
             with contextlib.suppress(zlib.error, zstandard.ZstdError):
-                yield opener(view[found.start() :])
+                yield opener(view[found.start() :])  # type: ignore[no-untyped-call]
     for found in re.finditer(re.escape(b"\x04\x22\x4d\x18"), content):
         (size,) = struct.unpack_from(">i", content, found.start() - BATCH_HEADER_BYTES + 8)
         body = content[found.start() : found.start() - BATCH_HEADER_BYTES + 12 + size]

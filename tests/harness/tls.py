@@ -111,4 +111,5 @@ class TlsNode(Node):
 
     def catalog(self, warehouse: str = "live") -> RestCatalog:
         options: dict[str, Any] = {"s3.region": "us-east-1", "s3.endpoint": self.url, **files.S3_PROPERTIES}
-        return RestCatalog("tarn", uri=self.url, warehouse=warehouse, ssl={"cabundle": self.ca}, **options)
+        options["ssl"] = {"cabundle": self.ca}
+        return RestCatalog("tarn", uri=self.url, warehouse=warehouse, **options)

@@ -67,6 +67,8 @@ def test_a_user_sees_and_resets_only_the_offsets_of_readable_topics(node):
         node.produce(topic, ["a", "b"])
         node.commit_offsets("both", topic, [1])
     node.commit_offsets("payroll", "hr.pay", [1])
+    node.run("view", "web.paid", "--sql", "SELECT * FROM hr.pay WHERE _raw IS NOT NULL")
+    node.commit_offsets("payroll", "web.paid", [1])
     ada = add_user(secure(node), "ada", "read web.*", "write hr.*")
     assert [(group["name"], group["topics"], group["lag"]) for group in groups(ada)["groups"]] == [
         ("both", ["web.clicks"], 1)

@@ -2,7 +2,6 @@
 #include <unistd.h>
 
 #include "auth/quotas.h"
-#include "auth/quotas.h"
 #include "auth/users.h"
 #include "metastore/metastore.h"
 #include "pg/connection.h"

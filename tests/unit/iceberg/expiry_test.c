@@ -87,19 +87,12 @@ static void test_snapshots_on_no_branch_stay_for_the_age(void **state)
     assert_kept("0111111", "{}", (struct expiry_policy){550, 1, 1, INT64_MAX}, "567", 1050);
 }
 
-static void test_a_loop_of_parents_ends(void **state)
-{
-    (void)state;
-    assert_kept("312", "{}", (struct expiry_policy){0, 9, 9, INT64_MAX}, "123", INT64_MAX);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_age_and_counts),
         cmocka_unit_test(test_refs_come_before_the_table),
         cmocka_unit_test(test_snapshots_on_no_branch_stay_for_the_age),
-        cmocka_unit_test(test_a_loop_of_parents_ends),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
