@@ -330,6 +330,7 @@ def test_a_keyed_sources_row_goes_whatever_has_become_of_its_dimension(node):
 
 def test_a_pipeline_follows_its_dimensions_columns(node):
     node.create("a.b.users", {"tarn.key": "id"})
+    node.run("hold", "a.b.users", "--for", "10m")  # A commit would fix the score as a long.
     node.create("clicks")
     start(
         node,

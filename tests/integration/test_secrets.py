@@ -62,7 +62,8 @@ def test_a_webhook_and_the_settings_show_nowhere(start_node, hook):
     answers = [node.get(f"/{path}").text for path in ("api/v1/jobs/c", "api/v1/tables/t", "metrics")]
     assert SECRET not in str([answers, node.sql("FROM _tarn.audit")])
     assert holders(node) == []
-    assert holders(node, "c.invalid") == ["cmdline"]
+    # A worker that is just being started still has the node's command line.
+    assert set(holders(node, "c.invalid")) == {"cmdline"}
 
 
 def test_a_secret_that_was_stored_in_clear_is_sealed_and_scrubbed(node, hook):
