@@ -58,15 +58,16 @@ def test_every_snapshot_that_spark_wrote(start_node, spark, version):
 
 
 @pytest.mark.local_only("Spark writes the folder with Hadoop's file system")
-def test_a_hive_folder_that_spark_added(node, spark):
+def test_a_hive_folder_that_spark_added(start_node, spark, tmp_path):
+    folder = tmp_path / "hive"
+    node = start_node("--set", f"storage.roots={folder}")
     catalog = spark.catalog(node, "lake")
-    folder = node.data / "store" / "hive"
     rows = """SELECT id, timestamp_seconds(id * 3600) AS at, array(id, NULL) AS l,
                   array(named_struct('x', id)) AS ls, map('k', id) AS m,
                   cast(id / 4 AS decimal(9,2)) AS n, 'p' || id % 2 AS p FROM range(4)"""
     writer = spark.session.sql(rows).write.partitionBy("p")
     spark.session.conf.set("spark.sql.parquet.writeLegacyFormat", "true")
-    writer.parquet(str(folder))
+    writer.mode("overwrite").parquet(str(folder))
     spark.session.conf.unset("spark.sql.parquet.writeLegacyFormat")
     spark.sql(f"CREATE NAMESPACE {catalog}.db")
     spark.sql(f"CREATE TABLE {catalog}.db.t USING iceberg PARTITIONED BY (p) AS {rows} LIMIT 0")
