@@ -180,7 +180,9 @@ def test_a_running_node_and_the_remedy_from_a_backup(start_node, tmp_path):
     assert all(f"damaged: {file}\n" in output for file in damaged), output
     node.stop()
     for file in damaged:
-        shutil.copy(tmp_path / "backup" / "files" / file.relative_to(node.data), file)
+        # A file that grew while the backup ran has a number after its name there.
+        (copy,) = (tmp_path / "backup" / "files").rglob(f"{file.name}*")
+        shutil.copy(copy, file)
     node.start()
     assert node.run("verify").startswith("sound: 1 table")
     assert len(node.consume("t")) == 6
